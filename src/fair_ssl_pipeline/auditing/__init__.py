@@ -1,0 +1,1 @@
+"""Intervals, the verdict, drift, plots and the HTML report."""

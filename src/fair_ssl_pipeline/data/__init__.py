@@ -1,0 +1,1 @@
+"""Tables, from the file or benchmark set to encoded splits."""

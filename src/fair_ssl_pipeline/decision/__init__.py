@@ -1,0 +1,1 @@
+"""The fair decision rule and the search for it."""

@@ -1,0 +1,34 @@
+"""How the project refuses input and how it warns."""
+
+from collections.abc import Collection, Iterable
+from difflib import get_close_matches
+from itertools import islice
+
+
+class InputError(ValueError):
+    """Bad input or settings. The commands print the message alone and exit with code 2."""
+
+
+class DataWarning(UserWarning):
+    """The work went on, but the data weakened it in a way that the user should know about."""
+
+
+def listing(values: Iterable[object], limit: int = 6) -> str:
+    """Quote the first few values for a message."""
+    shown = [repr(str(value)[:60]) for value in islice(values, limit + 1)]
+    return ", ".join(shown[:limit] + ["..."] * (len(shown) > limit))
+
+
+def suggestion(name: object, options: Iterable[object]) -> str:
+    """Return " Did you mean ...?" with the nearest option, or "" when none is near."""
+    nearest = get_close_matches(str(name), [str(option) for option in options], n=1)
+    return f" Did you mean {nearest[0]!r}?" if nearest else ""
+
+
+def require_choice(setting: str, value: object, options: Collection[object]) -> None:
+    """Refuse a setting whose value is not one of `options`."""
+    if value not in list(options):
+        raise InputError(
+            f"{setting} must be one of {listing(options, 20)}, not {value!r}."
+            + suggestion(value, options)
+        )

@@ -1,0 +1,1 @@
+"""Build, fit and score estimators from settings."""

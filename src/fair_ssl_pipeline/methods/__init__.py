@@ -1,0 +1,1 @@
+"""One scikit-learn estimator per file, on the base in `base.py`."""

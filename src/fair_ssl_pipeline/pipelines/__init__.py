@@ -1,0 +1,1 @@
+"""Thin Kedro nodes, one folder per pipeline."""

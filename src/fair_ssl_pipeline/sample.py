@@ -1,0 +1,222 @@
+"""The data contract: the only place that encodes or decodes the outcome y and the group s.
+
+Inside the project both are integer codes from 0, and `UNKNOWN` marks a blank.
+"""
+
+from dataclasses import dataclass, replace
+from decimal import Decimal, InvalidOperation
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from fair_ssl_pipeline.errors import InputError, listing
+
+UNKNOWN = -1
+MAX_GROUPS = 100
+INTERSECTION = " & "
+
+
+def label_key(value: object) -> str | None:
+    """Return the text that identifies a label, or None for a blank.
+
+    1, 1.0, True and the text "1.0" are one label. Text with a leading zero, such as the
+    postcode "01067", is a code and stays as it is.
+    """
+    if value is None or (pd.api.types.is_scalar(value) and pd.isna(value)):
+        return None
+    if isinstance(value, bool | np.bool_):
+        return str(int(value))
+    text = str(value).strip()
+    if "_" in text or (text[:1] == "0" and text[1:2].isdigit()):
+        return text
+    try:
+        number = Decimal(text)
+    except InvalidOperation:
+        return text or None
+    if not number.is_finite() or abs(number.adjusted()) > 30:
+        return text
+    digits = f"{number:f}"
+    digits = digits.rstrip("0").rstrip(".") if "." in digits else digits
+    return "0" if digits == "-0" else digits
+
+
+def as_column(values: Any, name: str) -> pd.Series:
+    """Return any one-dimensional input as a Series indexed by position."""
+    if not isinstance(values, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
+        # Through numpy, a NaN in a list of strings would become the text "nan".
+        array = np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
+        values = array[:, 0] if array.ndim == 2 and array.shape[1] == 1 else array
+        if values.ndim != 1:
+            raise InputError(f"{name} should be a 1d array, but has the shape {array.shape}.")
+    return pd.Series(values).reset_index(drop=True)
+
+
+def _distinct(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
+    """Return each row's position in the list of distinct values; -1 for a blank."""
+    positions, values = pd.factorize(column)
+    return positions, list(values)
+
+
+def label_keys(values: Any, name: str = "the column") -> np.ndarray:
+    """`label_key` of every row, as an object array, at the cost of one call per distinct value."""
+    positions, distinct = _distinct(as_column(values, name))
+    return np.array([*map(label_key, distinct), None], dtype=object)[positions]
+
+
+def _is_minus_one(value: object) -> bool:
+    return not isinstance(value, str) and label_key(value) == "-1"
+
+
+def _label_order(key: str) -> tuple[bool, float, str]:
+    is_number = key.removeprefix("-").replace(".", "", 1).isdecimal()
+    return not is_number, float(key) if is_number else 0.0, key
+
+
+@dataclass(frozen=True, eq=False)
+class Codebook:
+    """The user's labels of one column, in sorted order. A label's code is its position."""
+
+    labels: np.ndarray
+
+    @classmethod
+    def fit(cls, values: Any, name: str) -> Self:
+        """Collect the labels. The number -1 is a blank only beside two or more other values."""
+        by_key: dict[str, Any] = {}
+        for value in _distinct(as_column(values, name))[1]:
+            if (key := label_key(value)) is not None:
+                by_key.setdefault(key, value)
+        if len(by_key) > 2 and _is_minus_one(by_key.get("-1")):
+            del by_key["-1"]
+        labels = [by_key[key] for key in sorted(by_key, key=_label_order)]
+        has_text = any(isinstance(label, str) for label in labels)
+        return cls(np.array(labels, dtype=object if has_text else None))
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @property
+    def names(self) -> list[str]:
+        """The labels as a person reads them."""
+        return [
+            str(label) if isinstance(label, bool | np.bool_) else str(label_key(label))
+            for label in self.labels
+        ]
+
+    def encode(self, values: Any, name: str) -> np.ndarray:
+        """Return the code of each row, `UNKNOWN` for a blank. An unseen label is refused."""
+        positions, distinct = _distinct(as_column(values, name))
+        known = {label_key(label): code for code, label in enumerate(self.labels)}
+        unseen = [
+            value
+            for value in distinct
+            if label_key(value) not in (None, *known) and not _is_minus_one(value)
+        ]
+        if unseen:
+            raise InputError(
+                f"{name} holds {listing(unseen)}, which the fit never saw; it saw "
+                f"{listing(self.names)}. Correct the value, leave it blank, or fit again."
+            )
+        codes = [known.get(label_key(value), UNKNOWN) for value in distinct]
+        return np.array([*codes, UNKNOWN], dtype=np.int64)[positions]
+
+    def decode(self, codes: np.ndarray) -> np.ndarray:
+        """Return the user's labels for codes that are all known."""
+        return self.labels[codes]
+
+    def positive(self, pos_label: object = None) -> int:
+        """Return the code of the favourable label: `pos_label`, or else 1 or True."""
+        keys = [label_key(label) for label in self.labels]
+        wanted = label_key(1 if pos_label is None else pos_label)
+        if wanted in keys:
+            return keys.index(wanted)
+        if pos_label is None:
+            raise InputError(f"Set pos_label to the favourable one of {listing(self.names)}.")
+        raise InputError(f"pos_label is {pos_label!r}, but the labels are {listing(self.names)}.")
+
+
+def sensitive_columns(sensitive_features: Any) -> dict[str, pd.Series]:
+    """Split one or several sensitive columns, in any container, into named Series."""
+    given = sensitive_features
+    if isinstance(given, dict):
+        return {str(name): as_column(column, str(name)) for name, column in given.items()}
+    if not isinstance(given, pd.DataFrame):
+        if np.ndim(given) != 2:
+            name = getattr(given, "name", None)
+            return {"group" if name is None else str(name): as_column(given, "sensitive_features")}
+        given = pd.DataFrame(np.asarray(given, dtype=object)).add_prefix("group_")
+    if given.shape[1] == 0 or given.columns.has_duplicates:
+        raise InputError("sensitive_features needs one or more columns, each with its own name.")
+    return {str(name): column.reset_index(drop=True) for name, column in given.items()}
+
+
+def intersect(sensitive_features: Any) -> pd.Series:
+    """Return one group column. Several become "a & b", blank where any of them is blank."""
+    columns = sensitive_columns(sensitive_features)
+    if len(columns) == 1:
+        return next(iter(columns.values()))
+    parts = []
+    for name, column in columns.items():
+        book = Codebook.fit(column, name)
+        names = np.array([*book.names, None], dtype=object)
+        parts.append(pd.Series(names[book.encode(column, name)], dtype="str"))
+    return parts[0].str.cat(parts[1:], sep=INTERSECTION)
+
+
+def encode_outcome(y: Any) -> tuple[Codebook, np.ndarray]:
+    """Return the classes and each row's code."""
+    classes = Codebook.fit(y, "y")
+    if classes.labels.dtype.kind == "f":
+        if not np.isfinite(classes.labels).all():
+            raise InputError("y holds infinity, which is not a class.")
+        if (classes.labels % 1 != 0).any():
+            raise InputError("y is continuous, but a classifier needs classes. Cut it into bands.")
+    return classes, classes.encode(y, "y")
+
+
+def encode_groups(sensitive_features: Any) -> tuple[Codebook, np.ndarray]:
+    """Return the groups (the intersections, for several columns) and each row's code."""
+    column = intersect(sensitive_features)
+    groups = Codebook.fit(column, "sensitive_features")
+    if len(groups) > MAX_GROUPS:
+        raise InputError(
+            f"sensitive_features has {len(groups):,} groups; the limit is {MAX_GROUPS}. "
+            "Merge rare values, or cut a number such as age into bands."
+        )
+    return groups, groups.encode(column, "sensitive_features")
+
+
+def one_hot(codes: np.ndarray, size: int) -> np.ndarray:
+    """Return (rows, size) indicators; a blank is a row of zeros."""
+    return (codes[:, None] == np.arange(size)).astype(np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Validated training rows, as every method receives them."""
+
+    X: np.ndarray  # (rows, features), float32, with no blank; never holds s
+    y: np.ndarray  # (rows,) class codes, or UNKNOWN
+    s: np.ndarray  # (rows,) group codes, or UNKNOWN
+    n_classes: int
+    n_groups: int
+    weight: np.ndarray  # (rows,) weight of a row in the whole loss
+    fairness_weight: np.ndarray  # (rows,) further weight of a row in the fairness term alone
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    @property
+    def labeled(self) -> np.ndarray:
+        """Mask of the rows with an outcome."""
+        return self.y != UNKNOWN
+
+    @property
+    def grouped(self) -> np.ndarray:
+        """Mask of the rows with a group."""
+        return self.s != UNKNOWN
+
+    def take(self, rows: np.ndarray) -> Self:
+        """Return the rows picked by a mask or by positions."""
+        per_row = ("X", "y", "s", "weight", "fairness_weight")
+        return replace(self, **{name: getattr(self, name)[rows] for name in per_row})

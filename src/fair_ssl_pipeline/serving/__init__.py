@@ -1,0 +1,1 @@
+"""The saved model, the registry and the promotion gate."""
