@@ -1,0 +1,204 @@
+"""The built-in tables: a generated loan book, and the benchmark sets of the two papers.
+
+Each has the form of an ingested table. The labels of a benchmark's outcome and group sort into
+the papers' 0 and 1, which is what the biased protocol's "y = s" refers to.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from fair_ssl_pipeline.data.downloads import PublicFile, fetch
+from fair_ssl_pipeline.errors import InputError, require_choice
+
+ID = "id"
+LOANS_ROWS = 30_000
+
+_UCI = "https://archive.ics.uci.edu/static/public"
+_ADULT = tuple(
+    PublicFile(name, f"{_UCI}/2/adult.zip", sha256, (name,))
+    for name, sha256 in [
+        ("adult.data", "5b00264637dbfec36bdeaab5676b0b309ff9eb788d63554ca0a249491c86603d"),
+        ("adult.test", "a2a9044bc167a35b2361efbabec64e89d69ce82d9790d2980119aac5fd7e9c05"),
+    ]
+)
+_BANK = PublicFile(
+    "bank-additional-full.csv",
+    f"{_UCI}/222/bank+marketing.zip",
+    "74adfc578bf77a7ff4bb1ba4a9f8709d9e3c6907342959c2c8416847e0afb4d8",
+    ("bank-additional.zip", "bank-additional/bank-additional-full.csv"),
+)
+_CARD = PublicFile(
+    "default of credit card clients.xls",
+    f"{_UCI}/350/default+of+credit+card+clients.zip",
+    "30c6be3abd8dcfd3e6096c828bad8c2f011238620f5369220bd60cfc82700933",
+    ("default of credit card clients.xls",),
+)
+_COMPAS = PublicFile(
+    "compas-scores-two-years.csv",
+    "https://raw.githubusercontent.com/propublica/compas-analysis/"
+    "bafff5da3f2e45eca6c2d5055faad269defd135a/compas-scores-two-years.csv",
+    "c451db85908b2f7fef1d83203bedf6b71ecda0d5af468d82ae62178f91d0cc7d",
+)
+_ADULT_COLUMNS = (
+    *("age", "workclass", "fnlwgt", "education", "education_num", "marital_status"),
+    *("occupation", "relationship", "race", "sex", "capital_gain", "capital_loss"),
+    *("hours_per_week", "native_country", "income"),
+)
+
+
+def _yes_no(condition: np.ndarray | pd.Series) -> np.ndarray:
+    return np.where(condition, "yes", "no")
+
+
+def loans(seed: int = 0, rows: int = LOANS_ROWS) -> pd.DataFrame:
+    """Loan applications, with 5% of the outcomes known and 40% of the groups.
+
+    Income, sector and contract stand in for sex, so dropping that column does not close the gap.
+    """
+    rng = np.random.default_rng(20_000 + seed)
+    male = rng.random(rows) < 0.55
+    earning = rng.normal(0.9 * male - 0.5, 0.9)
+    debt = rng.beta(2, 5, rows)
+    years = rng.gamma(2, 3, rows)
+    late = rng.poisson(0.6, rows)
+    part_time = rng.random(rows) < np.where(male, 0.1, 0.4)
+    housing = rng.choice(["rents", "mortgage", "owns"], rows, p=[0.45, 0.35, 0.2])
+    sectors = np.array(["care", "education", "retail", "finance", "industry", "construction"])
+    sector = sectors[rng.binomial(5, np.where(male, 0.62, 0.36))]
+    log_odds = 1.4 + 1.1 * earning - 6 * (debt - 0.28) + 0.14 * (years - 6) - 1.1 * late
+    log_odds += 0.8 * (housing == "owns") - 0.5 * part_time
+    table = pd.DataFrame(
+        {
+            "income": np.round(38_000 * np.exp(0.35 * earning), -2),
+            "debt_ratio": debt.round(3),
+            "years_employed": years.round(1),
+            "late_payments": late,
+            "contract": np.where(part_time, "part time", "full time"),
+            "sector": sector,
+            "housing": housing,
+            "purpose": rng.choice(["car", "home", "study", "other"], rows),
+            "sex": np.where(male, "male", "female"),
+            "outcome": np.where(rng.logistic(size=rows) < log_odds, "repaid", "defaulted"),
+        }
+    )
+    known = {"years_employed": 0.95, "housing": 0.97, "sex": 0.4, "outcome": 0.05}
+    for column, share in known.items():
+        table[column] = table[column].where(rng.random(rows) < share)
+    return table
+
+
+def _synthetic(seed: int, rows: int = 30_000) -> pd.DataFrame:
+    """Section 5.1 of the FairSwiRL paper."""
+    rng = np.random.default_rng(10_000 + seed)
+    table = pd.DataFrame(rng.uniform(-1, 1, (rows, 4)), columns=["X0", "X1", "X2", "X3"])
+    group = rng.integers(0, 2, rows)
+    table["S_prime"] = group + table["X0"]
+    outcome = table["X1"] + table["S_prime"] + rng.normal(0, 0.5, rows) > 0.5
+    return table.assign(S=_yes_no(group == 1), Y=_yes_no(outcome))
+
+
+def _adult(*paths: Path) -> pd.DataFrame:
+    parts = [
+        pd.read_csv(path, names=_ADULT_COLUMNS, skipinitialspace=True, comment="|")
+        for path in paths
+    ]
+    table = pd.concat(parts).replace("?", "unknown")
+    return table.assign(income=table["income"].str.rstrip("."))
+
+
+def _adult_cgl(*paths: Path) -> pd.DataFrame:
+    table = _adult(*paths)
+    table = table[~table.eq("unknown").any(axis=1)].drop(columns="fnlwgt")
+    return table.assign(race=np.where(table["race"] == "White", "White", "other"))
+
+
+def _bank(path: Path) -> pd.DataFrame:
+    raw = pd.read_csv(path, sep=";")
+    table = raw.drop(columns="poutcome").rename(columns={"y": "subscribed"})
+    return table.assign(previous_success=_yes_no(raw["poutcome"] == "success"))
+
+
+def _card(path: Path) -> pd.DataFrame:
+    raw, outcome = pd.read_excel(path, header=1), "default payment next month"
+    return raw.drop(columns=["ID", "EDUCATION", outcome]).assign(
+        SEX=raw["SEX"] == 1,
+        MARRIAGE=raw["MARRIAGE"] == 1,
+        high_school_or_more=_yes_no(raw["EDUCATION"].isin([1, 2, 3])),
+        defaulted=_yes_no(raw[outcome] == 1),
+    )
+
+
+def _compas(path: Path) -> pd.DataFrame:
+    dates = ["c_offense_date", "c_arrest_date"]
+    raw = pd.read_csv(path, parse_dates=[*dates, "c_jail_in", "c_jail_out"])
+    raw = raw[
+        raw["days_b_screening_arrest"].between(-30, 30)
+        & (raw["is_recid"] != -1)
+        & (raw["c_charge_degree"] != "O")
+    ]
+    counts = ["juv_fel_count", "juv_misd_count", "juv_other_count", "priors_count"]
+    table = raw[["sex", "age", "c_charge_degree", *counts, "days_b_screening_arrest"]].copy()
+    table["days_in_jail"] = (raw["c_jail_out"] - raw["c_jail_in"]).dt.days
+    for name in dates:
+        table[f"{name}_year"] = raw[name].dt.year
+        table[f"{name}_month"] = raw[name].dt.month
+        table[f"{name}_blank"] = raw[name].isna()
+    return table.assign(
+        african_american=_yes_no(raw["race"] == "African-American"),
+        reoffended=_yes_no(raw["two_year_recid"] == 1),
+    )
+
+
+@dataclass(frozen=True)
+class BuiltIn:
+    """How to make a table, from its files or else from a seed, and the roles of its columns."""
+
+    make: Callable[..., pd.DataFrame]
+    files: tuple[PublicFile, ...]
+    target: str
+    favourable: str
+    sensitive: str
+    unobserved: tuple[str, ...] = ()  # in the table for a reference point, and never a feature
+
+    def features(self, table: pd.DataFrame) -> list[str]:
+        """The columns that a model may see."""
+        roles = (ID, self.target, self.sensitive, *self.unobserved)
+        return [column for column in table if column not in roles]
+
+
+BUILT_IN = {
+    "loans": BuiltIn(loans, (), "outcome", "repaid", "sex"),
+    "synthetic": BuiltIn(_synthetic, (), "Y", "yes", "S", unobserved=("X0",)),
+    "adult": BuiltIn(_adult, _ADULT, "income", ">50K", "sex"),
+    "bank": BuiltIn(_bank, (_BANK,), "subscribed", "yes", "previous_success"),
+    "card": BuiltIn(_card, (_CARD,), "defaulted", "no", "high_school_or_more"),
+    "compas": BuiltIn(_compas, (_COMPAS,), "reoffended", "no", "african_american"),
+    "adult_cgl": BuiltIn(_adult_cgl, _ADULT, "income", ">50K", "sex"),
+}
+
+
+def load_dataset(name: str, folder: Path, seed: int = 0, rows: int | None = None) -> pd.DataFrame:
+    """Return a built-in table. `seed` and `rows` shape the generated ones."""
+    require_choice("dataset.name", name, BUILT_IN)
+    recipe = BUILT_IN[name]
+    if not recipe.files:
+        table = recipe.make(seed) if rows is None else recipe.make(seed, rows)
+    elif rows is not None:
+        raise InputError(f"dataset.rows sizes a generated table, and {name!r} is not one.")
+    else:
+        paths = [fetch(file, folder) for file in recipe.files]
+        try:
+            table = recipe.make(*paths)
+        except Exception as error:  # each reader has errors of its own for a damaged file
+            raise InputError(
+                f"{' or '.join(map(str, paths))} is not the published file ({error}). "
+                "Delete it, and the next run downloads it again."
+            ) from error
+    numbers = table.select_dtypes(["number", "bool"]).columns
+    table = table.reset_index(drop=True).astype(dict.fromkeys(numbers, "float64"))
+    table.insert(0, ID, (table.index + 1).astype("str"))
+    return table
