@@ -1,0 +1,71 @@
+"""Save fitted objects without pickle: loading a file cannot run code that the file chooses."""
+
+import os
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
+
+import skops.io
+
+from fair_ssl_pipeline.errors import InputError, listing
+from fair_ssl_pipeline.files import atomic_path
+
+FORMAT_VERSION = 1
+_VERSION_ENTRY = "fair_ssl_format"
+# What the fitted methods hold, beyond this package's classes and the types skops trusts itself.
+_TRUSTED = frozenset(
+    {
+        "numpy.dtype",
+        "scipy.sparse._csr.csr_matrix",
+        "sklearn.calibration._CalibratedClassifier",
+        "sklearn.calibration._SigmoidCalibration",
+        "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
+        "sklearn.metrics._dist_metrics.EuclideanDistance64",
+        "sklearn.neighbors._kd_tree.KDTree",
+        "sklearn.tree._tree.Tree",
+    }
+)
+
+
+def save_object(obj: object, path: str | os.PathLike[str]) -> None:
+    """Write `obj` as a skops file, whole or not at all."""
+    with atomic_path(path) as scratch:
+        skops.io.dump(obj, scratch, compression=ZIP_DEFLATED, compresslevel=1)
+        # The version has its own entry so that it can be checked before anything is built.
+        with ZipFile(scratch, "a") as archive:
+            archive.writestr(_VERSION_ENTRY, str(FORMAT_VERSION))
+
+
+def load_object(path: str | os.PathLike[str]) -> Any:
+    """Read what `save_object` wrote. A damaged, newer or foreign file is refused."""
+    file = Path(path)
+    try:
+        with ZipFile(file) as archive:
+            version = archive.read(_VERSION_ENTRY).decode()
+        if version != str(FORMAT_VERSION):
+            raise InputError(
+                f"{file} has format {version}, and this release reads format {FORMAT_VERSION}. "
+                "Upgrade fair-ssl-pipeline, or train the model again."
+            )
+        types = skops.io.get_untrusted_types(file=file)
+        if foreign := [name for name in types if name not in _TRUSTED and not _is_ours(name)]:
+            raise InputError(
+                f"{file} holds {listing(foreign)}. Only this package's classes and "
+                "scikit-learn's estimators are loaded; train the model again with those."
+            )
+        return skops.io.load(file, trusted=types)
+    except (BadZipFile, KeyError) as error:
+        raise InputError(f"{file} is damaged or is not a saved model. Train it again.") from error
+
+
+def _is_ours(name: str) -> bool:
+    """Whether `name` is a class defined in this package, not a function or a name it imports."""
+    module, _, attribute = name.rpartition(".")
+    if not module.startswith("fair_ssl_pipeline."):
+        return False
+    try:
+        found = getattr(import_module(module), attribute, None)
+    except ModuleNotFoundError:
+        return False
+    return isinstance(found, type) and found.__module__ == module
