@@ -3,6 +3,8 @@
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 from itertools import islice
+from math import inf
+from numbers import Integral, Real
 
 
 class InputError(ValueError):
@@ -32,3 +34,14 @@ def require_choice(setting: str, value: object, options: Collection[object]) -> 
             f"{setting} must be one of {listing(options, 20)}, not {value!r}."
             + suggestion(value, options)
         )
+
+
+def require_number(
+    setting: str, value: object, low: float = 0, high: float = inf, *, whole: bool = False
+) -> None:
+    """Refuse a setting that is not a finite number from `low` to `high`, both included."""
+    is_number = isinstance(value, Integral if whole else Real) and not isinstance(value, bool)
+    if not (is_number and low <= value <= high and value != inf):  # type: ignore[operator]
+        bounds = f"of at least {low}" if high == inf else f"from {low} to {high}"
+        kind = "a whole number" if whole else "a number"
+        raise InputError(f"{setting} must be {kind} {bounds}, not {value!r}.")

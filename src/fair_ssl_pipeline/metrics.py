@@ -11,12 +11,17 @@ DISCOUNT = 30.0  # α of the FairSwiRL paper's Equation 10
 
 
 def count(
-    s: np.ndarray, y: np.ndarray, decision: np.ndarray, n_groups: int, n_classes: int
+    s: np.ndarray,
+    y: np.ndarray,
+    decision: np.ndarray,
+    n_groups: int,
+    n_classes: int,
+    weight: np.ndarray | None = None,
 ) -> np.ndarray:
     """Count rows by their codes, into the shape (groups + 1, classes + 1, classes)."""
     shape = (n_groups + 1, n_classes + 1, n_classes)
     cells = np.ravel_multi_index((s, y, decision), shape, mode="wrap")
-    return np.bincount(cells, minlength=int(np.prod(shape))).reshape(shape)
+    return np.bincount(cells, weight, minlength=int(np.prod(shape))).reshape(shape)
 
 
 def ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:

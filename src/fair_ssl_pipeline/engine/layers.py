@@ -1,0 +1,186 @@
+"""Stacked layers. Tensors go in and come out as (members, rows, features).
+
+Inside an MLP they are (members, features, rows): the layers are a few units wide, and with rows
+last the CPU's vector units stay full in batch norm, softmax and the matrix products.
+"""
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from fair_ssl_pipeline.engine.frozen import FrozenMLP
+from fair_ssl_pipeline.engine.stack import Stack
+
+Width = int | Sequence[int]  # one for all members, or one for each
+
+NORM_EPSILON = 1e-5
+_NOISE_BATCHES = 31
+_NORM_ROWS = 20_000
+
+
+class Noise(nn.Module):
+    """Seeded noise of the shape (members, rows, width), a different batch on each call.
+
+    The batches are drawn once and then cycle. Rows are shuffled, so each still meets ever new
+    noise, and a step costs one copy in place of a generator call for each member.
+    `draw(generator, shape)` defaults to the standard normal.
+    """
+
+    def __init__(
+        self,
+        stack: Stack,
+        rows: int,
+        width: Width,
+        draw: Callable[[np.random.Generator, tuple[int, ...]], np.ndarray] = (
+            np.random.Generator.standard_normal
+        ),
+        *,
+        rows_last: bool = True,
+    ) -> None:
+        super().__init__()
+        members = zip(stack.generators(), stack.each(width), strict=True)
+        bank = stack.tensor([draw(rng, (_NOISE_BATCHES, rows, size)) for rng, size in members])
+        self.rows_last = rows_last
+        self.bank = (bank.mT if rows_last else bank).transpose(0, 1).contiguous()
+        self.position = torch.zeros(1, dtype=torch.long, device=stack.device)
+
+    def forward(self) -> Tensor:
+        noise = self.bank.index_select(0, self.position.add_(1).remainder_(_NOISE_BATCHES))[0]
+        return noise.mT if self.rows_last else noise
+
+
+class Layer(nn.Module):
+    """A linear layer, with batch norm when `norm`. Weights start as `torch.nn.Linear`'s do."""
+
+    def __init__(self, stack: Stack, inputs: Width, outputs: Width, norm: bool) -> None:
+        super().__init__()
+        self.shapes = list(zip(stack.each(outputs), stack.each(inputs), strict=True))
+        drawn = [
+            rng.uniform(-1, 1, (fan_out, fan_in + 1)) / np.sqrt(fan_in)
+            for rng, (fan_out, fan_in) in zip(stack.generators(), self.shapes, strict=True)
+        ]
+        self.weight = nn.Parameter(stack.tensor([values[:, 1:] for values in drawn]))
+        bias = stack.tensor([values[:, :1] for values in drawn])
+        # Batch norm would cancel a bias before it, so `bias` is then the norm's own shift.
+        self.bias = nn.Parameter(torch.zeros_like(bias).flatten() if norm else bias)
+        self.gain = nn.Parameter(torch.ones_like(self.bias)) if norm else None
+
+    def forward(self, x: Tensor) -> Tensor:
+        """(members, inputs, rows) -> (members, outputs, rows)."""
+        if self.gain is None:
+            return torch.baddbmm(self.bias, self.weight, x)
+        x = torch.bmm(self.weight, x)
+        # One channel for each unit of each member, so no statistic crosses members.
+        channels = x.view(1, -1, x.shape[-1])
+        normed = torch.batch_norm(
+            channels, self.gain, self.bias, None, None, True, 0.0, NORM_EPSILON, False
+        )
+        return normed.view(x.shape)
+
+    def freeze(self, member: int, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return a member's weight and bias, with the norm's statistics taken from the rows x."""
+
+        def own(parameter: Tensor) -> np.ndarray:
+            values = parameter.detach().view(*self.weight.shape[:2], -1)[member, :outputs]
+            return values.cpu().numpy().astype(float)
+
+        outputs, inputs = self.shapes[member]
+        weight, bias = own(self.weight)[:, :inputs].T, own(self.bias)[:, 0]
+        if self.gain is None:
+            return weight, bias
+        raw = x @ weight
+        scale = own(self.gain)[:, 0] / np.sqrt(raw.var(axis=0) + NORM_EPSILON)
+        return weight * scale, bias - raw.mean(axis=0) * scale
+
+
+class MLP(nn.Module):
+    """Hidden blocks of [dropout,] linear, [batch norm,] ReLU, then a linear output.
+
+    `widths` runs from the inputs to the outputs. `norm_output` puts batch norm on the output too.
+    Dropout needs the number of `rows` in a batch. `pace` multiplies the learning rate.
+    """
+
+    def __init__(
+        self,
+        stack: Stack,
+        widths: Sequence[Width],
+        *,
+        norm: bool = False,
+        norm_output: bool = False,
+        dropout: float = 0.0,
+        rows: int = 0,
+        pace: float = 1.0,
+    ) -> None:
+        super().__init__()
+        *hidden, last = pairwise(widths)
+        self.pace = pace
+        self.layers = nn.ModuleList(
+            [*(Layer(stack, *sizes, norm) for sizes in hidden), Layer(stack, *last, norm_output)]
+        )
+
+        def kept(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+            return (rng.random(shape, dtype=np.float32) >= dropout) / np.float32(1 - dropout)
+
+        # A wide input is a gathered batch, stored row by row; its mask is stored likewise.
+        self.masks = [
+            Noise(stack, rows, inputs, kept, rows_last=not _is_wide(inputs)) if dropout else None
+            for inputs, _ in hidden
+        ]
+        *self._blocks, self._last = self.layers
+        self._wide_output = _is_wide(widths[-1]) and not norm_output
+
+    def forward(self, x: Tensor) -> Tensor:
+        """(members, rows, inputs) -> (members, rows, outputs)."""
+        return self.output(self.hidden(x))
+
+    def hidden(self, x: Tensor) -> Tensor:
+        """(members, rows, inputs) -> the last hidden layer, (members, rows, units)."""
+        x = x.mT
+        for block, mask in zip(self._blocks, self.masks, strict=True):
+            x = block.forward(x if mask is None else x * mask.forward().mT).relu()
+        return x.mT
+
+    def output(self, h: Tensor) -> Tensor:
+        """The last hidden layer -> (members, rows, outputs)."""
+        if self._wide_output:  # Stored row by row, as the batch that it reconstructs is.
+            return torch.baddbmm(self._last.bias.mT, h, self._last.weight.mT)
+        return self._last.forward(h.mT).mT
+
+    def freeze(self, member: int, X: np.ndarray) -> FrozenMLP:
+        """Return one member as plain arrays. Batch norm takes its statistics from the rows X."""
+        x = X[:: len(X) // _NORM_ROWS + 1].astype(float)
+        frozen = FrozenMLP([], [])
+        with np.errstate(all="ignore"):  # A diverged member is reported by `is_finite`.
+            for layer in (*self._blocks, self._last):
+                weight, bias = layer.freeze(member, x)
+                frozen.weights.append(weight)
+                frozen.biases.append(bias)
+                x = np.maximum(x @ weight + bias, 0)
+        return frozen
+
+
+def _is_wide(width: Width) -> bool:
+    return int(np.max(width)) > 16
+
+
+def reverse_gradient(x: Tensor) -> Tensor:
+    """Return x unchanged, and send its gradient back with the opposite sign."""
+    return x.detach().mul(2).sub(x)
+
+
+def log_softmax(logits: Tensor) -> Tensor:
+    """Log-probabilities over the last axis, computed with rows last for speed."""
+    return logits.mT.log_softmax(1).mT
+
+
+def cross_entropy(logits: Tensor, target: Tensor) -> Tensor:
+    """Mean over rows, (members,). Scale a row of the one-hot target to weigh it; zeros skip it."""
+    return -(logits.mT.log_softmax(1) * target.mT).sum((1, 2)) / total(target)
+
+
+def total(weights: Tensor) -> Tensor:
+    """Each member's sum of weights, kept above 0 so that an empty subset adds 0 to a loss."""
+    return weights.sum(tuple(range(1, weights.ndim))).clamp_min(1e-8)

@@ -1,0 +1,81 @@
+"""The members of a stack: their seeds, their device and their data."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import torch
+
+from fair_ssl_pipeline.errors import InputError
+
+
+def pick_device(name: str) -> torch.device:
+    """Resolve a device setting; "auto" is CUDA when present."""
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    try:
+        device = torch.device(name)
+    except (RuntimeError, TypeError) as error:
+        raise InputError(f"device must be 'auto', 'cpu' or 'cuda', not {name!r}.") from error
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise InputError(f"device is {name!r}, but PyTorch sees no such GPU. Use 'auto'.")
+    return device
+
+
+class Stack:
+    """Several models that train as one.
+
+    Every random number of a member comes from its own seed and is drawn at its own width, so a
+    member does not depend on the others.
+    """
+
+    def __init__(self, seeds: Sequence[int], device: str = "auto") -> None:
+        self.device = pick_device(device)
+        self._seeds = [np.random.SeedSequence(seed) for seed in seeds]
+
+    def __len__(self) -> int:
+        return len(self._seeds)
+
+    def generators(self) -> list[np.random.Generator]:
+        """Return a new, independent generator for each member."""
+        return [np.random.default_rng(seed.spawn(1)[0]) for seed in self._seeds]
+
+    def each(self, value: int | Sequence[int]) -> list[int]:
+        """Return one value for each member, from one for all or one for each."""
+        return np.broadcast_to(value, len(self)).tolist()
+
+    def tensor(self, values: Sequence[np.ndarray] | Sequence[float]) -> torch.Tensor:
+        """Join one number or array per member into (members, ...), padded with zeros."""
+        arrays = [np.asarray(value) for value in values]
+        joined = np.zeros((len(arrays), *map(max, zip(*map(np.shape, arrays), strict=True))), "f4")
+        for member, array in enumerate(arrays):
+            joined[(member, *map(slice, array.shape))] = array
+        return torch.from_numpy(joined).to(self.device)
+
+
+class Tables:
+    """The members' rows, placed on the device once. A batch is then an index tensor.
+
+    Each member gives named arrays of the shape (rows,) or (rows, features). They are laid end to
+    end, with features padded by zeros. Members that give the same object share its rows.
+    """
+
+    def __init__(self, data: Sequence[Mapping[str, np.ndarray]], device: torch.device) -> None:
+        distinct = {id(table): table for table in data}
+        ends = np.cumsum([len(next(iter(table.values()))) for table in distinct.values()])
+        starts = dict(zip(distinct, [0, *ends[:-1]], strict=True))
+        self.starts = np.array([starts[id(table)] for table in data])
+        self.columns = {}
+        for name in data[0]:
+            arrays = [table[name] for table in distinct.values()]
+            joined = np.zeros((ends[-1], *max(array.shape[1:] for array in arrays)), "f4")
+            for start, array in zip(starts.values(), arrays, strict=True):
+                joined[(slice(start, start + len(array)), *map(slice, array.shape[1:]))] = array
+            self.columns[name] = torch.from_numpy(joined).to(device)
+
+    def gather(self, rows: torch.Tensor) -> dict[str, torch.Tensor]:
+        """Return (members, batch[, features]) of each column, for (members, batch) positions."""
+        flat = rows.view(-1)
+        return {
+            name: column.index_select(0, flat).view(*rows.shape, *column.shape[1:])
+            for name, column in self.columns.items()
+        }

@@ -1,0 +1,244 @@
+"""What every method shares: validation, encoding, labels in and out, and `fit_many`."""
+
+import warnings
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from fair_ssl_pipeline import metrics
+from fair_ssl_pipeline.data.encoder import TableEncoder
+from fair_ssl_pipeline.errors import DataWarning, InputError, listing
+from fair_ssl_pipeline.sample import (
+    UNKNOWN,
+    Sample,
+    encode_groups,
+    encode_outcome,
+    intersect,
+    one_hot,
+)
+
+
+class FairEstimator(ClassifierMixin, BaseEstimator):
+    """Base of every method.
+
+    A subclass stores its settings in `__init__` and supplies `_fit` and `_proba`, which see only
+    encoded arrays. One that can train many models at once supplies `_stack_key` and `_fit_stack`
+    in place of `_fit`.
+    """
+
+    _scaling: ClassVar[str] = "standard"
+    _needs_every_group: ClassVar[bool] = True
+
+    group_aware: bool = False
+    random_state: Any = None
+
+    # With metadata routing on, the group reaches these methods with no `set_*_request` call.
+    __metadata_request__fit: ClassVar = {"sensitive_features": True}
+    __metadata_request__predict: ClassVar = {"sensitive_features": True}
+    __metadata_request__predict_proba: ClassVar = {"sensitive_features": True}
+    __metadata_request__score: ClassVar = {"sensitive_features": True}
+
+    def fit(self, X: Any, y: Any, sensitive_features: Any = None) -> Self:
+        """Fit on X (rows, columns), y (rows,) and one or several sensitive columns.
+
+        X may hold strings, dates and blanks. None, NaN and `pd.NA` in y mean unlabeled.
+        """
+        return fit_many([self], [(X, y, sensitive_features)])[0]
+
+    def predict(self, X: Any, sensitive_features: Any = None) -> np.ndarray:
+        """Return each row's decision, in the labels of y. Only a group-aware model needs s."""
+        decisions = self._decide(*self._inputs(X, sensitive_features))
+        return self.outcome_.decode(decisions)
+
+    def predict_proba(self, X: Any, sensitive_features: Any = None) -> np.ndarray:
+        """Return (rows, classes) probabilities, in the order of `classes_`."""
+        return self._proba(*self._inputs(X, sensitive_features))
+
+    def score(
+        self, X: Any, y: Any, sensitive_features: Any = None, sample_weight: Any = None
+    ) -> float:
+        """Return the MCC (or the method's own objective) on the rows that have an outcome."""
+        decisions = self._decide(*self._inputs(X, sensitive_features))
+        truth = self.outcome_.encode(y, "y")
+        _require_rows(len(decisions), y=truth)
+        ungrouped = np.full(len(truth), UNKNOWN)
+        counts = metrics.count(ungrouped, truth, decisions, 0, len(self.outcome_), sample_weight)
+        return metrics.OBJECTIVES[getattr(self, "objective", "mcc")](counts)
+
+    def _check_settings(self) -> None:
+        """Refuse bad settings, before any data is touched."""
+
+    def _fit(self, sample: Sample) -> None:
+        raise NotImplementedError
+
+    def _stack_key(self, sample: Sample) -> Hashable:
+        """Estimators of one class with equal keys go to `_fit_stack` together."""
+        return id(self)
+
+    @classmethod
+    def _fit_stack(cls, estimators: Sequence[Self], samples: Sequence[Sample]) -> None:
+        for estimator, sample in zip(estimators, samples, strict=True):
+            estimator._fit(sample)
+
+    def _proba(self, X: np.ndarray, s: np.ndarray | None) -> np.ndarray:
+        """(rows, classes) from encoded rows; s holds group codes when `group_aware`."""
+        raise NotImplementedError
+
+    def _decide(self, X: np.ndarray, s: np.ndarray | None) -> np.ndarray:
+        return self._proba(X, s).argmax(axis=1)
+
+    def _features(self, X: np.ndarray, s: np.ndarray | None) -> np.ndarray:
+        """X, with one-hot s after it when the model decides with the group."""
+        if s is None or not self.group_aware:
+            return X
+        return np.hstack([X, one_hot(s, len(self.groups_))])
+
+    def _labeled_only(self, sample: Sample) -> Sample:
+        """The rows with an outcome, for a method that can use no others."""
+        if sample.labeled.all():
+            return sample
+        warnings.warn(
+            f"{type(self).__name__} trains on the {sample.labeled.sum():,} rows with an outcome "
+            f"and leaves out the {(~sample.labeled).sum():,} without.",
+            DataWarning,
+            stacklevel=2,
+        )
+        return sample.take(sample.labeled)
+
+    def _prepare(
+        self,
+        X: Any,
+        y: Any,
+        sensitive_features: Any = None,
+        sample_weight: Any = None,
+        fairness_weight: Any = None,
+    ) -> Sample:
+        """Validate once, and learn the encoder, the codebooks and the seed."""
+        self._fitted = False
+        self._check_settings()
+        if y is None:
+            raise InputError(f"{type(self).__name__} requires y to be passed, but y is None.")
+        self.encoder_ = TableEncoder(self._scaling).set_output(transform="default")
+        encoded = self.encoder_.fit_transform(X)
+        rows = len(encoded)
+        self.outcome_, outcomes = encode_outcome(y)
+        self.groups_, groups = encode_groups(
+            np.full(rows, np.nan) if sensitive_features is None else sensitive_features
+        )
+        _require_rows(rows, y=outcomes, sensitive_features=groups)
+        if len(self.outcome_) < 2:
+            found = f"one class, {listing(self.outcome_.names)}" if len(self.outcome_) else "none"
+            raise InputError(f"y needs labeled rows of two classes, but has {found}. Label more.")
+        if self._needs_every_group:
+            self._require_every_group(groups)
+        self.classes_ = self.outcome_.labels
+        self.seed_ = int(check_random_state(self.random_state).randint(2**31 - 1))
+        return Sample(
+            encoded,
+            outcomes,
+            groups,
+            len(self.outcome_),
+            len(self.groups_),
+            _weights(sample_weight, rows, "sample_weight"),
+            _weights(fairness_weight, rows, "fairness_weight"),
+        )
+
+    def _require_every_group(self, groups: np.ndarray) -> None:
+        name, blanks = type(self).__name__, int((groups == UNKNOWN).sum())
+        if blanks == len(groups):
+            raise InputError(
+                f"{name} needs each row's group, and none is known. Pass sensitive_features; "
+                f"CGL({name}()) can fill the blanks once some rows have one."
+            )
+        if blanks:
+            raise InputError(
+                f"{name} needs each row's group, but {blanks:,} of {len(groups):,} are blank. "
+                f"Use CGL({name}()), which fills them, or FairClassifier."
+            )
+        if len(self.groups_) < 2:
+            raise InputError(
+                f"Fairness needs two groups, but every row is in {listing(self.groups_.names)}."
+            )
+
+    def _inputs(self, X: Any, sensitive_features: Any) -> tuple[np.ndarray, np.ndarray | None]:
+        """Encode rows to decide on. The groups are None unless the model is group-aware."""
+        check_is_fitted(self)
+        encoded = self.encoder_.transform(X)
+        if not self.group_aware:
+            return encoded, None
+        if sensitive_features is None:
+            raise InputError("This model is group-aware: pass sensitive_features to decide.")
+        groups = self.groups_.encode(intersect(sensitive_features), "sensitive_features")
+        _require_rows(len(encoded), sensitive_features=groups)
+        if self._needs_every_group and (groups == UNKNOWN).any():
+            raise InputError(
+                f"This model is group-aware, but {(groups == UNKNOWN).sum():,} rows have no "
+                f"group. CGL({type(self).__name__}(...)) fills them."
+            )
+        return encoded, groups
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of raw columns in the fit."""
+        return self.encoder_.n_features_in_
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        """The raw columns' names, when the fit received a DataFrame."""
+        return self.encoder_.feature_names_in_
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return getattr(self, "_fitted", False)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+
+def fit_many(estimators: Sequence[Any], datasets: Sequence[tuple[Any, ...]]) -> list[Any]:
+    """Fit each estimator on its `(X, y, s)`, training compatible networks as one stack.
+
+    A fourth item, a dict, holds further arguments of `fit`, such as `sample_weight`. The
+    estimators are fitted in place and returned. Each matches its own `fit`, up to rounding.
+    """
+    estimators, datasets = list(estimators), list(datasets)
+    if len(estimators) != len(datasets):
+        raise InputError(f"fit_many got {len(estimators)} estimators for {len(datasets)} datasets.")
+    if len({id(estimator) for estimator in estimators}) < len(estimators):
+        raise InputError("fit_many got the same estimator twice. Use sklearn.base.clone.")
+    stacks = defaultdict(list)
+    for estimator, (X, y, s, *more) in zip(estimators, datasets, strict=True):
+        options = more[0] if more else {}
+        if isinstance(estimator, FairEstimator):
+            sample = estimator._prepare(X, y, s, **options)
+            stacks[type(estimator), estimator._stack_key(sample)].append((estimator, sample))
+        else:
+            estimator.fit(X, y, sensitive_features=s, **options)
+    for (method, _), members in stacks.items():
+        method._fit_stack(*zip(*members, strict=True))
+        for estimator, _ in members:
+            estimator._fitted = True
+    return estimators
+
+
+def _require_rows(rows: int, **columns: np.ndarray) -> None:
+    for name, column in columns.items():
+        if len(column) != rows:
+            raise InputError(f"X has {rows:,} rows, but {name} has {len(column):,}.")
+
+
+def _weights(given: Any, rows: int, name: str) -> np.ndarray:
+    if given is None:
+        return np.ones(rows, dtype=np.float32)
+    weights = np.array(given, dtype=np.float32)
+    if weights.shape != (rows,):
+        raise InputError(f"{name} needs the shape ({rows},), but has {weights.shape}.")
+    if not np.isfinite(weights).all() or (weights < 0).any() or not weights.any():
+        raise InputError(f"{name} must be finite, not negative, and not all zero.")
+    return weights
