@@ -1,0 +1,103 @@
+"""Open MLflow so that a killed first run, a dead server or a moved workspace does no harm."""
+
+import logging
+import os
+import sqlite3
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import mlflow
+from kedro.framework.context import KedroContext
+from kedro.framework.hooks import hook_impl
+from mlflow.exceptions import MlflowException
+from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+from mlflow.utils.file_utils import local_file_uri_to_path
+from sqlalchemy import make_url
+
+from fair_ssl_pipeline.errors import InputError
+from fair_ssl_pipeline.files import atomic_path
+
+logger = logging.getLogger(__name__)
+
+# MLflow's own limits wait for minutes. These apply to first contact only, not to uploads.
+_FIRST_CONTACT = {"MLFLOW_HTTP_REQUEST_TIMEOUT": "6", "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1"}
+_ABSOLUTE_PATHS = (
+    ("experiments", "artifact_location"),
+    ("runs", "artifact_uri"),
+    ("logged_models", "artifact_location"),
+    ("model_versions", "source"),
+    ("model_versions", "storage_location"),
+)
+
+
+class TrackingHooks:
+    """Runs around kedro-mlflow's own hook, which opens the store."""
+
+    @hook_impl(wrapper=True)
+    def after_context_created(self, context: KedroContext) -> Generator[None, Any, Any]:
+        loader = context.config_loader
+        loader.config_patterns.setdefault("mlflow", ["mlflow*", "mlflow*/**", "**/mlflow*"])
+        uri = loader["mlflow"]["server"]["mlflow_tracking_uri"]
+        database = Path(make_url(uri).database or "") if uri.startswith("sqlite:///") else None
+        if database and not database.exists():
+            _create_database(database)
+        with _first_contact(uri):
+            result = yield
+        if database and database.resolve().is_relative_to(context.project_path):
+            experiment = context.mlflow.tracking.experiment  # type: ignore[attr-defined]
+            _follow_move(
+                database, experiment.name, experiment.create_experiment_kwargs.artifact_location
+            )
+        return result
+
+
+def _create_database(path: Path) -> None:
+    """MLflow builds its schema in many steps, and cannot resume after a kill between two."""
+    with atomic_path(path) as scratch:
+        store = SqlAlchemyStore(f"sqlite:///{scratch.as_posix()}", str(path.parent / "mlruns"))
+        store.engine.dispose()
+
+
+@contextmanager
+def _first_contact(uri: str) -> Iterator[None]:
+    limits = {name: value for name, value in _FIRST_CONTACT.items() if name not in os.environ}
+    os.environ.update(limits)
+    try:
+        yield
+    except MlflowException as error:
+        if not uri.startswith("http"):
+            raise
+        raise InputError(
+            f"The MLflow server at {_without_password(uri)} is down or refuses this client. "
+            "Nothing was changed. Start it, correct MLFLOW_TRACKING_URI, or unset that to use "
+            "the workspace's mlflow.db."
+        ) from error
+    finally:
+        for name in limits:
+            del os.environ[name]
+
+
+def _without_password(uri: str) -> str:
+    scheme, _, rest = uri.partition("://")
+    return f"{scheme}://{rest.rpartition('@')[2]}"
+
+
+def _follow_move(database: Path, experiment: str, configured: str | None) -> None:
+    """Point the stored artifact paths, which are absolute, at where the files now are."""
+    stored = mlflow.MlflowClient().get_experiment_by_name(experiment).artifact_location
+    if not (configured and configured.startswith("file:") and stored.startswith("file:")):
+        return
+    old, new = (Path(local_file_uri_to_path(uri)) for uri in (stored, configured))
+    # When only the setting changed, the files are still in the old place.
+    if old == new or (old.exists() and not new.exists()):
+        return
+    with closing(sqlite3.connect(database)) as connection, connection:
+        for table, column in _ABSOLUTE_PATHS:
+            connection.execute(
+                f"UPDATE {table} SET {column} = :new || substr({column}, length(:old) + 1) "
+                f"WHERE instr({column} || '/', :old || '/') = 1",
+                {"old": stored, "new": configured},
+            )
+    logger.info("The workspace has moved. MLflow now finds its files in %s.", new)
