@@ -1,0 +1,98 @@
+"""What the blanks leave unknown: the worst case, and whether they fall at random."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.stats import fisher_exact, mannwhitneyu
+
+from fair_ssl_pipeline.auditing.guessing import MIN_ROWS, cross_fit, draw, encode
+from fair_ssl_pipeline.auditing.inputs import Grouping, Settings
+from fair_ssl_pipeline.auditing.intervals import LIMITED_RATES, Rate, judged_groups
+from fair_ssl_pipeline.metrics import ratio
+from fair_ssl_pipeline.sample import UNKNOWN
+
+# A warning needs a difference that is both certain and large enough to matter. The level is
+# strict because a cross-fitted AUC varies more than the rank test assumes.
+LEVEL = 1e-4
+MIN_AUC = 0.55
+MIN_DIFFERENCE = 0.02
+UNLIKE_QUANTILE = 0.01
+
+
+def worst_case(grouping: Grouping, settings: Settings) -> float:
+    """The largest gap on these rows that any way of filling the blanks could give.
+
+    One group takes every favourable decision that could be its own, and another takes every
+    unfavourable one. No row is needed twice, so the bound is reached.
+    """
+    counts = grouping.counts
+    groups = judged_groups(counts, settings.min_group_size)
+    if len(groups) < 2:
+        return np.nan
+    # The same counts with every blank outcome read as either outcome.
+    either = counts.copy()
+    if settings.needs_outcome:
+        either[:, :-1] += counts[:, -1:]
+    gaps = []
+    for name in LIMITED_RATES[settings.constraint]:
+        known = Rate.from_counts(counts, name).take(groups)
+        possible = Rate.from_counts(either, name)
+        hits = possible.hits[groups] + possible.hits[-1]
+        misses = possible.rows[groups] + possible.rows[-1] - hits
+        highest = ratio(hits, hits + known.rows - known.hits)
+        lowest = ratio(known.hits, known.hits + misses)
+        # A group with only one kind of decision to draw on has that rate, however it is filled.
+        highest = np.where(np.isnan(highest), lowest, highest)
+        lowest = np.where(np.isnan(lowest), highest, lowest)
+        gaps.append((highest[:, None] - lowest)[~np.eye(len(groups), dtype=bool)])
+    return float(np.fmax.reduce(np.concatenate(gaps)))
+
+
+def _tell_apart(known: np.ndarray, decided: np.ndarray, X: pd.DataFrame) -> dict[str, Any]:
+    """How well a classifier tells the known rows from the blank ones."""
+    sides = draw(known), draw(~known)
+    rows = np.concatenate(sides)
+    # Trained on equal numbers, the forest ranks well even when one side is tiny.
+    trained = np.concatenate([np.arange(len(side)) < min(map(len, sides)) for side in sides])
+    score = cross_fit(encode(X, decided, rows), np.where(trained, known[rows], UNKNOWN), 2)[:, 1]
+    of_known, of_blank = score[known[rows]], score[~known[rows]]
+    test = mannwhitneyu(of_known, of_blank, alternative="greater")
+    auc = test.statistic / (len(of_known) * len(of_blank))
+    unlike = (of_blank < np.quantile(of_known, UNLIKE_QUANTILE, method="lower")).mean()
+    return {
+        "auc": auc,
+        "unlike_share": unlike * (~known).mean(),
+        "features_differ": bool(test.pvalue < LEVEL and auc >= MIN_AUC),
+    }
+
+
+def randomness(codes: np.ndarray, decided: np.ndarray, X: pd.DataFrame | None) -> dict[str, Any]:
+    """Compare the rows where a column is known with those where it is blank.
+
+    The decisions are compared even without X, which catches outcomes that are recorded only
+    after an approval. `unlike_share` is the share of all rows that are blank and look less like
+    the known rows than 99% of those do.
+    """
+    known = codes != UNKNOWN
+    found: dict[str, Any] = {
+        "blank_rows": int((~known).sum()),
+        "selection_rate_known": None,
+        "selection_rate_blank": None,
+        "decisions_differ": None,
+        "auc": None,
+        "unlike_share": None,
+        "features_differ": None,
+    }
+    if min(known.sum(), (~known).sum()) < MIN_ROWS:
+        return found
+    table = np.bincount(2 * known + decided, minlength=4).reshape(2, 2)
+    of_blank, of_known = table[:, 1] / table.sum(axis=1)
+    differ = abs(of_known - of_blank) >= MIN_DIFFERENCE and fisher_exact(table).pvalue < LEVEL
+    found |= {
+        # Rounded, or subtracting the groups' rates would give a withheld one back.
+        "selection_rate_known": round(of_known, 2),
+        "selection_rate_blank": round(of_blank, 2),
+        "decisions_differ": bool(differ),
+    }
+    return found if X is None else found | _tell_apart(known, decided, X)

@@ -1,0 +1,94 @@
+"""A profile of the table that a model was trained on, and how today's table differs from it."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.stats import chi2_contingency
+
+from fair_ssl_pipeline.auditing.bands import band_codes, fit_bands, fit_levels
+from fair_ssl_pipeline.errors import InputError
+from fair_ssl_pipeline.metrics import ratio
+
+FORMAT_VERSION = 1
+# A column has drifted when the change is both certain and large enough to matter.
+LEVEL = 0.001
+MIN_SHIFT = 0.1
+
+
+def _tally(bands: dict[str, Any], column: pd.Series) -> np.ndarray:
+    codes, size = band_codes(bands, column)
+    return np.bincount(codes, minlength=size)
+
+
+def _roles(
+    features: pd.DataFrame, sensitive: pd.DataFrame, target: pd.Series
+) -> dict[tuple[str, str], pd.Series]:
+    frames = {"outcome": target.to_frame(), "sensitive": sensitive, "feature": features}
+    return {
+        (role, str(name)): column
+        for role, frame in frames.items()
+        for name, column in frame.items()
+    }
+
+
+def profile(features: pd.DataFrame, sensitive: pd.DataFrame, target: pd.Series) -> dict[str, Any]:
+    """Count each column's rows by band. The result is plain JSON and holds no single row."""
+    columns = []
+    for (role, name), column in _roles(features, sensitive, target).items():
+        bands = fit_bands(column) if role == "feature" else fit_levels(column)
+        counts = _tally(bands, column).tolist()
+        columns.append({"role": role, "name": name, "bands": bands, "counts": counts})
+    return {"format_version": FORMAT_VERSION, "rows": len(target), "columns": columns}
+
+
+def _shift(table: np.ndarray) -> tuple[float | None, bool]:
+    """The share of rows that would have to change band (total variation), and if it is drift."""
+    if not table.any(axis=1).all():
+        return None, False
+    table = table[:, table.any(axis=0)]
+    then, now = table / table.sum(axis=1, keepdims=True)
+    shift = float(np.abs(then - now).sum() / 2)
+    return shift, bool(shift >= MIN_SHIFT and chi2_contingency(table).pvalue < LEVEL)
+
+
+def _change(stored: dict[str, Any], column: pd.Series) -> dict[str, Any]:
+    table = np.array([stored["counts"], _tally(stored["bands"], column)])
+    known, blank = table[:, :-1], table[:, -1]
+    shift, values_drifted = _shift(known)
+    change = {
+        "role": stored["role"],
+        "name": stored["name"],
+        "shift": shift,
+        "blank": ratio(blank, table.sum(axis=1)).tolist(),
+        "drifted": values_drifted or _shift(np.column_stack([known.sum(axis=1), blank]))[1],
+        "shares": [],
+    }
+    if stored["role"] != "feature":
+        shares = ratio(known, known.sum(axis=1, keepdims=True)).T.tolist()
+        names = [*stored["bands"]["levels"], "(rare or new)"]
+        change["shares"] = [
+            {"value": name, "share": share}
+            for name, share, rows in zip(names, shares, known.sum(axis=0), strict=True)
+            if rows
+        ]
+    return change
+
+
+def compare(
+    stored: dict[str, Any], features: pd.DataFrame, sensitive: pd.DataFrame, target: pd.Series
+) -> dict[str, Any]:
+    """The report's `drift` section. Each pair of figures is [then, today]."""
+    if stored.get("format_version") != FORMAT_VERSION:
+        raise InputError(
+            f"The model's table profile has format version {stored.get('format_version')!r}, but "
+            f"this release reads version {FORMAT_VERSION}. Upgrade fair-ssl-pipeline."
+        )
+    today = _roles(features, sensitive, target)
+    before = {(column["role"], column["name"]): column for column in stored["columns"]}
+    return {
+        "rows": [stored["rows"], len(target)],
+        "columns": [_change(before[key], today[key]) for key in before if key in today],
+        "added": [name for role, name in today if (role, name) not in before],
+        "removed": [name for role, name in before if (role, name) not in today],
+    }

@@ -1,0 +1,169 @@
+"""The result of an audit: plain data that can be stored, added to, and shown as a report."""
+
+import json
+import math
+import os
+from collections.abc import Mapping
+from copy import deepcopy
+from pathlib import Path
+from typing import Any, Self, Unpack
+
+import numpy as np
+import pandas as pd
+
+from fair_ssl_pipeline.auditing import sections
+from fair_ssl_pipeline.errors import InputError
+from fair_ssl_pipeline.files import atomic_path
+
+FORMAT_VERSION = 1
+
+
+def plain(value: Any) -> Any:
+    """Return the value in the types of strict JSON, where an undefined number is None."""
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | np.ndarray):
+        return [plain(item) for item in value]
+    if isinstance(value, np.generic):
+        value = value.item()
+    if value is pd.NA or (isinstance(value, float) and not math.isfinite(value)):
+        return None
+    return value if isinstance(value, str | int | float | None) else str(value)
+
+
+def _write(text: str, path: str | os.PathLike[str] | None) -> str:
+    if path is not None:
+        with atomic_path(path) as scratch:
+            scratch.write_text(text, encoding="utf-8")
+    return text
+
+
+def _judgements(records: list[dict[str, Any]], keys: list[str]) -> pd.DataFrame:
+    table = pd.DataFrame(records, columns=[*keys, "verdict", "gap"]).astype({"gap": float})
+    limits = np.array([record["interval"] for record in records]).reshape(-1, 2)
+    return table.assign(gap_lower=limits[:, 0], gap_upper=limits[:, 1])
+
+
+class AuditResult:
+    """What `audit` found. It holds aggregates only, and everything in it is in audit.json."""
+
+    def __init__(self, data: dict[str, Any]) -> None:
+        self._data = data
+
+    def __repr__(self) -> str:
+        lower, upper = self.interval
+        return (
+            f"AuditResult(verdict={self.verdict!r}, gap={self.gap:.3f}, "
+            f"interval=({lower:.3f}, {upper:.3f}))"
+        )
+
+    @property
+    def verdict(self) -> str:
+        """`pass`, `fail` or `inconclusive`: the worst over the judged columns."""
+        return self._data["verdict"]
+
+    @property
+    def gap(self) -> float:
+        """The largest observed gap; NaN when no two groups can be compared."""
+        return math.nan if self._data["gap"] is None else self._data["gap"]
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """The confidence interval of the gap."""
+        return tuple(self._data["interval"])
+
+    @property
+    def rows_needed(self) -> int | None:
+        """About how many more rows would settle an inconclusive audit; `summary` says which."""
+        return (self._data["rows_needed"] or {}).get("rows")
+
+    @property
+    def summary(self) -> str:
+        """The verdict in plain words."""
+        return self._data["summary"]
+
+    @property
+    def warnings(self) -> list[str]:
+        """What weakens the verdict or the table."""
+        return list(self._data["warnings"])
+
+    def _records(self, table: str) -> list[dict[str, Any]]:
+        columns = self._data["columns"]
+        return [{"column": each["name"], **record} for each in columns for record in each[table]]
+
+    @property
+    def by_group(self) -> pd.DataFrame:
+        """Rows, rates and impact ratio of each group and intersection, with their limits."""
+        table = pd.DataFrame(self._records("groups")).set_index("group")
+        return table.astype(dict.fromkeys(table.filter(regex="_rate|_ratio|_rows").columns, float))
+
+    @property
+    def by_pair(self) -> pd.DataFrame:
+        """The gap and verdict of each pair of judged groups, for each limited rate."""
+        return _judgements(self._records("pairs"), ["column", "higher", "lower", "rate"])
+
+    @property
+    def by_column(self) -> pd.DataFrame:
+        """The gap and verdict of each sensitive column, then what its blanks leave open."""
+        columns = self._data["columns"]
+        beside = [
+            [
+                (column["rows_needed"] or {}).get("rows"),
+                column["worst_case"],
+                column["assisted"]["gap"],
+                *(column["assisted"]["interval"] or (None, None)),
+            ]
+            for column in columns
+        ]
+        names = ["rows_needed", "worst_case", "assisted_gap", "assisted_lower", "assisted_upper"]
+        table = _judgements(columns, ["name"]).join(pd.DataFrame(beside, None, names, float))
+        return table.set_index("name").rename_axis("column")
+
+    def with_sections(self, **added: Unpack[sections.Sections]) -> Self:
+        """Return a copy with more for the report. Warnings and provenance add to what is there."""
+        data = self.to_dict()
+        for name, section in plain(added).items():
+            if section is None:
+                continue
+            sections.check(name, section)
+            if name == "warnings":
+                data[name] = list(dict.fromkeys(data[name] + section))
+            elif name == "provenance":
+                data[name] |= section
+            else:
+                data["sections"][name] = section
+        return type(self)(data)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The content of audit.json."""
+        return deepcopy(self._data)
+
+    @classmethod
+    def from_dict(cls, data: dict[str, Any]) -> Self:
+        """Read what `to_dict` returned."""
+        version = data.get("format_version") if isinstance(data, dict) else None
+        if version != FORMAT_VERSION:
+            raise InputError(
+                f"The audit has format version {version!r}, but this release reads version "
+                f"{FORMAT_VERSION}. Run the audit again, or upgrade fair-ssl-pipeline."
+            )
+        return cls(deepcopy(data))
+
+    def to_json(self, path: str | os.PathLike[str] | None = None) -> str:
+        """Return strict JSON, and write it to `path` if there is one."""
+        return _write(json.dumps(self._data, indent=1, allow_nan=False) + "\n", path)
+
+    @classmethod
+    def from_json(cls, path: str | os.PathLike[str]) -> Self:
+        """Read a file that `to_json` wrote."""
+        try:
+            return cls.from_dict(json.loads(Path(path).read_bytes()))
+        except json.JSONDecodeError as error:
+            raise InputError(f"{path} is not an audit's JSON file: {error}.") from error
+
+    def to_html(self, path: str | os.PathLike[str] | None = None) -> str:
+        """Return the report, a page that loads nothing, and write it to `path` if there is one."""
+        # Imported here so that auditing needs neither matplotlib nor jinja2.
+        from fair_ssl_pipeline.auditing.report import render
+
+        return _write(render(self._data), path)
