@@ -19,7 +19,7 @@ from kedro.validation.exceptions import ParameterValidationError
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
-from fair_ssl_pipeline.errors import InputError, require_choice
+from fair_ssl_pipeline.errors import InputError, NoModelError, require_choice
 from fair_ssl_pipeline.serving.lock import workspace_lock
 
 FAILED, REFUSED, NO_FIT_MODEL = 1, 2, 3
@@ -59,7 +59,7 @@ def short_errors() -> Iterator[None]:
     except Exception as error:
         # Kedro wraps whatever a dataset raises.
         causes = list(_causes(error))
-        for kinds, code in ((_BAD_INPUT, REFUSED), (OSError, FAILED)):
+        for kinds, code in ((_BAD_INPUT, REFUSED), (NoModelError, NO_FIT_MODEL), (OSError, FAILED)):
             if found := [cause for cause in causes if isinstance(cause, kinds)]:
                 _stop(f"Error: {found[0]}", code)
         raise

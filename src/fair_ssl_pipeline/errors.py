@@ -11,6 +11,10 @@ class InputError(ValueError):
     """Bad input or settings. The commands print the message alone and exit with code 2."""
 
 
+class NoModelError(RuntimeError):
+    """No model is fit to serve. The commands print the message alone and exit with code 3."""
+
+
 class DataWarning(UserWarning):
     """The work went on, but the data weakened it in a way that the user should know about."""
 
