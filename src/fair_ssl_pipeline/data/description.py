@@ -102,13 +102,6 @@ class TableDescription(BaseModel):
             raise ValueError(
                 f"{listing(repeated)} can be in only one of positive, negative and unknown"
             )
-        named = [*self.columns, *self.drop]
-        for setting in ("unknown", "merge", "spellings"):
-            for column in getattr(self, setting):
-                if column not in named:
-                    raise ValueError(
-                        f"{setting} names {column!r}, which is not one of {listing(named)}"
-                    )
         return self
 
     @property

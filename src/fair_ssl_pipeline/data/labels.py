@@ -1,0 +1,110 @@
+"""Read ids, categories, groups and outcomes: text whose spellings must come together."""
+
+import numbers
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fair_ssl_pipeline.data.description import fold, tidy
+from fair_ssl_pipeline.errors import listing
+from fair_ssl_pipeline.sample import label_key
+
+# "None" is not here: as a kind of insurance or a disability, it is an answer.
+MISSING_WORDS = frozenset(
+    "?|??|???|-|--|---|–|—|.|na|n/a|n.a.|n.a|#n/a|<na>|nan|nat|null|(null)|\\n|(blank)|missing|"
+    "unknown|not available|#div/0!|#value!|#ref!|#num!|#name?|#null!".split("|")
+)
+
+
+def per_distinct(column: pd.Series, convert: Callable[[pd.Series], pd.Series]) -> pd.Series:
+    """Apply `convert` to the distinct values alone. Blanks stay blank."""
+    positions, distinct = pd.factorize(column)
+    converted = convert(pd.Series(distinct)).array.take(positions, allow_fill=True)
+    return pd.Series(converted, index=column.index, name=column.name)
+
+
+def as_text(column: pd.Series) -> pd.Series:
+    """Return cells of any type as the text that a CSV export would hold."""
+    if column.dtype == "str" or column.dtype.kind in "iu":
+        return column.astype("str")
+    if column.dtype == object:
+        return column.map(_cell_text, na_action="ignore").astype("str")
+    return per_distinct(column, lambda cells: pd.Series(map(_cell_text, cells.array), dtype="str"))
+
+
+def _cell_text(cell: Any) -> str | None:
+    if isinstance(cell, datetime):
+        return str(cell).removesuffix(" 00:00:00")
+    if isinstance(cell, numbers.Number) and not isinstance(cell, bool):
+        return label_key(cell)
+    return str(cell)
+
+
+def read_ids(column: pd.Series) -> pd.Series:
+    """Return ids as written, less the ".0" that a blank beside integers leaves in an export."""
+    text = as_text(column)
+    whole = text.str.replace(r"^(\d+)\.0$", r"\1", regex=True)
+    return text if whole.str.contains(".", regex=False).any() else whole
+
+
+def blank_note(name: object, words: Mapping[str, int]) -> list[str]:
+    """Report the words of a column that were read as blanks."""
+    if not words:
+        return []
+    return [f"{name!r}: read {listing(words)} as blank in {sum(words.values()):,} row(s)."]
+
+
+def read_labels(
+    column: pd.Series,
+    spellings: Sequence[str] = (),
+    unknown: Collection[str] = (),
+    merge: Mapping[str, Sequence[str]] | None = None,
+) -> tuple[pd.Series, list[str]]:
+    """Return the column with one spelling for each value, and notes on what changed.
+
+    `spellings` fixes how values are written, and keeps a word such as "NA" from being a blank.
+    """
+    fixed: dict[str, str | None] = dict.fromkeys(MISSING_WORDS | {""})
+    fixed |= {fold(value): value for value in spellings}
+    for value, others in (merge or {}).items():
+        fixed |= dict.fromkeys(map(fold, [value, *others]), fixed.get(fold(value)) or value)
+    fixed |= dict.fromkeys(map(fold, unknown))
+
+    text = as_text(column)
+    counts = text.value_counts(sort=False).to_dict()
+    keys = {value: fold(value) for value in counts}
+    forms: dict[str, Counter[str]] = defaultdict(Counter)
+    for value, count in counts.items():
+        forms[keys[value]][label_key(tidy(value)) or ""] += count
+    chosen = {key: fixed[key] if key in fixed else _usual(seen) for key, seen in forms.items()}
+    labels = per_distinct(text, lambda cells: cells.map(lambda v: chosen[keys[v]]).astype("str"))
+
+    blanks = {value: count for value, count in counts.items() if chosen[keys[value]] is None}
+    notes = blank_note(column.name, blanks)
+    respelled = {
+        form: label
+        for key, label in chosen.items()
+        for form in forms[key]
+        if label not in (None, form) and fold(label) == key
+    }
+    if respelled:
+        notes.append(
+            f"{column.name!r}: read {listing(respelled)} as "
+            f"{listing(dict.fromkeys(respelled.values()))}."
+        )
+    return labels, notes
+
+
+def _usual(forms: Counter[str]) -> str:
+    """Pick the commonest spelling; among those about as common, the one in lower case."""
+    return max(form for form, count in forms.items() if 2 * count >= max(forms.values()))
+
+
+def commonest(labels: pd.Series, limit: int) -> list[str]:
+    """Return the commonest values of a column, in alphabetical order."""
+    counts = labels.value_counts().sort_index()
+    return sorted(counts.index[np.argsort(-counts.to_numpy(), kind="stable")[:limit]])
