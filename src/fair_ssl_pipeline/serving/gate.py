@@ -1,0 +1,135 @@
+"""Whether a challenger replaces the champion. Pure: evidence in, a decision and its reason out."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from fair_ssl_pipeline.auditing.intervals import Gap
+from fair_ssl_pipeline.serving.model import Score
+
+MIN_DROP = 0.05  # of MCC; a large table would otherwise make any small decline "clear"
+
+
+class GateSettings(BaseModel):
+    """The `register:` key of the parameters."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    promotion: Literal["auto", "manual"] = "auto"
+    require_pass: bool = False
+
+    def accepts(self, verdict: str) -> bool:
+        """Whether a model with this audit verdict is fit to serve."""
+        return verdict == "pass" or (verdict == "inconclusive" and not self.require_pass)
+
+
+@dataclass(frozen=True)
+class Contender:
+    """A model today: its score and gap on the validation rows, its verdict on the test rows."""
+
+    version: str
+    score: Score
+    gap: Gap
+    verdict: str
+    group_aware: bool = False
+
+
+@dataclass(frozen=True)
+class Champion:
+    """The model in use. `today` is None when today's rows cannot judge it; `obstacle` says why."""
+
+    version: str
+    today: Contender | None = None
+    stored: Score | None = None  # its validation score when it was trained
+    obstacle: str = ""
+
+
+@dataclass(frozen=True)
+class Decision:
+    """`waiting` means that the gate leaves the choice to a person."""
+
+    outcome: Literal["promoted", "refused", "waiting"]
+    reason: str
+
+
+def decide(
+    challenger: Contender,
+    champion: Champion | None,
+    settings: GateSettings,
+    *,
+    objective: str = "mcc",
+    rolled_back: bool = False,
+) -> Decision:
+    """Apply the gate, and word the result for someone who was not watching."""
+    decision = _judge(challenger, champion, settings, objective)
+    outcome, why = decision.outcome, decision.reason
+    if outcome == "promoted" and (rolled_back or settings.promotion == "manual"):
+        cause = "after a rollback" if rolled_back else "(register.promotion)"
+        outcome, why = "waiting", f"it meets the gate ({why}), but promotion is manual {cause}"
+    verb = "is promoted" if outcome == "promoted" else "is not promoted"
+    reason = f"Version {challenger.version} {verb}: {why}."
+    if outcome == "waiting":
+        reason += f" To use it, run `fair-ssl promote {challenger.version}`."
+    return Decision(outcome, reason)
+
+
+def _judge(
+    challenger: Contender, champion: Champion | None, settings: GateSettings, objective: str
+) -> Decision:
+    # Doubt about the data comes first: corrupt labels also corrupt both audits.
+    if champion and champion.today and champion.stored:
+        then, now = champion.stored, champion.today.score
+        if has_dropped(then, now):
+            return Decision(
+                "waiting",
+                f"the champion's validation MCC fell from {then.mcc:.3f} to {now.mcc:.3f}, so "
+                "the labels may be corrupt and the comparison cannot be trusted; check the table",
+            )
+    if not settings.accepts(challenger.verdict):
+        demand = "" if challenger.verdict == "fail" else ", and register.require_pass demands pass"
+        return Decision("refused", f"its audit's verdict is {challenger.verdict}{demand}")
+    if champion is None:
+        return Decision("promoted", "no other model is in use")
+    if champion.today is None:
+        return Decision("waiting", f"it cannot be compared with the champion: {champion.obstacle}")
+    if champion.today.verdict == "fail":
+        return Decision("promoted", f"version {champion.version} now fails its audit")
+    return _compare(challenger, champion.today, objective)
+
+
+def _compare(challenger: Contender, champion: Contender, objective: str) -> Decision:
+    new, old = challenger.score, champion.score
+    if not new.labeled_rows:
+        return Decision("waiting", "no validation row has an outcome to compare the models on")
+    name = "MCC" if objective == "mcc" else objective.replace("_", " ")
+    scores = (
+        f"on the same {new.labeled_rows:,} labeled validation rows its {name} is "
+        f"{new.objective:.3f} against version {champion.version}'s {old.objective:.3f}"
+    )
+    if new.objective < old.objective:
+        if champion.group_aware and not challenger.group_aware:
+            return Decision("waiting", f"{scores}, but only the champion decides with the group")
+        return Decision("refused", scores)
+    if challenger.gap.lower > champion.gap.value:
+        return Decision(
+            "refused",
+            "its validation gap, {:.3f} ({:.3f} to {:.3f}), ".format(*challenger.gap)
+            + f"is clearly above version {champion.version}'s {champion.gap.value:.3f}",
+        )
+    return Decision("promoted", f"{scores}, and its gap is not clearly worse")
+
+
+def has_dropped(stored: Score, today: Score) -> bool:
+    """Whether one model's MCC fell by more than the arrival of labels explains.
+
+    MCC, unlike accuracy, falls on shuffled labels however rare a class is. Its variance on n rows
+    is about 1/n, and today's rows include the earlier ones, so the change has 1/n₀ − 1/n₁. One
+    standard error is always allowed, for tables that replace or correct some rows.
+    """
+    if not (stored.labeled_rows and today.labeled_rows):
+        return False
+    then, now = 1 / stored.labeled_rows, 1 / today.labeled_rows
+    allowed = max(2 * math.sqrt(abs(then - now)), math.sqrt(now), MIN_DROP)
+    return stored.mcc - today.mcc > allowed

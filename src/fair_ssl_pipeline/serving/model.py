@@ -1,0 +1,88 @@
+"""The saved model: a fitted estimator, and all that is needed to use it and to judge it later.
+
+These classes' names and fields are a stored format; see `saving.FORMAT_VERSION`.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fair_ssl_pipeline.data.description import TableDescription
+from fair_ssl_pipeline.data.reading import Ingested, read_features
+
+FILE_NAME = "model.skops"
+_CHUNK_ROWS = 50_000  # bounds the encoded matrix, which can be far wider than the table
+
+
+@dataclass(frozen=True)
+class Score:
+    """A model's figures on validation rows; NaN when none of them has an outcome."""
+
+    objective: float
+    mcc: float
+    labeled_rows: int
+
+
+@dataclass(frozen=True, eq=False)
+class Decider:
+    """An estimator and the description of its table: raw rows in, decisions out."""
+
+    estimator: Any
+    table: dict[str, Any]  # a settled `TableDescription`
+    group_aware: bool
+
+    @property
+    def description(self) -> TableDescription:
+        """How the training table was read, and so how rows to score are read."""
+        return TableDescription.parse(self.table)
+
+    def read(self, source: Any) -> Ingested:
+        """Read a file or a raw DataFrame as the training table was read."""
+        return read_features(source, self.description, with_groups=self.group_aware)
+
+    def decide(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Return the id, `decision`, `probability` and `score` of rows that `read` gave."""
+        description = self.description
+        favoured = list(self.estimator.classes_).index(description.favourable)
+        probability, margin = np.empty(len(rows)), np.empty(len(rows))
+        for start in range(0, len(rows), _CHUNK_ROWS):
+            chunk = slice(start, start + _CHUNK_ROWS)
+            probabilities, margin[chunk] = self._estimate(rows.iloc[chunk], description)
+            probability[chunk] = probabilities[:, favoured]
+        # An estimator gives a tie to its first class, but `score` is above 0 whenever favourable.
+        score = margin if favoured else np.where(margin == 0, np.finfo(np.float32).tiny, -margin)
+        decided = pd.DataFrame(
+            {
+                "decision": np.where(score > 0, description.favourable, description.unfavourable),
+                "probability": probability,
+                "score": score,
+            },
+            index=rows.index,
+        )
+        return pd.concat([rows.filter([description.id]), decided], axis=1)
+
+    def _estimate(
+        self, rows: pd.DataFrame, description: TableDescription
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Both classes' probabilities, and a margin that is above 0 for the second class."""
+        X = rows[list(description.features)]
+        groups = {"sensitive_features": rows[description.sensitive]} if self.group_aware else {}
+        probabilities = self.estimator.predict_proba(X, **groups)
+        if hasattr(self.estimator, "decision_function"):
+            return probabilities, self.estimator.decision_function(X, **groups)
+        return probabilities, (probabilities[:, 1] - probabilities[:, 0]) / 2
+
+
+@dataclass(frozen=True, eq=False)
+class SavedModel:
+    """One version in the registry."""
+
+    decider: Decider
+    method: str
+    split_rule: dict[str, Any]
+    data_fingerprint: str
+    fingerprint: str  # of the data and of every setting that shapes the model or its promotion
+    validation: Score
+    profile: dict[str, Any]  # of the table, from `drift.profile`

@@ -1,0 +1,41 @@
+"""What `mlflow models serve` runs. MLflow copies this file into each version, in place of a pickle.
+
+It has no signature on purpose: MLflow's check refuses a blank in an integer column, and the
+table's own reader gives the better message.
+"""
+
+import logging
+from typing import Any
+
+import pandas as pd
+from mlflow.exceptions import MlflowException
+from mlflow.models import set_model
+from mlflow.pyfunc import PythonModel, PythonModelContext
+
+from fair_ssl_pipeline.errors import InputError
+from fair_ssl_pipeline.serving.saving import load_object
+
+
+class ServedModel(PythonModel):
+    """Takes raw rows, and answers with the columns of predictions.csv."""
+
+    _skip_type_hint_validation = True
+
+    def load_context(self, context: PythonModelContext) -> None:
+        self.decider = load_object(context.artifacts["model"]).decider
+
+    def predict(self, context: Any, model_input: Any, params: Any = None) -> pd.DataFrame:
+        try:
+            read = self.decider.read(pd.DataFrame(model_input))
+            for warning in read.warnings:
+                logging.getLogger("fair_ssl_pipeline").warning(warning)
+            decided = self.decider.decide(read.table)
+        except InputError as error:
+            # The server hides the text of any other kind of error.
+            raise MlflowException.invalid_parameter_value(str(error)) from None
+        # A blank id would be written as NaN, which is not JSON.
+        ids = decided.columns[:-3]
+        return decided.assign(**{n: decided[n].to_numpy(object, na_value=None) for n in ids})
+
+
+set_model(ServedModel())

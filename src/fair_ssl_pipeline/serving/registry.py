@@ -1,0 +1,142 @@
+"""The versions of `fair-classifier` in MLflow, and which of them is in use.
+
+A version is complete before it is registered, and a promotion is one write, the alias. So a crash
+at any moment leaves the old champion or the new one.
+"""
+
+import os
+import tempfile
+from importlib import metadata
+from pathlib import Path
+
+import mlflow
+from mlflow.entities.model_registry import ModelVersion, RegisteredModel
+
+from fair_ssl_pipeline.errors import InputError, NoModelError, listing
+from fair_ssl_pipeline.serving.model import FILE_NAME, SavedModel
+from fair_ssl_pipeline.serving.saving import FORMAT_VERSION, load_object, save_object
+
+NAME = "fair-classifier"
+# What a served model imports. This package is on no index, so its code travels with the model.
+_REQUIREMENTS = (
+    "mlflow numpy pandas pyarrow pydantic scikit-learn scipy skops threadpoolctl torch tqdm"
+)
+
+os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
+
+
+class Registry:
+    """The registry that MLflow is currently set to."""
+
+    def __init__(self) -> None:
+        self._client = mlflow.MlflowClient()
+
+    def _entry(self) -> RegisteredModel | None:
+        return next(iter(self._client.search_registered_models(f"name = '{NAME}'")), None)
+
+    def find(self, name: str) -> ModelVersion | None:
+        """Look up a version number, an alias or `latest`."""
+        entry = self._entry()
+        if entry is None:
+            return None
+        if name == "latest":
+            newest = self._client.search_model_versions(
+                f"name = '{NAME}'", max_results=1, order_by=["version_number DESC"]
+            )
+            return next(iter(newest), None)
+        number = str(entry.aliases.get(name, name))
+        try:
+            return self._client.get_model_version(NAME, number) if number.isdecimal() else None
+        except mlflow.MlflowException as error:
+            if error.error_code == "RESOURCE_DOES_NOT_EXIST":
+                return None
+            raise
+
+    def require(self, name: str) -> ModelVersion:
+        """As `find`, but say what to do when there is no such version."""
+        if found := self.find(name):
+            return found
+        latest = self.find("latest")
+        if latest is None:
+            raise NoModelError("No model is registered yet. Train one with `kedro run`.")
+        if name == "champion":
+            raise NoModelError(
+                f"There is no champion. {latest.tags.get('reason', '')} Choose one with "
+                "`fair-ssl promote`, or try the newest version with `--params model=latest`."
+            )
+        raise InputError(
+            f"{NAME} has no version {listing([name])}. Name champion, challenger, latest or a "
+            f"version number; the latest is {latest.version}."
+        )
+
+    def load(self, version: ModelVersion) -> SavedModel:
+        """Read a version with the installed code; the copy stored with it is only for serving."""
+        folder = self._client.get_model_version_download_uri(NAME, version.version)
+        with tempfile.TemporaryDirectory() as scratch:
+            try:
+                uri = f"{folder}/artifacts/{FILE_NAME}"
+                return load_object(mlflow.artifacts.download_artifacts(uri, dst_path=scratch))
+            except (InputError, mlflow.MlflowException) as error:
+                detail = str(error).replace(f"{scratch}{os.sep}", "")
+                raise InputError(f"Version {version.version} cannot be read: {detail}") from error
+
+    def add(self, model: SavedModel, verdict: str) -> ModelVersion:
+        """Log the model to the active run, and register it as the next version."""
+        with tempfile.TemporaryDirectory() as scratch:
+            file = Path(scratch) / FILE_NAME
+            save_object(model, file)
+            load_object(file)  # A model that cannot be read back must not become a version.
+            here = Path(__file__)
+            logged = mlflow.pyfunc.log_model(
+                name=NAME,
+                python_model=str(here.with_name("pyfunc.py")),
+                artifacts={"model": str(file)},
+                code_paths=[str(here.parents[1])],
+                pip_requirements=[_pinned(package) for package in _REQUIREMENTS.split()],
+                signature=False,
+                metadata={"format_version": FORMAT_VERSION},
+            )
+        if self._entry() is None:
+            self._client.create_registered_model(NAME)
+        return self._client.create_model_version(
+            NAME,
+            logged.model_uri,
+            logged.run_id,
+            tags={"method": model.method, "fingerprint": model.fingerprint, "verdict": verdict},
+            model_id=logged.model_id,
+        )
+
+    def set_challenger(self, version: ModelVersion) -> None:
+        """Mark the version that the gate is judging."""
+        self._client.set_registered_model_alias(NAME, "challenger", version.version)
+
+    def set_champion(self, version: ModelVersion) -> None:
+        """Put a version in use."""
+        self._client.set_registered_model_alias(NAME, "champion", version.version)
+
+    def promote(self, version: ModelVersion) -> None:
+        """Put a version in use, and note the one to which a rollback returns."""
+        champion = self.find("champion")
+        if champion and champion.version != version.version:
+            self.tag(version, replaced=champion.version)
+        self.set_champion(version)
+
+    def tag(self, version: ModelVersion, **tags: object) -> None:
+        """Write tags on a version, in the order given."""
+        for key, value in tags.items():
+            self._client.set_model_version_tag(NAME, version.version, key, str(value))
+
+    @property
+    def rolled_back(self) -> bool:
+        """Whether a rollback has suspended automatic promotion."""
+        entry = self._entry()
+        return entry is not None and entry.tags.get("rolled_back") == "True"
+
+    @rolled_back.setter
+    def rolled_back(self, value: bool) -> None:
+        self._client.set_registered_model_tag(NAME, "rolled_back", str(value))
+
+
+def _pinned(package: str) -> str:
+    # A local label such as "+cpu" names a build that an index does not have.
+    return f"{package}=={metadata.version(package).partition('+')[0]}"

@@ -1,0 +1,92 @@
+import numpy as np
+import pytest
+from sklearn.metrics import matthews_corrcoef
+
+from fair_ssl_pipeline.auditing.intervals import UNDEFINED, Gap
+from fair_ssl_pipeline.serving.gate import Champion, Contender, GateSettings, decide, has_dropped
+from fair_ssl_pipeline.serving.model import Score
+
+SMALL_GAP = Gap(0.02, 0.0, 0.06)
+AUTO = GateSettings()
+
+
+def new(mcc=0.5, verdict="pass", gap=SMALL_GAP, rows=400):
+    return Contender("2", Score(mcc, mcc, rows), gap, verdict)
+
+
+def old(mcc=0.4, verdict="pass", stored=0.4, rows=400, group_aware=False):
+    today = Contender("1", Score(mcc, mcc, rows), SMALL_GAP, verdict, group_aware)
+    return Champion("1", today, Score(stored, stored, 400))
+
+
+@pytest.mark.parametrize(
+    ("challenger", "champion", "outcome", "words"),
+    [
+        (new(), None, "promoted", "no other model"),
+        (new(verdict="inconclusive"), None, "promoted", "no other model"),
+        (new(verdict="fail"), None, "refused", "verdict is fail"),
+        (new(0.9, "fail"), old(), "refused", "verdict is fail"),
+        (new(0.5), old(), "promoted", "0.500 against version 1's 0.400"),
+        (new(0.4), old(), "promoted", "0.400 against"),
+        (new(0.399), old(), "refused", "0.399 against"),
+        (new(gap=Gap(0.04, 0.01, 0.08)), old(), "promoted", "not clearly worse"),
+        (new(gap=Gap(0.07, 0.03, 0.11)), old(), "refused", "0.070 (0.030 to 0.110)"),
+        (new(0.1), old(verdict="fail"), "promoted", "version 1 now fails"),
+        (new(0.1, "fail"), old(verdict="fail"), "refused", "verdict is fail"),
+        (new(0.1), old(verdict="inconclusive"), "refused", "0.100 against"),
+        (new(0.4), old(-0.4), "waiting", "fell from 0.400 to -0.400"),
+        (new(0.4), old(-0.4, "fail"), "waiting", "labels may be corrupt"),
+        (new(), Champion("1", obstacle="the split has changed"), "waiting", "split has changed"),
+        (new(np.nan, gap=UNDEFINED, rows=0), old(np.nan, rows=0), "waiting", "no validation row"),
+        (new(0.3), old(group_aware=True), "waiting", "decides with the group"),
+    ],
+)
+def test_the_gate(challenger, champion, outcome, words):
+    decision = decide(challenger, champion, AUTO)
+    assert decision.outcome == outcome
+    assert words in decision.reason
+    assert ("fair-ssl promote 2" in decision.reason) == (outcome == "waiting")
+
+
+def test_a_setting_demands_a_pass():
+    strict = GateSettings(require_pass=True)
+    assert decide(new(verdict="pass"), old(), strict).outcome == "promoted"
+    refusal = decide(new(verdict="inconclusive"), old(), strict)
+    assert refusal.outcome == "refused"
+    assert "register.require_pass" in refusal.reason
+
+
+@pytest.mark.parametrize("champion", [None, old(), old(verdict="fail")])
+def test_only_a_person_promotes_in_manual_mode_or_after_a_rollback(champion):
+    assert decide(new(), champion, AUTO).outcome == "promoted"
+    assert decide(new(), champion, GateSettings(promotion="manual")).outcome == "waiting"
+    assert decide(new(), champion, AUTO, rolled_back=True).outcome == "waiting"
+
+
+def test_the_objective_decides_and_not_the_mcc():
+    challenger = Contender("2", Score(0.45, 0.3, 400), SMALL_GAP, "pass")
+    decision = decide(challenger, old(), AUTO, objective="balanced_accuracy")
+    assert decision.outcome == "promoted"
+    assert "balanced accuracy is 0.450" in decision.reason
+
+
+@pytest.mark.parametrize(("then", "now"), [(100, 100), (100, 130), (100, 400), (2_000, 2_500)])
+def test_new_labels_rarely_look_corrupt_and_corrupt_labels_mostly_do(then, now):
+    rng = np.random.default_rng(0)
+
+    def score(y, decisions):
+        mcc = np.corrcoef(y, decisions)[0, 1]
+        return Score(mcc, mcc, len(y))
+
+    alarms = []
+    for _ in range(200):
+        y = rng.random(now) < 0.6
+        decisions = y ^ (rng.random(now) < 0.3)
+        stored = score(y[:then], decisions[:then])
+        labels = (y, ~y, rng.permutation(y))
+        alarms.append([has_dropped(stored, score(today, decisions)) for today in labels])
+    assert stored.mcc == pytest.approx(matthews_corrcoef(y[:then], decisions[:then]))
+    honest, flipped, shuffled = np.mean(alarms, axis=0)
+    assert honest <= 0.04
+    assert flipped == 1
+    assert shuffled >= 0.95
