@@ -1,0 +1,4 @@
+# kedro run --pipeline predict --params input=FILE[,output=FILE][,model=latest]
+input: null
+output: data/07_model_output/predictions.csv
+model: champion  # or challenger, latest, or a version number

@@ -1,0 +1,8 @@
+from kedro.pipeline import Node, Pipeline
+
+from fair_ssl_pipeline.pipelines.predict.nodes import score_file
+
+
+def create_pipeline() -> Pipeline:
+    inputs = ["project_root", "params:input", "params:output", "params:model"]
+    return Pipeline([Node(score_file, inputs, None, name="score_file")])
