@@ -14,10 +14,12 @@ from fair_ssl_pipeline.errors import listing
 from fair_ssl_pipeline.sample import label_key
 
 # "None" is not here: as a kind of insurance or a disability, it is an answer.
-MISSING_WORDS = frozenset(
-    "?|??|???|-|--|---|–|—|.|na|n/a|n.a.|n.a|#n/a|<na>|nan|nat|null|(null)|\\n|(blank)|missing|"
-    "unknown|not available|#div/0!|#value!|#ref!|#num!|#name?|#null!".split("|")
-)
+MISSING_WORDS = {
+    *("", "?", "??", "???", "-", "--", "---", "–", "—", "."),
+    *("na", "n/a", "n.a.", "n.a", "missing", "unknown", "not available", "(blank)"),
+    *("<na>", "nan", "nat", "null", "(null)", "\\n"),
+    *("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),
+}
 
 
 def per_distinct(column: pd.Series, convert: Callable[[pd.Series], pd.Series]) -> pd.Series:
@@ -68,7 +70,7 @@ def read_labels(
 
     `spellings` fixes how values are written, and keeps a word such as "NA" from being a blank.
     """
-    fixed: dict[str, str | None] = dict.fromkeys(MISSING_WORDS | {""})
+    fixed: dict[str, str | None] = dict.fromkeys(MISSING_WORDS)
     fixed |= {fold(value): value for value in spellings}
     for value, others in (merge or {}).items():
         fixed |= dict.fromkeys(map(fold, [value, *others]), fixed.get(fold(value)) or value)

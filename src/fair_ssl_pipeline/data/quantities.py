@@ -22,7 +22,7 @@ _HOW_TO_SET = {
     "number": '`decimal` to "." or "," (--decimal in fair-ssl init)',
     "date": "`day_first` to true or false (--day-first or --month-first in fair-ssl init)",
 }
-_NO_QUANTITY = MISSING_WORDS | {"", "none", "nil", "inf", "-inf", "infinity", "-infinity"}
+_NO_QUANTITY = MISSING_WORDS | {"none", "nil", "inf", "-inf", "infinity", "-infinity"}
 
 _CURRENCY = (
     r"(?:US|AU|CA|NZ|HK|[ACRS])?\$|[€£¥₹₩₽₺₪₦₱฿]|kr\.?|zł|Kč|Fr\.|Rs\.?|"
