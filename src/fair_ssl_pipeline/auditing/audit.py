@@ -2,11 +2,12 @@
 
 import platform
 from dataclasses import asdict
-from importlib.metadata import version
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy
+import sklearn
 
 from fair_ssl_pipeline import __version__
 from fair_ssl_pipeline.auditing import inputs, wording
@@ -201,5 +202,5 @@ def _warnings(data: dict[str, Any], decisions: Decisions, too_many_cells: bool) 
 
 
 def _versions() -> dict[str, str]:
-    libraries = {name: version(name) for name in ("numpy", "scipy", "pandas", "scikit-learn")}
+    libraries = {library.__name__: library.__version__ for library in (np, scipy, pd, sklearn)}
     return {"fair-ssl-pipeline": __version__, "python": platform.python_version(), **libraries}

@@ -69,11 +69,12 @@ def group_table(
     for name in RATES:
         shown[name] = rate = Rate.from_counts(counts, name).withheld(settings.min_group_size)
         add(name, rate.value, *np.where(rate.rows > 0, rate.limits(tail), np.nan))
-        table[f"{name}_rows"] = np.where(rate.rows > 0, rate.rows, None)
+        table[f"{name}_rows"] = [rows or None for rows in rate.rows]
 
     # In a tiny group, even having an outcome can give a decision away.
     labeled = counts[:, :-1].sum(axis=(1, 2))
-    table["labeled_rows"] = np.where(shown["selection_rate"].rows > 0, labeled, None)
+    is_shown = shown["selection_rate"].rows > 0
+    table["labeled_rows"] = [n if show else None for n, show in zip(labeled, is_shown, strict=True)]
 
     references = judged if reference is None else np.array([reference])
     ratios = _impact_ratios(shown["selection_rate"], references, tail)

@@ -8,9 +8,9 @@ from fair_ssl_pipeline.data.encoder import TableEncoder
 from fair_ssl_pipeline.sample import UNKNOWN
 
 # These caps keep the cost flat, however many rows are audited.
-MAX_ROWS = 15_000
-MAX_TREE_ROWS = 2_000
-FOLDS = 3
+MAX_ROWS = 12_000
+MAX_TREE_ROWS = 1_500
+FOLDS = 2
 # With fewer known or blank rows than this, a model says nothing useful.
 MIN_ROWS = 30
 
@@ -39,7 +39,8 @@ def cross_fit(features: np.ndarray, codes: np.ndarray, n_codes: int) -> np.ndarr
         train = (fold != held_out) & (codes != UNKNOWN)
         if train.any():
             forest = RandomForestClassifier(
-                n_estimators=20,
+                n_estimators=16,
+                max_depth=10,
                 min_samples_leaf=5,
                 max_features=min(features.shape[1], max(3, round(2 * features.shape[1] ** 0.5))),
                 max_samples=min(MAX_TREE_ROWS, int(train.sum())),

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from fair_ssl_pipeline.errors import InputError, listing, require_choice, require_number
 from fair_ssl_pipeline.metrics import CONSTRAINTS, count
@@ -197,7 +198,7 @@ def read_references(reference_group: Any, groupings: list[Grouping]) -> dict[str
         ]
     else:
         asked = [(reference_group, groupings)]
-    references = {}
+    references: dict[str, int] = {}
     for label, among in asked:
         found = {each.name: at for each in among if (at := each.position(label)) is not None}
         if not found:
@@ -254,6 +255,8 @@ def read_features(X: Any, rows: int) -> pd.DataFrame | None:
     """Return X as a frame, or None when there is none."""
     if X is None:
         return None
+    if np.ndim(X) not in (1, 2) or sparse.issparse(X):
+        raise InputError(f"X must be a table, as a DataFrame or dense array, not {type(X)}.")
     frame = X if isinstance(X, pd.DataFrame) else pd.DataFrame(X).add_prefix("x")
     require_length("X", len(frame), rows)
     if frame.shape[1] == 0:

@@ -77,7 +77,8 @@ def calibration_plot(bins: list[dict[str, Any]]) -> Figure:
         axes = drawn.subplots()
         axes.plot([0, 1], [0, 1], color=MUTED, linestyle="--", linewidth=1)
         predicted = [each["predicted"] for each in bins]
-        axes.vlines(predicted, *zip(*(each["interval"] for each in bins), strict=True), BLUE)
+        lower, upper = np.transpose([each["interval"] for each in bins])
+        axes.vlines(predicted, lower, upper, color=BLUE)
         axes.plot(predicted, [each["observed"] for each in bins], "o", color=BLUE, markersize=4)
         axes.set(xlabel="Predicted probability", ylabel="Observed share")
         for axis in (axes.xaxis, axes.yaxis):

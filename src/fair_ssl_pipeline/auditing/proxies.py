@@ -30,8 +30,10 @@ def _association(column: pd.Series, s: np.ndarray) -> tuple[float, float]:
 def proxies(grouping: Grouping, settings: Settings, X: pd.DataFrame) -> list[dict[str, Any]]:
     """The columns that go with the group, strongest first: 0 is unrelated and 1 is a copy."""
     rows = draw(np.isin(grouping.s, judged_groups(grouping.counts, settings.min_group_size)))
-    found = []
-    for name, column in X.iloc[rows].infer_objects().items() if len(rows) else ():
+    found: list[dict[str, Any]] = []
+    if len(rows) == 0:
+        return found
+    for name, column in X.iloc[rows].infer_objects().items():
         strength, p_value = _association(column, grouping.s[rows])
         if strength >= MIN_STRENGTH and p_value < LEVEL / X.shape[1]:
             found.append({"feature": str(name), "strength": strength})

@@ -34,7 +34,7 @@ REQUIRED_KEYS = {
     "table": {"target", "rows"},
     "cost": {"baseline", "labeled_rows", "model", "unconstrained"},
     "tradeoff": {"rows", "points"},
-    "gate": {"promoted", "version", "reason"},
+    "gate": {"promoted", "reason"},
     "champion": {"version", "verdict", "gap", "interval"},
     "drift": {"rows", "columns", "added", "removed"},
 }
@@ -44,10 +44,8 @@ def check(name: str, section: Any) -> None:
     """Refuse a section that the report could not show, before it is stored."""
     if name not in Sections.__annotations__:
         raise TypeError(f"A report has no section {name!r}; see `Sections`.")
-    if missing := REQUIRED_KEYS.get(name, set()).difference(
-        section if name in REQUIRED_KEYS else ()
-    ):
-        raise TypeError(f"The section {name!r} lacks {sorted(missing)}.")
+    if missing := sorted(key for key in REQUIRED_KEYS.get(name, ()) if key not in section):
+        raise TypeError(f"The section {name!r} lacks {missing}.")
 
 
 def calibration_bins(probability: Any, favourable: Any) -> list[dict[str, Any]]:

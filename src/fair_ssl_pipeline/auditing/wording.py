@@ -1,5 +1,6 @@
 """The audit's findings as plain sentences, for the log, audit.json and the report."""
 
+import math
 from typing import Any
 
 from fair_ssl_pipeline.errors import listing
@@ -37,6 +38,12 @@ def points(share: float) -> str:
     return f"{100 * share:.1f}"
 
 
+def limits(interval: list[float]) -> tuple[str, str]:
+    """An interval in points, rounded outward, so that one past the limit never looks within it."""
+    lower, upper = (round(1000 * limit, 6) for limit in interval)
+    return points(math.floor(lower) / 1000), points(math.ceil(upper) / 1000)
+
+
 def percent(share: float) -> str:
     """A setting as a percentage, with the digits that it was given."""
     return f"{100 * share:.10g}"
@@ -58,7 +65,7 @@ def _finding(audit: dict[str, Any]) -> list[str]:
     if audit["gap"] is None:
         return [f"No gap in {GAP_NAMES[settings['constraint']]} could be measured.", limit]
     column = max(judged_columns(audit), key=lambda each: -1 if each["gap"] is None else each["gap"])
-    pair, (lower, upper) = column["pairs"][0], audit["interval"]
+    pair, (lower, upper) = column["pairs"][0], limits(audit["interval"])
     rate, groups = RATE_NAMES[pair["rate"]], (listing([pair["higher"]]), listing([pair["lower"]]))
     observed = (
         f"By {column['name']}, the {rate} is {points(pair['gap'])} percentage points higher for "
@@ -69,7 +76,7 @@ def _finding(audit: dict[str, Any]) -> list[str]:
     )
     interval = (
         f"With {percent(settings['confidence'])}% confidence, the true gap is between "
-        f"{points(lower)} and {points(upper)} points."
+        f"{lower} and {upper} points."
     )
     return [observed, interval, limit]
 
@@ -105,7 +112,7 @@ def _omissions(column: dict[str, Any], audit: dict[str, Any]) -> list[str]:
     elif small := by_status["too small"]:
         rows = plural(sum(group["rows"] for group in small), "row")
         said.append(
-            f"The verdict leaves out {listing(group['group'] for group in small)} of {name} "
+            f"The verdict on {name} leaves out {listing(group['group'] for group in small)} "
             f"({rows}): a group under {size} rows is too small to judge."
         )
     rates = {pair["rate"] for pair in column["pairs"]}
@@ -118,7 +125,7 @@ def _omissions(column: dict[str, Any], audit: dict[str, Any]) -> list[str]:
     if column["rows_used"] < audit["rows"]:
         both = audit["settings"]["constraint"] != "demographic_parity"
         said.append(
-            f"It rests on the {column['rows_used']:,} of {audit['rows']:,} rows where "
+            f"The gap rests on the {column['rows_used']:,} of {audit['rows']:,} rows where "
             + (f"both {name} and the outcome are known." if both else f"{name} is known.")
         )
     return said
@@ -135,6 +142,26 @@ def summary(audit: dict[str, Any]) -> str:
     """The verdict in one paragraph."""
     verdict = audit["verdict"]
     return " ".join([f"{verdict.capitalize()}.", HEADLINES[verdict], *paragraphs(audit)])
+
+
+def cost(section: dict[str, Any]) -> str:
+    """How the model differs from the unconstrained one; empty when nothing is comparable."""
+    fair, plain = section["model"], section["unconstrained"]
+    changes = []
+    for key, name, scale, pattern in (
+        ("gap", "the gap", 100, "{:.1f} points"),
+        ("accuracy", "accuracy", 100, "{:.1f} points"),
+        ("mcc", "MCC", 1, "{:.3f}"),
+    ):
+        if fair[key] is not None and plain[key] is not None:
+            size = pattern.format(scale * abs(fair[key] - plain[key]))
+            way = "lower" if fair[key] < plain[key] else "higher"
+            changes.append(
+                f"{name} is " + ("the same" if size == pattern.format(0) else f"{size} {way}")
+            )
+    if len(changes) > 1:
+        changes[-2:] = [" and ".join(changes[-2:])]
+    return f"Against a model with no fairness constraint, {', '.join(changes)}." if changes else ""
 
 
 def not_random(what: str, blanks: dict[str, Any]) -> str | None:

@@ -1,0 +1,40 @@
+"""Time an audit of a million rows.
+
+python benchmarks/audit_speed.py
+"""
+
+import time
+
+import numpy as np
+import pandas as pd
+
+from fair_ssl_pipeline import audit
+
+ROWS = 1_000_000
+
+
+def main() -> None:
+    rng = np.random.default_rng(0)
+
+    def text(values: list[str], known: float = 1.0) -> pd.Series:
+        return pd.Series(rng.choice(values, ROWS)).where(rng.random(ROWS) < known)
+
+    decisions, y = text(["no", "yes"]), text(["no", "yes"], 0.3)
+    s = pd.DataFrame({"sex": text(["f", "m"], 0.5), "race": text(list("abcdefgh"), 0.5)})
+    X = pd.DataFrame(rng.normal(size=(ROWS, 25))).add_prefix("number")
+    X = X.assign(**{f"category{at}": text(list("abcdef")) for at in range(5)})
+    cases = {
+        "one sensitive column": (s["sex"], {}),
+        "two columns, equalized odds": (s, {"constraint": "equalized_odds"}),
+        "one column, group_proba": (s["sex"], {"group_proba": rng.random(ROWS)}),
+        "one column, X of 30 columns": (s["sex"], {"X": X}),
+        "two columns, equalized odds, X": (s, {"constraint": "equalized_odds", "X": X}),
+    }
+    for name, (groups, given) in cases.items():
+        wall, cpu = time.perf_counter(), time.process_time()
+        audit(decisions, groups, y_true=y, pos_label="yes", **given)
+        print(f"{name}: {time.perf_counter() - wall:.2f} s ({time.process_time() - cpu:.2f} s CPU)")
+
+
+if __name__ == "__main__":
+    main()

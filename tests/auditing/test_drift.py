@@ -1,0 +1,79 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fair_ssl_pipeline.auditing.drift import compare, profile
+from fair_ssl_pipeline.errors import InputError
+
+
+def table(seed, rows=2000):
+    rng = np.random.default_rng(seed)
+    return pd.DataFrame(
+        {
+            "income": rng.normal(size=rows),
+            "owner": (rng.random(rows) < 0.95).astype(float),
+            "job": rng.choice(["cook", "clerk"], rows),
+            "born": pd.Timestamp("1980-01-01")
+            + pd.to_timedelta(rng.integers(9000, size=rows), "D"),
+            "empty": np.nan,
+            "sex": rng.choice(["f", "m", None], rows),
+            "repaid": rng.choice(["no", "yes", None], rows),
+        }
+    )
+
+
+def parts(frame):
+    return frame.drop(columns=["sex", "repaid"]), frame[["sex"]], frame["repaid"]
+
+
+def changes(today):
+    stored = json.loads(json.dumps(profile(*parts(table(0))), allow_nan=False))
+    return compare(stored, *parts(today))
+
+
+@pytest.mark.parametrize("rows", [40, 2000])
+def test_another_sample_of_the_same_people_has_not_drifted(rows):
+    assert not any(column["drifted"] for column in changes(table(1, rows))["columns"])
+
+
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [
+        ("income", lambda column: column + 0.5),
+        ("income", lambda column: column.mask(column.index % 4 == 0)),
+        ("owner", lambda column: column.mask(column.index % 4 == 0, 0.0)),
+        ("job", lambda column: column.replace("cook", "pilot")),
+        ("born", lambda column: column + pd.Timedelta(days=3000)),
+        ("empty", lambda column: column.fillna(1.0)),
+        ("sex", lambda column: column.mask(column.index % 2 == 0)),
+        ("repaid", lambda column: column.replace("no", "yes")),
+    ],
+)
+def test_only_the_changed_column_has_drifted(name, change):
+    today = table(1)
+    today[name] = change(today[name])
+    assert [column["name"] for column in changes(today)["columns"] if column["drifted"]] == [name]
+
+
+def test_group_shares_blanks_and_changed_columns():
+    today = table(1, 100).rename(columns={"job": "trade"}).assign(sex=["f"] * 75 + [None] * 25)
+    found = changes(today)
+    sex = next(column for column in found["columns"] if column["role"] == "sensitive")
+    assert sex["blank"] == pytest.approx([1 / 3, 0.25], abs=0.03)
+    assert sex["shares"][0] == {"value": "f", "share": pytest.approx([0.5, 1], abs=0.03)}
+    assert (found["rows"], found["added"], found["removed"]) == ([2000, 100], ["trade"], ["job"])
+
+
+def test_the_profile_names_no_rare_value_or_extreme():
+    frame = table(0)
+    frame.loc[0, ["income", "job", "sex"]] = [987654.0, "astronaut", "intersex"]
+    stored = json.dumps(profile(*parts(frame)))
+    assert "cook" in stored
+    assert not any(value in stored for value in ("987654", "astronaut", "intersex"))
+
+
+def test_an_unknown_format_is_refused():
+    with pytest.raises(InputError, match="format version 2"):
+        compare({"format_version": 2}, *parts(table(0)))
