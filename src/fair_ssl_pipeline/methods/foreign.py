@@ -1,0 +1,75 @@
+"""Another library's fair classifier, such as Fairlearn's, behind this project's interface."""
+
+from inspect import Parameter, signature
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils.metaestimators import available_if
+
+from fair_ssl_pipeline.errors import InputError
+from fair_ssl_pipeline.methods.base import FairEstimator
+from fair_ssl_pipeline.sample import Sample
+
+
+class Foreign(FairEstimator):
+    """Give `estimator` encoded features as float64, class codes from 0, and only labeled rows.
+
+    `CGL` wraps other libraries' estimators in this. The fitted one is `estimator_`.
+    """
+
+    def __init__(self, estimator: Any, random_state: Any = None) -> None:
+        self.estimator = estimator
+        self.random_state = random_state
+
+    @property
+    def group_aware(self) -> bool:  # type: ignore[override]
+        """Whether the estimator's `predict` takes the group, as `ThresholdOptimizer`'s does."""
+        return "sensitive_features" in signature(self.estimator.predict).parameters
+
+    @available_if(lambda self: hasattr(self.estimator, "predict_proba"))
+    def predict_proba(self, X: Any, sensitive_features: Any = None) -> np.ndarray:
+        """Return (rows, classes) probabilities, in the order of `classes_`."""
+        return self._ask("predict_proba", *self._inputs(X, sensitive_features))
+
+    def _check_settings(self) -> None:
+        arguments = signature(getattr(self.estimator, "fit", lambda: None)).parameters.values()
+        if not any(
+            each.name == "sensitive_features" or each.kind is Parameter.VAR_KEYWORD
+            for each in arguments
+        ):
+            raise InputError(
+                f"estimator must have a fit that takes sensitive_features, and "
+                f"{type(self.estimator).__name__} has none. Use a fair method, such as MFD()."
+            )
+
+    def _prepare(self, X: Any, y: Any, sensitive_features: Any = None, **weights: Any) -> Sample:  # type: ignore[override]
+        self._weights = list(weights)
+        return self._labeled_only(super()._prepare(X, y, sensitive_features, **weights))
+
+    def _fit(self, sample: Sample) -> None:
+        self.estimator_ = clone(self.estimator, safe=False)
+        settings = getattr(self.estimator_, "get_params", dict)()
+        for name, value in settings.items():
+            if name.rpartition("__")[2] == "random_state" and value is None:
+                self.estimator_.set_params(**{name: self.seed_})
+        weights = {"sample_weight": sample.weight, "fairness_weight": sample.fairness_weight}
+        self.estimator_.fit(
+            sample.X.astype(float),
+            sample.y,
+            sensitive_features=self.groups_.decode(sample.s),
+            **{name: weights[name].astype(float) for name in self._weights},
+        )
+
+    def _decide(self, X: np.ndarray, s: np.ndarray | None) -> np.ndarray:
+        return np.asarray(self._ask("predict", X, s), dtype=int)
+
+    def _ask(self, method: str, X: np.ndarray, s: np.ndarray | None) -> np.ndarray:
+        call = getattr(self.estimator_, method)
+        # Fairlearn's decisions are random; with a seed, at least the same call repeats itself.
+        offered = {
+            "sensitive_features": None if s is None else self.groups_.decode(s),
+            "random_state": self.seed_,
+        }
+        taken = signature(call).parameters
+        return call(X.astype(float), **{name: offered[name] for name in offered if name in taken})
