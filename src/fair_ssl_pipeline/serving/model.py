@@ -14,6 +14,7 @@ from fair_ssl_pipeline.data.reading import Ingested, read_features
 
 FILE_NAME = "model.skops"
 _CHUNK_ROWS = 50_000  # bounds the encoded matrix, which can be far wider than the table
+_WON_TIE = 1e-12
 
 
 @dataclass(frozen=True)
@@ -45,14 +46,10 @@ class Decider:
     def decide(self, rows: pd.DataFrame) -> pd.DataFrame:
         """Return the id, `decision`, `probability` and `score` of rows that `read` gave."""
         description = self.description
-        favoured = list(self.estimator.classes_).index(description.favourable)
-        probability, margin = np.empty(len(rows)), np.empty(len(rows))
+        probability, score = np.empty(len(rows)), np.empty(len(rows))
         for start in range(0, len(rows), _CHUNK_ROWS):
             chunk = slice(start, start + _CHUNK_ROWS)
-            probabilities, margin[chunk] = self._estimate(rows.iloc[chunk], description)
-            probability[chunk] = probabilities[:, favoured]
-        # An estimator gives a tie to its first class, but `score` is above 0 whenever favourable.
-        score = margin if favoured else np.where(margin == 0, np.finfo(np.float32).tiny, -margin)
+            probability[chunk], score[chunk] = self._estimate(rows.iloc[chunk], description)
         decided = pd.DataFrame(
             {
                 "decision": np.where(score > 0, description.favourable, description.unfavourable),
@@ -61,18 +58,26 @@ class Decider:
             },
             index=rows.index,
         )
-        return pd.concat([rows.filter([description.id]), decided], axis=1)
+        return pd.concat([rows.loc[:, rows.columns == description.id], decided], axis=1)
 
     def _estimate(
         self, rows: pd.DataFrame, description: TableDescription
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Both classes' probabilities, and a margin that is above 0 for the second class."""
-        X = rows[list(description.features)]
-        groups = {"sensitive_features": rows[description.sensitive]} if self.group_aware else {}
-        probabilities = self.estimator.predict_proba(X, **groups)
+        """The favourable outcome's probability, and a score above 0 when it is the decision."""
+
+        def ask(method: str, rows: pd.DataFrame) -> np.ndarray:
+            groups = {"sensitive_features": rows[description.sensitive]} if self.group_aware else {}
+            return getattr(self.estimator, method)(rows[list(description.features)], **groups)
+
+        favoured = list(self.estimator.classes_).index(description.favourable)
+        probabilities = ask("predict_proba", rows).astype(float)
         if hasattr(self.estimator, "decision_function"):
-            return probabilities, self.estimator.decision_function(X, **groups)
-        return probabilities, (probabilities[:, 1] - probabilities[:, 0]) / 2
+            score = ask("decision_function", rows) * (1.0 if favoured else -1.0)
+        else:
+            score = (probabilities[:, favoured] - probabilities[:, 1 - favoured]) / 2
+        if (tied := score == 0).any():  # Methods differ in which side a tie takes.
+            score[tied] = _WON_TIE * (ask("predict", rows[tied]) == description.favourable)
+        return probabilities[:, favoured], score
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,5 @@
 """One night's work in the registry: add the challenger, put it to the gate, record the result."""
 
-import hashlib
-import json
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +7,7 @@ from mlflow.entities.model_registry import ModelVersion
 
 from fair_ssl_pipeline import __version__
 from fair_ssl_pipeline.auditing import drift
+from fair_ssl_pipeline.data.rows import digest
 from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.serving.evidence import Today
 from fair_ssl_pipeline.serving.gate import Champion, Contender, GateSettings, decide
@@ -44,7 +43,8 @@ def register(
     in_use = registry.find("champion")
     champion, sections = _examine(registry, in_use, today) if in_use else (None, {})
 
-    fingerprint = _fingerprint(method, method_settings, today, settings)
+    rules = [today.objective, today.audit_settings, settings.model_dump()]
+    fingerprint = digest(__version__, today.validation.fingerprint, method, method_settings, rules)
     known = (in_use, registry.find("latest"))
     version = next((v for v in known if v and v.tags.get("fingerprint") == fingerprint), None)
     promoted = False
@@ -116,15 +116,3 @@ def _examine(
     }
     contender = Contender(number, score, gap, audit.verdict, model.decider.group_aware)
     return Champion(number, contender, model.validation), sections
-
-
-def _fingerprint(
-    method: str, method_settings: dict[str, Any], today: Today, settings: GateSettings
-) -> str:
-    table = today.table.description
-    inputs = [
-        [__version__, today.validation.fingerprint, method, method_settings],
-        [table.constraint, table.max_gap, today.objective, today.audit_settings],
-        settings.model_dump(),
-    ]
-    return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()[:16]

@@ -1,6 +1,7 @@
 """Save fitted objects without pickle: loading a file cannot run code that the file chooses."""
 
 import os
+import zlib
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -55,7 +56,7 @@ def load_object(path: str | os.PathLike[str]) -> Any:
                 "scikit-learn's estimators are loaded; train the model again with those."
             )
         return skops.io.load(file, trusted=types)
-    except (BadZipFile, KeyError) as error:
+    except (BadZipFile, KeyError, zlib.error) as error:
         raise InputError(f"{file} is damaged or is not a saved model. Train it again.") from error
 
 

@@ -32,7 +32,7 @@ def register_model(
         Today(
             table, validation, test, parameters.selection.objective, parameters.audit.model_dump()
         ),
-        parameters.register,
+        parameters.gate,
     )
     logger.info(night.sections["gate"]["reason"])
     if not night.fit_to_serve:
