@@ -6,6 +6,7 @@ last the CPU's vector units stay full in batch norm, softmax and the matrix prod
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
+from typing import Literal
 
 import numpy as np
 import torch
@@ -15,6 +16,7 @@ from fair_ssl_pipeline.engine.frozen import FrozenMLP
 from fair_ssl_pipeline.engine.stack import Stack
 
 Width = int | Sequence[int]  # one for all members, or one for each
+Norm = Literal["learned", "unit"] | None  # batch norm with its own gain and shift, or without
 
 NORM_EPSILON = 1e-5
 _NOISE_BATCHES = 31
@@ -53,24 +55,29 @@ class Noise(nn.Module):
 
 
 class Layer(nn.Module):
-    """A linear layer, with batch norm when `norm`. Weights start as `torch.nn.Linear`'s do."""
+    """A linear layer and its batch norm. Weights start as `torch.nn.Linear`'s do."""
 
-    def __init__(self, stack: Stack, inputs: Width, outputs: Width, norm: bool) -> None:
+    def __init__(self, stack: Stack, inputs: Width, outputs: Width, norm: Norm) -> None:
         super().__init__()
+        self.norm = norm
         self.shapes = list(zip(stack.each(outputs), stack.each(inputs), strict=True))
         drawn = [
             rng.uniform(-1, 1, (fan_out, fan_in + 1)) / np.sqrt(fan_in)
             for rng, (fan_out, fan_in) in zip(stack.generators(), self.shapes, strict=True)
         ]
         self.weight = nn.Parameter(stack.tensor([values[:, 1:] for values in drawn]))
-        bias = stack.tensor([values[:, :1] for values in drawn])
-        # Batch norm would cancel a bias before it, so `bias` is then the norm's own shift.
-        self.bias = nn.Parameter(torch.zeros_like(bias).flatten() if norm else bias)
-        self.gain = nn.Parameter(torch.ones_like(self.bias)) if norm else None
+        self.bias = stack.tensor([values[:, :1] for values in drawn])
+        self.gain = torch.ones_like(self.bias).flatten()
+        if norm:  # The norm would cancel a bias before it, so `bias` is the norm's own shift.
+            self.bias = torch.zeros_like(self.gain)
+        if norm == "learned":
+            self.gain = nn.Parameter(self.gain)
+        if norm != "unit":
+            self.bias = nn.Parameter(self.bias)
 
     def forward(self, x: Tensor) -> Tensor:
         """(members, inputs, rows) -> (members, outputs, rows)."""
-        if self.gain is None:
+        if not self.norm:
             return torch.baddbmm(self.bias, self.weight, x)
         x = torch.bmm(self.weight, x)
         # One channel for each unit of each member, so no statistic crosses members.
@@ -89,7 +96,7 @@ class Layer(nn.Module):
 
         outputs, inputs = self.shapes[member]
         weight, bias = own(self.weight)[:, :inputs].T, own(self.bias)[:, 0]
-        if self.gain is None:
+        if not self.norm:
             return weight, bias
         raw = x @ weight
         scale = own(self.gain)[:, 0] / np.sqrt(raw.var(axis=0) + NORM_EPSILON)
@@ -99,7 +106,7 @@ class Layer(nn.Module):
 class MLP(nn.Module):
     """Hidden blocks of [dropout,] linear, [batch norm,] ReLU, then a linear output.
 
-    `widths` runs from the inputs to the outputs. `norm_output` puts batch norm on the output too.
+    `widths` runs from the inputs to the outputs. `norm` is for the hidden blocks.
     Dropout needs the number of `rows` in a batch. `pace` multiplies the learning rate.
     """
 
@@ -108,8 +115,8 @@ class MLP(nn.Module):
         stack: Stack,
         widths: Sequence[Width],
         *,
-        norm: bool = False,
-        norm_output: bool = False,
+        norm: Norm = None,
+        norm_output: Norm = None,
         dropout: float = 0.0,
         rows: int = 0,
         pace: float = 1.0,

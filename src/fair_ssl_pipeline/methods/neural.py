@@ -13,13 +13,14 @@ from fair_ssl_pipeline.sample import Sample
 # Past this many members a step no longer gets cheaper per member, and only memory grows.
 MAX_MEMBERS = 64
 MAX_STACK_CELLS = 250_000_000
+_WIDTH_BAND = 48
 
 
 class NeuralEstimator(FairEstimator):
     """A subclass supplies `_train`, for a whole stack, and `_proba`.
 
     Estimators share a stack when they differ only in `_member_settings` and in their data, and
-    agree on the numbers of classes, groups and steps.
+    agree on the numbers of classes, groups and steps, and roughly on the table's width.
     """
 
     _member_settings: ClassVar[tuple[str, ...]] = ("random_state", "learning_rate")
@@ -41,7 +42,9 @@ class NeuralEstimator(FairEstimator):
     def _stack_key(self, sample: Sample) -> Hashable:
         settings = self.get_params(deep=False)
         shared = [repr(settings[name]) for name in settings if name not in self._member_settings]
-        return (*shared, sample.n_classes, sample.n_groups, self._steps(sample))
+        # Padding a narrow table to a much wider one's width would cost more than stacking saves.
+        width = sample.X.shape[1] // _WIDTH_BAND
+        return (*shared, sample.n_classes, sample.n_groups, self._steps(sample), width)
 
     @classmethod
     def _fit_stack(cls, estimators: Sequence[Self], samples: Sequence[Sample]) -> None:
