@@ -92,11 +92,11 @@ def loans(seed: int = 0, rows: int = LOANS_ROWS) -> pd.DataFrame:
 
 
 def _synthetic(seed: int, rows: int = 30_000) -> pd.DataFrame:
-    """Section 5.1 of the FairSwiRL paper."""
+    """Section 5.1 of the FairSwiRL paper. X0 is unobserved; PD+RF recovers it as S′ − S."""
     rng = np.random.default_rng(10_000 + seed)
     table = pd.DataFrame(rng.uniform(-1, 1, (rows, 4)), columns=["X0", "X1", "X2", "X3"])
     group = rng.integers(0, 2, rows)
-    table["S_prime"] = group + table["X0"]
+    table["S_prime"] = group + table.pop("X0")
     outcome = table["X1"] + table["S_prime"] + rng.normal(0, 0.5, rows) > 0.5
     return table.assign(S=_yes_no(group == 1), Y=_yes_no(outcome))
 
@@ -161,23 +161,23 @@ class BuiltIn:
     files: tuple[PublicFile, ...]
     target: str
     favourable: str
+    unfavourable: str
     sensitive: str
-    unobserved: tuple[str, ...] = ()  # in the table for a reference point, and never a feature
 
     def features(self, table: pd.DataFrame) -> list[str]:
         """The columns that a model may see."""
-        roles = (ID, self.target, self.sensitive, *self.unobserved)
+        roles = (ID, self.target, self.sensitive)
         return [column for column in table if column not in roles]
 
 
 BUILT_IN = {
-    "loans": BuiltIn(loans, (), "outcome", "repaid", "sex"),
-    "synthetic": BuiltIn(_synthetic, (), "Y", "yes", "S", unobserved=("X0",)),
-    "adult": BuiltIn(_adult, _ADULT, "income", ">50K", "sex"),
-    "bank": BuiltIn(_bank, (_BANK,), "subscribed", "yes", "previous_success"),
-    "card": BuiltIn(_card, (_CARD,), "defaulted", "no", "high_school_or_more"),
-    "compas": BuiltIn(_compas, (_COMPAS,), "reoffended", "no", "african_american"),
-    "adult_cgl": BuiltIn(_adult_cgl, _ADULT, "income", ">50K", "sex"),
+    "loans": BuiltIn(loans, (), "outcome", "repaid", "defaulted", "sex"),
+    "synthetic": BuiltIn(_synthetic, (), "Y", "yes", "no", "S"),
+    "adult": BuiltIn(_adult, _ADULT, "income", ">50K", "<=50K", "sex"),
+    "bank": BuiltIn(_bank, (_BANK,), "subscribed", "yes", "no", "previous_success"),
+    "card": BuiltIn(_card, (_CARD,), "defaulted", "no", "yes", "high_school_or_more"),
+    "compas": BuiltIn(_compas, (_COMPAS,), "reoffended", "no", "yes", "african_american"),
+    "adult_cgl": BuiltIn(_adult_cgl, _ADULT, "income", ">50K", "<=50K", "sex"),
 }
 
 

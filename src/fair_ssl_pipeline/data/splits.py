@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from fair_ssl_pipeline.data.description import fold
 from fair_ssl_pipeline.errors import InputError, require_choice
-from fair_ssl_pipeline.sample import label_keys
 
 PROTOCOLS = ("A", "B", "C")
 TRAIN_SHARE, VALIDATION_SHARE = 0.6, 0.2
@@ -100,7 +100,8 @@ def _hash(column: pd.Series, exact: bool) -> np.ndarray:
 
 
 def _text_hash(values: pd.Index) -> np.ndarray:
-    keys = (str(key).casefold().encode() for key in label_keys(values))
+    # A spreadsheet turns the id 00012 into 12.
+    keys = (fold(str(value)).lstrip("0").encode() for value in values.tolist())
     digests = b"".join(hashlib.blake2b(key, digest_size=8).digest() for key in keys)
     return np.frombuffer(digests, dtype="<u8")
 

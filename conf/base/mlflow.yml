@@ -1,0 +1,15 @@
+# Both paths are relative to the project. MLFLOW_TRACKING_URI overrides the first, and a server
+# that it names chooses the second.
+server:
+  mlflow_tracking_uri: ${tracking_uri:mlflow.db}
+
+tracking:
+  disable_tracking:
+    pipelines: [predict]
+  experiment:
+    name: fair-ssl-pipeline
+    create_experiment_kwargs:
+      artifact_location: ${artifact_location:mlruns}
+  params:
+    dict_params:
+      flatten: true

@@ -1,0 +1,12 @@
+selection:
+  preferred: fair_classifier  # selected unless another model is shown to be better
+  objective: mcc  # mcc, accuracy or balanced_accuracy
+  allow_group_aware: false  # may a model that decides with the group be selected?
+  allow_stored_rows: false  # may a model that keeps training rows be selected, and go to MLflow?
+
+# The constraint and its limit are table.constraint and table.max_gap.
+audit:
+  confidence: 0.95
+  min_group_size: 30
+  judge_intersections: false
+  reference_group: null

@@ -1,0 +1,92 @@
+"""Rows of an ingested table, with what they mean and where they came from, in one file."""
+
+import hashlib
+import json
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from fair_ssl_pipeline.data.description import TableDescription
+from fair_ssl_pipeline.errors import InputError
+from fair_ssl_pipeline.files import atomic_path
+
+FORMAT_VERSION = 1
+_HEADER_KEY = b"fair_ssl"
+
+
+def digest(*parts: Any) -> str:
+    """A short fingerprint of plain data."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def table_fingerprint(table: pd.DataFrame, description: TableDescription) -> str:
+    """A fingerprint of a table's content and meaning, whichever file held it."""
+    hashes = pd.util.hash_pandas_object(table, index=False).to_numpy()
+    meaning = description.model_dump(exclude={"path", "sheet", "encoding"})
+    return digest(hashlib.sha256(hashes.tobytes()).hexdigest(), meaning)
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """A whole ingested table, or one side of its split."""
+
+    table: pd.DataFrame
+    description: TableDescription
+    warnings: list[str]
+    origin: str  # a digest of the settings that chose and described the table
+    fingerprint: str  # of the table; for one side, of the table and the split
+    split_rule: dict[str, Any] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    @property
+    def X(self) -> pd.DataFrame:
+        """The raw features."""
+        return self.table[list(self.description.features)]
+
+    @property
+    def y(self) -> pd.Series:
+        """The outcomes, blank where unknown."""
+        return self.table[self.description.target]
+
+    @property
+    def s(self) -> pd.DataFrame:
+        """The sensitive columns, blank where unknown."""
+        return self.table[self.description.sensitive]
+
+    def take(self, rows: np.ndarray | slice) -> Self:
+        """Return the rows picked by a mask, by positions or by a slice."""
+        return replace(self, table=self.table.iloc[rows].reset_index(drop=True))
+
+    def save(self, path: Path) -> None:
+        """Write an ordinary Parquet file, whose metadata holds the other fields."""
+        header = {name: value for name, value in vars(self).items() if name != "table"}
+        header |= {"description": self.description.model_dump(), "format_version": FORMAT_VERSION}
+        columns = pa.Table.from_pandas(self.table, preserve_index=False)
+        metadata = columns.schema.metadata | {_HEADER_KEY: json.dumps(header)}
+        with atomic_path(path) as scratch:
+            pq.write_table(columns.replace_schema_metadata(metadata), scratch)
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        """Read what `save` wrote."""
+        header = read_header(path)
+        header["description"] = TableDescription.parse(header["description"])
+        return cls(pd.read_parquet(path), **header)
+
+
+def read_header(path: Path) -> dict[str, Any]:
+    """Every field of saved rows but the table, which stays unread."""
+    try:
+        header = json.loads((pq.read_schema(path).metadata or {})[_HEADER_KEY])
+    except (KeyError, pa.ArrowException) as error:
+        raise InputError(f"{path} is damaged, or another program wrote it.") from error
+    if (version := header.pop("format_version")) != FORMAT_VERSION:
+        raise InputError(f"{path} has format {version}; this release reads {FORMAT_VERSION}.")
+    return header

@@ -1,0 +1,61 @@
+"""A fitted model as the pipelines store it."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from fair_ssl_pipeline.data.rows import Rows
+from fair_ssl_pipeline.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Trained:
+    """A fitted estimator and its origin, or else the `problem` that left it without one."""
+
+    name: str
+    fingerprint: str  # of the data and the split
+    estimator: Any = None
+    problem: str = ""
+    settings: dict[str, Any] = field(default_factory=dict)
+    reference: bool = False
+    warnings: list[str] = field(default_factory=list)
+    seconds: float = 0.0
+
+    @property
+    def group_aware(self) -> bool:
+        """Whether a decision needs the row's group."""
+        return bool(getattr(self.estimator, "group_aware", False))
+
+    @property
+    def stores_rows(self) -> bool:
+        """Whether the estimator keeps training rows."""
+        return bool(getattr(self.estimator, "stores_rows_", False))
+
+    @property
+    def has_representation(self) -> bool:
+        """Whether `embed` works."""
+        return hasattr(self.estimator, "transform")
+
+    def inputs(self, rows: Rows) -> dict[str, Any]:
+        """The arguments that the estimator decides from."""
+        return {"X": rows.X, "sensitive_features": rows.s} if self.group_aware else {"X": rows.X}
+
+    def decide(self, rows: Rows) -> np.ndarray:
+        """Each row's decision, in the user's labels."""
+        return self.estimator.predict(**self.inputs(rows))
+
+    def probability(self, rows: Rows) -> np.ndarray:
+        """Each row's probability of the favourable outcome."""
+        favourable = list(self.estimator.classes_).index(rows.description.favourable)
+        return self.estimator.predict_proba(**self.inputs(rows))[:, favourable]
+
+    def embed(self, rows: Rows) -> np.ndarray:
+        """Each row's learned representation."""
+        return self.estimator.transform(**self.inputs(rows))
+
+
+def reason_of(error: Exception) -> str:
+    """An error in one line, for the leaderboard."""
+    text = " ".join(str(error).split())[:400]
+    return text if isinstance(error, InputError) else f"{type(error).__name__}: {text}"

@@ -1,0 +1,61 @@
+import logging
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from fair_ssl_pipeline.auditing.result import plain
+from fair_ssl_pipeline.auditing.style import BLUE, INK, VERMILION, figure
+from fair_ssl_pipeline.data.rows import Rows
+from fair_ssl_pipeline.experiments.fitting import Completed, complete, needs_group_model
+from fair_ssl_pipeline.experiments.trained import Trained
+from fair_ssl_pipeline.pipelines.parameters import Parameters
+from fair_ssl_pipeline.pipelines.training import announce
+from fair_ssl_pipeline.sample import intersect
+
+logger = logging.getLogger(__name__)
+
+
+def complete_group_column(
+    train: Rows, parameters: Parameters
+) -> tuple[Rows, Trained, dict[str, Any]]:
+    """Return the training rows' groups with no blank, the group classifier, and its figures."""
+    observed = intersect(train.s)
+    estimators = map(parameters.estimator, parameters.train)
+    if observed.isna().any() or any(needs_group_model(each, train) for each in estimators):
+        classifier, strategy = parameters.group_classifier(), parameters.cgl.strategy
+        completed, counts = complete(classifier, strategy, train, parameters.seed)
+        announce(completed.group_model)
+    else:
+        logger.info("Every training row has a group, so there is nothing to complete.")
+        completed, counts = Completed(observed, Trained("group_classifier", train.fingerprint)), {}
+
+    figures: dict[str, Any] = {}
+    if (fitted := completed.group_model.estimator) is not None:
+        figures = {"accuracy": fitted.accuracy_, "threshold": fitted.threshold_, **counts}
+        logger.info(
+            "Its held-out accuracy is {accuracy:.3f} and its threshold {threshold:.3f}. Groups: "
+            "{known:,} known, {kept:,} predictions kept, {drawn:,} drawn.".format(**figures)
+        )
+    column = pd.DataFrame({"group": completed.groups, "observed": observed.notna()})
+    return replace(train, table=column), completed.group_model, plain(figures)
+
+
+def plot_confidence(group_model: Trained) -> Figure:
+    """How sure the group classifier was of the held-out rows that it got right and wrong."""
+    classifier = group_model.estimator
+    with figure(5.2, 3.2) as drawn:
+        axes = drawn.subplots()
+        if classifier is None or not classifier.confidence_counts_.any():
+            axes.set_axis_off()
+            axes.text(0.5, 0.5, "No group classifier was scored in this run.", ha="center")
+            return drawn
+        (right, wrong), edges = classifier.confidence_counts_, classifier.confidence_edges_
+        axes.stairs(right, edges, fill=True, alpha=0.45, color=BLUE, label="right")
+        axes.stairs(wrong, edges, hatch="////", color=VERMILION, label="wrong")
+        threshold = classifier.threshold_
+        axes.axvline(threshold, color=INK, linestyle="--", label=f"threshold {threshold:.2f}")
+        axes.set(xlabel="Confidence of the group classifier", ylabel="Held-out rows")
+        drawn.legend(loc="outside upper center", ncols=3)
+    return drawn

@@ -1,0 +1,154 @@
+"""The catalog's datasets. Kedro's own write in place, so a killed run would leave half a file."""
+
+import base64
+import json
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from kedro.io import AbstractDataset, DatasetError
+from kedro_datasets._typing import ImagePreview, TablePreview
+from matplotlib.figure import Figure
+
+from fair_ssl_pipeline.auditing import style
+from fair_ssl_pipeline.auditing.result import AuditResult
+from fair_ssl_pipeline.data.rows import Rows, read_header
+from fair_ssl_pipeline.data.writing import write_csv
+from fair_ssl_pipeline.errors import InputError
+from fair_ssl_pipeline.experiments.trained import Trained
+from fair_ssl_pipeline.files import atomic_path
+from fair_ssl_pipeline.serving.saving import load_object, save_object
+
+
+class PathDataset(AbstractDataset):
+    """Loads as the path itself. The others build on it."""
+
+    def __init__(self, filepath: str, metadata: dict[str, Any] | None = None) -> None:
+        self.path = Path(filepath)
+        self.metadata = metadata
+
+    def load(self) -> Any:
+        return self.path
+
+    def save(self, data: Any) -> None:
+        raise DatasetError(f"{self.path} is read-only.")
+
+    def _exists(self) -> bool:
+        return self.path.exists()
+
+    def _describe(self) -> dict[str, Any]:
+        return {"filepath": str(self.path)}
+
+
+class RowsDataset(PathDataset):
+    """`Rows` as Parquet. It has no preview, which would put people's rows in kedro-viz."""
+
+    def load(self) -> Rows:
+        return Rows.load(self.path)
+
+    def save(self, data: Rows) -> None:
+        data.save(self.path)
+
+    def fingerprint(self) -> str:
+        """The fingerprint of the stored rows, without reading them."""
+        return read_header(self.path)["fingerprint"]
+
+
+class ObjectDataset(PathDataset):
+    """A fitted object, without pickle."""
+
+    def load(self) -> Any:
+        return load_object(self.path)
+
+    def save(self, data: Any) -> None:
+        save_object(data, self.path)
+
+    def fingerprint(self) -> str:
+        """The fingerprint of the rows that the object was fitted on."""
+        return self.load().fingerprint
+
+
+class ModelsDataset(PathDataset):
+    """A folder with one file for each `Trained`, so that a bad file costs only its own model."""
+
+    def file(self, name: str) -> Path:
+        """Where one model is stored."""
+        return self.path / f"{name}.skops"
+
+    def load(self) -> list[Trained]:
+        models = []
+        for file in sorted(self.path.glob("[!.]*.skops")):
+            try:
+                models.append(load_object(file))
+            except InputError as error:
+                models.append(Trained(file.stem, "", problem=f"cannot be loaded: {error}"))
+        return models
+
+    def save(self, data: list[Trained]) -> None:
+        for model in data:
+            try:
+                save_object(model, self.file(model.name))
+            except TypeError as error:
+                unsaved = replace(model, estimator=None, problem=f"cannot be saved: {error}")
+                save_object(unsaved, self.file(model.name))
+        for file in set(self.path.glob("*.skops")) - {self.file(model.name) for model in data}:
+            file.unlink()
+
+
+class LeaderboardDataset(PathDataset):
+    """The leaderboard as CSV."""
+
+    def load(self) -> pd.DataFrame:
+        texts = {"model": str, "note": str}
+        return pd.read_csv(self.path, converters=texts)
+
+    def save(self, data: pd.DataFrame) -> None:
+        write_csv(data, self.path)
+
+    def preview(self) -> TablePreview:
+        """What kedro-viz shows."""
+        return TablePreview(json.loads(self.load().round(3).to_json(orient="split")))
+
+
+class JSONDataset(PathDataset):
+    """Plain data as JSON."""
+
+    def load(self) -> Any:
+        return json.loads(self.path.read_bytes())
+
+    def save(self, data: Any) -> None:
+        with atomic_path(self.path) as scratch:
+            scratch.write_text(json.dumps(data, indent=1) + "\n", encoding="utf-8")
+
+
+class FigureDataset(PathDataset):
+    """Saves a figure as PNG, and loads as the file's path."""
+
+    def save(self, data: Figure) -> None:
+        style.save(data, self.path)
+
+    def preview(self) -> ImagePreview:
+        """What kedro-viz shows."""
+        return ImagePreview(base64.b64encode(self.path.read_bytes()).decode())
+
+
+class AuditDataset(PathDataset):
+    """An audit as JSON."""
+
+    def load(self) -> AuditResult:
+        return AuditResult.from_json(self.path)
+
+    def save(self, data: AuditResult) -> None:
+        data.to_json(self.path)
+
+    def fingerprint(self) -> str:
+        """The fingerprint of the rows that were audited."""
+        return self.load().to_dict()["provenance"]["Data fingerprint"]
+
+
+class ReportDataset(PathDataset):
+    """Saves an audit as its HTML report, and loads as the file's path."""
+
+    def save(self, data: AuditResult) -> None:
+        data.to_html(self.path)

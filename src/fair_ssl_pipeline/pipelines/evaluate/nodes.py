@@ -1,0 +1,78 @@
+import logging
+from textwrap import fill
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from fair_ssl_pipeline.auditing.plots import leaderboard_plot
+from fair_ssl_pipeline.auditing.result import AuditResult
+from fair_ssl_pipeline.data.rows import Rows
+from fair_ssl_pipeline.errors import InputError, NoModelError
+from fair_ssl_pipeline.experiments.evidence import audit_model
+from fair_ssl_pipeline.experiments.leaderboard import leaderboard, short_table
+from fair_ssl_pipeline.experiments.selection import Selection, select
+from fair_ssl_pipeline.experiments.trained import Trained
+from fair_ssl_pipeline.pipelines.hooks.tracking import run_provenance
+from fair_ssl_pipeline.pipelines.parameters import Parameters
+from fair_ssl_pipeline.pipelines.training import MODELS
+
+logger = logging.getLogger(__name__)
+
+
+def gather_models(parameters: Parameters, train: Rows, **stored: list[Trained]) -> list[Trained]:
+    """Every stored model, by pipeline. One that is stale or missing says what to run."""
+    models: dict[str, Trained] = {}
+    behind = []
+    for pipeline in MODELS:
+        found = {model.name: model for model in stored[pipeline]}
+        for name in dict.fromkeys([*parameters.chosen(pipeline), *found]):
+            if name in parameters.models and parameters.models[name].pipeline != pipeline:
+                continue
+            model = found.get(name)
+            if model is None or model.fingerprint not in (train.fingerprint, ""):
+                state = "not trained" if model is None else "stale: trained on other rows"
+                problem = f"{state}; run `kedro run --pipeline {pipeline}`"
+                model = Trained(name, "", problem=problem)
+                behind.append(pipeline)
+            models[name] = model
+    if behind and not any(model.fingerprint for model in models.values()):
+        needed = ["cgl_pseudolabel"] if set(behind) != {"train_fair_classifier"} else []
+        raise InputError(
+            "No model was trained on the current rows. Run `kedro run --pipelines "
+            f"{','.join(dict.fromkeys(needed + behind))}` first."
+        )
+    return list(models.values())
+
+
+def select_model(
+    models: list[Trained], train: Rows, validation: Rows, parameters: Parameters
+) -> Selection:
+    """Choose on the validation rows."""
+    return select(models, train, validation, parameters.selection, parameters.audit)
+
+
+def score_models(
+    models: list[Trained], selection: Selection, train: Rows, test: Rows, parameters: Parameters
+) -> tuple[pd.DataFrame, Figure]:
+    """Score on the test rows, show the leaderboard, and plot MCC against the gap."""
+    board = leaderboard(models, selection, train, test, parameters.audit, parameters.seed)
+    logger.info(
+        f"\nLeaderboard, on {len(test):,} test rows ({test.y.count():,} labeled):\n"
+        f"{short_table(board)}\n{fill(selection.reason, 100)}\n"
+    )
+    limit = test.description
+    return board, leaderboard_plot(board.to_dict("records"), limit.constraint, limit.max_gap)
+
+
+def audit_selected(
+    selection: Selection, board: pd.DataFrame, validation: Rows, test: Rows, parameters: Parameters
+) -> tuple[AuditResult, AuditResult]:
+    """Audit the selected model, for audit.json and for report.html."""
+    if selection.model is None:
+        raise NoModelError("There is no model to audit or serve. Any earlier report is unchanged.")
+    result = audit_model(
+        selection.model, selection.reason, board, validation, test, parameters.audit
+    )
+    result = result.with_sections(provenance=run_provenance())
+    logger.info("%s\n", fill(f"Audit, {result.verdict}: {result.summary}", 100))
+    return result, result

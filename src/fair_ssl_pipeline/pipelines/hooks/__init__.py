@@ -1,0 +1,1 @@
+"""What happens around the nodes: checks before them, and MLflow logging after."""

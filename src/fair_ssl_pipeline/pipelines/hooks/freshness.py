@@ -1,0 +1,78 @@
+"""Refuse an input that is missing or stale, and name the pipelines that make it."""
+
+from typing import Any
+
+from kedro.framework.hooks import hook_impl
+from kedro.io import DataCatalog, DatasetError
+from kedro.pipeline import Pipeline
+
+from fair_ssl_pipeline.data.rows import read_header
+from fair_ssl_pipeline.errors import InputError
+from fair_ssl_pipeline.experiments.tables import origin, split_fingerprint
+from fair_ssl_pipeline.pipelines.training import MODELS
+
+# The pipeline that makes each checked entry. `evaluate` judges the trained models one by one.
+MAKERS = {
+    "table": "ingest",
+    **dict.fromkeys(("train_rows", "validation_rows", "test_rows"), "preprocess"),
+    **dict.fromkeys(("completed_groups", "group_model"), "cgl_pseudolabel"),
+    **dict.fromkeys(("selected_model", "audit"), "evaluate"),
+}
+
+
+class FreshnessHooks:
+    """Checks what a run reads and does not make itself, just before the first such read."""
+
+    def __init__(self) -> None:
+        self._unchecked: set[str] = set()
+
+    @hook_impl
+    def before_pipeline_run(
+        self, run_params: dict[str, Any], pipeline: Pipeline, catalog: DataCatalog
+    ) -> None:
+        self._catalog, self._env = catalog, run_params["env"]
+        self._unchecked = pipeline.inputs() & MAKERS.keys()
+
+    @hook_impl
+    def before_dataset_loaded(self, dataset_name: str) -> None:
+        if dataset_name not in self._unchecked:
+            return
+        self._unchecked.discard(dataset_name)
+        if not (state := _state(self._catalog, dataset_name)):
+            return
+        # The others that this run reads may be behind too, and one message should name them all.
+        names = {dataset_name, "table", *self._unchecked}
+        if names - {"table"}:
+            names.add("train_rows")
+        steps = [MAKERS[name] for name in MAKERS if name in names and _state(self._catalog, name)]
+        env = f" --env {self._env}" if self._env else ""
+        command = f"kedro run{env} --pipelines {','.join(_in_order(steps))}"
+        raise InputError(
+            f"{dataset_name} is {state}. Run `{command}` first, with the same --params."
+        )
+
+
+def _in_order(steps: list[str]) -> list[str]:
+    """Add the training pipelines between a new split and its evaluation."""
+    if "preprocess" in steps and "evaluate" in steps:
+        steps = [*steps[: steps.index("evaluate")], *MODELS, "evaluate"]
+    return list(dict.fromkeys(steps))
+
+
+def _state(catalog: Any, name: str) -> str:
+    """What is wrong with a stored entry; empty when nothing is."""
+    if not catalog.exists(name):
+        return "missing"
+    parameters = catalog.load("parameters")
+    try:
+        if name == "table":
+            stored = read_header(catalog[name].path)["origin"]
+            fresh = stored == origin(parameters.dataset, parameters.table)
+        elif _state(catalog, "table"):
+            fresh = False
+        else:
+            expected = split_fingerprint(catalog["table"].fingerprint(), parameters.split)
+            fresh = catalog[name].fingerprint() == expected
+    except (InputError, DatasetError):
+        return "unreadable"
+    return "" if fresh else "stale: it was made from other data or settings"

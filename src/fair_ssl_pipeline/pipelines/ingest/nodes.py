@@ -1,0 +1,23 @@
+import logging
+from pathlib import Path
+
+import pandas as pd
+
+from fair_ssl_pipeline.data.rows import Rows
+from fair_ssl_pipeline.experiments.tables import load_table, split_table
+from fair_ssl_pipeline.pipelines.parameters import Parameters
+
+logger = logging.getLogger(__name__)
+
+
+def ingest_table(source: Path | pd.DataFrame, parameters: Parameters) -> Rows:
+    """Read the table. Whatever would refuse it does so here, before anything is overwritten."""
+    rows = load_table(source, parameters.dataset, parameters.table)
+    split_table(rows, parameters.split)
+    logger.info(
+        f"Read {len(rows):,} rows with {rows.X.shape[1]} features. {rows.y.count():,} have an "
+        f"outcome and {rows.s.notna().all(axis=1).sum():,} a group."
+    )
+    for warning in rows.warnings:
+        logger.warning("Warning: %s", warning)
+    return rows

@@ -1,0 +1,98 @@
+"""All parameters of a run, checked together before any work starts."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, StringConstraints, field_validator, model_validator
+
+from fair_ssl_pipeline.data.datasets import BUILT_IN
+from fair_ssl_pipeline.data.description import TableDescription, Text
+from fair_ssl_pipeline.errors import InputError, require_choice, suggestion
+from fair_ssl_pipeline.experiments.building import build
+from fair_ssl_pipeline.experiments.config import (
+    AuditSettings,
+    CglSettings,
+    DatasetSettings,
+    Limit,
+    ModelEntry,
+    Section,
+    SelectionSettings,
+    SplitSettings,
+)
+from fair_ssl_pipeline.serving.gate import GateSettings
+
+# A model's name is also a file name and part of a metric's name.
+ModelName = Annotated[str, StringConstraints(pattern=r"^[a-z0-9_-]{1,60}$")]
+# --params cannot carry a list, so names may also come as one text with spaces between them.
+Names = Annotated[list[str], BeforeValidator(lambda v: v.split() if isinstance(v, str) else v)]
+
+
+class Parameters(Section):
+    """What a node receives as `parameters`."""
+
+    seed: int = Field(default=0, ge=0, lt=2**32)
+    device: str = "auto"
+    dataset: DatasetSettings = DatasetSettings()
+    table: TableDescription | Limit = Limit()
+    split: SplitSettings = SplitSettings()
+    cgl: CglSettings = CglSettings()
+    models: dict[ModelName, ModelEntry]
+    train: Names
+    selection: SelectionSettings = SelectionSettings()
+    audit: AuditSettings = AuditSettings()
+    gate: GateSettings = Field(default=GateSettings(), alias="register")
+    input: Text | None = None
+    output: Text | None = None
+    model: str | int = "champion"
+
+    @field_validator("table", mode="before")
+    @classmethod
+    def _parse_table(cls, table: Any) -> TableDescription | Limit:
+        if isinstance(table, dict) and table.keys() & {"path", "target", "features"}:
+            return TableDescription.parse(table)
+        return Limit.parse(table or {}, "table")
+
+    @field_validator("models", mode="before")
+    @classmethod
+    def _catch_misspelt_models(cls, models: Any) -> Any:
+        entries = models if isinstance(models, dict) else {}
+        whole = [name for name in entries if "method" in (entries[name] or ())]
+        for name in entries.keys() - whole:
+            raise InputError(f"models.{name} has no method.{suggestion(name, whole)}")
+        return models
+
+    @model_validator(mode="after")
+    def _check_names(self) -> Self:
+        for name in self.train:
+            require_choice("Each name in train", name, self.models)
+        require_choice("selection.preferred", self.selection.preferred, self.models)
+        if self.dataset.name is not None:
+            require_choice("dataset.name", self.dataset.name, BUILT_IN)
+        return self
+
+    def __str__(self) -> str:
+        """kedro-mlflow logs this text for the whole object; a hook logs each setting."""
+        return f"{self.split.mode} split, seed {self.seed}"
+
+    def chosen(self, pipeline: str) -> dict[str, ModelEntry]:
+        """The entries that one pipeline trains in this run."""
+        entries = {name: self.models[name] for name in self.train}
+        return {name: entry for name, entry in entries.items() if entry.pipeline == pipeline}
+
+    def estimator(self, name: str, pos_label: str | None = None) -> Any:
+        """Build one of `models`, with the run's seed, device and constraint."""
+        return self._build(self.models[name].recipe, f"models.{name}", pos_label)
+
+    def group_classifier(self) -> Any:
+        """Build CGL's group classifier."""
+        return self._build(self.cgl.recipe, "cgl.group_classifier")
+
+    def check_estimators(self) -> None:
+        """Refuse a bad setting of any estimator. This loads torch, so `parse` leaves it out."""
+        self.group_classifier()
+        for name in self.models:
+            self.estimator(name)
+
+    def _build(self, recipe: Mapping[str, Any], where: str, pos_label: str | None = None) -> Any:
+        shared = {"random_state": self.seed, "device": self.device, "pos_label": pos_label}
+        return build(recipe, where, constraint=self.table.constraint, **shared)

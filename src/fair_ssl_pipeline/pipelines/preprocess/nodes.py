@@ -1,0 +1,26 @@
+import logging
+
+from fair_ssl_pipeline.data.encoder import TableEncoder
+from fair_ssl_pipeline.data.rows import Rows
+from fair_ssl_pipeline.experiments.tables import Sides, split_table
+from fair_ssl_pipeline.pipelines.parameters import Parameters
+
+logger = logging.getLogger(__name__)
+
+
+def split_rows(table: Rows, parameters: Parameters) -> Sides:
+    """Split the table, and set aside the true values that a protocol hides."""
+    sides = split_table(table, parameters.split)
+    train = sides.train
+    logger.info(
+        f"Split into {len(train):,} training rows ({train.y.count():,} labeled), "
+        f"{len(sides.validation):,} validation rows and {len(sides.test):,} test rows."
+    )
+    return sides
+
+
+def fit_encoder(train: Rows) -> TableEncoder:
+    """The features as numbers, for analysis. A model fits its own copy, to be served whole."""
+    encoder = TableEncoder().fit(train.X)
+    logger.info("The features encode to %d columns.", len(encoder.get_feature_names_out()))
+    return encoder

@@ -1,0 +1,14 @@
+from kedro.pipeline import Node, Pipeline
+
+from fair_ssl_pipeline.pipelines.preprocess.nodes import fit_encoder, split_rows
+
+
+def create_pipeline() -> Pipeline:
+    """From `table` to its sides. No training node reads `test_rows` or `hidden_values`."""
+    sides = ["train_rows", "validation_rows", "test_rows", "hidden_values"]
+    return Pipeline(
+        [
+            Node(split_rows, ["table", "parameters"], sides, name="split_rows"),
+            Node(fit_encoder, "train_rows", "encoder", name="fit_encoder"),
+        ]
+    )

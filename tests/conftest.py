@@ -1,0 +1,113 @@
+"""A small Kedro project in a temporary folder, run in this process."""
+
+import os
+import shutil
+from contextlib import contextmanager
+from pathlib import Path
+from unittest import mock
+
+import pytest
+import yaml
+
+REPOSITORY = Path(__file__).parents[1]
+PYPROJECT = """\
+[tool.kedro]
+package_name = "fair_ssl_pipeline"
+project_name = "fair-ssl-pipeline"
+kedro_init_version = "1.7.0"
+source_dir = "."
+"""
+# A logistic scorer and no other model make a whole run take a few seconds.
+QUICK = {
+    "dataset": {"rows": 4000},
+    "train": ["fair_classifier"],
+    "cgl": {"group_classifier": {"epochs": 3}},
+    "models": {
+        "fair_classifier": {"estimator": {"method": "sklearn.linear_model.LogisticRegression"}}
+    },
+}
+
+
+class Project:
+    """Any folder that holds a conf/. Kedro is imported late, so other tests do not pay for it."""
+
+    def __init__(self, root):
+        self.root = Path(root)
+
+    @contextmanager
+    def session(self, env=None, **params):
+        from kedro.framework.project import configure_project
+        from kedro.framework.session import KedroSession
+
+        configure_project("fair_ssl_pipeline", preserve_logging=True)
+        # MLflow exports its tracking URI, which would send the next project to this one's store.
+        with (
+            mock.patch.dict(os.environ),
+            KedroSession.create(self.root, env=env, runtime_params=params) as session,
+        ):
+            yield session
+
+    def run(self, *pipelines, env=None, **params):
+        """Run the named pipelines, or the default one. `params` are nested, as in the YAML."""
+        with self.session(env, **params) as session:
+            return session.run(pipeline_names=list(pipelines))
+
+    def load(self, name):
+        """Load a catalog entry."""
+        with self.session() as session:
+            return session.load_context().catalog.load(name)
+
+    def configure(self, name, settings):
+        """Write conf/local/<name>.yml."""
+        text = yaml.safe_dump(settings, sort_keys=False)
+        (self.root / "conf" / "local" / f"{name}.yml").write_text(text, encoding="utf-8")
+
+    @property
+    def mlflow(self):
+        """A client of the project's own store."""
+        from mlflow import MlflowClient
+
+        uri = f"sqlite:///{(self.root / 'mlflow.db').as_posix()}"
+        return MlflowClient(uri, uri)
+
+
+@pytest.fixture(scope="session")
+def empty_mlflow_db(tmp_path_factory):
+    """MLflow takes seconds to build its schema, so every project starts from a copy."""
+    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+
+    file = tmp_path_factory.mktemp("schema") / "mlflow.db"
+    SqlAlchemyStore(f"sqlite:///{file.as_posix()}", str(file.parent)).engine.dispose()
+    return file
+
+
+@pytest.fixture(scope="session")
+def open_project(empty_mlflow_db):
+    """`open_project(root)` wraps a workspace that exists, such as one from `fair-ssl init`."""
+
+    def open_(root):
+        if not (root / "mlflow.db").exists():
+            shutil.copy(empty_mlflow_db, root / "mlflow.db")
+        return Project(root)
+
+    return open_
+
+
+@pytest.fixture(scope="session")
+def make_project(open_project):
+    """`make_project(root)` writes a project with the `QUICK` settings in conf/local."""
+
+    def make(root):
+        shutil.copytree(REPOSITORY / "conf", root / "conf", ignore=shutil.ignore_patterns("local"))
+        (root / "conf" / "local").mkdir()
+        (root / "pyproject.toml").write_text(PYPROJECT)
+        project = open_project(root)
+        project.configure("parameters", QUICK)
+        return project
+
+    return make
+
+
+@pytest.fixture
+def project(make_project, tmp_path):
+    return make_project(tmp_path / "project")
