@@ -1,5 +1,6 @@
 import re
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -133,3 +134,14 @@ def test_in_chromium_text_stays_text_nothing_loads_and_twenty_groups_fit(report)
         # Control: the listeners do hear a page that misbehaves.
         page.set_content("<img src='missing.png'>")
         assert problems
+
+
+def test_the_manuals_example_gives_what_it_says(tmp_path, monkeypatch):
+    manual = (Path(__file__).parents[2] / "docs" / "audit.md").read_text("utf-8")
+    example, names = re.search(r"(?s)```python\n(.*?)```", manual)[1], {}
+    monkeypatch.chdir(tmp_path)
+    exec(example, names)
+    result = names["result"]
+    assert f'# "{result.verdict}"' in example and f"reaches {result.interval[1]:.3f}" in example
+    assert f"rows_needed  # {result.rows_needed}\n" in example
+    assert result.verdict in (tmp_path / "report.html").read_text("utf-8")

@@ -105,12 +105,13 @@ def assisted_gap(
 
     sampled = draw(known)
     rows = np.concatenate([sampled, draw(blank)])
+    features = None if X is None else encode(X, decided, rows)
 
     def guesses(codes: np.ndarray, size: int) -> np.ndarray:
         # A column with blanks is guessed on its known rows too, so that both sides compare.
-        if X is None or (codes[rows] != UNKNOWN).all():
+        if features is None or (codes[rows] != UNKNOWN).all():
             return one_hot(codes[rows], size)
-        return cross_fit(encode(X, decided, rows), codes[rows], size)
+        return cross_fit(features, codes[rows], size)
 
     in_group = guesses(s, len(grouping.groups)) if group_proba is None else group_proba[rows]
     outcomes = guesses(y, 2) if settings.needs_outcome else None
