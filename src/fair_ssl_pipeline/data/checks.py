@@ -48,6 +48,21 @@ def require_groups(sensitive: pd.DataFrame) -> None:
         )
 
 
+def lookalike_groups(sensitive: pd.DataFrame) -> list[str]:
+    """Warn of groups whose names differ only in punctuation, as "male" and "male." do."""
+    found = []
+    for name, column in sensitive.items():
+        groups = column.dropna().drop_duplicates()
+        letters = groups.str.casefold().str.replace(r"[-.,'_ ]", "", regex=True)
+        alike = groups[letters.duplicated(keep=False) & ~groups.str.contains(r"\d")]
+        if len(alike):
+            found.append(
+                f"{name!r} has the separate groups {listing(sorted(alike))}. "
+                "If they are one, join them with `merge`."
+            )
+    return found
+
+
 def suspicious_features(table: pd.DataFrame, description: TableDescription) -> list[str]:
     """Warn of features that give away the outcome or a group, or that cannot generalise."""
     fix = "To leave it out, list it under `drop` (--drop in fair-ssl init)."

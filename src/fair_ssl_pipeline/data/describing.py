@@ -33,12 +33,15 @@ def describe(
     **settings: Any,
 ) -> Ingested:
     """Describe the file and ingest it. `settings` are further fields of the description."""
-    target, sensitive, drop = tidy(target), [*map(tidy, sensitive)], [*map(tidy, drop)]
+    target, sensitive = tidy(target), list(dict.fromkeys(map(tidy, sensitive)))
     named = [target, *sensitive, *filter(None, [id, split_by]), *drop]
     raw = formats.load(path, named, encoding, sheet)
     raw.require(named)
     candidates = raw.others(named)
     blanks = _place_unknown(raw, unknown, [target, *sensitive], candidates)
+    # Beside 0 and 1, -1 is scikit-learn's mark of a row without a label.
+    if _values(raw, target) == {"-1", "0", "1"} and "-1" not in map(fold, positive):
+        blanks.setdefault(target, ["-1"])
     kinds: dict[str, Kind] = {}
     for name in candidates:
         # `ingest` reports each column that is left out here, with the reason.
@@ -65,6 +68,10 @@ def describe(
     return ingest(raw, _keep_usable(raw, draft))
 
 
+def _values(raw: RawTable, name: str) -> set[str]:
+    return set(map(fold, as_text(raw.column(name)).dropna().unique()))
+
+
 def _place_unknown(
     raw: RawTable, values: Sequence[str], labels: list[str], features: list[str]
 ) -> dict[str, list[str]]:
@@ -73,10 +80,8 @@ def _place_unknown(
     words = [value for value in values if any(map(str.isalpha, value))]
     placed = {}
     for name in labels + (features if words else []):
-        present = set(map(fold, as_text(raw.column(name)).dropna().unique()))
+        present = _values(raw, name)
         found = [value for value in (values if name in labels else words) if fold(value) in present]
-        if name == labels[0] and present - {""} == {"-1", "0", "1"} and not found:
-            found = ["-1"]
         if found:
             placed[name] = found
     if absent := [v for v in values if not any(v in found for found in placed.values())]:

@@ -1,6 +1,8 @@
 """What a table means: the `table:` key of the parameters. docs/settings.md explains each field."""
 
 import unicodedata
+from collections import Counter
+from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
@@ -21,8 +23,13 @@ def tidy(text: str) -> str:
 
 def fold(text: str) -> str:
     """Return the key under which spellings of one value meet: case, spaces and 1 or 1.0 aside."""
-    key = (label_key(tidy(text)) or "").casefold()
+    key = (label_key(tidy(unicodedata.normalize("NFKC", text))) or "").casefold()
     return {"true": "1", "false": "0"}.get(key, key)
+
+
+def column_key(name: object) -> str:
+    """Return the key under which spellings of a column's name meet: loan_id and "Loan ID"."""
+    return fold(str(name).replace("_", " ")) or str(name)
 
 
 def _text(value: Any) -> Any:
@@ -86,21 +93,21 @@ class TableDescription(BaseModel):
         if not isinstance(settings, dict) or not isinstance(settings.get("features"), dict):
             return settings
         drop = settings.get("drop", [])
-        dropped = {fold(str(name)) for name in (drop if isinstance(drop, list) else [drop])}
-        kept = {n: kind for n, kind in settings["features"].items() if fold(str(n)) not in dropped}
+        dropped = {column_key(name) for name in (drop if isinstance(drop, list) else [drop])}
+        kept = {n: kind for n, kind in settings["features"].items() if column_key(n) not in dropped}
         return settings | {"features": kept}
 
     @model_validator(mode="after")
     def _check_roles(self) -> Self:
         roles = [self.target, *self.sensitive, *filter(None, [self.id]), *self.features]
-        if repeated := _repeated(roles):
+        if repeated := _repeated(roles, column_key):
             raise ValueError(
                 f"{listing(repeated)} can be only one of target, sensitive, id and a feature"
             )
         outcomes = [self.positive, self.negative, self.unknown.get(self.target, [])]
-        if repeated := _repeated([value for side in outcomes for value in set(map(fold, side))]):
+        if repeated := _repeated([value for side in outcomes for value in side], fold):
             raise ValueError(
-                f"{listing(repeated)} can be in only one of positive, negative and unknown"
+                f"{listing(repeated)} can be listed only once in positive, negative and unknown"
             )
         return self
 
@@ -123,6 +130,6 @@ class TableDescription(BaseModel):
         return self.negative[0] if len(self.negative) == 1 else f"not {self.favourable}"
 
 
-def _repeated(names: list[str]) -> list[str]:
-    keys = [fold(name) for name in names]
-    return list(dict.fromkeys(n for n, key in zip(names, keys, strict=True) if keys.count(key) > 1))
+def _repeated(names: list[str], key: Callable[[str], str]) -> list[str]:
+    counts = Counter(map(key, names))
+    return list(dict.fromkeys(name for name in names if counts[key(name)] > 1))

@@ -51,6 +51,8 @@ def load(
             f"{path.name!r} is not CSV, TSV, Excel or Parquet. Save it as one of these, "
             "or load it through the catalog entry `raw_table`."
         )
+    if path.stat().st_size == 0:
+        raise InputError("The file is empty.")
     require_within("megabytes", path.stat().st_size / 1e6)
     if suffix in _WORKBOOKS:
         return _load_workbook(path, wanted, sheet, sheet_is_optional)
@@ -102,24 +104,20 @@ def _load_text(content: bytes, wanted: Collection[str]) -> RawTable:
     matches, filled, header = headers[separator]
     if not filled:
         raise InputError("The file is empty.")
-    # pandas pads a short row without a word, so the fields are counted first.
-    lengths = map(len, _records(content, separator))
-    widths = np.fromiter(islice(lengths, header + LIMITS["rows"] + 2), dtype=np.int64)
+    widths = _field_counts(content, separator, header + LIMITS["rows"] + 2)
     require_shape(len(widths) - header - 1, widths.max())
+    # A first line of words makes every column text, six times as fast as dtype=str does.
+    words = separator.join("x" * widths.max()).encode() + b"\n"
     try:
-        with pd.read_csv(
-            io.BytesIO(content),
+        grid = pd.read_csv(
+            io.BytesIO(words + content),
             sep=separator,
             header=None,
-            names=range(widths.max()),
-            dtype="str",
             na_filter=False,
             skip_blank_lines=False,
             skipinitialspace=True,
             low_memory=False,
-            chunksize=2_000_000 // widths.max(),
-        ) as chunks:
-            grid = pd.concat(chunks, ignore_index=True)
+        ).iloc[1:]
     except pd.errors.ParserError as error:
         if "EOF inside string" not in str(error):
             raise
@@ -131,6 +129,16 @@ def _load_text(content: bytes, wanted: Collection[str]) -> RawTable:
     return raw
 
 
+def _field_counts(content: bytes, separator: str, limit: int) -> np.ndarray:
+    """Count each row's fields, since pandas pads a short row without a word."""
+    mark = separator.encode()
+    if b'"' in content:
+        counts: Iterator[int] = map(len, _records(content, separator))
+    else:
+        counts = (line.count(mark) + 1 for line in io.BytesIO(content))
+    return np.fromiter(islice(counts, limit), dtype=np.int64)
+
+
 def _first_records(content: bytes, separator: str) -> list[list[str]]:
     # A cut at the csv module's field limit keeps a wrong separator's endless quote harmless.
     head = content[: csv.field_size_limit()].decode(errors="ignore").encode()
@@ -140,7 +148,8 @@ def _first_records(content: bytes, separator: str) -> list[list[str]]:
 def _check_widths(raw: RawTable, grid: pd.DataFrame, widths: np.ndarray, header: int) -> None:
     """Refuse rows that spill past the header, and report those that stop short of it."""
     rows = raw.cells.index.to_numpy() - 1
-    spilled = rows[(grid.iloc[rows, widths[header] :] != "").any(axis=1).to_numpy()]
+    spills = (grid.iloc[:, widths[header] :] != "").any(axis=1).to_numpy()
+    spilled = rows[spills[rows]]
     if len(spilled):
         raise InputError(
             f"Row {spilled[0] + 1:,} has {widths[spilled[0]]} fields, but the header has "

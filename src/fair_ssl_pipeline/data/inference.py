@@ -11,7 +11,7 @@ from fair_ssl_pipeline.data.layout import UNNAMED
 from fair_ssl_pipeline.data.quantities import read_quantities
 
 FEW_LEVELS = 20
-_SAMPLE_ROWS = 5_000
+_SAMPLE = 2_000
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key))$|[a-z]I[dD]$")
 
 
@@ -19,9 +19,8 @@ def guess_kind(column: pd.Series, unknown: list[str]) -> Kind:
     """Return the type that most of the column's distinct values have."""
     if column.dtype.kind in "iufM":
         return "date" if column.dtype.kind == "M" else "number"
-    known = column.dropna()
-    sample = known.iloc[:: len(known) // _SAMPLE_ROWS + 1]
-    distinct = as_text(sample).drop_duplicates()
+    distinct = as_text(column).dropna().drop_duplicates()
+    distinct = distinct.iloc[:: len(distinct) // _SAMPLE + 1]
     # A leading zero marks a code, such as a postcode, which has no order.
     if distinct.str.fullmatch(r"0\d+").any():
         return "category"
@@ -49,7 +48,7 @@ def objection(values: pd.Series) -> str | None:
         return None
     share = levels / len(known)
     count = f"{levels:,} different values in {len(known):,} rows"
-    if is_text and share > 0.2 and known.head(_SAMPLE_ROWS).str.count(" ").mean() >= 4:
+    if is_text and share > 0.2 and known.head(_SAMPLE).str.count(" ").mean() >= 4:
         return f"{name!r} looks like free text: {count}."
     is_serial = not is_text and share == 1 and np.ptp(known) < 1.2 * levels
     if is_serial or share > (0.2 if _ID_NAME.search(name) else 0.6 if is_text else 1):

@@ -8,13 +8,16 @@ from typing import Any
 
 import pandas as pd
 
-from fair_ssl_pipeline.data.description import fold, tidy
+from fair_ssl_pipeline.data.description import column_key, fold, tidy
+from fair_ssl_pipeline.data.labels import MISSING_WORDS
 from fair_ssl_pipeline.data.limits import require_shape
+from fair_ssl_pipeline.data.quantities import Readings, read_quantities
 from fair_ssl_pipeline.errors import InputError, listing, suggestion
 
 HEADER_WITHIN = 100
 UNNAMED = "Unnamed: "
-_FOOTER_WITHIN = 10
+_NEAR_EDGE = 10
+_NUMERIC = r"\W*\d"
 _TOTAL = re.compile(r"(grand |sub)?(totals?|totale|totaal|sum|summe|gesamt|average):?", re.I)
 
 
@@ -28,16 +31,17 @@ class RawTable:
     sheet: str | None = None
 
     def __post_init__(self) -> None:
+        self._readings: dict[tuple[str, ...], Readings] = {}
         self._positions: dict[str, list[int]] = defaultdict(list)
         for position, name in enumerate(self.cells.columns):
-            self._positions[fold(name)].append(position)
+            self._positions[column_key(name)].append(position)
 
     def __contains__(self, name: str) -> bool:
-        return fold(name) in self._positions
+        return column_key(name) in self._positions
 
     def others(self, known: Iterable[str]) -> list[str]:
         """Return the names of the columns that are not among `known`."""
-        keys = set(map(fold, known))
+        keys = set(map(column_key, known))
         return [self.cells.columns[at[0]] for key, at in self._positions.items() if key not in keys]
 
     def require(self, names: Sequence[str]) -> None:
@@ -54,20 +58,27 @@ class RawTable:
 
     def column(self, name: str) -> pd.Series:
         """Return the column of that name, whatever its letter case and spaces."""
-        first, *twins = (self.cells.iloc[:, at] for at in self._positions[fold(name)])
+        first, *twins = (self.cells.iloc[:, at] for at in self._positions[column_key(name)])
         if not all(first.equals(twin) for twin in twins):
             raise InputError(
                 f"{len(twins) + 1} different columns are named {name!r}. Rename or remove one."
             )
         return first.rename(name)
 
+    def quantities(self, name: str, kind: str, unknown: Sequence[str]) -> Readings:
+        """Return a column's readings as numbers or dates, which are worked out only once."""
+        key = (name, kind, *unknown)
+        if key not in self._readings:
+            self._readings[key] = read_quantities(self.column(name), kind, unknown)
+        return self._readings[key]
+
 
 def find_header(rows: Iterable[Iterable[Any]], wanted: Collection[str]) -> tuple[int, int, int]:
     """Return the header's count of wanted names, its count of cells, and its position."""
-    keys = set(map(fold, wanted))
+    keys = set(map(column_key, wanted))
     scores = []
     for position, row in enumerate(rows):
-        names = [fold(name) for name in map(_name, row) if name]
+        names = [column_key(name) for name in map(_name, row) if name]
         scores.append((len(keys.intersection(names)), len(names), position))
     return max(scores, key=lambda score: score[:2], default=(0, 0, 0))
 
@@ -93,6 +104,7 @@ def from_grid(grid: pd.DataFrame, header: int) -> RawTable:
         notes.append(f"The header is row {header + 1}; the text above it was skipped.")
     skipped = {
         "repeat the header": _repeated_headers(body, names),
+        "hold units": _units(body.iloc[filled.nonzero()[0][:_NEAR_EDGE]]),
         "hold a remark or a total": _remarks(body, filled),
     }
     keep = filled > 0
@@ -145,17 +157,29 @@ def _repeated_headers(body: pd.DataFrame, names: pd.Series) -> list[int]:
     return [row for row, *cells in suspects.itertuples() if list(map(_name, cells)) == header]
 
 
+def _units(top: pd.DataFrame) -> list[int]:
+    """Find a line of units below the header: words, and no number, above columns of numbers."""
+    above = []
+    for _, column in top.items():
+        below = column.iloc[1:].dropna().astype("str")
+        if len(below) > 2 and below.str.match(_NUMERIC).all():
+            above.append(_name(column.iloc[0]))
+    words = [cell for cell in above if fold(cell) not in {*MISSING_WORDS, "none"}]
+    is_units = len(words) > 1 and not any(re.match(_NUMERIC, word) for word in words)
+    return [top.index[0]] if is_units else []
+
+
 def _remarks(body: pd.DataFrame, filled: Any) -> list[int]:
     """Find comment lines anywhere, and the totals and footnotes below the last row of data."""
     if body.shape[1] < 3:
         return []
     lone = body.iloc[filled == 1, 0].dropna().astype("str")
     rows = set(lone.index[lone.str.match(r"#\s|#.*\s")])
-    tail = body.iloc[filled.nonzero()[0][-_FOOTER_WITHIN:]]
+    tail = body.iloc[filled.nonzero()[0][-_NEAR_EDGE:]]
     for row in reversed(tail.index):
         cells = tail.loc[row].dropna()
         label = str(cells.iloc[0])
-        is_footnote = len(cells) == 1 and re.search(r"[^\W\d]{3}.* |\d [^\W\d]{3}|^[-=]{3}", label)
+        is_footnote = len(cells) == 1 and re.search(r"[^\W\d]{3}.* |\d [^\W\d]{3}|^\W{3}", label)
         if not (is_footnote or _TOTAL.fullmatch(label)):
             break
         # A value that other rows have too is data, whatever it says.

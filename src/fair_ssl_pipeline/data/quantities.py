@@ -4,10 +4,12 @@ A value with one reading is read that way wherever it stands. Only a value with 
 setting (`decimal` or `day_first`), so a row alone is read as it is inside its table.
 """
 
-import numbers
+import re
+import sys
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -116,32 +118,35 @@ def _read_numbers(column: pd.Series) -> Readings:
         return Readings("number", values, dict.fromkeys(".,", values.where(np.isfinite(values))))
     if column.dtype == object:
         # A number that was stored as one, beside text cells, has no decimal mark to misread.
-        is_stored = column.map(lambda cell: isinstance(cell, numbers.Real | Decimal)).astype(bool)
-        stored = column.where(is_stored).astype("float64")
-        stored = stored.where(np.isfinite(stored))
+        stored = column.map(_stored_number, na_action="ignore").astype("float64")
         readings = _read_numbers(as_text(column.mask(stored.notna())))
         readings.under = {mark: values.fillna(stored) for mark, values in readings.under.items()}
         return readings
 
     text = as_text(column)
-    is_plain = text.str.fullmatch(r"-?[0-9]+(?:[.,][0-9]+)?(?:[eE][+-]?[0-9]{1,2})?")
-    is_plain &= ~text.str.fullmatch(r"-?[1-9][0-9]{0,2}[.,][0-9]{3}")
-    has = {mark: text.str.contains(mark, regex=False) for mark in ".,"}
-    plain = text.where(is_plain)
-    plain = _floats(plain.str.replace(",", ".") if has[","].any() else plain)
-    under = {".": plain.mask(has[","]), ",": plain.mask(has["."])}
-
-    rest = text[text.notna() & ~is_plain]
-    if rest.empty:
-        return Readings("number", text, under)
-    bare = per_distinct(rest, _undress)
-    for mark in under:
-        under[mark] = under[mark].fillna(per_distinct(bare, lambda b, m=mark: _with_decimal(b, m)))
+    # Nearly all cells are plain digits, and those are read without the slow, general patterns.
+    plain = text.where(text.str.fullmatch(r"-?[0-9]+(?:[.,][0-9]+)?(?:[eE][+-]?[0-9]{1,2})?"))
+    can_group = plain.str.fullmatch(r"-?[1-9][0-9]{0,2}[.,][0-9]{3}")
+    values = _floats(plain.str.replace(",", "."))
+    grouped = (values.where(can_group) * 1000).round()
+    under = {
+        mark: values.mask(plain.str.contains(other, regex=False), grouped)
+        for mark, other in (".,", ",.")
+    }
     readings = Readings("number", text, under)
-    readings.notes = _unit_notes(
-        rest.drop(readings.unreadable.index), under["."].fillna(under[","])
-    )
+    dressed = text[text.notna() & plain.isna()]
+    if len(dressed):
+        bare = per_distinct(dressed, _undress)
+        for mark in under:
+            under[mark] = under[mark].fillna(per_distinct(bare, partial(_with_decimal, mark=mark)))
+        values = under["."].fillna(under[","])
+        readings.notes = _unit_notes(dressed[values[dressed.index].notna()], values)
     return readings
+
+
+def _stored_number(cell: Any) -> float:
+    is_number = isinstance(cell, int | float | Decimal | np.integer | np.floating)
+    return float(cell) if is_number and abs(cell) <= sys.float_info.max else np.nan
 
 
 def _floats(text: pd.Series) -> pd.Series:
@@ -177,15 +182,15 @@ def _with_decimal(text: pd.Series, mark: str) -> pd.Series:
 
 def _unit_notes(dressed: pd.Series, values: pd.Series) -> list[str]:
     notes = []
-    is_percent = dressed.str.endswith("%")
-    if is_percent.any():
+    percentages = dressed.index[dressed.str.endswith("%")]
+    if len(percentages):
         notes.append(f"{dressed.name!r}: read percentages as fractions, so 5% is 0.05.")
-        if (values.drop(dressed.index[is_percent]).fillna(0) != 0).any():
+        if (values.drop(percentages).fillna(0) != 0).any():
             notes.append(f"{dressed.name!r} has numbers with and without %. Check their scale.")
-    signs = dressed[~is_percent].str.replace(r"[eE][+-]?\d|[-+−–()\d.,'’\s\xa0]", "", regex=True)
-    currencies = [sign for sign in signs.unique() if sign.strip() and not sign.isdigit()]
+    signs = dressed.str.replace("[0-9.,]+", "", regex=True).unique()
+    currencies = {found[0] for sign in signs if (found := re.search(_CURRENCY, sign))}
     if len(currencies) > 1:
-        notes.append(f"{dressed.name!r} mixes {listing(currencies)}; nothing was converted.")
+        notes.append(f"{dressed.name!r} mixes {listing(sorted(currencies))}; none was converted.")
     return notes
 
 
@@ -197,7 +202,7 @@ def _read_dates(column: pd.Series) -> Readings:
     is_iso = text.str.match(r"\d{4}-\d\d|\d{8}$")
     iso = _naive(pd.to_datetime(text.where(is_iso), format="ISO8601", utc=True, errors="coerce"))
     readings = Readings("date", text, dict.fromkeys((True, False), iso))
-    rest = text[iso.isna() & text.str.contains(r"\d")]
+    rest = text[iso.isna() & text.str.contains(r"\d\D+\d|^[A-Za-z]{3,9}\W+\d{4}$")]
     if rest.empty:
         return readings
 

@@ -13,7 +13,7 @@ from fair_ssl_pipeline.data.description import Kind, TableDescription
 from fair_ssl_pipeline.data.inference import guess_kind, objection
 from fair_ssl_pipeline.data.labels import commonest, read_ids, read_labels
 from fair_ssl_pipeline.data.layout import RawTable, from_frame
-from fair_ssl_pipeline.data.quantities import SETTING, Readings, read_quantities, shown_by
+from fair_ssl_pipeline.data.quantities import SETTING, Readings, shown_by
 from fair_ssl_pipeline.errors import InputError, listing, suggestion
 
 _MAX_SPELLINGS = 1_000
@@ -106,6 +106,7 @@ def ingest(raw: RawTable, description: TableDescription) -> Ingested:
     unused = raw.others([*description.columns, *description.drop])
     warnings = [
         *checks.suspicious_features(table, description),
+        *checks.lookalike_groups(table[description.sensitive]),
         *(_explain_unused(raw, settled, name) for name in unused),
         *reader.notes,
     ]
@@ -125,7 +126,7 @@ class ColumnReader:
     ) -> None:
         self._raw, self._description = raw, description
         self._readings = {
-            name: read_quantities(raw.column(name), kind, description.unknown.get(name, []))
+            name: raw.quantities(name, kind, description.unknown.get(name, []))
             for name, kind in kinds.items()
             if kind != "category"
         }
