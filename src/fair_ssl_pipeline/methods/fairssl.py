@@ -1,7 +1,7 @@
 """Fair-SSL (Chakraborty, Majumder and Tu, 2021), with label spreading."""
 
 import warnings
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -10,16 +10,30 @@ from sklearn.neighbors import NearestNeighbors, kneighbors_graph
 from fair_ssl_pipeline.errors import DataWarning, require_number
 from fair_ssl_pipeline.methods.base import FairEstimator
 from fair_ssl_pipeline.methods.heads import check_head, head_proba, make_head, stores_rows
-from fair_ssl_pipeline.methods.resampling import cell_rows, draw_equally, empty_cells, warn_skipped
+from fair_ssl_pipeline.methods.resampling import (
+    cell_rows,
+    draw_equally,
+    empty_cells,
+    preset_settings,
+    warn_skipped,
+)
 from fair_ssl_pipeline.sample import Sample, one_hot
 
-# As Yang et al. (2023) tuned it for each benchmark set, with the group as an input.
-PAPER_SETTINGS: dict[str, dict[str, Any]] = {
-    "synthetic": {"crossover": 0.28, "mutation": 0.97, "head": "svc"},
-    "adult": {"crossover": 0.47, "mutation": 0.96, "head": "knn"},
-    "bank": {"crossover": 0.93, "mutation": 0.20, "head": "lr"},
-    "card": {"crossover": 0.64, "mutation": 0.90, "head": "lr"},
-    "compas": {"crossover": 0.40, "mutation": 0.92, "head": "rf"},
+
+class Settings(NamedTuple):
+    crossover: float
+    mutation: float
+    head: Any
+
+
+# The tuned values are those of Yang et al. (2023), who ran them with the group as an input.
+PRESETS = {
+    "default": Settings(0.8, 0.8, "lr"),
+    "paper_synthetic": Settings(0.28, 0.97, "svc"),
+    "paper_adult": Settings(0.47, 0.96, "knn"),
+    "paper_bank": Settings(0.93, 0.20, "lr"),
+    "paper_card": Settings(0.64, 0.90, "lr"),
+    "paper_compas": Settings(0.40, 0.92, "rf"),
 }
 _NEIGHBOURS = 10
 _SPREAD = 0.9  # α of label spreading: how much of a row's label comes from its neighbours.
@@ -33,11 +47,14 @@ class FairSSL(FairEstimator):
 
     Parameters
     ----------
+    preset : str
+        "default"; or the settings that Yang et al. (2023) tuned for a benchmark set, such as
+        "paper_adult". A setting left at None comes from the preset.
     crossover, mutation : float
         cr and f. A synthetic row is a copy to which, with probability cr, f times the difference
-        of its two nearest neighbours is added.
+        of its two nearest neighbours is added. Both are 0.8 by default.
     head : {"rf", "knn", "lr", "svc"} or classifier
-        The final model.
+        The final model; "lr" by default.
     max_rows : int
         A larger table is sampled down to this many rows, with a warning. Finding neighbours takes
         time quadratic in it.
@@ -54,14 +71,16 @@ class FairSSL(FairEstimator):
 
     def __init__(
         self,
-        crossover: float = 0.8,
-        mutation: float = 0.8,
+        preset: str = "default",
         *,
-        head: Any = "lr",
+        crossover: float | None = None,
+        mutation: float | None = None,
+        head: Any = None,
         max_rows: int = 20_000,
         group_aware: bool = False,
         random_state: Any = None,
     ) -> None:
+        self.preset = preset
         self.crossover = crossover
         self.mutation = mutation
         self.head = head
@@ -70,13 +89,14 @@ class FairSSL(FairEstimator):
         self.random_state = random_state
 
     def _check_settings(self) -> None:
-        require_number("crossover", self.crossover, 0, 1)
-        require_number("mutation", self.mutation)
+        settings = preset_settings(self, PRESETS)
+        require_number("crossover", settings.crossover, 0, 1)
+        require_number("mutation", settings.mutation)
         require_number("max_rows", self.max_rows, 100, whole=True)
-        check_head("head", self.head)
+        check_head("head", settings.head)
 
     def _fit(self, sample: Sample) -> None:
-        rng = np.random.default_rng(self.seed_)
+        settings, rng = preset_settings(self, PRESETS), np.random.default_rng(self.seed_)
         sample = self._limit(sample, rng)
         seeds = self._balance(sample, self._situation_test(sample), rng)
         X = self._features(sample.X, sample.s)
@@ -87,9 +107,9 @@ class FairSSL(FairEstimator):
             warn_skipped(self, "oversampling the empty cells", f"there is no row of {empty}")
         # With many groups, filling each cell to the largest would multiply the table.
         size = min(max(map(len, cells.values())), 4 * self.max_rows // len(cells))
-        grown = [self._oversample(X[rows], size, rng) for rows in cells.values()]
+        grown = [oversample(X[rows], size, settings, rng) for rows in cells.values()]
         labels = np.repeat([label for _, label in cells], size)
-        self.head_ = make_head(self.head, self.seed_, len(labels)).fit(np.vstack(grown), labels)
+        self.head_ = make_head(settings.head, self.seed_, len(labels)).fit(np.vstack(grown), labels)
         self.stores_rows_ = stores_rows(self.head_)
 
     def _proba(self, X: np.ndarray, s: np.ndarray | None) -> np.ndarray:
@@ -136,20 +156,23 @@ class FairSSL(FairEstimator):
             return rows
         return rows[draw_equally(list(cells.values()), min(map(len, cells.values())), rng)]
 
-    def _oversample(self, cell: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
-        """`size` rows: the cell's own, then synthetic ones. Under three rows they are copies."""
-        if len(cell) >= size:
-            return rng.permutation(cell)[:size]
-        parents = rng.integers(len(cell), size=size - len(cell))
-        children = cell[parents]
-        if len(cell) >= 3:
-            distinct, positions = np.unique(parents, return_inverse=True)
-            # The nearest of the three is the parent itself.
-            search = NearestNeighbors(n_neighbors=3).fit(cell)
-            nearest = search.kneighbors(cell[distinct])[1][positions, 1:]
-            moved = rng.random((len(parents), 1)) < self.crossover
-            children += moved * self.mutation * (cell[nearest[:, 0]] - cell[nearest[:, 1]])
-        return np.vstack([cell, children])
+
+def oversample(
+    cell: np.ndarray, size: int, settings: Settings, rng: np.random.Generator
+) -> np.ndarray:
+    """`size` rows: the cell's own, then synthetic ones. Under three rows they are copies."""
+    if len(cell) >= size:
+        return rng.permutation(cell)[:size]
+    parents = rng.integers(len(cell), size=size - len(cell))
+    children = cell[parents]
+    if len(cell) >= 3:
+        distinct, positions = np.unique(parents, return_inverse=True)
+        # The nearest of the three is the parent itsettings.
+        search = NearestNeighbors(n_neighbors=3).fit(cell)
+        nearest = search.kneighbors(cell[distinct])[1][positions, 1:]
+        moved = rng.random((len(parents), 1)) < settings.crossover
+        children += moved * settings.mutation * (cell[nearest[:, 0]] - cell[nearest[:, 1]])
+    return np.vstack([cell, children])
 
 
 def spread_labels(

@@ -1,23 +1,36 @@
 """FESF: the fairness-enhanced sampling framework (Zhang et al., TKDE 2022)."""
 
 from math import ceil
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fair_ssl_pipeline.errors import require_number
 from fair_ssl_pipeline.methods.base import FairEstimator
 from fair_ssl_pipeline.methods.heads import check_head, make_head, stores_rows
-from fair_ssl_pipeline.methods.resampling import cell_rows, draw_equally, empty_cells, warn_skipped
+from fair_ssl_pipeline.methods.resampling import (
+    cell_rows,
+    draw_equally,
+    empty_cells,
+    preset_settings,
+    warn_skipped,
+)
 from fair_ssl_pipeline.sample import Sample, one_hot
 
-# As Yang et al. (2023) tuned it for each benchmark set, with the group as an input.
-PAPER_SETTINGS: dict[str, dict[str, Any]] = {
-    "synthetic": {"n_models": 5, "head": "knn"},
-    "adult": {"n_models": 9, "head": "rf"},
-    "bank": {"n_models": 226, "head": "lr"},
-    "card": {"n_models": 10, "head": "rf"},
-    "compas": {"n_models": 181, "head": "svc"},
+
+class Settings(NamedTuple):
+    n_models: int
+    head: Any
+
+
+# The tuned values are those of Yang et al. (2023), who ran them with the group as an input.
+PRESETS = {
+    "default": Settings(25, "lr"),
+    "paper_synthetic": Settings(5, "knn"),
+    "paper_adult": Settings(9, "rf"),
+    "paper_bank": Settings(226, "lr"),
+    "paper_card": Settings(10, "rf"),
+    "paper_compas": Settings(181, "svc"),
 }
 
 
@@ -29,10 +42,13 @@ class FESF(FairEstimator):
 
     Parameters
     ----------
+    preset : str
+        "default"; or the settings that Yang et al. (2023) tuned for a benchmark set, such as
+        "paper_adult". A setting left at None comes from the preset.
     n_models : int
-        K, the number of voters.
+        K, the number of voters; 25 by default.
     head : {"rf", "knn", "lr", "svc"} or classifier
-        The pseudo-labeler, and each voter.
+        The pseudo-labeler, and each voter; "lr" by default.
     max_cell_rows : int
         The most rows that any one model takes from a (group, class) cell.
     group_aware : bool
@@ -47,13 +63,15 @@ class FESF(FairEstimator):
 
     def __init__(
         self,
-        n_models: int = 25,
+        preset: str = "default",
         *,
-        head: Any = "lr",
+        n_models: int | None = None,
+        head: Any = None,
         max_cell_rows: int = 2500,
         group_aware: bool = False,
         random_state: Any = None,
     ) -> None:
+        self.preset = preset
         self.n_models = n_models
         self.head = head
         self.max_cell_rows = max_cell_rows
@@ -61,16 +79,18 @@ class FESF(FairEstimator):
         self.random_state = random_state
 
     def _check_settings(self) -> None:
-        require_number("n_models", self.n_models, 1, whole=True)
+        settings = preset_settings(self, PRESETS)
+        require_number("n_models", settings.n_models, 1, whole=True)
         require_number("max_cell_rows", self.max_cell_rows, 1, whole=True)
-        check_head("head", self.head)
+        check_head("head", settings.head)
 
     def _fit(self, sample: Sample) -> None:
-        rng = np.random.default_rng(self.seed_)
+        settings, rng = preset_settings(self, PRESETS), np.random.default_rng(self.seed_)
         X, y = self._features(sample.X, sample.s), sample.y.copy()
 
         def fitted(rows: np.ndarray) -> Any:
-            return make_head(self.head, int(rng.integers(2**31)), len(rows)).fit(X[rows], y[rows])
+            model = make_head(settings.head, int(rng.integers(2**31)), len(rows))
+            return model.fit(X[rows], y[rows])
 
         if not sample.labeled.all():
             labeled = np.flatnonzero(sample.labeled)
@@ -84,7 +104,7 @@ class FESF(FairEstimator):
         if empty := empty_cells(self, cells):
             warn_skipped(self, "balancing the empty cells", f"there is no row of {empty}")
         size = min(self.max_cell_rows, *map(len, cells.values()))
-        draws = (draw_equally(list(cells.values()), size, rng) for _ in range(self.n_models))
+        draws = (draw_equally(list(cells.values()), size, rng) for _ in range(settings.n_models))
         self.voters_ = [fitted(rows) for rows in draws]
         self.stores_rows_ = stores_rows(self.voters_[0])
 

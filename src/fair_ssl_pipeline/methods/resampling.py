@@ -1,12 +1,21 @@
-"""What FESF and FairSSL share: drawing equally from the (group, class) cells."""
+"""What FESF and FairSSL share: presets, and drawing equally from the (group, class) cells."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
-from fair_ssl_pipeline.errors import DataWarning, listing
+from fair_ssl_pipeline.errors import DataWarning, listing, require_choice
 from fair_ssl_pipeline.methods.base import FairEstimator
+
+
+def preset_settings(model: Any, presets: Mapping[str, Any]) -> Any:
+    """The model's preset, a named tuple, with each setting that the model gives itself."""
+    require_choice("preset", model.preset, presets)
+    preset = presets[model.preset]
+    given = {name: getattr(model, name) for name in preset._fields}
+    return preset._replace(**{name: value for name, value in given.items() if value is not None})
 
 
 def cell_rows(s: np.ndarray, y: np.ndarray) -> dict[tuple[int, int], np.ndarray]:

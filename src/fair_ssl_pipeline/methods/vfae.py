@@ -224,8 +224,12 @@ class _Network(nn.Module):
         kl = (kl + guessed * (log_q - self.log_p_y[:, None])).sum((1, 2)) / y.shape[1]
 
         outcome = cross_entropy(class_logits, y)
-        mixed = slice(self.mixed_rows)
-        fairness = fourier_mmd(z1[:, mixed], s[:, mixed], self.frequencies, self.phases)
+        # The head reads the mean, at any scale. On draws of z1, as in the paper, the encoder
+        # would meet the MMD by shrinking the mean beneath the noise, with the group still in it.
+        code, groups = mean_1[:, : self.mixed_rows], s[:, : self.mixed_rows]
+        code = code - code.mean(1, keepdim=True)
+        code = code * (code.square().mean(1, keepdim=True) + 1e-8).rsqrt()
+        fairness = fourier_mmd(code, groups, self.frequencies, self.phases)
         return {
             "loss": reconstruction + kl + self.alpha * outcome + self.beta * fairness,
             "reconstruction": reconstruction,
