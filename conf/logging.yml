@@ -1,5 +1,5 @@
-# Set a level to INFO to follow Kedro node by node, or fair_ssl_pipeline to DEBUG (and the
-# traceback of a model that failed appears).
+# Set kedro to INFO to follow a run node by node.
+# Set fair_ssl_pipeline to DEBUG for the traceback of a model that failed.
 version: 1
 disable_existing_loggers: false
 
@@ -19,8 +19,6 @@ loggers:
   # Kedro logs a failed node before it raises, which would print every refusal twice.
   kedro:
     level: CRITICAL
-  kedro_mlflow:
-    level: ERROR
 
 root:
   level: WARNING

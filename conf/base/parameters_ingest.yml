@@ -2,4 +2,4 @@
 dataset:
   name: null  # loans, synthetic, adult, bank, card, compas or adult_cgl
   seed: 0  # of a generated table
-  rows: null  # of a generated table; null is 30,000
+  rows: null  # of a generated table; null is its usual size

@@ -57,6 +57,7 @@ models:
   fairswirl_no_unlabeled:
     method: FairSwiRL
     reference: true
+    use_unlabeled: false
   plain_network:
     method: MFD
     reference: true

@@ -1,6 +1,7 @@
 """Kedro's project settings."""
 
 import logging
+import warnings
 
 from fair_ssl_pipeline.pipelines.hooks.freshness import FreshnessHooks
 from fair_ssl_pipeline.pipelines.hooks.setup import SetupHooks
@@ -16,5 +17,8 @@ CONFIG_LOADER_ARGS = {
     "merge_strategy": {"parameters": "soft", "mlflow": "soft"},
 }
 
-# MLflow sets its own level on import, after conf/logging.yml was read.
-logging.getLogger("mlflow").setLevel(logging.WARNING)
+# Both set their own level on import, after conf/logging.yml was read.
+for name in ("mlflow", "kedro_mlflow"):
+    logging.getLogger(name).setLevel(logging.WARNING)
+# Kedro calls this OmegaConf function, and a user can do nothing about its new name.
+warnings.filterwarnings("ignore", "register_new_resolver")

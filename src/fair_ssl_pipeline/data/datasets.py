@@ -4,6 +4,7 @@ Each has the form of an ingested table. The labels of a benchmark's outcome and 
 the papers' 0 and 1, which is what the biased protocol's "y = s" refers to.
 """
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,8 +15,11 @@ import pandas as pd
 from fair_ssl_pipeline.data.downloads import PublicFile, fetch
 from fair_ssl_pipeline.errors import InputError, require_choice
 
+logger = logging.getLogger(__name__)
+
 ID = "id"
-LOANS_ROWS = 30_000
+# Enough test rows with a group to measure a gap to within about 0.03.
+LOANS_ROWS = 50_000
 
 _UCI = "https://archive.ics.uci.edu/static/public"
 _ADULT = tuple(
@@ -91,7 +95,7 @@ def loans(seed: int = 0, rows: int = LOANS_ROWS) -> pd.DataFrame:
     return table
 
 
-def _synthetic(seed: int, rows: int = 30_000) -> pd.DataFrame:
+def _synthetic(seed: int, rows: int) -> pd.DataFrame:
     """Section 5.1 of the FairSwiRL paper. X0 is unobserved; PD+RF recovers it as S′ − S."""
     rng = np.random.default_rng(10_000 + seed)
     table = pd.DataFrame(rng.uniform(-1, 1, (rows, 4)), columns=["X0", "X1", "X2", "X3"])
@@ -159,6 +163,7 @@ class BuiltIn:
 
     make: Callable[..., pd.DataFrame]
     files: tuple[PublicFile, ...]
+    rows: int
     target: str
     favourable: str
     unfavourable: str
@@ -171,13 +176,13 @@ class BuiltIn:
 
 
 BUILT_IN = {
-    "loans": BuiltIn(loans, (), "outcome", "repaid", "defaulted", "sex"),
-    "synthetic": BuiltIn(_synthetic, (), "Y", "yes", "no", "S"),
-    "adult": BuiltIn(_adult, _ADULT, "income", ">50K", "<=50K", "sex"),
-    "bank": BuiltIn(_bank, (_BANK,), "subscribed", "yes", "no", "previous_success"),
-    "card": BuiltIn(_card, (_CARD,), "defaulted", "no", "yes", "high_school_or_more"),
-    "compas": BuiltIn(_compas, (_COMPAS,), "reoffended", "no", "yes", "african_american"),
-    "adult_cgl": BuiltIn(_adult_cgl, _ADULT, "income", ">50K", "<=50K", "sex"),
+    "loans": BuiltIn(loans, (), LOANS_ROWS, "outcome", "repaid", "defaulted", "sex"),
+    "synthetic": BuiltIn(_synthetic, (), 30_000, "Y", "yes", "no", "S"),
+    "adult": BuiltIn(_adult, _ADULT, 48_842, "income", ">50K", "<=50K", "sex"),
+    "bank": BuiltIn(_bank, (_BANK,), 41_188, "subscribed", "yes", "no", "previous_success"),
+    "card": BuiltIn(_card, (_CARD,), 30_000, "defaulted", "no", "yes", "high_school_or_more"),
+    "compas": BuiltIn(_compas, (_COMPAS,), 6_172, "reoffended", "no", "yes", "african_american"),
+    "adult_cgl": BuiltIn(_adult_cgl, _ADULT, 45_222, "income", ">50K", "<=50K", "sex"),
 }
 
 
@@ -186,18 +191,25 @@ def load_dataset(name: str, folder: Path, seed: int = 0, rows: int | None = None
     require_choice("dataset.name", name, BUILT_IN)
     recipe = BUILT_IN[name]
     if not recipe.files:
-        table = recipe.make(seed) if rows is None else recipe.make(seed, rows)
+        table = recipe.make(seed, rows or recipe.rows)
     elif rows is not None:
         raise InputError(f"dataset.rows sizes a generated table, and {name!r} is not one.")
     else:
         paths = [fetch(file, folder) for file in recipe.files]
         try:
             table = recipe.make(*paths)
+            if table.empty:
+                raise ValueError("it has no rows")
         except Exception as error:  # each reader has errors of its own for a damaged file
             raise InputError(
                 f"{' or '.join(map(str, paths))} is not the published file ({error}). "
                 "Delete it, and the next run downloads it again."
             ) from error
+        if len(table) != recipe.rows:
+            logger.warning(
+                f"Warning: the files in {folder} give {len(table):,} rows of {name}, and the "
+                f"published ones {recipe.rows:,}. The figures will not match the benchmarks."
+            )
     numbers = table.select_dtypes(["number", "bool"]).columns
     table = table.reset_index(drop=True).astype(dict.fromkeys(numbers, "float64"))
     table.insert(0, ID, (table.index + 1).astype("str"))

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from fair_ssl_pipeline.auditing.audit import audit
@@ -14,6 +15,11 @@ from fair_ssl_pipeline.experiments.trained import Trained
 
 # The entry that shows what fairness costs a model with no unconstrained form of its own.
 BASELINE = "forest"
+
+
+def check_audit(test: Rows, settings: AuditSettings) -> None:
+    """Refuse settings that do not fit these groups, now and not after the training."""
+    audit(np.arange(len(test)) % 2, test.s, **settings.model_dump())
 
 
 def audit_model(

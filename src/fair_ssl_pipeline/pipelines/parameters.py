@@ -22,7 +22,7 @@ from fair_ssl_pipeline.experiments.config import (
 from fair_ssl_pipeline.serving.gate import GateSettings
 
 # A model's name is also a file name and part of a metric's name.
-ModelName = Annotated[str, StringConstraints(pattern=r"^[a-z0-9_-]{1,60}$")]
+ModelName = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9_-]{0,59}$")]
 # --params cannot carry a list, so names may also come as one text with spaces between them.
 Names = Annotated[list[str], BeforeValidator(lambda v: v.split() if isinstance(v, str) else v)]
 
@@ -56,7 +56,7 @@ class Parameters(Section):
     @classmethod
     def _catch_misspelt_models(cls, models: Any) -> Any:
         entries = models if isinstance(models, dict) else {}
-        whole = [name for name in entries if "method" in (entries[name] or ())]
+        whole = [name for name, e in entries.items() if isinstance(e, dict) and "method" in e]
         for name in entries.keys() - whole:
             raise InputError(f"models.{name} has no method.{suggestion(name, whole)}")
         return models

@@ -74,5 +74,5 @@ def audit_selected(
         selection.model, selection.reason, board, validation, test, parameters.audit
     )
     result = result.with_sections(provenance=run_provenance())
-    logger.info("%s\n", fill(f"Audit, {result.verdict}: {result.summary}", 100))
+    logger.info("%s\n", fill(f"Audit: {result.summary}", 100))
     return result, result

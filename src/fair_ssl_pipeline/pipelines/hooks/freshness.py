@@ -6,6 +6,7 @@ from kedro.framework.hooks import hook_impl
 from kedro.io import DataCatalog, DatasetError
 from kedro.pipeline import Pipeline
 
+from fair_ssl_pipeline.auditing.result import plain
 from fair_ssl_pipeline.data.rows import read_header
 from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.experiments.tables import origin, split_fingerprint
@@ -73,6 +74,15 @@ def _state(catalog: Any, name: str) -> str:
         else:
             expected = split_fingerprint(catalog["table"].fingerprint(), parameters.split)
             fresh = catalog[name].fingerprint() == expected
+            if fresh and name == "audit":
+                fresh = _audits_selected_model(catalog)
     except (InputError, DatasetError):
         return "unreadable"
     return "" if fresh else "stale: it was made from other data or settings"
+
+
+def _audits_selected_model(catalog: Any) -> bool:
+    """A run that was killed between the two leaves one model beside another's verdict."""
+    model = catalog.load("selected_model").model
+    audited = catalog.load("audit").to_dict()["provenance"]["Settings"]
+    return model is None or plain(model.settings) == audited

@@ -4,6 +4,7 @@ from pathlib import Path
 import pandas as pd
 
 from fair_ssl_pipeline.data.rows import Rows
+from fair_ssl_pipeline.experiments.evidence import check_audit
 from fair_ssl_pipeline.experiments.tables import load_table, split_table
 from fair_ssl_pipeline.pipelines.parameters import Parameters
 
@@ -13,7 +14,7 @@ logger = logging.getLogger(__name__)
 def ingest_table(source: Path | pd.DataFrame, parameters: Parameters) -> Rows:
     """Read the table. Whatever would refuse it does so here, before anything is overwritten."""
     rows = load_table(source, parameters.dataset, parameters.table)
-    split_table(rows, parameters.split)
+    check_audit(split_table(rows, parameters.split).test, parameters.audit)
     logger.info(
         f"Read {len(rows):,} rows with {rows.X.shape[1]} features. {rows.y.count():,} have an "
         f"outcome and {rows.s.notna().all(axis=1).sum():,} a group."
