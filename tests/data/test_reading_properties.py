@@ -1,6 +1,7 @@
 """Any form of a table gives the same table back, and junk gives a refusal."""
 
 import json
+from collections import Counter
 
 import numpy as np
 import pandas as pd
@@ -73,7 +74,7 @@ def test_junk_is_refused(suffix, tmp_path):
 def test_odd_cells_in_a_request_are_read_or_refused(tmp_path):
     table = loans()
     description = init(save(table, tmp_path)).description
-    refused = 0
+    refused = Counter()
     for cell in ([1], {"a": 1}, True, 10**400, 1j, b"\xff", pd.NaT, "now", "1e999"):
         for name in ("applied_on", "income", "region"):
             rows = table.head(1).astype(object)
@@ -81,5 +82,6 @@ def test_odd_cells_in_a_request_are_read_or_refused(tmp_path):
             try:
                 assert len(read_features(rows, description).table) == 1
             except InputError:
-                refused += 1
-    assert refused >= 15
+                refused[name] += 1
+    # NaT is a blank, True is 1, and anything at all can name a level.
+    assert refused == {"applied_on": 8, "income": 7}

@@ -118,14 +118,14 @@ def _read_numbers(column: pd.Series) -> Readings:
         return Readings("number", values, dict.fromkeys(".,", values.where(np.isfinite(values))))
     if column.dtype == object:
         # A number that was stored as one, beside text cells, has no decimal mark to misread.
-        stored = column.map(_stored_number, na_action="ignore").astype("float64")
+        stored = pd.Series(map(_stored_number, column.fillna("")), column.index, "float64")
         readings = _read_numbers(as_text(column.mask(stored.notna())))
         readings.under = {mark: values.fillna(stored) for mark, values in readings.under.items()}
         return readings
 
     text = as_text(column)
     # Nearly all cells are plain digits, and those are read without the slow, general patterns.
-    plain = text.where(text.str.fullmatch(r"-?[0-9]+(?:[.,][0-9]+)?(?:[eE][+-]?[0-9]{1,2})?"))
+    plain = text.where(text.str.fullmatch(r"-?[0-9]{1,20}(?:[.,][0-9]+)?(?:[eE][+-]?[0-9]{1,2})?"))
     can_group = plain.str.fullmatch(r"-?[1-9][0-9]{0,2}[.,][0-9]{3}")
     values = _floats(plain.str.replace(",", "."))
     grouped = (values.where(can_group) * 1000).round()
