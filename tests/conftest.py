@@ -38,8 +38,10 @@ class Project:
     def session(self, env=None, **params):
         from kedro.framework.project import configure_project
         from kedro.framework.session import KedroSession
+        from kedro_mlflow.framework.hooks.mlflow_hook import mlflow_hook
 
         configure_project("fair_ssl_pipeline", preserve_logging=True)
+        mlflow_hook.run_id = None  # It would reopen the last project's run.
         # MLflow exports its tracking URI, which would send the next project to this one's store.
         with (
             mock.patch.dict(os.environ),

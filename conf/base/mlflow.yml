@@ -10,6 +10,8 @@ tracking:
     name: fair-ssl-pipeline
     create_experiment_kwargs:
       artifact_location: ${artifact_location:mlruns}
+  run:
+    nested: false  # or kedro-mlflow opens the run again at each node, and closes it only once
   params:
     dict_params:
       flatten: true
