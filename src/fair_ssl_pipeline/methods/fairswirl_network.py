@@ -15,6 +15,7 @@ LOSS_WEIGHTS = ("w_rec", "w_cla", "w_fair", "w_teacher", "w_mean")
 
 _ADVERSARY_PACE = 3.0  # An adversary that lags behind the encoder is fooled, not starved.
 _MULTIPLIER_PACE = 0.06
+_SHARE_SCALE = 2.0  # Brings class probabilities nearer to decisions, and to the scale of z.
 
 
 class FairSwiRLNetwork(nn.Module):
@@ -57,7 +58,7 @@ class FairSwiRLNetwork(nn.Module):
             for name in LOSS_WEIGHTS
         }
         self.matches_means = any(each.w_mean for each in settings)
-        self.multipliers = stack.tensor([np.zeros((shape.z, n_groups))] * len(stack))
+        self.multipliers = stack.tensor([np.zeros((shape.z + n_classes, n_groups))] * len(stack))
 
     def forward(self, batch: dict[str, Tensor]) -> dict[str, Tensor]:
         """Return each term of the loss and their weighted sum, all (members,)."""
@@ -75,17 +76,19 @@ class FairSwiRLNetwork(nn.Module):
         if "teacher" in batch:
             terms["teacher"] = cross_entropy(classes[:, everyone], batch["teacher"][:, everyone])
         if self.matches_means:
-            terms["mean"] = self._mean_gap(z[:, everyone], s[:, everyone])
+            shares = _SHARE_SCALE * (_SHARE_SCALE * classes.mT).softmax(1)
+            matched = torch.cat([z.mT, shares], dim=1)
+            terms["mean"] = self._mean_gap(matched[..., everyone], s[:, everyone])
         weighted = [self.weights[name] * term for name, term in terms.items()]
         return {"loss": torch.stack(weighted).sum(0), **terms}  # (7)
 
-    def _mean_gap(self, z: Tensor, s: Tensor) -> Tensor:
-        """The variance of z between groups, as an augmented Lagrangian.
+    def _mean_gap(self, values: Tensor, s: Tensor) -> Tensor:
+        """The variance between groups of (members, k, rows) values, as an augmented Lagrangian.
 
         The multipliers grow for as long as the groups' means differ, so the difference goes to
         zero on any table, with no weight to tune.
         """
         sizes = s.sum(1, keepdim=True)
-        gaps = z.mT @ (s / sizes.clamp_min(1) - 1 / s.shape[1])  # (members, z, groups)
+        gaps = values @ (s / sizes.clamp_min(1) - 1 / s.shape[1])  # (members, k, groups)
         self.multipliers.add_(gaps.detach(), alpha=_MULTIPLIER_PACE)
         return ((gaps + self.multipliers) * gaps * sizes).sum((1, 2)) / s.shape[1]

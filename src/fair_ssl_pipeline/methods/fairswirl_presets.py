@@ -15,7 +15,7 @@ class Settings:
     w_cla: float = 3.0
     w_fair: float = 30.0
     w_teacher: float = 10.0
-    w_mean: float = 40.0
+    w_mean: float = 20.0
     learning_rate: float = 0.01
     dropout: float = 0.0
     batch_size: int = 128
