@@ -2,7 +2,7 @@
 #   method      a class that fair_ssl_pipeline exports, or any class's dotted path
 #   pipeline    the pipeline that trains it; baselines by default
 #   reference   true for a point of comparison, which is never selected
-#   max_rows, max_labels   past so many training rows, the leaderboard says that it is too slow
+#   row_limit, label_limit   past so many training or labeled rows, it is skipped as too slow
 # Any other key is a setting of the method: --params models.fair_classifier.tolerance=0.02
 models:
   fair_classifier:

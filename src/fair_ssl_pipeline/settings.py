@@ -3,6 +3,9 @@
 import logging
 import warnings
 
+import kedro_mlflow
+import mlflow
+
 from fair_ssl_pipeline.pipelines.hooks.freshness import FreshnessHooks
 from fair_ssl_pipeline.pipelines.hooks.setup import SetupHooks
 from fair_ssl_pipeline.pipelines.hooks.tracking import MlflowLoggingHooks, ReportPathHooks
@@ -18,7 +21,7 @@ CONFIG_LOADER_ARGS = {
 }
 
 # Both set their own level on import, after conf/logging.yml was read.
-for name in ("mlflow", "kedro_mlflow"):
-    logging.getLogger(name).setLevel(logging.WARNING)
+for library in (mlflow, kedro_mlflow):
+    logging.getLogger(library.__name__).setLevel(logging.WARNING)
 # Kedro calls this OmegaConf function, and a user can do nothing about its new name.
 warnings.filterwarnings("ignore", "register_new_resolver")

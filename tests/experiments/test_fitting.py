@@ -138,6 +138,21 @@ def test_a_lone_group_does_not_set_the_gap(sides):
     assert figures["sad"] == pytest.approx(figures["gap"]) and figures["sad"] < 0.15
 
 
+def test_unlabeled_rows_expose_a_gap_that_few_validation_rows_cannot(sides):
+    models = [Trained("usual", "", Reading("X2")), Trained("unfair", "", Reading("S_prime", 0.5))]
+    groups = sides.validation.s["S"]
+    few_groups = groups.where(groups.index < 80)
+    validation = replace(sides.validation, table=sides.validation.table.assign(S=few_groups))
+
+    def selected(train):
+        lenient = train.description.model_copy(update={"max_gap": 0.3})
+        train = replace(train, description=lenient)
+        return select(models, train, validation, SelectionSettings(preferred="usual"), AUDIT)
+
+    assert selected(sides.train).model.name == "usual"
+    assert selected(sides.train.take(sides.train.y.notna().to_numpy())).model.name == "unfair"
+
+
 def test_the_leaderboard_says_why_a_model_is_not_eligible(sides, completed):
     train = sides.train
     models = [
@@ -148,7 +163,7 @@ def test_the_leaderboard_says_why_a_model_is_not_eligible(sides, completed):
         fit("aware", train, completed, method="FESF", n_models=1, group_aware=True),
         fit("knn", train, completed, method="FESF", n_models=1, head="knn"),
         fit("failed", train, method="FESF"),
-        fit("slow", train, method="FESF", max_labels=99),
+        fit("slow", train, method="FESF", label_limit=99),
     ]
     selection = select(models, train, sides.validation, SelectionSettings(), AUDIT)
     board = leaderboard(models, selection, train, sides.test, AUDIT, 0)
@@ -162,7 +177,7 @@ def test_the_leaderboard_says_why_a_model_is_not_eligible(sides, completed):
         "aware": "allow_group_aware",
         "knn": "allow_stored_rows",
         "failed": "CGL",
-        "slow": "too slow for 100 labeled rows; models.slow.max_labels",
+        "slow": "too slow for 100 labeled rows; models.slow.label_limit",
     }.items():
         assert words in notes[name]
     assert "* plain" in short_table(board)

@@ -94,8 +94,8 @@ class ModelEntry(BaseModel):
     method: str
     pipeline: TrainingPipeline = "baselines"
     reference: bool = False
-    max_rows: int | None = Field(default=None, gt=0)
-    max_labels: int | None = Field(default=None, gt=0)
+    row_limit: int | None = Field(default=None, gt=0)
+    label_limit: int | None = Field(default=None, gt=0)
 
     @property
     def recipe(self) -> dict[str, Any]:

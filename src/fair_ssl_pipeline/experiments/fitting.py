@@ -86,7 +86,7 @@ def _share(estimator: Any, train: Rows, completed: Completed) -> tuple[Any, Any]
 
 
 def _too_slow(name: str, entry: ModelEntry, train: Rows) -> str:
-    sizes = {"max_rows": (len(train), "training"), "max_labels": (train.y.count(), "labeled")}
+    sizes = {"row_limit": (len(train), "training"), "label_limit": (train.y.count(), "labeled")}
     for setting, (size, kind) in sizes.items():
         if (limit := getattr(entry, setting)) is not None and size > limit:
             return f"too slow for {size:,} {kind} rows; models.{name}.{setting} is {limit:,}"

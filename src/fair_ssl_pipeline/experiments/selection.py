@@ -1,7 +1,7 @@
 """Choose one model on the validation rows. Test rows never come here."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -20,8 +20,8 @@ from fair_ssl_pipeline.experiments.trained import Trained, reason_of
 from fair_ssl_pipeline.sample import UNKNOWN
 
 RESAMPLES = 2_000
-# A model that gives one decision to this many training rows is a constant.
-CONSTANT_ROWS = 5_000
+# So many training rows show whether a model is a constant, or far over the limit.
+PROBE_ROWS = 10_000
 # With fewer outcomes than this, a bootstrap interval is narrower than it should be.
 MIN_PAIRED_LABELS = 30
 
@@ -59,15 +59,16 @@ def select(
 ) -> Selection:
     """Keep the preferred model unless another is shown to be better."""
     standings, candidates = {}, []
-    probe = train.take(slice(None, None, -(-len(train) // CONSTANT_ROWS)))
+    probe = train.take(slice(None, None, -(-len(train) // PROBE_ROWS)))
     for model in models:
-        figures = {}
+        note, figures = model.problem, {}
         try:
-            note = model.problem or _objection(model, probe, settings)
-            if not model.problem:
+            if not note:
                 shown = _assess(model, validation, settings.objective, audit)
                 figures = {"validation_score": shown.objective, "validation_gap": shown.gap.value}
-                candidates += [] if note else [shown]
+                decisions = model.decide(probe)
+                if not (note := _objection(model, decisions, settings)):
+                    candidates.append(_with_unlabeled_rows(shown, probe, decisions, audit))
         except Exception as error:  # one model's fault must not cost the others their run
             note = f"failed to decide: {reason_of(error)}"
         standings[model.name] = {"eligible": not note, "note": note, **figures}
@@ -79,11 +80,11 @@ def select(
     return Selection(chosen, reason, train.fingerprint, standings)
 
 
-def _objection(model: Trained, probe: Rows, settings: SelectionSettings) -> str:
+def _objection(model: Trained, decisions: np.ndarray, settings: SelectionSettings) -> str:
     """Why a trained model may not be selected; empty when it may."""
     if model.reference:
         return "a reference point"
-    if len(set(model.decide(probe))) < 2:
+    if len(set(decisions)) < 2:
         return "gives every row the same decision"
     if model.group_aware and not settings.allow_group_aware:
         return "decides with the group; see selection.allow_group_aware"
@@ -99,6 +100,21 @@ def _assess(model: Trained, rows: Rows, objective: str, audit: AuditSettings) ->
     value = metrics.OBJECTIVES[objective](count_rows(rows, decisions)[0])
     gap = measure_gap(rows, decisions, audit)
     return Candidate(model.name, decision_codes(rows, decisions), value, gap)
+
+
+def _with_unlabeled_rows(
+    shown: Candidate, train: Rows, decisions: np.ndarray, audit: AuditSettings
+) -> Candidate:
+    """Let the unlabeled training rows show that a gap is over the limit, and nothing else.
+
+    A hundred validation rows cannot expose even a wide gap, and parity needs no outcomes.
+    Training rows flatter a fair model, so they never count in its favour.
+    """
+    unlabeled = train.y.isna().to_numpy()
+    if not unlabeled.any():
+        return shown
+    gap = measure_gap(train.take(unlabeled), decisions[unlabeled], audit)
+    return replace(shown, gap=gap) if gap.verdict(train.description.max_gap) == "fail" else shown
 
 
 def choose(

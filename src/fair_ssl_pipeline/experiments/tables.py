@@ -68,6 +68,10 @@ def _built_in(folder: Path, dataset: DatasetSettings, limit: TableDescription | 
             "sensitive": recipe.sensitive,
             "id": ID,
             "features": kinds,
+            # In the benchmarks this word is a level of its own, not a blank.
+            "spellings": {
+                column: "unknown" for column in kinds if frame[column].eq("unknown").any()
+            },
             "constraint": limit.constraint,
             "max_gap": limit.max_gap,
         }

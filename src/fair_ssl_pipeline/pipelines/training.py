@@ -43,9 +43,17 @@ def announce(model: Trained) -> None:
     if model.problem:
         logger.warning("Warning: %s: %s", model.name, model.problem)
     else:
-        logger.info("Trained %s in %.1f s.", model.name, model.seconds)
+        counts = getattr(model.estimator, "counts_", {})
+        filled = f" {describe_counts(counts)}" if counts else ""
+        logger.info("Trained %s in %.1f s.%s", model.name, model.seconds, filled)
     for warning in model.warnings:
         logger.warning("Warning: %s: %s", model.name, warning)
+
+
+def describe_counts(counts: dict[str, int]) -> str:
+    """What CGL did with the training rows' groups."""
+    parts = [f"{rows:,} {what.replace('_', ' ')}" for what, rows in counts.items() if rows]
+    return f"Groups: {', '.join(parts)}."
 
 
 def training_node(pipeline: str, *, completed_groups: bool = True) -> Node:

@@ -11,7 +11,7 @@ from fair_ssl_pipeline.data.rows import Rows
 from fair_ssl_pipeline.experiments.fitting import Completed, complete, needs_group_model
 from fair_ssl_pipeline.experiments.trained import Trained
 from fair_ssl_pipeline.pipelines.parameters import Parameters
-from fair_ssl_pipeline.pipelines.training import announce
+from fair_ssl_pipeline.pipelines.training import announce, describe_counts
 from fair_ssl_pipeline.sample import intersect
 
 logger = logging.getLogger(__name__)
@@ -35,8 +35,8 @@ def complete_group_column(
     if (fitted := completed.group_model.estimator) is not None:
         figures = {"accuracy": fitted.accuracy_, "threshold": fitted.threshold_, **counts}
         logger.info(
-            "Its held-out accuracy is {accuracy:.3f} and its threshold {threshold:.3f}. Groups: "
-            "{known:,} known, {kept:,} predictions kept, {drawn:,} drawn.".format(**figures)
+            f"Its held-out accuracy is {fitted.accuracy_:.3f} and its threshold "
+            f"{fitted.threshold_:.3f}. {describe_counts(counts)}"
         )
     column = pd.DataFrame({"group": completed.groups, "observed": observed.notna()})
     return replace(train, table=column), completed.group_model, plain(figures)
