@@ -57,6 +57,18 @@ def test_figures_match_fairlearn(rows):
     assert result.by_group.impact_ratio.min() == pytest.approx(ratio)
 
 
+def test_the_other_constraints_gaps_are_shown_beside_the_verdict():
+    decisions, s = table(a=(2000, 4000), b=(2000, 4000))
+    y = np.where(s == "a", decisions, 1 - decisions)
+    result = audit(decisions, s, y_true=y)
+    others = result.to_dict()["columns"][0]["other_gaps"]
+    assert result.verdict == "pass"
+    assert {each["constraint"]: each["gap"] for each in others} == {
+        "equal_opportunity": 1,
+        "equalized_odds": 1,
+    }
+
+
 def test_each_pair_has_its_own_verdict():
     result = audit(*table(a=(2000, 4000), b=(2010, 4000), c=(1000, 4000)))
     verdicts = result.by_pair.set_index(["higher", "lower"]).verdict.to_dict()

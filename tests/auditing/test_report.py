@@ -126,10 +126,11 @@ def test_in_chromium_text_stays_text_nothing_loads_and_twenty_groups_fit(report)
         assert page.locator("script, img").count() == 0
         assert set(GROUPS) < set(page.locator(".groups th bdi").all_text_contents())
         assert set(MARKUP) < set(page.locator("#leaderboard svg text").all_text_contents())
-        for media, width in (("screen", 1200), ("screen", 720), ("screen", 360), ("print", 670)):
+        for media, width in (("screen", 1200), ("screen", 870), ("screen", 360), ("print", 670)):
             page.emulate_media(media=media)
             page.set_viewport_size({"width": width, "height": 800})
             assert page.evaluate("document.documentElement.scrollWidth") == width
+            assert page.locator(".groups tbody th").first.bounding_box()["width"] > 100
 
         # Control: the listeners do hear a page that misbehaves.
         page.set_content("<img src='missing.png'>")

@@ -14,7 +14,7 @@ from fair_ssl_pipeline.auditing import inputs, wording
 from fair_ssl_pipeline.auditing.assisted import assisted_gap, not_computed
 from fair_ssl_pipeline.auditing.blanks import randomness, worst_case
 from fair_ssl_pipeline.auditing.evidence import deciding_need, rows_needed
-from fair_ssl_pipeline.auditing.groups import group_table, judgement, pair_table
+from fair_ssl_pipeline.auditing.groups import group_table, judgement, other_gaps, pair_table
 from fair_ssl_pipeline.auditing.inputs import Decisions, Grouping, Settings
 from fair_ssl_pipeline.auditing.intervals import (
     LIMITED_RATES,
@@ -158,6 +158,7 @@ def _observed(
         "reference_group": None if reference is None else grouping.groups[reference],
         "groups": group_table(grouping, settings, reference),
         "pairs": pair_table(grouping, settings, tails),
+        "other_gaps": other_gaps(grouping, settings),
         "worst_case": worst_case(grouping, settings),
         "assisted": None,
         "blanks": None,

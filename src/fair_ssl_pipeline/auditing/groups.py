@@ -11,11 +11,12 @@ from fair_ssl_pipeline.auditing.intervals import (
     Gap,
     Rate,
     Tails,
+    gap_interval,
     judged_groups,
     limited_rates,
     pair_gaps,
 )
-from fair_ssl_pipeline.metrics import ratio
+from fair_ssl_pipeline.metrics import CONSTRAINTS, ratio
 
 UNKNOWN_GROUP = "(unknown)"
 FOUR_FIFTHS = 0.8
@@ -88,6 +89,24 @@ def group_table(
 def judgement(gap: Gap, max_gap: float) -> dict[str, Any]:
     """A gap as the stored audit holds it."""
     return {"verdict": gap.verdict(max_gap), "gap": gap.value, "interval": [gap.lower, gap.upper]}
+
+
+def other_gaps(grouping: Grouping, settings: Settings) -> list[dict[str, Any]]:
+    """The measurable gaps of the other constraints: meeting one often widens another."""
+    others = [constraint for constraint in CONSTRAINTS if constraint != settings.constraint]
+    if not grouping.decisions.is_favourable:
+        others.remove("equal_opportunity")
+    records = []
+    for constraint in others:
+        gap = gap_interval(
+            grouping.counts,
+            constraint,
+            confidence=settings.confidence,
+            min_group_size=settings.min_group_size,
+        )
+        if not np.isnan(gap.value):
+            records.append({"constraint": constraint, **judgement(gap, settings.max_gap)})
+    return records
 
 
 def pair_table(grouping: Grouping, settings: Settings, tails: Tails) -> list[dict[str, Any]]:

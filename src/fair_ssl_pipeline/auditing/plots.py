@@ -26,7 +26,9 @@ def _gap_axes(axes: Axes, constraint: str, max_gap: float) -> None:
     axes.axvline(100 * max_gap, color=INK, linestyle="--", linewidth=1)
     top = ("data", "axes fraction")
     axes.annotate("limit", (100 * max_gap, 1.02), xycoords=top, ha="center")
-    axes.set_xlim(left=-0.02 * axes.get_xlim()[1])
+    # Both axes reach 0, so that noise does not look like a difference.
+    axes.update_datalim([(0, 0), (0, 0.1)])
+    axes.margins(0.06)
     axes.set(xlabel=f"Gap in {GAP_NAMES[constraint]} (points)", ylabel="MCC")
 
 
@@ -50,7 +52,6 @@ def leaderboard_plot(
             handles += axes.plot(*at, linestyle="", markersize=7, fillstyle=fill, **look)
             if model.get("selected"):
                 axes.plot(*at, marker="o", markersize=15, fillstyle="none", color=INK)
-        axes.margins(0.1)
         _gap_axes(axes, constraint, max_gap)
         if models:
             names = [shorten(str(model["model"]).replace("_", " "), 32) for model in models]
@@ -65,8 +66,6 @@ def tradeoff_plot(points: Iterable[Mapping[str, Any]], constraint: str, max_gap:
         axes = drawn.subplots()
         gaps, scores = [100 * each["gap"] for each in curve], [each["mcc"] for each in curve]
         axes.plot(gaps, scores, marker="o", markersize=4, color=BLUE)
-        # From 0, so that noise in a flat curve does not look like a trade-off.
-        axes.set_ylim(min([0.0, *scores]) * 1.15, max([0.1, *scores]) * 1.15)
         _gap_axes(axes, constraint, max_gap)
     return drawn
 

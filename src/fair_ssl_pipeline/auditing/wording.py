@@ -89,7 +89,7 @@ def need(needed: dict[str, Any]) -> str:
         said = f"The gap sits on the limit, so no number of {needed['kind']} is sure to settle it."
     else:
         said = (
-            f"About {needed['rows']:,} more {needed['kind']} would settle it: as a "
+            f"About {needed['rows']:,} more {needed['kind']} would settle it as a "
             f"{needed['toward']}, if the rates stay as they are."
         )
     if needed["rows_if_equal"]:

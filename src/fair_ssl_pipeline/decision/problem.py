@@ -9,8 +9,9 @@ from fair_ssl_pipeline.sample import UNKNOWN, one_hot
 
 # How far the group probabilities are expected to misstate a rate. Observed groups correct the
 # rate in full when their own sampling error is well below this.
-MODEL_ERROR = 0.05
+MODEL_ERROR = 0.02
 DECISION_VARIANCE = 0.15  # of a yes/no decision, which is not known before the search
+MAX_FLOOR = 0.02
 MAX_CELLS = 20_000_000  # rows × rates; beyond it the search takes evenly spaced rows
 
 
@@ -23,6 +24,7 @@ class Problem:
     modelled: np.ndarray  # (rows, rates) weights that a rule can compute when it decides
     measured: np.ndarray  # (rows, rates) weights corrected by the observed y and s
     noise: np.ndarray  # (rates,) sampling variance of that correction
+    floors: np.ndarray  # (rates,) tolerance below which a rate is not worth equalising
     shares: np.ndarray  # (rates,) share of the rows behind each rate
     constrained: np.ndarray  # (terms, groups) mask of the rates
 
@@ -31,10 +33,11 @@ class Problem:
         """(rates,) the term of each rate. Only rates of one term are compared."""
         return np.nonzero(self.constrained)[0]
 
-    def gap(self, rates: np.ndarray) -> float:
-        """Largest minus smallest rate, of the worst term; NaN with nothing to compare."""
+    def gaps(self, rates: np.ndarray) -> np.ndarray:
+        """(rates,) largest minus smallest rate within each rate's term."""
         terms = self.terms
-        return float(max((np.ptp(rates[terms == term]) for term in set(terms)), default=np.nan))
+        spreads = [np.ptp(rates[terms == term]) if term in terms else 0.0 for term in (0, 1)]
+        return np.array(spreads)[terms]
 
 
 def pose(scores: Scores, y: np.ndarray, s: np.ndarray, constrained: np.ndarray) -> Problem:
@@ -63,9 +66,20 @@ def pose(scores: Scores, y: np.ndarray, s: np.ndarray, constrained: np.ndarray) 
         modelled / _totals(modelled),
         measured / _totals(measured),
         trust * noise,
+        _floors(trust * noise + DECISION_VARIANCE / _totals(expected), constrained),
         _totals(modelled) / len(y),
         constrained,
     )
+
+
+def _floors(variance: np.ndarray, constrained: np.ndarray) -> np.ndarray:
+    """Let the better known of two terms keep a gap of the other's standard error.
+
+    The worse of the two gaps is what counts, so closing it further would cost and gain little.
+    """
+    terms = np.nonzero(constrained)[0]
+    errors = np.sqrt([np.sort(variance[terms == term])[-2:].sum() for term in (0, 1)])
+    return np.where(errors[terms] < errors.max(), min(errors.max(), MAX_FLOOR), 0.0)
 
 
 def _totals(weights: np.ndarray) -> np.ndarray:

@@ -19,7 +19,7 @@ WIDTHS = (0.2, 0.05, 0.015, 0.005)  # of the sigmoid, in standard deviations of 
 STEPS = 15  # at most, for each width
 OVERSHOOT_COST = 5.0  # objective given up for each unit of gap beyond the tolerance
 # A price is shrunk in proportion to its rate's noise, so that no rule chases sampling error.
-SHRINKAGE = 300.0
+SHRINKAGE = 30.0
 
 
 def search(
@@ -29,17 +29,17 @@ def search(
 
     When no rule gets there, return the nearest that is not constant; its `gap` tells.
     """
-    rows = len(problem.outcome)
+    rows, allowed = len(problem.outcome), np.maximum(tolerance, problem.floors)
     # On a small table one row moves a rate a lot, and a lot would win by luck.
     lot_cost = 0.01 + OVERSHOOT_COST * np.abs(problem.measured).max(initial=1 / rows)
     best, best_merit = None, (False, -np.inf)
     for prices, threshold, margin, width in _iterates(
-        problem, tolerance, objective, selection_rate
+        problem, allowed, objective, selection_rate
     ):
         for tie_break in {0.0, width}:
             decisions = margin + tie_break * problem.lots > 0
             rates, share = decisions @ problem.measured, decisions.mean()
-            overshoot = np.fmax(problem.gap(rates - _ridge(problem) * prices) - tolerance, 0)
+            overshoot = np.max(problem.gaps(rates - _ridge(problem) * prices) - allowed, initial=0)
             if selection_rate is not None:
                 overshoot += 2 * abs(share - selection_rate)
             value = _expected(objective, problem.outcome, decisions)
@@ -48,14 +48,15 @@ def search(
                 shifts = np.zeros(problem.constrained.shape)
                 shifts[problem.constrained] = prices / problem.shares
                 frozen = tuple(map(tuple, shifts.tolist()))
-                best = Rule(threshold, frozen, tie_break, problem.gap(rates), float(share))
+                gap = float(max(problem.gaps(rates), default=np.nan))
+                best = Rule(threshold, frozen, tie_break, gap, float(share))
                 best_merit = merit
     assert best is not None
     return best
 
 
 def _iterates(
-    problem: Problem, tolerance: float, objective: str, selection_rate: float | None
+    problem: Problem, allowed: np.ndarray, objective: str, selection_rate: float | None
 ) -> Iterator[tuple[np.ndarray, float, np.ndarray, float]]:
     """Yield prices, a threshold, the rows' margins, and the widest tie-break worth trying."""
     outcome, rates = problem.outcome, len(problem.shares)
@@ -63,15 +64,15 @@ def _iterates(
     threshold = _plain_threshold(outcome, objective, selection_rate, WIDTHS[-1] * spread)
     prices = np.zeros(rates)
     yield prices, threshold, outcome - threshold, WIDTHS[-1] * spread
-    if not problem.gap((outcome > threshold) @ problem.measured) > tolerance:
+    if (problem.gaps((outcome > threshold) @ problem.measured) <= allowed).all():
         return
 
     # The threshold is one more price, that of the overall selection rate.
-    weights = np.column_stack([problem.modelled, np.full(len(outcome), 1 / len(outcome))])
+    weights = np.vstack([problem.modelled.T, np.full(len(outcome), 1 / len(outcome))]).T
     sums = [np.append(problem.terms == term, 0.0) for term in set(problem.terms)]
     if selection_rate is None:
         sums.append(np.append(prices, 1.0))
-    penalty = np.append(np.full(rates, tolerance / 2), 0.0)
+    penalty = np.append(allowed / 2, 0.0)
     ridge = np.append(_ridge(problem), 0.0)
     point = np.append(prices, threshold)
     for level, width in enumerate(np.array(WIDTHS) * spread):
@@ -87,7 +88,7 @@ def _iterates(
             point = _newton(point, outcome, weights, width, target, penalty, ridge, np.array(sums))
             margin = outcome - len(outcome) * (weights @ point)
             yield point[:-1].copy(), float(point[-1]), margin, 0.0 if is_coarse else float(width)
-            if len(outcome) * np.abs(weights @ (point - start)).max() < 0.02 * width:
+            if len(outcome) * np.abs(weights @ (point - start)).max() < 0.2 * width:
                 break
 
 
@@ -119,7 +120,7 @@ def _newton(
     right = np.concatenate([hessian @ point - gradient, sums @ point])
     goal, diagonal = np.linalg.solve(system, right)[: len(point)], np.diag_indices(len(point))
     # Reweighted least squares turns the ‖λ‖₁ penalty into a few more linear solves.
-    for _ in range(30 if penalty.any() else 0):
+    for _ in range(20 if penalty.any() else 0):
         system[diagonal] = hessian.diagonal() + penalty / (np.abs(goal) + 1e-9)
         goal = np.linalg.solve(system, right)[: len(point)]
 

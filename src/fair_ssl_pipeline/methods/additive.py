@@ -76,7 +76,7 @@ class Additive:
         evidence = ((centred.T @ labels) ** 2 / variance).mean(axis=1)
         scale = np.sqrt(np.minimum(PRIOR_VARIANCE * (1 + evidence) / 2, 1.0))
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            model = LogisticRegression(tol=3e-4).fit(centred * scale, codes)
+            model = LogisticRegression(tol=1e-3).fit(centred * scale, codes)
         weights, intercepts = (model.coef_ * scale).T, model.intercept_
         if len(intercepts) == 1:
             weights, intercepts = weights * [0, 1], intercepts * [0, 1]

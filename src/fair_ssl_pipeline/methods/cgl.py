@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import clone
@@ -72,6 +72,9 @@ class CGL(FairEstimator):
 
     _needs_every_group = False
     _model: FairEstimator
+
+    __metadata_request__transform: ClassVar = {"sensitive_features": True}
+    __metadata_request__decision_function: ClassVar = {"sensitive_features": True}
 
     def __init__(
         self,

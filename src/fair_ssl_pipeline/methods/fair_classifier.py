@@ -1,7 +1,6 @@
 """FairClassifier: a fair threshold on ordinary scores, fitted on rows with any blanks."""
 
 from copy import copy
-from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -17,7 +16,7 @@ from fair_ssl_pipeline.errors import InputError, listing, require_choice, requir
 from fair_ssl_pipeline.methods import fair_classifier_checks as checks
 from fair_ssl_pipeline.methods import fair_scores
 from fair_ssl_pipeline.methods.base import FairEstimator
-from fair_ssl_pipeline.methods.fair_scores import GroupModel, OutcomeModel, Rows
+from fair_ssl_pipeline.methods.fair_scores import GroupModel, Rows
 from fair_ssl_pipeline.methods.heads import stores_rows
 from fair_ssl_pipeline.methods.scorers import Scorer
 from fair_ssl_pipeline.sample import UNKNOWN, Sample, encode_groups

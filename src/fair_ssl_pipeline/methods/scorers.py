@@ -42,9 +42,7 @@ class Scorer:
             if is_large:
                 trees = _boost(X, codes, train, test, seed + fold)
             else:
-                trees = RandomForestClassifier(
-                    20, min_samples_leaf=3, max_features=0.3, random_state=seed + fold
-                ).fit(X[train], codes[train])
+                trees = _forest(X[train], codes[train], seed + fold)
             folds.append((Additive.fit(basis.transform(X[train]), codes[train]), trees))
             logs[test], held_out[test] = _member_logs(basis, folds[-1:], X[test]), True
 
@@ -147,18 +145,29 @@ def _folds(
     return [(np.sort(known[usable & (fold != k)]), known[fold == k]) for k in range(count)]
 
 
+def _forest(X: np.ndarray, codes: np.ndarray, seed: int) -> Any:
+    """One fold's share of a forest, with leaves large enough to give smooth probabilities."""
+    return RandomForestClassifier(
+        n_estimators=14,
+        min_samples_leaf=max(3, len(X) // 50),
+        max_features=float(np.clip(len(X) / 600, 0.3, 0.6)),
+        random_state=seed,
+    ).fit(X, codes)
+
+
 def _boost(X: np.ndarray, codes: np.ndarray, train: np.ndarray, test: np.ndarray, seed: int) -> Any:
     """Gradient boosting, stopped by the held-out rows."""
     classes, watch = codes.max() + 1, test[:: 1 + len(test) // BATCH]
     model = HistGradientBoostingClassifier(
-        learning_rate=0.2,
+        learning_rate=0.25,
+        max_bins=int(np.clip(len(train) // 150, 63, 255)),
         # Beyond two classes each round grows one tree for every class.
         max_iter=150 if classes == 2 else max(300 // classes, 10),
         max_leaf_nodes=int(np.clip(len(train) // 700, 8, 31)),
         l2_regularization=5.0,
         early_stopping=True,
-        n_iter_no_change=5,
-        tol=2e-4,
+        n_iter_no_change=4,
+        tol=5e-4,
         random_state=seed,
     )
     return model.fit(X[train], codes[train], X_val=X[watch], y_val=codes[watch])

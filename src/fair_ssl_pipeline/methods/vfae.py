@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from math import ceil
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -22,6 +22,7 @@ from fair_ssl_pipeline.sample import Sample, one_hot
 _STEPS = 600
 _LABELED_ROWS = 32  # in each batch, beside `batch_size` rows of any kind
 _HEAD_ROWS = 10_000
+_WARM_UP = 0.5  # The share of the steps over which the KL and MMD terms come in.
 
 
 class VFAE(NeuralEstimator):
@@ -58,13 +59,14 @@ class VFAE(NeuralEstimator):
 
     _scaling = "minmax"
     _member_settings = (*NeuralEstimator._member_settings, "alpha", "beta", "head")
+    __metadata_request__transform: ClassVar = {"sensitive_features": True}
 
     def __init__(
         self,
-        alpha: float = 1.0,
-        beta: float = 100.0,
+        alpha: float = 10.0,
+        beta: float = 300.0,
         *,
-        z1: int = 8,
+        z1: int = 4,
         z2: int = 4,
         hidden: Sequence[int] = (32,),
         n_fourier: int = 100,
@@ -130,13 +132,14 @@ class VFAE(NeuralEstimator):
             }
             for estimator, sample in zip(estimators, samples, strict=True)
         ]
-        network = _Network(stack, estimators, tables)
+        steps = first._steps(samples[0])
+        network = _Network(stack, estimators, tables, _WARM_UP * steps)
         history = train(
             stack,
             network,
             tables,
             list(map(first._plan, samples, stack.generators())),
-            steps=first._steps(samples[0]),
+            steps=steps,
             learning_rates=[each.learning_rate for each in estimators],
             cosine=True,
             name="VFAE",
@@ -165,10 +168,14 @@ class _Network(nn.Module):
     """The five distributions, and the loss: −ELBO − α log q(y | z1) + β MMD."""
 
     def __init__(
-        self, stack: Stack, estimators: Sequence[VFAE], tables: Sequence[dict[str, np.ndarray]]
+        self,
+        stack: Stack,
+        estimators: Sequence[VFAE],
+        tables: Sequence[dict[str, np.ndarray]],
+        warm_up: float,
     ) -> None:
         super().__init__()
-        first = estimators[0]
+        first, self.warm_up = estimators[0], warm_up
         z1, z2, hidden = first.z1, first.z2, first.hidden
         classes, groups = tables[0]["y"].shape[1], tables[0]["s"].shape[1]
         inputs, widths = ([table[name].shape[1] for table in tables] for name in ("input", "x"))
@@ -230,8 +237,10 @@ class _Network(nn.Module):
         code = code - code.mean(1, keepdim=True)
         code = code * (code.square().mean(1, keepdim=True) + 1e-8).rsqrt()
         fairness = fourier_mmd(code, groups, self.frequencies, self.phases)
+        # At full weight from the start, these two empty z1 before it has learnt anything.
+        ramp = (batch["step"] / self.warm_up).clamp_max(1).square()
         return {
-            "loss": reconstruction + kl + self.alpha * outcome + self.beta * fairness,
+            "loss": reconstruction + self.alpha * outcome + ramp * (kl + self.beta * fairness),
             "reconstruction": reconstruction,
             "kl": kl,
             "outcome": outcome,

@@ -19,12 +19,10 @@ from fair_ssl_pipeline.serving.saving import load_object
 class ServedModel(PythonModel):
     """Takes raw rows, and answers with the columns of predictions.csv."""
 
-    _skip_type_hint_validation = True
-
     def load_context(self, context: PythonModelContext) -> None:
         self.decider = load_object(context.artifacts["model"]).decider
 
-    def predict(self, context: Any, model_input: Any, params: Any = None) -> pd.DataFrame:
+    def predict(self, context: Any, model_input: pd.DataFrame, params: Any = None) -> pd.DataFrame:
         try:
             read = self.decider.read(pd.DataFrame(model_input))
             for warning in read.warnings:

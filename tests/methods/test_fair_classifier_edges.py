@@ -1,0 +1,116 @@
+"""Awkward tables get a result or a message that names the cause and the remedy."""
+
+import numpy as np
+import pytest
+from known_optimum import World
+from sklearn.linear_model import LogisticRegression
+from sklearn.svm import LinearSVC
+
+from fair_ssl_pipeline import FairClassifier
+from fair_ssl_pipeline.errors import DataWarning, InputError
+
+pytestmark = pytest.mark.filterwarnings("error")
+X, Y, CODES = World(2).draw(600, seed=0)
+S = np.array(["f", "m"], dtype=object)[CODES]
+ROW = np.arange(600)
+
+
+def fit(X=X, y=Y, s=S, **settings):
+    settings = {"estimator": LogisticRegression(), "random_state": 0} | settings
+    return FairClassifier(**settings).fit(X, y, s)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"y": np.where(Y, 1, np.nan)}, "one class, '1'. Label more"),
+        ({"y": Y + (ROW < 9) * 2}, "holds 4 values.*Merge them"),
+        ({"y": np.where(Y, "a", "b"), "constraint": "equal_opportunity"}, "Set pos_label"),
+        ({"y": np.where(Y, "a", "b"), "selection_rate": 0.3}, "Set pos_label"),
+        ({"constraint": "equalised_odds"}, "Did you mean 'equalized_odds'"),
+        ({"tolerance": 5}, "tolerance must be a number from 0 to 1"),
+        ({"selection_rate": 1}, "selection_rate must be"),
+        ({"estimator": LinearSVC()}, "predict_proba"),
+    ],
+)
+def test_refusals(change, message):
+    with pytest.raises(InputError, match=message):
+        fit(**change)
+
+
+@pytest.mark.parametrize(
+    ("s", "cause"),
+    [
+        (None, "no row has a known group"),
+        (np.where(CODES, S, None), "every known row is in 'm'"),
+        (np.where((CODES == 1) | (ROW < 20), S, None), "fewer in 'f'.*lower min_group_size"),
+    ],
+)
+@pytest.mark.parametrize("constraint", ["demographic_parity", "equalized_odds"])
+def test_without_two_groups_it_says_that_it_is_not_fair(s, cause, constraint):
+    with pytest.warns(DataWarning, match=f"NOT constrained.*{cause}"):
+        model = fit(s=s, constraint=constraint)
+    assert (model.predict(X) == model.with_tolerance(1).predict(X)).all()
+    assert model.score(X, Y) > 0.5
+    assert "Decide '1' when" in model.describe()
+
+
+def test_a_small_group_is_reported_and_does_not_bend_the_rule():
+    s = np.where(np.isin(ROW, X[:, 0].argsort()[:12]), "x", S)
+    with pytest.warns(DataWarning, match="do not bend the rule: 'x'"):
+        model = fit(s=s, group_aware=True)
+    assert model.small_groups_ == ["x"]
+    assert not model.predict(X, s)[s == "x"].any()
+    assert model.tradeoff(X, Y, s).gap[1] < 0.03
+    assert fit(s=s, group_aware=True, min_group_size=12).predict(X, s)[s == "x"].any()
+
+
+def test_an_unseen_group_is_named_only_where_the_group_is_read():
+    assert len(fit().predict(X[:1], sensitive_features=["x"])) == 1
+    with pytest.raises(InputError, match="'x', which the fit never saw"):
+        fit(group_aware=True).predict(X[:1], sensitive_features=["x"])
+
+
+def test_a_group_with_no_positive_row_is_left_out_of_equal_opportunity():
+    s = np.where((Y == 0) & (ROW < 100), "x", S)
+    with pytest.warns(DataWarning, match="No row of 'x' has the outcome '1'.*Label such rows"):
+        model = fit(s=s, constraint="equal_opportunity", group_aware=True)
+    gaps = model.tradeoff(X, Y, s).gap
+    assert gaps[1] < 0.04 < gaps.iloc[-1]
+
+
+def test_it_warns_when_no_row_has_both_values():
+    with pytest.warns(DataWarning, match="rests on modelled probabilities"):
+        model = fit(
+            y=np.where(ROW < 300, Y, np.nan),
+            s=np.where(ROW < 300, None, S),
+            constraint="equal_opportunity",
+        )
+    assert model.score(X, Y) > 0.4
+
+
+def test_one_row_of_a_class_is_enough_to_fit():
+    y = np.where(ROW == X[:, 0].argmax(), 1, np.where((Y == 0) & (ROW < 30), 0, np.nan))
+    assert fit(y=y, estimator=None).score(X, Y) > 0.1
+
+
+def test_labels_that_copy_the_group_do_not_set_the_base_rate():
+    copies = (Y == CODES) & ((Y == 0) | (ROW < 25))
+    with pytest.warns(DataWarning, match="not a random sample"):
+        model = fit(y=np.where(copies, Y, np.nan), group_aware=True, objective="accuracy")
+    assert Y[copies].mean() < 0.06
+    assert 0.2 < model.predict(X, S).mean() < 0.6
+
+
+def test_a_constant_rule_is_never_silent():
+    with pytest.warns(DataWarning, match="same decision.*objective='mcc'"):
+        fit(y=(ROW % 10 == 0) * 1, objective="accuracy")
+    with pytest.warns(DataWarning, match="same decision"):
+        fit(X=np.ones((600, 2)), estimator=None)
+
+
+def test_it_says_when_equal_rows_put_the_tolerance_out_of_reach():
+    flag = (X[:, :1] > 0) * 1.0
+    with pytest.warns(DataWarning, match="estimated gap of 0.[2-5].*raise tolerance"):
+        model = fit(X=flag, estimator=None)
+    assert set(model.predict(flag)) == {0, 1}

@@ -1,0 +1,86 @@
+"""Run the real command line in a process of its own, without paying for the imports each time."""
+
+import multiprocessing
+import os
+import sys
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+from unittest import mock
+
+
+class Ended(NamedTuple):
+    code: int
+    output: str
+
+
+def command(root, *words, before=None, env=None):
+    """Run `kedro ...` or `fair-ssl ...` in `root`. The child first calls `before`."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["serving.warm"])
+    with tempfile.TemporaryDirectory() as folder:
+        log = Path(folder) / "log"
+        child = context.Process(target=_main, args=(root, words, before, env or {}, log))
+        with mock.patch.dict(os.environ, PYTHONPATH=str(Path(__file__).parents[1])):
+            child.start()
+        child.join(600)
+        child.kill()
+        return Ended(child.exitcode, log.read_text())
+
+
+def _main(root, words, before, env, log):
+    from kedro.framework.cli import main as kedro
+
+    from fair_ssl_pipeline.console import main as fair_ssl
+
+    with log.open("w") as file:
+        os.dup2(file.fileno(), 1)
+        os.dup2(file.fileno(), 2)
+    os.chdir(root)
+    for name in ("MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_ID", "MLFLOW_RUN_ID"):
+        os.environ.pop(name, None)
+    os.environ.update(env)
+    sys.argv = list(words)
+    if before:
+        before()
+    {"kedro": kedro, "fair-ssl": fair_ssl}[words[0]]()
+
+
+def at_write(number, action, journal=None):
+    """Call `action` just before the process's n-th durable write: a commit or a file's rename."""
+    from sqlalchemy import Engine, event
+
+    writes, statements = [], []
+
+    def reached(what):
+        writes.append(what)
+        if journal:
+            with Path(journal).open("a") as file:
+                print(what, file=file)
+        if len(writes) == number:
+            action()
+
+    @event.listens_for(Engine, "before_cursor_execute")
+    def note(connection, cursor, statement, *_):
+        if statement.startswith(("INSERT", "UPDATE", "DELETE")):
+            statements.append(" ".join(statement.split()[:3]))
+
+    @event.listens_for(Engine, "commit")
+    def commit(connection):
+        if statements:
+            reached(statements[-1])
+            statements.clear()
+
+    def audit(name, arguments):
+        if name == "os.rename" and "__pycache__" not in str(arguments[1]):
+            reached(Path(arguments[1]).name)
+
+    sys.addaudithook(audit)
+
+
+def send(signal):
+    os.kill(os.getpid(), signal)
+
+
+def fill_disk():
+    raise OSError(28, "No space left on device")

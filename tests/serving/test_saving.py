@@ -1,0 +1,127 @@
+import json
+import os
+import pickle
+import zipfile
+
+import numpy as np
+import pandas as pd
+import pytest
+import skops.io
+from sklearn.frozen import FrozenEstimator
+
+import fair_ssl_pipeline as fair
+from fair_ssl_pipeline.data.datasets import loans
+from fair_ssl_pipeline.data.description import TableDescription
+from fair_ssl_pipeline.errors import InputError
+from fair_ssl_pipeline.methods.group_classifier import GroupClassifier
+from fair_ssl_pipeline.serving import model as saved
+from fair_ssl_pipeline.serving.model import Decider
+from fair_ssl_pipeline.serving.saving import load_object, save_object
+
+pytestmark = pytest.mark.filterwarnings("ignore::fair_ssl_pipeline.errors.DataWarning")
+
+FEATURES = {"income": "number", "years_employed": "number", "sector": "category", "day": "date"}
+QUICK = {"epochs": 2, "device": "cpu"}
+
+
+@pytest.fixture(scope="module")
+def table():
+    rows = loans(0, 500)
+    rng = np.random.default_rng(0)
+    repaid = rows.income + rng.normal(0, 8_000, len(rows)) > 36_000
+    return rows.assign(
+        outcome=pd.Series(np.where(repaid, "repaid", "defaulted")).where(rows.index < 150),
+        known_sex=rng.choice(["female", "male"], len(rows)),
+        day=pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(0, 300, len(rows)), "D"),
+    )
+
+
+def describe(positive="repaid", negative="defaulted", sensitive="known_sex"):
+    return TableDescription(
+        target="outcome",
+        positive=positive,
+        negative=negative,
+        sensitive=sensitive,
+        features=FEATURES,
+    )
+
+
+def shared_classifier(table):
+    return FrozenEstimator(GroupClassifier(**QUICK).fit(table[list(FEATURES)], table[["sex"]]))
+
+
+METHODS = {
+    "FairClassifier": lambda _: fair.FairClassifier(pos_label="repaid"),
+    "FairClassifier, aware": lambda _: fair.FairClassifier("equalized_odds", group_aware=True),
+    **{
+        f"FairSwiRL, {head}": lambda _, head=head: fair.FairSwiRL(head=head, steps=20)
+        for head in ("rf", "knn", "lr", "svc", "nn")
+    },
+    "VFAE": lambda _: fair.VFAE(head="lr", **QUICK),
+    "FESF": lambda _: fair.FESF(4),
+    "FairSSL": lambda _: fair.FairSSL(),
+    "MFD": lambda _: fair.MFD(**QUICK),
+    "FairHSIC": lambda _: fair.FairHSIC(**QUICK),
+    "LBC": lambda _: fair.LBC(rounds=2, **QUICK),
+    "CGL, aware": lambda table: fair.CGL(
+        fair.MFD(group_aware=True, **QUICK), group_classifier=shared_classifier(table)
+    ),
+}
+
+
+def test_every_exported_method_is_tried():
+    methods = {name.split(",")[0] for name in METHODS}
+    assert methods == set(fair.__all__) - {"TableEncoder", "audit", "fit_many"}
+
+
+@pytest.mark.parametrize("name", METHODS)
+def test_a_saved_method_decides_as_the_estimator_does(name, table, tmp_path, monkeypatch):
+    description = describe(sensitive="sex" if name.endswith("aware") else "known_sex")
+    X, s = table[list(FEATURES)], table[description.sensitive]
+    estimator = METHODS[name](table).set_params(random_state=0).fit(X, table.outcome, s)
+    aware = estimator.group_aware
+    save_object(Decider(estimator, description.model_dump(), aware), tmp_path / "model.skops")
+
+    monkeypatch.setattr(saved, "_CHUNK_ROWS", 300)
+    decider = load_object(tmp_path / "model.skops")
+    decided = decider.decide(decider.read(table).table)
+    inputs = (X, s) if aware else (X,)
+    assert list(decided.decision) == list(estimator.predict(*inputs))
+    assert list(decided.score > 0) == list(decided.decision == "repaid")
+    assert decided.probability.to_numpy() == pytest.approx(
+        estimator.predict_proba(*inputs)[:, 1], abs=1e-5
+    )
+
+
+@pytest.mark.parametrize("sides", [("repaid", "defaulted"), ("defaulted", "repaid")])
+def test_a_tied_vote_keeps_its_decision_whichever_label_is_favourable(sides, table):
+    X = table[list(FEATURES)]
+    estimator = fair.FESF(2, head="knn", random_state=0).fit(X, table.outcome, table.known_sex)
+    assert (estimator.predict_proba(X) == 0.5).any()
+    decided = Decider(estimator, describe(*sides).model_dump(), False).decide(table)
+    assert list(decided.decision) == list(estimator.predict(X))
+    assert list(decided.score > 0) == list(decided.decision == sides[0])
+
+
+@pytest.mark.parametrize("foreign", [os.getcwd, json.JSONDecoder, save_object])
+def test_functions_and_foreign_classes_are_not_loaded(foreign, tmp_path):
+    save_object({"model": foreign}, tmp_path / "model.skops")
+    with pytest.raises(InputError, match=foreign.__name__):
+        load_object(tmp_path / "model.skops")
+
+
+def test_a_newer_damaged_or_pickled_file_is_refused(tmp_path):
+    file = tmp_path / "model.skops"
+    skops.io.dump([1], file)
+    with zipfile.ZipFile(file, "a") as archive:
+        archive.writestr("fair_ssl_format", "2")
+    with pytest.raises(InputError, match="has format 2"):
+        load_object(file)
+
+    save_object(np.arange(10_000), file)
+    whole = file.read_bytes()
+    overwritten = whole[:200] + b"\xff" * 50 + whole[250:]
+    for content in (whole[: len(whole) // 2], overwritten, b"", pickle.dumps([1])):
+        file.write_bytes(content)
+        with pytest.raises(InputError, match="damaged"):
+            load_object(file)

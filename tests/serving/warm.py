@@ -1,0 +1,24 @@
+"""What the fork server does once, on behalf of every command that it starts."""
+
+import gc
+from importlib import import_module
+
+from sqlalchemy.orm import configure_mappers
+
+from fair_ssl_pipeline.pipeline_registry import register_pipelines
+
+for name in (
+    "fair_ssl_pipeline.cli",
+    "fair_ssl_pipeline.settings",
+    "fair_ssl_pipeline.auditing.report",
+    "fair_ssl_pipeline.methods.fair_classifier",
+    "fair_ssl_pipeline.serving.commands",
+    "kedro.framework.cli.cli",
+    "kedro_mlflow.framework.cli.cli",
+    "kedro_mlflow.framework.hooks",
+    "mlflow.store.model_registry.sqlalchemy_store",
+):
+    import_module(name)
+register_pipelines()
+configure_mappers()
+gc.freeze()
