@@ -132,7 +132,9 @@ def plot(runs, path):
             curve = means.loc[method]
             axes.plot(curve.sad, curve.mcc, line, label=method, **style.method_style(method))
         looks = (style.VERMILION, "s"), (style.ORANGE, "D"), (style.GREEN, "^"), (style.MUTED, "X")
-        for method, (color, marker) in zip((LABELED, PSEUDO, THRESHOLD, FOREST), looks, strict=True):
+        for method, (color, marker) in zip(
+            (LABELED, PSEUDO, THRESHOLD, FOREST), looks, strict=True
+        ):
             axes.plot(*means.loc[method].iloc[0], marker, color=color, label=method)
         axes.set_title("100 labels; means of five tables. Lines run from tolerance 0 to 1.")
         axes.set(xlabel="Gap in selection rate (SAD), lower is fairer", ylabel="MCC", xlim=0)

@@ -47,7 +47,9 @@ def leak(name: str, seed: int) -> float:
     split = load_split(name, "A", seed)
     train, test = split.train, split.test
     model = FairSwiRL(group_aware=True, random_state=seed).fit(train.X, train.y, train.s)
-    probe = RandomForestClassifier(random_state=seed).fit(model.transform(train.X, train.s), train.s)
+    probe = RandomForestClassifier(random_state=seed).fit(
+        model.transform(train.X, train.s), train.s
+    )
     return abs(matthews_corrcoef(test.s, probe.predict(model.transform(test.X, test.s))))
 
 

@@ -90,7 +90,7 @@ def test_it_warns_when_no_row_has_both_values():
 
 
 def test_one_row_of_a_class_is_enough_to_fit():
-    y = np.where(ROW == X[:, 0].argmax(), 1, np.where((Y == 0) & (ROW < 30), 0, np.nan))
+    y = np.where(X[:, 0].argmax() == ROW, 1, np.where((Y == 0) & (ROW < 30), 0, np.nan))
     assert fit(y=y, estimator=None).score(X, Y) > 0.1
 
 

@@ -33,9 +33,7 @@ def search(
     # On a small table one row moves a rate a lot, and a lot would win by luck.
     lot_cost = 0.01 + OVERSHOOT_COST * np.abs(problem.measured).max(initial=1 / rows)
     best, best_merit = None, (False, -np.inf)
-    for prices, threshold, margin, width in _iterates(
-        problem, allowed, objective, selection_rate
-    ):
+    for prices, threshold, margin, width in _iterates(problem, allowed, objective, selection_rate):
         for tie_break in {0.0, width}:
             decisions = margin + tie_break * problem.lots > 0
             rates, share = decisions @ problem.measured, decisions.mean()
