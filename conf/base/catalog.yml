@@ -121,3 +121,30 @@ final_report:
   type: fair_ssl_pipeline.pipelines.datasets.ReportDataset
   filepath: data/08_reporting/report.html
   metadata: {kedro-viz: {layer: registry}, mlflow: reports}
+
+studies:
+  type: fair_ssl_pipeline.pipelines.sweep.datasets.StudiesDataset
+  filepath: conf/base/studies.yml
+
+# The finished cells of every sweep and the trials of every search, one small file each.
+cell_store:
+  type: fair_ssl_pipeline.pipelines.datasets.PathDataset
+  filepath: data/07_model_output/cells
+
+sweep_plan:
+  type: MemoryDataset
+  copy_mode: assign
+
+study_reports:
+  type: fair_ssl_pipeline.pipelines.sweep.datasets.ReportsDataset
+  filepath: data/08_reporting/studies
+
+tuning_trials:
+  type: fair_ssl_pipeline.pipelines.tune.datasets.TrialsDataset
+  filepath: data/08_reporting/trials.csv
+  metadata: {mlflow: tuning}
+
+tuned_parameters:
+  type: fair_ssl_pipeline.pipelines.tune.datasets.ParametersDataset
+  filepath: data/08_reporting/parameters_tuned.yml
+  metadata: {mlflow: tuning}

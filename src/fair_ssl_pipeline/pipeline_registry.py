@@ -14,7 +14,7 @@ DEFAULT = (
     "evaluate",
     "register",
 )
-ON_REQUEST = ("predict",)
+ON_REQUEST = ("predict", "sweep", "tune")
 
 
 def register_pipelines() -> dict[str, Pipeline]:

@@ -109,3 +109,12 @@ def test_gaussian_kl_agrees_with_torch():
         torch.distributions.Normal(prior_mean, (prior_log_variance / 2).exp()),
     )
     torch.testing.assert_close(gaussian_kl(*parts), expected.sum(-1))
+
+
+def test_the_written_gradients_match_finite_differences():
+    rng = np.random.default_rng(0)
+    a, b = (torch.tensor(rng.normal(size=(2, rows, 3)), requires_grad=True) for rows in (5, 4))
+    a_weight, b_weight = (torch.tensor(rng.random((2, rows, 2))) for rows in (5, 4))
+    width = torch.tensor(2.5, dtype=torch.float64)
+    assert torch.autograd.gradcheck(lambda a: gram(a, width), a)
+    assert torch.autograd.gradcheck(lambda a, b: mmd(a, a_weight, b, b_weight, width), (a, b))

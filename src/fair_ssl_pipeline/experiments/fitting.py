@@ -3,7 +3,7 @@
 import logging
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ from fair_ssl_pipeline.errors import DataWarning
 from fair_ssl_pipeline.experiments.building import describe
 from fair_ssl_pipeline.experiments.config import ModelEntry
 from fair_ssl_pipeline.experiments.trained import Trained, reason_of
+from fair_ssl_pipeline.methods.base import fit_many
 from fair_ssl_pipeline.methods.cgl import CGL
 from fair_ssl_pipeline.methods.completion import complete_groups
 from fair_ssl_pipeline.sample import intersect
@@ -27,6 +28,16 @@ class Completed(NamedTuple):
 
     groups: pd.Series
     group_model: Trained
+
+
+class Job(NamedTuple):
+    """The arguments of one `fit_model`."""
+
+    name: str
+    entry: ModelEntry
+    estimator: Any
+    train: Rows
+    completed: Completed | None = None
 
 
 def needs_group_model(estimator: Any, train: Rows) -> bool:
@@ -56,19 +67,56 @@ def fit_model(
     name: str, entry: ModelEntry, estimator: Any, train: Rows, completed: Completed | None = None
 ) -> Trained:
     """Fit the estimator built from `entry`, on the completed groups if it needs them."""
+    return fit_models([Job(name, entry, estimator, train, completed)])[0]
+
+
+def fit_models(jobs: Sequence[Job]) -> list[Trained]:
+    """`fit_model` for many at once. Compatible networks train as one stack.
+
+    The models share their `warnings` and `seconds`, which are those of the whole call.
+    """
+    prepared = [_prepare(*job) for job in jobs]
+    fitted = iter(_fit_together([each for each in prepared if not each.record.problem]))
+    return [each.record if each.record.problem else next(fitted) for each in prepared]
+
+
+class _Prepared(NamedTuple):
+    record: Trained
+    estimator: Any = None
+    data: tuple[Any, ...] = ()
+
+
+def _prepare(
+    name: str, entry: ModelEntry, estimator: Any, train: Rows, completed: Completed | None
+) -> _Prepared:
     record = Trained(
         name, train.fingerprint, settings=describe(estimator), reference=entry.reference
     )
     if problem := _too_slow(name, entry, train):
-        return replace(record, problem=problem)
+        return _Prepared(replace(record, problem=problem))
     groups = train.s
     if completed and needs_group_model(estimator, train):
         if problem := completed.group_model.problem:
-            return replace(record, problem=f"the group classifier {problem}")
+            return _Prepared(replace(record, problem=f"the group classifier {problem}"))
         settings = record.settings | {"completed_by": completed.group_model.settings}
         record = replace(record, settings=settings)
         estimator, groups = _share(estimator, train, completed)
-    return _attempt(record, lambda: estimator.fit(train.X, train.y, sensitive_features=groups))
+    return _Prepared(record, estimator, (train.X, train.y, groups))
+
+
+def _fit_together(members: list[_Prepared]) -> list[Trained]:
+    if not members:
+        return []
+    records, estimators, data = zip(*members, strict=True)
+    whole = _attempt(records[0], lambda: fit_many(estimators, data))
+    if whole.problem and len(members) > 1:  # Each tries alone, so that only the culprit fails.
+        return [_fit_together([member])[0] for member in members]
+    if whole.problem:
+        return [whole]
+    return [
+        replace(record, estimator=estimator, warnings=whole.warnings, seconds=whole.seconds)
+        for record, estimator in zip(records, estimators, strict=True)
+    ]
 
 
 def _share(estimator: Any, train: Rows, completed: Completed) -> tuple[Any, Any]:

@@ -1,5 +1,7 @@
 """The kernel statistics behind MFD, FairHSIC and VFAE. Leading axes are independent problems."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -15,23 +17,60 @@ def mean_squared_distance(a: Tensor, b: Tensor) -> Tensor:
 
 def gram(x: Tensor, width: Tensor) -> Tensor:
     """exp(−d² / 2m) between all rows: (..., rows, units) -> (..., rows, rows)."""
-    x = x * width.rsqrt()
-    half = x.square().sum(-1, keepdim=True) / -2
-    # Two more columns fold the norms into the product, which spares two passes over the matrix.
-    one = torch.ones_like(half)
-    return (torch.cat([x, half, one], -1) @ torch.cat([x, one, half], -1).mT).exp()
+    return _Gram.apply(x * width.rsqrt())
 
 
 def mmd(a: Tensor, a_weight: Tensor, b: Tensor, b_weight: Tensor, width: Tensor) -> Tensor:
     """Squared MMD between the weighted rows of a and of b, for several weightings at once.
 
     a and b are (..., rows, units), their weights (..., rows, sets), and the result (..., sets).
-    A set that is empty on either side gives 0.
+    A set that is empty on either side gives 0. The weights get no gradient.
     """
     a_total, b_total = a_weight.sum(-2, keepdim=True), b_weight.sum(-2, keepdim=True)
     shares = [a_weight / a_total.clamp_min(_TINY), -b_weight / b_total.clamp_min(_TINY)]
     contrast = torch.cat(shares, -2) * (a_total * b_total > 0)
-    return (gram(torch.cat([a, b], -2), width) @ contrast * contrast).sum(-2)
+    return _Form.apply(torch.cat([a, b], -2) * width.rsqrt(), contrast)
+
+
+def _gaussian(x: Tensor) -> Tensor:
+    half = torch.linalg.vecdot(x, x)[..., None] / 2
+    return (x @ x.mT).sub_(half).sub_(half.mT).exp_()
+
+
+def _pull(x: Tensor, weighted: Tensor) -> Tensor:
+    """Σ_j weighted[i, j] (x_j − x_i): the gradient of a weighted sum of the kernel."""
+    return (weighted @ x).addcmul_(x, weighted.sum(-1, keepdim=True), value=-1)
+
+
+# Written out, these gradients work in place and use the kernel's symmetry. Autograd's would
+# allocate four more matrices a step, which takes longer than the arithmetic.
+class _Gram(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, x: Tensor) -> Tensor:
+        kernel = _gaussian(x)
+        context.save_for_backward(x, kernel)
+        return kernel
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> Tensor:  # type: ignore[override]
+        x, kernel = context.saved_tensors
+        return _pull(x, (gradient + gradient.mT).mul_(kernel))
+
+
+class _Form(torch.autograd.Function):
+    """cᵀKc for each column c of `contrast`."""
+
+    @staticmethod
+    def forward(context: Any, x: Tensor, contrast: Tensor) -> Tensor:
+        kernel = _gaussian(x)
+        context.save_for_backward(x, kernel, contrast)
+        return (kernel @ contrast * contrast).sum(-2)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:  # type: ignore[override]
+        x, kernel, contrast = context.saved_tensors
+        pairs = (contrast * (2 * gradient[..., None, :])) @ contrast.mT
+        return _pull(x, pairs.mul_(kernel)), None
 
 
 def hsic(K: Tensor, L: Tensor) -> Tensor:

@@ -19,6 +19,7 @@ from fair_ssl_pipeline.experiments.config import (
     SelectionSettings,
     SplitSettings,
 )
+from fair_ssl_pipeline.experiments.sweeps.settings import SweepSettings, TuneSettings
 from fair_ssl_pipeline.serving.gate import GateSettings
 
 # A model's name is also a file name and part of a metric's name.
@@ -44,6 +45,9 @@ class Parameters(Section):
     input: Text | None = None
     output: Text | None = None
     model: str | int = "champion"
+    # Excluded from the dump that every run logs. Their own pipelines log them.
+    sweep: SweepSettings = Field(default=SweepSettings(), exclude=True)
+    tune: TuneSettings = Field(default=TuneSettings(), exclude=True)
 
     @field_validator("table", mode="before")
     @classmethod

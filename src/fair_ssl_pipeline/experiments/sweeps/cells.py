@@ -3,7 +3,6 @@
 import json
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -11,15 +10,13 @@ import numpy as np
 
 from fair_ssl_pipeline.data.rows import Rows, digest
 from fair_ssl_pipeline.errors import InputError
-from fair_ssl_pipeline.experiments.building import describe
-from fair_ssl_pipeline.experiments.config import AuditSettings, SplitSettings
-from fair_ssl_pipeline.experiments.sweep_settings import Search
+from fair_ssl_pipeline.experiments.config import SplitSettings
+from fair_ssl_pipeline.experiments.sweeps.models import Model
+from fair_ssl_pipeline.experiments.sweeps.settings import Search
 from fair_ssl_pipeline.experiments.tables import Sides, split_table
 from fair_ssl_pipeline.files import atomic_path
 
 FORMAT_VERSION = 1
-# A release may change a default that no setting shows, such as a preset's.
-_RELEASE = version("fair-ssl-pipeline")
 
 
 @dataclass(frozen=True)
@@ -56,20 +53,17 @@ class Cell:
     place: dict[str, Any]
     table: str  # its fingerprint
     draw: Draw
-    estimator: Any
+    model: Model
     search: Search | None
-    audit: AuditSettings
     scored_on: str
     mcc_s: bool
 
     @cached_property
     def key(self) -> str:
         """Equal for cells that compute the same thing, in whichever study."""
-        estimator = json.dumps(describe(self.estimator), sort_keys=True, default=repr)
         draw = vars(self.draw) | {"split": self.draw.split.model_dump()}
         search = self.search and self.search.model_dump()
-        scoring = self.audit.min_group_size, self.audit.confidence, self.scored_on, self.mcc_s
-        return digest(_RELEASE, self.table, draw, estimator, search, scoring)
+        return digest(self.model.key, self.table, draw, search, self.scored_on, self.mcc_s)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""A grid of fits: its settings, its cells, and running them here or on a cluster."""

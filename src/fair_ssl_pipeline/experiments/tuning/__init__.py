@@ -1,0 +1,1 @@
+"""Bayesian search for a model's settings."""

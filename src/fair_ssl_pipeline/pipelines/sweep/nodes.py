@@ -1,0 +1,66 @@
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from fair_ssl_pipeline.errors import InputError
+from fair_ssl_pipeline.experiments.studies.report import Report, SavedReport, readable
+from fair_ssl_pipeline.experiments.studies.reports import check_report, make_report
+from fair_ssl_pipeline.experiments.sweeps.cells import CellStore
+from fair_ssl_pipeline.experiments.sweeps.plan import Plan, Project, plan_study
+from fair_ssl_pipeline.experiments.sweeps.running import run_sweep
+from fair_ssl_pipeline.experiments.tables import load_table
+from fair_ssl_pipeline.pipelines.parameters import Parameters
+from fair_ssl_pipeline.pipelines.sweep.tracking import log_study
+
+logger = logging.getLogger(__name__)
+
+
+def plan_cells(
+    studies: dict[str, Any], source: Path | pd.DataFrame, root: Path, parameters: Parameters
+) -> Plan:
+    """Lay out the study's grid, and refuse any bad setting in it."""
+    study = parameters.sweep.choose(studies)
+    check_report(study)
+    project = Project(
+        root,
+        lambda: load_table(source, parameters.dataset, parameters.table),
+        parameters.models,
+        parameters.split,
+        parameters.cgl,
+        parameters.audit,
+        parameters.device,
+    )
+    return plan_study(study, project, parameters.sweep.first_seed)
+
+
+def run_cells(plan: Plan, folder: Path, parameters: Parameters) -> pd.DataFrame:
+    """Run the cells that are not stored yet."""
+    cells = run_sweep(plan, CellStore(folder), parameters.sweep)
+    problems = [problem for problem in cells.get("problem", ()) if problem]
+    if problems and len(problems) == len(cells):
+        raise InputError(f"Every cell failed. The first: {problems[0]}")
+    if problems:
+        logger.warning(f"Warning: {len(problems):,} cells failed. The first: {problems[0]}")
+    return cells
+
+
+def report_study(plan: Plan, cells: pd.DataFrame, parameters: Parameters) -> Report:
+    """Make the tables and figures, and show the first table."""
+    report = make_report(parameters.sweep.report_name, plan, cells)
+    logger.info(report.summary)
+    tables = [item for item in report.parts.items() if isinstance(item[1], pd.DataFrame)]
+    for heading, table in tables[:1]:
+        logger.info("%s:\n%s", heading, readable(table).to_string(index=False))
+    return report
+
+
+def track_study(
+    plan: Plan, cells: pd.DataFrame, reports: Mapping[str, SavedReport], parameters: Parameters
+) -> None:
+    """Log the study to MLflow, and say where its report is."""
+    folder = reports[parameters.sweep.report_name].folder
+    log_study(plan, cells, folder, parameters.sweep)
+    logger.info("Report: %s", folder / "report.md")

@@ -1,0 +1,28 @@
+"""A study of a few seconds, for the tests of sweeps and tuning."""
+
+from pathlib import Path
+
+from fair_ssl_pipeline.experiments.sweeps.plan import Project, plan_study
+from fair_ssl_pipeline.experiments.sweeps.settings import Study
+
+FAIRSWIRL = {"method": "FairSwiRL", "steps": 20, "head": "lr", "w_teacher": 0}
+FESF = {"method": "FESF", "n_models": 2}
+STUDY = {
+    "datasets": {"synthetic": {"unlabeled": 300, "test": 400}},
+    "rows": 1000,
+    "split": {"mode": "paper"},
+    "scored_on": "test",
+    "seeds": 2,
+    "models": {"fairswirl": FAIRSWIRL, "fesf": FESF},
+    "grid": {"labels": [40, 80]},
+}
+
+
+def plan(table=None, **changes):
+    """The plan of `STUDY` with some keys changed. `table` is the project's own."""
+    return plan_study(Study.parse(STUDY | changes), Project(Path(), lambda: table))
+
+
+def figures(cells):
+    """The results without their timings."""
+    return cells.drop(columns="cpu_seconds")
