@@ -27,7 +27,7 @@ class Noise(nn.Module):
     """Seeded noise of the shape (members, rows, width), a different batch on each call.
 
     The batches are drawn once and then cycle. Rows are shuffled, so each still meets ever new
-    noise, and a step costs one copy in place of a generator call for each member.
+    noise, and a step needs no generator call for each member.
     `draw(generator, shape)` defaults to the standard normal.
     """
 
@@ -50,7 +50,9 @@ class Noise(nn.Module):
         self.position = torch.zeros(1, dtype=torch.long, device=stack.device)
 
     def forward(self) -> Tensor:
-        noise = self.bank.index_select(0, self.position.add_(1).remainder_(_NOISE_BATCHES))[0]
+        position = self.position.add_(1).remainder_(_NOISE_BATCHES)
+        # A view is free, but needs the position in Python, which a CUDA graph cannot record.
+        noise = self.bank[position][0] if position.is_cuda else self.bank[int(position)]
         return noise.mT if self.rows_last else noise
 
 
@@ -80,11 +82,10 @@ class Layer(nn.Module):
         if not self.norm:
             return torch.baddbmm(self.bias, self.weight, x)
         x = torch.bmm(self.weight, x)
-        # One channel for each unit of each member, so no statistic crosses members.
+        # Batch norm, with a channel for each unit of each member so that no statistic crosses
+        # members. With a group for each channel, `group_norm` computes that twice as fast.
         channels = x.view(1, -1, x.shape[-1])
-        normed = torch.batch_norm(
-            channels, self.gain, self.bias, None, None, True, 0.0, NORM_EPSILON, False
-        )
+        normed = torch.group_norm(channels, len(self.gain), self.gain, self.bias, NORM_EPSILON)
         return normed.view(x.shape)
 
     def freeze(self, member: int, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -155,6 +156,11 @@ class MLP(nn.Module):
         if self._wide_output:  # Stored row by row, as the batch that it reconstructs is.
             return torch.baddbmm(self._last.bias.mT, h, self._last.weight.mT)
         return self._last.forward(h.mT).mT
+
+    def skip(self) -> None:
+        """Sit a step out. Later dropout masks are then the same as if it had run."""
+        for mask in filter(None, self.masks):
+            mask.forward()
 
     def freeze(self, member: int, X: np.ndarray) -> FrozenMLP:
         """Return one member as plain arrays. Batch norm takes its statistics from the rows X."""

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 from tqdm.auto import tqdm
 
 from fair_ssl_pipeline.engine.adam import StackedAdam
+from fair_ssl_pipeline.engine.graph import Captured, wants_graph
 from fair_ssl_pipeline.engine.plans import Plan
 from fair_ssl_pipeline.engine.stack import Stack, Tables
 
@@ -52,8 +53,19 @@ def train(
     adam = StackedAdam(network, stack.tensor(learning_rates), beta1)
     done = torch.arange(steps, dtype=torch.float64)
     factors = (1 + torch.cos(torch.pi * done / steps)) / 2 if cosine else torch.ones_like(done)
-    schedule, counter = adam.schedule(factors), done.to(adam.values)
+    clocks = torch.column_stack([done.to(adam.values), adam.schedule(factors)])
+    names: list[str] = []
 
+    def step(rows: Tensor, clock: Tensor) -> Tensor:
+        """Update every member on its (batch,) rows, and return (terms, members)."""
+        steps_done, size, epsilon = clock.unbind()
+        terms = network({**tables.gather(rows), "step": steps_done})
+        loss = terms["loss"].sum()
+        adam.step(torch.autograd.grad(loss, adam.parameters, materialize_grads=True), size, epsilon)
+        names[:] = terms
+        return torch.stack([term.detach() for term in terms.values()])
+
+    run = Captured(step) if wants_graph(stack.device) else step
     stretch = min(-(-steps // _CURVE_POINTS), _PLANNED_STEPS)
     ends = np.array([*range(stretch, steps, stretch), steps])
     curves = []
@@ -62,17 +74,9 @@ def train(
         for start, end in zip([0, *ends[:-1]], ends, strict=True):
             planned = np.stack([plan(end - start) for plan in plans], axis=1)
             batches = torch.from_numpy(planned + tables.starts[:, None]).to(stack.device)
-            recorded = []
-            for step, rows in enumerate(batches, start):
-                terms = network({**tables.gather(rows), "step": counter[step]})
-                gradients = torch.autograd.grad(
-                    terms["loss"].sum(), adam.parameters, materialize_grads=True
-                )
-                adam.step(gradients, *schedule[step].unbind())
-                recorded += [term.detach() for term in terms.values()]
-            curves.append(torch.stack(recorded).view(end - start, len(terms), -1).mean(0))
+            curves.append(torch.stack(list(map(run, batches, clocks[start:end]))).mean(0))
             bar.update(end - start)
-    return History(ends, dict(zip(terms, torch.stack(curves, -1).cpu().numpy(), strict=True)))
+    return History(ends, dict(zip(names, torch.stack(curves, -1).cpu().numpy(), strict=True)))
 
 
 @contextmanager

@@ -36,6 +36,7 @@ class FairEstimator(ClassifierMixin, BaseEstimator):
 
     group_aware: bool = False
     random_state: Any = None
+    _failure: str  # Set by a fit that failed without stopping the rest of its stack.
 
     # With metadata routing on, the group reaches these methods with no `set_*_request` call.
     __metadata_request__fit: ClassVar = {"sensitive_features": True}
@@ -206,13 +207,14 @@ def fit_many(estimators: Sequence[Any], datasets: Sequence[tuple[Any, ...]]) -> 
 
     A fourth item, a dict, holds further arguments of `fit`, such as `sample_weight`. The
     estimators are fitted in place and returned. Each matches its own `fit`, up to rounding.
+    When a network diverges, the others are fitted before the error is raised.
     """
     estimators, datasets = list(estimators), list(datasets)
     if len(estimators) != len(datasets):
         raise InputError(f"fit_many got {len(estimators)} estimators for {len(datasets)} datasets.")
     if len({id(estimator) for estimator in estimators}) < len(estimators):
         raise InputError("fit_many got the same estimator twice. Use sklearn.base.clone.")
-    stacks = defaultdict(list)
+    stacks, failures = defaultdict(list), []
     for estimator, (X, y, s, *more) in zip(estimators, datasets, strict=True):
         options = more[0] if more else {}
         if isinstance(estimator, FairEstimator):
@@ -223,7 +225,10 @@ def fit_many(estimators: Sequence[Any], datasets: Sequence[tuple[Any, ...]]) -> 
     for (method, _), members in stacks.items():
         method._fit_stack(*zip(*members, strict=True))
         for estimator, _ in members:
-            estimator._fitted = True
+            failures.append(vars(estimator).pop("_failure", ""))
+            estimator._fitted = not failures[-1]
+    if any(failures):
+        raise InputError(next(filter(None, failures)))
     return estimators
 
 

@@ -35,7 +35,8 @@ class FairSwiRL(NeuralEstimator):
         "default"; or the authors' recipe with their settings for Adult, "paper", or for another
         set: "paper_synthetic", "paper_bank", "paper_card", "paper_compas".
     head : {"rf", "knn", "lr", "svc", "nn"} or classifier
-        What decides, trained on the labeled rows' embeddings. "nn" is the network's classifier.
+        What decides. "nn", the default, is the network's own classifier. The others are trained
+        on the labeled rows' embeddings; the authors' presets use "rf".
     group_aware : bool
         Whether s is also an input of the encoder, as in the paper's runs.
     use_unlabeled : bool
@@ -66,7 +67,7 @@ class FairSwiRL(NeuralEstimator):
         self,
         preset: str = "default",
         *,
-        head: Any = "rf",
+        head: Any = None,
         group_aware: bool = False,
         use_unlabeled: bool = True,
         encoder: Sequence[int] | None = None,
@@ -125,8 +126,8 @@ class FairSwiRL(NeuralEstimator):
     def _check_settings(self) -> None:
         super()._check_settings()
         require_choice("preset", self.preset, PRESETS)
-        check_head("head", self.head, (*HEADS, "nn"))
         settings = self._settings
+        check_head("head", settings.head, (*HEADS, "nn"))
         for name in ("encoder", "classifier", "adversary"):
             require_widths(name, getattr(settings, name))
         for name in (*LOSS_WEIGHTS, "learning_rate"):
@@ -211,9 +212,9 @@ class FairSwiRL(NeuralEstimator):
         self.classifier_ = network.classifier.freeze(member, self.embedding_(typical))
 
     def _fit_head(self, x: np.ndarray, y: np.ndarray) -> None:
-        self.head_ = None
-        if str(self.head).lower() != "nn":
-            self.head_ = make_head(self.head, self.seed_, len(y)).fit(self.embedding_(x), y)
+        head, self.head_ = self._settings.head, None
+        if str(head).lower() != "nn":
+            self.head_ = make_head(head, self.seed_, len(y)).fit(self.embedding_(x), y)
         self.stores_rows_ = stores_rows(self.head_)
 
     def _proba(self, X: np.ndarray, s: np.ndarray | None) -> np.ndarray:

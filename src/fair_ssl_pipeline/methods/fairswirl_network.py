@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from fair_ssl_pipeline.engine.layers import MLP, cross_entropy, reverse_gradient
+from fair_ssl_pipeline.engine.reconstruction import ReconstructionError
 from fair_ssl_pipeline.engine.stack import Stack
 from fair_ssl_pipeline.methods.fairswirl_presets import Settings
 
@@ -51,8 +52,7 @@ class FairSwiRLNetwork(nn.Module):
             rows=shape.batch_size,
             pace=1.0 if shape.paper else _ADVERSARY_PACE,
         )
-        # The mean over a member's own features, which leaves out the padding.
-        self.cell_weights = stack.tensor([np.full((1, n), 1 / (n * rows)) for n in inputs])
+        self.reconstruction = ReconstructionError(stack, inputs)
         self.weights = {
             name.removeprefix("w_"): stack.tensor([getattr(each, name) for each in settings])
             for name in LOSS_WEIGHTS
@@ -64,12 +64,12 @@ class FairSwiRLNetwork(nn.Module):
         """Return each term of the loss and their weighted sum, all (members,)."""
         x, s, everyone = batch["x"], batch["s"], self.population
         z = self.encoder(x)
-        error = self.decoder(torch.cat([z.mT, s.mT], dim=1).mT).sigmoid() - x
-        classes = self.classifier(z)
+        z_and_s = torch.cat([z.mT, s.mT], dim=1).mT
+        classes = self._classify(z, batch)
         # Equations 8 and 9: F descends its own loss, while E receives that gradient reversed.
         groups = self.adversary(reverse_gradient(z[:, everyone]))
         terms = {
-            "rec": ((error * error).sum(1, keepdim=True) * self.cell_weights).sum((1, 2)),  # (4)
+            "rec": self.reconstruction(self.decoder, z_and_s, x),  # (4)
             "cla": cross_entropy(classes, batch["y"]),  # (5)
             "fair": cross_entropy(groups, s[:, everyone]),  # (6)
         }
@@ -81,6 +81,14 @@ class FairSwiRLNetwork(nn.Module):
             terms["mean"] = self._mean_gap(matched[..., everyone], s[:, everyone])
         weighted = [self.weights[name] * term for name, term in terms.items()]
         return {"loss": torch.stack(weighted).sum(0), **terms}  # (7)
+
+    def _classify(self, z: Tensor, batch: dict[str, Tensor]) -> Tensor:
+        """Class logits. Most of the paper's batches hold no label, and then nothing reads them."""
+        # Looking into the batch would stall a GPU.
+        if self.matches_means or "teacher" in batch or z.is_cuda or batch["y"].any():
+            return self.classifier(z)
+        self.classifier.skip()
+        return torch.zeros_like(batch["y"])
 
     def _mean_gap(self, values: Tensor, s: Tensor) -> Tensor:
         """The variance between groups of (members, k, rows) values, as an augmented Lagrangian.

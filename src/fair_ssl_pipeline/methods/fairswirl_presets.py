@@ -1,21 +1,23 @@
 """FairSwiRL's settings: our default, and the authors' tuned ones."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 
 @dataclass(frozen=True)
 class Settings:
     """One full set of FairSwiRL's settings; the estimator's docstring explains them."""
 
+    head: Any = "nn"
     encoder: tuple[int, ...] = (32,)
     z: int = 2
     classifier: tuple[int, ...] = ()
     adversary: tuple[int, ...] = (32,)
     w_rec: float = 5.0
-    w_cla: float = 3.0
+    w_cla: float = 1.0
     w_fair: float = 30.0
     w_teacher: float = 10.0
-    w_mean: float = 20.0
+    w_mean: float = 40.0
     learning_rate: float = 0.01
     dropout: float = 0.0
     batch_size: int = 128
@@ -31,7 +33,7 @@ def _tuned(*values: object) -> Settings:
     recipe = Settings(
         w_teacher=0, w_mean=0, dropout=0.2, batch_size=64, steps=None, epochs=200, paper=True
     )
-    return replace(recipe, **dict(zip(names, values, strict=True)))  # type: ignore[arg-type]
+    return replace(recipe, head="rf", **dict(zip(names, values, strict=True)))  # type: ignore[arg-type]
 
 
 # The tuned values are those of Yang et al. (2023), from github.com/ngshya/fairswirl.

@@ -3,16 +3,15 @@
 from collections.abc import Hashable, Sequence
 from typing import Any, ClassVar, Self
 
+import torch
+
 from fair_ssl_pipeline.engine.frozen import FrozenMLP
 from fair_ssl_pipeline.engine.loop import History
-from fair_ssl_pipeline.engine.stack import Stack, pick_device
+from fair_ssl_pipeline.engine.stack import Stack, pick_device, stack_size
 from fair_ssl_pipeline.errors import InputError, require_number
 from fair_ssl_pipeline.methods.base import FairEstimator
 from fair_ssl_pipeline.sample import Sample
 
-# Past this many members a step no longer gets cheaper per member, and only memory grows.
-MAX_MEMBERS = 64
-MAX_STACK_CELLS = 250_000_000
 _WIDTH_BAND = 48
 
 
@@ -49,9 +48,26 @@ class NeuralEstimator(FairEstimator):
     @classmethod
     def _fit_stack(cls, estimators: Sequence[Self], samples: Sequence[Sample]) -> None:
         largest = max(sample.X.size for sample in samples)
-        size = max(1, min(MAX_MEMBERS, MAX_STACK_CELLS // largest))
+        size = stack_size(pick_device(estimators[0].device), largest)
         for start in range(0, len(estimators), size):
-            cls._train(estimators[start : start + size], samples[start : start + size])
+            cls._train_or_split(estimators[start : start + size], samples[start : start + size])
+
+    @classmethod
+    def _train_or_split(cls, estimators: Sequence[Self], samples: Sequence[Sample]) -> None:
+        """Train a stack. Halve it when the GPU has no room for it, or a member diverges."""
+        try:
+            return cls._train(estimators, samples)
+        except torch.OutOfMemoryError:
+            if len(estimators) == 1:
+                raise
+        except FloatingPointError:
+            if len(estimators) == 1:
+                estimators[0]._failure = f"{cls.__name__} diverged. Lower its learning_rate."
+                return None
+        # Outside the handlers, whose tracebacks hold on to the failed attempt's tensors.
+        for half in (slice(len(estimators) // 2), slice(len(estimators) // 2, None)):
+            cls._train_or_split(estimators[half], samples[half])
+        return None
 
     @classmethod
     def _stack(cls, estimators: Sequence[Self]) -> Stack:
@@ -63,7 +79,7 @@ class NeuralEstimator(FairEstimator):
 
     def _require_finite(self, network: FrozenMLP) -> FrozenMLP:
         if not network.is_finite():
-            raise InputError(f"{type(self).__name__} diverged. Lower its learning_rate.")
+            raise FloatingPointError
         return network
 
 
