@@ -14,7 +14,8 @@ more_groups:
     group_share: [0.05, 0.1, 0.25, 0.5, 1]
   quick: {seeds: 2, models: {fair_classifier: {}}, grid: {group_share: [0.5, 1]}}
 
-# The FairSwiRL paper (Yang et al., 2023). Its models decide with the group.
+# The FairSwiRL paper (Yang et al., 2023). Its models decide with the group, and its FairSwiRL
+# with a random forest.
 fairswirl_main: &fairswirl  # Figures 6 and 7, Table 3
   report: competitors
   datasets:
@@ -28,7 +29,7 @@ fairswirl_main: &fairswirl  # Figures 6 and 7, Table 3
   seeds: 10
   settings: {group_aware: true}
   models:
-    fairswirl: {method: FairSwiRL}
+    fairswirl_rf: &fairswirl_rf {method: FairSwiRL, head: rf}
     fesf: {method: FESF}
     fairssl: {method: FairSSL}
     vfae: {method: VFAE}
@@ -57,6 +58,7 @@ fairswirl_recipe:  # Our default beside the authors' recipe, and beside plain fo
   report: table
   models:
     fairswirl: {method: FairSwiRL}
+    fairswirl_rf: *fairswirl_rf
     fairswirl_paper:
       method: FairSwiRL
       only_on:
@@ -94,15 +96,15 @@ fairswirl_compas:  # Tables 7 and 8
   report: tuned_forest
   datasets: {compas: *compas}
   models:
-    fairswirl: {method: FairSwiRL}
-    fairswirl_tuned: {method: FairSwiRL, tune: {space: forest, trials: 16}}
+    fairswirl_rf: *fairswirl_rf
+    fairswirl_tuned: {<<: *fairswirl_rf, tune: {space: forest, trials: 16}}
   grid:
     labels: [10, 50, 100, 500, 1000, 1500, 2000]
   quick:
     <<: *quick
     models:
-      fairswirl: {method: FairSwiRL}
-      fairswirl_tuned: {method: FairSwiRL, tune: {space: forest, trials: 2}}
+      fairswirl_rf: *fairswirl_rf
+      fairswirl_tuned: {<<: *fairswirl_rf, tune: {space: forest, trials: 2}}
     grid: {labels: [40]}
 
 fairswirl_toy:  # Table 1. The report brings its own eight rows, so there are no cells.
@@ -111,6 +113,7 @@ fairswirl_toy:  # Table 1. The report brings its own eight rows, so there are no
   seeds: 10
   models:
     fairswirl: {method: FairSwiRL, group_aware: true}
+    fairswirl_rf: {<<: *fairswirl_rf, group_aware: true}
     fairswirl_paper: {method: FairSwiRL, group_aware: true, preset: paper_synthetic}
     fairswirl_no_unlabeled: {method: FairSwiRL, group_aware: true, use_unlabeled: false}
   quick: {seeds: 2, settings: {steps: 10}}

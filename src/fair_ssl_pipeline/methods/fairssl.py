@@ -167,7 +167,7 @@ def oversample(
     children = cell[parents]
     if len(cell) >= 3:
         distinct, positions = np.unique(parents, return_inverse=True)
-        # The nearest of the three is the parent itsettings.
+        # The nearest of the three is the parent itself.
         search = NearestNeighbors(n_neighbors=3).fit(cell)
         nearest = search.kneighbors(cell[distinct])[1][positions, 1:]
         moved = rng.random((len(parents), 1)) < settings.crossover

@@ -13,9 +13,10 @@ VARIANTS = {
 }
 _TITLES = {
     "fairswirl": "FairSwiRL",
+    "fairswirl_rf": "FairSwiRL + RF",
     "fairswirl_paper": "FairSwiRL, authors' recipe",
     "fairswirl_no_unlabeled": "FairSwiRL, labeled rows only",
-    "fairswirl_tuned": "FairSwiRL, tuned forest",
+    "fairswirl_tuned": "FairSwiRL + tuned RF",
     "fair_classifier": "FairClassifier",
     "fesf": "FESF",
     "fairssl": "FairSSL",
