@@ -10,7 +10,18 @@ from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
 from small_tables import biased_table, keep_first
 
-from fair_ssl_pipeline import CGL, FESF, LBC, MFD, VFAE, FairHSIC, FairSSL, TableEncoder, fit_many
+from fair_ssl_pipeline import (
+    CGL,
+    FESF,
+    LBC,
+    MFD,
+    VFAE,
+    FairHSIC,
+    FairSSL,
+    FairSwiRL,
+    TableEncoder,
+    fit_many,
+)
 from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.methods.group_classifier import GroupClassifier
 from fair_ssl_pipeline.serving.saving import load_object, save_object
@@ -27,6 +38,7 @@ METHODS = [
     VFAE(beta=10, head="lr", **NETWORK),
     FESF(n_models=3, random_state=0),
     FairSSL(random_state=0),
+    FairSwiRL(steps=40, w_fair=1, w_mean=1, random_state=0),
 ]
 WRAPPED = CGL(LBC(rounds=2, **NETWORK), group_classifier=GroupClassifier(epochs=2), random_state=0)
 

@@ -62,6 +62,7 @@ class FairSwiRL(NeuralEstimator):
     """
 
     _member_settings: ClassVar = ("random_state", "learning_rate", "head", *LOSS_WEIGHTS)
+    __metadata_request__transform: ClassVar = {"sensitive_features": True}
 
     def __init__(
         self,
@@ -112,6 +113,10 @@ class FairSwiRL(NeuralEstimator):
         """Return the fair embedding, (rows, z)."""
         features = self._features(*self._inputs(X, sensitive_features))
         return self.embedding_(features)
+
+    def fit_transform(self, X: Any, y: Any, sensitive_features: Any = None) -> np.ndarray:
+        """Fit, and return the embedding of the same rows."""
+        return self.fit(X, y, sensitive_features).transform(X, sensitive_features)
 
     @property
     def _settings(self) -> Settings:
