@@ -3,7 +3,7 @@
     python benchmarks/fair_classifier_quality.py [--seeds 10] [--runs FILE] [--plot FILE]
 
 Prints two Markdown tables. `--runs` keeps every fit's figures, and an interrupted run resumes
-from it. It takes about 15 minutes of one core.
+from it. It takes about 5 minutes of one core.
 """
 
 import argparse

@@ -11,12 +11,15 @@ from types import FrameType
 from typing import Any, NoReturn
 
 import click
+import mlflow
 from kedro.config import MissingConfigException
 from kedro.framework.cli.project import run as kedro_run
 from kedro.framework.cli.utils import CONTEXT_SETTINGS
 from kedro.framework.project import pipelines
 from kedro.validation.exceptions import ParameterValidationError
+from mlflow.exceptions import MlflowException
 from omegaconf.errors import OmegaConfBaseException
+from sqlalchemy import Pool, event
 from yaml import YAMLError
 
 from fair_ssl_pipeline.errors import InputError, NoModelError, require_choice
@@ -62,6 +65,8 @@ def short_errors() -> Iterator[None]:
         for kinds, code in ((_BAD_INPUT, REFUSED), (NoModelError, NO_FIT_MODEL), (OSError, FAILED)):
             if found := [cause for cause in causes if isinstance(cause, kinds)]:
                 _stop(f"Error: {found[0]}", code)
+        if found := [cause for cause in causes if isinstance(cause, MlflowException)]:
+            _stop(f"Error: MLflow could not do its part: {str(found[0]).splitlines()[0]}", FAILED)
         raise
 
 
@@ -86,7 +91,13 @@ def _honest_run_status() -> Iterator[None]:
         received = signal.Signals(number)
         raise KeyboardInterrupt
 
+    def roll_back(connection: Any, _: Any) -> None:
+        # A commit that a signal cuts short keeps SQLite locked, and the status could not be set.
+        if connection is not None:
+            connection.rollback()
+
     previous = signal.signal(signal.SIGTERM, interrupt)
+    event.listen(Pool, "checkin", roll_back)
     try:
         yield
     except KeyboardInterrupt:
@@ -96,11 +107,10 @@ def _honest_run_status() -> Iterator[None]:
         _end_runs("FAILED")
         raise
     finally:
+        event.remove(Pool, "checkin", roll_back)
         signal.signal(signal.SIGTERM, previous)
 
 
 def _end_runs(status: str) -> None:
-    import mlflow  # Not at the top: every `kedro` command imports this module.
-
     while mlflow.active_run():
         mlflow.end_run(status)

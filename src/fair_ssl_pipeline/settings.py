@@ -2,6 +2,7 @@
 
 import logging
 import warnings
+from importlib import import_module
 
 import kedro_mlflow
 import mlflow
@@ -25,3 +26,7 @@ for library in (mlflow, kedro_mlflow):
     logging.getLogger(library.__name__).setLevel(logging.WARNING)
 # Kedro calls this OmegaConf function, and a user can do nothing about its new name.
 warnings.filterwarnings("ignore", "register_new_resolver")
+# kedro-mlflow defines a model class that this project never uses. MLflow warns about its type
+# hints, and overrides every filter to do so.
+with warnings.catch_warnings(record=True):
+    import_module("kedro_mlflow.mlflow")

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fair_ssl_pipeline.serving import commands
+from fair_ssl_pipeline.serving.lock import workspace_lock
 from fair_ssl_pipeline.serving.registry import NAME
 
 TABLE = {
@@ -24,13 +25,17 @@ TABLE = {
 SCORER = {"method": "sklearn.linear_model.LogisticRegression"}
 SETTINGS = {
     "table": TABLE,
-    "train": ["fair_classifier"],
+    "train": ["fairssl"],  # the quickest method to fit and to save
     "models": {"fair_classifier": {"estimator": SCORER}},
 }
+EARLY = 300
 
 
 def applicants(rows=1500, labels=1500, seed=0):
-    """The first `rows` applicants, of whom the first `labels` have an outcome."""
+    """The first `rows` applicants, of whom the first `labels` have an outcome.
+
+    The `EARLY` ones were not asked about debt, so later labels make a clearly better model.
+    """
     rng, size = np.random.default_rng(seed), 3000
     male = rng.random(size) < 0.5
     income, debt, late = rng.normal(0.6 * male, 1), rng.normal(size=size), rng.poisson(1, size)
@@ -40,8 +45,8 @@ def applicants(rows=1500, labels=1500, seed=0):
             "id": [f"{number:05}" for number in range(size)],
             "income": (40_000 + 9_000 * income).round(),
             "late": pd.array(np.where(rng.random(size) < 0.05, None, late), dtype="Int64"),
-            "debt": debt.round(2),
-            "sector": np.where(rng.random(size) < 0.3 + 0.4 * male, "industry", "care"),
+            "debt": np.where(np.arange(size) < EARLY, np.nan, debt.round(2)),
+            "sector": np.where(rng.random(size) < 0.3 + 0.4 * male, "industry", "café"),
             "sex": np.where(male, "male", "female"),
             "outcome": np.where(repaid, "repaid", "defaulted"),
         }
@@ -52,22 +57,37 @@ def applicants(rows=1500, labels=1500, seed=0):
 
 
 def new_applicants():
-    return applicants(200, seed=1).drop(columns=["outcome", "sex"])
+    return applicants(EARLY + 180, seed=1).tail(200).drop(columns=["outcome", "sex"])
+
+
+def blank_plots():
+    """Drawing is a third of a small run's time, and other tests look at the plots."""
+
+    def save(figure, file, **_):
+        if isinstance(file, os.PathLike):
+            file.touch()
+
+    return mock.patch("matplotlib.figure.Figure.savefig", save)
 
 
 class Desk:
     def __init__(self, project):
         self.project, self.root = project, project.root
 
-    def write(self, table, name="table.csv"):
-        table.to_csv(self.root / name, index=False)
+    def write(self, table, name="table.csv", **options):
+        table.to_csv(self.root / name, index=False, **options)
+
+    def describe(self, **table):
+        """Edit the table's description, as a user would in its YAML file."""
+        self.project.configure("parameters", SETTINGS | {"table": TABLE | table})
 
     def night(self, table=None, **params):
         """Run the default pipeline on this table, and return the gate's reason."""
         if table is not None:
             self.write(table)
-        self.fit_to_serve = self.project.run(**params)["fit_to_serve"].load()
-        return self.audit["gate"]["reason"]
+        with workspace_lock(self.root), blank_plots():
+            self.fit_to_serve = self.project.run(**params)["fit_to_serve"].load()
+        return self.audit["sections"]["gate"]["reason"]
 
     def predict(self, **params):
         self.project.run("predict", **{"input": "new.csv"} | params)
@@ -97,6 +117,10 @@ class Desk:
     def aliases(self):
         aliases = self.project.mlflow.get_registered_model(NAME).aliases
         return {alias: int(version) for alias, version in aliases.items()}
+
+    @property
+    def versions(self):
+        return len(self.project.mlflow.search_model_versions(f"name = '{NAME}'"))
 
     def tags(self, version):
         return self.project.mlflow.get_model_version(NAME, str(version)).tags

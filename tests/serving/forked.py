@@ -2,11 +2,14 @@
 
 import multiprocessing
 import os
+import signal
 import sys
 import tempfile
 from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
+
+from serving.desk import blank_plots
 
 
 class Ended(NamedTuple):
@@ -40,10 +43,12 @@ def _main(root, words, before, env, log):
     for name in ("MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_ID", "MLFLOW_RUN_ID"):
         os.environ.pop(name, None)
     os.environ.update(env)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     sys.argv = list(words)
     if before:
         before()
-    {"kedro": kedro, "fair-ssl": fair_ssl}[words[0]]()
+    with blank_plots():
+        {"kedro": kedro, "fair-ssl": fair_ssl}[words[0]]()
 
 
 def at_write(number, action, journal=None):
@@ -72,14 +77,14 @@ def at_write(number, action, journal=None):
             statements.clear()
 
     def audit(name, arguments):
-        if name == "os.rename" and "__pycache__" not in str(arguments[1]):
+        if name == "os.rename" and Path(arguments[0]).name.startswith(".partial-"):
             reached(Path(arguments[1]).name)
 
     sys.addaudithook(audit)
 
 
-def send(signal):
-    os.kill(os.getpid(), signal)
+def send(number):
+    os.kill(os.getpid(), number)
 
 
 def fill_disk():

@@ -14,9 +14,9 @@ def new(mcc=0.5, verdict="pass", gap=SMALL_GAP, rows=400):
     return Contender("2", Score(mcc, mcc, rows), gap, verdict)
 
 
-def old(mcc=0.4, verdict="pass", stored=0.4, rows=400, group_aware=False):
+def old(mcc=0.4, verdict="pass", stored=0.4, rows=400, group_aware=False, stored_rows=400):
     today = Contender("1", Score(mcc, mcc, rows), SMALL_GAP, verdict, group_aware)
-    return Champion("1", today, Score(stored, stored, 400))
+    return Champion("1", today, Score(stored, stored, stored_rows))
 
 
 @pytest.mark.parametrize(
@@ -36,6 +36,10 @@ def old(mcc=0.4, verdict="pass", stored=0.4, rows=400, group_aware=False):
         (new(0.1), old(verdict="inconclusive"), "refused", "0.100 against"),
         (new(0.4), old(-0.4), "waiting", "fell from 0.400 to -0.400"),
         (new(0.4), old(-0.4, "fail"), "waiting", "labels may be corrupt"),
+        (new(0.4), old(-0.2, stored_rows=8), "waiting", "labels may be corrupt"),
+        (new(0.4), old(-0.4, stored=np.nan, stored_rows=0), "waiting", "MCC is -0.400"),
+        (new(0.03), old(0.0, stored_rows=8), "waiting", "labels may be corrupt"),
+        (new(0.4), old(0.0, stored_rows=8), "promoted", "0.400 against"),
         (new(), Champion("1", obstacle="the split has changed"), "waiting", "split has changed"),
         (new(np.nan, gap=UNDEFINED, rows=0), old(np.nan, rows=0), "waiting", "no validation row"),
         (new(0.3), old(group_aware=True), "waiting", "decides with the group"),
@@ -54,6 +58,7 @@ def test_a_setting_demands_a_pass():
     refusal = decide(new(verdict="inconclusive"), old(), strict)
     assert refusal.outcome == "refused"
     assert "register.require_pass" in refusal.reason
+    assert decide(new(0.3), old(verdict="inconclusive"), strict).outcome == "waiting"
 
 
 @pytest.mark.parametrize("champion", [None, old(), old(verdict="fail")])

@@ -2,6 +2,7 @@ import json
 import os
 import pickle
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,13 +11,14 @@ import skops.io
 from sklearn.frozen import FrozenEstimator
 
 import fair_ssl_pipeline as fair
+from fair_ssl_pipeline.auditing import drift
 from fair_ssl_pipeline.data.datasets import loans
 from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.methods.group_classifier import GroupClassifier
 from fair_ssl_pipeline.serving import model as saved
 from fair_ssl_pipeline.serving.model import Decider
-from fair_ssl_pipeline.serving.saving import load_object, save_object
+from fair_ssl_pipeline.serving.saving import FORMAT_VERSION, load_object, save_object
 
 pytestmark = pytest.mark.filterwarnings("ignore::fair_ssl_pipeline.errors.DataWarning")
 
@@ -58,7 +60,7 @@ METHODS = {
         for head in ("rf", "knn", "lr", "svc", "nn")
     },
     "VFAE": lambda _: fair.VFAE(head="lr", **QUICK),
-    "FESF": lambda _: fair.FESF(4),
+    "FESF": lambda _: fair.FESF(n_models=4),
     "FairSSL": lambda _: fair.FairSSL(),
     "MFD": lambda _: fair.MFD(**QUICK),
     "FairHSIC": lambda _: fair.FairHSIC(**QUICK),
@@ -96,7 +98,9 @@ def test_a_saved_method_decides_as_the_estimator_does(name, table, tmp_path, mon
 @pytest.mark.parametrize("sides", [("repaid", "defaulted"), ("defaulted", "repaid")])
 def test_a_tied_vote_keeps_its_decision_whichever_label_is_favourable(sides, table):
     X = table[list(FEATURES)]
-    estimator = fair.FESF(2, head="knn", random_state=0).fit(X, table.outcome, table.known_sex)
+    estimator = fair.FESF(n_models=2, head="knn", random_state=0).fit(
+        X, table.outcome, table.known_sex
+    )
     assert (estimator.predict_proba(X) == 0.5).any()
     decided = Decider(estimator, describe(*sides).model_dump(), False).decide(table)
     assert list(decided.decision) == list(estimator.predict(X))
@@ -125,3 +129,14 @@ def test_a_newer_damaged_or_pickled_file_is_refused(tmp_path):
         file.write_bytes(content)
         with pytest.raises(InputError, match="damaged"):
             load_object(file)
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_a_model_saved_by_an_earlier_release_still_decides_the_same(version):
+    folder = Path(__file__).with_name("fixtures") / f"format-{version}"  # by make_fixture.py
+    model = load_object(folder / "model.skops")
+    rows = model.decider.read(folder / "rows.csv").table
+    then = pd.read_csv(folder / "predictions.csv", dtype={"id": str}).drop(columns="model_version")
+    pd.testing.assert_frame_equal(model.decider.decide(rows), then, atol=1e-5)
+    assert model.split_rule["key"] == "id" and model.validation.labeled_rows > 0
+    assert drift.compare(model.profile, rows, rows[[]], rows.id)["rows"] == [700, 40]

@@ -71,10 +71,7 @@ class Additive:
         """Fit on a `Basis`'s output and class codes, of which each must occur."""
         centre = design.mean(axis=0)
         centred, labels = design - centre, one_hot(codes, codes.max() + 1)
-        # Squared z-scores of each column against each class. The 0.02 doubts a rare flag.
-        variance = len(codes) * np.outer(centred.var(axis=0) + 0.02, labels.var(axis=0))
-        evidence = ((centred.T @ labels) ** 2 / variance).mean(axis=1)
-        scale = np.sqrt(np.minimum(PRIOR_VARIANCE * (1 + evidence) / 2, 1.0))
+        scale = np.sqrt(np.minimum(PRIOR_VARIANCE * (1 + _evidence(centred, labels)) / 2, 1.0))
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             model = LogisticRegression(tol=1e-3).fit(centred * scale, codes)
         weights, intercepts = (model.coef_ * scale).T, model.intercept_
@@ -85,3 +82,9 @@ class Additive:
     def predict_proba(self, design: np.ndarray) -> np.ndarray:
         """Return (rows, classes)."""
         return softmax(design @ self.weights + self.intercepts, axis=1)
+
+
+def _evidence(centred: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Each column's squared z-score against the classes. The 0.02 doubts a rare flag."""
+    variance = len(labels) * np.outer(centred.var(axis=0) + 0.02, labels.var(axis=0))
+    return ((centred.T @ labels) ** 2 / variance).mean(axis=1)

@@ -6,52 +6,68 @@ from pathlib import Path
 
 from kedro.framework.session import KedroSession
 from kedro.framework.startup import bootstrap_project
-from kedro.utils import is_kedro_project
+from kedro.utils import find_kedro_project
 
 from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.serving.lock import workspace_lock
-from fair_ssl_pipeline.serving.registry import Registry
+from fair_ssl_pipeline.serving.registry import Registry, latest_verdict
 
 
-def promote(root: Path, version: str | None = None) -> str:
-    """Make a version (by default the challenger) champion, and resume automatic promotion."""
-    with _open_registry(root) as registry:
-        chosen = registry.require(version or "challenger")
-        registry.load(chosen)  # A version that cannot score must not replace one that can.
-        registry.promote(chosen)
-        reason = f"Version {chosen.version} is promoted by hand."
-        registry.tag(chosen, reason=reason, decision="promoted")
-        registry.rolled_back = False
-        return f"{reason} It is the champion; its audit's verdict was {chosen.tags['verdict']}."
+def promote(folder: Path, version: str | None = None) -> str:
+    """Make a version (by default the challenger) champion, and end a rollback's manual mode."""
+    with _open_registry(folder) as registry:
+        chosen, champion = registry.require(version or "challenger"), registry.find("champion")
+        verdict = latest_verdict(chosen)
+        if champion and champion.version == chosen.version:
+            message = f"Version {chosen.version} is the champion already."
+        else:
+            if version is None and verdict == "fail":
+                raise InputError(
+                    f"The challenger, version {chosen.version}, fails its audit. Nothing was "
+                    f"changed. To use it all the same, run `fair-ssl promote {chosen.version}`."
+                )
+            registry.load(chosen)  # A version that cannot score must not replace one that can.
+            registry.promote(chosen)
+            reason = f"Version {chosen.version} is promoted by hand."
+            registry.tag(chosen, reason=reason, decision="promoted")
+            message = f"{reason} It is the champion; its audit's verdict is {verdict}."
+        if registry.rolled_back:
+            registry.rolled_back = False
+            message += " The rollback no longer holds up promotion."
+        return message
 
 
-def rollback(root: Path) -> str:
+def rollback(folder: Path) -> str:
     """Return to the version that the champion replaced, and suspend automatic promotion."""
-    with _open_registry(root) as registry:
+    with _open_registry(folder) as registry:
         champion = registry.require("champion")
-        if "replaced" not in champion.tags:
+        earlier = registry.find(champion.tags["replaced"]) if "replaced" in champion.tags else None
+        if earlier is None:
             raise InputError(
-                f"Version {champion.version} is the first champion, so there is none to return "
-                "to. `fair-ssl promote VERSION` chooses any version."
+                f"Version {champion.version} replaced no version that is in the registry, so there "
+                "is none to return to. `fair-ssl promote VERSION` chooses any version."
             )
-        earlier = registry.require(champion.tags["replaced"])
         registry.load(earlier)
         # First, so that no crash lets the next run undo the rollback.
         registry.rolled_back = True
         registry.set_champion(earlier)
-        reason = f"Version {champion.version} is rolled back by hand."
-        registry.tag(champion, reason=reason, decision="rolled back")
+        left = f"Version {champion.version} is rolled back by hand."
+        back = f"Version {earlier.version} is the champion again"
+        registry.tag(champion, reason=left, decision="rolled back")
+        registry.tag(earlier, reason=f"{back}, after a rollback.", decision="promoted")
         return (
-            f"{reason} Version {earlier.version} is the champion again, and promotion is manual "
-            "until the next `fair-ssl promote`."
+            f"{left} {back}; its audit's verdict is {latest_verdict(earlier)}.\nPromotion is "
+            f"manual until the next promote. `fair-ssl promote {earlier.version}` ends that and "
+            "keeps this champion."
         )
 
 
 @contextmanager
-def _open_registry(root: Path) -> Iterator[Registry]:
+def _open_registry(folder: Path) -> Iterator[Registry]:
     """Open MLflow exactly as a run does, with the workspace's settings and hooks."""
-    if not is_kedro_project(root):
-        raise InputError(f"{root} is not a workspace. Run this in the folder of `kedro run`.")
+    root = find_kedro_project(folder)
+    if root is None:
+        raise InputError(f"{folder} is not in a workspace. Run this where you run `kedro run`.")
     bootstrap_project(root)
     with workspace_lock(root), KedroSession.create(root) as session:
         session.load_context()

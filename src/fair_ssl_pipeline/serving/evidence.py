@@ -64,7 +64,7 @@ class Today:
                 f"the champion predicts {then.target} = {then.favourable}, and the table now "
                 f"describes {now.target} = {now.favourable}"
             )
-        inputs = [*then.features, *(then.sensitive if model.decider.group_aware else [])]
+        inputs = model.decider.inputs
         if changed := [name for name in inputs if _meaning(then, name) != _meaning(now, name)]:
             return f"the champion reads {listing(changed)}, since dropped or described otherwise"
         if model.split_rule != self.validation.split_rule:

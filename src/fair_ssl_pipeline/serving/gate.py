@@ -81,11 +81,12 @@ def _judge(
     # Doubt about the data comes first: corrupt labels also corrupt both audits.
     if champion and champion.today and champion.stored:
         then, now = champion.stored, champion.today.score
-        if has_dropped(then, now):
+        if has_dropped(then, now) or is_uninformed(then, now, challenger.score):
+            was = f"fell from {then.mcc:.3f} to" if then.labeled_rows else "is"
             return Decision(
                 "waiting",
-                f"the champion's validation MCC fell from {then.mcc:.3f} to {now.mcc:.3f}, so "
-                "the labels may be corrupt and the comparison cannot be trusted; check the table",
+                f"the champion's validation MCC {was} {now.mcc:.3f}, so the labels may be "
+                "corrupt and the comparison cannot be trusted; check the table",
             )
     if not settings.accepts(challenger.verdict):
         demand = "" if challenger.verdict == "fail" else ", and register.require_pass demands pass"
@@ -96,10 +97,12 @@ def _judge(
         return Decision("waiting", f"it cannot be compared with the champion: {champion.obstacle}")
     if champion.today.verdict == "fail":
         return Decision("promoted", f"version {champion.version} now fails its audit")
-    return _compare(challenger, champion.today, objective)
+    return _compare(challenger, champion.today, settings, objective)
 
 
-def _compare(challenger: Contender, champion: Contender, objective: str) -> Decision:
+def _compare(
+    challenger: Contender, champion: Contender, settings: GateSettings, objective: str
+) -> Decision:
     new, old = challenger.score, champion.score
     if not new.labeled_rows:
         return Decision("waiting", "no validation row has an outcome to compare the models on")
@@ -111,6 +114,8 @@ def _compare(challenger: Contender, champion: Contender, objective: str) -> Deci
     if new.objective < old.objective:
         if champion.group_aware and not challenger.group_aware:
             return Decision("waiting", f"{scores}, but only the champion decides with the group")
+        if not settings.accepts(champion.verdict):
+            return Decision("waiting", f"{scores}, but only the challenger's audit passes")
         return Decision("refused", scores)
     if challenger.gap.lower > champion.gap.value:
         return Decision(
@@ -133,3 +138,18 @@ def has_dropped(stored: Score, today: Score) -> bool:
     then, now = 1 / stored.labeled_rows, 1 / today.labeled_rows
     allowed = max(2 * math.sqrt(abs(then - now)), math.sqrt(now), MIN_DROP)
     return stored.mcc - today.mcc > allowed
+
+
+def is_uninformed(stored: Score, today: Score, challenger: Score) -> bool:
+    """Whether the labels look flipped or shuffled, though `stored` is too vague to show a drop.
+
+    Flipped labels put the champion clearly below guessing. Shuffled ones bring it down, and leave
+    the challenger nothing to learn: a poor champion alone must still give way to a good model.
+    """
+    if not today.labeled_rows:
+        return False
+    chance = max(2 / math.sqrt(today.labeled_rows), MIN_DROP)
+    if not stored.labeled_rows:
+        return today.mcc < -chance
+    fell = stored.mcc - today.mcc > chance
+    return fell and (today.mcc < -chance or max(today.mcc, challenger.mcc) < chance)

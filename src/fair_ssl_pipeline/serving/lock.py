@@ -23,7 +23,8 @@ def workspace_lock(root: Path) -> Iterator[None]:
     try:
         # Nobody else is writing now, so a scratch file is what a killed run left behind.
         for leftover in [*root.glob(".partial-*"), *root.glob("data/**/.partial-*")]:
-            leftover.unlink()
+            if leftover.is_file():
+                leftover.unlink()
         yield
     finally:
         lock.release()

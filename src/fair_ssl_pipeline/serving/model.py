@@ -39,9 +39,16 @@ class Decider:
         """How the training table was read, and so how rows to score are read."""
         return TableDescription.parse(self.table)
 
-    def read(self, source: Any) -> Ingested:
-        """Read a file or a raw DataFrame as the training table was read."""
-        return read_features(source, self.description, with_groups=self.group_aware)
+    @property
+    def inputs(self) -> list[str]:
+        """The columns that rows to score must have."""
+        description = self.description
+        return [*description.features, *(description.sensitive if self.group_aware else [])]
+
+    def read(self, source: Any, **layout: Any) -> Ingested:
+        """Read a file or a raw DataFrame as the training table was, but for `layout` settings."""
+        description = self.description.model_copy(update=layout)
+        return read_features(source, description, with_groups=self.group_aware)
 
     def decide(self, rows: pd.DataFrame) -> pd.DataFrame:
         """Return the id, `decision`, `probability` and `score` of rows that `read` gave."""

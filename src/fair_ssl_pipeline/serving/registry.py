@@ -98,12 +98,9 @@ class Registry:
             )
         if self._entry() is None:
             self._client.create_registered_model(NAME)
+        tags = {"method": model.method, "fingerprint": model.fingerprint, "verdict": verdict}
         return self._client.create_model_version(
-            NAME,
-            logged.model_uri,
-            logged.run_id,
-            tags={"method": model.method, "fingerprint": model.fingerprint, "verdict": verdict},
-            model_id=logged.model_id,
+            NAME, logged.model_uri, logged.run_id, tags=tags, model_id=logged.model_id
         )
 
     def set_challenger(self, version: ModelVersion) -> None:
@@ -135,6 +132,11 @@ class Registry:
     @rolled_back.setter
     def rolled_back(self, value: bool) -> None:
         self._client.set_registered_model_tag(NAME, "rolled_back", str(value))
+
+
+def latest_verdict(version: ModelVersion) -> str | None:
+    """The verdict of a version's newest audit: every run audits the champion again."""
+    return version.tags.get("latest_verdict", version.tags.get("verdict"))
 
 
 def _pinned(package: str) -> str:

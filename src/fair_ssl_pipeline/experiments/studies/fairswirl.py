@@ -27,13 +27,15 @@ def competitors(plan: Plan, cells: pd.DataFrame) -> Parts:
     """Figures 6 and 7, and Table 3."""
     cells = cells.assign(fairness=1 - cells["sad"], rank=ranks(cells, ["dataset", "labels"]))
     few, many = cells[cells["labels"] <= _FEW], cells[cells["labels"] >= _FEW]
-    spans = {_span(rows): rows for rows in (few, many) if len(rows)}
+    halves = [rows for rows in (few, many) if (rows["labels"] != _FEW).any()]
+    spans = {_span(rows): rows for rows in halves or [cells]}
     parts: Parts = {"tradeoff": _draw_tradeoff(spans), "ranks": _draw_ranks(cells)}
     for span, rows in spans.items():
         for name in ("mcc", "sad", "dis_mcc"):
             parts[f"{title(name)}, mean over {span}"] = cross(rows, ["dataset"], "model", name)
     for name in ("mcc", "sad"):
         parts[f"{title(name)}, mean over the data"] = cross(cells, ["labels"], "model", name)
+    parts["The best point of the paper's methods, by MCC − SAD"] = _best_points(spans)
     parts["Mean rank by DisMCC"] = _rank_table(cells)
     cost = cells.groupby("model", sort=False)["cpu_seconds"]
     parts["Cost"] = cost.agg(**{"Cells": "size", "CPU seconds": "sum"}).round().reset_index()
@@ -42,6 +44,20 @@ def competitors(plan: Plan, cells: pd.DataFrame) -> Parts:
 
 def _span(cells: pd.DataFrame) -> str:
     return f"{cells['labels'].min():,} to {cells['labels'].max():,} labels"
+
+
+def _best_points(spans: dict[str, pd.DataFrame]) -> pd.DataFrame:
+    """The paper's reading of its Figure 6. PD+RF is a bound, and does not compete."""
+    cells = pd.concat(spans, names=["Span"]).reset_index("Span")
+    cells = cells[~cells["model"].isin([_NOT_IN_THE_PAPER, "debiased_forest"])]
+    places = cells.groupby(["dataset", "Span", "model", "labels"], sort=False, as_index=False)
+    means = places[["mcc", "sad"]].mean().dropna()
+    best = (
+        (means["mcc"] - means["sad"])
+        .groupby([means["dataset"], means["Span"]], sort=False)
+        .idxmax()
+    )
+    return means.loc[best].round(3)
 
 
 def _rank_table(cells: pd.DataFrame) -> pd.DataFrame:

@@ -79,5 +79,6 @@ def _draw(cells: pd.DataFrame, x: str, others: list[str], counted: bool) -> Figu
                 axes.set(xlabel=title(x), ylabel=f"{title(name)} ({better} is better)")
                 axes.set_title(title(dataset) if len(datasets) > 1 else "")
             row[1].set_ylim(bottom=0)
+        figure.supxlabel("Means over the seeds, with bands of one standard deviation.", fontsize=9)
         drawing.legend(figure, columns=3 if others else 5)
     return figure

@@ -4,5 +4,5 @@ from fair_ssl_pipeline.pipelines.predict.nodes import score_file
 
 
 def create_pipeline() -> Pipeline:
-    inputs = ["project_root", "params:input", "params:output", "params:model"]
+    inputs = ["project_root", "parameters"]
     return Pipeline([Node(score_file, inputs, None, name="score_file")])

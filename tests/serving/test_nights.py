@@ -1,0 +1,145 @@
+"""Retraining night after night, through the whole pipeline and a real registry."""
+
+import html
+import shutil
+
+import numpy as np
+import pytest
+from serving.desk import EARLY, TABLE, applicants
+
+from fair_ssl_pipeline.errors import InputError, NoModelError
+
+FLIP = {"repaid": "defaulted", "defaulted": "repaid"}
+
+
+def test_five_nights(make_desk, tmp_path):
+    desk = make_desk(tmp_path / "desk")
+    trained, tested = set(), set()
+
+    def night(table, champion, versions, *phrases):
+        reason = desk.night(table, train=["fair_classifier"])
+        assert [phrase for phrase in phrases if phrase not in reason] == [], reason
+        assert reason in html.unescape(desk.report)
+        assert (desk.aliases["champion"], desk.versions) == (champion, versions)
+        assert set(desk.predict().model_version) == {champion}
+        trained.update(desk.project.load("train_rows").table.id)
+        tested.update(desk.project.load("test_rows").table.id)
+        return reason
+
+    first = applicants(1200, EARLY)
+    night(first, 1, 1, "Version 1 is promoted: no other model is in use")
+    night(first, 1, 1, "No new version", "The champion is version 1")
+    assert "drift" not in desk.audit["sections"]
+
+    grown = applicants(2000, 1800).sample(frac=1, random_state=0)
+    reason = night(grown, 2, 2, "Version 2 is promoted", "against version 1's")
+    assert desk.tags(2)["decision"] == "promoted" and desk.tags(2)["reason"] in reason
+    sections = desk.audit["sections"]
+    assert sections["drift"]["rows"] == [1200, 2000]
+    assert [c["name"] for c in sections["drift"]["columns"] if c["drifted"]][0] == "outcome"
+    assert sections["champion"]["version"] == "1" and 0 <= sections["champion"]["gap"] < 1
+
+    flipped = grown.assign(outcome=grown.outcome.map(FLIP))
+    night(flipped, 2, 3, "labels may be corrupt", "fair-ssl promote 3", "still version 2")
+    shuffled = grown.assign(outcome=np.random.default_rng(0).permutation(grown.outcome))
+    night(shuffled, 2, 4, "labels may be corrupt", "fair-ssl promote 4", "still version 2")
+    assert desk.aliases["challenger"] == 4 and desk.tags(4)["decision"] == "waiting"
+
+    decisions = desk.predictions
+    (desk.root / "table.csv").write_bytes(b"id,income\n1,\xff\xfe")
+    with pytest.raises(InputError, match="table.csv"):
+        desk.night()
+    assert (desk.last_status, desk.versions) == ("FAILED", 4)
+    assert desk.predict().equals(decisions)
+
+    assert len(tested) > 300 and not trained & tested
+
+
+def test_a_worse_model_is_refused_and_the_next_night_says_so_again(later_desk):
+    reason = later_desk.night(applicants(labels=EARLY).pipe(_label_held_out_rows, later_desk))
+    assert "Version 3 is not promoted: on the same" in reason
+    again = later_desk.night()
+    assert again.startswith("No new version") and "Version 3 is not promoted" in again
+    assert later_desk.aliases == {"champion": 2, "challenger": 3}
+
+
+def _label_held_out_rows(table, desk):
+    """Leave the validation rows as they were, so that only the training gets worse."""
+    held_out = ~table.id.isin(desk.project.load("train_rows").table.id)
+    return table.assign(outcome=table.outcome.mask(held_out, applicants().outcome))
+
+
+@pytest.mark.parametrize(
+    ("table", "params", "words"),
+    [
+        ({}, {"split": {"seed": 1}}, "the split rule has changed"),
+        ({"positive": "defaulted", "negative": "repaid"}, {}, "predicts outcome = repaid"),
+        ({"features": TABLE["features"] | {"late": "category"}}, {}, "champion reads 'late'"),
+        ({}, {"register": {"promotion": "manual"}}, "promotion is manual"),
+    ],
+)
+def test_a_person_decides_when_the_gate_cannot_or_may_not(table, params, words, desk):
+    desk.describe(**table)
+    reason = desk.night(applicants(), **params)
+    assert words in reason and "fair-ssl promote 2" in reason
+    assert desk.aliases["champion"] == 1 and desk.fit_to_serve
+    assert "promoted by hand" in desk.by_hand("promote")
+    assert desk.aliases["champion"] == 2 and words in desk.tags(2)["gate_reason"]
+
+
+def test_an_unfair_model_is_vetoed_and_a_failing_champion_gives_way(make_desk, tmp_path, caplog):
+    desk = make_desk(tmp_path / "desk")
+    table = applicants(3000, 3000)
+    table["income"] += np.where(table.sex == "male", 9_000, 0)
+    table["outcome"] = table.outcome.mask(table.income > 55_000, "repaid")
+    unfair = {"train": ["fair_classifier"], "models": {"fair_classifier": {"tolerance": 1}}}
+    desk.describe(max_gap=0.05)
+    assert "verdict is fail. There is no champion" in desk.night(table, **unfair)
+    assert not desk.fit_to_serve
+    with pytest.raises(NoModelError, match="There is no champion. Version 1 is not promoted"):
+        desk.predict()
+    with pytest.raises(InputError, match="fails its audit"):
+        desk.by_hand("promote")
+    desk.by_hand("promote", "1")
+    desk.predict()
+    assert "version 1 fails its audit" in caplog.text
+
+    assert "version 1 now fails its audit" in desk.night(train=["fair_classifier"])
+    assert desk.aliases["champion"] == 2 and desk.fit_to_serve
+
+
+def test_a_rollback_holds_until_the_next_promote(later_desk):
+    desk = later_desk
+    with pytest.raises(InputError, match="no version '7'.*latest is 2"):
+        desk.by_hand("promote", "7")
+    assert "Version 1 is the champion again" in desk.by_hand("rollback")
+    with pytest.raises(InputError, match="none to return to"):
+        desk.by_hand("rollback")
+    assert "Version 2 is rolled back" in desk.night()
+    assert "manual after a rollback" in desk.night(applicants(1600, 1600))
+    assert desk.aliases == {"champion": 1, "challenger": 3}
+
+    assert "the champion already" in desk.by_hand("promote", "1")
+    assert "Version 4 is promoted" in desk.night(applicants(1700, 1700))
+
+
+def test_a_damaged_version_never_takes_over_and_does_not_stop_the_night(later_desk):
+    for file in later_desk.root.glob("mlruns/models/*/artifacts/artifacts/model.skops"):
+        file.write_bytes(file.read_bytes()[:100])
+    for arguments in (["rollback"], ["promote", "1"]):
+        with pytest.raises(InputError, match="Version 1 cannot be read"):
+            later_desk.by_hand(*arguments)
+    assert later_desk.aliases["champion"] == 2
+    reason = later_desk.night(applicants(1600, 1600))
+    assert "Version 2 cannot be read" in reason and "fair-ssl promote 3" in reason
+
+
+def test_a_moved_workspace_scores_retrains_and_rolls_back(desk, tmp_path):
+    before = desk.predict()
+    moved = desk.copy(tmp_path / "é 100%" / "moved")
+    shutil.rmtree(desk.root)
+    assert moved.predict().equals(before)
+    assert "Version 2 is promoted" in moved.night(applicants())
+    moved.by_hand("rollback")
+    assert moved.predict().equals(before)
+    assert not desk.root.exists()

@@ -1,0 +1,106 @@
+"""The `predict` pipeline, on files as people save them."""
+
+import csv
+
+import pandas as pd
+import pytest
+from serving.desk import TABLE, applicants, new_applicants
+
+from fair_ssl_pipeline.errors import InputError
+
+ROWS = new_applicants()
+
+
+@pytest.fixture(scope="module")
+def scorer(second_night, tmp_path_factory):
+    return second_night.copy(tmp_path_factory.mktemp("predict") / "desk")
+
+
+@pytest.fixture(scope="module")
+def expected(scorer):
+    return scorer.predict()
+
+
+def test_predict_gives_the_estimators_decisions_in_input_order(scorer, expected):
+    estimator = scorer.project.load("selected_model").model.estimator
+    assert list(expected) == ["id", "decision", "probability", "score", "model_version"]
+    assert list(expected.id) == list(ROWS.id) and set(expected.model_version) == {2}
+    assert list(expected.decision) == list(estimator.predict(ROWS[list(TABLE["features"])]))
+    assert set(expected.decision) == {"repaid", "defaulted"}
+    assert not scorer.predict(model=1).decision.equals(expected.decision)
+
+
+EXPORTS = {
+    "reordered.csv": lambda to: ROWS.iloc[:, ::-1].assign(note="x").to_csv(to),
+    "european.csv": lambda to: ROWS.to_csv(to, sep=";", decimal=",", encoding="utf-8-sig"),
+    "unicode.txt": lambda to: ROWS.rename(columns=str.upper).to_csv(
+        to, sep="\t", encoding="utf-16"
+    ),
+    "book.xlsx": lambda to: ROWS.to_excel(to, startrow=2, index=False),
+    "rows.parquet": lambda to: ROWS.set_index("id").to_parquet(to),
+}
+
+
+@pytest.mark.parametrize("name", EXPORTS)
+def test_another_export_of_the_same_rows_scores_the_same(name, scorer, expected):
+    EXPORTS[name](scorer.root / name)
+    pd.testing.assert_frame_equal(scorer.predict(input=name), expected)
+
+
+def test_the_encoding_can_be_set_after_training_and_never_garbles_utf_8(scorer, expected):
+    scorer.write(ROWS, "windows.csv", encoding="cp1252")
+    with pytest.raises(InputError, match="Set `encoding`"):
+        scorer.predict(input="windows.csv")
+    for name in ("windows.csv", "new.csv"):
+        assert scorer.predict(input=name, table={"encoding": "cp1252"}).equals(expected)
+
+
+@pytest.mark.parametrize(
+    ("params", "message"),
+    [
+        ({"input": "short.csv"}, "no column 'debt'"),
+        ({"input": None}, "input=FILE"),
+        ({"input": 2024}, "no file .*2024"),
+        ({"output": "table.csv"}, "would overwrite a table"),
+        ({"output": "scores.xlsx"}, "must name a .csv file"),
+        ({"model": "v2"}, "no version 'v2'"),
+    ],
+)
+def test_a_refusal_leaves_the_earlier_predictions(params, message, scorer, expected):
+    scorer.write(ROWS.drop(columns="debt"), "short.csv")
+    before = scorer.predictions
+    with pytest.raises(InputError, match=message):
+        scorer.predict(**params)
+    assert scorer.predictions.equals(before)
+
+
+def test_ids_stay_text_in_a_spreadsheet(scorer):
+    ids = ["=1+1", "+SUM(A1)", "@x", "-1+2", 'a,"b"', "-7"]
+    scorer.write(ROWS.head(len(ids)).assign(id=ids), "formulas.csv")
+    scorer.project.run("predict", input="formulas.csv", output="out/scores.csv")
+    with (scorer.root / "out/scores.csv").open(newline="", encoding="utf-8") as file:
+        written = [row["id"] for row in csv.DictReader(file)]
+    assert written == ["'=1+1", "'+SUM(A1)", "'@x", "'-1+2", 'a,"b"', "-7"]
+
+
+def test_a_group_aware_champion_needs_the_group_and_says_so(desk):
+    aware = {
+        "train": ["fair_classifier"],
+        "models": {"fair_classifier": {"group_aware": True}},
+        "selection": {"allow_group_aware": True},
+    }
+    reason = desk.night(applicants(), **aware)
+    assert "Version 2 is promoted" in reason and "rows also need 'sex'" in reason
+    with pytest.raises(InputError, match="no column 'sex'"):
+        desk.predict()
+
+    rows = ROWS.assign(sex=["male", "female", None, "MALE"] * 50)
+    desk.write(rows, "new.csv")
+    estimator = desk.project.load("selected_model").model.estimator
+    decisions = estimator.predict(
+        rows[list(TABLE["features"])], rows[["sex"]].replace("MALE", "male")
+    )
+    assert list(desk.predict().decision) == list(decisions)
+    desk.write(rows.assign(sex="other"), "new.csv")
+    with pytest.raises(InputError, match="'other'"):
+        desk.predict()

@@ -1,0 +1,60 @@
+"""The cron line and the Airflow DAG in deploy/."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from serving.desk import applicants
+
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs a POSIX shell")
+
+DEPLOY = Path(__file__).parents[2] / "deploy"
+AIRFLOW = os.environ.get("FAIR_SSL_AIRFLOW")
+
+
+@pytest.mark.parametrize(
+    ("said", "code", "is_mailed"),
+    [
+        ("Version 2 is promoted", 0, False),
+        ("To use it, run `fair-ssl promote 2`.", 0, True),
+        ("Error: The file is empty.", 2, True),
+    ],
+)
+def test_the_cron_line_prints_only_when_a_person_is_needed(said, code, is_mailed, tmp_path):
+    workspace, kedro = tmp_path / "my workspace", tmp_path / "kedro"
+    workspace.mkdir()
+    kedro.write_text(f"#!/bin/sh\necho \"$1 in $PWD:\" '{said}' >&2\nexit {code}\n")
+    kedro.chmod(0o755)
+    line = (DEPLOY / "crontab").read_text().splitlines()[-1].split(maxsplit=5)[5]
+    line = line.replace("/srv/workspace", str(workspace)).replace("/srv/venv/bin", str(tmp_path))
+    mail = subprocess.check_output(["/bin/sh", "-c", line], env={"PATH": os.defpath}, text=True)
+    log = (workspace / "retrain.log").read_text()
+    assert log == f"run in {workspace}: {said}\n"
+    assert mail == (log if is_mailed else "")
+
+
+@pytest.mark.skipif(not AIRFLOW, reason="set FAIR_SSL_AIRFLOW to the path of an `airflow` program")
+def test_the_dag_retrains_under_airflow_and_fails_with_the_run(desk, tmp_path):
+    env = os.environ | {
+        "AIRFLOW_HOME": str(tmp_path / "airflow"),
+        "AIRFLOW__CORE__DAGS_FOLDER": str(DEPLOY),
+        "AIRFLOW__CORE__LOAD_EXAMPLES": "false",
+        "AIRFLOW_VAR_FAIR_SSL_WORKSPACE": str(desk.root),
+        "AIRFLOW_VAR_FAIR_SSL_KEDRO": str(Path(sys.executable).with_name("kedro")),
+    }
+
+    def airflow(*words):
+        streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        return subprocess.run([AIRFLOW, *words], env=env, cwd=tmp_path, text=True, **streams)
+
+    assert airflow("db", "migrate").returncode == 0
+    desk.write(applicants())
+    good = airflow("dags", "test", "fair_ssl_retrain")
+    assert good.returncode == 0, good.stdout
+    assert desk.aliases["champion"] == 2
+
+    (desk.root / "table.csv").write_text("")
+    bad = airflow("dags", "test", "fair_ssl_retrain")
+    assert bad.returncode != 0 and "The file is empty" in bad.stdout

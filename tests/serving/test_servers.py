@@ -1,0 +1,121 @@
+"""MLflow's two real servers, on 127.0.0.1: for tracking, and for a served model."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import requests
+from mlflow import MlflowClient
+from serving.desk import applicants, new_applicants
+from serving.forked import command
+
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs process groups")
+
+PREDICT = ["kedro", "run", "--pipeline", "predict", "--params", "input=new.csv"]
+
+
+@contextmanager
+def mlflow_server(folder, *words, **env):
+    """Start `mlflow ...` in `folder`, and yield its address once it answers."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith(("MLFLOW_", "PYTEST_"))}
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    log, url = folder / "server.log", f"http://127.0.0.1:{port}"
+    with log.open("w") as output:
+        server = subprocess.Popen(
+            ["mlflow", *words, "--host", "127.0.0.1", "--port", str(port), "--workers", "1"],
+            cwd=folder,
+            env=inherited | env | {"PATH": path, "MLFLOW_DISABLE_TELEMETRY": "true"},
+            stdout=output,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+        )
+    try:
+        deadline = time.monotonic() + 300
+        while not _answers(url):
+            assert server.poll() is None and time.monotonic() < deadline, log.read_text()
+            time.sleep(0.3)
+        yield url
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(server.pid, signal.SIGKILL)
+        server.wait()
+
+
+def _answers(url):
+    try:
+        return requests.get(f"{url}/health", timeout=30).ok
+    except requests.RequestException:
+        return False
+
+
+def test_a_tracking_server_trains_promotes_and_scores(make_desk, second_night, tmp_path):
+    desk, store = make_desk(tmp_path / "desk"), tmp_path / "store"
+    store.mkdir()
+    (desk.root / "mlflow.db").rename(store / "mlflow.db")
+    words = ["server", "--backend-store-uri", "sqlite:///mlflow.db"]
+    with mlflow_server(store, *words, MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false") as url:
+
+        def run(*words):
+            ended = command(desk.root, *words, env={"MLFLOW_TRACKING_URI": url})
+            assert ended.code == 0, ended.output
+            return ended.output
+
+        assert "Version 1 is promoted" in run("kedro", "run")
+        desk.write(applicants())
+        assert "Version 2 is promoted" in run("kedro", "run")
+        run(*PREDICT)
+        assert "Version 1 is the champion again" in run("fair-ssl", "rollback")
+        aliases = MlflowClient(url, url).get_registered_model("fair-classifier").aliases
+        assert aliases == {"champion": "1", "challenger": "2"}
+
+    assert desk.predictions.equals(second_night.copy(tmp_path / "local").predict())
+    assert len(list(store.rglob("model.skops"))) == 2
+    assert not list(desk.root.glob("ml*"))
+
+
+def test_a_server_that_is_down_is_a_short_error_without_its_password(desk):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{closed.getsockname()[1]}"
+        env = {"MLFLOW_TRACKING_URI": f"http://ada:secret@{address}"}
+        ended = command(desk.root, "kedro", "run", env=env)
+    assert ended.code == 2 and f"server at http://{address} is down" in ended.output
+    assert "secret" not in ended.output and "Traceback" not in ended.output
+
+
+def test_the_served_champion_decides_as_predict_does(later_desk):
+    expected, rows = later_desk.predict(), new_applicants()
+    assert rows[["late", "debt", "sector"]].isna().any().all()
+    words = ["models", "serve", "-m", "models:/fair-classifier@champion", "--env-manager", "local"]
+    with mlflow_server(later_desk.root, *words, MLFLOW_TRACKING_URI="sqlite:///mlflow.db") as url:
+
+        def ask(key, rows, orient="records"):
+            body = f'{{"{key}": {rows.to_json(orient=orient)}}}'
+            headers = {"Content-Type": "application/json"}
+            return requests.post(f"{url}/invocations", body, headers=headers, timeout=60)
+
+        for key, orient in [
+            ("dataframe_records", "records"),
+            ("dataframe_split", "split"),
+            ("inputs", "records"),
+            ("instances", "records"),
+        ]:
+            served = pd.DataFrame(ask(key, rows, orient).json()["predictions"])
+            pd.testing.assert_frame_equal(served, expected.drop(columns="model_version"))
+
+        for name in ("late", "sector"):  # Alone in a request, a blank has no type.
+            at = rows[name].isna().argmax()
+            (alone,) = ask("dataframe_records", rows.iloc[[at]]).json()["predictions"]
+            assert alone["score"] == pytest.approx(expected.score[at], abs=1e-6)
+
+        refusal = ask("dataframe_records", rows.drop(columns="debt"))
+        assert refusal.status_code == 400 and "no column 'debt'" in refusal.json()["message"]
