@@ -65,8 +65,8 @@ def short_errors() -> Iterator[None]:
         for kinds, code in ((_BAD_INPUT, REFUSED), (NoModelError, NO_FIT_MODEL), (OSError, FAILED)):
             if found := [cause for cause in causes if isinstance(cause, kinds)]:
                 _stop(f"Error: {found[0]}", code)
-        if found := [cause for cause in causes if isinstance(cause, MlflowException)]:
-            _stop(f"Error: MLflow could not do its part: {str(found[0]).splitlines()[0]}", FAILED)
+        if faults := [cause for cause in causes if isinstance(cause, MlflowException)]:
+            _stop(f"Error: MLflow could not do its part: {str(faults[0]).splitlines()[0]}", FAILED)
         raise
 
 

@@ -36,7 +36,7 @@ def test_five_nights(make_desk, tmp_path):
     assert desk.tags(2)["decision"] == "promoted" and desk.tags(2)["reason"] in reason
     sections = desk.audit["sections"]
     assert sections["drift"]["rows"] == [1200, 2000]
-    assert [c["name"] for c in sections["drift"]["columns"] if c["drifted"]][0] == "outcome"
+    assert next(c["name"] for c in sections["drift"]["columns"] if c["drifted"]) == "outcome"
     assert sections["champion"]["version"] == "1" and 0 <= sections["champion"]["gap"] < 1
 
     flipped = grown.assign(outcome=grown.outcome.map(FLIP))
@@ -47,7 +47,7 @@ def test_five_nights(make_desk, tmp_path):
 
     decisions = desk.predictions
     (desk.root / "table.csv").write_bytes(b"id,income\n1,\xff\xfe")
-    with pytest.raises(InputError, match="table.csv"):
+    with pytest.raises(InputError, match=r"table\.csv"):
         desk.night()
     assert (desk.last_status, desk.versions) == ("FAILED", 4)
     assert desk.predict().equals(decisions)
@@ -96,7 +96,7 @@ def test_an_unfair_model_is_vetoed_and_a_failing_champion_gives_way(make_desk, t
     desk.describe(max_gap=0.05)
     assert "verdict is fail. There is no champion" in desk.night(table, **unfair)
     assert not desk.fit_to_serve
-    with pytest.raises(NoModelError, match="There is no champion. Version 1 is not promoted"):
+    with pytest.raises(NoModelError, match=r"There is no champion\. Version 1 is not promoted"):
         desk.predict()
     with pytest.raises(InputError, match="fails its audit"):
         desk.by_hand("promote")
@@ -110,7 +110,7 @@ def test_an_unfair_model_is_vetoed_and_a_failing_champion_gives_way(make_desk, t
 
 def test_a_rollback_holds_until_the_next_promote(later_desk):
     desk = later_desk
-    with pytest.raises(InputError, match="no version '7'.*latest is 2"):
+    with pytest.raises(InputError, match=r"no version '7'.*latest is 2"):
         desk.by_hand("promote", "7")
     assert "Version 1 is the champion again" in desk.by_hand("rollback")
     with pytest.raises(InputError, match="none to return to"):

@@ -7,6 +7,7 @@ import pytest
 from serving.desk import TABLE, applicants, new_applicants
 
 from fair_ssl_pipeline.errors import InputError
+from fair_ssl_pipeline.pipelines.predict import nodes
 
 ROWS = new_applicants()
 
@@ -33,9 +34,7 @@ def test_predict_gives_the_estimators_decisions_in_input_order(scorer, expected)
 EXPORTS = {
     "reordered.csv": lambda to: ROWS.iloc[:, ::-1].assign(note="x").to_csv(to),
     "european.csv": lambda to: ROWS.to_csv(to, sep=";", decimal=",", encoding="utf-8-sig"),
-    "unicode.txt": lambda to: ROWS.rename(columns=str.upper).to_csv(
-        to, sep="\t", encoding="utf-16"
-    ),
+    "tabs.txt": lambda to: ROWS.rename(columns=str.upper).to_csv(to, sep="\t"),
     "book.xlsx": lambda to: ROWS.to_excel(to, startrow=2, index=False),
     "rows.parquet": lambda to: ROWS.set_index("id").to_parquet(to),
 }
@@ -47,12 +46,21 @@ def test_another_export_of_the_same_rows_scores_the_same(name, scorer, expected)
     pd.testing.assert_frame_equal(scorer.predict(input=name), expected)
 
 
-def test_the_encoding_can_be_set_after_training_and_never_garbles_utf_8(scorer, expected):
-    scorer.write(ROWS, "windows.csv", encoding="cp1252")
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_the_encoding_can_be_set_after_training(encoding, scorer, expected):
+    scorer.write(ROWS, "windows.csv", encoding=encoding)
     with pytest.raises(InputError, match="Set `encoding`"):
         scorer.predict(input="windows.csv")
-    for name in ("windows.csv", "new.csv"):
-        assert scorer.predict(input=name, table={"encoding": "cp1252"}).equals(expected)
+    assert scorer.predict(input="windows.csv", table={"encoding": encoding}).equals(expected)
+
+
+def test_categories_that_training_never_had_are_named(scorer, monkeypatch):
+    warnings = []
+    monkeypatch.setattr(nodes.logger, "warning", lambda text, *args: warnings.append(text % args))
+    scorer.predict()
+    assert not any("never had" in warning for warning in warnings)
+    scorer.predict(table={"encoding": "cp1252"})
+    assert any("'cafÃ©'" in warning and "table.encoding" in warning for warning in warnings)
 
 
 @pytest.mark.parametrize(

@@ -51,7 +51,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         require_number("max_levels", self.max_levels, 1, whole=True)
         table = _as_table(X)
         self.n_features_in_ = table.shape[1]
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if isinstance(X, pd.DataFrame) and all(isinstance(name, str) for name in X.columns):
             self.feature_names_in_ = np.array(X.columns, dtype=object)
         self.kinds_ = {name: _kind(column) for name, column in table.items()}
@@ -90,6 +90,17 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             encoded[rows, start + slot[rows]] = 1
             start += len(levels)
         return encoded
+
+    def unseen_levels(self, X: Any) -> dict[str, list[str]]:
+        """Return the values that training never had, for each column that kept all its levels."""
+        check_is_fitted(self)
+        table = self._align(X)
+        unseen = {
+            name: sorted(set(_factorize(table[name])[1]) - {*levels, _BLANK})
+            for name, levels in self.levels_.items()
+            if None not in levels
+        }
+        return {name: values for name, values in unseen.items() if values}
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Return a readable name for each encoded column."""

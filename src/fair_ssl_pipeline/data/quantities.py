@@ -210,9 +210,10 @@ def _read_dates(column: pd.Series) -> Readings:
     clock = rest.str.replace(rf"^.*?({_TIME})|^.*$", r"\1", regex=True)
     clock = clock.str.replace(r"[ T,]", "", regex=True).replace("", "0:00")
     time = per_distinct(clock, lambda t: _first_fit(t, _TIME_FORMATS) - pd.Timestamp("1900-01-01"))
+    spaced = per_distinct(days, _spaced)
     for day_first, order in ((True, "%d %m"), (False, "%m %d")):
         formats = (*_CLEAR_DAYS, *_MONTHS, f"{order} %Y", f"{order} %y")
-        day = per_distinct(days, lambda d, f=formats: _first_fit(_spaced(d), f))
+        day = per_distinct(spaced, partial(_first_fit, formats=formats))
         readings.under[day_first] = iso.fillna(day + time)
     if days.str.fullmatch(r"\d\d?\W\w+\W\d\d").any():
         readings.notes.append(f"{column.name!r}: read two-digit years as 1969 to 2068.")

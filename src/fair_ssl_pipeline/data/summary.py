@@ -12,8 +12,9 @@ _UNDECIDED = {"pending", "open", "current", "in progress", "tbd", "none", "prefe
 def summarise(ingested: Ingested) -> str:
     """Return the rows, each column's type, the counts of outcomes and groups, and the warnings."""
     table, given = ingested.table, ingested.description
-    roles = {given.split_by: "split by", given.id: "id", **given.features, given.target: "target"}
-    roles |= dict.fromkeys(given.sensitive, "sensitive")
+    roles: dict[str | None, str] = {given.split_by: "split by", given.id: "id"}
+    roles.update(given.features.items())
+    roles.update({given.target: "target", **dict.fromkeys(given.sensitive, "sensitive")}.items())
     width = max(map(len, ["Column", *table.columns]))
     lines = [
         f"Read {len(table):,} rows{f' from the sheet {given.sheet!r}' if given.sheet else ''}.",

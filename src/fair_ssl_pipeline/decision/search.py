@@ -45,7 +45,7 @@ def search(
             if best is None or merit > best_merit:
                 shifts = np.zeros(problem.constrained.shape)
                 shifts[problem.constrained] = prices / problem.shares
-                frozen = tuple(map(tuple, shifts.tolist()))
+                frozen = tuple(tuple(term.tolist()) for term in shifts)
                 gap = float(max(problem.gaps(rates), default=np.nan))
                 best = Rule(threshold, frozen, tie_break, gap, float(share))
                 best_merit = merit

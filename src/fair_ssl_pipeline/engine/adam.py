@@ -17,10 +17,10 @@ class StackedAdam:
     """
 
     def __init__(self, network: nn.Module, rates: Tensor, beta1: float) -> None:
-        paces = {
-            id(parameter): module.pace
+        paces: dict[int, float] = {
+            id(parameter): vars(module)["pace"]
             for module in network.modules()
-            if hasattr(module, "pace")
+            if "pace" in vars(module)
             for parameter in module.parameters()
         }
         self.parameters = list(network.parameters())

@@ -6,7 +6,7 @@ last the CPU's vector units stay full in batch norm, softmax and the matrix prod
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
-from typing import Literal
+from typing import Literal, cast
 
 import numpy as np
 import torch
@@ -125,9 +125,8 @@ class MLP(nn.Module):
         super().__init__()
         *hidden, last = pairwise(widths)
         self.pace = pace
-        self.layers = nn.ModuleList(
-            [*(Layer(stack, *sizes, norm) for sizes in hidden), Layer(stack, *last, norm_output)]
-        )
+        self._blocks = [Layer(stack, *sizes, norm) for sizes in hidden]
+        self.layers = nn.ModuleList([*self._blocks, Layer(stack, *last, norm_output)])
 
         def kept(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
             return (rng.random(shape, dtype=np.float32) >= dropout) / np.float32(1 - dropout)
@@ -137,8 +136,12 @@ class MLP(nn.Module):
             Noise(stack, rows, inputs, kept, rows_last=not _is_wide(inputs)) if dropout else None
             for inputs, _ in hidden
         ]
-        *self._blocks, self._last = self.layers
         self._wide_output = _is_wide(widths[-1]) and not norm_output
+
+    @property
+    def last(self) -> Layer:
+        """The output layer."""
+        return cast(Layer, self.layers[len(self._blocks)])
 
     def forward(self, x: Tensor) -> Tensor:
         """(members, rows, inputs) -> (members, rows, outputs)."""
@@ -153,9 +156,10 @@ class MLP(nn.Module):
 
     def output(self, h: Tensor) -> Tensor:
         """The last hidden layer -> (members, rows, outputs)."""
+        last = self.last
         if self._wide_output:  # Stored row by row, as the batch that it reconstructs is.
-            return torch.baddbmm(self._last.bias.mT, h, self._last.weight.mT)
-        return self._last.forward(h.mT).mT
+            return torch.baddbmm(last.bias.mT, h, last.weight.mT)
+        return last.forward(h.mT).mT
 
     def skip(self) -> None:
         """Sit a step out. Later dropout masks are then the same as if it had run."""
@@ -167,7 +171,7 @@ class MLP(nn.Module):
         x = X[:: len(X) // _NORM_ROWS + 1].astype(float)
         frozen = FrozenMLP([], [])
         with np.errstate(all="ignore"):  # A diverged member is reported by `is_finite`.
-            for layer in (*self._blocks, self._last):
+            for layer in (*self._blocks, self.last):
                 weight, bias = layer.freeze(member, x)
                 frozen.weights.append(weight)
                 frozen.biases.append(bias)

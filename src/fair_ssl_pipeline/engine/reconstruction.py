@@ -28,7 +28,7 @@ class ReconstructionError:
 
     def __call__(self, decoder: MLP, code: Tensor, x: Tensor) -> Tensor:
         """Return (members,), from a (members, rows, units) code and the batch that it encodes."""
-        h, last = decoder.hidden(code).mT, decoder.layers[-1]
+        h, last = decoder.hidden(code).mT, decoder.last
         # A row of ones takes the bias into the matrix product.
         inputs = torch.cat([h, torch.ones_like(h[:, :1])], dim=1)
         affine = torch.cat([last.weight, last.bias + self.padding], dim=2)

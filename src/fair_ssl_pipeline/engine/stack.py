@@ -58,7 +58,7 @@ class Stack:
         arrays = [np.asarray(value) for value in values]
         joined = np.zeros((len(arrays), *map(max, zip(*map(np.shape, arrays), strict=True))), "f4")
         for member, array in enumerate(arrays):
-            joined[(member, *map(slice, array.shape))] = array
+            joined[(slice(member, member + 1), *(slice(size) for size in array.shape))] = array
         return torch.from_numpy(joined).to(self.device)
 
 

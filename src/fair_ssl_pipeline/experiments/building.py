@@ -47,7 +47,7 @@ def _find(method: str, where: str) -> type:
 
 def describe(estimator: Any) -> dict[str, Any]:
     """The method and all of its settings, defaults included, as plain data."""
-    settings = {"method": type(estimator).__name__}
+    settings: dict[str, Any] = {"method": type(estimator).__name__}
     for key, value in estimator.get_params(deep=False).items():
         settings[key] = describe(value) if hasattr(value, "get_params") else value
     return settings

@@ -43,7 +43,7 @@ def audit_model(
         **settings.model_dump(),
     )
     labeled = test.take(test.y.notna().to_numpy())
-    probability = model.probability(labeled) if len(labeled) else []
+    probability = model.probability(labeled) if len(labeled) else np.zeros(0)
     return result.with_sections(
         model={"name": model.name, "reason": reason, "group_aware": model.group_aware},
         table={"target": description.target, "rows": "test rows"},

@@ -225,7 +225,7 @@ def fit_many(estimators: Sequence[Any], datasets: Sequence[tuple[Any, ...]]) -> 
     for (method, _), members in stacks.items():
         method._fit_stack(*zip(*members, strict=True))
         for estimator, _ in members:
-            failures.append(vars(estimator).pop("_failure", ""))
+            failures.append(estimator.__dict__.pop("_failure", ""))
             estimator._fitted = not failures[-1]
     if any(failures):
         raise InputError(next(filter(None, failures)))

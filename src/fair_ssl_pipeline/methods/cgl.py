@@ -194,7 +194,7 @@ class CGL(FairEstimator):
         for cgl, estimator in zip(estimators, fitted, strict=True):
             cgl._model, cgl.classes_ = estimator, estimator.classes_
             for name in _FORWARDED:
-                vars(cgl).pop(name, None)
+                cgl.__dict__.pop(name, None)
                 if hasattr(estimator, name):
                     setattr(cgl, name, getattr(estimator, name))
 

@@ -185,7 +185,7 @@ class FairClassifier(FairEstimator):
         return sample
 
     def _fit(self, sample: Sample) -> None:
-        rows = Rows(vars(self).pop("_raw"), sample.X, content_hash(sample.X))
+        rows = Rows(self.__dict__.pop("_raw"), sample.X, content_hash(sample.X))
         y = np.where(sample.labeled, sample.y == self.positive_, UNKNOWN)
         large = checks.large_groups(sample.s, self.groups_.names, self.min_group_size)
         self.small_groups_ = np.array(self.groups_.names)[~large].tolist()

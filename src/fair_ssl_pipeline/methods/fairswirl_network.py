@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fair_ssl_pipeline.engine.layers import MLP, cross_entropy, reverse_gradient
+from fair_ssl_pipeline.engine.layers import MLP, Norm, cross_entropy, reverse_gradient
 from fair_ssl_pipeline.engine.reconstruction import ReconstructionError
 from fair_ssl_pipeline.engine.stack import Stack
 from fair_ssl_pipeline.methods.fairswirl_presets import Settings
@@ -40,7 +40,7 @@ class FairSwiRLNetwork(nn.Module):
         shape = settings[0]
         self.population = slice(shape.batch_size)
         mlp = partial(MLP, stack, dropout=shape.dropout, rows=rows)
-        norm = "learned" if shape.paper else None
+        norm: Norm = "learned" if shape.paper else None
         self.encoder = mlp(
             [inputs, *shape.encoder, shape.z], norm="learned", norm_output=norm or "unit"
         )

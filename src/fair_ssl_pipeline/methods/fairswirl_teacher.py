@@ -25,7 +25,7 @@ def fair_soft_labels(sample: Sample, seed: int) -> np.ndarray:
     )
     teachers = LogisticRegression(max_iter=500), RandomForestClassifier(40, random_state=seed)
     X, y = sample.X[rows], sample.y[rows]
-    proba = sum(teacher.fit(X, y).predict_proba(sample.X) for teacher in teachers)
+    proba = np.sum([teacher.fit(X, y).predict_proba(sample.X) for teacher in teachers], axis=0)
     # Against the class's mean probability, so that a rare class is chosen somewhere.
     odds = (proba / proba.mean(axis=0)) ** _SHARPNESS
     return equalise_shares(odds, sample.s, sample.n_groups)

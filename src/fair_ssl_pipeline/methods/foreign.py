@@ -49,7 +49,7 @@ class Foreign(FairEstimator):
 
     def _fit(self, sample: Sample) -> None:
         self.estimator_ = clone(self.estimator, safe=False)
-        settings = getattr(self.estimator_, "get_params", dict)()
+        settings: dict[str, Any] = getattr(self.estimator_, "get_params", dict)()
         for name, value in settings.items():
             if name.rpartition("__")[2] == "random_state" and value is None:
                 self.estimator_.set_params(**{name: self.seed_})

@@ -52,7 +52,7 @@ class _Gram(torch.autograd.Function):
         return kernel
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> Tensor:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> Tensor:
         x, kernel = context.saved_tensors
         return _pull(x, (gradient + gradient.mT).mul_(kernel))
 
@@ -67,7 +67,7 @@ class _Form(torch.autograd.Function):
         return (kernel @ contrast * contrast).sum(-2)
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
         x, kernel, contrast = context.saved_tensors
         pairs = (contrast * (2 * gradient[..., None, :])) @ contrast.mT
         return _pull(x, pairs.mul_(kernel)), None

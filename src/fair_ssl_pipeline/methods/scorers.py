@@ -181,7 +181,7 @@ def _member_logs(basis: Basis, folds: list[tuple[Additive, Any]], X: np.ndarray)
     logs = np.empty((len(X), classes, 2))
     for rows in gen_batches(len(X), BATCH) if len(X) else ():
         design = basis.transform(X[rows])
-        additive = sum(model.predict_proba(design) for model, _ in folds) / len(folds)
-        trees = sum(model.predict_proba(X[rows]) for _, model in folds) / len(folds)
+        additive = np.mean([model.predict_proba(design) for model, _ in folds], axis=0)
+        trees = np.mean([model.predict_proba(X[rows]) for _, model in folds], axis=0)
         logs[rows] = np.dstack([safe_log(additive), safe_log(trees, floor)])
     return logs

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import cast
 
 from kedro.framework.session import KedroSession
 from kedro.framework.startup import bootstrap_project
@@ -70,5 +71,5 @@ def _open_registry(folder: Path) -> Iterator[Registry]:
         raise InputError(f"{folder} is not in a workspace. Run this where you run `kedro run`.")
     bootstrap_project(root)
     with workspace_lock(root), KedroSession.create(root) as session:
-        session.load_context()
+        cast(KedroSession, session).load_context()
         yield Registry()

@@ -45,6 +45,8 @@ class Today:
 
     def _audit(self, favoured: np.ndarray, rows: Rows) -> AuditResult:
         table = rows.description
+        # The reference group changes no gap, and these rows may lack it.
+        settings: dict[str, Any] = {**self.audit_settings, "reference_group": None}
         return audit(
             pd.Series(np.where(favoured, table.favourable, table.unfavourable)),
             sensitive_features=rows.s,
@@ -52,8 +54,7 @@ class Today:
             constraint=table.constraint,
             max_gap=table.max_gap,
             pos_label=table.favourable,
-            # The reference group changes no gap, and these rows may lack it.
-            **self.audit_settings | {"reference_group": None},
+            **settings,
         )
 
     def obstacle(self, model: SavedModel) -> str:

@@ -50,6 +50,10 @@ class Decider:
         description = self.description.model_copy(update=layout)
         return read_features(source, description, with_groups=self.group_aware)
 
+    def unseen_levels(self, rows: pd.DataFrame) -> dict[str, list[str]]:
+        """Return each category's values that the model does not know, of rows that `read` gave."""
+        return self.estimator.encoder_.unseen_levels(rows[list(self.description.features)])
+
     def decide(self, rows: pd.DataFrame) -> pd.DataFrame:
         """Return the id, `decision`, `probability` and `score` of rows that `read` gave."""
         description = self.description

@@ -6,9 +6,10 @@ import sqlite3
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import mlflow
+from kedro.config import OmegaConfigLoader
 from kedro.framework.context import KedroContext
 from kedro.framework.hooks import hook_impl
 from mlflow.exceptions import MlflowException
@@ -37,7 +38,7 @@ class TrackingHooks:
 
     @hook_impl(wrapper=True)
     def after_context_created(self, context: KedroContext) -> Generator[None, Any, Any]:
-        loader = context.config_loader
+        loader = cast(OmegaConfigLoader, context.config_loader)
         loader.config_patterns.setdefault("mlflow", ["mlflow*", "mlflow*/**", "**/mlflow*"])
         uri = loader["mlflow"]["server"]["mlflow_tracking_uri"]
         database = Path(make_url(uri).database or "") if uri.startswith("sqlite:///") else None
@@ -86,7 +87,8 @@ def _without_password(uri: str) -> str:
 
 def _follow_move(database: Path, experiment: str, configured: str | None) -> None:
     """Point the stored artifact paths, which are absolute, at where the files now are."""
-    stored = mlflow.MlflowClient().get_experiment_by_name(experiment).artifact_location
+    found = mlflow.MlflowClient().get_experiment_by_name(experiment)
+    stored = found.artifact_location if found else ""
     if not (configured and configured.startswith("file:") and stored.startswith("file:")):
         return
     old, new = (Path(local_file_uri_to_path(uri)) for uri in (stored, configured))

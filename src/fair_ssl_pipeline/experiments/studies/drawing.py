@@ -52,12 +52,13 @@ def count_axis(axes: Axes, values: pd.Series) -> None:
 
 def legend(figure: Figure, columns: int = 6) -> None:
     """One legend above the panels, with each label once."""
-    entries = {}
+    entries: dict[str, Any] = {}
     for axes in figure.axes:
         entries |= {
             label: handle for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
         }
-    figure.legend(list(entries.values()), list(entries), loc="outside upper center", ncols=columns)
+    place: dict[str, Any] = {"loc": "outside upper center", "ncols": columns}
+    figure.legend(list(entries.values()), list(entries), **place)
 
 
 def heat_maps(cells: pd.DataFrame, rows: Sequence[str]) -> Figure:

@@ -92,7 +92,8 @@ def _tradeoff(axes: Axes, cells: pd.DataFrame, looks: dict[str, dict]) -> None:
     for model in cells["model"].unique():
         points, look = means.loc[model], looks[model]
         axes.plot(*points.to_numpy().T, color=look["color"], linewidth=0.7, alpha=0.6)
-        axes.scatter(*points.to_numpy().T, s=np.linspace(10, 55, len(points)), zorder=3, **look)
+        sizes = np.linspace(10, 55, len(points))
+        axes.scatter(points["mcc"], points["fairness"], s=sizes, zorder=3, **look)
     if len(known := means.dropna()):
         best = known.loc[known.sum(axis=1).idxmax()]
         axes.axline(tuple(best), slope=-1, color=style.MUTED, linestyle="--", linewidth=0.8)

@@ -150,8 +150,9 @@ def _reader(study: Study, project: Project) -> Callable[[str, int], Rows]:
         if study.datasets is None:
             return own()
         require_choice("Each of a study's datasets", name, BUILT_IN)
-        generated = {} if BUILT_IN[name].files else {"seed": seed, "rows": study.rows}
-        return built_in(DatasetSettings(name=name, **generated))
+        if BUILT_IN[name].files:
+            return built_in(DatasetSettings(name=name))
+        return built_in(DatasetSettings(name=name, seed=seed, rows=study.rows))
 
     return read
 

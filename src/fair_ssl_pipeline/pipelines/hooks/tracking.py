@@ -115,7 +115,7 @@ def _log_figures(figures: Mapping[str, Any], prefix: str = "") -> None:
 
 
 def _log_leaderboard(board: pd.DataFrame) -> None:
-    figures = {}
+    figures: dict[str, Any] = {}
     for row in board.to_dict("records"):
         figures |= {f"{row['model']}/{name}": row[name] for name in FIGURES}
         if row["selected"]:
