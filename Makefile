@@ -4,6 +4,8 @@ INSTALLED := .venv/.installed
 
 export MLFLOW_DISABLE_TELEMETRY := true
 export KEDRO_DISABLE_TELEMETRY := true
+# The install compiles nothing, so each module must keep its bytecode from its first import.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test lint install ui viz
 

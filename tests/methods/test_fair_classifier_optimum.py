@@ -32,7 +32,8 @@ def shared_scorers():
 
 @cache
 def training_rows(groups, known):
-    X, y, s = World(groups).draw(20_000 * groups, seed=groups)
+    # The largest of ten differences strays further than one does, so five groups need more each.
+    X, y, s = World(groups).draw({2: 40_000, 5: 300_000}[groups], seed=groups)
     hidden = np.random.default_rng(0).random((2, len(y))) > known
     return X, np.where(hidden[0], np.nan, y), np.where(hidden[1], np.nan, s)
 

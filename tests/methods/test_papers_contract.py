@@ -73,8 +73,9 @@ def test_three_classes_and_groups_survive_stacking_and_saving(model, tmp_path):
 def test_a_grid_search_routes_the_groups_through_a_pipeline(model):
     pipeline = make_pipeline(TableEncoder(), model)
     grid = {f"{pipeline.steps[-1][0]}__random_state": [0]}
+    folds = KFold(2, shuffle=True, random_state=0)
     with sklearn.config_context(enable_metadata_routing=True):
-        search = GridSearchCV(pipeline, grid, cv=KFold(2), refit=False, error_score="raise")
+        search = GridSearchCV(pipeline, grid, cv=folds, refit=False, error_score="raise")
         assert search.fit(X, Y, sensitive_features=groups_for(model)).best_score_ > 0.15
 
 

@@ -123,7 +123,8 @@ class FairEstimator(ClassifierMixin, BaseEstimator):
         self._fitted = False
         self._check_settings()
         if y is None:
-            raise InputError(f"{type(self).__name__} requires y to be passed, but y is None.")
+            name = type(self).__name__
+            raise InputError(f"{name} requires y to be passed, but the target y is None.")
         self.encoder_ = TableEncoder(self._scaling).set_output(transform="default")
         encoded = self.encoder_.fit_transform(X)
         rows = len(encoded)
