@@ -1,5 +1,6 @@
 """A small Kedro project in a temporary folder, run in this process."""
 
+import gc
 import os
 import shutil
 from contextlib import contextmanager
@@ -8,6 +9,9 @@ from unittest import mock
 
 import pytest
 import yaml
+
+# Torch, MLflow and Kedro leave a million objects that the collector would scan again and again.
+gc.set_threshold(50_000)
 
 REPOSITORY = Path(__file__).parents[1]
 PYPROJECT = """\
@@ -36,11 +40,12 @@ class Project:
 
     @contextmanager
     def session(self, env=None, **params):
-        from kedro.framework.project import configure_project
+        from kedro.framework import project
         from kedro.framework.session import KedroSession
         from kedro_mlflow.framework.hooks.mlflow_hook import mlflow_hook
 
-        configure_project("fair_ssl_pipeline", preserve_logging=True)
+        if project.PACKAGE_NAME is None:
+            project.configure_project("fair_ssl_pipeline", preserve_logging=True)
         mlflow_hook.run_id = None  # It would reopen the last project's run.
         # MLflow exports its tracking URI, which would send the next project to this one's store.
         with (
