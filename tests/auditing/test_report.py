@@ -105,6 +105,8 @@ def test_calibration_bins_hold_many_rows_and_keep_ties_together():
 
 def test_a_method_keeps_its_look_and_a_saved_figure_its_text(tmp_path):
     assert style.method_style("FairSwiRL") == style.method_style("fairswirl_group_aware")
+    variants = style.method_styles(["cgl_mfd", "pseudo_mfd", "random_mfd"])
+    assert [len({look[key] for look in variants}) for key in ("color", "marker")] == [1, 3]
     assert len({style.method_style(name)["color"] for name in style.METHODS}) == len(style.METHODS)
     records = [{"model": MARKUP[2], "mcc": 0.3, "sad": 0.1}]
     style.save(plots.leaderboard_plot(records, "demographic_parity", 0.05), tmp_path / "plot.svg")

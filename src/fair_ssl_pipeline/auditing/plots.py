@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from fair_ssl_pipeline.auditing.style import BLUE, INK, MUTED, figure, method_style
+from fair_ssl_pipeline.auditing.style import BLUE, INK, MUTED, figure, method_styles
 from fair_ssl_pipeline.auditing.wording import GAP_NAMES
 
 WIDTH, HEIGHT = 4.2, 3.0
@@ -45,10 +45,10 @@ def leaderboard_plot(
     with figure(WIDTH, HEIGHT + 0.19 * np.ceil(len(models) / 2)) as drawn:
         axes = drawn.subplots()
         handles = []
-        for model in models:
+        looks = method_styles(str(model["model"]) for model in models)
+        for model, look in zip(models, looks, strict=True):
             at = 100 * model[gap], model["mcc"]
             fill = "full" if model.get("eligible", True) else "none"
-            look = method_style(str(model["model"]))
             handles += axes.plot(*at, linestyle="", markersize=7, fillstyle=fill, **look)
             if model.get("selected"):
                 axes.plot(*at, marker="o", markersize=15, fillstyle="none", color=INK)

@@ -3,7 +3,7 @@
 import os
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from io import StringIO
 from typing import Any
@@ -56,6 +56,16 @@ def method_style(name: str) -> dict[str, Any]:
     other = MUTED, OTHER_MARKERS[zlib.crc32(letters.encode()) % len(OTHER_MARKERS)]
     color, marker = next((look for key, look in METHODS.items() if key in letters), other)
     return {"color": color, "marker": marker}
+
+
+def method_styles(names: Iterable[str]) -> list[dict[str, Any]]:
+    """`method_style` of each model. Those of one method keep its colour, and differ in marker."""
+    looks: list[dict[str, Any]] = []
+    for look in map(method_style, names):
+        taken = {other["marker"] for other in looks if other["color"] == look["color"]}
+        free = (marker for marker in look["marker"] + OTHER_MARKERS if marker not in taken)
+        looks.append(look | {"marker": next(free, look["marker"])})
+    return looks
 
 
 @contextmanager

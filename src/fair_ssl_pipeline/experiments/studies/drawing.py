@@ -15,10 +15,9 @@ _DASHES = ("-", "--", ":", "-.")
 
 
 def looks(models: Sequence[str]) -> dict[str, dict[str, Any]]:
-    """Each model in its method's colour. Models that share one differ in their dashes."""
+    """Each model in its method's colour. Models that share one differ in marker and dashes."""
     found: dict[str, dict[str, Any]] = {}
-    for model in models:
-        look = style.method_style(model)
+    for model, look in zip(models, style.method_styles(models), strict=True):
         earlier = sum(other["color"] == look["color"] for other in found.values())
         found[model] = look | {"linestyle": _DASHES[earlier % len(_DASHES)], "label": title(model)}
     return found
