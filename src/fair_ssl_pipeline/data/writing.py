@@ -6,7 +6,7 @@ import pandas as pd
 
 from fair_ssl_pipeline.files import atomic_path
 
-_FORMULA = r"\s*[=+\-@]|[\t\r]"
+_SIGNS = ("=", "+", "-", "@")
 _NUMBER = r"-\d+(?:\.\d+)?"
 
 
@@ -24,4 +24,5 @@ def write_csv(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
 
 def _as_text(column: pd.Series) -> pd.Series:
     text = column.astype("str")
-    return text.mask(text.str.match(_FORMULA) & ~text.str.fullmatch(_NUMBER), "'" + text)
+    is_formula = text.str.lstrip().str.startswith(_SIGNS) | text.str.startswith(("\t", "\r"))
+    return text.mask(is_formula & ~text.str.fullmatch(_NUMBER), "'" + text)

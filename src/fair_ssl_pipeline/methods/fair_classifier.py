@@ -96,8 +96,16 @@ class FairClassifier(FairEstimator):
 
     def decision_function(self, X: Any, sensitive_features: Any = None) -> np.ndarray:
         """Return (rows,) margins to the fair threshold: above 0 decides `classes_[1]`."""
-        (margin,) = self._margins(*self._inputs(X, sensitive_features), [self.tolerance_])
-        return margin if self.positive_ else -margin
+        return self.proba_and_margin(X, sensitive_features)[1]
+
+    def proba_and_margin(
+        self, X: Any, sensitive_features: Any = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return `predict_proba` and `decision_function` in the time of the second alone."""
+        rows, s = self._inputs(X, sensitive_features)
+        probability = self._probability(rows, s)
+        margin = self._margins(rows, s, probability, [self.tolerance_])[0]
+        return self._by_class(probability), margin if self.positive_ else -margin
 
     def tradeoff(self, X: Any, y: Any, sensitive_features: Any) -> pd.DataFrame:
         """Measure each stored tolerance's rule on these rows. The last is unconstrained."""
@@ -108,9 +116,8 @@ class FairClassifier(FairEstimator):
         judged = [code for code, name in enumerate(book.names) if name not in self.small_groups_]
         groups = np.where(np.isin(groups, judged), groups, UNKNOWN)
         points = []
-        for tolerance, margin in zip(
-            self.tolerances_, self._margins(rows, s, self.tolerances_), strict=True
-        ):
+        margins = self._margins(rows, s, self._probability(rows, s), self.tolerances_)
+        for tolerance, margin in zip(self.tolerances_, margins, strict=True):
             counts = metrics.count(groups, truth, self._codes(margin), len(book), 2)
             points.append(
                 {
@@ -251,13 +258,17 @@ class FairClassifier(FairEstimator):
         return np.where(s == UNKNOWN, probability, aware)
 
     def _proba(self, X: Any, s: np.ndarray | None) -> np.ndarray:
-        favourable = self._probability(X, s)
+        return self._by_class(self._probability(X, s))
+
+    def _by_class(self, favourable: np.ndarray) -> np.ndarray:
         columns = [1 - favourable, favourable]
         return np.column_stack(columns if self.positive_ else columns[::-1])
 
-    def _margins(self, rows: Rows, s: np.ndarray | None, tolerances: list[float]) -> np.ndarray:
+    def _margins(
+        self, rows: Rows, s: np.ndarray | None, probability: np.ndarray, tolerances: list[float]
+    ) -> np.ndarray:
         """(tolerances, rows), above 0 for a favourable decision."""
-        outcome = self.outcome_model_.corrected(self._probability(rows, s))
+        outcome = self.outcome_model_.corrected(probability)
         picked = [self.tolerances_.index(tolerance) for tolerance in tolerances]
         scores = self.group_model_.scores(rows, outcome)
         margins = np.array([self.rules_[i].margin(scores) for i in picked])
@@ -270,7 +281,7 @@ class FairClassifier(FairEstimator):
         )
 
     def _decide(self, X: Any, s: np.ndarray | None) -> np.ndarray:
-        return self._codes(self._margins(X, s, [self.tolerance_])[0])
+        return self._codes(self._margins(X, s, self._probability(X, s), [self.tolerance_])[0])
 
     def _codes(self, margin: np.ndarray) -> np.ndarray:
         return np.where(margin > 0, self.positive_, 1 - self.positive_)

@@ -76,16 +76,19 @@ class Decider:
     ) -> tuple[np.ndarray, np.ndarray]:
         """The favourable outcome's probability, and a score above 0 when it is the decision."""
 
-        def ask(method: str, rows: pd.DataFrame) -> np.ndarray:
+        def ask(method: str, rows: pd.DataFrame) -> Any:
             groups = {"sensitive_features": rows[description.sensitive]} if self.group_aware else {}
             return getattr(self.estimator, method)(rows[list(description.features)], **groups)
 
         favoured = list(self.estimator.classes_).index(description.favourable)
-        probabilities = ask("predict_proba", rows).astype(float)
-        if hasattr(self.estimator, "decision_function"):
-            score = ask("decision_function", rows) * (1.0 if favoured else -1.0)
+        if hasattr(self.estimator, "proba_and_margin"):
+            probabilities, margin = ask("proba_and_margin", rows)
         else:
-            score = (probabilities[:, favoured] - probabilities[:, 1 - favoured]) / 2
+            probabilities = ask("predict_proba", rows).astype(float)
+            margin = (probabilities[:, 1] - probabilities[:, 0]) / 2
+            if hasattr(self.estimator, "decision_function"):
+                margin = ask("decision_function", rows)
+        score = margin * (1.0 if favoured else -1.0)
         if (tied := score == 0).any():  # Methods differ in which side a tie takes.
             score[tied] = _WON_TIE * (ask("predict", rows[tied]) == description.favourable)
         return probabilities[:, favoured], score
