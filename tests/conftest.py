@@ -32,6 +32,12 @@ QUICK = {
 }
 
 
+def pytest_collection_modifyitems(items):
+    """Start with the slow files, so that no worker is left alone with them at the end."""
+    slow = ("serving", "pipelines", "tests", "experiments")
+    items.sort(key=lambda item: (*slow, item.path.parent.name).index(item.path.parent.name))
+
+
 class Project:
     """Any folder that holds a conf/. Kedro is imported late, so other tests do not pay for it."""
 
