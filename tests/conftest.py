@@ -1,6 +1,5 @@
 """A small Kedro project in a temporary folder, run in this process."""
 
-import gc
 import os
 import shutil
 from contextlib import contextmanager
@@ -9,9 +8,6 @@ from unittest import mock
 
 import pytest
 import yaml
-
-# Torch, MLflow and Kedro leave a million objects that the collector would scan again and again.
-gc.set_threshold(50_000)
 
 REPOSITORY = Path(__file__).parents[1]
 PYPROJECT = """\

@@ -1,16 +1,24 @@
 """Kedro's project settings."""
 
+import gc
 import logging
 import warnings
 from importlib import import_module
 
-import kedro_mlflow
-import mlflow
+# These imports make a million objects that stay for good. Scanning them for garbage, now and at
+# exit, would add a quarter to the time that a command takes to start and end.
+gc.disable()
+try:
+    import kedro_mlflow
+    import mlflow
 
-from fair_ssl_pipeline.pipelines.hooks.freshness import FreshnessHooks
-from fair_ssl_pipeline.pipelines.hooks.setup import SetupHooks
-from fair_ssl_pipeline.pipelines.hooks.tracking import MlflowLoggingHooks, ReportPathHooks
-from fair_ssl_pipeline.serving.tracking import TrackingHooks
+    from fair_ssl_pipeline.pipelines.hooks.freshness import FreshnessHooks
+    from fair_ssl_pipeline.pipelines.hooks.setup import SetupHooks
+    from fair_ssl_pipeline.pipelines.hooks.tracking import MlflowLoggingHooks, ReportPathHooks
+    from fair_ssl_pipeline.serving.tracking import TrackingHooks
+finally:
+    gc.freeze()
+    gc.enable()
 
 HOOKS = (TrackingHooks(), MlflowLoggingHooks(), ReportPathHooks(), FreshnessHooks(), SetupHooks())
 

@@ -7,7 +7,6 @@ from sqlalchemy.orm import configure_mappers
 
 from fair_ssl_pipeline.pipeline_registry import register_pipelines
 
-gc.set_threshold(50_000)
 for name in (
     "fair_ssl_pipeline.cli",
     "fair_ssl_pipeline.settings",

@@ -15,7 +15,7 @@ from kedro.framework.hooks import hook_impl
 from mlflow.exceptions import MlflowException
 from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 from mlflow.utils.file_utils import local_file_uri_to_path
-from sqlalchemy import make_url
+from sqlalchemy import Pool, event, make_url
 
 from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.files import atomic_path
@@ -56,9 +56,18 @@ class TrackingHooks:
 
 def _create_database(path: Path) -> None:
     """MLflow builds its schema in many steps, and cannot resume after a kill between two."""
-    with atomic_path(path) as scratch:
-        store = SqlAlchemyStore(f"sqlite:///{scratch.as_posix()}", str(path.parent / "mlruns"))
-        store.engine.dispose()
+
+    def without_syncing(connection: sqlite3.Connection, _: Any) -> None:
+        # Waiting for the disk after each step takes most of the time, and the file is only scratch.
+        connection.execute("PRAGMA synchronous = OFF")
+
+    event.listen(Pool, "connect", without_syncing)
+    try:
+        with atomic_path(path) as scratch:
+            store = SqlAlchemyStore(f"sqlite:///{scratch.as_posix()}", str(path.parent / "mlruns"))
+            store.engine.dispose()
+    finally:
+        event.remove(Pool, "connect", without_syncing)
 
 
 @contextmanager
