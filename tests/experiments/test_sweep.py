@@ -104,12 +104,11 @@ def test_a_larger_or_renamed_study_shares_its_cells():
 
 def test_a_failed_cell_keeps_its_reason_and_is_tried_again(tmp_path, ran):
     diverging = FAIRSWIRL | {"learning_rate": 1e30}
-    planned = plan(
-        seeds=1, models={"good": FAIRSWIRL, "bad": diverging}, grid={"labels": [40, 5000]}
-    )
+    models = {"good": FAIRSWIRL | {"steps": 150, "w_teacher": 1}, "bad": diverging}
+    planned = plan(seeds=1, models=models, grid={"labels": [100, 5000]})
     cells = sweep(planned, tmp_path)
     good, too_many, bad, _ = cells.to_dict("records")
-    assert -1 <= good["mcc"] <= 1 and not good["problem"]
+    assert good["mcc"] > 0.1 and not good["problem"]
     assert "leave 200 for split.labels (5,000)" in too_many["problem"]
     assert "diverged" in bad["problem"] and pd.isna(bad["mcc"])
     assert CellStore(tmp_path).load(bad["cell"]).problem == bad["problem"]

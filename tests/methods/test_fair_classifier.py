@@ -191,7 +191,5 @@ def test_grid_search_over_a_pipeline_routes_the_groups():
 @pytest.mark.filterwarnings("ignore")
 def test_scikit_learns_estimator_checks():
     # They pass no groups, so they fit the unconstrained rule.
-    exempt = {"check_supervised_y_2d": "y as a table of one column is accepted with no warning"}
-    results = check_estimator(FairClassifier(), expected_failed_checks=exempt, on_fail=None)
+    results = check_estimator(FairClassifier(), on_fail=None)
     assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}
-    assert {r["check_name"] for r in results if r["status"] == "xfail"} == set(exempt)

@@ -48,8 +48,8 @@ def leaderboard_plot(
         looks = method_styles(str(model["model"]) for model in models)
         for model, look in zip(models, looks, strict=True):
             at = 100 * model[gap], model["mcc"]
-            fill = "full" if model.get("eligible", True) else "none"
-            handles += axes.plot(*at, linestyle="", markersize=7, fillstyle=fill, **look)
+            look.update(linestyle="", fillstyle="full" if model.get("eligible", True) else "none")
+            handles += axes.plot(*at, markersize=7, **look)
             if model.get("selected"):
                 axes.plot(*at, marker="o", markersize=15, fillstyle="none", color=INK)
         _gap_axes(axes, constraint, max_gap)

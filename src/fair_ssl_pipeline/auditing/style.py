@@ -28,6 +28,7 @@ METHODS = {
     "lbc": ("#882255", "p"),
 }
 OTHER_MARKERS = "<>hd*H"
+DASHES = ("-", "--", ":", "-.")
 RC: Any = {
     # Otherwise a group named "$x^2$" is typeset, and one named "$\foo$" raises.
     "text.parse_math": False,
@@ -59,12 +60,13 @@ def method_style(name: str) -> dict[str, Any]:
 
 
 def method_styles(names: Iterable[str]) -> list[dict[str, Any]]:
-    """`method_style` of each model. Those of one method keep its colour, and differ in marker."""
+    """`method_style` of each model. Those of one method share a colour, not a marker or dashes."""
     looks: list[dict[str, Any]] = []
     for look in map(method_style, names):
-        taken = {other["marker"] for other in looks if other["color"] == look["color"]}
+        taken = [other["marker"] for other in looks if other["color"] == look["color"]]
         free = (marker for marker in look["marker"] + OTHER_MARKERS if marker not in taken)
-        looks.append(look | {"marker": next(free, look["marker"])})
+        dashes = DASHES[len(taken) % len(DASHES)]
+        looks.append(look | {"marker": next(free, look["marker"]), "linestyle": dashes})
     return looks
 
 

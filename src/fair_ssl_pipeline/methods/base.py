@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
@@ -59,6 +60,13 @@ class FairEstimator(ClassifierMixin, BaseEstimator):
     def predict_proba(self, X: Any, sensitive_features: Any = None) -> np.ndarray:
         """Return (rows, classes) probabilities, in the order of `classes_`."""
         return self._proba(*self._inputs(X, sensitive_features))
+
+    def proba_and_margin(
+        self, X: Any, sensitive_features: Any = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return `predict_proba`, and (rows,) margins: above 0 decides the last class."""
+        proba = self.predict_proba(X, sensitive_features).astype(float)
+        return proba, (proba[:, -1] - proba[:, :-1].max(axis=1)) / 2
 
     def score(
         self, X: Any, y: Any, sensitive_features: Any = None, sample_weight: Any = None
@@ -129,6 +137,9 @@ class FairEstimator(ClassifierMixin, BaseEstimator):
         encoded = self.encoder_.fit_transform(X)
         rows = len(encoded)
         self.outcome_, outcomes = encode_outcome(y)
+        if getattr(y, "ndim", 1) == 2:  # In scikit-learn's words, which its checks look for.
+            message = "A column-vector y was passed when a 1d array was expected."
+            warnings.warn(message, DataConversionWarning, stacklevel=2)
         self.groups_, groups = encode_groups(
             np.full(rows, np.nan) if sensitive_features is None else sensitive_features
         )

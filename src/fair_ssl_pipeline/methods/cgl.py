@@ -117,6 +117,12 @@ class CGL(FairEstimator):
         """Return the fair estimator's scores."""
         return self._call("decision_function", X, sensitive_features)
 
+    def proba_and_margin(
+        self, X: Any, sensitive_features: Any = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the fair estimator's probabilities and margins."""
+        return self._call("proba_and_margin", X, sensitive_features)
+
     @available_if(_inner_has("transform"))
     def transform(self, X: Any, sensitive_features: Any = None) -> np.ndarray:
         """Return the fair estimator's representation."""

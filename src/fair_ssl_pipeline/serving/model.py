@@ -81,13 +81,7 @@ class Decider:
             return getattr(self.estimator, method)(rows[list(description.features)], **groups)
 
         favoured = list(self.estimator.classes_).index(description.favourable)
-        if hasattr(self.estimator, "proba_and_margin"):
-            probabilities, margin = ask("proba_and_margin", rows)
-        else:
-            probabilities = ask("predict_proba", rows).astype(float)
-            margin = (probabilities[:, 1] - probabilities[:, 0]) / 2
-            if hasattr(self.estimator, "decision_function"):
-                margin = ask("decision_function", rows)
+        probabilities, margin = ask("proba_and_margin", rows)
         score = margin * (1.0 if favoured else -1.0)
         if (tied := score == 0).any():  # Methods differ in which side a tie takes.
             score[tied] = _WON_TIE * (ask("predict", rows[tied]) == description.favourable)

@@ -11,16 +11,11 @@ from matplotlib.figure import Figure
 from fair_ssl_pipeline.auditing import style
 from fair_ssl_pipeline.experiments.studies.names import title
 
-_DASHES = ("-", "--", ":", "-.")
-
 
 def looks(models: Sequence[str]) -> dict[str, dict[str, Any]]:
-    """Each model in its method's colour. Models that share one differ in marker and dashes."""
-    found: dict[str, dict[str, Any]] = {}
-    for model, look in zip(models, style.method_styles(models), strict=True):
-        earlier = sum(other["color"] == look["color"] for other in found.values())
-        found[model] = look | {"linestyle": _DASHES[earlier % len(_DASHES)], "label": title(model)}
-    return found
+    """Each model's style, and its title as the label."""
+    styles = zip(models, style.method_styles(models), strict=True)
+    return {model: look | {"label": title(model)} for model, look in styles}
 
 
 def curve(
