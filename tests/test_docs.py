@@ -1,9 +1,13 @@
 """The manual's Python blocks run, and its links lead somewhere."""
 
 import re
+import shutil
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
+
+from fair_ssl_pipeline import console
 
 REPOSITORY = Path(__file__).parents[1]
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
@@ -48,6 +52,14 @@ def run_blocks(page):
 
 def test_the_readme_example_passes_its_audit():
     assert run_blocks(PAGES[0])["result"].verdict == "pass"
+
+
+def test_the_readme_init_command_reads_the_example_table(tmp_path, monkeypatch):
+    (line,) = re.findall(r"^fair-ssl (init .*)", PAGES[0].read_text("utf-8"), re.M)
+    shutil.copytree(REPOSITORY / "examples", tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+    done = CliRunner().invoke(console.main, line)
+    assert done.exit_code == 0 and "3,000" in done.output and "Warning" not in done.output
 
 
 def test_the_audit_example_gives_the_figures_in_its_comments(tmp_path, monkeypatch):
