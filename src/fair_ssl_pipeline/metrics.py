@@ -102,14 +102,19 @@ def gap(counts: np.ndarray, constraint: str, positive: int = 1) -> float:
     return {"demographic_parity": sad, "equalized_odds": deo_max}[constraint](counts)
 
 
+def discount(amount: float) -> float:
+    """The factor by which DisMCC and eDisMCC punish a SAD or an MCC_s of this size."""
+    return float(np.exp(-DISCOUNT * abs(amount)))
+
+
 def dis_mcc(counts: np.ndarray) -> float:
     """MCC, discounted exponentially by SAD."""
-    return mcc(counts) * float(np.exp(-DISCOUNT * sad(counts)))
+    return mcc(counts) * discount(sad(counts))
 
 
 def edis_mcc(counts: np.ndarray, mcc_s: float = 0.0) -> float:
     """DisMCC, further discounted by how well the representation gives the group away."""
-    return dis_mcc(counts) * float(np.exp(-DISCOUNT * abs(mcc_s)))
+    return dis_mcc(counts) * discount(mcc_s)
 
 
 def summary(counts: np.ndarray) -> dict[str, float]:

@@ -13,7 +13,7 @@ from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.experiments.config import DatasetSettings, Limit, SplitSettings
 from fair_ssl_pipeline.experiments.studies.reports import make_report
 from fair_ssl_pipeline.experiments.sweeps import running
-from fair_ssl_pipeline.experiments.sweeps.cells import CellStore, Draw
+from fair_ssl_pipeline.experiments.sweeps.cells import CellStore, Draw, Outcome
 from fair_ssl_pipeline.experiments.sweeps.settings import SweepSettings
 from fair_ssl_pipeline.experiments.tables import load_table
 
@@ -118,6 +118,12 @@ def test_a_failed_cell_keeps_its_reason_and_is_tried_again(tmp_path, ran):
     ran.clear()
     sweep(planned, tmp_path)
     assert set(ran) == keys(planned) - {good["cell"]}
+
+
+def test_a_cell_of_format_1_opens(tmp_path):
+    stored = '{"format_version": 1, "figures": {"mcc": 0.25}, "problem": "", "cpu_seconds": 1.5}'
+    (tmp_path / "key.json").write_text(stored)
+    assert CellStore(tmp_path).load("key") == Outcome({"mcc": 0.25}, "", 1.5)
 
 
 def test_the_grid_wins_over_a_setting_and_reaches_inner_models():

@@ -74,7 +74,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         """Return (rows, encoded columns) as float32: numbers, their blanks, then levels."""
         check_is_fitted(self)
         table = self._align(X)
-        encoded = np.zeros((len(table), len(self._layout())), dtype=np.float32)
+        encoded = np.zeros((len(table), len(self._names())), dtype=np.float32)
         numbers = self._numbers(table)
         blank = np.isnan(numbers)
         start = numbers.shape[1] + int(self.has_blanks_.sum())
@@ -105,12 +105,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Return a readable name for each encoded column."""
         check_is_fitted(self)
-        return np.array([column + suffix for column, suffix in self._layout()], dtype=object)
-
-    @property
-    def sources_(self) -> np.ndarray:
-        """The name of the input column behind each encoded column."""
-        return np.array([column for column, _ in self._layout()], dtype=object)
+        return np.array(self._names(), dtype=object)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -118,14 +113,13 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
 
-    def _layout(self) -> list[tuple[str, str]]:
-        numbers = [name for name, kind in self.kinds_.items() if kind != "category"]
-        layout = [(name, "") for name in numbers]
-        layout += [(numbers[i], " is blank") for i in np.flatnonzero(self.has_blanks_)]
+    def _names(self) -> list[str]:
+        names = [name for name, kind in self.kinds_.items() if kind != "category"]
+        names += [f"{names[i]} is blank" for i in np.flatnonzero(self.has_blanks_)]
         special = {_BLANK: " is blank", None: " is other"}
         for name, levels in self.levels_.items():
-            layout += [(name, special.get(level, f"={level}")) for level in levels]
-        return layout
+            names += [name + special.get(level, f"={level}") for level in levels]
+        return names
 
     def _scaler(self, rows: int) -> Any:
         scalers = {

@@ -60,6 +60,16 @@ class Rows:
         """The sensitive columns, blank where unknown."""
         return self.table[self.description.sensitive]
 
+    @property
+    def labeled(self) -> np.ndarray:
+        """A mask of the rows with an outcome."""
+        return self.y.notna().to_numpy()
+
+    @property
+    def grouped(self) -> np.ndarray:
+        """A mask of the rows whose every sensitive column is known."""
+        return self.s.notna().all(axis=1).to_numpy()
+
     def take(self, rows: np.ndarray | slice) -> Self:
         """Return the rows picked by a mask, by positions or by a slice."""
         return replace(self, table=self.table.iloc[rows].reset_index(drop=True))

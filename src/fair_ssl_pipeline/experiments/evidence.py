@@ -42,7 +42,7 @@ def audit_model(
         X=test.X,
         **settings.model_dump(),
     )
-    labeled = test.take(test.y.notna().to_numpy())
+    labeled = test.take(test.labeled)
     probability = model.probability(labeled) if len(labeled) else np.zeros(0)
     return result.with_sections(
         model={"name": model.name, "reason": reason, "group_aware": model.group_aware},

@@ -56,7 +56,7 @@ def score_decisions(rows: Rows, decisions: np.ndarray, settings: AuditSettings) 
         figures[name] = float(np.fmax.reduce([gap(counts) for counts in columns]))
     gap_range = measure_gap(rows, decisions, settings)
     figures |= dict(zip(("gap", "gap_lower", "gap_upper"), gap_range, strict=True))
-    return figures | {"dis_mcc": figures["mcc"] * _discount(figures["sad"])}
+    return figures | {"dis_mcc": figures["mcc"] * metrics.discount(figures["sad"])}
 
 
 def score(
@@ -64,13 +64,13 @@ def score(
 ) -> dict[str, float]:
     """Every figure of the leaderboard. `train` teaches the forest behind MCC_s."""
     figures = score_decisions(rows, model.decide(rows), settings)
-    labeled = rows.take(rows.y.notna().to_numpy())
+    labeled = rows.take(rows.labeled)
     if len(labeled):
         y, probability = outcome_codes(labeled), model.probability(labeled)
         figures["brier"] = float(np.mean((probability - y) ** 2))
         figures["auc"] = float(roc_auc_score(y, probability)) if 0 < y.mean() < 1 else np.nan
     mcc_s = group_recovery(model, train, rows, seed) if model.has_representation else 0.0
-    return figures | {"mcc_s": mcc_s, "edis_mcc": figures["dis_mcc"] * _discount(abs(mcc_s))}
+    return figures | {"mcc_s": mcc_s, "edis_mcc": figures["dis_mcc"] * metrics.discount(mcc_s)}
 
 
 def group_recovery(model: Trained, train: Rows, rows: Rows, seed: int) -> float:
@@ -87,7 +87,7 @@ def group_recovery(model: Trained, train: Rows, rows: Rows, seed: int) -> float:
 
 
 def _with_group(rows: Rows, seed: int) -> Rows:
-    known = np.flatnonzero(rows.s.notna().all(axis=1))
+    known = np.flatnonzero(rows.grouped)
     return rows.take(np.random.default_rng(seed).permutation(known)[:PROBE_ROWS])
 
 
@@ -97,7 +97,3 @@ def _large_groups(counts: np.ndarray, min_group_size: int) -> np.ndarray:
     if len(large) < 2:
         return counts
     return np.concatenate([counts[large], [counts.sum(axis=0) - counts[large].sum(axis=0)]])
-
-
-def _discount(amount: float) -> float:
-    return float(np.exp(-metrics.DISCOUNT * amount))

@@ -1,6 +1,5 @@
 """All parameters of a run, checked together before any work starts."""
 
-from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, StringConstraints, field_validator, model_validator
@@ -85,11 +84,11 @@ class Parameters(Section):
 
     def estimator(self, name: str, pos_label: str | None = None) -> Any:
         """Build one of `models`, with the run's seed, device and constraint."""
-        return self._build(self.models[name].recipe, f"models.{name}", pos_label)
+        return build(self.models[name].recipe, f"models.{name}", **self.shared(pos_label))
 
     def group_classifier(self) -> Any:
         """Build CGL's group classifier."""
-        return self._build(self.cgl.recipe, "cgl.group_classifier")
+        return build(self.cgl.recipe, "cgl.group_classifier", **self.shared())
 
     def check_estimators(self) -> None:
         """Refuse a bad setting of any estimator. This loads torch, so `parse` leaves it out."""
@@ -97,6 +96,7 @@ class Parameters(Section):
         for name in self.models:
             self.estimator(name)
 
-    def _build(self, recipe: Mapping[str, Any], where: str, pos_label: str | None = None) -> Any:
-        shared = {"random_state": self.seed, "device": self.device, "pos_label": pos_label}
-        return build(recipe, where, constraint=self.table.constraint, **shared)
+    def shared(self, pos_label: str | None = None) -> dict[str, Any]:
+        """What the run offers to every estimator that takes it."""
+        run = {"random_state": self.seed, "device": self.device}
+        return run | {"constraint": self.table.constraint, "pos_label": pos_label}

@@ -32,7 +32,7 @@ class Today:
         if rows.table.empty:
             return Score(np.nan, np.nan, 0), UNDEFINED
         favoured = _favoured(decider, rows)
-        labeled = rows.y.notna().to_numpy()
+        labeled = rows.labeled
         truth = (rows.y[labeled] == rows.description.favourable).to_numpy(int)
         counts = metrics.count(np.zeros_like(truth), truth, favoured[labeled].astype(int), 1, 2)
         score = Score(metrics.OBJECTIVES[self.objective](counts), metrics.mcc(counts), len(truth))

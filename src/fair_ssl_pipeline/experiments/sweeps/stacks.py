@@ -80,8 +80,8 @@ def _score(cell: Cell, trained: Trained, train: Rows, rows: Rows) -> Outcome:
         figures = score_decisions(rows, decisions, cell.model.audit)
     figures["selection_rate"] = decision_codes(rows, decisions).mean()
     figures["labeled_rows"] = train.y.count()
-    figures["grouped_rows"] = train.s.notna().all(axis=1).sum()
-    grouped = rows.take(rows.s.notna().all(axis=1).to_numpy())
+    figures["grouped_rows"] = train.grouped.sum()
+    grouped = rows.take(rows.grouped)
     if (classifier := getattr(trained.estimator, "group_classifier_", None)) and len(grouped):
         figures["group_accuracy"] = np.mean(classifier.predict(grouped.X) == intersect(grouped.s))
     return Outcome({name: float(value) for name, value in figures.items()})

@@ -54,7 +54,7 @@ class Objective:
             score_decisions(rows, decide(rows), model.audit)[figure]
             for figure, rows in {"mcc": self.validation, "sad": self._halves[1]}.items()
         )
-        edis_mcc = mcc * float(np.exp(-metrics.DISCOUNT * (sad + abs(mcc_s))))
+        edis_mcc = mcc * metrics.discount(sad + abs(mcc_s))
         if np.isnan(edis_mcc):
             raise InputError("SAD is undefined: the rows that judge it hold fewer than two groups.")
         return {"edis_mcc": edis_mcc, "mcc": mcc, "sad": sad, "mcc_s": mcc_s}
@@ -72,7 +72,7 @@ class Objective:
         return self._fit(self.model)
 
     def _new_head(self, model: Model, trained: Trained) -> Callable[[Rows], np.ndarray]:
-        labeled = self.train.take(self.train.y.notna().to_numpy())
+        labeled = self.train.take(self.train.labeled)
         head = make_head(model.build().head, model.seed, len(labeled))
         head.fit(trained.embed(labeled), labeled.y)
         return lambda rows: head.predict(trained.embed(rows))
@@ -84,8 +84,8 @@ class Objective:
         A table with few unlabeled rows is judged on its validation rows, which are then more.
         """
         train, rng = self.train, np.random.default_rng(self.model.seed)
-        unlabeled = rng.permutation(np.flatnonzero(train.y.isna() & train.s.notna().all(axis=1)))
+        unlabeled = rng.permutation(np.flatnonzero(~train.labeled & train.grouped))
         judged = np.isin(np.arange(len(train)), unlabeled[: len(unlabeled) // 2])
-        if judged.sum() < self.validation.s.notna().all(axis=1).sum() / 2:
+        if judged.sum() < self.validation.grouped.sum() / 2:
             return train, self.validation
         return train.take(~judged), train.take(judged)

@@ -17,7 +17,7 @@ def ingest_table(source: Path | pd.DataFrame, parameters: Parameters) -> Rows:
     check_audit(split_table(rows, parameters.split).test, parameters.audit)
     logger.info(
         f"Read {len(rows):,} rows with {rows.X.shape[1]} features. {rows.y.count():,} have an "
-        f"outcome and {rows.s.notna().all(axis=1).sum():,} a group."
+        f"outcome and {rows.grouped.sum():,} a group."
     )
     for warning in rows.warnings:
         logger.warning("Warning: %s", warning)
