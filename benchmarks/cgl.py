@@ -1,9 +1,9 @@
 """CGL and its fair models on Adult (protocol B).
 
-    python benchmarks/cgl.py target|strengths|strategies|noise [--seeds N] [--picture FILE]
+    python benchmarks/cgl.py target|strengths|noise [--seeds N] [--picture FILE]
 
 target: CGL + MFD with 10% of the groups known. strengths: the gap against each method's strength.
-strategies: CGL's baselines and the Gini weights. noise: co-teaching on 30% wrong group labels.
+noise: co-teaching on 30% wrong group labels.
 """
 
 import argparse
@@ -37,12 +37,6 @@ def strengths(seeds: range) -> pd.DataFrame:
         results = score_models(models, "adult_cgl", "B", seeds, group_share=1.0)
         tables[method.__name__] = summarise(results)
     return pd.concat(tables, names=["method", "strength"])
-
-
-def strategies(seeds: range) -> pd.DataFrame:
-    models = {name: CGL(strategy=name) for name in ("threshold", "pseudo", "random", "known_only")}
-    models |= {f"gini, {on}": CGL(strategy="gini", weight_on=on) for on in ("loss", "fairness")}
-    return summarise(score_models(models, "adult_cgl", "B", seeds))
 
 
 def noise(seeds: range) -> pd.DataFrame:
@@ -81,7 +75,7 @@ def draw_strengths(table: pd.DataFrame, path: str) -> None:
 
 
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (target, strengths, strategies, noise)}
+    studies = {study.__name__: study for study in (target, strengths, noise)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("study", choices=studies)
     parser.add_argument("--seeds", type=int, default=10)
