@@ -36,7 +36,8 @@ def competitors(plan: Plan, cells: pd.DataFrame) -> Parts:
     for name in ("mcc", "sad"):
         parts[f"{title(name)}, mean over the data"] = cross(cells, ["labels"], "model", name)
     parts["The best point of the paper's methods, by MCC − SAD"] = _best_points(spans)
-    parts["Mean rank by DisMCC"] = _rank_table(cells)
+    heading = "Mean rank by DisMCC: the paper's methods among themselves, FairClassifier among all"
+    parts[heading] = _rank_table(cells)
     cost = cells.groupby("model", sort=False)["cpu_seconds"]
     parts["Cost"] = cost.agg(**{"Cells": "size", "CPU seconds": "sum"}).round().reset_index()
     return parts
@@ -61,7 +62,6 @@ def _best_points(spans: dict[str, pd.DataFrame]) -> pd.DataFrame:
 
 
 def _rank_table(cells: pd.DataFrame) -> pd.DataFrame:
-    """The paper's methods rank among themselves. FairClassifier has the rank it takes among all."""
     within = ["dataset", "labels"]
     among_theirs = ranks(cells[cells["model"] != _NOT_IN_THE_PAPER], within)
     ranked = cells.assign(rank=among_theirs.reindex(cells.index).fillna(cells["rank"]))

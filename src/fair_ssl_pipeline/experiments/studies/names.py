@@ -34,6 +34,7 @@ _TITLES = {
     **{key: key.capitalize() for key in ("synthetic", "adult", "bank", "card", "accuracy")},
     **{key: key.capitalize() for key in ("model", "labels", "head", "epochs", "gap", "method")},
     "dataset": "Data",
+    "problem": "Problem",
     "adult_cgl": "Adult",
     "dis_mcc": "DisMCC",
     "edis_mcc": "eDisMCC",
