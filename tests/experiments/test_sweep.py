@@ -15,6 +15,7 @@ from fair_ssl_pipeline.experiments.studies.reports import make_report
 from fair_ssl_pipeline.experiments.sweeps import running
 from fair_ssl_pipeline.experiments.sweeps.cells import CellStore, Draw, Outcome
 from fair_ssl_pipeline.experiments.sweeps.settings import SweepSettings
+from fair_ssl_pipeline.experiments.sweeps.stacks import stacks_of
 from fair_ssl_pipeline.experiments.tables import load_table
 
 
@@ -52,6 +53,12 @@ def test_compatible_fits_are_stacked_and_match_their_solo_fits(whole, tmp_path, 
     assert sizes == [4, 1, 1, 1, 1]
     assert_frame_equal(figures(alone), figures(whole), atol=0.01)
     assert whole["mcc"].nunique() == len(whole) == 8
+
+
+def test_a_models_cells_are_not_scattered_over_the_stacks():
+    cells = plan(models={"short": FAIRSWIRL, "long": FAIRSWIRL | {"steps": 40}}).cells
+    models = [{cell.model.name for cell in stack} for stack in stacks_of(cells, 4)]
+    assert models == [{"long"}, {"short"}]
 
 
 def test_a_stopped_sweep_resumes_and_repeats_no_finished_cell(whole, tmp_path, ran, monkeypatch):

@@ -28,7 +28,8 @@ _FREE_AXES = ("model", "seed", *ROW_AXES)
 def stacks_of(cells: Sequence[Cell], size: int) -> list[list[Cell]]:
     """Gather cells of one method and its settings, in even stacks. Early seeds come first."""
     alike = defaultdict(list)
-    for cell in cells:
+    # A model's cells stay side by side: two models of one method may not be able to train as one.
+    for cell in sorted(cells, key=lambda cell: cell.model.name):
         estimator = cell.model.build()
         methods = type(estimator), type(getattr(estimator, "estimator", None))
         shared = [value for axis, value in cell.place.items() if axis not in _FREE_AXES]
