@@ -40,6 +40,7 @@ class PlainFairSwiRL:
         y = torch.tensor(y.fillna(-1).to_numpy(int))
         self.encoder = nn.Sequential(blocks(x.shape[1], *p.encoder, p.z), nn.BatchNorm1d(p.z))
         decoder = blocks(p.z + 2, *reversed(p.encoder), x.shape[1])
+        drop, decoder = decoder[0], decoder[1:]  # The group never drops out.
         classifier, adversary = blocks(p.z, *p.classifier, 2), blocks(p.z, *p.adversary, 2)
         parts = nn.ModuleList([self.encoder, decoder, classifier, adversary])
         adam = torch.optim.Adam(parts.parameters(), p.learning_rate)
@@ -49,7 +50,7 @@ class PlainFairSwiRL:
                 for batch in rows[torch.randperm(len(rows))].split(p.batch_size):
                     inputs, groups = x[batch], s[batch]
                     z = self.encoder(inputs)
-                    rebuilt = decoder(torch.cat([z, groups], 1)).sigmoid()
+                    rebuilt = decoder(torch.cat([drop(z), groups], 1)).sigmoid()
                     loss = p.w_rec * F.mse_loss(rebuilt, inputs)
                     loss += p.w_fair * F.cross_entropy(adversary(2 * z.detach() - z), groups)
                     if rows is labeled:

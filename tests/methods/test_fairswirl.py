@@ -20,6 +20,18 @@ def few_labels(rows=1200, **options):
     return X, keep_first(y, 150), s
 
 
+def test_dropout_reaches_the_decoders_code_but_not_its_group():
+    settings = Settings(z=2, dropout=0.5, batch_size=32)
+    network = FairSwiRLNetwork(Stack([0], "cpu"), [settings], [4], 32, n_classes=2, n_groups=2)
+
+    def repeats(z_and_s):
+        first, second = (network.decoder(torch.tensor([[z_and_s] * 32])) for _ in range(2))
+        return torch.equal(first, second)
+
+    assert repeats([0.0, 0.0, 1.0, 0.0])
+    assert not repeats([1.0, 1.0, 1.0, 0.0])
+
+
 def test_the_adversarys_gradient_reaches_the_encoder_reversed():
     settings = Settings(w_rec=0, w_cla=0, w_teacher=0, w_mean=0, w_fair=1, batch_size=32)
     network = FairSwiRLNetwork(Stack([0], "cpu"), [settings], [4], 32, n_classes=2, n_groups=2)

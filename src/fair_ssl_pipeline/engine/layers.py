@@ -108,7 +108,8 @@ class MLP(nn.Module):
     """Hidden blocks of [dropout,] linear, [batch norm,] ReLU, then a linear output.
 
     `widths` runs from the inputs to the outputs. `norm` is for the hidden blocks.
-    Dropout needs the number of `rows` in a batch. `pace` multiplies the learning rate.
+    Dropout needs the number of `rows` in a batch, and leaves the last `spared` inputs alone.
+    `pace` multiplies the learning rate.
     """
 
     def __init__(
@@ -120,6 +121,7 @@ class MLP(nn.Module):
         norm_output: Norm = None,
         dropout: float = 0.0,
         rows: int = 0,
+        spared: int = 0,
         pace: float = 1.0,
     ) -> None:
         super().__init__()
@@ -128,13 +130,9 @@ class MLP(nn.Module):
         self._blocks = [Layer(stack, *sizes, norm) for sizes in hidden]
         self.layers = nn.ModuleList([*self._blocks, Layer(stack, *last, norm_output)])
 
-        def kept(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
-            return (rng.random(shape, dtype=np.float32) >= dropout) / np.float32(1 - dropout)
-
-        # A wide input is a gathered batch, stored row by row; its mask is stored likewise.
         self.masks = [
-            Noise(stack, rows, inputs, kept, rows_last=not _is_wide(inputs)) if dropout else None
-            for inputs, _ in hidden
+            _masks(stack, rows, inputs, dropout, 0 if depth else spared) if dropout else None
+            for depth, (inputs, _) in enumerate(hidden)
         ]
         self._wide_output = _is_wide(widths[-1]) and not norm_output
 
@@ -177,6 +175,16 @@ class MLP(nn.Module):
                 frozen.biases.append(bias)
                 x = np.maximum(x @ weight + bias, 0)
         return frozen
+
+
+def _masks(stack: Stack, rows: int, width: Width, dropout: float, spared: int) -> Noise:
+    def draw(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+        mask = (rng.random(shape, dtype=np.float32) >= dropout) / np.float32(1 - dropout)
+        mask[..., shape[-1] - spared :] = 1
+        return mask
+
+    # A wide input is a gathered batch, stored row by row; its mask is stored likewise.
+    return Noise(stack, rows, width, draw, rows_last=not _is_wide(width))
 
 
 def _is_wide(width: Width) -> bool:

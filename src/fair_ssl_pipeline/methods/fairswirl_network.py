@@ -44,7 +44,10 @@ class FairSwiRLNetwork(nn.Module):
         self.encoder = mlp(
             [inputs, *shape.encoder, shape.z], norm="learned", norm_output=norm or "unit"
         )
-        self.decoder = mlp([shape.z + n_groups, *reversed(shape.encoder), inputs], norm=norm)
+        # A decoder whose s could drop out would reward the encoder for keeping s in z.
+        self.decoder = mlp(
+            [shape.z + n_groups, *reversed(shape.encoder), inputs], norm=norm, spared=n_groups
+        )
         self.classifier = mlp([shape.z, *shape.classifier, n_classes], norm=norm)
         self.adversary = mlp(
             [shape.z, *shape.adversary, n_groups],
