@@ -2,7 +2,6 @@ import json
 import os
 import pickle
 import zipfile
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,14 +10,13 @@ import skops.io
 from sklearn.frozen import FrozenEstimator
 
 import fair_ssl_pipeline as fair
-from fair_ssl_pipeline.auditing import drift
 from fair_ssl_pipeline.data.datasets import loans
 from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.methods.group_classifier import GroupClassifier
 from fair_ssl_pipeline.serving import model as saved
 from fair_ssl_pipeline.serving.model import Decider
-from fair_ssl_pipeline.serving.saving import FORMAT_VERSION, load_object, save_object
+from fair_ssl_pipeline.serving.saving import load_object, save_object
 
 pytestmark = pytest.mark.filterwarnings("ignore::fair_ssl_pipeline.errors.DataWarning")
 
@@ -129,14 +127,3 @@ def test_a_newer_damaged_or_pickled_file_is_refused(tmp_path):
         file.write_bytes(content)
         with pytest.raises(InputError, match="damaged"):
             load_object(file)
-
-
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-def test_a_model_saved_by_an_earlier_release_still_decides_the_same(version):
-    folder = Path(__file__).with_name("fixtures") / f"format-{version}"  # by make_fixture.py
-    model = load_object(folder / "model.skops")
-    rows = model.decider.read(folder / "rows.csv").table
-    then = pd.read_csv(folder / "predictions.csv", dtype={"id": str}).drop(columns="model_version")
-    pd.testing.assert_frame_equal(model.decider.decide(rows), then, atol=1e-5)
-    assert model.split_rule["key"] == "id" and model.validation.labeled_rows > 0
-    assert drift.compare(model.profile, rows, rows[[]], rows.id)["rows"] == [700, 40]

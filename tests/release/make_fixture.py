@@ -1,6 +1,6 @@
-"""Write the saved model that later releases must still load, with its rows and their decisions.
+"""Write one of each stored file, which later releases must still open.
 
-    PYTHONPATH=tests python tests/serving/make_fixture.py
+    PYTHONPATH=tests python tests/release/make_fixture.py
 
 Run it for a new `FORMAT_VERSION`. The folder of a released format is never written again.
 """
@@ -16,11 +16,22 @@ from serving.desk import applicants, new_applicants
 from fair_ssl_pipeline.serving.saving import FORMAT_VERSION
 
 INIT = "init . --data table.csv --target outcome --positive repaid --sensitive sex --id id"
+ONE_CELL = "sweep.models=forest,sweep.seeds=1,sweep.grid.label_share=1"
 COMMANDS = [
     f"fair-ssl {INIT}",
     "kedro run --params train=fair_classifier",
     "kedro run --pipeline predict --params input=rows.csv,output=predictions.csv",
+    f"kedro run --pipeline sweep --params {ONE_CELL}",
 ]
+KEPT = {
+    "model.skops": "mlruns/models/*/artifacts/artifacts/model.skops",
+    "rows.csv": "rows.csv",
+    "predictions.csv": "predictions.csv",
+    "parameters_table.yml": "conf/base/parameters_table.yml",
+    "table.parquet": "data/02_intermediate/table.parquet",
+    "audit.json": "data/08_reporting/audit.json",
+    "cell.json": "data/07_model_output/cells/*.json",
+}
 
 
 def main():
@@ -31,10 +42,10 @@ def main():
         new_applicants().head(40).to_csv(root / "rows.csv", index=False)
         for program, *words in map(str.split, COMMANDS):
             subprocess.run([Path(sys.executable).with_name(program), *words], cwd=root, check=True)
-        (model,) = root.glob("mlruns/models/*/artifacts/artifacts/model.skops")
         folder.mkdir(parents=True, exist_ok=True)
-        for file in (model, root / "rows.csv", root / "predictions.csv"):
-            shutil.copy(file, folder)
+        for name, pattern in KEPT.items():
+            (file,) = root.glob(pattern)
+            shutil.copyfile(file, folder / name)
 
 
 if __name__ == "__main__":

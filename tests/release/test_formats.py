@@ -1,0 +1,51 @@
+"""What a release stored opens in this one. `make_fixture.py` wrote the files."""
+
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import yaml
+from serving.desk import applicants
+
+from fair_ssl_pipeline.auditing import drift
+from fair_ssl_pipeline.auditing.result import AuditResult
+from fair_ssl_pipeline.data.description import TableDescription
+from fair_ssl_pipeline.data.reading import read_frame
+from fair_ssl_pipeline.data.rows import Rows, table_fingerprint
+from fair_ssl_pipeline.experiments.sweeps.cells import CellStore
+from fair_ssl_pipeline.serving.saving import FORMAT_VERSION, load_object
+
+
+@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
+def folder(request):
+    return Path(__file__).with_name("fixtures") / f"format-{request.param}"
+
+
+def test_a_model_decides_the_same(folder):
+    model = load_object(folder / "model.skops")
+    rows = model.decider.read(folder / "rows.csv").table
+    then = pd.read_csv(folder / "predictions.csv", dtype={"id": str}).drop(columns="model_version")
+    pd.testing.assert_frame_equal(model.decider.decide(rows), then, atol=1e-5)
+    assert model.split_rule["key"] == "id" and model.validation.labeled_rows > 0
+    assert drift.compare(model.profile, rows, rows[[]], rows.id)["rows"] == [700, 40]
+
+
+def test_a_description_reads_its_table_as_it_did(folder):
+    settings = yaml.safe_load((folder / "parameters_table.yml").read_text("utf-8"))["table"]
+    now = read_frame(applicants(700, 500), TableDescription.parse(settings))
+    then = Rows.load(folder / "table.parquet")
+    pd.testing.assert_frame_equal(now.table, then.table)
+    # With another fingerprint, every stored model of the workspace would count as stale.
+    assert table_fingerprint(now.table, now.description) == then.fingerprint
+
+
+def test_an_audit_gives_its_figures_and_its_report(folder):
+    result = AuditResult.from_json(folder / "audit.json")
+    rates = result.by_group.loc[["female", "male"], "selection_rate"]
+    assert result.gap == pytest.approx(rates.max() - rates.min())
+    assert f"{result.gap:.1%}"[:-1] in result.to_html()
+
+
+def test_a_cell_keeps_its_figures(folder):
+    outcome = CellStore(folder).load("cell")
+    assert not outcome.problem and 0 < outcome.figures["mcc"] < 1
