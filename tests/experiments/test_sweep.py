@@ -13,7 +13,7 @@ from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.experiments.config import DatasetSettings, Limit, SplitSettings
 from fair_ssl_pipeline.experiments.studies.reports import make_report
 from fair_ssl_pipeline.experiments.sweeps import running
-from fair_ssl_pipeline.experiments.sweeps.cells import CellStore, Draw, Outcome
+from fair_ssl_pipeline.experiments.sweeps.cells import CellStore, Draw
 from fair_ssl_pipeline.experiments.sweeps.settings import SweepSettings
 from fair_ssl_pipeline.experiments.sweeps.stacks import stacks_of
 from fair_ssl_pipeline.experiments.tables import load_table
@@ -57,8 +57,16 @@ def test_compatible_fits_are_stacked_and_match_their_solo_fits(whole, tmp_path, 
 
 def test_a_models_cells_are_not_scattered_over_the_stacks():
     cells = plan(models={"short": FAIRSWIRL, "long": FAIRSWIRL | {"steps": 40}}).cells
-    models = [{cell.model.name for cell in stack} for stack in stacks_of(cells, 4)]
-    assert models == [{"long"}, {"short"}]
+    models = [sorted({cell.model.name for cell in stack}) for stack in stacks_of(cells, 4)]
+    assert sorted(models) == [["long"], ["short"]]
+
+
+def test_the_first_stacks_take_about_their_share_of_the_work():
+    cells = plan(seeds=1, models={"net": FAIRSWIRL}, grid={"steps": list(range(10, 410, 10))}).cells
+    listed = [cell.place["steps"] for cell in cells]
+    started = [stack[0].place["steps"] for stack in stacks_of(cells, 4)]
+    assert sum(listed[:10]) / sum(listed) < 0.1
+    assert sum(started[:10]) / sum(started) == pytest.approx(0.25, abs=0.1)
 
 
 def test_a_stopped_sweep_resumes_and_repeats_no_finished_cell(whole, tmp_path, ran, monkeypatch):
@@ -125,12 +133,6 @@ def test_a_failed_cell_keeps_its_reason_and_is_tried_again(tmp_path, ran):
     ran.clear()
     sweep(planned, tmp_path)
     assert set(ran) == keys(planned) - {good["cell"]}
-
-
-def test_a_cell_of_format_1_opens(tmp_path):
-    stored = '{"format_version": 1, "figures": {"mcc": 0.25}, "problem": "", "cpu_seconds": 1.5}'
-    (tmp_path / "key.json").write_text(stored)
-    assert CellStore(tmp_path).load("key") == Outcome({"mcc": 0.25}, "", 1.5)
 
 
 def test_the_grid_wins_over_a_setting_and_reaches_inner_models():

@@ -52,7 +52,8 @@ def make_report(name: str, plan: Plan, cells: pd.DataFrame) -> Report:
     """The study's own tables and figures, and then its failures."""
     parts = REPORTS[plan.study.report].make(plan, cells)
     parts = {key: part for key, part in parts.items() if not getattr(part, "empty", False)}
-    summary = f"Seeds {plan.seeds[0]} to {plan.seeds[-1]}."
+    first, *later = plan.seeds
+    summary = f"Seeds {first} to {later[-1]}." if later else f"Seed {first}."
     if len(cells):
         failed, distinct = cells[cells["problem"] != ""], cells.drop_duplicates("cell")
         summary += (

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from math import ceil
+from random import Random
 
 import numpy as np
 
@@ -39,6 +40,8 @@ def stacks_of(cells: Sequence[Cell], size: int) -> list[list[Cell]]:
         for members in alike.values()
         for part in np.array_split(range(len(members)), ceil(len(members) / size))
     ]
+    # A grid lists its cheap values first. In that order, the time left would start far too low.
+    Random(0).shuffle(stacks)
     return sorted(stacks, key=lambda stack: stack[0].draw.seed)
 
 
