@@ -2,9 +2,9 @@
 
     python benchmarks/fairswirl.py [STUDY ...] [--seeds N]
 
-aware, blind: the default, with and without s as an input (protocol A). cgl: CGL, then the default
-(protocol C). paper: the authors' recipe on Adult. ablation: the default less each of its two
-added terms. leak: MCC_s, how well a fresh forest recovers s from the embedding.
+blind: the default (protocol A). cgl: CGL, then the default (protocol C). ablation: the default less
+each of its two added terms. leak: MCC_s, how well a fresh forest recovers s from the embedding.
+The group-aware default and the authors' recipe are the study `fairswirl_recipe`.
 """
 
 import argparse
@@ -18,10 +18,8 @@ from sklearn.metrics import matthews_corrcoef
 from fair_ssl_pipeline import CGL, FairSwiRL
 
 STUDIES = {
-    "aware": ("A", FIVE_SETS, {"group-aware": FairSwiRL(group_aware=True)}),
     "blind": ("A", FIVE_SETS, {"default": FairSwiRL()}),
     "cgl": ("C", FIVE_SETS, {"CGL, then default": CGL(FairSwiRL())}),
-    "paper": ("A", ("adult",), {"paper, group-aware": FairSwiRL("paper", group_aware=True)}),
     "ablation": (
         "A",
         FIVE_SETS,
@@ -55,7 +53,7 @@ def leak(name: str, seed: int) -> float:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("studies", nargs="*", default=["aware", "blind", "cgl", "paper"])
+    parser.add_argument("studies", nargs="*", default=["blind", "cgl"])
     parser.add_argument("--seeds", type=int, default=10)
     options = parser.parse_args()
     seeds = range(options.seeds)
