@@ -15,7 +15,9 @@ from fair_ssl_pipeline.sample import UNKNOWN, one_hot
 
 BOOST_FROM = 2_000  # known rows; with fewer, a forest does better
 MAX_TRAINING_CELLS = 300_000  # rows × classes for one fold's models
-BATCH = 20_000
+MAX_WATCHED_ROWS = 20_000  # of the held-out rows that stop the boosting
+# Every tree reads the whole batch again, which is twice as fast while the batch is in the cache.
+BATCH_CELLS = 400_000
 PRIOR_BLEND = (0.65, 0.35)  # of the additive model and the trees, until the rows say otherwise
 
 
@@ -157,7 +159,7 @@ def _forest(X: np.ndarray, codes: np.ndarray, seed: int) -> Any:
 
 def _boost(X: np.ndarray, codes: np.ndarray, train: np.ndarray, test: np.ndarray, seed: int) -> Any:
     """Gradient boosting, stopped by the held-out rows."""
-    classes, watch = codes.max() + 1, test[:: 1 + len(test) // BATCH]
+    classes, watch = codes.max() + 1, test[:: 1 + len(test) // MAX_WATCHED_ROWS]
     model = HistGradientBoostingClassifier(
         learning_rate=0.25,
         max_bins=int(np.clip(len(train) // 150, 63, 255)),
@@ -179,7 +181,7 @@ def _member_logs(basis: Basis, folds: list[tuple[Additive, Any]], X: np.ndarray)
     # A forest's zero only means that no tree voted for the class.
     floor = 0.04 / classes if isinstance(folds[0][1], RandomForestClassifier) else 1e-6
     logs = np.empty((len(X), classes, 2))
-    for rows in gen_batches(len(X), BATCH) if len(X) else ():
+    for rows in gen_batches(len(X), max(BATCH_CELLS // X.shape[1], 500)) if len(X) else ():
         design = basis.transform(X[rows])
         additive = np.mean([model.predict_proba(design) for model, _ in folds], axis=0)
         trees = np.mean([model.predict_proba(X[rows]) for _, model in folds], axis=0)
