@@ -68,7 +68,7 @@ def draw_strengths(table: pd.DataFrame, path: str) -> None:
                 plot.plot(ticks, values, **style.method_style(name))
             column[0].set_title(name)
             column[1].set_xlabel("strength")
-        axes[0, 0].set(ylabel="DEO max", ylim=(0, None))
+        axes[0, 0].set(ylabel="DEO max", ylim=(0, 1.1 * table["deo_max"].max()))
         axes[1, 0].set(ylabel="accuracy", ylim=(0.83, 0.87))
         axes[0, 0].legend(loc="lower left")
     style.save(figure, path)
