@@ -181,9 +181,13 @@ def _member_logs(basis: Basis, folds: list[tuple[Additive, Any]], X: np.ndarray)
     # A forest's zero only means that no tree voted for the class.
     floor = 0.04 / classes if isinstance(folds[0][1], RandomForestClassifier) else 1e-6
     logs = np.empty((len(X), classes, 2))
-    for rows in gen_batches(len(X), max(BATCH_CELLS // X.shape[1], 500)) if len(X) else ():
+    batches = list(gen_batches(len(X), max(BATCH_CELLS // X.shape[1], 500))) if len(X) else []
+    # Two passes, because BLAS's threads spin after a product and would hold up the trees' threads.
+    for rows in batches:
         design = basis.transform(X[rows])
         additive = np.mean([model.predict_proba(design) for model, _ in folds], axis=0)
+        logs[rows, :, 0] = safe_log(additive)
+    for rows in batches:
         trees = np.mean([model.predict_proba(X[rows]) for _, model in folds], axis=0)
-        logs[rows] = np.dstack([safe_log(additive), safe_log(trees, floor)])
+        logs[rows, :, 1] = safe_log(trees, floor)
     return logs
