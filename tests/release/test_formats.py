@@ -1,5 +1,6 @@
 """What a release stored opens in this one. `make_fixture.py` wrote the files."""
 
+import json
 from pathlib import Path
 
 import pandas as pd
@@ -12,7 +13,7 @@ from fair_ssl_pipeline.auditing.result import AuditResult
 from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.data.reading import read_frame
 from fair_ssl_pipeline.data.rows import Rows, table_fingerprint
-from fair_ssl_pipeline.experiments.sweeps.cells import CellStore
+from fair_ssl_pipeline.experiments.sweeps.cells import CellStore, Outcome
 from fair_ssl_pipeline.serving.saving import FORMAT_VERSION, load_object
 
 
@@ -47,5 +48,5 @@ def test_an_audit_gives_its_figures_and_its_report(folder):
 
 
 def test_a_cell_keeps_its_figures(folder):
-    outcome = CellStore(folder).load("cell")
-    assert not outcome.problem and 0 < outcome.figures["mcc"] < 1
+    stored = json.loads((folder / "cell.json").read_bytes())
+    assert CellStore(folder).load("cell") == Outcome(stored["figures"], "", stored["cpu_seconds"])
