@@ -7,12 +7,16 @@ from typing import get_args
 import pytest
 import yaml
 from pydantic import BaseModel
+from small_studies import FAIRSWIRL, plan
 
 import fair_ssl_pipeline as fair
 from fair_ssl_pipeline import console
 from fair_ssl_pipeline.auditing.result import AuditResult
 from fair_ssl_pipeline.experiments import leaderboard
-from fair_ssl_pipeline.experiments.sweeps.settings import Study
+from fair_ssl_pipeline.experiments.sweeps.cells import CellStore
+from fair_ssl_pipeline.experiments.sweeps.running import run_sweep
+from fair_ssl_pipeline.experiments.sweeps.settings import Search, Study, SweepSettings
+from fair_ssl_pipeline.experiments.tuning.search import tune
 from fair_ssl_pipeline.pipeline_registry import register_pipelines
 from fair_ssl_pipeline.pipelines.parameters import Parameters
 
@@ -73,6 +77,20 @@ def output_names():
         yield f"columns of {table}", list(getattr(result, table))
 
 
+def experiment_names(folder):
+    """CGL on blank groups, with `mcc_s`, gives a cell every figure that one can have."""
+    cgl = {"method": "CGL", "estimator": {"method": "MFD", "epochs": 1}}
+    grid = {"labels": [80], "label_share": [1], "group_share": [0.5]}
+    planned = plan(seeds=1, models={"cgl": cgl}, grid=grid, mcc_s=True)
+    yield "cells.csv", list(run_sweep(planned, CellStore(folder), SweepSettings(jobs=1)))
+
+    planned = plan(seeds=1, models={"fairswirl": FAIRSWIRL}, grid={})
+    (cell,) = planned.cells
+    sides = cell.draw.sides(planned.tables[cell.table])
+    search = Search(space="fairswirl", trials=1, max_epochs=1)
+    yield "trials.csv", list(tune(cell.model, search, sides.train, sides.validation).trials)
+
+
 def flat(groups):
     return {(owner, name) for owner, names in groups for name in ("", *names)}
 
@@ -85,8 +103,9 @@ def released():
 
 
 @pytest.fixture(scope="module")
-def today():
-    return flat([*python_names(), *project_names(), *output_names()])
+def today(tmp_path_factory):
+    experiments = experiment_names(tmp_path_factory.mktemp("cells"))
+    return flat([*python_names(), *project_names(), *output_names(), *experiments])
 
 
 def test_no_released_name_is_gone(released, today):
