@@ -4,7 +4,8 @@ import torch
 from sklearn.base import clone
 from small_tables import biased_table, figures, keep_first
 
-from fair_ssl_pipeline import FairSwiRL, fit_many
+from fair_ssl_pipeline import FairSwiRL, TableEncoder, fit_many
+from fair_ssl_pipeline.engine import stack
 from fair_ssl_pipeline.engine.layers import cross_entropy
 from fair_ssl_pipeline.engine.stack import Stack
 from fair_ssl_pipeline.errors import InputError
@@ -108,6 +109,20 @@ def test_a_stack_too_large_for_memory_is_split(monkeypatch):
     models = [FairSwiRL(steps=5, head="nn", w_teacher=0, random_state=seed) for seed in range(5)]
     assert all(len(model.predict(X)) == 300 for model in fit_many(models, [(X, y, s)] * 5))
     assert sizes == [5, 2, 3, 1, 2]
+
+
+@pytest.mark.parametrize(
+    ("members", "tables", "expected"),
+    [(5, 5, [5]), (3, 5, [3, 2]), (5, 2.5, [2, 2, 1]), (5, 0.5, [1] * 5)],
+)
+def test_a_stack_keeps_within_its_members_and_its_data(monkeypatch, members, tables, expected):
+    X, y, s = few_labels(300)
+    sizes, cells = [], TableEncoder().fit_transform(X).size
+    monkeypatch.setitem(stack._MAX_MEMBERS, "cpu", members)
+    monkeypatch.setitem(stack._MAX_CELLS, "cpu", int(tables * cells))
+    monkeypatch.setattr(FairSwiRL, "_train", lambda estimators, _: sizes.append(len(estimators)))
+    fit_many([FairSwiRL(device="cpu") for _ in range(5)], [(X, y, s)] * 5)
+    assert sizes == expected
 
 
 def test_without_unlabeled_rows_the_network_never_sees_their_groups():
