@@ -1,10 +1,11 @@
 """How a fit's time and memory grow with ten times the rows, and with ten times the members.
 
-    python benchmarks/growth.py
+    python benchmarks/growth.py [--methods FairSwiRL MFD] [--members 60]
 
 Memory is the peak above that of the same process before the fit. Linux only, for its unit.
 """
 
+import argparse
 import multiprocessing
 import resource
 import time
@@ -13,8 +14,8 @@ from speed import generated
 
 import fair_ssl_pipeline
 
-# Rows and members: the start, ten times the rows, ten times the members.
-SIZES = ((20_000, 6), (200_000, 6), (20_000, 60))
+ROWS, MEMBERS = 20_000, 6
+METHODS = ("FairSwiRL", "MFD")
 
 
 def measure(name, rows, members):
@@ -30,14 +31,19 @@ def measure(name, rows, members):
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS)
+    parser.add_argument("--members", nargs="+", type=int, default=[10 * MEMBERS])
+    options = parser.parse_args()
+    sizes = [(ROWS, MEMBERS), (10 * ROWS, MEMBERS), *((ROWS, each) for each in options.members)]
     print("| Method | Rows | Members | CPU seconds | Times | Added GB | Times |")
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
-        for name in ("FairSwiRL", "MFD"):
-            results = [pool.apply(measure, (name, *size)) for size in SIZES]
-            for (rows, members), (seconds, memory) in zip(SIZES, results, strict=True):
+        for name in options.methods:
+            results = [pool.apply(measure, (name, *size)) for size in sizes]
+            for (rows, members), (seconds, memory) in zip(sizes, results, strict=True):
                 print(
                     f"| {name} | {rows:,} | {members} "
                     f"| {seconds:.1f} | {seconds / results[0][0]:.1f}"
-                    f" | {memory:.2f} | {memory / results[0][1]:.1f} |",
+                    f" | {memory:.3f} | {memory / results[0][1]:.1f} |",
                     flush=True,
                 )
