@@ -2,8 +2,10 @@
 
 from pathlib import Path
 
+from fair_ssl_pipeline.experiments.sweeps.cells import CellStore
 from fair_ssl_pipeline.experiments.sweeps.plan import Project, plan_study
-from fair_ssl_pipeline.experiments.sweeps.settings import Study
+from fair_ssl_pipeline.experiments.sweeps.running import run_sweep
+from fair_ssl_pipeline.experiments.sweeps.settings import Study, SweepSettings
 
 FAIRSWIRL = {"method": "FairSwiRL", "steps": 20, "head": "lr", "w_teacher": 0}
 FESF = {"method": "FESF", "n_models": 2}
@@ -21,6 +23,18 @@ STUDY = {
 def plan(table=None, **changes):
     """The plan of `STUDY` with some keys changed. `table` is the project's own."""
     return plan_study(Study.parse(STUDY | changes), Project(Path(), lambda: table))
+
+
+def sweep(planned, folder, **settings):
+    return run_sweep(planned, CellStore(folder), SweepSettings(jobs=1, **settings))
+
+
+def setting(recipe):
+    """A model, and its training and validation rows."""
+    planned = plan(seeds=1, models={"model": recipe}, grid={})
+    (cell,) = planned.cells
+    sides = cell.draw.sides(planned.tables[cell.table])
+    return cell.model, sides.train, sides.validation
 
 
 def figures(cells):

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
-from small_studies import FAIRSWIRL, FESF, figures, plan
+from small_studies import FAIRSWIRL, FESF, figures, plan, sweep
 
 from fair_ssl_pipeline import FairSwiRL
 from fair_ssl_pipeline.errors import InputError
@@ -14,13 +14,8 @@ from fair_ssl_pipeline.experiments.config import DatasetSettings, Limit, SplitSe
 from fair_ssl_pipeline.experiments.studies.reports import make_report
 from fair_ssl_pipeline.experiments.sweeps import running
 from fair_ssl_pipeline.experiments.sweeps.cells import CellStore, Draw
-from fair_ssl_pipeline.experiments.sweeps.settings import SweepSettings
 from fair_ssl_pipeline.experiments.sweeps.stacks import stacks_of
 from fair_ssl_pipeline.experiments.tables import load_table
-
-
-def sweep(planned, folder, **settings):
-    return running.run_sweep(planned, CellStore(folder), SweepSettings(jobs=1, **settings))
 
 
 def keys(planned):

@@ -6,7 +6,7 @@ import numpy as np
 import optuna
 import pytest
 from pandas.testing import assert_frame_equal
-from small_studies import FAIRSWIRL, FESF, figures, plan
+from small_studies import FAIRSWIRL, FESF, figures, setting
 
 from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.experiments.sweeps.cells import CellStore, Outcome
@@ -14,14 +14,6 @@ from fair_ssl_pipeline.experiments.sweeps.settings import Search
 from fair_ssl_pipeline.experiments.tuning.objective import Objective
 from fair_ssl_pipeline.experiments.tuning.search import tune
 from fair_ssl_pipeline.experiments.tuning.spaces import SPACES
-
-
-def setting(recipe):
-    """A model, and its training and validation rows."""
-    planned = plan(seeds=1, models={"model": recipe}, grid={})
-    (cell,) = planned.cells
-    sides = cell.draw.sides(planned.tables[cell.table])
-    return cell.model, sides.train, sides.validation
 
 
 @pytest.mark.parametrize("space", SPACES)

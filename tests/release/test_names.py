@@ -7,15 +7,13 @@ from typing import get_args
 import pytest
 import yaml
 from pydantic import BaseModel
-from small_studies import FAIRSWIRL, plan
+from small_studies import FAIRSWIRL, plan, setting, sweep
 
 import fair_ssl_pipeline as fair
 from fair_ssl_pipeline import console
 from fair_ssl_pipeline.auditing.result import AuditResult
 from fair_ssl_pipeline.experiments import leaderboard
-from fair_ssl_pipeline.experiments.sweeps.cells import CellStore
-from fair_ssl_pipeline.experiments.sweeps.running import run_sweep
-from fair_ssl_pipeline.experiments.sweeps.settings import Search, Study, SweepSettings
+from fair_ssl_pipeline.experiments.sweeps.settings import Search, Study
 from fair_ssl_pipeline.experiments.tuning.search import tune
 from fair_ssl_pipeline.pipeline_registry import register_pipelines
 from fair_ssl_pipeline.pipelines.parameters import Parameters
@@ -82,13 +80,11 @@ def experiment_names(folder):
     cgl = {"method": "CGL", "estimator": {"method": "MFD", "epochs": 1}}
     grid = {"labels": [80], "label_share": [1], "group_share": [0.5]}
     planned = plan(seeds=1, models={"cgl": cgl}, grid=grid, mcc_s=True)
-    yield "cells.csv", list(run_sweep(planned, CellStore(folder), SweepSettings(jobs=1)))
+    yield "cells.csv", list(sweep(planned, folder))
 
-    planned = plan(seeds=1, models={"fairswirl": FAIRSWIRL}, grid={})
-    (cell,) = planned.cells
-    sides = cell.draw.sides(planned.tables[cell.table])
+    model, *rows = setting(FAIRSWIRL)
     search = Search(space="fairswirl", trials=1, max_epochs=1)
-    yield "trials.csv", list(tune(cell.model, search, sides.train, sides.validation).trials)
+    yield "trials.csv", list(tune(model, search, *rows).trials)
 
 
 def flat(groups):
