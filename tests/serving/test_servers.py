@@ -1,13 +1,7 @@
 """MLflow's two real servers, on 127.0.0.1: for tracking, and for a served model."""
 
-import os
-import signal
 import socket
-import subprocess
 import sys
-import time
-from contextlib import contextmanager, suppress
-from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -15,46 +9,11 @@ import requests
 from mlflow import MlflowClient
 from serving.desk import applicants, new_applicants
 from serving.forked import command
+from serving.servers import mlflow_server
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs process groups")
 
 PREDICT = ["kedro", "run", "--pipeline", "predict", "--params", "input=new.csv"]
-
-
-@contextmanager
-def mlflow_server(folder, *words, **env):
-    """Start `mlflow ...` in `folder`, and yield its address once it answers."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    inherited = {k: v for k, v in os.environ.items() if not k.startswith(("MLFLOW_", "PYTEST_"))}
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    log, url = folder / "server.log", f"http://127.0.0.1:{port}"
-    with log.open("w") as output:
-        server = subprocess.Popen(
-            ["mlflow", *words, "--host", "127.0.0.1", "--port", str(port), "--workers", "1"],
-            cwd=folder,
-            env=inherited | env | {"PATH": path, "MLFLOW_DISABLE_TELEMETRY": "true"},
-            stdout=output,
-            stderr=subprocess.STDOUT,
-            start_new_session=True,
-        )
-    try:
-        deadline = time.monotonic() + 300
-        while not _answers(url):
-            assert server.poll() is None and time.monotonic() < deadline, log.read_text()
-            time.sleep(0.3)
-        yield url
-    finally:
-        with suppress(ProcessLookupError):
-            os.killpg(server.pid, signal.SIGKILL)
-        server.wait()
-
-
-def _answers(url):
-    try:
-        return requests.get(f"{url}/health", timeout=30).ok
-    except requests.RequestException:
-        return False
 
 
 def test_a_tracking_server_trains_promotes_and_scores(make_desk, second_night, tmp_path):

@@ -1,0 +1,74 @@
+"""Release 1's programs, import paths and saved estimators, as `release_1/make.py` recorded them."""
+
+import json
+import pickle
+import shutil
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+import pytest
+from release.release_1 import program
+
+import fair_ssl_pipeline as fair
+from fair_ssl_pipeline.serving.saving import load_object
+
+pytestmark = pytest.mark.filterwarnings("ignore::fair_ssl_pipeline.errors.DataWarning")
+
+RECORDED = Path(program.__file__).parent
+PATHS = [line.split() for line in (RECORDED / "import_paths.txt").read_text("utf-8").splitlines()]
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("estimators")
+    shutil.unpack_archive(RECORDED / "estimators.tar.xz", folder, filter="data")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def then(folder):
+    return json.loads((folder / "results.json").read_bytes())
+
+
+def differences(now, then, tolerance):
+    """The names whose results differ."""
+
+    def same(a, b):
+        close = np.allclose(a["numbers"], b["numbers"], atol=tolerance, rtol=0)
+        return close and a | {"numbers": None} == b | {"numbers": None}
+
+    return [name for name in now if not same(now[name], then[name])]
+
+
+@pytest.mark.parametrize("kind", ["pickle", "skops"])
+def test_every_saved_estimator_decides_the_same(kind, folder, then):
+    load = load_object if kind == "skops" else lambda file: pickle.loads(file.read_bytes())
+    models = {file.stem: load(file) for file in folder.glob(f"*.{kind}")}
+    assert set(models) == set(then) - {"audit"}
+    assert differences(program.results(models), then, 1e-5) == []
+    # Each can still be shown and copied, which reads every setting of today's class.
+    assert all(type(model)(**model.get_params(deep=False)) for model in models.values())
+    assert all(name.split("-")[0] in repr(model) for name, model in models.items())
+
+
+def test_the_program_fits_the_same_models(then):
+    models = program.fitted()
+    assert differences(program.results(models), then, 2e-3) == []
+
+    X, y, s, _ = program.table()
+    other = fair.FairClassifier(tolerance=1, random_state=0).fit(X, y, s)
+    assert differences({"FairClassifier": program.answers(other)}, then, 2e-3)
+
+
+def test_every_import_path_leads_to_its_names():
+    gone = [
+        f"{module}.{name}"
+        for module, *names in PATHS
+        for name in ("__name__", *names)
+        if not hasattr(import_module(module), name)
+    ]
+    assert gone == [] and len(PATHS) > 100
+    assert not hasattr(import_module("fair_ssl_pipeline.methods.mfd"), "LBC")
+    with pytest.raises(ModuleNotFoundError):
+        import_module("fair_ssl_pipeline.experiments.never")
