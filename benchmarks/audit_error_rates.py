@@ -9,8 +9,9 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from fair_ssl_pipeline.auditing.intervals import Gap, gap_interval
+from fair_ssl_pipeline.intervals import Gap
 from fair_ssl_pipeline.metrics import CONSTRAINTS
+from fair_ssl_pipeline.requirement import Requirement
 
 LIMIT, HAIR = 0.05, 1e-6
 GROUPS = (2, 3, 5, 8)
@@ -32,7 +33,7 @@ def simulate(rng, audits: int, shares, rows: int, rates, constraint: str) -> lis
     cells[:-1] = shares[:, None, None] * outcomes[:, None] * decisions[:, None, :]
     tables = rng.multinomial(rows, cells.ravel(), audits).reshape(-1, *cells.shape)
     # Every group is judged, so that the true gap is the one that the audit is asked about.
-    return [gap_interval(counts, constraint, min_group_size=5) for counts in tables]
+    return [Requirement(constraint, min_group_size=5).gap([counts]) for counts in tables]
 
 
 def error_rates(rng, audits: int) -> pd.DataFrame:

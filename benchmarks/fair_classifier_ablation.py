@@ -18,8 +18,8 @@ from common import FIVE_SETS, load_split
 from sklearn.decomposition import PCA
 
 from fair_ssl_pipeline import FairClassifier, FairSwiRL, TableEncoder
-from fair_ssl_pipeline.decision import problem, search
-from fair_ssl_pipeline.methods import additive, fair_scores, scorers
+from fair_ssl_pipeline.methods.fair_classifier import additive, problem, scorers, search
+from fair_ssl_pipeline.methods.fair_classifier import scores as fair_scores
 
 
 def with_columns(split, embed):

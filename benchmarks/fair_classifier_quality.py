@@ -19,7 +19,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 
 from fair_ssl_pipeline import FairClassifier, TableEncoder
-from fair_ssl_pipeline.auditing import style
+from fair_ssl_pipeline.auditing.report import style
 from fair_ssl_pipeline.errors import InputError
 
 BLIND, AWARE = "FairClassifier", "FairClassifier, group-aware"

@@ -9,14 +9,6 @@ from unittest import mock
 import pytest
 import yaml
 
-REPOSITORY = Path(__file__).parents[1]
-PYPROJECT = """\
-[tool.kedro]
-package_name = "fair_ssl_pipeline"
-project_name = "fair-ssl-pipeline"
-kedro_init_version = "1.7.0"
-source_dir = "."
-"""
 # A logistic scorer and no other model make a whole run take a few seconds.
 QUICK = {
     "dataset": {"rows": 4000},
@@ -28,9 +20,13 @@ QUICK = {
 }
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Start with the slow files, so that no worker is left alone with them at the end."""
-    slow = ("serving", "pipelines", "tests", "experiments")
+    for item in items:
+        if "open_project" in item.fixturenames:
+            item.add_marker(pytest.mark.slow)
+    slow = ("serving", "pipelines", "release", "tests", "workspaces", "research")
     items.sort(key=lambda item: (*slow, item.path.parent.name).index(item.path.parent.name))
 
 
@@ -107,9 +103,9 @@ def make_project(open_project):
     """`make_project(root)` writes a project with the `QUICK` settings in conf/local."""
 
     def make(root):
-        shutil.copytree(REPOSITORY / "conf", root / "conf", ignore=shutil.ignore_patterns("local"))
-        (root / "conf" / "local").mkdir()
-        (root / "pyproject.toml").write_text(PYPROJECT)
+        from fair_ssl_pipeline.workspaces import creating
+
+        creating.create(root, None)
         project = open_project(root)
         project.configure("parameters", QUICK)
         return project

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from fair_ssl_pipeline.experiments.sweeps.cells import CellStore
-from fair_ssl_pipeline.experiments.sweeps.plan import Project, plan_study
-from fair_ssl_pipeline.experiments.sweeps.running import run_sweep
-from fair_ssl_pipeline.experiments.sweeps.settings import Study, SweepSettings
+from fair_ssl_pipeline.research.sweeps.cells import CellStore
+from fair_ssl_pipeline.research.sweeps.plan import Project, plan_study
+from fair_ssl_pipeline.research.sweeps.running import run_sweep
+from fair_ssl_pipeline.workflow.study_config import Study, SweepSettings
 
 FAIRSWIRL = {"method": "FairSwiRL", "steps": 20, "head": "lr", "w_teacher": 0}
 FESF = {"method": "FESF", "n_models": 2}

@@ -6,7 +6,7 @@ import io
 import numpy as np
 import pandas as pd
 
-from fair_ssl_pipeline.data.describing import describe
+from fair_ssl_pipeline.data.reader.describing import describe
 
 ROLES = {"target": "repaid", "positive": ["yes"], "sensitive": ["gender"], "id": "loan_id"}
 FLAGS = ["--target", "repaid", "--positive", "yes", "--sensitive", "gender", "--id", "loan_id"]

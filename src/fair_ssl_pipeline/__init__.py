@@ -2,37 +2,76 @@
 
 import os
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING
+
+from fair_ssl_pipeline import moved
+from fair_ssl_pipeline.errors import DataWarning, InputError
 
 # MLflow reads its switch on import, and this file runs before anything can import MLflow.
 os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
 os.environ.setdefault("KEDRO_DISABLE_TELEMETRY", "true")
+moved.install()
 
 __version__ = "0.1.0"
+__all__ = [
+    "CGL",
+    "FESF",
+    "LBC",
+    "MFD",
+    "VFAE",
+    "AuditResult",
+    "DataWarning",
+    "FairClassifier",
+    "FairHSIC",
+    "FairSSL",
+    "FairSwiRL",
+    "GroupClassifier",
+    "InputError",
+    "TableEncoder",
+    "audit",
+    "fit_many",
+]
 
 # Imported on first use, so that the command line starts without loading torch.
 _HOMES = {
-    "CGL": "methods.cgl",
-    "FESF": "methods.fesf",
-    "FairClassifier": "methods.fair_classifier",
-    "FairHSIC": "methods.fairhsic",
-    "FairSSL": "methods.fairssl",
-    "FairSwiRL": "methods.fairswirl",
-    "LBC": "methods.lbc",
-    "MFD": "methods.mfd",
+    "AuditResult": "auditing.result",
+    "CGL": "methods.cgl.estimator",
+    "FESF": "methods.resampling.fesf",
+    "FairClassifier": "methods.fair_classifier.estimator",
+    "FairHSIC": "methods.neural.fairhsic",
+    "FairSSL": "methods.resampling.fairssl",
+    "FairSwiRL": "methods.fairswirl.estimator",
+    "GroupClassifier": "methods.cgl.group_classifier",
+    "LBC": "methods.neural.lbc",
+    "MFD": "methods.neural.mfd",
     "TableEncoder": "data.encoder",
-    "VFAE": "methods.vfae",
+    "VFAE": "methods.neural.vfae",
     "audit": "auditing.audit",
     "fit_many": "methods.base",
 }
-__all__ = list(_HOMES)
 
+if TYPE_CHECKING:
+    from fair_ssl_pipeline.auditing.audit import audit
+    from fair_ssl_pipeline.auditing.result import AuditResult
+    from fair_ssl_pipeline.data.encoder import TableEncoder
+    from fair_ssl_pipeline.methods.base import fit_many
+    from fair_ssl_pipeline.methods.cgl.estimator import CGL
+    from fair_ssl_pipeline.methods.cgl.group_classifier import GroupClassifier
+    from fair_ssl_pipeline.methods.fair_classifier.estimator import FairClassifier
+    from fair_ssl_pipeline.methods.fairswirl.estimator import FairSwiRL
+    from fair_ssl_pipeline.methods.neural.fairhsic import FairHSIC
+    from fair_ssl_pipeline.methods.neural.lbc import LBC
+    from fair_ssl_pipeline.methods.neural.mfd import MFD
+    from fair_ssl_pipeline.methods.neural.vfae import VFAE
+    from fair_ssl_pipeline.methods.resampling.fairssl import FairSSL
+    from fair_ssl_pipeline.methods.resampling.fesf import FESF
+else:  # Hidden from a type checker, which would otherwise accept any misspelt name.
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return [*globals(), *__all__]
+    return sorted({*globals(), *__all__})

@@ -13,21 +13,18 @@ try:
     import mlflow
 
     from fair_ssl_pipeline.pipelines.hooks.freshness import FreshnessHooks
+    from fair_ssl_pipeline.pipelines.hooks.mlflow_store import TrackingHooks
+    from fair_ssl_pipeline.pipelines.hooks.run_log import MlflowLoggingHooks, ReportPathHooks
     from fair_ssl_pipeline.pipelines.hooks.setup import SetupHooks
-    from fair_ssl_pipeline.pipelines.hooks.tracking import MlflowLoggingHooks, ReportPathHooks
-    from fair_ssl_pipeline.serving.tracking import TrackingHooks
+    from fair_ssl_pipeline.workspaces import loader
 finally:
     gc.freeze()
     gc.enable()
 
 HOOKS = (TrackingHooks(), MlflowLoggingHooks(), ReportPathHooks(), FreshnessHooks(), SetupHooks())
 
-CONFIG_LOADER_ARGS = {
-    "base_env": "base",
-    "default_run_env": "local",
-    # An env or --params changes single settings, and leaves the rest of their section alone.
-    "merge_strategy": {"parameters": "soft", "mlflow": "soft"},
-}
+CONFIG_LOADER_CLASS = loader.WorkspaceLoader
+CONFIG_LOADER_ARGS = loader.ARGUMENTS
 
 # Both set their own level on import, after conf/logging.yml was read.
 for library in (mlflow, kedro_mlflow):

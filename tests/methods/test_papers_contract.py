@@ -23,7 +23,7 @@ from fair_ssl_pipeline import (
     fit_many,
 )
 from fair_ssl_pipeline.errors import InputError
-from fair_ssl_pipeline.methods.group_classifier import GroupClassifier
+from fair_ssl_pipeline.methods.cgl.group_classifier import GroupClassifier
 from fair_ssl_pipeline.serving.saving import load_object, save_object
 
 pytestmark = pytest.mark.filterwarnings("ignore::fair_ssl_pipeline.errors.DataWarning")

@@ -1,19 +1,19 @@
 from pathlib import Path
 
 import pytest
-from kedro.config import OmegaConfigLoader
 
-from fair_ssl_pipeline.data.datasets import BUILT_IN
+from fair_ssl_pipeline.data.built_in import BUILT_IN
 from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.pipelines.parameters import Parameters
 from fair_ssl_pipeline.settings import CONFIG_LOADER_ARGS
+from fair_ssl_pipeline.workspaces.loader import WorkspaceLoader
 
 CONF = Path(__file__).parents[2] / "conf"
 ENVS = [name for name in BUILT_IN if name != "loans"]
 
 
 def parse(env="base", **params):
-    loader = OmegaConfigLoader(CONF, env, params, **CONFIG_LOADER_ARGS)
+    loader = WorkspaceLoader(CONF, env, params, **CONFIG_LOADER_ARGS)
     parameters = Parameters.parse(loader["parameters"])
     parameters.check_estimators()
     return parameters

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fair_ssl_pipeline.data.datasets import loans
+from fair_ssl_pipeline.data.built_in import loans
 from fair_ssl_pipeline.errors import InputError, NoModelError
 from fair_ssl_pipeline.pipeline_registry import register_pipelines
 from fair_ssl_pipeline.pipelines.training import MODELS

@@ -10,12 +10,13 @@ import yaml
 from click.testing import CliRunner
 from nbclient import NotebookClient
 
-from fair_ssl_pipeline import console
-from fair_ssl_pipeline.data.datasets import loans
+from fair_ssl_pipeline.commands import main as console
+from fair_ssl_pipeline.data.built_in import loans
 from fair_ssl_pipeline.errors import InputError
+from fair_ssl_pipeline.workspaces.defaults import DEFAULTS
 
 REPOSITORY = Path(__file__).parents[2]
-STUDIES = yaml.safe_load((REPOSITORY / "conf/base/studies.yml").read_bytes())
+STUDIES = yaml.safe_load((DEFAULTS / "base/studies.yml").read_bytes())
 TRAINING = ("ingest", "preprocess", "cgl_pseudolabel", "train_fairswirl", "baselines")
 SMALL = {
     "train": ["fair_classifier", "fairswirl"],

@@ -11,9 +11,9 @@ from serving.desk import applicants
 from fair_ssl_pipeline.auditing import drift
 from fair_ssl_pipeline.auditing.result import AuditResult
 from fair_ssl_pipeline.data.description import TableDescription
-from fair_ssl_pipeline.data.reading import read_frame
+from fair_ssl_pipeline.data.reader.reading import read_frame
 from fair_ssl_pipeline.data.rows import Rows, table_fingerprint
-from fair_ssl_pipeline.experiments.sweeps.cells import CellStore, Outcome
+from fair_ssl_pipeline.research.sweeps.cells import CellStore, Outcome
 from fair_ssl_pipeline.serving.saving import FORMAT_VERSION, load_object
 
 

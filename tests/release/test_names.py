@@ -10,15 +10,13 @@ from pydantic import BaseModel
 from small_studies import FAIRSWIRL, plan, setting, sweep
 
 import fair_ssl_pipeline as fair
-from fair_ssl_pipeline import console
-from fair_ssl_pipeline.auditing.result import AuditResult
-from fair_ssl_pipeline.experiments import leaderboard
-from fair_ssl_pipeline.experiments.sweeps.settings import Search, Study
-from fair_ssl_pipeline.experiments.tuning.search import tune
+from fair_ssl_pipeline.commands import main as console
 from fair_ssl_pipeline.pipeline_registry import register_pipelines
 from fair_ssl_pipeline.pipelines.parameters import Parameters
-
-CONF = Path(__file__).parents[2] / "conf"
+from fair_ssl_pipeline.research.tuning.search import tune
+from fair_ssl_pipeline.workflow import leaderboard
+from fair_ssl_pipeline.workflow.study_config import Search, Study
+from fair_ssl_pipeline.workspaces.defaults import DEFAULTS
 
 
 def arguments(function):
@@ -31,8 +29,9 @@ def arguments(function):
 
 
 def python_names():
-    for public in [*(getattr(fair, name) for name in fair.__all__), AuditResult]:
-        yield public.__name__, arguments(public)
+    for public in (getattr(fair, name) for name in fair.__all__):
+        is_exception = inspect.isclass(public) and issubclass(public, Exception)
+        yield public.__name__, [] if is_exception else arguments(public)
         members = {
             name
             for base in getattr(public, "__mro__", ())
@@ -60,9 +59,9 @@ def project_names():
         flags = [flag for each in command.params for flag in (*each.opts, *each.secondary_opts)]
         yield f"fair-ssl {name}", flags
     yield "pipelines", list(register_pipelines())
-    yield "envs", [each.name for each in sorted(CONF.glob("*/")) if each.name != "local"]
+    yield "envs", [each.name for each in sorted(DEFAULTS.glob("*/"))]
     for name in ("catalog", "studies"):
-        yield name, list(yaml.safe_load((CONF / f"base/{name}.yml").read_text("utf-8")))
+        yield name, list(yaml.safe_load((DEFAULTS / f"base/{name}.yml").read_text("utf-8")))
     yield from settings(Parameters, "parameters")
     yield from settings(Study, "study")
 

@@ -72,3 +72,17 @@ def test_every_import_path_leads_to_its_names():
     assert not hasattr(import_module("fair_ssl_pipeline.methods.mfd"), "LBC")
     with pytest.raises(ModuleNotFoundError):
         import_module("fair_ssl_pipeline.experiments.never")
+
+
+def test_a_function_whose_arguments_changed_takes_the_old_ones():
+    from fair_ssl_pipeline.auditing.intervals import gap_interval
+    from fair_ssl_pipeline.experiments.config import AuditSettings, DatasetSettings, Limit
+    from fair_ssl_pipeline.experiments.scoring import count_rows, measure_gap, score_decisions
+    from fair_ssl_pipeline.experiments.tables import load_table
+
+    rows = load_table(Path(), DatasetSettings(rows=2000), Limit())
+    table = rows.description
+    decisions = np.where(rows.X.income > 40_000, table.favourable, table.unfavourable)
+    gap = gap_interval(count_rows(rows, decisions), "demographic_parity", confidence=0.9)
+    assert measure_gap(rows, decisions, settings=AuditSettings(confidence=0.9)) == gap
+    assert score_decisions(rows, decisions, AuditSettings())["gap_upper"] > gap.upper

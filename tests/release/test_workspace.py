@@ -2,8 +2,12 @@
 
 import pandas as pd
 import pytest
+import yaml
 from serving.desk import applicants, blank_plots, new_applicants
 from serving.servers import mlflow_server, served
+
+from fair_ssl_pipeline.errors import InputError
+from fair_ssl_pipeline.workspaces.upgrading import upgrade
 
 
 def read(desk, name):
@@ -54,3 +58,46 @@ def test_its_champion_is_served(old_desk):
     words = ["models", "serve", "-m", "models:/fair-classifier@champion", "--env-manager", "local"]
     with mlflow_server(old_desk.root, *words, MLFLOW_TRACKING_URI="sqlite:///mlflow.db") as url:
         pd.testing.assert_frame_equal(served(url, new_applicants()), expected, atol=1e-5)
+
+
+def settings_of(desk, env):
+    with desk.project.session(env) as session:
+        loader = session.load_context().config_loader
+        return [loader[key] for key in ("parameters", "catalog", "mlflow")]
+
+
+def test_its_edits_win_over_the_defaults(old_desk):
+    parameters = settings_of(old_desk, None)[0]
+    assert "reference" not in parameters["models"]["plain_network"] and parameters["trusted"] == []
+    assert settings_of(old_desk, "adult_cgl")[0]["table"]["constraint"] == "demographic_parity"
+
+
+def test_an_upgrade_keeps_every_edit_and_saves_the_old_files(old_desk):
+    conf, envs = old_desk.root / "conf", (None, "adult", "adult_cgl", "bank")
+    with (conf / "base/parameters_tune.yml").open("a") as file:
+        file.write("  # a comment of mine\n")
+    (conf / "base/parameters_mine.yml").write_text("dataset: {seed: '${seed}'}\n")
+    (conf / "base/parameters_ingest.yml").unlink()
+    files = {file.relative_to(conf): file.read_bytes() for file in conf.rglob("*.yml")}
+    before = [settings_of(old_desk, env) for env in envs]
+
+    assert "conf/base/parameters_table.yml" in upgrade(old_desk.root)
+    assert [settings_of(old_desk, env) for env in envs] == before
+    (backup,) = old_desk.root.glob("conf-before-*")
+    for name, content in files.items():
+        assert (backup / name if (backup / name).exists() else conf / name).read_bytes() == content
+    assert not (conf / "bank").exists() and not (conf / "base/parameters_tune.yml").exists()
+    assert list(yaml.safe_load((conf / "base/catalog.yml").read_bytes())) == ["leaderboard"]
+    assert list(yaml.safe_load((conf / "base/studies.yml").read_bytes())) == ["mine"]
+
+    assert "Nothing was changed" in upgrade(old_desk.root)
+    assert "No new version" in old_desk.night()
+
+
+def test_a_new_limit_leaves_its_models_fresh_and_its_verdict_stale(old_desk):
+    strict = {"table": {"max_gap": 0.05}}
+    with pytest.raises(InputError, match="audit is stale"):
+        old_desk.project.run("register", **strict)
+    with blank_plots():
+        old_desk.project.run("ingest", "evaluate", "register", **strict)
+    assert old_desk.audit["settings"]["max_gap"] == 0.05 and old_desk.versions == 3

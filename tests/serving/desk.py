@@ -8,9 +8,10 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 
-from fair_ssl_pipeline.serving import commands
-from fair_ssl_pipeline.serving.lock import workspace_lock
+from fair_ssl_pipeline.serving import by_hand
 from fair_ssl_pipeline.serving.registry import NAME
+from fair_ssl_pipeline.workspaces.lock import workspace_lock
+from fair_ssl_pipeline.workspaces.opening import open_registry
 
 TABLE = {
     "path": "table.csv",
@@ -94,8 +95,8 @@ class Desk:
         return self.predictions
 
     def by_hand(self, name, *arguments):
-        with mock.patch.dict(os.environ):
-            return getattr(commands, name)(self.root, *arguments)
+        with mock.patch.dict(os.environ), open_registry(self.root) as registry:
+            return getattr(by_hand, name)(registry, *arguments)
 
     def copy(self, root):
         shutil.copytree(self.root, root)

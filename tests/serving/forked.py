@@ -24,7 +24,7 @@ def command(root, *words, before=None, env=None):
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder) / "log"
         child = context.Process(target=_main, args=(root, words, before, env or {}, log))
-        with mock.patch.dict(os.environ, PYTHONPATH=str(Path(__file__).parents[1])):
+        with mock.patch.dict(os.environ, PYTHONPATH=os.pathsep.join(sys.path)):
             child.start()
         child.join(600)
         child.kill()
@@ -34,7 +34,7 @@ def command(root, *words, before=None, env=None):
 def _main(root, words, before, env, log):
     from kedro.framework.cli import main as kedro
 
-    from fair_ssl_pipeline.console import main as fair_ssl
+    from fair_ssl_pipeline.commands.main import main as fair_ssl
 
     with log.open("w") as file:
         os.dup2(file.fileno(), 1)

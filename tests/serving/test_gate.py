@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import matthews_corrcoef
 
-from fair_ssl_pipeline.auditing.intervals import UNDEFINED, Gap
+from fair_ssl_pipeline.intervals import UNDEFINED, Gap
 from fair_ssl_pipeline.serving.gate import Champion, Contender, GateSettings, decide, has_dropped
 from fair_ssl_pipeline.serving.model import Score
 

@@ -10,10 +10,10 @@ import skops.io
 from sklearn.frozen import FrozenEstimator
 
 import fair_ssl_pipeline as fair
-from fair_ssl_pipeline.data.datasets import loans
+from fair_ssl_pipeline.data.built_in import loans
 from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.errors import InputError
-from fair_ssl_pipeline.methods.group_classifier import GroupClassifier
+from fair_ssl_pipeline.methods.cgl.group_classifier import GroupClassifier
 from fair_ssl_pipeline.serving import model as saved
 from fair_ssl_pipeline.serving.model import Decider
 from fair_ssl_pipeline.serving.saving import load_object, save_object
@@ -71,7 +71,8 @@ METHODS = {
 
 def test_every_exported_method_is_tried():
     methods = {name.split(",")[0] for name in METHODS}
-    assert methods == set(fair.__all__) - {"TableEncoder", "audit", "fit_many"}
+    exported = {name for name in fair.__all__ if hasattr(getattr(fair, name), "proba_and_margin")}
+    assert methods == exported - {"GroupClassifier"}
 
 
 @pytest.mark.parametrize("name", METHODS)

@@ -1,1 +1,1 @@
-"""Intervals, the verdict, drift, plots and the HTML report."""
+"""The audit: estimates of the gap, the verdict, drift, and the report. Start at `audit.py`."""

@@ -13,16 +13,14 @@ import numpy as np
 import pandas as pd
 
 from fair_ssl_pipeline.auditing.guessing import MIN_ROWS, cross_fit, draw, encode
-from fair_ssl_pipeline.auditing.inputs import Grouping, Settings
-from fair_ssl_pipeline.auditing.intervals import (
-    LIMITED_RATES,
+from fair_ssl_pipeline.auditing.inputs import Grouping
+from fair_ssl_pipeline.intervals import (
     Gap,
     Rate,
     Tails,
-    judged_groups,
-    limited_rates,
     worst,
 )
+from fair_ssl_pipeline.requirement import Requirement
 from fair_ssl_pipeline.sample import UNKNOWN, one_hot
 
 # A few known rows can make a model look flawless. Counting this many more, all guessed wrongly,
@@ -81,7 +79,7 @@ def not_computed(reason: str) -> dict[str, Any]:
 
 def assisted_gap(
     grouping: Grouping,
-    settings: Settings,
+    settings: Requirement,
     tails: Tails,
     X: pd.DataFrame | None,
     group_proba: np.ndarray | None,
@@ -96,8 +94,8 @@ def assisted_gap(
     blank = ~known & (labeled | (X is not None))
     if X is None and (group_proba is None or not blank.any()):
         return not_computed("it needs X" if not blank.any() else "it needs X or group_proba")
-    groups = judged_groups(grouping.counts, settings.min_group_size)
-    rates = limited_rates(grouping.counts, settings.constraint, groups, settings.min_group_size)
+    groups = settings.judged_groups(grouping.counts)
+    rates = settings.rates(grouping.counts, groups)
     if blank.sum() < MIN_ROWS:
         return not_computed("too few rows are blank")
     if len(groups) < 2 or known.sum() < MIN_ROWS or not all(rate.rows.all() for rate in rates):
@@ -116,7 +114,7 @@ def assisted_gap(
     in_group = guesses(s, len(grouping.groups)) if group_proba is None else group_proba[rows]
     outcomes = guesses(y, 2) if settings.needs_outcome else None
     gaps = []
-    for name, rate in zip(LIMITED_RATES[settings.constraint], rates, strict=True):
+    for name, rate in zip(settings.rate_names, rates, strict=True):
         member, guess = s[sampled, None] == groups, in_group[:, groups]
         if outcomes is not None:
             outcome = int(name == "true_positive_rate")

@@ -1,7 +1,6 @@
 """`audit`: is the gap between groups within a limit, and how sure can one be?"""
 
 import platform
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -10,24 +9,22 @@ import scipy
 import sklearn
 
 from fair_ssl_pipeline import __version__
-from fair_ssl_pipeline.auditing import inputs, wording
+from fair_ssl_pipeline.auditing import inputs
 from fair_ssl_pipeline.auditing.assisted import assisted_gap, not_computed
 from fair_ssl_pipeline.auditing.blanks import randomness, worst_case
-from fair_ssl_pipeline.auditing.evidence import deciding_need, rows_needed
 from fair_ssl_pipeline.auditing.groups import group_table, judgement, other_gaps, pair_table
-from fair_ssl_pipeline.auditing.inputs import Decisions, Grouping, Settings
-from fair_ssl_pipeline.auditing.intervals import (
-    LIMITED_RATES,
+from fair_ssl_pipeline.auditing.inputs import Decisions, Grouping
+from fair_ssl_pipeline.auditing.proxies import proxies
+from fair_ssl_pipeline.auditing.report import wording
+from fair_ssl_pipeline.auditing.result import FORMAT_VERSION, AuditResult, plain
+from fair_ssl_pipeline.auditing.rows_needed import deciding_need, rows_needed
+from fair_ssl_pipeline.intervals import (
     Gap,
     Tails,
     gap_of,
-    judged_groups,
-    limited_rates,
     worst,
 )
-from fair_ssl_pipeline.auditing.proxies import proxies
-from fair_ssl_pipeline.auditing.result import FORMAT_VERSION, AuditResult, plain
-from fair_ssl_pipeline.errors import InputError
+from fair_ssl_pipeline.requirement import Requirement
 from fair_ssl_pipeline.sample import MAX_GROUPS, UNKNOWN
 
 
@@ -77,25 +74,22 @@ def audit(
     >>> audit(decisions, ["a"] * 4000 + ["b"] * 4000)
     AuditResult(verdict='pass', gap=0.000, interval=(0.000, 0.022))
     """
-    settings = Settings(constraint, max_gap, confidence, min_group_size)
+    settings = Requirement(
+        constraint, max_gap, confidence, min_group_size, judge_intersections, pos_label
+    )
     decided = inputs.read_decisions(decisions, y_true, pos_label, settings)
     groupings = inputs.read_groupings(sensitive_features, decided)
     references = inputs.read_references(reference_group, groupings)
     probabilities = inputs.read_group_proba(group_proba, groupings)
     features = inputs.read_features(X, len(decided.y))
-    cells = inputs.intersection(groupings) if len(groupings) > 1 else None
+    shown, judged = inputs.shown_and_judged(groupings, settings)
+    cells = shown[-1] if len(shown) > len(groupings) else None
     too_many_cells = len(groupings) > 1 and cells is None
-    if too_many_cells and judge_intersections:
-        raise InputError(
-            f"The sensitive columns have over {MAX_GROUPS} intersections, too many to judge. "
-            "Merge rare values, or set judge_intersections=False."
-        )
-
-    shown = groupings + ([cells] if cells else [])
-    judged = shown if judge_intersections else groupings
     columns = []
     for grouping in shown:
-        tails = _tails(judged if grouping in judged else [grouping], settings)
+        tails = settings.tails(
+            [each.counts for each in (judged if grouping in judged else [grouping])]
+        )
         column = _observed(grouping, settings, tails, references.get(grouping.name))
         if grouping not in judged:
             column |= {"verdict": None, "rows_needed": None, "pairs": []}
@@ -119,7 +113,7 @@ def audit(
             "rows_needed": deciding_need(needs) if verdict == "inconclusive" else None,
             "warnings": [],
             "settings": {
-                **asdict(settings),
+                **{key: value for key, value in settings.keywords.items() if key != "pos_label"},
                 "counted_label": decided.label,
                 "counted_label_is_favourable": decided.is_favourable,
             },
@@ -136,17 +130,12 @@ def audit(
     return AuditResult(data)
 
 
-def _tails(groupings: list[Grouping], settings: Settings) -> Tails:
-    sizes = [len(judged_groups(each.counts, settings.min_group_size)) for each in groupings]
-    return Tails.shared(settings.confidence, sizes, len(LIMITED_RATES[settings.constraint]))
-
-
 def _observed(
-    grouping: Grouping, settings: Settings, tails: Tails, reference: int | None
+    grouping: Grouping, settings: Requirement, tails: Tails, reference: int | None
 ) -> dict[str, Any]:
     """Everything about one column that its counts alone give."""
-    counts, size = grouping.counts, settings.min_group_size
-    rates = limited_rates(counts, settings.constraint, judged_groups(counts, size), size)
+    counts = grouping.counts
+    rates = settings.rates(counts)
     judged = judgement(gap_of(rates, tails), settings.max_gap)
     unsettled = judged["verdict"] == "inconclusive"
     return {
@@ -168,7 +157,7 @@ def _observed(
 
 def _modelled(
     grouping: Grouping,
-    settings: Settings,
+    settings: Requirement,
     tails: Tails,
     X: pd.DataFrame | None,
     group_proba: np.ndarray | None,

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fair_ssl_pipeline.auditing.intervals import MIN_SHOWN
+from fair_ssl_pipeline.intervals import MIN_SHOWN
 from fair_ssl_pipeline.sample import MAX_GROUPS, label_keys
 
 NUMBER_BANDS = 10

@@ -7,9 +7,10 @@ import pandas as pd
 from scipy.stats import fisher_exact, mannwhitneyu
 
 from fair_ssl_pipeline.auditing.guessing import MIN_ROWS, cross_fit, draw, encode
-from fair_ssl_pipeline.auditing.inputs import Grouping, Settings
-from fair_ssl_pipeline.auditing.intervals import LIMITED_RATES, Rate, judged_groups
+from fair_ssl_pipeline.auditing.inputs import Grouping
+from fair_ssl_pipeline.intervals import Rate
 from fair_ssl_pipeline.metrics import ratio
+from fair_ssl_pipeline.requirement import Requirement
 from fair_ssl_pipeline.sample import UNKNOWN
 
 # A warning needs a difference that is both certain and large enough to matter. The level is
@@ -20,14 +21,14 @@ MIN_DIFFERENCE = 0.02
 UNLIKE_QUANTILE = 0.01
 
 
-def worst_case(grouping: Grouping, settings: Settings) -> float:
+def worst_case(grouping: Grouping, settings: Requirement) -> float:
     """The largest gap on these rows that any way of filling the blanks could give.
 
     One group takes every favourable decision that could be its own, and another takes every
     unfavourable one. No row is needed twice, so the bound is reached.
     """
     counts = grouping.counts
-    groups = judged_groups(counts, settings.min_group_size)
+    groups = settings.judged_groups(counts)
     if len(groups) < 2:
         return np.nan
     # The same counts with every blank outcome read as either outcome.
@@ -35,7 +36,7 @@ def worst_case(grouping: Grouping, settings: Settings) -> float:
     if settings.needs_outcome:
         either[:, :-1] += counts[:, -1:]
     gaps = []
-    for name in LIMITED_RATES[settings.constraint]:
+    for name in settings.rate_names:
         known = Rate.from_counts(counts, name).take(groups)
         possible = Rate.from_counts(either, name)
         hits = possible.hits[groups] + possible.hits[-1]

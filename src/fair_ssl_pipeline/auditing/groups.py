@@ -1,22 +1,20 @@
 """The observed figures of one sensitive column: each group, each pair, and the gap."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from fair_ssl_pipeline.auditing.inputs import Grouping, Settings
-from fair_ssl_pipeline.auditing.intervals import (
-    LIMITED_RATES,
+from fair_ssl_pipeline.auditing.inputs import Grouping
+from fair_ssl_pipeline.intervals import (
     RATES,
     Gap,
     Rate,
     Tails,
-    gap_interval,
-    judged_groups,
-    limited_rates,
     pair_gaps,
 )
 from fair_ssl_pipeline.metrics import CONSTRAINTS, ratio
+from fair_ssl_pipeline.requirement import Requirement
 
 UNKNOWN_GROUP = "(unknown)"
 FOUR_FIFTHS = 0.8
@@ -50,11 +48,11 @@ def _four_fifths(value: float, lower: float, upper: float) -> str | None:
 
 
 def group_table(
-    grouping: Grouping, settings: Settings, reference: int | None
+    grouping: Grouping, settings: Requirement, reference: int | None
 ) -> list[dict[str, Any]]:
     """One record for each group, then one for the rows whose group is blank, if there are any."""
     counts, tail = grouping.counts, (1 - settings.confidence) / 2
-    judged = judged_groups(counts, settings.min_group_size)
+    judged = settings.judged_groups(counts)
     status = np.array(["too small"] * len(grouping.groups) + ["unknown"], dtype=object)
     status[judged] = "judged"
     table: dict[str, Any] = {
@@ -91,31 +89,26 @@ def judgement(gap: Gap, max_gap: float) -> dict[str, Any]:
     return {"verdict": gap.verdict(max_gap), "gap": gap.value, "interval": [gap.lower, gap.upper]}
 
 
-def other_gaps(grouping: Grouping, settings: Settings) -> list[dict[str, Any]]:
+def other_gaps(grouping: Grouping, settings: Requirement) -> list[dict[str, Any]]:
     """The measurable gaps of the other constraints: meeting one often widens another."""
     others = [constraint for constraint in CONSTRAINTS if constraint != settings.constraint]
     if not grouping.decisions.is_favourable:
         others.remove("equal_opportunity")
     records = []
     for constraint in others:
-        gap = gap_interval(
-            grouping.counts,
-            constraint,
-            confidence=settings.confidence,
-            min_group_size=settings.min_group_size,
-        )
+        gap = replace(settings, constraint=constraint).gap([grouping.counts])
         if not np.isnan(gap.value):
             records.append({"constraint": constraint, **judgement(gap, settings.max_gap)})
     return records
 
 
-def pair_table(grouping: Grouping, settings: Settings, tails: Tails) -> list[dict[str, Any]]:
+def pair_table(grouping: Grouping, settings: Requirement, tails: Tails) -> list[dict[str, Any]]:
     """One record for each pair of judged groups and each limited rate, the widest first."""
-    judged = judged_groups(grouping.counts, settings.min_group_size)
-    rates = limited_rates(grouping.counts, settings.constraint, judged, settings.min_group_size)
+    judged = settings.judged_groups(grouping.counts)
+    rates = settings.rates(grouping.counts, judged)
     pairs = np.column_stack(np.triu_indices(len(judged), 1))
     records = []
-    for name, rate in zip(LIMITED_RATES[settings.constraint], rates, strict=True):
+    for name, rate in zip(settings.rate_names, rates, strict=True):
         value = rate.value
         for (i, j), gap in zip(pairs, pair_gaps(rate, tails), strict=True):
             higher, lower = judged[[j, i] if value[j] > value[i] else [i, j]]

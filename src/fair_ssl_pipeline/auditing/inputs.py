@@ -9,8 +9,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from fair_ssl_pipeline.errors import InputError, listing, require_choice, require_number
-from fair_ssl_pipeline.metrics import CONSTRAINTS, count
+from fair_ssl_pipeline import moved
+from fair_ssl_pipeline.errors import InputError, listing, require_choice
+from fair_ssl_pipeline.metrics import count
+from fair_ssl_pipeline.requirement import Requirement
 from fair_ssl_pipeline.sample import (
     INTERSECTION,
     MAX_GROUPS,
@@ -23,27 +25,6 @@ from fair_ssl_pipeline.sample import (
 )
 
 MAX_CLASSES = 20
-
-
-@dataclass(frozen=True)
-class Settings:
-    """What is judged, and how strictly."""
-
-    constraint: str
-    max_gap: float
-    confidence: float
-    min_group_size: int
-
-    def __post_init__(self) -> None:
-        require_choice("constraint", self.constraint, CONSTRAINTS)
-        require_number("max_gap", self.max_gap, 0, 1)
-        require_number("confidence", self.confidence, 0.5, 0.999999)
-        require_number("min_group_size", self.min_group_size, 1, whole=True)
-
-    @property
-    def needs_outcome(self) -> bool:
-        """Whether the constraint's rates exist only on labeled rows."""
-        return self.constraint != "demographic_parity"
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,7 +94,9 @@ def _counted_label(labels: Codebook, pos_label: object, constraint: str) -> tupl
     return labels.labels[labels.positive(pos_label)], True
 
 
-def read_decisions(decisions: Any, y_true: Any, pos_label: object, settings: Settings) -> Decisions:
+def read_decisions(
+    decisions: Any, y_true: Any, pos_label: object, settings: Requirement
+) -> Decisions:
     """Code the decisions and the outcomes by one set of labels, whatever their dtypes."""
     decided_book, decided = _classes(as_column(decisions, "decisions"), "decisions")
     if len(decided) == 0:
@@ -177,6 +160,20 @@ def intersection(groupings: list[Grouping]) -> Grouping | None:
     ]
     name = INTERSECTION.join(grouping.name for grouping in groupings)
     return Grouping(name, names, codes, groupings[0].decisions)
+
+
+def shown_and_judged(
+    groupings: list[Grouping], requirement: Requirement
+) -> tuple[list[Grouping], list[Grouping]]:
+    """The columns with their intersection, and those of them that the verdict rests on."""
+    cells = intersection(groupings) if len(groupings) > 1 else None
+    if len(groupings) > 1 and cells is None and requirement.judge_intersections:
+        raise InputError(
+            f"The sensitive columns have over {MAX_GROUPS} intersections, too many to judge. "
+            "Merge rare values, or set judge_intersections=False."
+        )
+    shown = groupings + ([cells] if cells else [])
+    return shown, shown if requirement.judge_intersections else groupings
 
 
 def _require_columns(argument: str, given: Mapping, groupings: list[Grouping]) -> None:
@@ -262,3 +259,6 @@ def read_features(X: Any, rows: int) -> pd.DataFrame | None:
     if frame.shape[1] == 0:
         raise InputError("X has no columns. Pass the features, or leave X out.")
     return frame
+
+
+__getattr__ = moved.forward(__name__)

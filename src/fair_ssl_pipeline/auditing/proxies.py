@@ -9,8 +9,8 @@ from scipy.stats.contingency import crosstab
 
 from fair_ssl_pipeline.auditing.bands import band_codes, fit_bands
 from fair_ssl_pipeline.auditing.guessing import draw
-from fair_ssl_pipeline.auditing.inputs import Grouping, Settings
-from fair_ssl_pipeline.auditing.intervals import judged_groups
+from fair_ssl_pipeline.auditing.inputs import Grouping
+from fair_ssl_pipeline.requirement import Requirement
 
 MIN_STRENGTH = 0.1
 LEVEL = 0.01
@@ -27,9 +27,9 @@ def _association(column: pd.Series, s: np.ndarray) -> tuple[float, float]:
     return float(np.sqrt(excess)), float(test.pvalue)
 
 
-def proxies(grouping: Grouping, settings: Settings, X: pd.DataFrame) -> list[dict[str, Any]]:
+def proxies(grouping: Grouping, settings: Requirement, X: pd.DataFrame) -> list[dict[str, Any]]:
     """The columns that go with the group, strongest first: 0 is unrelated and 1 is a copy."""
-    rows = draw(np.isin(grouping.s, judged_groups(grouping.counts, settings.min_group_size)))
+    rows = draw(np.isin(grouping.s, settings.judged_groups(grouping.counts)))
     found: list[dict[str, Any]] = []
     if len(rows) == 0:
         return found

@@ -11,7 +11,7 @@ from typing import Any, Self, Unpack
 import numpy as np
 import pandas as pd
 
-from fair_ssl_pipeline.auditing import sections
+from fair_ssl_pipeline.auditing.report import sections
 from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.files import atomic_path
 
@@ -164,6 +164,6 @@ class AuditResult:
     def to_html(self, path: str | os.PathLike[str] | None = None) -> str:
         """Return the report, a page that loads nothing, and write it to `path` if there is one."""
         # Imported here so that auditing needs neither matplotlib nor jinja2.
-        from fair_ssl_pipeline.auditing.report import render
+        from fair_ssl_pipeline.auditing.report.page import render
 
         return _write(render(self._data), path)

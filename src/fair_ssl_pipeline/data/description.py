@@ -13,6 +13,9 @@ from fair_ssl_pipeline.sample import label_key
 Kind = Literal["number", "category", "date"]
 Constraint = Literal["demographic_parity", "equal_opportunity", "equalized_odds"]
 
+# What a description says of the requirement. It is no part of the data.
+LIMIT_FIELDS = ("constraint", "max_gap")
+
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u2060"))
 
 
@@ -30,6 +33,11 @@ def fold(text: str) -> str:
 def column_key(name: object) -> str:
     """Return the key under which spellings of a column's name meet: loan_id and "Loan ID"."""
     return fold(str(name).replace("_", " ")) or str(name)
+
+
+def added(default: Any, **options: Any) -> Any:
+    """A field that release 1 lacked. At its default it is in no dump, so in no fingerprint."""
+    return Field(default=default, exclude_if=lambda value: value == default, **options)
 
 
 def _text(value: Any) -> Any:

@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from fair_ssl_pipeline.data.description import TableDescription
+from fair_ssl_pipeline.data.description import LIMIT_FIELDS, TableDescription
 from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.files import atomic_path
 
@@ -25,10 +25,16 @@ def digest(*parts: Any) -> str:
 
 
 def table_fingerprint(table: pd.DataFrame, description: TableDescription) -> str:
-    """A fingerprint of a table's content and meaning, whichever file held it."""
+    """A fingerprint of a table's content, meaning and limit, whichever file held it."""
     hashes = pd.util.hash_pandas_object(table, index=False).to_numpy()
     meaning = description.model_dump(exclude={"path", "sheet", "encoding"})
     return digest(hashlib.sha256(hashes.tobytes()).hexdigest(), meaning)
+
+
+def data_fingerprint(table: pd.DataFrame, description: TableDescription) -> str:
+    """`table_fingerprint`, whatever the limit: a new limit leaves rows and models fresh."""
+    at_default = {name: TableDescription.model_fields[name].default for name in LIMIT_FIELDS}
+    return table_fingerprint(table, description.model_copy(update=at_default))
 
 
 @dataclass(frozen=True, eq=False)

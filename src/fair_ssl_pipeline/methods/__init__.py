@@ -1,1 +1,1 @@
-"""One scikit-learn estimator per file, on the base in `base.py`."""
+"""The estimators: `base.py`, then a folder for each family."""

@@ -10,15 +10,16 @@ import pandas as pd
 from kedro.io import AbstractDataset, DatasetError
 from kedro_datasets._typing import ImagePreview, TablePreview
 from matplotlib.figure import Figure
+from pyarrow.parquet import read_metadata
 
-from fair_ssl_pipeline.auditing import style
+from fair_ssl_pipeline.auditing.report import style
 from fair_ssl_pipeline.auditing.result import AuditResult
-from fair_ssl_pipeline.data.rows import Rows, read_header
+from fair_ssl_pipeline.data.rows import Rows, data_fingerprint, read_header
 from fair_ssl_pipeline.data.writing import write_csv
 from fair_ssl_pipeline.errors import InputError
-from fair_ssl_pipeline.experiments.trained import Trained
 from fair_ssl_pipeline.files import atomic_path
 from fair_ssl_pipeline.serving.saving import load_object, save_object
+from fair_ssl_pipeline.workflow.trained import Trained
 
 
 class PathDataset(AbstractDataset):
@@ -48,7 +49,27 @@ class RowsDataset(PathDataset):
         return Rows.load(self.path)
 
     def save(self, data: Rows) -> None:
-        data.save(self.path)
+        replace(data, fingerprint=self._earlier_name(data) or data.fingerprint).save(self.path)
+
+    def _earlier_name(self, data: Rows) -> str | None:
+        """Release 1's fingerprint for this very table, which the stored models still carry.
+
+        It included the limit, so it differs from today's wherever that is not the default.
+        """
+        try:
+            stored = read_header(self.path)["fingerprint"]
+            if (
+                data.split_rule
+                or stored == data.fingerprint
+                or read_metadata(self.path).num_rows != len(data)
+            ):
+                return None
+            rows = self.load()
+        except (FileNotFoundError, InputError):
+            return None
+        return (
+            stored if data_fingerprint(rows.table, rows.description) == data.fingerprint else None
+        )
 
     def fingerprint(self) -> str:
         """The fingerprint of the stored rows, without reading them."""

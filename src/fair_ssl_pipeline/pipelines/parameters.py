@@ -4,11 +4,14 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, StringConstraints, field_validator, model_validator
 
-from fair_ssl_pipeline.data.datasets import BUILT_IN
+from fair_ssl_pipeline.data.built_in import BUILT_IN
 from fair_ssl_pipeline.data.description import TableDescription, Text
+from fair_ssl_pipeline.data.rows import Rows
 from fair_ssl_pipeline.errors import InputError, require_choice, suggestion
-from fair_ssl_pipeline.experiments.building import build
-from fair_ssl_pipeline.experiments.config import (
+from fair_ssl_pipeline.requirement import Requirement
+from fair_ssl_pipeline.serving.gate import GateSettings
+from fair_ssl_pipeline.workflow.building import build
+from fair_ssl_pipeline.workflow.config import (
     AuditSettings,
     CglSettings,
     DatasetSettings,
@@ -18,8 +21,7 @@ from fair_ssl_pipeline.experiments.config import (
     SelectionSettings,
     SplitSettings,
 )
-from fair_ssl_pipeline.experiments.sweeps.settings import SweepSettings, TuneSettings
-from fair_ssl_pipeline.serving.gate import GateSettings
+from fair_ssl_pipeline.workflow.study_config import SweepSettings, TuneSettings
 
 # A model's name is also a file name and part of a metric's name.
 ModelName = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9_-]{0,59}$")]
@@ -38,6 +40,7 @@ class Parameters(Section):
     cgl: CglSettings = CglSettings()
     models: dict[ModelName, ModelEntry]
     train: Names
+    trusted: Names = Field(default_factory=list)
     selection: SelectionSettings = SelectionSettings()
     audit: AuditSettings = AuditSettings()
     gate: GateSettings = Field(default=GateSettings(), alias="register")
@@ -76,6 +79,10 @@ class Parameters(Section):
     def __str__(self) -> str:
         """kedro-mlflow logs this text for the whole object; a hook logs each setting."""
         return f"{self.split.mode} split, seed {self.seed}"
+
+    def requirement(self, rows: Rows) -> Requirement:
+        """What counts as fair in this run. Stored rows may be from a run under another limit."""
+        return self.audit.requirement(rows, self.table)
 
     def chosen(self, pipeline: str) -> dict[str, ModelEntry]:
         """The entries that one pipeline trains in this run."""

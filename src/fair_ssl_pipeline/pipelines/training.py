@@ -6,9 +6,9 @@ from functools import partial, update_wrapper
 from kedro.pipeline import Node
 
 from fair_ssl_pipeline.data.rows import Rows
-from fair_ssl_pipeline.experiments.fitting import Completed, fit_model
-from fair_ssl_pipeline.experiments.trained import Trained
 from fair_ssl_pipeline.pipelines.parameters import Parameters
+from fair_ssl_pipeline.workflow.fitting import Completed, fit_model
+from fair_ssl_pipeline.workflow.trained import Trained
 
 logger = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from fair_ssl_pipeline.auditing.intervals import Gap
+from fair_ssl_pipeline.intervals import Gap
 from fair_ssl_pipeline.serving.model import Score
 
 MIN_DROP = 0.05  # of MCC; a large table would otherwise make any small decline "clear"

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from fair_ssl_pipeline.data.description import TableDescription
-from fair_ssl_pipeline.data.reading import Ingested, read_features
+from fair_ssl_pipeline.data.reader.reading import Ingested, read_features
 
 FILE_NAME = "model.skops"
 _CHUNK_ROWS = 50_000  # bounds the encoded matrix, which can be far wider than the table

@@ -9,10 +9,10 @@ from fair_ssl_pipeline import __version__
 from fair_ssl_pipeline.auditing import drift
 from fair_ssl_pipeline.data.rows import digest
 from fair_ssl_pipeline.errors import InputError, listing
-from fair_ssl_pipeline.serving.evidence import Today
 from fair_ssl_pipeline.serving.gate import Champion, Contender, GateSettings, decide
 from fair_ssl_pipeline.serving.model import Decider, SavedModel
 from fair_ssl_pipeline.serving.registry import Registry, latest_verdict
+from fair_ssl_pipeline.serving.today import Today
 
 _STANDING = {
     "pass": "its audit passes",
@@ -52,7 +52,7 @@ def register(
     in_use = registry.find("champion")
     incumbent = _examine(registry, in_use, today) if in_use else None
 
-    rules = [today.objective, today.audit_settings, settings.model_dump()]
+    rules = [*today.rules, settings.model_dump()]
     fingerprint = digest(__version__, today.validation.fingerprint, method, method_settings, rules)
     known = (in_use, registry.find("latest"))
     version = next((v for v in known if v and v.tags.get("fingerprint") == fingerprint), None)

@@ -14,13 +14,15 @@ from mlflow.models import set_model
 from mlflow.pyfunc import PythonModel, PythonModelContext
 
 from fair_ssl_pipeline.errors import InputError
-from fair_ssl_pipeline.serving.saving import load_object
+from fair_ssl_pipeline.serving.saving import load_object, trust
 
 
 class ServedModel(PythonModel):
     """Takes raw rows, and answers with the id, `decision`, `probability` and `score`."""
 
     def load_context(self, context: PythonModelContext) -> None:
+        if trusted := (context.model_config or {}).get("trusted"):
+            trust(trusted)
         self.decider = load_object(context.artifacts["model"]).decider
 
     def predict(self, context: Any, model_input: pd.DataFrame, params: Any = None) -> pd.DataFrame:

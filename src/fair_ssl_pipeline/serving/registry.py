@@ -6,7 +6,7 @@ at any moment leaves the old champion or the new one.
 
 import os
 import tempfile
-from importlib import metadata
+from importlib import import_module, metadata
 from pathlib import Path
 
 import mlflow
@@ -14,7 +14,12 @@ from mlflow.entities.model_registry import ModelVersion, RegisteredModel
 
 from fair_ssl_pipeline.errors import InputError, NoModelError, listing
 from fair_ssl_pipeline.serving.model import FILE_NAME, SavedModel
-from fair_ssl_pipeline.serving.saving import FORMAT_VERSION, load_object, save_object
+from fair_ssl_pipeline.serving.saving import (
+    FORMAT_VERSION,
+    load_object,
+    save_object,
+    vouched_classes,
+)
 
 NAME = "fair-classifier"
 # What a served model imports. This package is on no index, so its code travels with the model.
@@ -86,13 +91,15 @@ class Registry:
             file = Path(scratch) / FILE_NAME
             save_object(model, file)
             load_object(file)  # A model that cannot be read back must not become a version.
-            here = Path(__file__)
+            here, trusted = Path(__file__), vouched_classes(file)
+            code, packages = _homes(trusted)
             logged = mlflow.pyfunc.log_model(
                 name=NAME,
                 python_model=str(here.with_name("pyfunc.py")),
                 artifacts={"model": str(file)},
-                code_paths=[str(here.parents[1])],
-                pip_requirements=[_pinned(package) for package in _REQUIREMENTS.split()],
+                code_paths=[str(here.parents[1]), *code],
+                pip_requirements=[*map(_pinned, dict.fromkeys(_REQUIREMENTS.split() + packages))],
+                model_config={"trusted": trusted} if trusted else None,
                 signature=False,
                 metadata={"format_version": FORMAT_VERSION},
             )
@@ -137,6 +144,19 @@ class Registry:
 def latest_verdict(version: ModelVersion) -> str | None:
     """The verdict of a version's newest audit: every run audits the champion again."""
     return version.tags.get("latest_verdict", version.tags.get("verdict"))
+
+
+def _homes(classes: list[str]) -> tuple[list[str], list[str]]:
+    """The user's own code that these classes are in, and the installed packages of the rest."""
+    code, packages = [], []
+    for top in dict.fromkeys(name.partition(".")[0] for name in classes):
+        module = import_module(top)
+        home = Path(next(iter(getattr(module, "__path__", [module.__file__]))))
+        if home.parent.name in ("site-packages", "dist-packages"):
+            packages += metadata.packages_distributions().get(top, [])
+        else:
+            code.append(str(home))
+    return code, packages
 
 
 def _pinned(package: str) -> str:

@@ -2,6 +2,7 @@
 
 import os
 import zlib
+from collections.abc import Iterable
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -9,10 +10,12 @@ from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 
 import skops.io
 
+from fair_ssl_pipeline import moved
 from fair_ssl_pipeline.errors import InputError, listing
 from fair_ssl_pipeline.files import atomic_path
 
 FORMAT_VERSION = 1
+_PACKAGE = "fair_ssl_pipeline"
 _VERSION_ENTRY = "fair_ssl_format"
 # What the fitted methods hold, beyond this package's classes and the types skops trusts itself.
 _TRUSTED = frozenset(
@@ -27,6 +30,18 @@ _TRUSTED = frozenset(
         "sklearn.tree._tree.Tree",
     }
 )
+_vouched_for: list[str] = []
+
+
+def trust(names: Iterable[str]) -> None:
+    """From now on, also load the classes that these dotted paths name or hold, and no others."""
+    _vouched_for[:] = names
+
+
+def vouched_classes(path: str | os.PathLike[str]) -> list[str]:
+    """The classes in a saved file that load only because of `trust`."""
+    types = skops.io.get_untrusted_types(file=Path(path)) if _vouched_for else []
+    return [name for name in types if _is_within(name, _vouched_for)]
 
 
 def save_object(obj: object, path: str | os.PathLike[str]) -> None:
@@ -50,23 +65,34 @@ def load_object(path: str | os.PathLike[str]) -> Any:
                 "Upgrade fair-ssl-pipeline, or train the model again."
             )
         types = skops.io.get_untrusted_types(file=file)
-        if foreign := [name for name in types if name not in _TRUSTED and not _is_ours(name)]:
+        if foreign := [name for name in types if name not in _TRUSTED and not _is_named(name)]:
             raise InputError(
                 f"{file} holds {listing(foreign)}. Only this package's classes and "
-                "scikit-learn's estimators are loaded; train the model again with those."
+                "scikit-learn's estimators are loaded. If you vouch for another class, add its "
+                "module to `trusted` in the parameters."
             )
         return skops.io.load(file, trusted=types)
     except (BadZipFile, KeyError, zlib.error) as error:
         raise InputError(f"{file} is damaged or is not a saved model. Train it again.") from error
 
 
-def _is_ours(name: str) -> bool:
-    """Whether `name` is a class defined in this package, not a function or a name it imports."""
-    module, _, attribute = name.rpartition(".")
-    if not module.startswith("fair_ssl_pipeline."):
+def _is_within(name: str, homes: Iterable[str]) -> bool:
+    return any(f"{name}.".startswith(f"{home}.") for home in homes)
+
+
+def _is_named(name: str) -> bool:
+    """Whether `name` is a class that a trusted module defines: no function, no name it imports."""
+    if not _is_within(name, [_PACKAGE, *_vouched_for]):
         return False
+    module, _, attribute = name.rpartition(".")
     try:
         found = getattr(import_module(module), attribute, None)
-    except ModuleNotFoundError:
+    except ModuleNotFoundError as error:
+        if _is_within(name, [_PACKAGE]):
+            return False
+        raise InputError(f"The model needs {name}, which cannot be imported: {error}.") from error
+    if not isinstance(found, type):
         return False
-    return isinstance(found, type) and found.__module__ == module
+    if moved.has_moved(name):
+        return _is_within(found.__module__, [_PACKAGE])
+    return found.__module__ == module

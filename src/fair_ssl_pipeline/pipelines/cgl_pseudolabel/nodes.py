@@ -5,14 +5,14 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
+from fair_ssl_pipeline.auditing.report.style import BLUE, INK, VERMILION, figure
 from fair_ssl_pipeline.auditing.result import plain
-from fair_ssl_pipeline.auditing.style import BLUE, INK, VERMILION, figure
 from fair_ssl_pipeline.data.rows import Rows
-from fair_ssl_pipeline.experiments.fitting import Completed, complete, needs_group_model
-from fair_ssl_pipeline.experiments.trained import Trained
 from fair_ssl_pipeline.pipelines.parameters import Parameters
 from fair_ssl_pipeline.pipelines.training import announce, describe_counts
 from fair_ssl_pipeline.sample import intersect
+from fair_ssl_pipeline.workflow.fitting import Completed, complete, needs_group_model
+from fair_ssl_pipeline.workflow.trained import Trained
 
 logger = logging.getLogger(__name__)
 

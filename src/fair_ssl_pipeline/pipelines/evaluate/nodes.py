@@ -1,20 +1,21 @@
 import logging
+from dataclasses import replace
 from textwrap import fill
 
 import pandas as pd
 from matplotlib.figure import Figure
 
-from fair_ssl_pipeline.auditing.plots import leaderboard_plot
+from fair_ssl_pipeline.auditing.report.plots import leaderboard_plot
 from fair_ssl_pipeline.auditing.result import AuditResult
 from fair_ssl_pipeline.data.rows import Rows
 from fair_ssl_pipeline.errors import InputError, NoModelError
-from fair_ssl_pipeline.experiments.evidence import audit_model
-from fair_ssl_pipeline.experiments.leaderboard import leaderboard, short_table
-from fair_ssl_pipeline.experiments.selection import Selection, select
-from fair_ssl_pipeline.experiments.trained import Trained
-from fair_ssl_pipeline.pipelines.hooks.tracking import run_provenance
+from fair_ssl_pipeline.pipelines.hooks.run_log import run_provenance
 from fair_ssl_pipeline.pipelines.parameters import Parameters
 from fair_ssl_pipeline.pipelines.training import MODELS
+from fair_ssl_pipeline.workflow.final_audit import audit_model
+from fair_ssl_pipeline.workflow.leaderboard import leaderboard, short_table
+from fair_ssl_pipeline.workflow.selection import Selection, select
+from fair_ssl_pipeline.workflow.trained import Trained
 
 logger = logging.getLogger(__name__)
 
@@ -34,7 +35,7 @@ def gather_models(parameters: Parameters, train: Rows, **stored: list[Trained]) 
                 problem = f"{state}; run `kedro run --pipeline {pipeline}`"
                 model = Trained(name, "", problem=problem)
                 behind.append(pipeline)
-            models[name] = model
+            models[name] = _with_old_constraint_noted(model, parameters)
     if behind and not any(model.fingerprint for model in models.values()):
         needed = ["cgl_pseudolabel"] if set(behind) != {"train_fair_classifier"} else []
         raise InputError(
@@ -44,23 +45,37 @@ def gather_models(parameters: Parameters, train: Rows, **stored: list[Trained]) 
     return list(models.values())
 
 
+def _with_old_constraint_noted(model: Trained, parameters: Parameters) -> Trained:
+    """A new constraint leaves a model usable, and its verdict right, but it aims at the old one."""
+    then, now = model.settings.get("constraint"), parameters.table.constraint
+    entry = parameters.models.get(model.name)
+    if then in (None, now) or entry is None or "constraint" in entry.recipe:
+        return model
+    warning = (
+        f"{model.name} was trained for {then}, and is judged by {now}. To train it for that, "
+        f"run `kedro run --pipeline {entry.pipeline}`."
+    )
+    logger.warning("Warning: %s", warning)
+    return replace(model, warnings=[*model.warnings, warning])
+
+
 def select_model(
     models: list[Trained], train: Rows, validation: Rows, parameters: Parameters
 ) -> Selection:
     """Choose on the validation rows."""
-    return select(models, train, validation, parameters.selection, parameters.audit)
+    return select(models, train, validation, parameters.selection, parameters.requirement(train))
 
 
 def score_models(
     models: list[Trained], selection: Selection, train: Rows, test: Rows, parameters: Parameters
 ) -> tuple[pd.DataFrame, Figure]:
     """Score on the test rows, show the leaderboard, and plot MCC against the gap."""
-    board = leaderboard(models, selection, train, test, parameters.audit, parameters.seed)
+    limit = parameters.requirement(test)
+    board = leaderboard(models, selection, train, test, limit, parameters.seed)
     logger.info(
         f"\nLeaderboard, on {len(test):,} test rows ({test.y.count():,} labeled):\n"
         f"{short_table(board)}\n{fill(selection.reason, 100)}\n"
     )
-    limit = test.description
     return board, leaderboard_plot(board.to_dict("records"), limit.constraint, limit.max_gap)
 
 
@@ -71,7 +86,13 @@ def audit_selected(
     if selection.model is None:
         raise NoModelError("There is no model to audit or serve. Any earlier report is unchanged.")
     result = audit_model(
-        selection.model, selection.reason, board, validation, test, parameters.audit
+        selection.model,
+        selection.reason,
+        board,
+        validation,
+        test,
+        parameters.requirement(test),
+        parameters.audit.reference_group,
     )
     result = result.with_sections(provenance=run_provenance())
     logger.info("%s\n", fill(f"Audit: {result.summary}", 100))

@@ -9,8 +9,9 @@ from kedro.pipeline import Pipeline
 from fair_ssl_pipeline.auditing.result import plain
 from fair_ssl_pipeline.data.rows import read_header
 from fair_ssl_pipeline.errors import InputError
-from fair_ssl_pipeline.experiments.tables import origin, split_fingerprint
 from fair_ssl_pipeline.pipelines.training import MODELS
+from fair_ssl_pipeline.workflow.config import Limit
+from fair_ssl_pipeline.workflow.tables import is_from, split_fingerprint
 
 # The pipeline that makes each checked entry. `evaluate` judges the trained models one by one.
 MAKERS = {
@@ -67,15 +68,14 @@ def _state(catalog: Any, name: str) -> str:
     parameters = catalog.load("parameters")
     try:
         if name == "table":
-            stored = read_header(catalog[name].path)["origin"]
-            fresh = stored == origin(parameters.dataset, parameters.table)
+            fresh = is_from(read_header(catalog[name].path), parameters.dataset, parameters.table)
         elif _state(catalog, "table"):
             fresh = False
         else:
             expected = split_fingerprint(catalog["table"].fingerprint(), parameters.split)
             fresh = catalog[name].fingerprint() == expected
             if fresh and name == "audit":
-                fresh = _audits_selected_model(catalog)
+                fresh = _audits_selected_model(catalog) and _judges_as_today(catalog)
     except (InputError, DatasetError):
         return "unreadable"
     return "" if fresh else "stale: it was made from other data or settings"
@@ -86,3 +86,11 @@ def _audits_selected_model(catalog: Any) -> bool:
     model = catalog.load("selected_model").model
     audited = catalog.load("audit").to_dict()["provenance"]["Settings"]
     return model is None or plain(model.settings) == audited
+
+
+def _judges_as_today(catalog: Any) -> bool:
+    """A new requirement leaves the models fresh, but not the verdict on one."""
+    parameters = catalog.load("parameters")
+    today = dict(Limit.of(parameters.table)) | dict(parameters.audit)
+    then = catalog.load("audit").to_dict()["settings"]
+    return all(then[name] == value for name, value in today.items() if name in then)

@@ -4,9 +4,9 @@ from pathlib import Path
 import pandas as pd
 
 from fair_ssl_pipeline.data.rows import Rows
-from fair_ssl_pipeline.experiments.evidence import check_audit
-from fair_ssl_pipeline.experiments.tables import load_table, split_table
 from fair_ssl_pipeline.pipelines.parameters import Parameters
+from fair_ssl_pipeline.workflow.final_audit import check_audit
+from fair_ssl_pipeline.workflow.tables import load_table, split_table
 
 logger = logging.getLogger(__name__)
 
@@ -14,7 +14,8 @@ logger = logging.getLogger(__name__)
 def ingest_table(source: Path | pd.DataFrame, parameters: Parameters) -> Rows:
     """Read the table. Whatever would refuse it does so here, before anything is overwritten."""
     rows = load_table(source, parameters.dataset, parameters.table)
-    check_audit(split_table(rows, parameters.split).test, parameters.audit)
+    test = split_table(rows, parameters.split).test
+    check_audit(test, parameters.requirement(test), parameters.audit.reference_group)
     logger.info(
         f"Read {len(rows):,} rows with {rows.X.shape[1]} features. {rows.y.count():,} have an "
         f"outcome and {rows.grouped.sum():,} a group."

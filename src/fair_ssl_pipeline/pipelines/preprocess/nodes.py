@@ -2,8 +2,8 @@ import logging
 
 from fair_ssl_pipeline.data.encoder import TableEncoder
 from fair_ssl_pipeline.data.rows import Rows
-from fair_ssl_pipeline.experiments.tables import Sides, split_table
 from fair_ssl_pipeline.pipelines.parameters import Parameters
+from fair_ssl_pipeline.workflow.tables import Sides, split_table
 
 logger = logging.getLogger(__name__)
 

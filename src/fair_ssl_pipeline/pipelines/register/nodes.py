@@ -3,11 +3,12 @@ import logging
 from fair_ssl_pipeline.auditing.result import AuditResult
 from fair_ssl_pipeline.data.rows import Rows
 from fair_ssl_pipeline.errors import NoModelError
-from fair_ssl_pipeline.experiments.selection import Selection
 from fair_ssl_pipeline.pipelines.parameters import Parameters
-from fair_ssl_pipeline.serving.evidence import Today
 from fair_ssl_pipeline.serving.model import Decider
 from fair_ssl_pipeline.serving.promotion import register
+from fair_ssl_pipeline.serving.today import Today
+from fair_ssl_pipeline.workflow.config import Limit
+from fair_ssl_pipeline.workflow.selection import Selection
 
 logger = logging.getLogger(__name__)
 
@@ -24,13 +25,14 @@ def register_model(
     model = selection.model
     if model is None:
         raise NoModelError(selection.reason)
+    described = Limit.of(parameters.table).applied_to(table.description)
     night = register(
-        Decider(model.estimator, table.description.model_dump(), model.group_aware),
+        Decider(model.estimator, described.model_dump(), model.group_aware),
         model.name,
         model.settings,
         audit.verdict,
         Today(
-            table, validation, test, parameters.selection.objective, parameters.audit.model_dump()
+            table, validation, test, parameters.selection.objective, parameters.requirement(table)
         ),
         parameters.gate,
     )

@@ -4,15 +4,18 @@ from typing import Any
 
 from omegaconf import OmegaConf
 
-from fair_ssl_pipeline.experiments.studies.report import Report, SavedReport
 from fair_ssl_pipeline.pipelines.datasets import PathDataset
+from fair_ssl_pipeline.research.studies.report import Report, SavedReport
+from fair_ssl_pipeline.workspaces.defaults import DEFAULTS
 
 
 class StudiesDataset(PathDataset):
-    """The studies by name. As parameters, they would add half a second to every command."""
+    """The package's studies, then the workspace's. As parameters, they would slow each command."""
 
     def load(self) -> Any:
-        return OmegaConf.to_object(OmegaConf.load(self.path))
+        files = [file for file in (DEFAULTS / "base/studies.yml", self.path) if file.exists()]
+        read: list[Any] = [OmegaConf.to_object(OmegaConf.load(file)) for file in files]
+        return {name: study for studies in read for name, study in studies.items()}
 
 
 class ReportsDataset(PathDataset):

@@ -6,14 +6,14 @@ from typing import Any
 import pandas as pd
 
 from fair_ssl_pipeline.errors import InputError
-from fair_ssl_pipeline.experiments.studies.report import Report, SavedReport, readable
-from fair_ssl_pipeline.experiments.studies.reports import check_report, make_report
-from fair_ssl_pipeline.experiments.sweeps.cells import CellStore
-from fair_ssl_pipeline.experiments.sweeps.plan import Plan, Project, plan_study
-from fair_ssl_pipeline.experiments.sweeps.running import run_sweep
-from fair_ssl_pipeline.experiments.tables import load_table
 from fair_ssl_pipeline.pipelines.parameters import Parameters
-from fair_ssl_pipeline.pipelines.sweep.tracking import log_study
+from fair_ssl_pipeline.pipelines.sweep.child_runs import log_study
+from fair_ssl_pipeline.research.studies.report import Report, SavedReport, readable
+from fair_ssl_pipeline.research.studies.reports import check_report, make_report
+from fair_ssl_pipeline.research.sweeps.cells import CellStore
+from fair_ssl_pipeline.research.sweeps.plan import Plan, Project, plan_study
+from fair_ssl_pipeline.research.sweeps.running import run_sweep
+from fair_ssl_pipeline.workflow.tables import load_table
 
 logger = logging.getLogger(__name__)
 

@@ -10,12 +10,12 @@ from joblib import cpu_count
 
 from fair_ssl_pipeline.data.rows import Rows
 from fair_ssl_pipeline.errors import require_choice
-from fair_ssl_pipeline.experiments.sweeps.cells import CellStore
-from fair_ssl_pipeline.experiments.sweeps.models import Model
-from fair_ssl_pipeline.experiments.tables import load_table, split_table
-from fair_ssl_pipeline.experiments.tuning.search import Tuned, tune
 from fair_ssl_pipeline.pipelines.parameters import Parameters
-from fair_ssl_pipeline.pipelines.sweep.tracking import log_child
+from fair_ssl_pipeline.pipelines.sweep.child_runs import log_child
+from fair_ssl_pipeline.research.sweeps.cells import CellStore
+from fair_ssl_pipeline.research.sweeps.models import Model
+from fair_ssl_pipeline.research.tuning.search import Tuned, tune
+from fair_ssl_pipeline.workflow.tables import for_study, load_table, split_table
 
 logger = logging.getLogger(__name__)
 
@@ -24,7 +24,8 @@ _FIGURES = ["edis_mcc", "mcc", "sad", "mcc_s"]
 
 def split_for_tuning(source: Path | pd.DataFrame, parameters: Parameters) -> tuple[Rows, Rows]:
     """The training and validation rows of a plain run."""
-    sides = split_table(load_table(source, parameters.dataset, parameters.table), parameters.split)
+    table = for_study(load_table(source, parameters.dataset, parameters.table))
+    sides = split_table(table, parameters.split)
     return sides.train, sides.validation
 
 

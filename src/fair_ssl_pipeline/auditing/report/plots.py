@@ -1,0 +1,85 @@
+"""The report's figures. Each is narrow enough to read on a phone."""
+
+from collections.abc import Iterable, Mapping
+from textwrap import shorten
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from fair_ssl_pipeline.auditing.report.style import BLUE, INK, MUTED, figure, method_styles
+from fair_ssl_pipeline.auditing.report.wording import GAP_NAMES
+
+WIDTH, HEIGHT = 4.2, 3.0
+# The leaderboard's name for the gap that each constraint limits.
+GAP_COLUMNS = {
+    "demographic_parity": "sad",
+    "equal_opportunity": "equal_opportunity",
+    "equalized_odds": "deo_max",
+}
+
+
+def _gap_axes(axes: Axes, constraint: str, max_gap: float) -> None:
+    """Label MCC against the gap, and mark the limit. Call it after plotting."""
+    axes.axvline(100 * max_gap, color=INK, linestyle="--", linewidth=1)
+    top = ("data", "axes fraction")
+    axes.annotate("limit", (100 * max_gap, 1.02), xycoords=top, ha="center")
+    # Both axes reach 0, so that noise does not look like a difference.
+    axes.update_datalim([(0, 0), (0, 0.1)])
+    axes.margins(0.06)
+    axes.set(xlabel=f"Gap in {GAP_NAMES[constraint]} (points)", ylabel="MCC")
+
+
+def _drawable(records: Iterable[Mapping[str, Any]], gap: str) -> list[Mapping[str, Any]]:
+    return [each for each in records if pd.notna(each.get(gap)) and pd.notna(each.get("mcc"))]
+
+
+def leaderboard_plot(
+    records: Iterable[Mapping[str, Any]], constraint: str, max_gap: float
+) -> Figure:
+    """Each model's MCC against its gap. The selected one is ringed; ineligible ones are hollow."""
+    gap = GAP_COLUMNS[constraint]
+    models = _drawable(records, gap)
+    with figure(WIDTH, HEIGHT + 0.19 * np.ceil(len(models) / 2)) as drawn:
+        axes = drawn.subplots()
+        handles = []
+        looks = method_styles(str(model["model"]) for model in models)
+        for model, look in zip(models, looks, strict=True):
+            at = 100 * model[gap], model["mcc"]
+            look.update(linestyle="", fillstyle="full" if model.get("eligible", True) else "none")
+            handles += axes.plot(*at, markersize=7, **look)
+            if model.get("selected"):
+                axes.plot(*at, marker="o", markersize=15, fillstyle="none", color=INK)
+        _gap_axes(axes, constraint, max_gap)
+        if models:
+            names = [shorten(str(model["model"]).replace("_", " "), 32) for model in models]
+            drawn.legend(handles, names, loc="outside lower center", ncols=2, fontsize=8)
+    return drawn
+
+
+def tradeoff_plot(points: Iterable[Mapping[str, Any]], constraint: str, max_gap: float) -> Figure:
+    """MCC against the gap as the rule's tolerance is loosened."""
+    curve = _drawable(points, "gap")
+    with figure(WIDTH, HEIGHT) as drawn:
+        axes = drawn.subplots()
+        gaps, scores = [100 * each["gap"] for each in curve], [each["mcc"] for each in curve]
+        axes.plot(gaps, scores, marker="o", markersize=4, color=BLUE)
+        _gap_axes(axes, constraint, max_gap)
+    return drawn
+
+
+def calibration_plot(bins: list[dict[str, Any]]) -> Figure:
+    """The observed share of favourable outcomes against the predicted one."""
+    with figure(WIDTH, HEIGHT) as drawn:
+        axes = drawn.subplots()
+        axes.plot([0, 1], [0, 1], color=MUTED, linestyle="--", linewidth=1)
+        predicted = [each["predicted"] for each in bins]
+        lower, upper = np.transpose([each["interval"] for each in bins])
+        axes.vlines(predicted, lower, upper, color=BLUE)
+        axes.plot(predicted, [each["observed"] for each in bins], "o", color=BLUE, markersize=4)
+        axes.set(xlabel="Predicted probability", ylabel="Observed share")
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set_major_formatter("{x:.0%}")
+    return drawn

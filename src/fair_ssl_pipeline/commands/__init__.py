@@ -1,0 +1,1 @@
+"""`fair-ssl` and the wrapper of `kedro run`, one file for each command."""

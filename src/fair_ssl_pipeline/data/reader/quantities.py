@@ -1,0 +1,238 @@
+"""Read numbers and dates, which can have two readings: 1,234 and 01/02/2024.
+
+A value with one reading is read that way wherever it stands. Only a value with two needs a
+setting (`decimal` or `day_first`), so a row alone is read as it is inside its table.
+"""
+
+import re
+import sys
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from decimal import Decimal
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fair_ssl_pipeline.data.description import fold
+from fair_ssl_pipeline.data.reader.labels import MISSING_WORDS, as_text, blank_note, per_distinct
+from fair_ssl_pipeline.errors import InputError, listing
+
+SETTING = {"number": "decimal", "date": "day_first"}
+_HOW_TO_SET = {
+    "number": '`decimal` to "." or "," (--decimal in fair-ssl init)',
+    "date": "`day_first` to true or false (--day-first or --month-first in fair-ssl init)",
+}
+_NO_QUANTITY = MISSING_WORDS | {"none", "nil", "inf", "-inf", "infinity", "-infinity"}
+
+_CURRENCY = (
+    r"(?:US|AU|CA|NZ|HK|[ACRS])?\$|[€£¥₹₩₽₺₪₦₱฿]|kr\.?|zł|Kč|Fr\.|Rs\.?|"
+    r"USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|NZD|SEK|NOK|DKK|PLN|CZK|BRL|MXN|ZAR"
+)
+_TIME = r"[ T,]+\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AaPp][Mm])?$"
+_TIME_FORMATS = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M%p", "%I:%M:%S%p")
+_CLEAR_DAYS = ("%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y")
+_MONTHS = ("%b %Y", "%B %Y")
+
+
+@dataclass
+class Readings:
+    """A column's values under each of the two values of its setting, blank where unreadable."""
+
+    kind: str
+    cells: pd.Series
+    under: dict[Any, pd.Series]
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def unreadable(self) -> pd.Series:
+        """The cells that have no reading."""
+        first, second = self.under.values()
+        return self.cells[self.cells.notna() & first.isna() & second.isna()]
+
+    @property
+    def ambiguous(self) -> pd.Series:
+        """The cells that have two readings."""
+        first, second = self.under.values()
+        return self.cells[first.notna() & second.notna() & (first != second)]
+
+    @property
+    def proofs(self) -> dict[Any, str]:
+        """For each value of the setting that the column shows, a cell that only it can read."""
+        (a, first), (b, second) = self.under.items()
+        only = {a: first.notna() & second.isna(), b: second.notna() & first.isna()}
+        return {key: self.cells[rows.idxmax()] for key, rows in only.items() if rows.any()}
+
+    def values(self, setting: Any) -> pd.Series:
+        """Return the typed column, or refuse a cell that has no reading or stays ambiguous."""
+        name = self.cells.name
+        if len(bad := self.unreadable):
+            raise InputError(
+                f"{name!r} should hold {self.kind}s, but has {listing(bad.unique(), 3)} (first in "
+                f"row {bad.index[0]:,}). Correct such values or list them under `unknown`."
+            )
+        if len(unclear := self.ambiguous):
+            problem = f"{name!r} has {unclear.iloc[0]!r} in row {unclear.index[0]:,}, which is"
+            if setting is None:
+                raise InputError(f"{problem} ambiguous. Set {_HOW_TO_SET[self.kind]}.")
+            if against := [cell for key, cell in self.proofs.items() if key != setting]:
+                raise InputError(
+                    f"{problem} ambiguous, and {against[0]!r}, which contradicts "
+                    f"`{SETTING[self.kind]}`. Write all {self.kind}s one way, and set "
+                    f"{_HOW_TO_SET[self.kind]}."
+                )
+        preferred, other = sorted(self.under, key=lambda key: key != setting)
+        return self.under[preferred].fillna(self.under[other]).rename(name)
+
+
+def shown_by(columns: Iterable[Readings], kind: str) -> Any:
+    """Return the value of `kind`'s setting that the columns agree on, or None."""
+    evidence = [(len(c.ambiguous) > 0, set(c.proofs)) for c in columns if c.kind == kind]
+    # The columns that need the setting have the first say.
+    shown = set().union(*(proofs for needs, proofs in evidence if needs))
+    shown = shown or set().union(*(proofs for _, proofs in evidence))
+    return shown.pop() if len(shown) == 1 else None
+
+
+def read_quantities(column: pd.Series, kind: str, unknown: Collection[str] = ()) -> Readings:
+    """Return both readings of a column of numbers or of dates."""
+    readings = _read_numbers(column) if kind == "number" else _read_dates(column)
+    words = _NO_QUANTITY | set(map(fold, unknown))
+    # A listed value such as 999 can be readable, so then every cell has to be looked at.
+    suspects = as_text(column) if unknown else readings.unreadable
+    blanks = {value: n for value, n in suspects.value_counts().items() if fold(str(value)) in words}
+    if blanks:
+        rows = column.index.isin(suspects.index[suspects.isin(list(blanks))])
+        readings.cells = readings.cells.mask(rows)
+        readings.under = {key: values.mask(rows) for key, values in readings.under.items()}
+        readings.notes += blank_note(column.name, blanks)
+    return readings
+
+
+def _read_numbers(column: pd.Series) -> Readings:
+    if column.dtype.kind in "iufb":
+        # Through text, a float32 0.35 stays 0.35.
+        is_single = column.dtype.kind == "f" and column.dtype.itemsize < 8
+        values = _floats(column.astype("str")) if is_single else column.astype("float64")
+        return Readings("number", values, dict.fromkeys(".,", values.where(np.isfinite(values))))
+    if column.dtype == object:
+        # A number that was stored as one, beside text cells, has no decimal mark to misread.
+        stored = pd.Series(map(_stored_number, column.fillna("")), column.index, "float64")
+        readings = _read_numbers(as_text(column.mask(stored.notna())))
+        readings.under = {mark: values.fillna(stored) for mark, values in readings.under.items()}
+        return readings
+
+    text = as_text(column)
+    # Nearly all cells are plain digits, and those are read without the slow, general patterns.
+    plain = text.where(text.str.fullmatch(r"-?[0-9]{1,20}(?:[.,][0-9]+)?(?:[eE][+-]?[0-9]{1,2})?"))
+    can_group = plain.str.fullmatch(r"-?[1-9][0-9]{0,2}[.,][0-9]{3}")
+    values = _floats(plain.str.replace(",", "."))
+    grouped = (values.where(can_group) * 1000).round()
+    under = {
+        mark: values.mask(plain.str.contains(other, regex=False), grouped)
+        for mark, other in (".,", ",.")
+    }
+    readings = Readings("number", text, under)
+    dressed = text[text.notna() & plain.isna()]
+    if len(dressed):
+        bare = per_distinct(dressed, _undress)
+        for mark in under:
+            under[mark] = under[mark].fillna(per_distinct(bare, partial(_with_decimal, mark=mark)))
+        values = under["."].fillna(under[","])
+        readings.notes = _unit_notes(dressed[values[dressed.index].notna()], values)
+    return readings
+
+
+def _stored_number(cell: Any) -> float:
+    is_number = isinstance(cell, int | float | Decimal | np.integer | np.floating)
+    return float(cell) if is_number and abs(cell) <= sys.float_info.max else np.nan
+
+
+def _floats(text: pd.Series) -> pd.Series:
+    return text.astype("float64[pyarrow]").astype("float64")
+
+
+def _undress(text: pd.Series) -> pd.Series:
+    """Take off currency signs, and write every kind of minus and percent one way."""
+    if not text.str.isascii().all():
+        text = text.str.normalize("NFKC")
+    for pattern, replacement in (
+        (rf"^([-+−–(]?) *(?:{_CURRENCY}) *|^'", r"\1"),
+        (rf" *(?:{_CURRENCY})(\)?)$", r"\1"),
+        (r"^\((.*)\)$|^[−–](.*)$|^(.*\d)-$", r"-\1\2\3"),
+        (r"^\+", ""),
+        (r" *%$", "e-2"),
+        ("’", "'"),
+    ):
+        text = text.str.replace(pattern, replacement, regex=True)
+    return text
+
+
+def _with_decimal(text: pd.Series, mark: str) -> pd.Series:
+    group = "[, ']" if mark == "." else "[. ']"
+    # Groups of two before the last are the Indian way: 12,34,567.
+    middle = rf"(?:{group}[0-9]{{3}})*" + ("|(?:,[0-9]{2})+" if mark == "." else "")
+    whole = rf"[0-9]+|[1-9][0-9]{{0,2}}(?:{middle}){group}[0-9]{{3}}"
+    number = rf"-?(?:(?:{whole})(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][+-]?[0-9]{{1,3}})?"
+    digits = text.where(text.str.fullmatch(number)).str.replace(group, "", regex=True)
+    values = _floats(digits.str.replace(",", "."))
+    return values.where(np.isfinite(values))
+
+
+def _unit_notes(dressed: pd.Series, values: pd.Series) -> list[str]:
+    notes = []
+    percentages = dressed.index[dressed.str.endswith("%")]
+    if len(percentages):
+        notes.append(f"{dressed.name!r}: read percentages as fractions, so 5% is 0.05.")
+        if (values.drop(percentages).fillna(0) != 0).any():
+            notes.append(f"{dressed.name!r} has numbers with and without %. Check their scale.")
+    signs = dressed.str.replace("[0-9.,]+", "", regex=True).unique()
+    currencies = {found[0] for sign in signs if (found := re.search(_CURRENCY, sign))}
+    if len(currencies) > 1:
+        notes.append(f"{dressed.name!r} mixes {listing(sorted(currencies))}; none was converted.")
+    return notes
+
+
+def _read_dates(column: pd.Series) -> Readings:
+    if column.dtype.kind == "M":
+        values = _naive(pd.to_datetime(column, utc=True))
+        return Readings("date", values, dict.fromkeys((True, False), values))
+    text = as_text(column)
+    is_iso = text.str.match(r"\d{4}-\d\d|\d{8}$")
+    iso = _naive(pd.to_datetime(text.where(is_iso), format="ISO8601", utc=True, errors="coerce"))
+    readings = Readings("date", text, dict.fromkeys((True, False), iso))
+    rest = text[iso.isna() & text.str.contains(r"\d\D+\d|^[A-Za-z]{3,9}\W+\d{4}$")]
+    if rest.empty:
+        return readings
+
+    days = rest.str.replace(_TIME, "", regex=True)
+    clock = rest.str.replace(rf"^.*?({_TIME})|^.*$", r"\1", regex=True)
+    clock = clock.str.replace(r"[ T,]", "", regex=True).replace("", "0:00")
+    time = per_distinct(clock, lambda t: _first_fit(t, _TIME_FORMATS) - pd.Timestamp("1900-01-01"))
+    spaced = per_distinct(days, _spaced)
+    for day_first, order in ((True, "%d %m"), (False, "%m %d")):
+        formats = (*_CLEAR_DAYS, *_MONTHS, f"{order} %Y", f"{order} %y")
+        day = per_distinct(spaced, partial(_first_fit, formats=formats))
+        readings.under[day_first] = iso.fillna(day + time)
+    if days.str.fullmatch(r"\d\d?\W\w+\W\d\d").any():
+        readings.notes.append(f"{column.name!r}: read two-digit years as 1969 to 2068.")
+    return readings
+
+
+def _spaced(days: pd.Series) -> pd.Series:
+    days = days.str.replace(r"(\d)(?:st|nd|rd|th)\b", r"\1", regex=True)
+    return days.str.replace(r"[-/.,\s\xa0年月日]+", " ", regex=True).str.strip()
+
+
+def _first_fit(text: pd.Series, formats: Iterable[str]) -> pd.Series:
+    stamps = pd.Series(pd.NaT, index=text.index, dtype="datetime64[us]")
+    for form in formats:
+        if (left := text[stamps.isna()]).empty:
+            break
+        stamps = stamps.fillna(_naive(pd.to_datetime(left, format=form, errors="coerce", utc=True)))
+    return stamps
+
+
+def _naive(stamps: pd.Series) -> pd.Series:
+    return stamps.dt.tz_convert(None).astype("datetime64[us]")

@@ -1,1 +1,0 @@
-"""The fair decision rule and the search for it."""

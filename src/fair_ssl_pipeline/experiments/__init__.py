@@ -1,1 +1,0 @@
-"""Build, fit and score estimators from settings."""

@@ -1,0 +1,133 @@
+"""Intervals for rates, for their differences and ratios, and for the gap.
+
+A rate gets Clopper and Pearson's exact limits. Differences and ratios combine those limits by
+MOVER (Newcombe, 1998; Donner and Zou, 2012), which stays honest where a normal interval
+collapses: few rows, or rates near 0 and 1.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.special import betaincinv
+
+from fair_ssl_pipeline.metrics import ratio
+
+RATES = ("selection_rate", "true_positive_rate", "false_positive_rate")
+LIMITED_RATES = {
+    "demographic_parity": RATES[:1],
+    "equal_opportunity": RATES[1:2],
+    "equalized_odds": RATES[1:],
+}
+# A figure on fewer rows would tell a reader what happened to those people.
+MIN_SHOWN = 5
+
+
+class Gap(NamedTuple):
+    """Largest minus smallest rate over the groups, and its interval. NaN when undefined."""
+
+    value: float
+    lower: float
+    upper: float
+
+    def verdict(self, max_gap: float) -> str:
+        """`pass` or `fail` when the whole interval is on one side of the limit."""
+        if self.lower > max_gap:
+            return "fail"
+        return "pass" if self.upper <= max_gap and not np.isnan(self.value) else "inconclusive"
+
+
+UNDEFINED = Gap(np.nan, 0.0, 1.0)
+
+
+def worst(gaps: Sequence[Gap] | np.ndarray) -> Gap:
+    """The gap over several pairs, rates or columns: the largest of each figure."""
+    return Gap(*np.fmax.reduce(gaps).tolist()) if len(gaps) else UNDEFINED
+
+
+@dataclass(frozen=True, eq=False)
+class Rate:
+    """One rate in each group: `hits` favourable decisions among `rows`."""
+
+    hits: np.ndarray
+    rows: np.ndarray
+
+    @classmethod
+    def from_counts(cls, counts: np.ndarray, name: str, positive: int = 1) -> Self:
+        """Read one of `RATES` from `metrics.count`, for every group and then the blanks."""
+        outcomes = {
+            "selection_rate": list(range(counts.shape[1])),
+            "true_positive_rate": [positive],
+            "false_positive_rate": [y for y in range(counts.shape[2]) if y != positive],
+        }
+        decided = counts[:, outcomes[name]].sum(axis=1)
+        return cls(decided[:, positive], decided.sum(axis=1))
+
+    @property
+    def value(self) -> np.ndarray:
+        """The observed rates; NaN with no rows."""
+        return ratio(self.hits, self.rows)
+
+    def take(self, groups: np.ndarray) -> Self:
+        """Keep the groups at these positions."""
+        return type(self)(self.hits[groups], self.rows[groups])
+
+    def withheld(self, min_group_size: int) -> Self:
+        """Treat a rate that would disclose a handful of people as having no rows."""
+        shown = self.rows >= min(MIN_SHOWN, min_group_size)
+        return type(self)(self.hits * shown, self.rows * shown)
+
+    def limits(self, tail: float) -> tuple[np.ndarray, np.ndarray]:
+        """Exact limits, each wrong with probability at most `tail`; 0 and 1 with no rows."""
+        misses = self.rows - self.hits
+        lower = np.where(self.hits > 0, betaincinv(self.hits, misses + 1, tail), 0.0)
+        upper = np.where(misses > 0, 1 - betaincinv(misses, self.hits + 1, tail), 1.0)
+        return lower, upper
+
+    def difference_limit(self, tail: float) -> np.ndarray:
+        """[i, j]: the upper limit of rate i − rate j. The lower limits are minus the transpose."""
+        value, (lower, upper) = self.value, self.limits(tail)
+        limit = value[:, None] - value + np.hypot((upper - value)[:, None], value - lower)
+        return np.where(np.isnan(limit), upper[:, None] - lower, limit)
+
+    def ratio_floor(self, tail: float) -> np.ndarray:
+        """[i, j]: the lower limit of rate i / rate j. Upper limits are 1 over the transpose."""
+        value, (lower, upper) = self.value, self.limits(tail)
+        product = np.outer(value, value)
+        top = (lower * (2 * value - lower))[:, None]
+        root = np.sqrt(np.maximum(product**2 - top * upper * (2 * value - upper), 0))
+        return np.nan_to_num(ratio(top, product + root))
+
+
+class Tails(NamedTuple):
+    """How often each pair's lower and upper limit may be wrong."""
+
+    lower: float
+    upper: float
+
+    @classmethod
+    def shared(cls, confidence: float, groups: Iterable[int], n_rates: int) -> Self:
+        """Share the error among all signed differences, for columns with so many groups.
+
+        Any difference can raise the gap's lower limit, so those limits must hold together
+        (Bonferroni). The upper limit is wrong only when that of the truly widest pair is, so it
+        needs no correction; that error also covers the same pair's reversed difference, the − 1.
+        """
+        signed = n_rates * sum(size * (size - 1) for size in groups)
+        tail = (1 - confidence) / 2
+        return cls(tail / max(signed - 1, 1), tail)
+
+
+def pair_gaps(rate: Rate, tails: Tails) -> np.ndarray:
+    """(pairs, 3): the `Gap` of each pair of groups, in the order of `np.triu_indices`."""
+    i, j = np.triu_indices(len(rate.rows), 1)
+    strict, plain = map(rate.difference_limit, tails)
+    lower = np.maximum(-np.minimum(strict[i, j], strict[j, i]), 0.0)
+    upper = np.minimum(np.maximum(plain[i, j], plain[j, i]), 1.0)
+    return np.column_stack([np.abs(rate.value[i] - rate.value[j]), lower, upper])
+
+
+def gap_of(rates: Iterable[Rate], tails: Tails) -> Gap:
+    """The gap over all groups and all of these rates."""
+    return worst(np.concatenate([pair_gaps(rate, tails) for rate in rates]))

@@ -1,0 +1,136 @@
+"""Log a run to MLflow as its datasets are saved. Rows never go there: only what is listed here."""
+
+import logging
+import re
+import time
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import mlflow
+import pandas as pd
+from kedro.framework.hooks import hook_impl
+from kedro.io import DataCatalog
+from kedro.pipeline import Pipeline
+from mlflow.entities import Metric
+
+from fair_ssl_pipeline.data.rows import Rows
+from fair_ssl_pipeline.engine.stack import pick_device
+from fair_ssl_pipeline.pipelines.datasets import ModelsDataset
+from fair_ssl_pipeline.pipelines.parameters import Parameters
+from fair_ssl_pipeline.workflow.config import Limit
+from fair_ssl_pipeline.workflow.leaderboard import FIGURES
+from fair_ssl_pipeline.workflow.trained import Trained
+
+logger = logging.getLogger(__name__)
+
+# The other fields of a description list values from the table.
+_DESCRIBED = {"target", "positive", "sensitive"}
+_UNLOGGED = {"models", "table", "input", "output", "model"}
+_PLAIN_KEY = re.compile(r"[\w-]+")
+
+
+class MlflowLoggingHooks:
+    """kedro-mlflow opens and closes the run; this fills it."""
+
+    _catalog: Any = None
+
+    @hook_impl(trylast=True)
+    def before_pipeline_run(self, catalog: DataCatalog) -> None:
+        self._catalog = catalog if mlflow.active_run() else None
+        if self._catalog is not None:
+            self._parameters: Parameters = catalog.load("parameters")
+            settings = self._parameters.model_dump(exclude=_UNLOGGED, by_alias=True)
+            settings["device"] = pick_device(self._parameters.device)
+            mlflow.log_params(dict(_flatten(settings)))
+
+    @hook_impl
+    def after_dataset_loaded(self, dataset_name: str, data: Any) -> None:
+        if self._catalog is not None and dataset_name == "train_rows":
+            _log_rows(data, Limit.of(self._parameters.table))
+
+    @hook_impl
+    def after_dataset_saved(self, dataset_name: str, data: Any) -> None:
+        if self._catalog is None:
+            return
+        dataset = self._catalog.get(dataset_name)
+        if folder := (getattr(dataset, "metadata", None) or {}).get("mlflow"):
+            mlflow.log_artifact(dataset.path, folder)
+        if isinstance(dataset, ModelsDataset):
+            for model in data:
+                self._log_model(model, dataset.file(model.name))
+        elif dataset_name == "group_model":
+            self._log_model(data, dataset.path)
+        elif dataset_name == "table":
+            mlflow.log_param("table.fingerprint", dataset.fingerprint())
+        elif dataset_name == "group_figures":
+            _log_figures(data, "group_classifier/")
+        elif dataset_name == "leaderboard":
+            _log_leaderboard(data)
+        elif dataset_name == "audit":
+            mlflow.set_tag("verdict", data.verdict)
+
+    def _log_model(self, model: Trained, file: Any) -> None:
+        if model.problem:
+            mlflow.set_tag(f"{model.name}.problem", model.problem)
+        if model.estimator is None:
+            return
+        mlflow.log_params(dict(_flatten({"models": {model.name: model.settings}})))
+        counts = getattr(model.estimator, "counts_", {})
+        _log_figures({"fit_seconds": model.seconds, **counts}, f"{model.name}/")
+        _log_curves(model)
+        if self._parameters.selection.allow_stored_rows or not model.stores_rows:
+            mlflow.log_artifact(file, "models")
+
+
+class ReportPathHooks:
+    """Ends a run that wrote the report with where to find it."""
+
+    @hook_impl
+    def after_pipeline_run(self, pipeline: Pipeline, catalog: Any) -> None:
+        if pipeline.all_outputs() & {"report", "final_report"}:
+            logger.info("Report: %s", catalog["report"].path)
+
+
+def run_provenance() -> dict[str, str]:
+    """The report's line about the MLflow run, if there is one."""
+    run = mlflow.active_run()
+    return {"MLflow run": run.info.run_id} if run else {}
+
+
+def _flatten(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in settings.items():
+        # Deeper keys can be the user's text, which MLflow may refuse in a name.
+        if isinstance(value, Mapping) and all(_PLAIN_KEY.fullmatch(str(name)) for name in value):
+            yield from _flatten(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def _log_rows(train: Rows, limit: Limit) -> None:
+    described = {"table": train.description.model_dump(include=_DESCRIBED) | dict(limit)}
+    mlflow.log_params({"fingerprint": train.fingerprint, **dict(_flatten(described))})
+
+
+def _log_figures(figures: Mapping[str, Any], prefix: str = "") -> None:
+    mlflow.log_metrics({prefix + name: value for name, value in figures.items() if pd.notna(value)})
+
+
+def _log_leaderboard(board: pd.DataFrame) -> None:
+    figures: dict[str, Any] = {}
+    for row in board.to_dict("records"):
+        figures |= {f"{row['model']}/{name}": row[name] for name in FIGURES}
+        if row["selected"]:
+            figures |= {name: row[name] for name in FIGURES}
+            mlflow.set_tag("selected_model", row["model"])
+    _log_figures(figures)
+
+
+def _log_curves(model: Trained) -> None:
+    now = int(time.time() * 1000)
+    points = [
+        Metric(f"{model.name}/training/{term}", float(value), now, int(step))
+        for term, curve in getattr(model.estimator, "history_", {}).items()
+        for step, value in zip(model.estimator.history_steps_, curve, strict=True)
+    ]
+    if points and (run := mlflow.active_run()):
+        mlflow.MlflowClient().log_batch(run.info.run_id, points)

@@ -1,0 +1,79 @@
+"""What counts as fair. Only `Requirement` turns rates into a gap, and a gap into a verdict."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from fair_ssl_pipeline.errors import require_choice, require_number
+from fair_ssl_pipeline.intervals import LIMITED_RATES, Gap, Rate, Tails, gap_of, worst
+from fair_ssl_pipeline.metrics import CONSTRAINTS
+
+
+@dataclass(frozen=True)
+class Requirement:
+    """What is judged, and how strictly. The fields are `audit`'s arguments of the same names.
+
+    Its methods take `metrics.count` tables in which the code 1 is the favourable label.
+    """
+
+    constraint: str = "demographic_parity"
+    max_gap: float = 0.05
+    confidence: float = 0.95
+    min_group_size: int = 30
+    judge_intersections: bool = False
+    pos_label: Any = None
+
+    def __post_init__(self) -> None:
+        require_choice("constraint", self.constraint, CONSTRAINTS)
+        require_number("max_gap", self.max_gap, 0, 1)
+        require_number("confidence", self.confidence, 0.5, 0.999999)
+        require_number("min_group_size", self.min_group_size, 1, whole=True)
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        """The same requirement as `audit` takes it."""
+        return asdict(self)
+
+    @property
+    def needs_outcome(self) -> bool:
+        """Whether the constraint's rates exist only on labeled rows."""
+        return self.constraint != "demographic_parity"
+
+    @property
+    def rate_names(self) -> tuple[str, ...]:
+        """The rates that must be alike in every group."""
+        return LIMITED_RATES[self.constraint]
+
+    def judged_groups(self, counts: np.ndarray) -> np.ndarray:
+        """Positions of the groups that are large enough to judge.
+
+        Size counts unlabeled rows too. A large group with few outcomes therefore stays in, and
+        widens the interval: leaving it out would let missing labels buy a pass.
+        """
+        return np.flatnonzero(counts[:-1].sum(axis=(1, 2)) >= self.min_group_size)
+
+    def rates(
+        self, counts: np.ndarray, groups: np.ndarray | None = None, positive: int = 1
+    ) -> list[Rate]:
+        """Each of `rate_names`, in these groups or else in the judged ones."""
+        groups = self.judged_groups(counts) if groups is None else groups
+        return [
+            Rate.from_counts(counts, name, positive).withheld(self.min_group_size).take(groups)
+            for name in self.rate_names
+        ]
+
+    def tails(self, columns: Sequence[np.ndarray]) -> Tails:
+        """The error that each comparison may have when these columns are judged together."""
+        sizes = [len(self.judged_groups(counts)) for counts in columns]
+        return Tails.shared(self.confidence, sizes, len(self.rate_names))
+
+    def gap(self, columns: Sequence[np.ndarray], positive: int = 1) -> Gap:
+        """The widest gap in any of these columns, with its interval."""
+        tails = self.tails(columns)
+        return worst([gap_of(self.rates(counts, None, positive), tails) for counts in columns])
+
+    def verdict(self, gap: Gap) -> str:
+        """`pass`, `fail` or `inconclusive`."""
+        return gap.verdict(self.max_gap)

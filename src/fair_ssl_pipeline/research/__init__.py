@@ -1,0 +1,1 @@
+"""Sweeps, tuning and the papers' studies. Only their own two pipelines import this."""

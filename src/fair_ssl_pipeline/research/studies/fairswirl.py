@@ -1,0 +1,164 @@
+"""The FairSwiRL paper's comparisons (Yang et al., 2023): Figures 5 to 7, Tables 3 to 5, 7 and 8."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from fair_ssl_pipeline.auditing.report import style
+from fair_ssl_pipeline.research.studies import drawing
+from fair_ssl_pipeline.research.studies.names import title
+from fair_ssl_pipeline.research.studies.report import Parts
+from fair_ssl_pipeline.research.studies.statistics import (
+    Interval,
+    cross,
+    differences,
+    ranks,
+    summarise,
+    widen,
+)
+from fair_ssl_pipeline.research.sweeps.plan import Plan
+
+_FEW = 100  # The paper looks at the counts up to this one, and at those from it on.
+_NOT_IN_THE_PAPER = "fair_classifier"
+
+
+def competitors(plan: Plan, cells: pd.DataFrame) -> Parts:
+    """Figures 6 and 7, and Table 3."""
+    cells = cells.assign(fairness=1 - cells["sad"], rank=ranks(cells, ["dataset", "labels"]))
+    few, many = cells[cells["labels"] <= _FEW], cells[cells["labels"] >= _FEW]
+    halves = [rows for rows in (few, many) if (rows["labels"] != _FEW).any()]
+    spans = {_span(rows): rows for rows in halves or [cells]}
+    parts: Parts = {"tradeoff": _draw_tradeoff(spans), "ranks": _draw_ranks(cells)}
+    for span, rows in spans.items():
+        for name in ("mcc", "sad", "dis_mcc"):
+            parts[f"{title(name)}, mean over {span}"] = cross(rows, ["dataset"], "model", name)
+    for name in ("mcc", "sad"):
+        parts[f"{title(name)}, mean over the data"] = cross(cells, ["labels"], "model", name)
+    parts["The best point of the paper's methods, by MCC − SAD"] = _best_points(spans)
+    heading = "Mean rank by DisMCC: the paper's methods among themselves, FairClassifier among all"
+    parts[heading] = _rank_table(cells)
+    cost = cells.groupby("model", sort=False)["cpu_seconds"]
+    parts["Cost"] = cost.agg(**{"Cells": "size", "CPU seconds": "sum"}).round().reset_index()
+    return parts
+
+
+def _span(cells: pd.DataFrame) -> str:
+    return f"{cells['labels'].min():,} to {cells['labels'].max():,} labels"
+
+
+def _best_points(spans: dict[str, pd.DataFrame]) -> pd.DataFrame:
+    """The paper's reading of its Figure 6. PD+RF is a bound, and does not compete."""
+    cells = pd.concat(spans, names=["Span"]).reset_index("Span")
+    cells = cells[~cells["model"].isin([_NOT_IN_THE_PAPER, "debiased_forest"])]
+    places = cells.groupby(["dataset", "Span", "model", "labels"], sort=False, as_index=False)
+    means = places[["mcc", "sad"]].mean().dropna()
+    best = (
+        (means["mcc"] - means["sad"])
+        .groupby([means["dataset"], means["Span"]], sort=False)
+        .idxmax()
+    )
+    return means.loc[best].round(3)
+
+
+def _rank_table(cells: pd.DataFrame) -> pd.DataFrame:
+    within = ["dataset", "labels"]
+    among_theirs = ranks(cells[cells["model"] != _NOT_IN_THE_PAPER], within)
+    ranked = cells.assign(rank=among_theirs.reindex(cells.index).fillna(cells["rank"]))
+    means = ranked.groupby([*within, "model"], sort=False)["rank"].mean().map("{:.1f}".format)
+    return widen(means.reset_index(), within, "model", "rank")
+
+
+def _draw_tradeoff(spans: dict[str, pd.DataFrame]) -> Figure:
+    cells = pd.concat(spans.values())
+    looks, datasets = drawing.looks(list(cells["model"].unique())), cells["dataset"].unique()
+    with style.figure(8.5, 0.9 + 2.2 * len(datasets)) as figure:
+        panels = figure.subplots(len(datasets), len(spans), squeeze=False, sharey="row")
+        for row, dataset in zip(panels, datasets, strict=True):
+            for axes, (span, rows) in zip(row, spans.items(), strict=True):
+                _tradeoff(axes, rows[rows["dataset"] == dataset], looks)
+                axes.set_title(f"{title(dataset)}, {span}", fontsize=9.5)
+            row[0].set_ylabel("1 − SAD")
+        for axes in panels[-1]:
+            axes.set_xlabel("MCC")
+        drawing.legend(figure)
+        note = "A larger marker has more labels. The dashes have slope −1 and pass the best point."
+        figure.supxlabel(note, fontsize=9)
+    return figure
+
+
+def _tradeoff(axes: Axes, cells: pd.DataFrame, looks: dict[str, dict]) -> None:
+    means = cells.groupby(["model", "labels"])[["mcc", "fairness"]].mean()
+    for model in cells["model"].unique():
+        points, look = means.loc[model], looks[model]
+        axes.plot(*points.to_numpy().T, color=look["color"], linewidth=0.7, alpha=0.6)
+        sizes = np.linspace(10, 55, len(points))
+        axes.scatter(points["mcc"], points["fairness"], s=sizes, zorder=3, **look)
+    if len(known := means.dropna()):
+        best = known.loc[known.sum(axis=1).idxmax()]
+        axes.axline(tuple(best), slope=-1, color=style.MUTED, linestyle="--", linewidth=0.8)
+
+
+def _draw_ranks(cells: pd.DataFrame) -> Figure:
+    looks, datasets = drawing.looks(list(cells["model"].unique())), cells["dataset"].unique()
+    with style.figure(8.5, 0.7 + 2.1 * len(datasets)) as figure:
+        panels = figure.subplots(len(datasets), 2, squeeze=False, sharex=True)
+        for (left, right), dataset in zip(panels, datasets, strict=True):
+            rows = cells[cells["dataset"] == dataset]
+            for model, points in rows.groupby("model", sort=False):
+                drawing.curve(left, points, "labels", "rank", looks[str(model)], band=False)
+                drawing.curve(right, points, "labels", "dis_mcc", looks[str(model)])
+            last = rows["model"].nunique()
+            left.set(ylabel="Mean rank", ylim=(last + 0.3, 0.7), yticks=range(1, last + 1))
+            right.set_ylabel("DisMCC")
+            for axes in (left, right):
+                axes.set_title(title(dataset), fontsize=9.5)
+        for axes in panels[-1]:
+            drawing.count_axis(axes, cells["labels"])
+            axes.set_xlabel("Labels")
+        drawing.legend(figure)
+    return figure
+
+
+def biased(plan: Plan, cells: pd.DataFrame) -> Parts:
+    """Tables 4 and 5. A selection rate near 0 or 1 gives away a model that is fair by default."""
+    figures = ("sad", "mcc", "selection_rate")
+    return {title(name): cross(cells, ["dataset"], "model", name) for name in figures}
+
+
+def heads(plan: Plan, cells: pd.DataFrame) -> Parts:
+    """Figure 5. Each head has a column, with the others behind it in grey."""
+    cells, names = cells.assign(fairness=1 - cells["sad"]), cells["head"].unique()
+    behind = {"color": style.FAINT, "zorder": 1}
+    with style.figure(1 + 1.7 * len(names), 4.4) as figure:
+        panels = figure.subplots(2, len(names), squeeze=False, sharex=True, sharey="row")
+        for column, head in zip(panels.T, names, strict=True):
+            for axes, name in zip(column, ("mcc", "fairness"), strict=True):
+                for other, rows in cells.groupby("head"):
+                    look = style.method_style("fairswirl") if other == head else behind
+                    drawing.curve(axes, rows, "labels", name, look, band=other == head)
+            column[0].set_title(f"FairSwiRL + {title(head)}", fontsize=9.5)
+            column[1].set_xlabel("Labels")
+        panels[0, 0].set_ylabel("MCC")
+        panels[1, 0].set_ylabel("1 − SAD")
+    tables = {title(name): cross(cells, ["labels"], "head", name) for name in ("mcc", "sad")}
+    return {"heads": figure, **tables}
+
+
+def tuned_forest(plan: Plan, cells: pd.DataFrame) -> Parts:
+    """Tables 7 and 8: the study's last model against its first."""
+    cells = cells.assign(**{"1 − SAD": 1 - cells["sad"]})
+    figures, models = ["mcc", "1 − SAD", "dis_mcc"], list(plan.entries)
+    pair, groups = (models[-1], models[0]), [*cells.groupby("labels"), ("all", cells)]
+    changes = [
+        {"labels": labels}
+        | {
+            name: Interval.of(differences(rows, name, "model", pair, ["dataset", "labels"]))
+            for name in figures
+        }
+        for labels, rows in groups
+    ]
+    return {
+        "Mean ± standard deviation over seeds": summarise(cells, ["model", "labels"], figures),
+        "What tuning changes, with its 95% interval": pd.DataFrame(changes),
+    }

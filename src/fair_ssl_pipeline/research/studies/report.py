@@ -1,0 +1,80 @@
+"""A study's report, and the folder that holds it: report.md, its figures and cells.csv."""
+
+import base64
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from fair_ssl_pipeline.auditing.report import style
+from fair_ssl_pipeline.data.writing import write_csv
+from fair_ssl_pipeline.files import atomic_path
+from fair_ssl_pipeline.research.studies.names import title
+
+# Tables by their headings, and figures by the stems of their files.
+Parts = dict[str, pd.DataFrame | Figure]
+_IMAGE = re.compile(r"^!\[\]\((\w+\.png)\)$", re.MULTILINE)
+
+
+@dataclass(frozen=True, eq=False)
+class Report:
+    """What one run of a study found."""
+
+    name: str
+    summary: str
+    cells: pd.DataFrame
+    parts: Parts
+
+    def save(self, folder: Path) -> None:
+        """Replace the folder's earlier report."""
+        blocks, written = [f"# {_escaped(self.name)}", _escaped(self.summary)], set()
+        for key, part in self.parts.items():
+            if isinstance(part, Figure):
+                written.add(file := folder / f"{key}.png")
+                style.save(part, file)
+                blocks.append(f"![]({file.name})")
+            else:
+                blocks += [f"## {_escaped(key)}", markdown(part)]
+        write_csv(self.cells, folder / "cells.csv")
+        with atomic_path(folder / "report.md") as scratch:
+            scratch.write_text("\n\n".join(blocks) + "\n", encoding="utf-8")
+        for file in set(folder.glob("*.png")) - written:
+            file.unlink()
+
+
+@dataclass(frozen=True)
+class SavedReport:
+    """A report on disk. A notebook shows it whole."""
+
+    folder: Path
+
+    @property
+    def cells(self) -> pd.DataFrame:
+        """One row for each place in the grid."""
+        return pd.read_csv(self.folder / "cells.csv", converters={"problem": str, "cell": str})
+
+    def _repr_markdown_(self) -> str:
+        def embedded(image: re.Match[str]) -> str:
+            content = base64.b64encode((self.folder / image[1]).read_bytes()).decode()
+            return f"![](data:image/png;base64,{content})"
+
+        return _IMAGE.sub(embedded, (self.folder / "report.md").read_text(encoding="utf-8"))
+
+
+def readable(table: pd.DataFrame) -> pd.DataFrame:
+    """The table as text, with names in place of keys."""
+    return table.astype(object).map(title).rename(columns=title)
+
+
+def markdown(table: pd.DataFrame) -> str:
+    """A pipe table in which a user's text stays text."""
+    shown = readable(table)
+    lines = [map(_escaped, row) for row in [shown.columns, *shown.to_numpy()]]
+    rows = [f"| {' | '.join(line)} |" for line in lines]
+    return "\n".join([rows[0], "|---" * shown.shape[1] + "|", *rows[1:]])
+
+
+def _escaped(text: str) -> str:
+    return re.sub(r"[\\`*\[\]|<>&$]|(?<!\w)_|_(?!\w)", r"\\\g<0>", " ".join(text.split()))

@@ -1,0 +1,51 @@
+"""Set the champion by hand: `fair-ssl promote` and `fair-ssl rollback`."""
+
+from fair_ssl_pipeline.errors import InputError
+from fair_ssl_pipeline.serving.registry import Registry, latest_verdict
+
+
+def promote(registry: Registry, version: str | None = None) -> str:
+    """Make a version (by default the challenger) champion, and end a rollback's manual mode."""
+    chosen, champion = registry.require(version or "challenger"), registry.find("champion")
+    verdict = latest_verdict(chosen)
+    if champion and champion.version == chosen.version:
+        message = f"Version {chosen.version} is the champion already."
+    else:
+        if version is None and verdict == "fail":
+            raise InputError(
+                f"The challenger, version {chosen.version}, fails its audit. Nothing was "
+                f"changed. To use it all the same, run `fair-ssl promote {chosen.version}`."
+            )
+        registry.load(chosen)  # A version that cannot score must not replace one that can.
+        registry.promote(chosen)
+        reason = f"Version {chosen.version} is promoted by hand."
+        registry.tag(chosen, reason=reason, decision="promoted")
+        message = f"{reason} It is the champion; its audit's verdict is {verdict}."
+    if registry.rolled_back:
+        registry.rolled_back = False
+        message += " The rollback no longer holds up promotion."
+    return message
+
+
+def rollback(registry: Registry) -> str:
+    """Return to the version that the champion replaced, and suspend automatic promotion."""
+    champion = registry.require("champion")
+    earlier = registry.find(champion.tags["replaced"]) if "replaced" in champion.tags else None
+    if earlier is None:
+        raise InputError(
+            f"Version {champion.version} replaced no version that is in the registry, so there "
+            "is none to return to. `fair-ssl promote VERSION` chooses any version."
+        )
+    registry.load(earlier)
+    # First, so that no crash lets the next run undo the rollback.
+    registry.rolled_back = True
+    registry.set_champion(earlier)
+    left = f"Version {champion.version} is rolled back by hand."
+    back = f"Version {earlier.version} is the champion again"
+    registry.tag(champion, reason=left, decision="rolled back")
+    registry.tag(earlier, reason=f"{back}, after a rollback.", decision="promoted")
+    return (
+        f"{left} {back}; its audit's verdict is {latest_verdict(earlier)}.\nPromotion is "
+        f"manual until the next promote. `fair-ssl promote {earlier.version}` ends that and "
+        "keeps this champion."
+    )

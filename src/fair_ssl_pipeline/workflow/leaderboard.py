@@ -1,0 +1,64 @@
+"""Every model's figures on the test rows, as a table and as a few lines for the terminal."""
+
+from collections.abc import Sequence
+from textwrap import fill
+from typing import Any
+
+import pandas as pd
+
+from fair_ssl_pipeline.data.rows import Rows
+from fair_ssl_pipeline.requirement import Requirement
+from fair_ssl_pipeline.workflow.scoring import score
+from fair_ssl_pipeline.workflow.selection import Selection
+from fair_ssl_pipeline.workflow.trained import Trained, reason_of
+
+FIGURES = (
+    *("mcc", "accuracy", "balanced_accuracy", "auc", "brier"),
+    *("sad", "dis_mcc", "mcc_s", "edis_mcc", "deo_max", "deo_mean", "equal_opportunity"),
+    *("gap", "gap_lower", "gap_upper", "validation_score", "validation_gap"),
+)
+COLUMNS = ("model", "eligible", "selected", *FIGURES, "group_aware", "stores_rows", "note")
+_SHORT = ("mcc", "accuracy", "sad", "dis_mcc", "deo_max")
+_LINE = 100
+
+
+def leaderboard(
+    models: Sequence[Trained],
+    selection: Selection,
+    train: Rows,
+    test: Rows,
+    requirement: Requirement,
+    seed: int,
+) -> pd.DataFrame:
+    """One row for each model: the selected one, then the eligible ones, then the rest."""
+    records = []
+    for model in models:
+        record: dict[str, Any] = {
+            "model": model.name,
+            "selected": selection.model is not None and model.name == selection.model.name,
+            "group_aware": model.group_aware,
+            "stores_rows": model.stores_rows,
+            **selection.standings[model.name],
+        }
+        try:
+            record |= {} if model.problem else score(model, train, test, requirement, seed)
+        except Exception as error:  # one model's fault must not cost the others their run
+            record["note"] = f"failed to score: {reason_of(error)}"
+        records.append(record)
+    records.sort(key=lambda each: (-each["selected"], -each["eligible"], "mcc" not in each))
+    return pd.DataFrame(records, columns=COLUMNS).astype(dict.fromkeys(FIGURES, float))
+
+
+def short_table(board: pd.DataFrame) -> str:
+    """The main figures, with the selected model starred and each note beside its model."""
+    width = board["model"].str.len().max() + 2
+    lines = ["  " + "model".ljust(width) + "".join(f"{name:>10}" for name in _SHORT)]
+    for row in board.to_dict("records"):
+        start = ("* " if row["selected"] else "  ") + row["model"].ljust(width)
+        figures = [f"{'-':>10}" if pd.isna(row[key]) else f"{row[key]:10.3f}" for key in _SHORT]
+        if all(pd.isna(row[key]) for key in _SHORT):
+            indent = " " * len(start)
+            lines.append(fill(row["note"], _LINE, initial_indent=start, subsequent_indent=indent))
+        else:
+            lines.append(f"{start}{''.join(figures)}  {row['note'].partition(';')[0]}".rstrip())
+    return "\n".join(lines)

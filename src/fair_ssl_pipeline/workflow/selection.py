@@ -1,0 +1,180 @@
+"""Choose one model on the validation rows. Test rows never come here."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from fair_ssl_pipeline import metrics
+from fair_ssl_pipeline.auditing.of_rows import measure_gap
+from fair_ssl_pipeline.data.rows import Rows
+from fair_ssl_pipeline.intervals import UNDEFINED, Gap
+from fair_ssl_pipeline.requirement import Requirement
+from fair_ssl_pipeline.sample import UNKNOWN
+from fair_ssl_pipeline.workflow.config import SelectionSettings
+from fair_ssl_pipeline.workflow.scoring import (
+    count_rows,
+    decision_codes,
+    outcome_codes,
+)
+from fair_ssl_pipeline.workflow.trained import Trained, reason_of
+
+RESAMPLES = 2_000
+# So many training rows show whether a model is a constant, or far over the limit.
+PROBE_ROWS = 10_000
+# With fewer outcomes than this, a bootstrap interval is narrower than it should be.
+MIN_PAIRED_LABELS = 30
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """The chosen model, if any is eligible, and how every model stood."""
+
+    model: Trained | None
+    reason: str
+    fingerprint: str
+    standings: dict[str, dict[str, Any]]  # by name: eligible, note and the validation figures
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """An eligible model's showing on the validation rows."""
+
+    name: str
+    decisions: np.ndarray  # 1 for the favourable one
+    objective: float
+    gap: Gap
+
+    def may_be_within(self, requirement: Requirement) -> bool:
+        """Whether the gap is defined, and not shown to be over the limit."""
+        return not np.isnan(self.gap.value) and requirement.verdict(self.gap) != "fail"
+
+
+def select(
+    models: Sequence[Trained],
+    train: Rows,
+    validation: Rows,
+    settings: SelectionSettings,
+    requirement: Requirement,
+) -> Selection:
+    """Keep the preferred model unless another is shown to be better."""
+    standings, candidates = {}, []
+    probe = train.take(slice(None, None, -(-len(train) // PROBE_ROWS)))
+    for model in models:
+        note, figures = model.problem, {}
+        try:
+            if not note:
+                shown = _assess(model, validation, settings.objective, requirement)
+                figures = {"validation_score": shown.objective, "validation_gap": shown.gap.value}
+                decisions = model.decide(probe)
+                if not (note := _objection(model, decisions, settings)):
+                    candidates.append(_with_unlabeled_rows(shown, probe, decisions, requirement))
+        except Exception as error:  # one model's fault must not cost the others their run
+            note = f"failed to decide: {reason_of(error)}"
+        standings[model.name] = {"eligible": not note, "note": note, **figures}
+    name, reason = choose(candidates, outcome_codes(validation), settings, requirement)
+    chosen = next((model for model in models if model.name == name), None)
+    return Selection(chosen, reason, train.fingerprint, standings)
+
+
+def _objection(model: Trained, decisions: np.ndarray, settings: SelectionSettings) -> str:
+    """Why a trained model may not be selected; empty when it may."""
+    if model.reference:
+        return "a reference point"
+    if len(set(decisions)) < 2:
+        return "gives every row the same decision"
+    if model.group_aware and not settings.allow_group_aware:
+        return "decides with the group; see selection.allow_group_aware"
+    if model.stores_rows and not settings.allow_stored_rows:
+        return "stores training rows; see selection.allow_stored_rows"
+    return ""
+
+
+def _assess(model: Trained, rows: Rows, objective: str, requirement: Requirement) -> Candidate:
+    if not len(rows):
+        return Candidate(model.name, np.zeros(0, int), np.nan, UNDEFINED)
+    decisions = model.decide(rows)
+    value = metrics.OBJECTIVES[objective](count_rows(rows, decisions)[0])
+    gap = measure_gap(rows, decisions, requirement)
+    return Candidate(model.name, decision_codes(rows, decisions), value, gap)
+
+
+def _with_unlabeled_rows(
+    shown: Candidate, train: Rows, decisions: np.ndarray, requirement: Requirement
+) -> Candidate:
+    """Let the unlabeled training rows show that a gap is over the limit, and nothing else.
+
+    A hundred validation rows cannot expose even a wide gap, and parity needs no outcomes.
+    Training rows flatter a fair model, so they never count in its favour.
+    """
+    unlabeled = train.y.isna().to_numpy()
+    if not unlabeled.any():
+        return shown
+    gap = measure_gap(train.take(unlabeled), decisions[unlabeled], requirement)
+    return replace(shown, gap=gap) if requirement.verdict(gap) == "fail" else shown
+
+
+def choose(
+    candidates: Sequence[Candidate],
+    y: np.ndarray,
+    settings: SelectionSettings,
+    requirement: Requirement,
+) -> tuple[str | None, str]:
+    """Return the name of the model to select, and the reason."""
+    if not candidates:
+        return None, "No model is eligible. The leaderboard's notes say why."
+    labels = int((y != UNKNOWN).sum())
+    on = f"{settings.objective} on {labels:,} labeled validation rows"
+    ranked = sorted(candidates, key=lambda each: -np.nan_to_num(each.objective, nan=-np.inf))
+    within = [each for each in ranked if each.may_be_within(requirement)]
+    preferred = next((each for each in ranked if each.name == settings.preferred), None)
+
+    if preferred is None:
+        absent = f"The preferred model, {settings.preferred}, is not among the eligible ones"
+        if within:
+            best = within[0].name
+            return best, f"{absent}. Of those not shown to be over the limit, {best} leads in {on}."
+        best = min(ranked, key=lambda each: np.nan_to_num(each.gap.value, nan=np.inf)).name
+        return best, f"{absent}, and none can be shown near the limit. {best} stands in for it."
+
+    if labels < MIN_PAIRED_LABELS:
+        return preferred.name, (
+            f"{preferred.name} is the preferred model, and {labels} labeled validation rows are "
+            "too few to show that another is better."
+        )
+    rivals = [each for each in within if each is not preferred]
+    for rival in rivals:
+        # The rivals share the error, or enough of them would always include a lucky one.
+        tail = (1 - requirement.confidence) / 2 / len(rivals)
+        lower, upper = paired_interval(
+            y, rival.decisions, preferred.decisions, settings.objective, tail
+        )
+        if lower > 0:
+            return rival.name, (
+                f"{rival.name} beats the preferred model, {preferred.name}, by {lower:.3f} to "
+                f"{upper:.3f} in {on}, and is not shown to be over the limit."
+            )
+    return preferred.name, (
+        f"{preferred.name} is the preferred model, and no eligible model that may be within "
+        f"the limit clearly beats it in {on}."
+    )
+
+
+def paired_interval(
+    y: np.ndarray, first: np.ndarray, second: np.ndarray, objective: str, tail: float
+) -> tuple[float, float]:
+    """Bootstrap limits of the first decisions' objective minus the second's, on the same rows.
+
+    Resampling rows is drawing counts of (y, first, second), so the cost ignores their number.
+    """
+    known = y != UNKNOWN
+    cells = np.bincount((4 * y + 2 * first + second)[known], minlength=8)
+    draws = np.random.default_rng(0).multinomial(cells.sum(), cells / cells.sum(), RESAMPLES)
+    # As `metrics.count` lays them out: no group but the blank one, and an empty row of blank y.
+    counts = np.zeros((RESAMPLES, 1, 3, 2, 2))
+    counts[:, 0, :2] = draws.reshape(-1, 2, 2, 2)
+    measure = metrics.OBJECTIVES[objective]
+    differences = [measure(each.sum(axis=-1)) - measure(each.sum(axis=-2)) for each in counts]
+    lower, upper = np.quantile(differences, [tail, 1 - tail])
+    return float(lower), float(upper)

@@ -1,0 +1,146 @@
+"""From settings to an ingested table, and from that to the sides of its split."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from fair_ssl_pipeline.data.built_in import BUILT_IN, ID, load_dataset
+from fair_ssl_pipeline.data.description import TableDescription
+from fair_ssl_pipeline.data.downloads import data_folder
+from fair_ssl_pipeline.data.reader.reading import Ingested, read_frame, read_table
+from fair_ssl_pipeline.data.rows import Rows, data_fingerprint, digest, table_fingerprint
+from fair_ssl_pipeline.data.splits import Split, own_split, paper_split
+from fair_ssl_pipeline.errors import InputError, listing
+from fair_ssl_pipeline.sample import encode_groups, encode_outcome, intersect
+from fair_ssl_pipeline.workflow.config import DatasetSettings, Limit, SplitSettings
+
+DEFAULT_DATASET = "loans"
+
+
+class Sides(NamedTuple):
+    """A split table. `hidden` has the true y and s of training rows that a protocol blanked."""
+
+    train: Rows
+    validation: Rows
+    test: Rows
+    hidden: Rows
+
+
+def origin(dataset: DatasetSettings, table: TableDescription | Limit) -> str:
+    """A digest of the settings that choose and describe a table, whatever its limit."""
+    return digest(dataset.model_dump(), Limit().applied_to(table).model_dump())
+
+
+def is_from(
+    header: dict[str, Any], dataset: DatasetSettings, table: TableDescription | Limit
+) -> bool:
+    """Whether these settings describe stored rows. Release 1's `origin` included the limit."""
+    then = Limit.of(TableDescription.parse(header["description"])).applied_to(table)
+    return header["origin"] in (
+        origin(dataset, table),
+        digest(dataset.model_dump(), then.model_dump()),
+    )
+
+
+def for_study(rows: Rows) -> Rows:
+    """The rows under a fingerprint that includes the limit, as cells and trials are keyed."""
+    return replace(rows, fingerprint=table_fingerprint(rows.table, rows.description))
+
+
+def load_table(
+    source: Path | pd.DataFrame, dataset: DatasetSettings, table: TableDescription | Limit
+) -> Rows:
+    """Ingest the described table, or else a built-in one.
+
+    `source` is the project's folder, or the user's table as a catalog entry loaded it.
+    """
+    if dataset.name or isinstance(table, Limit):
+        folder = data_folder(source) if isinstance(source, Path) else data_folder()
+        read = _built_in(folder, dataset, table)
+    elif isinstance(source, Path):
+        read = read_table(table, source)
+    else:
+        read = read_frame(source, table)
+    fingerprint = data_fingerprint(read.table, read.description)
+    return Rows(read.table, read.description, read.warnings, origin(dataset, table), fingerprint)
+
+
+def _built_in(folder: Path, dataset: DatasetSettings, limit: TableDescription | Limit) -> Ingested:
+    name = dataset.name or DEFAULT_DATASET
+    frame = load_dataset(name, folder, dataset.seed, dataset.rows)
+    recipe = BUILT_IN[name]
+    kinds = {
+        column: "number" if frame[column].dtype == float else "category"
+        for column in recipe.features(frame)
+    }
+    description = TableDescription.parse(
+        {
+            "target": recipe.target,
+            "positive": recipe.favourable,
+            "negative": recipe.unfavourable,
+            "sensitive": recipe.sensitive,
+            "id": ID,
+            "features": kinds,
+            # In the benchmarks this word is a level of its own, not a blank.
+            "spellings": {
+                column: "unknown" for column in kinds if frame[column].eq("unknown").any()
+            },
+            **Limit.of(limit).model_dump(),
+        }
+    )
+    return read_frame(frame, description)
+
+
+def split_fingerprint(table_fingerprint: str, settings: SplitSettings) -> str:
+    """The fingerprint that every side of this split, and every model fitted on it, carries."""
+    used = {"seed": settings.seed} if settings.mode == "own" else settings.model_dump()
+    return digest(table_fingerprint, used)
+
+
+def split_table(rows: Rows, settings: SplitSettings) -> Sides:
+    """Split a table, and refuse a split that leaves nothing to learn from or to test on."""
+    split, rule = _own(rows, settings) if settings.mode == "own" else _paper(rows, settings)
+    fingerprint = split_fingerprint(rows.fingerprint, settings)
+    whole = replace(rows, fingerprint=fingerprint, split_rule=rule)
+    truth, described = whole.take(split.train), rows.description
+
+    masks = {described.target: split.hide_y} | dict.fromkeys(described.sensitive, split.hide_s)
+    blanked = {name: truth.table[name].mask(hide) for name, hide in masks.items()}
+    train = replace(truth, table=truth.table.assign(**blanked))
+    hidden = truth.take(split.hide_y | split.hide_s)
+    sides = Sides(train, whole.take(split.validation), whole.take(split.test), hidden)
+    _require_usable(sides, len(rows))
+    return sides
+
+
+def _own(rows: Rows, settings: SplitSettings) -> tuple[Split, dict[str, Any]]:
+    key, features = rows.description.split_by or rows.description.id, rows.description.features
+    hashed = {"key": key} if key else {"features": sorted(features)}
+    rule = {"mode": "own", "seed": settings.seed, **hashed}
+    return own_split(rows.table, key, features, settings.seed), rule
+
+
+def _paper(rows: Rows, settings: SplitSettings) -> tuple[Split, dict[str, Any]]:
+    y, s = encode_outcome(rows.y)[1], encode_groups(rows.s)[1]
+    rule = settings.model_dump() | {"table": rows.fingerprint}
+    return paper_split(y, s, **settings.model_dump(exclude={"mode"})), rule
+
+
+def _require_usable(sides: Sides, total: int) -> None:
+    train = sides.train
+    if not (len(train) and len(sides.test)):
+        raise InputError(
+            f"Of {total:,} rows, the split leaves {len(train):,} to train on and "
+            f"{len(sides.test):,} to test on. Rows with the same id, split_by or (with neither) "
+            "features stay together. Add rows, or set another split.seed."
+        )
+    for what, values in {"outcomes": train.y, "groups": intersect(train.s)}.items():
+        if len(found := np.sort(values.dropna().unique())) < 2:
+            raise InputError(
+                f"Training needs two {what}, but the {len(train):,} training rows hold "
+                f"{'only ' + listing(found) if len(found) else 'none'}. Fill in more of them, "
+                "or set another split.seed."
+            )

@@ -1,0 +1,29 @@
+"""The settings that come with the package, and how a workspace's own lie over them."""
+
+from pathlib import Path
+from typing import Any
+
+DEFAULTS = Path(__file__).parents[1] / "conf"
+Config = dict[str, Any]
+
+
+def overlay(below: Config, above: Config) -> Config:
+    """Change single settings, and leave the rest of their section alone."""
+    merged = dict(below)
+    for key, value in above.items():
+        both = isinstance(value, dict) and isinstance(merged.get(key), dict)
+        merged[key] = overlay(merged[key], value) if both else value
+    return merged
+
+
+def whole_models(parameters: Config) -> set[str]:
+    """The entries of `models` that name their method, and so owe nothing to a default entry."""
+    models = parameters.get("models")
+    entries = models.items() if isinstance(models, dict) else ()
+    return {name for name, entry in entries if isinstance(entry, dict) and "method" in entry}
+
+
+def names_dataset(parameters: Config) -> bool:
+    """Whether an env names its table, and so owes nothing to the default env of its name."""
+    dataset = parameters.get("dataset")
+    return isinstance(dataset, dict) and "name" in dataset

@@ -1,0 +1,100 @@
+"""Kedro's config loader, with the package's defaults beneath the workspace's files."""
+
+import os
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from kedro.config import MissingConfigException, OmegaConfigLoader
+from omegaconf import OmegaConf
+from sqlalchemy import URL
+
+from fair_ssl_pipeline.errors import require_choice
+from fair_ssl_pipeline.workspaces.defaults import (
+    DEFAULTS,
+    Config,
+    names_dataset,
+    overlay,
+    whole_models,
+)
+
+ARGUMENTS: dict[str, Any] = {
+    "base_env": "base",
+    "default_run_env": "local",
+    # An env or --params changes single settings, and leaves the rest of their section alone.
+    "merge_strategy": {"parameters": "soft", "mlflow": "soft"},
+    "config_patterns": {"mlflow": ["mlflow*", "mlflow*/**", "**/mlflow*"]},
+}
+
+
+class WorkspaceLoader(OmegaConfigLoader):
+    """Lays the default base, the workspace's base, the default env and its env over each other.
+
+    It uses two of Kedro's private methods, for the path of an env and for `${runtime_params:}`.
+    """
+
+    def __getitem__(self, key: str) -> Config:
+        if key in self or key not in self.config_patterns:
+            return super().__getitem__(key)
+        self._register_runtime_params_resolver()
+        env, files = self.env or self.default_run_env, set[Path]()
+        layers = [_default(self.base_env, key), self._own(self.base_env, key, files)]
+        if env != self.base_env:
+            layers += [_default(env, key), self._own(env, key, files)]
+        if key == "parameters":
+            layers = self._with_runtime_params(layers)
+        if not (files or any(layers) or key == "globals"):
+            raise MissingConfigException(f"{self.conf_source} has no files for {key}.")
+        config: Config = {}
+        for layer in layers:
+            is_soft = self.merge_strategy.get(key) == "soft"
+            config = overlay(config, layer) if is_soft else config | layer
+        return config
+
+    def _own(self, env: str, key: str, files: set[Path]) -> Config:
+        """What the workspace says in one env. It need not have a folder for a default env."""
+        path, patterns = self._get_conf_env_path(env), self.config_patterns[key]
+        try:
+            return self.load_and_merge_dir_config(path, patterns, key, files, key == "credentials")
+        except MissingConfigException:
+            if key != "globals":  # which Kedro reads before a refusal could be made short
+                require_choice("--env", env, envs(Path(self.conf_source)))
+            return {}
+
+    def _with_runtime_params(self, layers: list[Config]) -> list[Config]:
+        """Drop the defaults that the workspace replaces whole, and put --params on top."""
+        given = self.runtime_params or {}  # Kedro has mixed these into the workspace's layers.
+        for name in whole_models(layers[1]) - whole_models(given):
+            layers[0]["models"].pop(name, None)
+        if len(layers) > 2 and names_dataset(layers[3]) and not names_dataset(given):
+            layers[2] = {}
+        return [*layers, given]
+
+
+def envs(conf: Path) -> list[str]:
+    """The envs that a workspace with this conf/ can run."""
+    return sorted({"local", *(each.name for root in (DEFAULTS, conf) for each in root.glob("*/"))})
+
+
+def _default(env: str, key: str) -> Config:
+    return OmegaConf.to_object(_default_files(env, key))  # type: ignore[return-value]
+
+
+@cache
+def _default_files(env: str, key: str) -> Any:
+    return OmegaConf.merge({}, *map(OmegaConf.load, sorted((DEFAULTS / env).glob(f"{key}*.yml"))))
+
+
+def register_resolvers(root: Path) -> None:
+    """Give mlflow.yml absolute paths: MLflow reads a relative one from the working directory."""
+    chosen = os.environ.get("MLFLOW_TRACKING_URI", "")
+
+    def tracking_uri(file: str) -> str:
+        return chosen or str(URL.create("sqlite", database=(root / file).as_posix()))
+
+    def artifact_location(folder: str) -> str | None:
+        is_local = not chosen or chosen.startswith("sqlite:")
+        return (root / folder).as_uri() if is_local else None
+
+    for resolver in (tracking_uri, artifact_location):
+        OmegaConf.register_new_resolver(resolver.__name__, resolver, replace=True)

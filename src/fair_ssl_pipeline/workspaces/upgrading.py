@@ -1,0 +1,114 @@
+"""Take out of a workspace what it copied from the package, and keep what its user changed."""
+
+import re
+import shutil
+import tempfile
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from omegaconf import OmegaConf
+
+from fair_ssl_pipeline.errors import InputError
+from fair_ssl_pipeline.files import atomic_path
+from fair_ssl_pipeline.workspaces import loader
+from fair_ssl_pipeline.workspaces.defaults import DEFAULTS, Config, whole_models
+
+# Kinds of file whose top-level entries replace the default ones whole.
+_WHOLE_ENTRIES = ("catalog", "studies")
+_HEADING = "# What this workspace changes. Every other setting comes from the package.\n"
+
+Edits = dict[Path, Config]  # by path below conf/: what stays of the file, perhaps nothing
+
+
+def upgrade(root: Path) -> str:
+    """Thin the files under conf/, and say what was done. Every run reads the same settings."""
+    conf = root / "conf"
+    edits = _edits(conf)
+    if not edits:
+        return "This workspace holds only its own settings. Nothing was changed."
+    loader.register_resolvers(root)
+    with tempfile.TemporaryDirectory() as scratch:
+        trial = Path(shutil.copytree(conf, Path(scratch) / "conf", ignore=_credentials))
+        _apply(edits, trial)
+        if _effective(trial) != _effective(conf):
+            raise InputError(
+                "Without its copies of the defaults, this workspace would read other settings. "
+                "Nothing was changed, and it runs as it is."
+            )
+    backup = root / f"conf-before-{datetime.now():%Y%m%d-%H%M%S}"
+    for name in edits:
+        with atomic_path(backup / name) as copy:
+            shutil.copyfile(conf / name, copy)
+    _apply(edits, conf)
+    left = sorted(file.relative_to(root).as_posix() for file in conf.glob("*/*.y*ml"))
+    return "\n".join(
+        [
+            f"Took the package's defaults out of {len(edits)} files. As they were, with your "
+            f"comments, they are in {backup.name}/. Your own settings are in:",
+            *(f"  {name}" for name in left),
+        ]
+    )
+
+
+def _edits(conf: Path) -> Edits:
+    texts = [file.read_text("utf-8") for file in conf.glob("base/**/*.y*ml")]
+    referred_to = {name for text in texts for name in re.findall(r"\$\{(\w+)[.\[}]", text)}
+    edits = {}
+    for default in sorted(DEFAULTS.glob("*/*.yml")):
+        name = default.relative_to(DEFAULTS)
+        if not (conf / name).is_file():
+            continue
+        own, usual = _read(conf / name), _read(default)
+        if name.parent.name != "base":  # An env that differs at all replaces the default one.
+            is_copy = own == usual and len(list((conf / name.parent).iterdir())) == 1
+            kept = {} if is_copy else own
+        elif name.stem in _WHOLE_ENTRIES:
+            kept = {key: entry for key, entry in own.items() if entry != usual.get(key)}
+        else:
+            kept = _changes(own, usual)
+        kept |= {key: own[key] for key in own if key in referred_to}
+        if kept != own:
+            edits[name] = kept
+    return edits
+
+
+def _changes(own: Config, usual: Config) -> Config:
+    """The settings of `own` that `usual` lacks or has otherwise. A model's entry stays whole."""
+    changed = {}
+    for key, value in own.items():
+        if key not in usual:
+            changed[key] = value
+        elif value != usual[key]:
+            is_section = isinstance(value, dict) and isinstance(usual[key], dict)
+            changed[key] = _changes(value, usual[key]) if is_section else value
+    for name in whole_models(own):
+        if own["models"][name] != usual.get("models", {}).get(name):
+            changed.setdefault("models", {})[name] = own["models"][name]
+    return {key: value for key, value in changed.items() if value != {} or own[key] == {}}
+
+
+def _read(file: Path) -> Any:
+    return OmegaConf.to_container(OmegaConf.load(file), resolve=False)
+
+
+def _apply(edits: Edits, conf: Path) -> None:
+    """Each edit alone keeps the settings as they are, so a crash between two does no harm."""
+    for name, kept in edits.items():
+        if kept:
+            with atomic_path(conf / name) as scratch:
+                text = OmegaConf.to_yaml(kept)
+                scratch.write_text(_HEADING + text, "utf-8")
+        else:
+            (conf / name).unlink()
+            if name.parent.name != "base":
+                (conf / name.parent).rmdir()
+
+
+def _effective(conf: Path) -> list[Config]:
+    loaders = [loader.WorkspaceLoader(conf, env, **loader.ARGUMENTS) for env in loader.envs(conf)]
+    return [each[key] for each in loaders for key in ("parameters", "catalog", "mlflow")]
+
+
+def _credentials(_: str, names: list[str]) -> list[str]:
+    return [name for name in names if name.startswith("credentials")]

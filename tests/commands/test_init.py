@@ -1,0 +1,143 @@
+"""`fair-ssl init`, and its workspace as Kedro sees it."""
+
+import re
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+from pandas.testing import assert_frame_equal
+from tables import FLAGS, loans, save
+
+from fair_ssl_pipeline.commands import main as console
+from fair_ssl_pipeline.data.description import TableDescription
+from fair_ssl_pipeline.data.reader.limits import LIMITS
+from fair_ssl_pipeline.errors import InputError
+from fair_ssl_pipeline.workspaces import creating
+
+DOCS = Path(__file__).parents[2] / "docs"
+TABLE = loans(120)
+
+
+def init(*arguments):
+    return CliRunner().invoke(console.main, ["init", *map(str, arguments)])
+
+
+def test_help_loads_no_heavy_library():
+    script = (
+        "import sys; from fair_ssl_pipeline.commands.main import main;"
+        "main(['--help'], standalone_mode=False);"
+        "sys.exit(len({'numpy', 'kedro', 'pydantic'} & set(sys.modules)))"
+    )
+    assert b"rollback" in subprocess.check_output([sys.executable, "-c", script])
+
+
+def test_init_says_what_it_understood_and_never_overwrites(tmp_path):
+    arguments = [tmp_path / "new", "--data", save(TABLE, tmp_path), *FLAGS]
+    result = init(*arguments)
+    assert result.exit_code == 0
+    yes, blank = (TABLE.repaid == "yes").sum(), TABLE.repaid.isna().sum()
+    for line in ("Read 120 rows", "applied_on +date", f"repaid +target +{blank} .*{yes} 'yes'"):
+        assert re.search(line, result.output)
+    assert result.output.endswith("kedro run\n")
+
+    settings = tmp_path / "new" / creating.TABLE_FILE
+    settings.write_text("edited")
+    again = init(*arguments)
+    assert (again.exit_code, settings.read_text()) == (2, "edited")
+    assert "never overwrites" in again.output
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (FLAGS[:2], "--positive, --sensitive"),
+        ([*FLAGS, "--drop", "incom"], "Did you mean 'income'"),
+        ([*FLAGS, "--encoding", "klingon"], "not a text encoding"),
+        ([*FLAGS, "--unknown", "pending"], "does not have"),
+        ([*FLAGS, "--target", "income"], "a target may have 50"),
+        ([*FLAGS, "--sensitive", "repaid"], "can be only one of"),
+    ],
+)
+def test_a_refused_init_writes_nothing(flags, message, tmp_path):
+    result = init(tmp_path / "new", "--data", save(TABLE, tmp_path), *flags)
+    assert result.exit_code == 2 and message in result.output
+    assert not (tmp_path / "new").exists()
+
+
+def test_the_users_text_survives_yaml_and_omegaconf(tmp_path, open_project):
+    odd = [
+        "${x}",
+        "\\${oc.env:HOME}",
+        "???",
+        "no",
+        "010",
+        ">50K",
+        'a: "b" #c',
+        "é\x7f",
+        "~",
+    ]
+    description = TableDescription(
+        path=str(tmp_path / "${data}.csv"),
+        target="${target}",
+        positive=odd[:1],
+        negative=odd[1:],
+        sensitive=["null"],
+        features=dict.fromkeys([*odd, "_a.b", "x" * 200], "number"),
+        unknown={"${x}": odd},
+        max_gap=1e-5,
+    )
+    creating.create(tmp_path / "new", description)
+    with open_project(tmp_path / "new").session() as session:
+        assert TableDescription.parse(session.load_context().params["table"]) == description
+
+
+@pytest.mark.parametrize("data_is_inside", [True, False])
+def test_a_moved_workspace_reads_its_file_as_it_grows(data_is_inside, tmp_path, open_project):
+    old, new = tmp_path / "old", tmp_path / "deeper" / "new"
+    old.mkdir()
+    data = save(TABLE.head(90), old if data_is_inside else tmp_path)
+    assert init(old, "--data", data, *FLAGS).exit_code == 0
+    new.parent.mkdir()
+    project = open_project(old.rename(new))
+    folder = new if data_is_inside else tmp_path
+    save(TABLE, folder, sep=";")
+    project.run("ingest")
+    save(TABLE.drop(columns="debt"), folder)
+    with pytest.raises(InputError, match="no column 'debt'"):
+        project.run("ingest")
+    assert_frame_equal(project.load("table").table, TABLE)
+
+
+def test_the_guides_catalog_entry_reads_a_sql_table(tmp_path, open_project):
+    root, database = tmp_path / "new", tmp_path / "loans.db"
+    assert init(root, "--data", save(TABLE.head(60), tmp_path), *FLAGS).exit_code == 0
+    with closing(sqlite3.connect(database)) as connection:
+        TABLE.to_sql("loans", connection, index=False)
+    guide = (DOCS / "your-table.md").read_text(encoding="utf-8")
+    catalog, credentials = re.findall(r"```yaml\n(.*?)```", guide, re.S)
+    (root / "conf/local/catalog.yml").write_text(catalog)
+    credentials = credentials.replace("/srv/loans.db", database.as_posix())
+    (root / "conf/local/credentials.yml").write_text(credentials)
+    project = open_project(root)
+    project.run("ingest")
+    assert_frame_equal(project.load("table").table, TABLE)
+
+
+def test_a_workspace_without_data_runs_the_built_in_table(tmp_path, open_project):
+    assert init(tmp_path / "new").exit_code == 0
+    project = open_project(tmp_path / "new")
+    project.run("ingest", dataset={"rows": 500})
+    assert len(project.load("table").table) == 500
+
+
+def test_the_reference_has_every_setting_flag_and_limit():
+    page = (DOCS / "settings.md").read_text(encoding="utf-8")
+    flags = [name for option in console.init.params[1:] for name in option.opts]
+    assert [
+        name for name in (*TableDescription.model_fields, *flags) if f"`{name}`" not in page
+    ] == []
+    assert [limit for limit in LIMITS.values() if f"| {limit:,} " not in page] == []

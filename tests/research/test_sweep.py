@@ -1,0 +1,167 @@
+"""Planning, storing and resuming a sweep, with no Kedro."""
+
+import re
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from pandas.testing import assert_frame_equal
+from small_studies import FAIRSWIRL, FESF, figures, plan, sweep
+
+from fair_ssl_pipeline import FairSwiRL
+from fair_ssl_pipeline.errors import InputError
+from fair_ssl_pipeline.research.studies.reports import make_report
+from fair_ssl_pipeline.research.sweeps import running
+from fair_ssl_pipeline.research.sweeps.cells import CellStore, Draw
+from fair_ssl_pipeline.research.sweeps.stacks import stacks_of
+from fair_ssl_pipeline.workflow.config import DatasetSettings, Limit, SplitSettings
+from fair_ssl_pipeline.workflow.tables import load_table
+
+
+def keys(planned):
+    return {cell.key for cell in planned.cells}
+
+
+@pytest.fixture(scope="module")
+def whole(tmp_path_factory):
+    return sweep(plan(), tmp_path_factory.mktemp("cells"))
+
+
+@pytest.fixture
+def ran(monkeypatch):
+    """The keys of the cells that are run, in order."""
+    seen, run_stack = [], running.run_stack
+
+    def recorded(cells, tables):
+        seen.extend(cell.key for cell in cells)
+        return run_stack(cells, tables)
+
+    monkeypatch.setattr(running, "run_stack", recorded)
+    return seen
+
+
+def test_compatible_fits_are_stacked_and_match_their_solo_fits(whole, tmp_path, monkeypatch):
+    sizes, train = [], FairSwiRL._train
+    monkeypatch.setattr(FairSwiRL, "_train", lambda a, b: sizes.append(len(a)) or train(a, b))
+    sweep(plan(), tmp_path / "stacked")
+    alone = sweep(plan(), tmp_path / "alone", stack=1)
+    assert sizes == [4, 1, 1, 1, 1]
+    assert_frame_equal(figures(alone), figures(whole), atol=0.01)
+    assert whole["mcc"].nunique() == len(whole) == 8
+
+
+def test_a_models_cells_are_not_scattered_over_the_stacks():
+    cells = plan(models={"short": FAIRSWIRL, "long": FAIRSWIRL | {"steps": 40}}).cells
+    models = [sorted({cell.model.name for cell in stack}) for stack in stacks_of(cells, 4)]
+    assert sorted(models) == [["long"], ["short"]]
+
+
+def test_the_first_stacks_take_about_their_share_of_the_work():
+    cells = plan(seeds=1, models={"net": FAIRSWIRL}, grid={"steps": list(range(10, 410, 10))}).cells
+    listed = [cell.place["steps"] for cell in cells]
+    started = [stack[0].place["steps"] for stack in stacks_of(cells, 4)]
+    assert sum(listed[:10]) / sum(listed) < 0.1
+    assert sum(started[:10]) / sum(started) == pytest.approx(0.25, abs=0.1)
+
+
+def test_a_stopped_sweep_resumes_and_repeats_no_finished_cell(whole, tmp_path, ran, monkeypatch):
+    save = CellStore.save
+
+    def stop_after_three(store, key, outcome):
+        if len(list(tmp_path.iterdir())) == 3:
+            raise KeyboardInterrupt
+        save(store, key, outcome)
+
+    with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
+        patched.setattr(CellStore, "save", stop_after_three)
+        sweep(plan(), tmp_path)
+    finished = {file.stem for file in tmp_path.iterdir()}
+    ran.clear()
+    resumed = sweep(plan(), tmp_path)
+    assert len(finished) == 3
+    assert sorted(ran) == sorted(keys(plan()) - finished)
+    assert_frame_equal(figures(resumed), figures(whole), atol=0.01)
+
+    damaged = resumed["cell"][0]
+    (tmp_path / f"{damaged}.json").write_text('{"format_version": 1, "figu')
+    ran.clear()
+    sweep(plan(), tmp_path)
+    assert ran == [damaged]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"models": {"fairswirl": FAIRSWIRL | {"w_fair": 3}, "fesf": FESF | {"head": "rf"}}},
+        {"settings": {"group_aware": True}},
+        {"rows": 1001},
+        {"split": {"mode": "paper", "biased": True}},
+        {"datasets": {"synthetic": {"unlabeled": 299, "test": 400}}},
+        {"constraint": "equalized_odds"},
+        {"grid": {"labels": [40, 80], "group_share": [0.5]}},
+        {"scored_on": "validation"},
+        {"mcc_s": True},
+    ],
+)
+def test_changed_settings_share_no_cell(change):
+    assert not keys(plan(**change)) & keys(plan())
+
+
+def test_a_larger_or_renamed_study_shares_its_cells():
+    larger = plan(seeds=3, models={"a": FESF, "b": FAIRSWIRL}, grid={"labels": [80, 60, 40]})
+    assert keys(plan()) < keys(larger)
+
+
+def test_a_failed_cell_keeps_its_reason_and_is_tried_again(tmp_path, ran):
+    diverging = FAIRSWIRL | {"learning_rate": 1e30}
+    models = {"good": FAIRSWIRL | {"steps": 150, "w_teacher": 1}, "bad": diverging}
+    planned = plan(seeds=1, models=models, grid={"labels": [100, 5000]})
+    cells = sweep(planned, tmp_path)
+    good, too_many, bad, _ = cells.to_dict("records")
+    assert good["mcc"] > 0.1 and not good["problem"]
+    assert "leave 200 for split.labels (5,000)" in too_many["problem"]
+    assert "diverged" in bad["problem"] and pd.isna(bad["mcc"])
+    assert CellStore(tmp_path).load(bad["cell"]).problem == bad["problem"]
+
+    make_report("trial", planned, cells).save(tmp_path / "report")
+    assert "FairSwiRL diverged" in (tmp_path / "report" / "report.md").read_text()
+    ran.clear()
+    sweep(planned, tmp_path)
+    assert set(ran) == keys(planned) - {good["cell"]}
+
+
+def test_the_grid_wins_over_a_setting_and_reaches_inner_models():
+    model = {"method": "CGL", "estimator": {"method": "MFD", "epochs": 9}}
+    cells = plan(seeds=1, models={"cgl": model}, grid={"epochs": [1, 2]}).cells
+    assert [cell.model.build().estimator.epochs for cell in cells] == [1, 2]
+
+
+def test_thinning_keeps_a_part_of_the_larger_share_and_the_scored_rows():
+    table = load_table(Path(), DatasetSettings(rows=4000), Limit())
+    full, half, tenth = (
+        Draw(SplitSettings(), 0, label_share=share, group_share=share).sides(table)
+        for share in (1, 0.5, 0.1)
+    )
+    assert half.train.y.count() == round(full.train.y.count() / 2)
+    assert tenth.train.s.count().item() == round(full.train.s.count().item() / 10)
+    assert half.train.y[tenth.train.y.notna()].notna().all()
+    assert_frame_equal(tenth.validation.table, full.validation.table)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"grid": {"lables": [10]}}, "Did you mean 'labels'"),
+        ({"grid": {"labels": [10, 10]}}, "holds a value twice"),
+        ({"grid": {"label_share": [2]}}, "Each of grid.label_share must be"),
+        ({"grid": {"head": ["rf", "tree"]}}, "head must be one of"),
+        ({"datasets": {"adlut": {}}}, "Did you mean 'adult'"),
+        ({"models": {"fesf": FESF | {"n_model": 1}}}, "Did you mean 'n_models'"),
+        ({"models": {"fesf": FESF | {"tune": {"space": "forest"}}}}, "is for FairSwiRL or VFAE"),
+        ({"models": {"fesf": FESF | {"only_on": {"adult": {}}}}}, "has no cells"),
+        ({"seed": 3}, "Did you mean 'seeds'"),
+    ],
+)
+def test_a_bad_study_is_refused_before_any_cell_runs(change, message):
+    with pytest.raises(InputError, match=re.escape(message)):
+        plan(**change)

@@ -1,0 +1,18 @@
+import mlflow
+import pytest
+
+from fair_ssl_pipeline.errors import InputError
+
+
+def test_a_move_is_refused_under_an_mlflow_whose_tables_are_unknown(project, monkeypatch):
+    def location():
+        return project.mlflow.get_experiment_by_name("fair-ssl-pipeline").artifact_location
+
+    project.load("parameters")
+    before, project.root = location(), project.root.rename(project.root.with_name("moved"))
+    with monkeypatch.context() as patch, pytest.raises(InputError, match="Move it back"):
+        patch.setattr(mlflow, "__version__", "4.0.0")
+        project.load("parameters")
+    assert location() == before
+    project.load("parameters")
+    assert location() == (project.root / "mlruns").as_uri()

@@ -1,0 +1,27 @@
+"""What `import fair_ssl_pipeline` costs, and what a type checker sees of it."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import fair_ssl_pipeline as fair
+
+
+def test_the_import_loads_no_library():
+    script = "import sys, fair_ssl_pipeline; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert {"numpy", "pandas", "sklearn", "torch", "pydantic"}.isdisjoint(loaded)
+
+
+@pytest.mark.slow
+def test_a_type_checker_sees_each_export_and_refuses_a_misspelt_one():
+    lines = [f"reveal_type(fair.{name})" for name in fair.__all__]
+    program = "\n".join(["import fair_ssl_pipeline as fair", *lines, "fair.Misspelt"])
+    mypy = [sys.executable, "-m", "mypy", "-c", program]
+    said = subprocess.run(mypy, cwd=Path(__file__).parents[1], capture_output=True, text=True)
+    types = re.findall(r'Revealed type is "(.*)"', said.stdout)
+    assert len(types) == len(lines) and all(each.startswith("def (") for each in types)
+    assert 'no attribute "Misspelt"' in said.stdout
