@@ -7,13 +7,22 @@ export KEDRO_DISABLE_TELEMETRY := true
 # The install compiles nothing, so each module must keep its bytecode from its first import.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test lint install ui viz
+.PHONY: run check fast-tests test lint docs install ui viz
 
 run: $(INSTALLED)
 	$(BIN)/kedro run
 
 test: $(INSTALLED)
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
+
+check: $(INSTALLED)
+	$(MAKE) --no-print-directory --jobs 2 --output-sync lint fast-tests
+
+fast-tests: $(INSTALLED)
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 -m "not slow"
+
+docs: $(INSTALLED)
+	$(BIN)/python docs/api.py
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -1,16 +1,21 @@
 """The manual's Python blocks run, and its links lead somewhere."""
 
 import re
+import runpy
 import shutil
 from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
-from fair_ssl_pipeline import console
+from fair_ssl_pipeline.commands import main as console
 
 REPOSITORY = Path(__file__).parents[1]
-PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
+PAGES = [
+    REPOSITORY / "README.md",
+    REPOSITORY / "CONTRIBUTING.md",
+    *sorted((REPOSITORY / "docs").glob("*.md")),
+]
 
 
 def python_blocks(page):
@@ -41,6 +46,12 @@ def test_a_missing_file_or_heading_is_a_broken_link(tmp_path):
     page = tmp_path / "page.md"
     page.write_text("# Why not?\n[a](#why-not) [b](#why) [c](gone.md) [d](page.md)")
     assert broken_links(page) == ["#why", "gone.md"]
+
+
+def test_the_reference_is_what_the_docstrings_give():
+    written = runpy.run_path(str(REPOSITORY / "docs/api.py"))["page"]()
+    assert written == (REPOSITORY / "docs/api.md").read_text("utf-8"), "Run `make docs`."
+    assert "- `max_gap`: " in written and "| `predict(X, sensitive_features=None)` |" in written
 
 
 def run_blocks(page):
