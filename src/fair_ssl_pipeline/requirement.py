@@ -2,13 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fair_ssl_pipeline.errors import require_choice, require_number
 from fair_ssl_pipeline.intervals import LIMITED_RATES, Gap, Rate, Tails, gap_of, worst
 from fair_ssl_pipeline.metrics import CONSTRAINTS
+
+BLANKS = ("either", "features", "group")
+
+
+class Finding(NamedTuple):
+    """What some decisions show against a requirement."""
+
+    gap: Gap
+    ratio: Gap  # the lowest selection rate over the highest, with its interval
+    verdict: str
 
 
 @dataclass(frozen=True)
@@ -19,15 +29,21 @@ class Requirement:
     """
 
     constraint: str = "demographic_parity"
-    max_gap: float = 0.05
+    max_gap: float | None = 0.05
     confidence: float = 0.95
     min_group_size: int = 30
     judge_intersections: bool = False
     pos_label: Any = None
+    min_ratio: float | None = None
+    blanks: str = "either"
 
     def __post_init__(self) -> None:
         require_choice("constraint", self.constraint, CONSTRAINTS)
-        require_number("max_gap", self.max_gap, 0, 1)
+        require_choice("blanks", self.blanks, BLANKS)
+        if self.min_ratio is not None:
+            require_number("min_ratio", self.min_ratio, 0, 1)
+        if self.max_gap is not None or self.min_ratio is None:
+            require_number("max_gap", self.max_gap, 0, 1)
         require_number("confidence", self.confidence, 0.5, 0.999999)
         require_number("min_group_size", self.min_group_size, 1, whole=True)
 
@@ -76,4 +92,4 @@ class Requirement:
 
     def verdict(self, gap: Gap) -> str:
         """`pass`, `fail` or `inconclusive`."""
-        return gap.verdict(self.max_gap)
+        return gap.verdict(1.0 if self.max_gap is None else self.max_gap)

@@ -34,7 +34,7 @@ def audit(
     *,
     y_true: Any = None,
     constraint: str = "demographic_parity",
-    max_gap: float = 0.05,
+    max_gap: float | None = 0.05,
     confidence: float = 0.95,
     pos_label: object = None,
     reference_group: Any = None,
@@ -42,6 +42,8 @@ def audit(
     judge_intersections: bool = False,
     X: Any = None,
     group_proba: Any = None,
+    min_ratio: float | None = None,
+    blanks: str = "either",
 ) -> AuditResult:
     """Judge anyone's decisions against a limit on the gap between groups.
 
@@ -75,7 +77,14 @@ def audit(
     AuditResult(verdict='pass', gap=0.000, interval=(0.000, 0.022))
     """
     settings = Requirement(
-        constraint, max_gap, confidence, min_group_size, judge_intersections, pos_label
+        constraint,
+        max_gap,
+        confidence,
+        min_group_size,
+        judge_intersections,
+        pos_label,
+        min_ratio,
+        blanks,
     )
     decided = inputs.read_decisions(decisions, y_true, pos_label, settings)
     groupings = inputs.read_groupings(sensitive_features, decided)

@@ -14,7 +14,7 @@ from fair_ssl_pipeline.auditing import inputs
 from fair_ssl_pipeline.auditing.audit import audit
 from fair_ssl_pipeline.auditing.result import AuditResult
 from fair_ssl_pipeline.intervals import UNDEFINED, Gap
-from fair_ssl_pipeline.requirement import Requirement
+from fair_ssl_pipeline.requirement import Finding, Requirement
 
 if TYPE_CHECKING:  # At run time the audit does without pydantic.
     from fair_ssl_pipeline.data.rows import Rows
@@ -46,3 +46,9 @@ def judged_counts(rows: Rows, decisions: np.ndarray, requirement: Requirement) -
 def measure_gap(rows: Rows, decisions: np.ndarray, requirement: Requirement) -> Gap:
     """The gap and interval of `audit_rows`, without the cost of its other figures."""
     return requirement.gap(judged_counts(rows, decisions, requirement)) if len(rows) else UNDEFINED
+
+
+def judge_rows(rows: Rows, decisions: np.ndarray, requirement: Requirement) -> Finding:
+    """The gap, the ratio and the verdict of `audit_rows`, without its other figures."""
+    gap = measure_gap(rows, decisions, requirement)
+    return Finding(gap, Gap(np.nan, 0.0, 1.0), requirement.verdict(gap))

@@ -14,7 +14,7 @@ Kind = Literal["number", "category", "date"]
 Constraint = Literal["demographic_parity", "equal_opportunity", "equalized_odds"]
 
 # What a description says of the requirement. It is no part of the data.
-LIMIT_FIELDS = ("constraint", "max_gap")
+LIMIT_FIELDS = ("constraint", "max_gap", "min_ratio")
 
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u2060"))
 
@@ -68,6 +68,9 @@ class TableDescription(BaseModel):
     split_by: Text | None = None
     features: dict[Text, Kind] = Field(min_length=1)
     drop: Texts = []
+    weight: Text | None = added(None)
+    probabilities: dict[Text, dict[Text, Text]] = added({})  # sensitive column: {group: column}
+    bands: dict[Text, list[float]] = added({})
 
     unknown: dict[Text, Texts] = {}
     merge: dict[Text, dict[Text, Texts]] = {}
@@ -76,7 +79,8 @@ class TableDescription(BaseModel):
     day_first: bool | None = None
 
     constraint: Constraint = "demographic_parity"
-    max_gap: float = Field(default=0.05, gt=0, lt=1)
+    max_gap: float | None = Field(default=0.05, gt=0, lt=1)
+    min_ratio: float | None = added(None, gt=0, lt=1)
 
     @classmethod
     def parse(cls, settings: Any) -> Self:
@@ -122,7 +126,9 @@ class TableDescription(BaseModel):
     @property
     def columns(self) -> list[str]:
         """The columns of the ingested table, in order."""
+        shares = [name for by_group in self.probabilities.values() for name in by_group.values()]
         names = [self.id, self.split_by, *self.features, *self.sensitive, self.target]
+        names += [self.weight, *shares]
         return [name for name in dict.fromkeys(names) if name is not None]
 
     @property

@@ -67,6 +67,31 @@ class Rows:
         return self.table[self.description.sensitive]
 
     @property
+    def weight(self) -> np.ndarray | None:
+        """Each row's weight, if the table has them."""
+        name = self.description.weight
+        return None if name is None else self.table[name].to_numpy(float)
+
+    @property
+    def clusters(self) -> np.ndarray | None:
+        """A code for the person behind each row, if anyone has several. A blank is a person."""
+        name = self.description.split_by or self.description.id
+        if name is None:
+            return None
+        codes, people = pd.factorize(self.table[name])
+        if len(people) == (codes >= 0).sum():
+            return None
+        return np.where(codes >= 0, codes, len(people) + np.arange(len(codes)))
+
+    @property
+    def group_proba(self) -> dict[str, pd.DataFrame] | None:
+        """For each sensitive column that has them, its probabilities under the groups' names."""
+        return {
+            name: self.table[list(by_group.values())].set_axis(list(by_group), axis=1)
+            for name, by_group in self.description.probabilities.items()
+        } or None
+
+    @property
     def labeled(self) -> np.ndarray:
         """A mask of the rows with an outcome."""
         return self.y.notna().to_numpy()

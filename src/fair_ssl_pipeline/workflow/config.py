@@ -4,7 +4,13 @@ from typing import Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from fair_ssl_pipeline.data.description import LIMIT_FIELDS, Constraint, TableDescription, Text
+from fair_ssl_pipeline.data.description import (
+    LIMIT_FIELDS,
+    Constraint,
+    TableDescription,
+    Text,
+    added,
+)
 from fair_ssl_pipeline.data.rows import Rows
 from fair_ssl_pipeline.errors import InputError, listing, suggestion
 from fair_ssl_pipeline.requirement import Requirement
@@ -72,7 +78,8 @@ class Limit(Section):
     """The part of a table's description that a built-in table leaves to the user."""
 
     constraint: Constraint = "demographic_parity"
-    max_gap: float = Field(default=0.05, gt=0, lt=1)
+    max_gap: float | None = Field(default=0.05, gt=0, lt=1)
+    min_ratio: float | None = added(None, gt=0, lt=1)
 
     @classmethod
     def of(cls, table: "TableDescription | Limit") -> Self:
@@ -143,6 +150,7 @@ class AuditSettings(Section):
     confidence: float = Field(default=0.95, ge=0.5, lt=1)
     min_group_size: int = Field(default=30, gt=0)
     judge_intersections: bool = False
+    blanks: Literal["either", "features", "group"] = added("either")
     reference_group: Text | dict[Text, Text] | None = None
 
     def requirement(self, rows: Rows, limit: TableDescription | Limit | None = None) -> Requirement:

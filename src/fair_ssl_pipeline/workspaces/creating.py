@@ -2,17 +2,14 @@
 
 import re
 import shutil
-import sys
 import tempfile
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
-
-import yaml
 
 from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.errors import InputError, listing
 from fair_ssl_pipeline.workspaces.defaults import DEFAULTS
+from fair_ssl_pipeline.workspaces.table_file import table_yaml
 
 TABLE_FILE = Path("conf/base/parameters_table.yml")
 
@@ -32,31 +29,6 @@ _EXTRAS = {
     ),
     ".telemetry": "consent: false\n",
     ".gitignore": "conf/local/\n/data/\n/mlflow.db*\n/mlartifacts/\n/mlruns/\n/.viz/\n",
-}
-_HEADING = """\
-# Your table. Edit this file, then `kedro run`. Keep text in double quotes.
-# docs/settings.md of fair-ssl-pipeline explains every setting.
-table:
-"""
-_COMMENTS = {
-    "format_version": "",
-    "path": "read afresh by every run",
-    "sheet": "of a workbook",
-    "encoding": "of a text file",
-    "target": "the outcome; it may be blank",
-    "positive": "the outcome that a person would want",
-    "negative": "every other outcome; a value that is not listed is refused",
-    "sensitive": "the groups to compare; they may be blank",
-    "id": "copied to predictions, and keeps a row on its side of the split",
-    "split_by": "rows that share this column's value, such as a customer, stay together",
-    "features": "number, category or date",
-    "drop": "columns to leave out without a warning, even if they are among the features",
-    "unknown": 'values that mean "not known", as in {"status": ["pending"]}',
-    "merge": 'values to join, as in {"sex": {"female": ["F", "woman"]}}',
-    "decimal": '"." or ","; settles numbers such as 1,234',
-    "day_first": "true or false; settles dates such as 01/02/2024",
-    "constraint": "or another of demographic_parity, equal_opportunity, equalized_odds",
-    "max_gap": "the largest gap between groups that counts as fair",
 }
 
 
@@ -103,30 +75,3 @@ def _anchored(description: TableDescription, folder: Path) -> TableDescription:
     path, root = given.parent.resolve() / given.name, folder.resolve()
     path = path.relative_to(root) if path.is_relative_to(root) else path
     return description.model_copy(update={"path": path.as_posix()})
-
-
-def table_yaml(description: TableDescription) -> str:
-    """Return the commented parameters file that Kedro reads back as `description`."""
-    lines = []
-    for key, comment in _COMMENTS.items():
-        value = getattr(description, key)
-        setting = f"  {key}:" if key == "features" else f"  {key}: {_flow(value)}"
-        lines.append(f"{setting:<38}  # {comment}" if comment else setting)
-        if key == "features":
-            lines += [f"    {_quoted(name)}: {kind}" for name, kind in value.items()]
-    return _HEADING + "\n".join(lines) + "\n"
-
-
-def _flow(value: Any) -> str:
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{_quoted(k)}: {_flow(v)}" for k, v in value.items()) + "}"
-    if isinstance(value, list):
-        return "[" + ", ".join(map(_flow, value)) + "]"
-    if isinstance(value, str):
-        # OmegaConf would expand ${...} in a value, and reads backslashes before it in pairs.
-        return _quoted(re.sub(r"(\\*)\$\{", r"\1\1\\${", value))
-    return yaml.safe_dump(value).splitlines()[0]
-
-
-def _quoted(text: str) -> str:
-    return yaml.safe_dump(text, default_style='"', allow_unicode=True, width=sys.maxsize).strip()
