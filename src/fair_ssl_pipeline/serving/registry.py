@@ -1,4 +1,4 @@
-"""The versions of `fair-classifier` in MLflow, and which of them is in use.
+"""The versions of a model in MLflow, and which of them is in use.
 
 A version is complete before it is registered, and a promotion is one write, the alias. So a crash
 at any moment leaves the old champion or the new one.
@@ -31,13 +31,14 @@ os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
 
 
 class Registry:
-    """The registry that MLflow is currently set to."""
+    """One model's versions, in the registry that MLflow is currently set to."""
 
-    def __init__(self) -> None:
+    def __init__(self, name: str = NAME) -> None:
+        self.name = name
         self._client = mlflow.MlflowClient()
 
     def _entry(self) -> RegisteredModel | None:
-        return next(iter(self._client.search_registered_models(f"name = '{NAME}'")), None)
+        return next(iter(self._client.search_registered_models(f"name = '{self.name}'")), None)
 
     def find(self, name: str) -> ModelVersion | None:
         """Look up a version number, an alias or `latest`."""
@@ -46,12 +47,12 @@ class Registry:
             return None
         if name == "latest":
             newest = self._client.search_model_versions(
-                f"name = '{NAME}'", max_results=1, order_by=["version_number DESC"]
+                f"name = '{self.name}'", max_results=1, order_by=["version_number DESC"]
             )
             return next(iter(newest), None)
         number = str(entry.aliases.get(name, name))
         try:
-            return self._client.get_model_version(NAME, number) if number.isdecimal() else None
+            return self._client.get_model_version(self.name, number) if number.isdecimal() else None
         except mlflow.MlflowException as error:
             if error.error_code == "RESOURCE_DOES_NOT_EXIST":
                 return None
@@ -70,18 +71,18 @@ class Registry:
                 "`fair-ssl promote`, or try the newest version with `--params model=latest`."
             )
         raise InputError(
-            f"{NAME} has no version {listing([name])}. Name champion, challenger, latest or a "
+            f"{self.name} has no version {listing([name])}. Name champion, challenger, latest or a "
             f"version number; the latest is {latest.version}."
         )
 
     def load(self, version: ModelVersion) -> SavedModel:
         """Read a version with the installed code; the copy stored with it is only for serving."""
-        folder = self._client.get_model_version_download_uri(NAME, version.version)
+        folder = self._client.get_model_version_download_uri(self.name, version.version)
         with tempfile.TemporaryDirectory() as scratch:
             try:
                 uri = f"{folder}/artifacts/{FILE_NAME}"
                 return load_object(mlflow.artifacts.download_artifacts(uri, dst_path=scratch))
-            except (InputError, mlflow.MlflowException) as error:
+            except (InputError, FileNotFoundError, mlflow.MlflowException) as error:
                 detail = str(error).replace(f"{scratch}{os.sep}", "")
                 raise InputError(f"Version {version.version} cannot be read: {detail}") from error
 
@@ -104,19 +105,19 @@ class Registry:
                 metadata={"format_version": FORMAT_VERSION},
             )
         if self._entry() is None:
-            self._client.create_registered_model(NAME)
+            self._client.create_registered_model(self.name)
         tags = {"method": model.method, "fingerprint": model.fingerprint, "verdict": verdict}
         return self._client.create_model_version(
-            NAME, logged.model_uri, logged.run_id, tags=tags, model_id=logged.model_id
+            self.name, logged.model_uri, logged.run_id, tags=tags, model_id=logged.model_id
         )
 
     def set_challenger(self, version: ModelVersion) -> None:
         """Mark the version that the gate is judging."""
-        self._client.set_registered_model_alias(NAME, "challenger", version.version)
+        self._client.set_registered_model_alias(self.name, "challenger", version.version)
 
     def set_champion(self, version: ModelVersion) -> None:
         """Put a version in use."""
-        self._client.set_registered_model_alias(NAME, "champion", version.version)
+        self._client.set_registered_model_alias(self.name, "champion", version.version)
 
     def promote(self, version: ModelVersion) -> None:
         """Put a version in use, and note the one to which a rollback returns."""
@@ -128,7 +129,7 @@ class Registry:
     def tag(self, version: ModelVersion, **tags: object) -> None:
         """Write tags on a version, in the order given."""
         for key, value in tags.items():
-            self._client.set_model_version_tag(NAME, version.version, key, str(value))
+            self._client.set_model_version_tag(self.name, version.version, key, str(value))
 
     @property
     def rolled_back(self) -> bool:
@@ -138,7 +139,7 @@ class Registry:
 
     @rolled_back.setter
     def rolled_back(self, value: bool) -> None:
-        self._client.set_registered_model_tag(NAME, "rolled_back", str(value))
+        self._client.set_registered_model_tag(self.name, "rolled_back", str(value))
 
 
 def latest_verdict(version: ModelVersion) -> str | None:
