@@ -1,38 +1,19 @@
 """What a table means: the `table:` key of the parameters. docs/settings.md explains each field."""
 
-import unicodedata
 from collections import Counter
 from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
+from fair_ssl_pipeline import moved
+from fair_ssl_pipeline.data.words import Kind, column_key, fold
 from fair_ssl_pipeline.errors import InputError, listing, suggestion
-from fair_ssl_pipeline.sample import label_key
 
-Kind = Literal["number", "category", "date"]
 Constraint = Literal["demographic_parity", "equal_opportunity", "equalized_odds"]
 
 # What a description says of the requirement. It is no part of the data.
 LIMIT_FIELDS = ("constraint", "max_gap", "min_ratio")
-
-_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u2060"))
-
-
-def tidy(text: str) -> str:
-    """Return text without stray spaces and invisible marks, with its accents in one form."""
-    return " ".join(unicodedata.normalize("NFC", text).translate(_INVISIBLE).split())
-
-
-def fold(text: str) -> str:
-    """Return the key under which spellings of one value meet: case, spaces and 1 or 1.0 aside."""
-    key = (label_key(tidy(unicodedata.normalize("NFKC", text))) or "").casefold()
-    return {"true": "1", "false": "0"}.get(key, key)
-
-
-def column_key(name: object) -> str:
-    """Return the key under which spellings of a column's name meet: loan_id and "Loan ID"."""
-    return fold(str(name).replace("_", " ")) or str(name)
 
 
 def added(default: Any, **options: Any) -> Any:
@@ -147,3 +128,6 @@ class TableDescription(BaseModel):
 def _repeated(names: list[str], key: Callable[[str], str]) -> list[str]:
     counts = Counter(map(key, names))
     return list(dict.fromkeys(name for name in names if counts[key(name)] > 1))
+
+
+__getattr__ = moved.forward(__name__)

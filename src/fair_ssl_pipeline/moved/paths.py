@@ -100,6 +100,7 @@ NAMES = {
     "auditing.intervals.gap_interval": "release_1.gap_interval",
     "auditing.intervals.judged_groups": "release_1.judged_groups",
     "auditing.intervals.limited_rates": "release_1.limited_rates",
+    "data.description.tidy": "data.words.tidy",
     "experiments.evidence.audit_model": "release_1.audit_model",
     "experiments.evidence.check_audit": "release_1.check_audit",
     "experiments.leaderboard.leaderboard": "release_1.leaderboard",

@@ -7,12 +7,13 @@ from typing import Any
 
 import pandas as pd
 
-from fair_ssl_pipeline.data.description import Kind, TableDescription, fold, tidy
+from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.data.reader import checks, formats
 from fair_ssl_pipeline.data.reader.inference import guess_kind, objection
 from fair_ssl_pipeline.data.reader.labels import as_text, read_labels
 from fair_ssl_pipeline.data.reader.layout import RawTable
 from fair_ssl_pipeline.data.reader.reading import ColumnReader, Ingested, ingest
+from fair_ssl_pipeline.data.words import Kind, fold, tidy
 from fair_ssl_pipeline.errors import InputError, listing, suggestion
 
 MAX_OUTCOMES = 50

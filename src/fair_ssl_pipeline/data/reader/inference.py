@@ -5,10 +5,10 @@ import re
 import numpy as np
 import pandas as pd
 
-from fair_ssl_pipeline.data.description import Kind
 from fair_ssl_pipeline.data.reader.labels import as_text
 from fair_ssl_pipeline.data.reader.layout import UNNAMED
 from fair_ssl_pipeline.data.reader.quantities import read_quantities
+from fair_ssl_pipeline.data.words import Kind
 
 FEW_LEVELS = 20
 _SAMPLE = 2_000

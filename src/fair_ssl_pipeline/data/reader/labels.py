@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fair_ssl_pipeline.data.description import fold, tidy
+from fair_ssl_pipeline.data.words import fold, tidy
 from fair_ssl_pipeline.errors import listing
 from fair_ssl_pipeline.sample import label_key
 

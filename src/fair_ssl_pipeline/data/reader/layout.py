@@ -8,10 +8,10 @@ from typing import Any
 
 import pandas as pd
 
-from fair_ssl_pipeline.data.description import column_key, fold, tidy
 from fair_ssl_pipeline.data.reader.labels import MISSING_WORDS
 from fair_ssl_pipeline.data.reader.limits import require_shape
 from fair_ssl_pipeline.data.reader.quantities import Readings, read_quantities
+from fair_ssl_pipeline.data.words import column_key, fold, tidy
 from fair_ssl_pipeline.errors import InputError, listing, suggestion
 
 HEADER_WITHIN = 100

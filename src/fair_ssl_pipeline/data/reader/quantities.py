@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fair_ssl_pipeline.data.description import fold
 from fair_ssl_pipeline.data.reader.labels import MISSING_WORDS, as_text, blank_note, per_distinct
+from fair_ssl_pipeline.data.words import fold
 from fair_ssl_pipeline.errors import InputError, listing
 
 SETTING = {"number": "decimal", "date": "day_first"}

@@ -8,12 +8,13 @@ from typing import Any
 
 import pandas as pd
 
-from fair_ssl_pipeline.data.description import Kind, TableDescription
+from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.data.reader import checks, formats
 from fair_ssl_pipeline.data.reader.inference import guess_kind, objection
 from fair_ssl_pipeline.data.reader.labels import commonest, read_ids, read_labels
 from fair_ssl_pipeline.data.reader.layout import RawTable, from_frame
 from fair_ssl_pipeline.data.reader.quantities import SETTING, Readings, shown_by
+from fair_ssl_pipeline.data.words import Kind
 from fair_ssl_pipeline.errors import InputError, listing, suggestion
 
 _MAX_SPELLINGS = 1_000

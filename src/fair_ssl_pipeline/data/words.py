@@ -1,0 +1,26 @@
+"""When two pieces of text are one value, or one column's name. It imports no pydantic."""
+
+import unicodedata
+from typing import Literal
+
+from fair_ssl_pipeline.sample import label_key
+
+Kind = Literal["number", "category", "date"]
+
+_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u2060"))
+
+
+def tidy(text: str) -> str:
+    """Return text without stray spaces and invisible marks, with its accents in one form."""
+    return " ".join(unicodedata.normalize("NFC", text).translate(_INVISIBLE).split())
+
+
+def fold(text: str) -> str:
+    """Return the key under which spellings of one value meet: case, spaces and 1 or 1.0 aside."""
+    key = (label_key(tidy(unicodedata.normalize("NFKC", text))) or "").casefold()
+    return {"true": "1", "false": "0"}.get(key, key)
+
+
+def column_key(name: object) -> str:
+    """Return the key under which spellings of a column's name meet: loan_id and "Loan ID"."""
+    return fold(str(name).replace("_", " ")) or str(name)
