@@ -3,18 +3,76 @@
 Inside the project both are integer codes from 0, and `UNKNOWN` marks a blank.
 """
 
+import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal, InvalidOperation
+from itertools import combinations
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from fair_ssl_pipeline.errors import InputError, listing
+from fair_ssl_pipeline.errors import DataWarning, InputError, listing
 
 UNKNOWN = -1
 MAX_GROUPS = 100
 INTERSECTION = " & "
+
+# What programs write in place of a blank. Nobody names a group or an outcome so.
+_BLANK_TEXT = {"nan", "NaN", "<NA>", "NaT", "null", "NULL", "N/A", "n/a", "#N/A", "?"}
+# These can be answers: a disability of "None", or the region "NA".
+_DOUBTFUL_TEXT = {"none", "na", "unknown", "missing"}
+_YES_OR_NO = ({"0", "1"}, {"False", "True"})
+_TYPED = "fair_ssl_typed"
+
+
+def to_pandas(values: Any) -> Any:
+    """Return a polars or Arrow frame or column as pandas, and anything else as it is."""
+    if hasattr(type(values), "collect"):
+        raise InputError(f"A {type(values).__name__} holds no rows yet. Call its collect() first.")
+    return values.to_pandas() if hasattr(type(values), "to_pandas") else values
+
+
+def typed(values: Any) -> Any:
+    """Mark a DataFrame or Series as already read: its text is never taken for a blank or a number.
+
+    The mark is in `attrs`, so the rows and columns that are picked from it keep it.
+    """
+    marked = values.copy(deep=False)
+    marked.attrs[_TYPED] = True
+    return marked
+
+
+def is_typed(values: Any) -> bool:
+    """Whether `typed` has marked these values."""
+    return isinstance(values, pd.DataFrame | pd.Series) and _TYPED in values.attrs
+
+
+def check_row_order(**inputs: Any) -> list[str]:
+    """Refuse pandas inputs whose indexes hold the same labels in different orders.
+
+    Where one index only counts from 0, its rows may well be in the other's order. The doubt is
+    then returned, as the text of a warning.
+    """
+    indexes = [
+        (name, each.index)
+        for name, given in inputs.items()
+        for each in (given.values() if isinstance(given, dict) else [given])
+        if isinstance(each, pd.DataFrame | pd.Series)
+    ]
+    doubts = []
+    for (name, index), (other_name, other) in combinations(indexes, 2):
+        if len(index) != len(other) or index.equals(other):
+            continue
+        if index.isin(other).all() and other.isin(index).all():
+            doubts.append(
+                f"{name} and {other_name} have the same index in different orders, and rows are "
+                "matched by position. Align them with .loc, or pass .to_numpy() if they are right."
+            )
+            if not any(each.equals(pd.RangeIndex(len(each))) for each in (index, other)):
+                raise InputError(doubts[-1])
+    return doubts[:1]
 
 
 def label_key(value: object) -> str | None:
@@ -43,13 +101,16 @@ def label_key(value: object) -> str | None:
 
 def as_column(values: Any, name: str) -> pd.Series:
     """Return any one-dimensional input as a Series indexed by position."""
+    values = to_pandas(values)
+    if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
+        values = values.iloc[:, 0]
     if not isinstance(values, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
         # Through numpy, a NaN in a list of strings would become the text "nan".
         array = np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
         values = array[:, 0] if array.ndim == 2 and array.shape[1] == 1 else array
         if values.ndim != 1:
             raise InputError(f"{name} should be a 1d array, but has the shape {array.shape}.")
-    return pd.Series(values).reset_index(drop=True)
+    return (values if isinstance(values, pd.Series) else pd.Series(values)).reset_index(drop=True)
 
 
 def _distinct(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
@@ -81,11 +142,19 @@ class Codebook:
 
     @classmethod
     def fit(cls, values: Any, name: str) -> Self:
-        """Collect the labels. The number -1 is a blank only beside two or more other values."""
+        """Collect the labels, less text such as "nan" that stands for a blank.
+
+        The number -1 is a blank only beside two or more other values, and the text "None" only
+        beside 0 and 1.
+        """
+        column = as_column(values, name)
+        blanks = set() if is_typed(column) else _BLANK_TEXT
         by_key: dict[str, Any] = {}
-        for value in _distinct(as_column(values, name))[1]:
-            if (key := label_key(value)) is not None:
+        for value in _distinct(column)[1]:
+            if (key := label_key(value)) is not None and key not in blanks:
                 by_key.setdefault(key, value)
+        if blanks and set(by_key) - {"None"} in _YES_OR_NO:
+            by_key.pop("None", None)
         if len(by_key) > 2 and _is_minus_one(by_key.get("-1")):
             del by_key["-1"]
         labels = [by_key[key] for key in sorted(by_key, key=_label_order)]
@@ -107,10 +176,11 @@ class Codebook:
         """Return the code of each row, `UNKNOWN` for a blank. An unseen label is refused."""
         positions, distinct = _distinct(as_column(values, name))
         known = {label_key(label): code for code, label in enumerate(self.labels)}
+        allowed = {None, *known, *_BLANK_TEXT, *(["None"] if set(known) in _YES_OR_NO else [])}
         unseen = [
             value
             for value in distinct
-            if label_key(value) not in (None, *known) and not _is_minus_one(value)
+            if label_key(value) not in allowed and not _is_minus_one(value)
         ]
         if unseen:
             raise InputError(
@@ -137,7 +207,7 @@ class Codebook:
 
 def sensitive_columns(sensitive_features: Any) -> dict[str, pd.Series]:
     """Split one or several sensitive columns, in any container, into named Series."""
-    given = sensitive_features
+    given = to_pandas(sensitive_features)
     if isinstance(given, dict):
         return {str(name): as_column(column, str(name)) for name, column in given.items()}
     if not isinstance(given, pd.DataFrame):
@@ -148,6 +218,29 @@ def sensitive_columns(sensitive_features: Any) -> dict[str, pd.Series]:
     if given.shape[1] == 0 or given.columns.has_duplicates:
         raise InputError("sensitive_features needs one or more columns, each with its own name.")
     return {str(name): column.reset_index(drop=True) for name, column in given.items()}
+
+
+def sensitive_names(sensitive_features: Any) -> list[str] | None:
+    """The sensitive columns' names; None when their container gives them none."""
+    given = to_pandas(sensitive_features)
+    if isinstance(given, pd.Series):
+        return None if given.name is None else [str(given.name)]
+    return list(map(str, given)) if isinstance(given, dict | pd.DataFrame) else None
+
+
+def match_sensitive(sensitive_features: Any, names: Sequence[str] | None) -> Any:
+    """Pick the columns that a fit's `sensitive_names` gave. Under other names, order counts."""
+    given = sensitive_names(sensitive_features)
+    if names is None or given is None or given == list(names):
+        return sensitive_features
+    if missing := [name for name in names if name not in given]:
+        shared = [name for name in names if name in given]
+        in_place = all(names.index(name) == given.index(name) for name in shared)
+        if not shared or (in_place and len(given) == len(names)):
+            return sensitive_features
+        raise InputError(f"sensitive_features lacks {listing(missing)}, which the fit used.")
+    columns = sensitive_columns(sensitive_features)
+    return {name: columns[name] for name in names}
 
 
 def intersect(sensitive_features: Any) -> pd.Series:
@@ -161,6 +254,28 @@ def intersect(sensitive_features: Any) -> pd.Series:
         names = np.array([*book.names, None], dtype=object)
         parts.append(pd.Series(names[book.encode(column, name)], dtype="str"))
     return parts[0].str.cat(parts[1:], sep=INTERSECTION)
+
+
+def doubtful_labels(**inputs: Any) -> list[str]:
+    """Warnings about labels that may stand for a blank. A categorical's labels are meant."""
+    doubts = []
+    for argument, given in inputs.items():
+        for column in () if given is None else sensitive_columns(given).values():
+            if is_typed(column) or isinstance(column.dtype, pd.CategoricalDtype):
+                continue
+            names = Codebook.fit(column, argument).names
+            if words := [name for name in names if name.casefold() in _DOUBTFUL_TEXT]:
+                doubts.append(
+                    f"{argument} holds {listing(words)}, which counts as a value and not as a "
+                    'blank. If it means unknown, mask it; if not, pass astype("category").'
+                )
+    return doubts
+
+
+def warn_of(doubts: Sequence[str]) -> None:
+    """Give each as a `DataWarning`."""
+    for doubt in doubts:
+        warnings.warn(doubt, DataWarning, stacklevel=3)
 
 
 def encode_outcome(y: Any) -> tuple[Codebook, np.ndarray]:

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import Tags, check_random_state
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from fair_ssl_pipeline import metrics
 from fair_ssl_pipeline.data.encoder import TableEncoder
@@ -17,10 +17,17 @@ from fair_ssl_pipeline.errors import DataWarning, InputError, listing
 from fair_ssl_pipeline.sample import (
     UNKNOWN,
     Sample,
+    as_column,
+    check_row_order,
+    doubtful_labels,
     encode_groups,
     encode_outcome,
     intersect,
+    match_sensitive,
     one_hot,
+    sensitive_names,
+    to_pandas,
+    warn_of,
 )
 
 
@@ -29,28 +36,34 @@ class FairEstimator(ClassifierMixin, BaseEstimator):
 
     A subclass stores its settings in `__init__` and supplies `_fit` and `_proba`, which see only
     encoded arrays. One that can train many models at once supplies `_stack_key` and `_fit_stack`
-    in place of `_fit`.
+    in place of `_fit`. One that uses `sample.weight` sets `_takes_weights`; the others refuse
+    weights.
     """
 
     _scaling: ClassVar[str] = "standard"
     _needs_every_group: ClassVar[bool] = True
+    _takes_weights: ClassVar[bool] = False
 
+    _sensitive_names: list[str] | None = None
     group_aware: bool = False
     random_state: Any = None
     _failure: str  # Set by a fit that failed without stopping the rest of its stack.
 
     # With metadata routing on, the group reaches these methods with no `set_*_request` call.
-    __metadata_request__fit: ClassVar = {"sensitive_features": True}
+    __metadata_request__fit: ClassVar = {"sensitive_features": True, "sample_weight": True}
     __metadata_request__predict: ClassVar = {"sensitive_features": True}
     __metadata_request__predict_proba: ClassVar = {"sensitive_features": True}
-    __metadata_request__score: ClassVar = {"sensitive_features": True}
+    __metadata_request__score: ClassVar = {"sensitive_features": True, "sample_weight": True}
 
-    def fit(self, X: Any, y: Any, sensitive_features: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, sensitive_features: Any = None, sample_weight: Any = None
+    ) -> Self:
         """Fit on X (rows, columns), y (rows,) and one or several sensitive columns.
 
         X may hold strings, dates and blanks. None, NaN and `pd.NA` in y mean unlabeled.
+        A method that cannot use `sample_weight` (rows,) refuses it.
         """
-        return fit_many([self], [(X, y, sensitive_features)])[0]
+        return fit_many([self], [(X, y, sensitive_features, {"sample_weight": sample_weight})])[0]
 
     def predict(self, X: Any, sensitive_features: Any = None) -> np.ndarray:
         """Return each row's decision, in the labels of y. Only a group-aware model needs s."""
@@ -75,12 +88,21 @@ class FairEstimator(ClassifierMixin, BaseEstimator):
         decisions = self._decide(*self._inputs(X, sensitive_features))
         truth = self.outcome_.encode(y, "y")
         _require_rows(len(decisions), y=truth)
+        warn_of(check_row_order(X=X, y=y, sample_weight=sample_weight))
+        if sample_weight is not None:
+            sample_weight = read_weights(sample_weight, len(truth))
         ungrouped = np.full(len(truth), UNKNOWN)
         counts = metrics.count(ungrouped, truth, decisions, 0, len(self.outcome_), sample_weight)
         return metrics.OBJECTIVES[getattr(self, "objective", "mcc")](counts)
 
     def _check_settings(self) -> None:
         """Refuse bad settings, before any data is touched."""
+
+    def _uses(self, weights: str) -> bool:
+        """Whether the method uses these weights: by its flag, or by naming them in its own fit."""
+        has_own_fit = type(self).fit is not FairEstimator.fit
+        flagged = self._takes_weights and weights == "sample_weight"
+        return flagged or (has_own_fit and has_fit_parameter(self, weights))
 
     def _fit(self, sample: Sample) -> None:
         raise NotImplementedError
@@ -133,9 +155,12 @@ class FairEstimator(ClassifierMixin, BaseEstimator):
         if y is None:
             name = type(self).__name__
             raise InputError(f"{name} requires y to be passed, but the target y is None.")
+        self.__dict__.pop("feature_names_in_", None)
         self.encoder_ = TableEncoder(self._scaling).set_output(transform="default")
         encoded = self.encoder_.fit_transform(X)
         rows = len(encoded)
+        y, sensitive_features = to_pandas(y), to_pandas(sensitive_features)
+        self._sensitive_names = sensitive_names(sensitive_features)
         self.outcome_, outcomes = encode_outcome(y)
         if getattr(y, "ndim", 1) == 2:  # In scikit-learn's words, which its checks look for.
             message = "A column-vector y was passed when a 1d array was expected."
@@ -149,6 +174,7 @@ class FairEstimator(ClassifierMixin, BaseEstimator):
             raise InputError(f"y needs labeled rows of two classes, but has {found}. Label more.")
         if self._needs_every_group:
             self._require_every_group(groups)
+        warn_of(doubtful_labels(y=y, sensitive_features=sensitive_features))
         self.classes_ = self.outcome_.labels
         self.seed_ = int(check_random_state(self.random_state).randint(2**31 - 1))
         return Sample(
@@ -157,8 +183,8 @@ class FairEstimator(ClassifierMixin, BaseEstimator):
             groups,
             len(self.outcome_),
             len(self.groups_),
-            _weights(sample_weight, rows, "sample_weight"),
-            _weights(fairness_weight, rows, "fairness_weight"),
+            read_weights(sample_weight, rows).astype(np.float32),
+            read_weights(fairness_weight, rows, "fairness_weight").astype(np.float32),
         )
 
     def _require_every_group(self, groups: np.ndarray) -> None:
@@ -186,7 +212,9 @@ class FairEstimator(ClassifierMixin, BaseEstimator):
             return encoded, None
         if sensitive_features is None:
             raise InputError("This model is group-aware: pass sensitive_features to decide.")
-        groups = self.groups_.encode(intersect(sensitive_features), "sensitive_features")
+        warn_of(check_row_order(X=X, sensitive_features=sensitive_features))
+        matched = match_sensitive(sensitive_features, self._sensitive_names)
+        groups = self.groups_.encode(intersect(matched), "sensitive_features")
         _require_rows(len(encoded), sensitive_features=groups)
         if self._needs_every_group and (groups == UNKNOWN).any():
             raise InputError(
@@ -203,7 +231,14 @@ class FairEstimator(ClassifierMixin, BaseEstimator):
     @property
     def feature_names_in_(self) -> np.ndarray:
         """The raw columns' names, when the fit received a DataFrame."""
+        if "feature_names_in_" in self.__dict__:
+            return self.__dict__["feature_names_in_"]
         return self.encoder_.feature_names_in_
+
+    @feature_names_in_.setter
+    def feature_names_in_(self, names: np.ndarray) -> None:
+        # SHAP sets this on a shallow copy, which shares its encoder with the original.
+        self.__dict__["feature_names_in_"] = names
 
     def __sklearn_is_fitted__(self) -> bool:
         return getattr(self, "_fitted", False)
@@ -229,8 +264,9 @@ def fit_many(estimators: Sequence[Any], datasets: Sequence[tuple[Any, ...]]) -> 
     stacks, failures = defaultdict(list), []
     for estimator, (X, y, s, *more) in zip(estimators, datasets, strict=True):
         options = more[0] if more else {}
+        warn_of(check_row_order(X=X, y=y, sensitive_features=s, **options))
         if isinstance(estimator, FairEstimator):
-            sample = estimator._prepare(X, y, s, **options)
+            sample = estimator._prepare(X, y, s, **_usable(estimator, options))
             stacks[type(estimator), estimator._stack_key(sample)].append((estimator, sample))
         else:
             estimator.fit(X, y, sensitive_features=s, **options)
@@ -244,17 +280,46 @@ def fit_many(estimators: Sequence[Any], datasets: Sequence[tuple[Any, ...]]) -> 
     return estimators
 
 
+def takes_weights(estimator: Any, weights: str = "sample_weight") -> bool:
+    """Whether this estimator's `fit`, ours or another library's, uses such weights."""
+    if isinstance(estimator, FairEstimator):
+        return estimator._uses(weights)
+    return has_fit_parameter(estimator, weights)
+
+
+def _usable(estimator: FairEstimator, options: dict[str, Any]) -> dict[str, Any]:
+    """The further arguments of a fit. Weights that it cannot use are refused, unless all equal."""
+    usable = dict(options)
+    for name in ("sample_weight", "fairness_weight"):
+        given = usable.pop(name, None)
+        if given is not None and estimator._uses(name):
+            usable[name] = given
+        elif given is not None and np.ptp(read_weights(given, None, name)):
+            inner = getattr(estimator, "estimator", None)
+            method = type(estimator).__name__ + (
+                "" if inner is None else f"({type(inner).__name__})"
+            )
+            others = "FairClassifier, " * (name == "sample_weight") + "MFD, FairHSIC or LBC"
+            raise InputError(f"{method} cannot use {name}. Leave it out, or use {others}.")
+    return usable
+
+
 def _require_rows(rows: int, **columns: np.ndarray) -> None:
     for name, column in columns.items():
         if len(column) != rows:
             raise InputError(f"X has {rows:,} rows, but {name} has {len(column):,}.")
 
 
-def _weights(given: Any, rows: int, name: str) -> np.ndarray:
+def read_weights(given: Any, rows: int | None, name: str = "sample_weight") -> np.ndarray:
+    """Return one checked weight for each row; ones when none are given."""
     if given is None:
-        return np.ones(rows, dtype=np.float32)
-    weights = np.array(given, dtype=np.float32)
-    if weights.shape != (rows,):
+        return np.ones(rows or 0)
+    column = as_column(given, name)
+    try:
+        weights = column.to_numpy(float, na_value=np.nan)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must hold numbers: {error}.") from error
+    if rows is not None and weights.shape != (rows,):
         raise InputError(f"{name} needs the shape ({rows},), but has {weights.shape}.")
     if not np.isfinite(weights).all() or (weights < 0).any() or not weights.any():
         raise InputError(f"{name} must be finite, not negative, and not all zero.")

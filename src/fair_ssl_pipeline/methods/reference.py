@@ -20,6 +20,7 @@ class Forest(FairEstimator):
     """
 
     _needs_every_group = False
+    _takes_weights = True
 
     def __init__(self, *, group_aware: bool = False, random_state: Any = None) -> None:
         self.group_aware = group_aware
@@ -29,7 +30,9 @@ class Forest(FairEstimator):
         labeled = sample.take(sample.labeled)
         self.forest_ = make_head("rf", self.seed_, len(labeled))
         self.forest_.set_params(max_samples=_TREE_ROWS if len(labeled) > _TREE_ROWS else None)
-        self.forest_.fit(self._features(labeled.X, labeled.s), labeled.y)
+        # Given any weights, even equal ones, scikit-learn draws other rows from the same seed.
+        weight = labeled.weight if np.ptp(labeled.weight) else None
+        self.forest_.fit(self._features(labeled.X, labeled.s), labeled.y, weight)
 
     def _proba(self, X: np.ndarray, s: np.ndarray | None) -> np.ndarray:
         return head_proba(self.forest_, self._features(X, s), len(self.outcome_))

@@ -16,6 +16,7 @@ from fair_ssl_pipeline.sample import (
     encode_groups,
     encode_outcome,
     sensitive_columns,
+    typed,
 )
 
 PREDICTING = ("threshold", "gini", "pseudo")  # The strategies that need a group classifier.
@@ -102,7 +103,7 @@ def encode_known_groups(sensitive_features: Any) -> tuple[Codebook, np.ndarray]:
 
 def decode_with_blanks(book: Codebook, codes: np.ndarray) -> pd.Series:
     """The user's labels, and None for a blank: NaN would turn integer labels into floats."""
-    labels = pd.Series(book.decode(codes))
+    labels = typed(pd.Series(book.decode(codes)))
     blank = codes == UNKNOWN
     return labels.astype(object).mask(blank, None) if blank.any() else labels
 

@@ -5,14 +5,15 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import _safe_indexing
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted, has_fit_parameter
+from sklearn.utils.validation import check_is_fitted
 
 from fair_ssl_pipeline.errors import InputError, require_choice
-from fair_ssl_pipeline.methods.base import FairEstimator, fit_many
+from fair_ssl_pipeline.methods.base import FairEstimator, fit_many, read_weights, takes_weights
 from fair_ssl_pipeline.methods.cgl.completion import (
     PREDICTING,
     STRATEGIES,
@@ -23,6 +24,7 @@ from fair_ssl_pipeline.methods.cgl.completion import (
 from fair_ssl_pipeline.methods.cgl.foreign import Foreign
 from fair_ssl_pipeline.methods.cgl.group_classifier import GroupClassifier
 from fair_ssl_pipeline.methods.neural.mfd import MFD
+from fair_ssl_pipeline.sample import check_row_order, warn_of
 
 _WEIGHT_ARGUMENTS = {"loss": "sample_weight", "fairness": "fairness_weight"}
 _FORWARDED = ("history_", "history_steps_", "stores_rows_")
@@ -137,6 +139,7 @@ class CGL(FairEstimator):
     def _call(self, method: str, X: Any, groups: Any, **more: Any) -> Any:
         check_is_fitted(self)
         if self.group_aware and groups is not None:
+            warn_of(check_row_order(X=X, sensitive_features=groups))
             groups = self.group_classifier_.fill(X, groups)
         return getattr(self._model, method)(X, sensitive_features=groups, **more)
 
@@ -146,6 +149,9 @@ class CGL(FairEstimator):
         ours = isinstance(self.estimator, FairEstimator)
         return self.estimator if ours else Foreign(self.estimator)
 
+    def _uses(self, weights: str) -> bool:
+        return self._inner()._uses(weights)
+
     def _check_settings(self) -> None:
         require_choice("strategy", self.strategy, STRATEGIES)
         require_choice("weight_on", self.weight_on, _WEIGHT_ARGUMENTS)
@@ -153,10 +159,10 @@ class CGL(FairEstimator):
         self._inner()._check_settings()
         given = MFD() if self.estimator is None else self.estimator
         argument = _WEIGHT_ARGUMENTS[self.weight_on]
-        if self.strategy == "gini" and not has_fit_parameter(given, argument):
+        if self.strategy == "gini" and not takes_weights(given, argument):
             raise InputError(
                 f"strategy='gini' with weight_on={self.weight_on!r} needs an estimator whose fit "
-                f"takes {argument}, and {type(given).__name__}'s does not. "
+                f"uses {argument}, and {type(given).__name__}'s does not. "
                 "Use strategy='threshold', or MFD, FairHSIC or LBC."
             )
         if self.co_teaching and self.strategy not in PREDICTING:
@@ -171,11 +177,15 @@ class CGL(FairEstimator):
         if frozen and self.co_teaching and not self.group_classifier.co_teaching:
             raise InputError("co_teaching is on, but the frozen group_classifier was fit without.")
 
-    def _prepare(self, X: Any, y: Any, sensitive_features: Any = None) -> Any:  # type: ignore[override]
-        sample = super()._prepare(X, y, sensitive_features)
+    def _prepare(self, X: Any, y: Any, sensitive_features: Any = None, **given: Any) -> Any:  # type: ignore[override]
+        if isinstance(self.group_classifier, FrozenEstimator):
+            sensitive_features = self.group_classifier.estimator._matched(sensitive_features)
+        sample = super()._prepare(X, y, sensitive_features, **given)
         encode_known_groups([None] if sensitive_features is None else sensitive_features)
         predicts = self.strategy in PREDICTING and not sample.grouped.all()
-        return _Rows(X, y, sensitive_features, needs_classifier=predicts or self.group_aware)
+        weights = {name: read_weights(each, len(sample), name) for name, each in given.items()}
+        X, y, s = map(_by_position, (X, y, sensitive_features))
+        return _Rows(X, y, s, weights, needs_classifier=predicts or self.group_aware)
 
     def _stack_key(self, sample: Any) -> Hashable:
         return None  # `fit_many` sorts the group classifiers, and then the estimators, into stacks.
@@ -220,14 +230,23 @@ class CGL(FairEstimator):
             rows.X, y, rows.s, self.group_classifier_, self.strategy, self.random_state
         )
         self.counts_ = completion.counts
+        weights = dict(rows.weights)
         if self.strategy == "gini":
-            weights = {_WEIGHT_ARGUMENTS[self.weight_on]: completion.weight}
-            return rows.X, rows.y, completion.groups, weights
+            name = _WEIGHT_ARGUMENTS[self.weight_on]
+            weights[name] = weights.get(name, 1) * completion.weight
         if not completion.counts["left_out"]:
-            return rows.X, rows.y, completion.groups
+            return rows.X, rows.y, completion.groups, weights
         known = np.flatnonzero(completion.groups.notna())
         outcomes = decode_with_blanks(self.outcome_, self.outcome_.encode(rows.y, "y")[known])
-        return _safe_indexing(rows.X, known), outcomes, completion.groups.iloc[known]
+        X, groups = _safe_indexing(rows.X, known), completion.groups.iloc[known]
+        return X, outcomes, groups, {name: each[known] for name, each in weights.items()}
+
+
+def _by_position(values: Any) -> Any:
+    """Drop an index, which has been checked by now and which the completed groups lack."""
+    if isinstance(values, dict):
+        return {name: _by_position(column) for name, column in values.items()}
+    return values.reset_index(drop=True) if isinstance(values, pd.DataFrame | pd.Series) else values
 
 
 @dataclass(frozen=True, eq=False)
@@ -237,4 +256,5 @@ class _Rows:
     X: Any
     y: Any
     s: Any
+    weights: dict[str, np.ndarray]
     needs_classifier: bool

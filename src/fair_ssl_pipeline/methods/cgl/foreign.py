@@ -8,7 +8,7 @@ from sklearn.base import clone
 from sklearn.utils.metaestimators import available_if
 
 from fair_ssl_pipeline.errors import InputError
-from fair_ssl_pipeline.methods.base import FairEstimator
+from fair_ssl_pipeline.methods.base import FairEstimator, takes_weights
 from fair_ssl_pipeline.sample import Sample
 
 
@@ -42,6 +42,10 @@ class Foreign(FairEstimator):
                 f"estimator must have a fit that takes sensitive_features, and "
                 f"{type(self.estimator).__name__} has none. Use a fair method, such as MFD()."
             )
+
+    def _uses(self, weights: str) -> bool:
+        # `**kwargs` is not enough: `ThresholdOptimizer` would weigh its scores, but not its rule.
+        return takes_weights(self.estimator, weights)
 
     def _prepare(self, X: Any, y: Any, sensitive_features: Any = None, **weights: Any) -> Sample:  # type: ignore[override]
         self._weights = list(weights)

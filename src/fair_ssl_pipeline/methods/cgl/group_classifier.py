@@ -17,7 +17,7 @@ from fair_ssl_pipeline.engine.loop import History, train
 from fair_ssl_pipeline.errors import DataWarning, InputError, require_choice, require_number
 from fair_ssl_pipeline.methods.cgl.completion import encode_known_groups, possible_groups
 from fair_ssl_pipeline.methods.neural.network import Network, PlainLoss, plain_plans
-from fair_ssl_pipeline.sample import UNKNOWN, Sample, intersect
+from fair_ssl_pipeline.sample import UNKNOWN, Sample, intersect, match_sensitive, sensitive_names
 
 _RAMP = 0.2  # The share of the steps over which co-teaching reaches its forget rate.
 _BINS = 20
@@ -107,7 +107,7 @@ class GroupClassifier(Network):
     def group_proba(self, X: Any, sensitive_features: Any) -> np.ndarray:
         """(rows, groups) probabilities, given X and those sensitive columns that a row has."""
         logits = self.network_(self._inputs(X, None)[0])
-        possible = possible_groups(self.outcome_, sensitive_features)
+        possible = possible_groups(self.outcome_, self._matched(sensitive_features))
         if len(possible) != len(logits):
             raise InputError(
                 f"X has {len(logits):,} rows, but sensitive_features has {len(possible):,}."
@@ -116,9 +116,13 @@ class GroupClassifier(Network):
 
     def fill(self, X: Any, sensitive_features: Any) -> np.ndarray:
         """Return each row's group: its own where known, else the likeliest. Nothing is drawn."""
-        known = self.outcome_.encode(intersect(sensitive_features), "sensitive_features")
+        given = intersect(self._matched(sensitive_features))
+        known = self.outcome_.encode(given, "sensitive_features")
         likeliest = self.group_proba(X, sensitive_features).argmax(axis=1)
         return self.outcome_.decode(np.where(known == UNKNOWN, likeliest, known))
+
+    def _matched(self, sensitive_features: Any) -> Any:
+        return match_sensitive(sensitive_features, self._sensitive_names)
 
     def _check_settings(self) -> None:
         super()._check_settings()
@@ -136,6 +140,7 @@ class GroupClassifier(Network):
         groups, codes = encode_known_groups(y)
         sample = super()._prepare(X, pd.Series(codes).mask(codes == UNKNOWN))
         self.outcome_, self.classes_ = groups, groups.labels
+        self._sensitive_names = sensitive_names(y)
         return sample.take(sample.labeled)
 
     def _stack_key(self, sample: Sample) -> Any:

@@ -75,6 +75,7 @@ class FairNetwork(Network):
     """The plain network, pushed toward equalized odds with some `strength`."""
 
     _member_settings = (*Network._member_settings, "strength")
+    _takes_weights = True
 
     strength: float
 
