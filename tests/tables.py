@@ -6,6 +6,7 @@ import io
 import numpy as np
 import pandas as pd
 
+from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.data.reader.describing import describe
 
 ROLES = {"target": "repaid", "positive": ["yes"], "sensitive": ["gender"], "id": "loan_id"}
@@ -41,6 +42,10 @@ def loans(rows=80, seed=0):
 def init(path, **options):
     """Describe and ingest a saved loan table, as `fair-ssl init` does."""
     return describe(path, **ROLES | options)
+
+
+def changed(description, **settings):
+    return TableDescription.parse(description.model_dump() | settings)
 
 
 def save(table, folder, name="loans.csv", **options):

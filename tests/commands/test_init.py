@@ -6,8 +6,10 @@ import subprocess
 import sys
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+import yaml
 from click.testing import CliRunner
 from pandas.testing import assert_frame_equal
 from tables import FLAGS, loans, save
@@ -60,12 +62,56 @@ def test_init_says_what_it_understood_and_never_overwrites(tmp_path):
         ([*FLAGS, "--unknown", "pending"], "does not have"),
         ([*FLAGS, "--target", "income"], "a target may have 50"),
         ([*FLAGS, "--sensitive", "repaid"], "can be only one of"),
+        ([*FLAGS, "--unknown", "regoin=None"], "Did you mean 'region'"),
+        ([*FLAGS, "--unknown", "income=None"], "does not have"),
+        ([*FLAGS, "--max-gap", "none"], "set `min_ratio`"),
+        ([*FLAGS, "--min-ratio", "80"], "less than 1"),
+        ([*FLAGS, "--bands", "40,62"], "not of the form COL=CUT,CUT"),
+        ([*FLAGS, "--sensitive", "debt", "--bands", "debt=low"], "table.bands.debt.0 is 'low'"),
     ],
 )
 def test_a_refused_init_writes_nothing(flags, message, tmp_path):
     result = init(tmp_path / "new", "--data", save(TABLE, tmp_path), *flags)
     assert result.exit_code == 2 and message in result.output
     assert not (tmp_path / "new").exists()
+
+
+def written(folder):
+    text = (folder / creating.TABLE_FILE).read_text("utf-8")
+    return TableDescription.parse(yaml.safe_load(text)["table"])
+
+
+def test_every_flag_reaches_the_settings(tmp_path):
+    share = TABLE.debt / 2
+    table = TABLE.assign(w=2.5, p_a=share, p_b=1 - share, grade=["<=1", "2", "None"] * 40)
+    flags = (
+        "--constraint equal_opportunity --max-gap none --min-ratio 0.8 --weight w --sensitive debt "
+        "--bands debt=0.5,1 --probabilities race=p_a,p_b --unknown Region=none --unknown grade=<=1"
+    )
+    result = init(tmp_path / "new", "--data", save(table, tmp_path), *FLAGS, *flags.split())
+    assert "fair if the lowest selection rate is at least 0.8 of the highest." in result.output
+    expected = {
+        "constraint": "equal_opportunity",
+        "max_gap": None,
+        "min_ratio": 0.8,
+        "weight": "w",
+        "sensitive": ["gender", "debt", "race"],
+        "bands": {"debt": [0.5, 1]},
+        "probabilities": {"race": {"a": "p_a", "b": "p_b"}},
+        "unknown": {"region": ["none"], "grade": ["<=1"]},
+    }
+    assert written(tmp_path / "new").model_dump(include=set(expected)) == expected
+
+
+def test_on_windows_an_emoji_fits_a_pipe_and_a_folder_fits_the_shell(tmp_path, monkeypatch):
+    data = save(TABLE.replace({"gender": {"male": "🙂"}}), tmp_path)
+    monkeypatch.chdir(tmp_path)
+    windows = SimpleNamespace(platform="win32", stdout=SimpleNamespace(encoding="cp1252"))
+    monkeypatch.setattr("fair_ssl_pipeline.commands.init.sys", windows)
+    arguments = ["init", "my models\\new", "--data", str(data), *FLAGS]
+    result = CliRunner(charset="cp1252").invoke(console.main, arguments)
+    assert result.exit_code == 0 and "\\U0001f642" in result.output
+    assert 'cd "my models\\new"' in result.output
 
 
 def test_the_users_text_survives_yaml_and_omegaconf(tmp_path, open_project):

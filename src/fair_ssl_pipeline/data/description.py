@@ -2,9 +2,19 @@
 
 from collections import Counter
 from collections.abc import Callable
+from itertools import pairwise
+from math import isfinite
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
 
 from fair_ssl_pipeline import moved
 from fair_ssl_pipeline.data.words import Kind, column_key, fold
@@ -27,8 +37,19 @@ def _text(value: Any) -> Any:
     return str(value) if isinstance(value, int | float) else value
 
 
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _rising(cuts: list[float]) -> list[float]:
+    if not cuts or not all(map(isfinite, cuts)) or any(a >= b for a, b in pairwise(cuts)):
+        raise ValueError("list one or more cuts from the lowest to the highest, such as 40, 62")
+    return cuts
+
+
 Text = Annotated[str, BeforeValidator(_text)]
-Texts = Annotated[list[Text], BeforeValidator(lambda v: v if isinstance(v, list | tuple) else [v])]
+Texts = Annotated[list[Text], BeforeValidator(_listed)]
+Cuts = Annotated[list[float], BeforeValidator(_listed), AfterValidator(_rising)]
 
 
 class TableDescription(BaseModel):
@@ -51,7 +72,7 @@ class TableDescription(BaseModel):
     drop: Texts = []
     weight: Text | None = added(None)
     probabilities: dict[Text, dict[Text, Text]] = added({})  # sensitive column: {group: column}
-    bands: dict[Text, list[float]] = added({})
+    bands: dict[Text, Cuts] = added({})
 
     unknown: dict[Text, Texts] = {}
     merge: dict[Text, dict[Text, Texts]] = {}
@@ -82,11 +103,14 @@ class TableDescription(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _apply_drop(cls, settings: Any) -> Any:
-        """Let `drop` win over `features`, so that leaving a column out is one edit."""
+        """Let `drop`, `weight` and `probabilities` win over `features`: each is one edit."""
         if not isinstance(settings, dict) or not isinstance(settings.get("features"), dict):
             return settings
-        drop = settings.get("drop", [])
-        dropped = {column_key(name) for name in (drop if isinstance(drop, list) else [drop])}
+        taken = [*_listed(settings.get("drop", [])), *filter(None, [settings.get("weight")])]
+        if isinstance(probabilities := settings.get("probabilities"), dict):
+            sets = [each for each in probabilities.values() if isinstance(each, dict)]
+            taken += [name for by_group in sets for name in by_group.values()]
+        dropped = set(map(column_key, taken))
         kept = {n: kind for n, kind in settings["features"].items() if column_key(n) not in dropped}
         return settings | {"features": kept}
 
@@ -97,6 +121,10 @@ class TableDescription(BaseModel):
             raise ValueError(
                 f"{listing(repeated)} can be only one of target, sensitive, id and a feature"
             )
+        if repeated := _repeated([*roles, *self.share_columns], column_key):
+            raise ValueError(
+                f"{listing(repeated)} is a weight or a probability, so it can have no other role"
+            )
         outcomes = [self.positive, self.negative, self.unknown.get(self.target, [])]
         if repeated := _repeated([value for side in outcomes for value in side], fold):
             raise ValueError(
@@ -104,12 +132,39 @@ class TableDescription(BaseModel):
             )
         return self
 
+    @model_validator(mode="after")
+    def _check_groups(self) -> Self:
+        for setting in ("bands", "probabilities"):
+            for name in getattr(self, setting):
+                if name not in self.sensitive:
+                    raise ValueError(
+                        f"`{setting}` names {name!r}, but the sensitive columns are "
+                        f"{listing(self.sensitive)}. Name one of them, or add it to `sensitive`"
+                    )
+        for name, by_group in self.probabilities.items():
+            if len(set(map(fold, by_group))) < max(2, len(by_group)):
+                raise ValueError(
+                    f"`probabilities` needs one column for each group of {name!r}, so two or more"
+                )
+        return self
+
+    @model_validator(mode="after")
+    def _check_limit(self) -> Self:
+        if self.max_gap is None and self.min_ratio is None:
+            raise ValueError("with no `max_gap`, nothing is required. Set it, or set `min_ratio`")
+        return self
+
+    @property
+    def share_columns(self) -> list[str]:
+        """The columns that say how much a row counts: its weight and its groups' probabilities."""
+        shares = [name for by_group in self.probabilities.values() for name in by_group.values()]
+        return [*filter(None, [self.weight]), *shares]
+
     @property
     def columns(self) -> list[str]:
         """The columns of the ingested table, in order."""
-        shares = [name for by_group in self.probabilities.values() for name in by_group.values()]
         names = [self.id, self.split_by, *self.features, *self.sensitive, self.target]
-        names += [self.weight, *shares]
+        names += self.share_columns
         return [name for name in dict.fromkeys(names) if name is not None]
 
     @property

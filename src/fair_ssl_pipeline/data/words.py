@@ -1,5 +1,6 @@
 """When two pieces of text are one value, or one column's name. It imports no pydantic."""
 
+import re
 import unicodedata
 from typing import Literal
 
@@ -24,3 +25,13 @@ def fold(text: str) -> str:
 def column_key(name: object) -> str:
     """Return the key under which spellings of a column's name meet: loan_id and "Loan ID"."""
     return fold(str(name).replace("_", " ")) or str(name)
+
+
+def name_words(name: object) -> list[str]:
+    """Return the words and numbers of a name, in lower case.
+
+    >>> name_words("homeZipCode_2")
+    ['home', 'zip', 'code', '2']
+    """
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name))
+    return re.findall(r"\d+|[^\W\d_]+", spaced.casefold())

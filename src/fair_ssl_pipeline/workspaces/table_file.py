@@ -15,7 +15,7 @@ table:
 """
 _COMMENTS = {
     "format_version": "",
-    "path": "read afresh by every run",
+    "path": "read afresh by every run; write / between folders, on Windows too",
     "sheet": "of a workbook",
     "encoding": "of a text file",
     "target": "the outcome; it may be blank",
@@ -26,12 +26,16 @@ _COMMENTS = {
     "split_by": "rows that share this column's value, such as a customer, stay together",
     "features": "number, category or date",
     "drop": "columns to leave out without a warning, even if they are among the features",
+    "weight": "the column that says how much each row counts",
+    "probabilities": 'of groups, as in {"race": {"white": "p_white", "black": "p_black"}}',
+    "bands": 'cuts of a numeric sensitive column, as in {"age": [40, 62]}',
     "unknown": 'values that mean "not known", as in {"status": ["pending"]}',
     "merge": 'values to join, as in {"sex": {"female": ["F", "woman"]}}',
     "decimal": '"." or ","; settles numbers such as 1,234',
     "day_first": "true or false; settles dates such as 01/02/2024",
     "constraint": "or another of demographic_parity, equal_opportunity, equalized_odds",
-    "max_gap": "the largest gap between groups that counts as fair",
+    "max_gap": "the largest gap between groups that counts as fair; null leaves it to min_ratio",
+    "min_ratio": "the least that the lowest selection rate over the highest may be, such as 0.8",
 }
 
 

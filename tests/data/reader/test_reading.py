@@ -5,9 +5,8 @@ import openpyxl
 import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
-from tables import init, loans, save
+from tables import changed, init, loans, save
 
-from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.data.reader import limits
 from fair_ssl_pipeline.data.reader.reading import read_features, read_frame, read_table
 from fair_ssl_pipeline.data.writing import write_csv
@@ -20,10 +19,6 @@ NOISE = np.random.default_rng(1).permutation(len(TABLE))
 @pytest.fixture(scope="module")
 def description(tmp_path_factory):
     return init(save(TABLE, tmp_path_factory.mktemp("clean"))).description
-
-
-def changed(description, **settings):
-    return TableDescription.parse(description.model_dump() | settings)
 
 
 def test_a_clean_table_has_no_warning(description):
@@ -233,7 +228,7 @@ def test_a_request_keeps_blank_rows_and_reports_new_levels(description):
     scored = read_features(rows, description)
     assert list(scored.table.isna().sum(axis=1)) == [5, 3]
     assert scored.table.dtypes.equals(TABLE[list(description.features)].dtypes)
-    assert "'region' has 'Vaud'" in scored.warnings[0]
+    assert "'region' has 'Vaud'" in scored.terminal_warnings[0]
 
 
 def test_written_text_is_never_a_formula(tmp_path):

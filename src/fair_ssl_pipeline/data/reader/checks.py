@@ -5,12 +5,31 @@ import pandas as pd
 
 from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.data.reader.inference import objection
+from fair_ssl_pipeline.data.reader.shares import require_weights
 from fair_ssl_pipeline.errors import InputError, listing
 from fair_ssl_pipeline.sample import MAX_GROUPS
 
 _GIVES_AWAY = 0.85
 _MIN_ROWS = 20
 _MAX_ROWS = 20_000
+
+
+def require_usable(table: pd.DataFrame, description: TableDescription) -> None:
+    """Refuse a table from which no fair classifier can be learned."""
+    require_outcomes(table[description.target])
+    # With probabilities, few known groups or none are enough.
+    is_estimated = [name for name in description.probabilities if table[name].nunique() < 2]
+    require_groups(table[description.sensitive].drop(columns=is_estimated))
+    if description.weight is not None:
+        require_weights(table[description.weight])
+
+
+def doubts(table: pd.DataFrame, description: TableDescription) -> list[str]:
+    """Return the warnings about what a typed table holds."""
+    return [
+        *suspicious_features(table, description),
+        *lookalike_groups(table[description.sensitive]),
+    ]
 
 
 def require_outcomes(target: pd.Series) -> None:
@@ -35,17 +54,12 @@ def require_groups(sensitive: pd.DataFrame) -> None:
                 f"{name!r} is {held} in every row, so fairness cannot be measured. "
                 "It needs two or more groups, known for some of the rows."
             )
-    count = len(sensitive.dropna().drop_duplicates())
-    if count > MAX_GROUPS:
-        raise InputError(
-            f"There are {count:,} groups in {listing(sensitive.columns)}; the limit is "
-            f"{MAX_GROUPS}. Join values with `merge`, or cut a number such as age into bands."
-        )
-    if count < 2:
-        raise InputError(
-            f"The rows that have all of {listing(sensitive.columns)} form fewer than two groups, "
-            "so fairness cannot be measured. Name fewer columns in `sensitive`."
-        )
+        if len(groups) > MAX_GROUPS:
+            raise InputError(
+                f"There are {len(groups):,} groups in {name!r}; the limit is {MAX_GROUPS}. Join "
+                "values with `merge`, or cut a number such as age with `bands` "
+                f"(--bands {name}=40,62 in fair-ssl init)."
+            )
 
 
 def lookalike_groups(sensitive: pd.DataFrame) -> list[str]:

@@ -1,22 +1,29 @@
 """Work out a table's full description from the file and the few things only its user knows."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import cache, partial
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import pandas as pd
 
 from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.data.reader import checks, formats
+from fair_ssl_pipeline.data.reader.columns import ColumnReader
+from fair_ssl_pipeline.data.reader.hints import hints
 from fair_ssl_pipeline.data.reader.inference import guess_kind, objection
 from fair_ssl_pipeline.data.reader.labels import as_text, read_labels
 from fair_ssl_pipeline.data.reader.layout import RawTable
-from fair_ssl_pipeline.data.reader.reading import ColumnReader, Ingested, ingest
-from fair_ssl_pipeline.data.words import Kind, fold, tidy
+from fair_ssl_pipeline.data.reader.reading import Ingested, ingest
+from fair_ssl_pipeline.data.reader.shares import name_groups
+from fair_ssl_pipeline.data.words import Kind, column_key, fold, tidy
 from fair_ssl_pipeline.errors import InputError, listing, suggestion
 
 MAX_OUTCOMES = 50
+_T = TypeVar("_T")
 
 
 def describe(
@@ -31,25 +38,31 @@ def describe(
     unknown: Sequence[str] = (),
     sheet: str | None = None,
     encoding: str = "utf-8",
+    weight: str | None = None,
+    probabilities: Mapping[str, Sequence[str] | Mapping[str, str]] | None = None,
+    bands: Mapping[str, Sequence[float]] | None = None,
     **settings: Any,
 ) -> Ingested:
-    """Describe the file and ingest it. `settings` are further fields of the description."""
+    """Describe the file and ingest it. `settings` are further fields of the description.
+
+    An entry of `unknown` is VALUE or COL=VALUE. `probabilities` lists the columns of each
+    sensitive column, which it makes sensitive if `sensitive` does not.
+    """
     target, sensitive = tidy(target), list(dict.fromkeys(map(tidy, sensitive)))
-    named = [target, *sensitive, *filter(None, [id, split_by]), *drop]
+    estimated = _respelled(probabilities or {}, sensitive)
+    sensitive = list(dict.fromkeys([*sensitive, *estimated]))
+    shares = [*filter(None, [weight]), *chain(*map(_columns_of, estimated.values()))]
+    stated = [name for name in sensitive if name not in estimated]
+    named = [target, *stated, *filter(None, [id, split_by]), *shares, *drop]
+
     raw = formats.load(path, named, encoding, sheet)
     raw.require(named)
-    candidates = raw.others(named)
-    blanks = _place_unknown(raw, unknown, [target, *sensitive], candidates)
+    labels = [name for name in (target, *sensitive) if name in raw]
+    candidates = raw.others([*named, *sensitive])
+    blanks = _place_unknown(raw, unknown, labels, [*candidates, *shares], [*named, *sensitive])
     # Beside 0 and 1, -1 is scikit-learn's mark of a row without a label.
     if _values(raw, target) == {"-1", "0", "1"} and "-1" not in map(fold, positive):
         blanks.setdefault(target, ["-1"])
-    kinds: dict[str, Kind] = {}
-    for name in candidates:
-        # `ingest` reports each column that is left out here, with the reason.
-        with suppress(InputError):
-            kinds[name] = guess_kind(raw.column(name), blanks.get(name, []))
-    if not kinds:
-        raise InputError("The table has no column left to be a feature.")
     draft = TableDescription.parse(
         {
             **settings,
@@ -61,12 +74,48 @@ def describe(
             "sensitive": sensitive,
             "id": id,
             "split_by": split_by,
-            "features": kinds,
+            "features": _guess_kinds(raw, candidates, blanks),
             "drop": drop,
             "unknown": blanks,
+            "weight": weight,
+            "probabilities": {n: _groups(raw, n, of, blanks) for n, of in estimated.items()},
+            "bands": _respelled(bands or {}, sensitive),
         }
     )
-    return ingest(raw, _keep_usable(raw, draft))
+    ingested = ingest(raw, _keep_usable(raw, draft))
+    return ingested.warned(hints(raw, ingested.table, ingested.description))
+
+
+def _respelled(by_column: Mapping[str, _T], names: Sequence[str]) -> dict[str, _T]:
+    """Spell each column as `names` do, since flags match whatever their letter case."""
+    spelled = {column_key(name): name for name in names}
+    return {spelled.get(column_key(name), tidy(name)): value for name, value in by_column.items()}
+
+
+def _columns_of(given: Sequence[str] | Mapping[str, str]) -> list[str]:
+    return list(given.values() if isinstance(given, Mapping) else given)
+
+
+def _groups(
+    raw: RawTable, name: str, given: Sequence[str] | Mapping[str, str], blanks: dict[str, list[str]]
+) -> Mapping[str, str]:
+    if isinstance(given, Mapping):
+        return given
+    if name not in raw:
+        return name_groups(given)
+    labels, _ = read_labels(raw.column(name), (), blanks.get(name, []))
+    return name_groups(given, sorted(labels.dropna().unique()))
+
+
+def _guess_kinds(raw: RawTable, names: list[str], blanks: dict[str, list[str]]) -> dict[str, Kind]:
+    kinds: dict[str, Kind] = {}
+    for name in names:
+        # `ingest` reports each column that is left out here, with the reason.
+        with suppress(InputError):
+            kinds[name] = guess_kind(raw.column(name), blanks.get(name, []))
+    if not kinds:
+        raise InputError("The table has no column left to be a feature.")
+    return kinds
 
 
 def _values(raw: RawTable, name: str) -> set[str]:
@@ -74,20 +123,29 @@ def _values(raw: RawTable, name: str) -> set[str]:
 
 
 def _place_unknown(
-    raw: RawTable, values: Sequence[str], labels: list[str], features: list[str]
+    raw: RawTable, entries: Sequence[str], labels: list[str], others: list[str], named: list[str]
 ) -> dict[str, list[str]]:
     """Return the columns in which each of the values is a blank."""
-    # A number such as 0 can be the code for no answer, and a real amount in other columns.
-    words = [value for value in values if any(map(str.isalpha, value))]
-    placed = {}
-    for name in labels + (features if words else []):
-        present = _values(raw, name)
-        found = [value for value in (values if name in labels else words) if fold(value) in present]
-        if found:
-            placed[name] = found
-    if absent := [v for v in values if not any(v in found for found in placed.values())]:
-        raise InputError(f"--unknown is {listing(absent)}, which the table does not have.")
-    return placed
+    spelled = {column_key(name): name for name in (*raw.others([]), *named) if name in raw}
+    values_of = cache(partial(_values, raw))
+    placed = defaultdict(list)
+    for entry in entries:
+        # A value may have "=" in it too, as "<=50K" does.
+        pairs = [(entry[:at], entry[at + 1 :]) for at, sign in enumerate(entry) if sign == "="]
+        column, value = next((p for p in pairs if column_key(p[0]) in spelled), (None, entry))
+        if column is not None:
+            columns = [spelled[column_key(column)]]
+        else:
+            # A number such as 0 can be the code for no answer, and a real amount in other columns.
+            columns = labels + (others if any(map(str.isalpha, value)) else [])
+        if not (found := [name for name in columns if fold(value) in values_of(name)]):
+            hint = suggestion(pairs[0][0], spelled.values()) if pairs and column is None else ""
+            if not pairs and columns == labels:
+                hint = f" For a feature, name its column: --unknown COL={value}."
+            raise InputError(f"--unknown is {entry!r}, which the table does not have.{hint}")
+        for name in found:
+            placed[name].append(value)
+    return dict(placed)
 
 
 def _sides(column: pd.Series, positive: Sequence[str], unknown: list[str]) -> dict[str, list[str]]:

@@ -33,6 +33,11 @@ def guess_kind(column: pd.Series, unknown: list[str]) -> Kind:
     return "category"
 
 
+def has_id_name(name: str) -> bool:
+    """Whether a column is named as ids are."""
+    return bool(_ID_NAME.search(name))
+
+
 def objection(values: pd.Series) -> str | None:
     """Say why a typed column would teach a model nothing that holds for new rows."""
     name, known = str(values.name), values.dropna()
@@ -51,6 +56,6 @@ def objection(values: pd.Series) -> str | None:
     if is_text and share > 0.2 and known.head(_SAMPLE).str.count(" ").mean() >= 4:
         return f"{name!r} looks like free text: {count}."
     is_serial = not is_text and share == 1 and np.ptp(known) < 1.2 * levels
-    if is_serial or share > (0.2 if _ID_NAME.search(name) else 0.6 if is_text else 1):
+    if is_serial or share > (0.2 if has_id_name(name) else 0.6 if is_text else 1):
         return f"{name!r} looks like an id: {count}."
     return None

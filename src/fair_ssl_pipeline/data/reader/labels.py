@@ -9,9 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fair_ssl_pipeline.data.reader.notes import Note
 from fair_ssl_pipeline.data.words import fold, tidy
 from fair_ssl_pipeline.errors import listing
 from fair_ssl_pipeline.sample import label_key
+
+MAX_SPELLINGS = 1_000
 
 # "None" is not here: as a kind of insurance or a disability, it is an answer.
 MISSING_WORDS = {
@@ -94,9 +97,14 @@ def read_labels(
         if label not in (None, form) and fold(label) == key
     }
     if respelled:
+        rows = text.isin([value for value in counts if label_key(tidy(value)) in respelled])
         notes.append(
-            f"{column.name!r}: read {listing(respelled)} as "
-            f"{listing(dict.fromkeys(respelled.values()))}."
+            Note(
+                f"{column.name!r}: read {listing(respelled)} as "
+                f"{listing(dict.fromkeys(respelled.values()))}.",
+                f"{column.name!r}: joined spellings of one value in {rows.sum():,} row(s), "
+                f"first in row {rows.idxmax()}.",
+            )
         )
     return labels, notes
 

@@ -1,23 +1,21 @@
 """Turn a file or a frame into the typed table that a `TableDescription` promises."""
 
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Self
 
 import pandas as pd
 
 from fair_ssl_pipeline.data.description import TableDescription
-from fair_ssl_pipeline.data.reader import checks, formats
+from fair_ssl_pipeline.data.reader import checks, formats, notes, shares
+from fair_ssl_pipeline.data.reader.columns import ColumnReader
 from fair_ssl_pipeline.data.reader.inference import guess_kind, objection
-from fair_ssl_pipeline.data.reader.labels import commonest, read_ids, read_labels
+from fair_ssl_pipeline.data.reader.labels import MAX_SPELLINGS, commonest, read_ids
 from fair_ssl_pipeline.data.reader.layout import RawTable, from_frame
-from fair_ssl_pipeline.data.reader.quantities import SETTING, Readings, shown_by
 from fair_ssl_pipeline.data.words import Kind
 from fair_ssl_pipeline.errors import InputError, listing, suggestion
-
-_MAX_SPELLINGS = 1_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,11 +24,22 @@ class Ingested:
 
     `description` is settled: it has the number format, date order and spellings that the table
     showed. Stored with a model, it reads one new row as that row is read inside the table.
+    `warnings` may be stored too. `terminal_warnings` are the same, but may quote a person's cell.
     """
 
     table: pd.DataFrame
     description: TableDescription
     warnings: list[str]
+    terminal_warnings: list[str] = field(default_factory=list)
+
+    def warned(self, warnings: Iterable[str]) -> Self:
+        """Return the same table with further warnings."""
+        found = list(warnings)
+        return replace(
+            self,
+            warnings=[*self.warnings, *map(notes.stored, found)],
+            terminal_warnings=[*self.terminal_warnings, *map(str, found)],
+        )
 
 
 def read_table(description: TableDescription, root: str | os.PathLike[str]) -> Ingested:
@@ -40,13 +49,26 @@ def read_table(description: TableDescription, root: str | os.PathLike[str]) -> I
     path = Path(root) / Path(description.path).expanduser()
     if not path.is_file():
         raise InputError(f"There is no file {str(path)!r}. If it has moved, correct table.path.")
-    raw = formats.load(path, description.columns, description.encoding, description.sheet)
-    return ingest(raw, description)
+    wanted = _in_file(description, description.columns)
+    return ingest(formats.load(path, wanted, description.encoding, description.sheet), description)
 
 
 def read_frame(frame: pd.DataFrame, description: TableDescription) -> Ingested:
     """Read and check training rows that are already in memory, such as a SQL table's."""
     return ingest(from_frame(frame), description)
+
+
+def ingest(raw: RawTable, description: TableDescription) -> Ingested:
+    """Type and check the cells of a training table."""
+    raw.require(_in_file(description, description.columns))
+    _require_known_names(raw, description)
+    reader = ColumnReader(raw, description, _kinds(description, description.columns))
+    table = _typed(raw, reader, description)
+    table, rescaled = _with_probabilities(table, description)
+    checks.require_usable(table, description)
+    settled = _settled(description, reader, table)
+    warnings = [*checks.doubts(table, settled), *_unused(raw, settled), *reader.notes, *rescaled]
+    return Ingested(table.reset_index(drop=True), settled, []).warned(warnings)
 
 
 def read_features(
@@ -56,124 +78,30 @@ def read_features(
     with_groups: bool = False,
 ) -> Ingested:
     """Read rows to score: the id if they have one, the features, and the groups if asked for."""
-    needed = [*description.features, *(description.sensitive if with_groups else [])]
-    if isinstance(source, pd.DataFrame):
-        raw = from_frame(source)
-    else:
-        raw = formats.load(
-            Path(source), needed, description.encoding, description.sheet, sheet_is_optional=True
-        )
-    raw.require(needed)
-    kinds = _kinds(description, needed)
+    names = [*description.features, *(description.sensitive if with_groups else [])]
+    raw = _rows_to_score(source, description, _in_file(description, names))
     # A file may come from another export than the training table. Rows in memory may come from
     # different callers, so they must not affect each other.
-    reader = ColumnReader(raw, description, kinds, trust_file=not isinstance(source, pd.DataFrame))
-    columns = {name: reader.read(name) for name in needed}
+    is_file = not isinstance(source, pd.DataFrame)
+    reader = ColumnReader(raw, description, _kinds(description, names), trust_file=is_file)
+    table = pd.DataFrame({name: reader.read(name) for name in names})
     if description.id is not None and description.id in raw:
-        columns = {description.id: read_ids(raw.column(description.id))} | columns
-    for name, seen in description.spellings.items():
-        if name in needed and kinds[name] == "category" and len(seen) < _MAX_SPELLINGS:
-            new = columns[name][~columns[name].isin(seen)].dropna()
-            if len(new):
-                reader.notes.append(
-                    f"{name!r} has {listing(new.unique())} in {len(new):,} row(s), which the "
-                    "training table did not have."
-                )
-    return Ingested(pd.DataFrame(columns).reset_index(drop=True), description, reader.notes)
+        table.insert(0, description.id, read_ids(raw.column(description.id)))
+    warnings = [*reader.notes, *_new_levels(table, description)]
+    return Ingested(table.reset_index(drop=True), description, []).warned(warnings)
 
 
-def ingest(raw: RawTable, description: TableDescription) -> Ingested:
-    """Type and check the cells of a training table."""
-    raw.require(description.columns)
-    _require_known_names(raw, description)
-    kinds = _kinds(description, [*description.features, *description.sensitive])
-    reader = ColumnReader(raw, description, kinds)
-    columns = {description.target: _read_target(raw, description, reader.notes)}
-    columns |= {name: reader.read(name) for name in kinds}
-    ids = [name for name in description.columns if name not in columns]
-    columns |= {name: read_ids(raw.column(name)) for name in ids}
-    table = pd.DataFrame(columns, copy=False)[description.columns]
-    # The line of an empty row in a spreadsheet is a row of nulls in Parquet or SQL.
-    table = table[raw.cells.notna().any(axis=1)].reset_index(drop=True)
-    checks.require_outcomes(table[description.target])
-    checks.require_groups(table[description.sensitive])
-
-    spellings = {
-        name: commonest(table[name], _MAX_SPELLINGS)
-        for name, kind in kinds.items()
-        if kind == "category"
-    }
-    settled = description.model_copy(update={**reader.settings, "spellings": spellings})
-    unused = raw.others([*description.columns, *description.drop])
-    warnings = [
-        *checks.suspicious_features(table, description),
-        *checks.lookalike_groups(table[description.sensitive]),
-        *(_explain_unused(raw, settled, name) for name in unused),
-        *reader.notes,
-    ]
-    return Ingested(table, settled, warnings)
-
-
-class ColumnReader:
-    """Types the columns of one raw table under one number format and one date order."""
-
-    def __init__(
-        self,
-        raw: RawTable,
-        description: TableDescription,
-        kinds: Mapping[str, Kind],
-        *,
-        trust_file: bool = False,
-    ) -> None:
-        self._raw, self._description = raw, description
-        self._readings = {
-            name: raw.quantities(name, kind, description.unknown.get(name, []))
-            for name, kind in kinds.items()
-            if kind != "category"
-        }
-        self.notes = list(raw.notes)
-        self.settings: dict[str, Any] = {}
-        for kind, setting in SETTING.items():
-            given, shown = getattr(description, setting), shown_by(self._readings.values(), kind)
-            self.settings[setting] = shown if given is None else given
-            if trust_file and shown not in (None, self.settings[setting]):
-                self.settings[setting] = shown
-                self.notes.append(
-                    f"This file writes {kind}s another way than the training table did, "
-                    f"so it was read with `{setting}` {shown!r}."
-                )
-
-    def read(self, name: str) -> pd.Series:
-        """Return one typed column, and add to `notes` what reading it changed."""
-        if name in self._readings:
-            readings = self._readings[name]
-            self.notes += readings.notes
-            return readings.values(self._setting_for(readings))
-        given = self._description
-        labels, notes = read_labels(
-            self._raw.column(name),
-            given.spellings.get(name, []),
-            given.unknown.get(name, []),
-            given.merge.get(name),
-        )
-        self.notes += notes
-        return labels
-
-    def _setting_for(self, readings: Readings) -> Any:
-        setting = self.settings[SETTING[readings.kind]]
-        # Semicolons are what a spreadsheet writes where the decimal mark is a comma.
-        if setting is not None or readings.kind == "date" or self._raw.separator == ";":
-            return setting
-        if grouped := [cell for cell in readings.ambiguous.unique() if "," in cell]:
-            self.notes.append(
-                f"{readings.cells.name!r}: read the comma in {grouped[0]!r} as a thousands "
-                'separator. If it is a decimal mark, set `decimal` to ",".'
-            )
-        return "."
+def _in_file(description: TableDescription, names: list[str]) -> list[str]:
+    """The columns that a file must have: probabilities can stand in for a sensitive one."""
+    return [name for name in names if name not in description.probabilities]
 
 
 def _kinds(description: TableDescription, names: list[str]) -> dict[str, Kind]:
-    return {name: description.features.get(name, "category") for name in names}
+    """The type of each column but the target and the ids."""
+    kinds = description.features.copy()
+    kinds.update(dict.fromkeys(description.sensitive, "category"))
+    kinds.update(dict.fromkeys(description.share_columns, "number"))
+    return {name: kind for name, kind in kinds.items() if name in names}
 
 
 def _require_known_names(raw: RawTable, description: TableDescription) -> None:
@@ -188,33 +116,76 @@ def _require_known_names(raw: RawTable, description: TableDescription) -> None:
                 )
 
 
-def _read_target(raw: RawTable, description: TableDescription, notes: list[str]) -> pd.Series:
-    name = description.target
-    sides = dict.fromkeys(description.positive, description.favourable)
-    sides |= dict.fromkeys(description.negative, description.unfavourable)
-    labels, changes = read_labels(
-        raw.column(name), [*sides], description.unknown.get(name, []), description.merge.get(name)
-    )
-    notes += changes
-    new = labels[~labels.isin([*sides])].dropna()
-    if len(new):
-        raise InputError(
-            f"{name!r} has the new value {listing(new.unique())} (first in row "
-            f"{new.index[0]:,}). List it under `positive`, `negative` or `unknown`."
+def _typed(raw: RawTable, reader: ColumnReader, description: TableDescription) -> pd.DataFrame:
+    """The described columns, under the row numbers that a user sees."""
+    columns = {description.target: reader.outcomes()}
+    columns |= {name: reader.read(name) for name in _kinds(description, description.columns)}
+    ids = [name for name in description.columns if name not in columns]
+    columns |= {name: read_ids(raw.column(name)) for name in ids}
+    table = pd.DataFrame(columns, copy=False)[description.columns]
+    # The line of an empty row in a spreadsheet is a row of nulls in Parquet or SQL.
+    return table[raw.cells.notna().any(axis=1)]
+
+
+def _with_probabilities(
+    table: pd.DataFrame, description: TableDescription
+) -> tuple[pd.DataFrame, list[str]]:
+    found = []
+    for name, by_group in description.probabilities.items():
+        probabilities, changes = shares.as_probabilities(table[list(by_group.values())], name)
+        table = table.copy(deep=False)
+        table[probabilities.columns] = probabilities
+        found += [*changes, *shares.unmatched_groups(table[name], by_group)]
+    return table, found
+
+
+def _settled(
+    description: TableDescription, reader: ColumnReader, table: pd.DataFrame
+) -> TableDescription:
+    spellings = {
+        name: commonest(table[name], MAX_SPELLINGS)
+        for name, kind in _kinds(description, description.columns).items()
+        if kind == "category"
+    }
+    return description.model_copy(update={**reader.settings, "spellings": spellings})
+
+
+def _unused(raw: RawTable, description: TableDescription) -> Iterable[str]:
+    """Say why each column that the description does not name would, or would not, be a feature."""
+    for name in raw.others([*description.columns, *description.drop]):
+        entry = f"`{name}: TYPE`"
+        try:
+            kind = guess_kind(raw.column(name), description.unknown.get(name, []))
+            entry = f"`{name}: {kind}`"
+            reason = objection(ColumnReader(raw, description, {name: kind}).read(name))
+        except InputError as fault:
+            reason = fault.args[0]
+        yield notes.extended(
+            reason or f"{name!r} is not among the features.",
+            f"The column is not used: to use it, add {entry} to `features`; to silence this, "
+            "list it under `drop`.",
         )
-    return labels.map(sides).astype("str")
 
 
-def _explain_unused(raw: RawTable, description: TableDescription, name: str) -> str:
-    """Say why a column that the description does not name would, or would not, be a feature."""
-    entry = f"`{name}: TYPE`"
-    try:
-        kind = guess_kind(raw.column(name), description.unknown.get(name, []))
-        entry = f"`{name}: {kind}`"
-        reason = objection(ColumnReader(raw, description, {name: kind}).read(name))
-    except InputError as fault:
-        reason = str(fault)
-    return (
-        f"{reason or f'{name!r} is not among the features.'} The column is not used: to use it, "
-        f"add {entry} to `features`; to silence this, list it under `drop`."
-    )
+def _rows_to_score(
+    source: str | os.PathLike[str] | pd.DataFrame, description: TableDescription, names: list[str]
+) -> RawTable:
+    if isinstance(source, pd.DataFrame):
+        raw = from_frame(source)
+    else:
+        encoding, sheet = description.encoding, description.sheet
+        raw = formats.load(Path(source), names, encoding, sheet, sheet_is_optional=True)
+    raw.require(names)
+    return raw
+
+
+def _new_levels(table: pd.DataFrame, description: TableDescription) -> Iterable[str]:
+    for name, seen in description.spellings.items():
+        if name not in table or table[name].dtype != "str" or len(seen) >= MAX_SPELLINGS:
+            continue
+        if len(new := table[name][~table[name].isin(seen)].dropna()):
+            end = f"in {len(new):,} row(s), which the training table did not have."
+            yield notes.Note(
+                f"{name!r} has {listing(new.unique())} {end}",
+                f"{name!r} has values, first in row {new.index[0]:,}, {end}",
+            )

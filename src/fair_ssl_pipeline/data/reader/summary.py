@@ -2,10 +2,16 @@
 
 import pandas as pd
 
+from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.data.reader.reading import Ingested
 from fair_ssl_pipeline.errors import listing
 
 _GROUPS_SHOWN = 12
+_RATES = {
+    "demographic_parity": "selection rates",
+    "equal_opportunity": "true positive rates",
+    "equalized_odds": "true and false positive rates",
+}
 _UNDECIDED = {"pending", "open", "current", "in progress", "tbd", "none", "prefer not to say"}
 
 
@@ -15,21 +21,27 @@ def summarise(ingested: Ingested) -> str:
     roles: dict[str | None, str] = {given.split_by: "split by", given.id: "id"}
     roles.update(given.features.items())
     roles.update({given.target: "target", **dict.fromkeys(given.sensitive, "sensitive")}.items())
+    roles.update(dict.fromkeys(given.share_columns, "probability") | {given.weight: "weight"})
+    types = max(len(roles[name]) for name in table)
     width = max(map(len, ["Column", *table.columns]))
     lines = [
         f"Read {len(table):,} rows{f' from the sheet {given.sheet!r}' if given.sheet else ''}.",
         "",
-        f"  {'Column':<{width}}  {'Type':<9}  {'Blank':>9}  Values",
+        f"  {'Column':<{width}}  {'Type':<{types}}  {'Blank':>9}  Values",
     ]
+    groups = {name: g for each in given.probabilities.values() for g, name in each.items()}
     for name, column in table.items():
         blanks, values = column.isna().sum(), _values(column, roles[name])
-        lines.append(f"  {name:<{width}}  {roles[name]:<9}  {blanks:>9,}  {values}")
+        if name in groups:
+            values += f", of being {groups[name]!r}"
+        lines.append(f"  {name:<{width}}  {roles[name]:<{types}}  {blanks:>9,}  {values}")
     lines += [
         "",
         f"The favourable outcome, which a person would want, is {listing(given.positive)}; "
         f"the unfavourable one is {listing(given.negative, 12)}.",
+        _requirement(given),
     ]
-    warnings = list(ingested.warnings)
+    warnings = list(ingested.terminal_warnings or ingested.warnings)
     undecided = [value for value in given.negative if value.casefold() in _UNDECIDED]
     if undecided and len(given.negative) > 1:
         warnings.append(
@@ -39,8 +51,18 @@ def summarise(ingested: Ingested) -> str:
     return "\n".join(lines + [""] * bool(warnings) + [f"Warning: {text}" for text in warnings])
 
 
+def _requirement(given: TableDescription) -> str:
+    limits = []
+    if given.max_gap is not None:
+        rates = _RATES[given.constraint]
+        limits.append(f"{rates} differ between groups by at most {100 * given.max_gap:g} points")
+    if given.min_ratio is not None:
+        limits.append(f"the lowest selection rate is at least {given.min_ratio:g} of the highest")
+    return f"A model is fair if {', and '.join(limits)}."
+
+
 def _values(column: pd.Series, role: str) -> str:
-    if role == "number":
+    if role in ("number", "weight", "probability"):
         return f"{column.min():,.7g} to {column.max():,.7g}"
     if role == "date":
         return f"{column.min().date()} to {column.max().date()}"
@@ -48,4 +70,4 @@ def _values(column: pd.Series, role: str) -> str:
         return f"{column.nunique():,} different"
     counts = column.value_counts()
     shown = [f"{count:,} {label!r}" for label, count in counts.head(_GROUPS_SHOWN).items()]
-    return ", ".join(shown + ["..."] * (len(counts) > _GROUPS_SHOWN))
+    return ", ".join(shown + ["..."] * (len(counts) > _GROUPS_SHOWN)) or "none known"

@@ -1,0 +1,118 @@
+"""Type the columns of one raw table under one number format and one date order."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from fair_ssl_pipeline.data.description import TableDescription
+from fair_ssl_pipeline.data.reader import bands
+from fair_ssl_pipeline.data.reader.labels import MISSING_WORDS, read_labels
+from fair_ssl_pipeline.data.reader.layout import RawTable
+from fair_ssl_pipeline.data.reader.notes import Note
+from fair_ssl_pipeline.data.reader.quantities import SETTING, Readings, read_quantities, shown_by
+from fair_ssl_pipeline.data.words import Kind, fold
+from fair_ssl_pipeline.errors import InputError, listing
+
+
+class ColumnReader:
+    """Reads the columns in `kinds`. `settings` holds the format and the order that they show.
+
+    With `trust_file`, what the columns show wins over the description.
+    """
+
+    def __init__(
+        self,
+        raw: RawTable,
+        description: TableDescription,
+        kinds: Mapping[str, Kind],
+        *,
+        trust_file: bool = False,
+    ) -> None:
+        self._raw, self._description = raw, description
+        self._readings = {
+            name: raw.quantities(name, kind, description.unknown.get(name, []))
+            for name, kind in kinds.items()
+            if kind != "category"
+        }
+        self._readings |= {name: self._uncut(name) for name in kinds if name in description.bands}
+        self.notes = list(raw.notes)
+        self.settings: dict[str, Any] = {}
+        for kind, setting in SETTING.items():
+            given, shown = getattr(description, setting), shown_by(self._readings.values(), kind)
+            self.settings[setting] = shown if given is None else given
+            if trust_file and shown not in (None, self.settings[setting]):
+                self.settings[setting] = shown
+                self.notes.append(
+                    f"This file writes {kind}s another way than the training table did, "
+                    f"so it was read with `{setting}` {shown!r}."
+                )
+
+    def read(self, name: str) -> pd.Series:
+        """Return one typed column, and add to `notes` what reading it changed."""
+        if name in self._description.bands:
+            cuts = self._description.bands[name]
+            return bands.cut(self._quantities(name), cuts).fillna(self._named_bands(name))
+        if name in self._readings:
+            return self._quantities(name)
+        given = self._description
+        groups = [g for g in given.probabilities.get(name, ()) if fold(g) not in MISSING_WORDS]
+        return self._labels(name, [*given.spellings.get(name, []), *groups])
+
+    def outcomes(self) -> pd.Series:
+        """Return the target under the labels of its two sides."""
+        given = self._description
+        # The labels themselves are outcomes too, so an ingested table can be read again.
+        sides = {label: label for label in (given.favourable, given.unfavourable)}
+        sides |= dict.fromkeys(given.positive, given.favourable)
+        sides |= dict.fromkeys(given.negative, given.unfavourable)
+        labels = self._labels(given.target, [*sides])
+        if len(new := labels[~labels.isin([*sides])].dropna()):
+            raise InputError(
+                f"{given.target!r} has the new value {listing(new.unique())} (first in row "
+                f"{new.index[0]:,}). List it under `positive`, `negative` or `unknown`."
+            )
+        return labels.map(sides).astype("str")
+
+    def _cells(self, name: str) -> pd.Series:
+        """A sensitive column that has probabilities need not be in the file."""
+        if name in self._description.probabilities and name not in self._raw:
+            return pd.Series(index=self._raw.cells.index, dtype="str", name=name)
+        return self._raw.column(name)
+
+    def _labels(self, name: str, spellings: list[str]) -> pd.Series:
+        given = self._description
+        labels, notes = read_labels(
+            self._cells(name), spellings, given.unknown.get(name, []), given.merge.get(name)
+        )
+        # Outcomes and the names of groups are no secret.
+        self.notes += notes if name in given.features else [str(note) for note in notes]
+        return labels
+
+    def _named_bands(self, name: str) -> pd.Series:
+        """The cells that name their band: those of an ingested table, and merged ones."""
+        names = bands.band_names(self._description.bands[name])
+        labels, _ = read_labels(self._cells(name), names, (), self._description.merge.get(name))
+        return labels.where(labels.isin(names))
+
+    def _uncut(self, name: str) -> Readings:
+        numbers = self._cells(name).mask(self._named_bands(name).notna())
+        return read_quantities(numbers, "number", self._description.unknown.get(name, []))
+
+    def _quantities(self, name: str) -> pd.Series:
+        readings = self._readings[name]
+        self.notes += readings.notes
+        return readings.values(self._setting_for(readings))
+
+    def _setting_for(self, readings: Readings) -> Any:
+        setting = self.settings[SETTING[readings.kind]]
+        # Semicolons are what a spreadsheet writes where the decimal mark is a comma.
+        if setting is not None or readings.kind == "date" or self._raw.separator == ";":
+            return setting
+        unclear = readings.ambiguous.astype("str")
+        if len(grouped := unclear[unclear.str.contains(",")]):
+            start = f"{readings.cells.name!r}: read the comma in"
+            end = 'as a thousands separator. If it is a decimal mark, set `decimal` to ",".'
+            shown, stored = repr(grouped.iloc[0]), f"row {grouped.index[0]:,}"
+            self.notes.append(Note(f"{start} {shown} {end}", f"{start} {stored} {end}"))
+        return "."

@@ -1,0 +1,117 @@
+"""What `init` points out once: columns that seem to want a flag of their own."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import nnls
+
+from fair_ssl_pipeline.data.description import TableDescription
+from fair_ssl_pipeline.data.reader.inference import FEW_LEVELS, has_id_name
+from fair_ssl_pipeline.data.reader.labels import read_ids
+from fair_ssl_pipeline.data.reader.layout import RawTable
+from fair_ssl_pipeline.data.reader.shares import rounding_room
+from fair_ssl_pipeline.data.words import name_words
+from fair_ssl_pipeline.errors import InputError, listing
+
+_SAMPLE = 1_000
+_MANY_AGES = 10
+# The last two are how NHANES and the American Community Survey name theirs.
+_WEIGHT = re.compile(r"weights?|ipw|\w*(wt|wgt|wght)|wt[a-z]{2,3}|p?wgtp")
+_OF_A_BODY = {"kg", "g", "lb", "lbs", "pounds", "grams", "body", "birth", "loss", "gain", "bwt"}
+
+
+def hints(raw: RawTable, table: pd.DataFrame, description: TableDescription) -> list[str]:
+    """Return the hints for a raw table and its ingested form."""
+    numbers = table[[name for name, kind in description.features.items() if kind == "number"]]
+    return [
+        *_probabilities(numbers),
+        *(_weights(numbers) if description.weight is None else ()),
+        *(_people(raw, table, description) if description.split_by is None else ()),
+        *_bands(table[description.sensitive]),
+    ]
+
+
+def _probabilities(numbers: pd.DataFrame) -> Iterator[str]:
+    sample = numbers.iloc[:: len(numbers) // _SAMPLE + 1]
+    for whole in (1, 100):
+        is_share = (sample.min() >= 0) & (sample.max() <= whole) & (sample.nunique() > 2)
+        shares = sample.loc[:, is_share] / whole
+        while names := _adding_up(shares):
+            shares, sample = shares.drop(columns=names), sample.drop(columns=names)
+            yield (
+                f"{listing(names, 10)} add up to {whole}, and are used as features. If they are "
+                "the probabilities of a sensitive column's groups, add "
+                f"--probabilities COL={','.join(names)}."
+            )
+
+
+def _adding_up(shares: pd.DataFrame) -> list[str]:
+    """Return one set of columns that adds up to 1 in nearly every row that has it, if any."""
+    rows = shares[(shares > 0).any(axis=1)]
+    # Least squares finds the set without trying every subset, but needs rows with no blank.
+    # Those may be few, so columns that are blank in the same rows are also tried by themselves.
+    patterns = defaultdict(list)
+    for name, column in rows.items():
+        patterns[column.isna().to_numpy().tobytes()].append(name)
+    for names in (list(rows), *patterns.values()):
+        known = rows[names].dropna()
+        if len(names) < 2 or len(known) < max(FEW_LEVELS, 2 * len(names)):
+            continue
+        chosen = known.loc[:, nnls(known.to_numpy(), np.ones(len(known)))[0] > 0.5]
+        totals = chosen.sum(axis=1).loc[lambda total: total > 0]
+        adds_up = (totals - 1).abs() <= rounding_room(chosen.shape[1])
+        if chosen.shape[1] > 1 and adds_up.mean() >= 0.95:
+            return list(chosen)
+    return []
+
+
+def _weights(numbers: pd.DataFrame) -> Iterator[str]:
+    has_height = any("height" in name_words(name) for name in numbers)
+    for name, column in numbers.items():
+        words = name_words(name)
+        is_body = _OF_A_BODY.intersection(words) or (has_height and words in (["weight"], ["wt"]))
+        if any(map(_WEIGHT.fullmatch, words)) and not is_body and column.min() >= 0:
+            yield (
+                f"{name!r} is used as a feature. If it says how much each row counts, as a "
+                f"survey weight does, add --weight {name}."
+            )
+
+
+def _people(raw: RawTable, table: pd.DataFrame, description: TableDescription) -> Iterator[str]:
+    if description.id is not None and (count := _repeats(table[description.id])):
+        yield (
+            f"{description.id!r} repeats: {count}. Rows with the same id count as one person's, "
+            "and stay on one side of the split. If they are different people's, leave out --id."
+        )
+        return
+    taken = [description.target, *description.sensitive, *filter(None, [description.id])]
+    for name in filter(has_id_name, raw.others(taken)):
+        try:
+            ids = read_ids(raw.column(name))
+        except InputError:  # Reported with the unused columns.
+            continue
+        if ids.nunique() > max(FEW_LEVELS, len(ids) // 100) and (count := _repeats(ids)):
+            yield (
+                f"{name!r} repeats: {count}. If it names a person, add --split-by {name}, or "
+                "each of their rows counts as another person and the verdict is too sure."
+            )
+
+
+def _repeats(ids: pd.Series) -> str:
+    values, rows = ids.nunique(), ids.count()
+    return f"{values:,} different values in {rows:,} rows" if values < rows else ""
+
+
+def _bands(sensitive: pd.DataFrame) -> Iterator[str]:
+    for name, column in sensitive.items():
+        numbers = pd.to_numeric(column, errors="coerce")
+        if numbers.nunique() > _MANY_AGES and numbers.count() > 0.8 * column.count():
+            cuts = numbers.quantile([1 / 3, 2 / 3], interpolation="nearest").unique()
+            yield (
+                f"Each of the {column.nunique():,} values of {name!r} is a group of its own. To "
+                f"compare ranges, add --bands {name}={','.join(f'{cut:g}' for cut in cuts)}, "
+                "with the cuts that matter to you."
+            )
