@@ -17,10 +17,11 @@ def test_the_import_loads_no_library():
 
 
 @pytest.mark.slow
-def test_a_type_checker_sees_each_export_and_refuses_a_misspelt_one():
+def test_a_type_checker_sees_each_export_and_refuses_a_misspelt_one(tmp_path):
     lines = [f"reveal_type(fair.{name})" for name in fair.__all__]
     program = "\n".join(["import fair_ssl_pipeline as fair", *lines, "fair.Misspelt"])
-    mypy = [sys.executable, "-m", "mypy", "-c", program]
+    (tmp_path / "program.py").write_text(program)
+    mypy = [sys.executable, "-m", "mypy", "src", tmp_path / "program.py"]
     said = subprocess.run(mypy, cwd=Path(__file__).parents[1], capture_output=True, text=True)
     types = re.findall(r'Revealed type is "(.*)"', said.stdout)
     assert len(types) == len(lines) and all(each.startswith("def (") for each in types)

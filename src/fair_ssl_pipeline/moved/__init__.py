@@ -40,10 +40,18 @@ def forward(module: str) -> Callable[[str], Any]:
     return find
 
 
-def has_moved(path: str) -> bool:
-    """Whether the table speaks of this dotted path of a class or a function."""
+def current(path: str) -> str:
+    """Today's dotted path of a class or a function. Any other text is returned as it is."""
     old = path.removeprefix(_PREFIX)
-    return old in NAMES or old.rpartition(".")[0] in MODULES
+    module, _, name = old.rpartition(".")
+    if old == path or not (old in NAMES or module in MODULES):
+        return path
+    return _PREFIX + (NAMES.get(old) or f"{MODULES[module]}.{name}")
+
+
+def has_moved(path: str) -> bool:
+    """Whether the table speaks of this dotted path."""
+    return current(path) != path
 
 
 def first_home(module: str) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 
 from omegaconf import OmegaConf
 
+from fair_ssl_pipeline import moved
 from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.files import atomic_path
 from fair_ssl_pipeline.workspaces import loader
@@ -64,7 +65,7 @@ def _edits(conf: Path) -> Edits:
             is_copy = own == usual and len(list((conf / name.parent).iterdir())) == 1
             kept = {} if is_copy else own
         elif name.stem in _WHOLE_ENTRIES:
-            kept = {key: entry for key, entry in own.items() if entry != usual.get(key)}
+            kept = {key: entry for key, entry in own.items() if _renamed(entry) != usual.get(key)}
         else:
             kept = _changes(own, usual)
         kept |= {key: own[key] for key in own if key in referred_to}
@@ -86,6 +87,13 @@ def _changes(own: Config, usual: Config) -> Config:
         if own["models"][name] != usual.get("models", {}).get(name):
             changed.setdefault("models", {})[name] = own["models"][name]
     return {key: value for key, value in changed.items() if value != {} or own[key] == {}}
+
+
+def _renamed(value: Any) -> Any:
+    """A copy that release 1 made may name a class by its old path."""
+    if isinstance(value, dict):
+        return {key: _renamed(each) for key, each in value.items()}
+    return moved.current(value) if isinstance(value, str) else value
 
 
 def _read(file: Path) -> Any:
