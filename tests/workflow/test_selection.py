@@ -62,3 +62,18 @@ def test_the_paired_interval_matches_a_bootstrap_of_rows_and_skips_blanks():
     ]
     limits = paired_interval(*padded, "accuracy", 0.025)
     assert limits == pytest.approx(np.quantile(differences, [0.025, 0.975]), abs=0.008)
+
+
+def test_the_paired_interval_counts_people_and_weights():
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=400)
+    first, second = (y ^ (rng.random(400) < wrong) for wrong in (0.2, 0.3))
+
+    def interval(copies=1, **design):
+        columns = (np.repeat(each, copies) for each in (y, first, second))
+        return paired_interval(*columns, "accuracy", 0.025, **design)
+
+    alone, people = interval(), np.repeat(np.arange(400), 9)
+    assert interval(9, clusters=people) == pytest.approx(alone, abs=0.01)
+    assert np.ptp(interval(9)) < np.ptp(alone) / 2
+    assert interval(weight=np.where(first == y, 1.0, 9.0))[1] < 0 < alone[0]

@@ -2,7 +2,9 @@
 
 import hashlib
 import json
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,8 +14,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fair_ssl_pipeline.data.description import LIMIT_FIELDS, TableDescription
+from fair_ssl_pipeline.data.splits import hashed_folds
 from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.files import atomic_path
+from fair_ssl_pipeline.sample import typed
 
 FORMAT_VERSION = 1
 _HEADER_KEY = b"fair_ssl"
@@ -54,17 +58,17 @@ class Rows:
     @property
     def X(self) -> pd.DataFrame:
         """The raw features."""
-        return self.table[list(self.description.features)]
+        return typed(self.table[list(self.description.features)])
 
     @property
     def y(self) -> pd.Series:
         """The outcomes, blank where unknown."""
-        return self.table[self.description.target]
+        return typed(self.table[self.description.target])
 
     @property
     def s(self) -> pd.DataFrame:
         """The sensitive columns, blank where unknown."""
-        return self.table[self.description.sensitive]
+        return typed(self.table[self.description.sensitive])
 
     @property
     def weight(self) -> np.ndarray | None:
@@ -101,13 +105,39 @@ class Rows:
         """A mask of the rows whose every sensitive column is known."""
         return self.s.notna().all(axis=1).to_numpy()
 
+    @property
+    def independent_share(self) -> float:
+        """People for each row. A person's rows may all tell the same thing."""
+        clusters = self.clusters
+        return 1.0 if clusters is None else len(np.unique(clusters)) / len(self)
+
+    def effective_rows(self) -> float:
+        """How many equally weighted people these rows are worth, at the least (Kish, 1965)."""
+        weight, clusters = self.weight, self.clusters
+        if weight is None and clusters is None:
+            return len(self)
+        totals = np.bincount(np.arange(len(self)) if clusters is None else clusters, weight)
+        return float(totals.sum() ** 2 / max(totals @ totals, 1e-300))
+
+    @cached_property
+    def folds(self) -> np.ndarray:
+        """Each row's fold under `split_rule`, which must be a hashed one."""
+        rule = self.split_rule
+        return hashed_folds(self.table, rule.get("key"), self.description.features, rule["seed"])
+
+    def by_fold(self, models: Sequence[Any], ask: Callable[[Any, Self], Any]) -> np.ndarray:
+        """What each fold's model says of its own fold's rows, in the order of the rows."""
+        places = [np.flatnonzero(self.folds == fold) for fold in range(len(models))]
+        said = [ask(m, self.take(at)) for m, at in zip(models, places, strict=True) if len(at)]
+        return np.concatenate(said)[np.argsort(np.concatenate(places))]
+
     def take(self, rows: np.ndarray | slice) -> Self:
         """Return the rows picked by a mask, by positions or by a slice."""
         return replace(self, table=self.table.iloc[rows].reset_index(drop=True))
 
     def save(self, path: Path) -> None:
         """Write an ordinary Parquet file, whose metadata holds the other fields."""
-        header = {name: value for name, value in vars(self).items() if name != "table"}
+        header = {each.name: getattr(self, each.name) for each in fields(self)[1:]}
         header |= {"description": self.description.model_dump(), "format_version": FORMAT_VERSION}
         columns = pa.Table.from_pandas(self.table, preserve_index=False)
         metadata = columns.schema.metadata | {_HEADER_KEY: json.dumps(header)}

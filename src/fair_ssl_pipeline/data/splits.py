@@ -12,6 +12,8 @@ from fair_ssl_pipeline.errors import InputError, require_choice
 
 PROTOCOLS = ("A", "B", "C")
 TRAIN_SHARE, VALIDATION_SHARE = 0.6, 0.2
+FOLDS = 5
+_FOLD_EDGES = (0.2, 0.4, TRAIN_SHARE, TRAIN_SHARE + VALIDATION_SHARE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +68,17 @@ def paper_split(
 
 
 def own_split(table: pd.DataFrame, key: str | None, features: Iterable[str], seed: int) -> Split:
-    """Split 60/20/20 by a hash, so that a row keeps its side as the table grows.
+    """Split 60/20/20: three of `hashed_folds` train, the fourth validates and the last tests."""
+    side = np.digitize(hashed_folds(table, key, features, seed), [FOLDS - 2, FOLDS - 1])
+    train, validation, test = (np.flatnonzero(side == code) for code in range(3))
+    nothing = np.zeros(len(train), bool)
+    return Split(train, validation, test, nothing, nothing)
+
+
+def hashed_folds(
+    table: pd.DataFrame, key: str | None, features: Iterable[str], seed: int
+) -> np.ndarray:
+    """Each row's fold, by a hash, so that a row keeps it as the table grows.
 
     The hash is of the column `key`, and of the features for a row that has no key. It is a
     stored format: changing it would move training rows among the test rows.
@@ -77,10 +89,7 @@ def own_split(table: pd.DataFrame, key: str | None, features: Iterable[str], see
         state[keyed] = _mix(state[keyed] + _hash(table[key][keyed], exact=True))
     for name in sorted(features):
         state[~keyed] = _mix(state[~keyed] + _hash(table[name][~keyed], exact=False))
-    side = np.digitize(state / 2.0**64, [TRAIN_SHARE, TRAIN_SHARE + VALIDATION_SHARE])
-    train, validation, test = (np.flatnonzero(side == code) for code in range(3))
-    nothing = np.zeros(len(train), bool)
-    return Split(train, validation, test, nothing, nothing)
+    return np.digitize(state / 2.0**64, _FOLD_EDGES)
 
 
 def _hash(column: pd.Series, exact: bool) -> np.ndarray:

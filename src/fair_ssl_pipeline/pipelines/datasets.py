@@ -76,11 +76,29 @@ class RowsDataset(PathDataset):
         return read_header(self.path)["fingerprint"]
 
 
+class OptionalRowsDataset(PathDataset):
+    """`Rows` that most runs do without. No rows means no file, and no file loads as None."""
+
+    def load(self) -> Rows | None:
+        return Rows.load(self.path) if self.path.exists() else None
+
+    def save(self, data: Rows) -> None:
+        if len(data):
+            data.save(self.path)
+        else:
+            self.path.unlink(missing_ok=True)
+
+
 class ObjectDataset(PathDataset):
-    """A fitted object, without pickle."""
+    """A fitted object, without pickle. Several nodes read it, so it is built only once."""
+
+    _built: tuple[bytes, Any] = (b"", None)
 
     def load(self) -> Any:
-        return load_object(self.path)
+        content = self.path.read_bytes()
+        if not content or content != self._built[0]:
+            self._built = content, load_object(self.path)
+        return self._built[1]
 
     def save(self, data: Any) -> None:
         save_object(data, self.path)
@@ -111,7 +129,9 @@ class ModelsDataset(PathDataset):
             try:
                 save_object(model, self.file(model.name))
             except TypeError as error:
-                unsaved = replace(model, estimator=None, problem=f"cannot be saved: {error}")
+                unsaved = replace(
+                    model, estimator=None, folds=(), problem=f"cannot be saved: {error}"
+                )
                 save_object(unsaved, self.file(model.name))
         for file in set(self.path.glob("*.skops")) - {self.file(model.name) for model in data}:
             file.unlink()

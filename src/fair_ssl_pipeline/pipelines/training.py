@@ -6,8 +6,11 @@ from functools import partial, update_wrapper
 from kedro.pipeline import Node
 
 from fair_ssl_pipeline.data.rows import Rows
+from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.pipelines.parameters import Parameters
-from fair_ssl_pipeline.workflow.fitting import Completed, fit_model
+from fair_ssl_pipeline.sample import typed
+from fair_ssl_pipeline.workflow.crossing import can_cross_fit, cross_fit
+from fair_ssl_pipeline.workflow.fitting import Completed, aim_of, fit_model
 from fair_ssl_pipeline.workflow.trained import Trained
 
 logger = logging.getLogger(__name__)
@@ -27,15 +30,36 @@ def train_models(
     train: Rows,
     groups: Rows | None = None,
     group_model: Trained | None = None,
+    cross: Rows | None = None,
 ) -> list[Trained]:
     """Fit the models that `train` in the parameters chooses for this pipeline."""
-    completed = Completed(groups.table["group"], group_model) if groups and group_model else None
-    models = []
+    completed = (
+        Completed(typed(groups.table["group"]), group_model) if groups and group_model else None
+    )
+    models, requirement = [], parameters.requirement(train)
     for name, entry in parameters.chosen(pipeline).items():
         estimator = parameters.estimator(name, pos_label=train.description.favourable)
-        models.append(fit_model(name, entry, estimator, train, completed))
+        if parameters.split.mode == "cross" and name == parameters.selection.preferred:
+            if can_cross_fit(estimator):
+                rows = all_rows(cross, train)
+                models.append(cross_fit(name, entry, estimator, rows, requirement))
+                announce(models[-1])
+                continue
+            logger.info("%s differs from fit to fit, so only the test rows can judge it.", name)
+        aim = aim_of(train, requirement)
+        models.append(fit_model(name, entry, estimator, train, completed, aim))
         announce(models[-1])
     return models
+
+
+def all_rows(cross: Rows | None, side: Rows) -> Rows:
+    """The rows to cross-fit on, which must be from the same split as this side."""
+    if cross is None or cross.fingerprint != side.fingerprint:
+        raise InputError(
+            "cross_rows is missing or stale. Run `kedro run --pipeline preprocess` first, with "
+            "the same --params."
+        )
+    return cross
 
 
 def announce(model: Trained) -> None:
@@ -45,7 +69,8 @@ def announce(model: Trained) -> None:
     else:
         counts = getattr(model.estimator, "counts_", {})
         filled = f" {describe_counts(counts)}" if counts else ""
-        logger.info("Trained %s in %.1f s.%s", model.name, model.seconds, filled)
+        how = f" on all rows, and without each of {len(model.folds)} folds," if model.folds else ""
+        logger.info("Trained %s%s in %.1f s.%s", model.name, how, model.seconds, filled)
     for warning in model.warnings:
         logger.warning("Warning: %s: %s", model.name, warning)
 
@@ -58,8 +83,9 @@ def describe_counts(counts: dict[str, int]) -> str:
 
 def training_node(pipeline: str, *, completed_groups: bool = True) -> Node:
     """The node that trains one pipeline's models."""
-    inputs = ["parameters", "train_rows"]
-    inputs += ["completed_groups", "group_model"] if completed_groups else []
+    inputs = {"parameters": "parameters", "train": "train_rows", "cross": "cross_rows"}
+    if completed_groups:
+        inputs |= {"groups": "completed_groups", "group_model": "group_model"}
     train = update_wrapper(partial(train_models, pipeline), train_models)
     del train.__wrapped__  # Kedro would check the inputs against the unbound signature.
     return Node(train, inputs, MODELS[pipeline], name=f"fit_{MODELS[pipeline]}")

@@ -46,8 +46,15 @@ def _find(method: str, where: str) -> type:
 
 
 def describe(estimator: Any) -> dict[str, Any]:
-    """The method and all of its settings, defaults included, as plain data."""
+    """The method and its settings, defaults included, as plain data. Fingerprints rest on it.
+
+    So it leaves out a setting that release 1 lacked while that is at its default, or unread.
+    """
+    given, added = estimator.get_params(deep=False), getattr(estimator, "_added_settings", {})
+    if "max_gap" in added and given.get("tolerance") != "auto":
+        del given["max_gap"]
     settings: dict[str, Any] = {"method": type(estimator).__name__}
-    for key, value in estimator.get_params(deep=False).items():
-        settings[key] = describe(value) if hasattr(value, "get_params") else value
+    for key, value in given.items():
+        if key not in added or value != added[key]:
+            settings[key] = describe(value) if hasattr(value, "get_params") else value
     return settings

@@ -92,9 +92,9 @@ class Limit(Section):
 
 
 class SplitSettings(Section):
-    """How the rows are split. `own` mode reads only the seed."""
+    """How the rows are split. The modes `own` and `cross` read only the seed."""
 
-    mode: Literal["own", "paper"] = "own"
+    mode: Literal["own", "cross", "paper"] = "own"
     seed: int = Field(default=0, ge=0, lt=2**64)
     protocol: Literal["A", "B", "C"] = "A"
     labels: int = Field(default=100, gt=0)

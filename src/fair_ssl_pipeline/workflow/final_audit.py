@@ -1,5 +1,6 @@
 """The selected model's audit, with everything that its report shows beside the verdict."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from fair_ssl_pipeline.auditing.report.sections import calibration_bins
 from fair_ssl_pipeline.auditing.result import AuditResult
 from fair_ssl_pipeline.data.rows import Rows
 from fair_ssl_pipeline.requirement import Requirement
+from fair_ssl_pipeline.workflow.crossing import is_steady
 from fair_ssl_pipeline.workflow.scoring import outcome_codes, score_decisions
 from fair_ssl_pipeline.workflow.trained import Trained
 
@@ -22,7 +24,14 @@ def check_audit(test: Rows, requirement: Requirement, reference_group: Any = Non
     """Refuse settings that do not fit these groups, now and not after the training."""
     table = test.description
     decisions = np.resize([table.favourable, table.unfavourable], len(test))
-    audit(decisions, test.s, y_true=test.y, reference_group=reference_group, **requirement.keywords)
+    audit(
+        decisions,
+        test.s,
+        y_true=test.y,
+        reference_group=reference_group,
+        group_proba=test.group_proba,
+        **requirement.keywords,
+    )
 
 
 def audit_model(
@@ -34,14 +43,15 @@ def audit_model(
     requirement: Requirement,
     reference_group: Any = None,
 ) -> AuditResult:
-    """Audit a model on the test rows."""
-    result = audit_rows(test, model.decide(test), requirement, reference_group)
+    """Audit a model on the test rows, which for a cross-fitted one are all rows."""
+    decisions = model.decide(test)
     labeled = test.take(test.labeled)
     probability = model.probability(labeled) if len(labeled) else np.zeros(0)
-    return result.with_sections(
+    return audit_rows(test, decisions, requirement, reference_group).with_sections(
         model={"name": model.name, "reason": reason, "group_aware": model.group_aware},
-        table={"target": test.description.target, "rows": "test rows"},
-        cost=_cost(model, board, test, requirement),
+        table={"target": test.description.target, "rows": "rows" if model.folds else "test rows"},
+        procedure=_procedure(model, test, decisions, requirement),
+        cost=_cost(model, decisions, board, test, requirement),
         tradeoff=_tradeoff(model, validation, test, requirement),
         calibration=calibration_bins(probability, outcome_codes(labeled)),
         leaderboard=board.to_dict("records"),
@@ -54,24 +64,32 @@ def audit_model(
     )
 
 
-def _cost(
-    model: Trained, board: pd.DataFrame, test: Rows, requirement: Requirement
+def _procedure(
+    model: Trained, rows: Rows, decisions: np.ndarray, requirement: Requirement
 ) -> dict[str, Any] | None:
-    scored = board.dropna(subset="mcc").set_index("model").to_dict("index")
-    if model.name not in scored:
+    if not model.folds:
         return None
+    return {"folds": len(model.folds), "steady": is_steady(model, rows, decisions, requirement)}
+
+
+def _cost(
+    model: Trained, decisions: np.ndarray, board: pd.DataFrame, test: Rows, requirement: Requirement
+) -> dict[str, Any] | None:
+    if not test.labeled.any():
+        return None
+    scored = board.dropna(subset="mcc").set_index("model").to_dict("index")
     if hasattr(model.estimator, "with_tolerance"):
-        decisions = model.estimator.with_tolerance(1).predict(**model.inputs(test))
-        baseline, free = "the same model", score_decisions(test, decisions, requirement)
+        loose = model.ask(test, lambda fit, inputs: fit.with_tolerance(1).predict(**inputs))
+        baseline, free = "the same model", score_decisions(test, loose, requirement)
     elif BASELINE in scored:
         baseline, free = BASELINE, scored[BASELINE]
     else:
         return None
-    shown = ("mcc", "accuracy", "gap")
+    fair, shown = score_decisions(test, decisions, requirement), ("mcc", "accuracy", "gap")
     return {
         "baseline": baseline,
         "labeled_rows": test.y.count(),
-        "model": {name: scored[model.name][name] for name in shown},
+        "model": {name: fair[name] for name in shown},
         "unconstrained": {name: free[name] for name in shown},
     }
 
@@ -83,8 +101,19 @@ def _tradeoff(
     if not hasattr(model.estimator, "predict_by_tolerance"):
         return None
     name, rows = ("validation rows", validation) if len(validation) else ("test rows", test)
+    fits = (model.estimator, *model.folds)
+    tolerances = sorted(set.intersection(*(set(fit.tolerances_) for fit in fits)))
+
+    def decide(fit: Any, inputs: dict[str, Any]) -> np.ndarray:
+        by_tolerance = fit.predict_by_tolerance(**inputs)
+        return np.column_stack([by_tolerance[tolerance] for tolerance in tolerances])
+
+    # The curve shows no interval, so it needs no model of the blanks.
+    observed = (
+        requirement if requirement.blanks == "features" else replace(requirement, blanks="group")
+    )
     points = []
-    for tolerance, decisions in model.estimator.predict_by_tolerance(**model.inputs(rows)).items():
-        figures = score_decisions(rows, decisions, requirement)
+    for tolerance, decisions in zip(tolerances, model.ask(rows, decide).T, strict=True):
+        figures = score_decisions(rows, decisions, observed)
         points.append({"tolerance": tolerance, "gap": figures["gap"], "mcc": figures["mcc"]})
     return {"rows": name, "points": points}

@@ -1,5 +1,6 @@
 """Fit configured models on training rows. One that fails keeps its reason and stops no other."""
 
+import inspect
 import logging
 import time
 import warnings
@@ -11,10 +12,12 @@ import pandas as pd
 from sklearn.frozen import FrozenEstimator
 
 from fair_ssl_pipeline.data.rows import Rows
+from fair_ssl_pipeline.data.splits import TRAIN_SHARE, VALIDATION_SHARE
 from fair_ssl_pipeline.errors import DataWarning
 from fair_ssl_pipeline.methods.base import fit_many
 from fair_ssl_pipeline.methods.cgl.completion import complete_groups
 from fair_ssl_pipeline.methods.cgl.estimator import CGL
+from fair_ssl_pipeline.requirement import Requirement
 from fair_ssl_pipeline.sample import intersect
 from fair_ssl_pipeline.workflow.building import describe
 from fair_ssl_pipeline.workflow.config import ModelEntry
@@ -30,6 +33,14 @@ class Completed(NamedTuple):
     group_model: Trained
 
 
+class Aim(NamedTuple):
+    """The audit that a fit will face, for a method that can prepare for it."""
+
+    requirement: Requirement
+    audit_share: float  # the audit's rows for each training row
+    max_tolerance: float | None = None
+
+
 class Job(NamedTuple):
     """The arguments of one `fit_model`."""
 
@@ -38,6 +49,18 @@ class Job(NamedTuple):
     estimator: Any
     train: Rows
     completed: Completed | None = None
+    aim: Aim | None = None
+
+
+def aim_of(train: Rows, requirement: Requirement) -> Aim:
+    """The audit on the test rows of this split, whose number follows from the split's rule."""
+    rule = train.split_rule
+    if rule.get("mode") != "paper":
+        return Aim(requirement, (1 - TRAIN_SHARE - VALIDATION_SHARE) / TRAIN_SHARE)
+    tested = len(train) / 4 if rule["protocol"] == "B" else rule["test"]
+    return Aim(
+        requirement, tested / max(train.grouped.sum(), 1)
+    )  # A protocol's tests lack nothing.
 
 
 def needs_group_model(estimator: Any, train: Rows) -> bool:
@@ -64,10 +87,15 @@ def complete(
 
 
 def fit_model(
-    name: str, entry: ModelEntry, estimator: Any, train: Rows, completed: Completed | None = None
+    name: str,
+    entry: ModelEntry,
+    estimator: Any,
+    train: Rows,
+    completed: Completed | None = None,
+    aim: Aim | None = None,
 ) -> Trained:
     """Fit the estimator built from `entry`, on the completed groups if it needs them."""
-    return fit_models([Job(name, entry, estimator, train, completed)])[0]
+    return fit_models([Job(name, entry, estimator, train, completed, aim)])[0]
 
 
 def fit_models(jobs: Sequence[Job]) -> list[Trained]:
@@ -87,7 +115,12 @@ class _Prepared(NamedTuple):
 
 
 def _prepare(
-    name: str, entry: ModelEntry, estimator: Any, train: Rows, completed: Completed | None
+    name: str,
+    entry: ModelEntry,
+    estimator: Any,
+    train: Rows,
+    completed: Completed | None,
+    aim: Aim | None,
 ) -> _Prepared:
     record = Trained(
         name, train.fingerprint, settings=describe(estimator), reference=entry.reference
@@ -101,7 +134,18 @@ def _prepare(
         settings = record.settings | {"completed_by": completed.group_model.settings}
         record = replace(record, settings=settings)
         estimator, groups = _share(estimator, train, completed)
-    return _Prepared(record, estimator, (train.X, train.y, groups))
+    return _Prepared(record, estimator, (train.X, train.y, groups, _options(estimator, train, aim)))
+
+
+def _options(estimator: Any, train: Rows, aim: Aim | None) -> dict[str, Any]:
+    """Further arguments of the fit. Weights go to every method, so that none can ignore them."""
+    offered: dict[str, Any] = {"group_proba": train.group_proba}
+    if aim:
+        offered |= aim._asdict() | {"audit_share": aim.audit_share * train.independent_share}
+    taken = inspect.signature(getattr(estimator, "_prepare", estimator.fit)).parameters
+    options = {name: value for name, value in offered.items() if name in taken}
+    options["sample_weight"] = train.weight
+    return {name: value for name, value in options.items() if value is not None}
 
 
 def _fit_together(members: list[_Prepared]) -> list[Trained]:

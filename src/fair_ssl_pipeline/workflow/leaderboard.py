@@ -6,19 +6,28 @@ from typing import Any
 
 import pandas as pd
 
+from fair_ssl_pipeline.auditing.report.wording import GAP_NAMES
 from fair_ssl_pipeline.data.rows import Rows
 from fair_ssl_pipeline.requirement import Requirement
 from fair_ssl_pipeline.workflow.scoring import score
 from fair_ssl_pipeline.workflow.selection import Selection
 from fair_ssl_pipeline.workflow.trained import Trained, reason_of
 
-FIGURES = (
+_RATIO = ("ratio", "ratio_lower", "ratio_upper")
+_FIRST = (
     *("mcc", "accuracy", "balanced_accuracy", "auc", "brier"),
     *("sad", "dis_mcc", "mcc_s", "edis_mcc", "deo_max", "deo_mean", "equal_opportunity"),
     *("gap", "gap_lower", "gap_upper", "validation_score", "validation_gap"),
 )
-COLUMNS = ("model", "eligible", "selected", *FIGURES, "group_aware", "stores_rows", "note")
-_SHORT = ("mcc", "accuracy", "sad", "dis_mcc", "deo_max")
+COLUMNS = ("model", "eligible", "selected", *_FIRST, "group_aware", "stores_rows", "note", *_RATIO)
+FIGURES = (*_FIRST, *_RATIO)
+# For the terminal: each figure's heading, and how it is written.
+_SHORT = {
+    "mcc": ("MCC", "{:.3f}"),
+    "accuracy": ("accuracy", "{:.1%}"),
+    "gap": ("gap", "{:.1%}"),
+    "ratio": ("ratio", "{:.2f}"),
+}
 _LINE = 100
 
 
@@ -52,13 +61,26 @@ def leaderboard(
 def short_table(board: pd.DataFrame) -> str:
     """The main figures, with the selected model starred and each note beside its model."""
     width = board["model"].str.len().max() + 2
-    lines = ["  " + "model".ljust(width) + "".join(f"{name:>10}" for name in _SHORT)]
+    lines = ["  " + "model".ljust(width) + "".join(f"{name:>10}" for name, _ in _SHORT.values())]
     for row in board.to_dict("records"):
         start = ("* " if row["selected"] else "  ") + row["model"].ljust(width)
-        figures = [f"{'-':>10}" if pd.isna(row[key]) else f"{row[key]:10.3f}" for key in _SHORT]
-        if all(pd.isna(row[key]) for key in _SHORT):
+        figures = [
+            ("-" if pd.isna(row.get(key)) else pattern.format(row[key])).rjust(10)
+            for key, (_, pattern) in _SHORT.items()
+        ]
+        if all(pd.isna(row.get(key)) for key in _SHORT):
             indent = " " * len(start)
             lines.append(fill(row["note"], _LINE, initial_indent=start, subsequent_indent=indent))
         else:
             lines.append(f"{start}{''.join(figures)}  {row['note'].partition(';')[0]}".rstrip())
     return "\n".join(lines)
+
+
+def legend(requirement: Requirement) -> str:
+    """What the words of `short_table` mean."""
+    return fill(
+        "* is the selected model. MCC: how well decisions match outcomes, from 0 (guessing) to 1. "
+        f"Gap: the widest difference in {GAP_NAMES[requirement.constraint]} between groups. "
+        "Ratio: the lowest group's selection rate over the highest's.",
+        _LINE,
+    )

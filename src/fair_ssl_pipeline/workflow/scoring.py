@@ -5,7 +5,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import roc_auc_score
 
 from fair_ssl_pipeline import metrics
-from fair_ssl_pipeline.auditing.of_rows import judged_counts, measure_gap
+from fair_ssl_pipeline.auditing.of_rows import judge_rows, judged_counts
 from fair_ssl_pipeline.data.rows import Rows
 from fair_ssl_pipeline.requirement import Requirement
 from fair_ssl_pipeline.sample import UNKNOWN, encode_groups, intersect
@@ -28,8 +28,8 @@ def decision_codes(rows: Rows, decisions: np.ndarray) -> np.ndarray:
 def count_rows(rows: Rows, decisions: np.ndarray) -> list[np.ndarray]:
     """`metrics.count` of decisions in the user's labels, for each sensitive column."""
     y, decided = outcome_codes(rows), decision_codes(rows, decisions)
-    groupings = (encode_groups(column) for _, column in rows.s.items())
-    return [metrics.count(s, y, decided, len(groups), 2) for groups, s in groupings]
+    groupings = (encode_groups(rows.s[name]) for name in rows.s)
+    return [metrics.count(s, y, decided, len(groups), 2, rows.weight) for groups, s in groupings]
 
 
 def score_decisions(
@@ -48,8 +48,9 @@ def score_decisions(
     }
     for name, gap in gaps.items():
         figures[name] = float(np.fmax.reduce([gap(counts) for counts in columns]))
-    gap_range = measure_gap(rows, decisions, requirement)
-    figures |= dict(zip(("gap", "gap_lower", "gap_upper"), gap_range, strict=True))
+    found = judge_rows(rows, decisions, requirement)
+    for name, figure in {"gap": found.gap, "ratio": found.ratio}.items():
+        figures |= dict(zip((name, f"{name}_lower", f"{name}_upper"), figure, strict=True))
     return figures | {"dis_mcc": figures["mcc"] * metrics.discount(figures["sad"])}
 
 
@@ -61,8 +62,10 @@ def score(
     labeled = rows.take(rows.labeled)
     if len(labeled):
         y, probability = outcome_codes(labeled), model.probability(labeled)
-        figures["brier"] = float(np.mean((probability - y) ** 2))
-        figures["auc"] = float(roc_auc_score(y, probability)) if 0 < y.mean() < 1 else np.nan
+        figures["brier"] = float(np.average((probability - y) ** 2, weights=labeled.weight))
+        figures["auc"] = np.nan
+        if 0 < np.average(y, weights=labeled.weight) < 1:
+            figures["auc"] = float(roc_auc_score(y, probability, sample_weight=labeled.weight))
     mcc_s = group_recovery(model, train, rows, seed) if model.has_representation else 0.0
     return figures | {"mcc_s": mcc_s, "edis_mcc": figures["dis_mcc"] * metrics.discount(mcc_s)}
 

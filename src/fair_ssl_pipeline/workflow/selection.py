@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fair_ssl_pipeline import metrics
-from fair_ssl_pipeline.auditing.of_rows import measure_gap
+from fair_ssl_pipeline.auditing.of_rows import judge_rows
 from fair_ssl_pipeline.data.rows import Rows
 from fair_ssl_pipeline.intervals import UNDEFINED, Gap
 from fair_ssl_pipeline.requirement import Requirement
@@ -25,6 +25,7 @@ RESAMPLES = 2_000
 PROBE_ROWS = 10_000
 # With fewer outcomes than this, a bootstrap interval is narrower than it should be.
 MIN_PAIRED_LABELS = 30
+OBJECTIVE_NAMES = {"mcc": "MCC", "accuracy": "accuracy", "balanced_accuracy": "balanced accuracy"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,10 +46,12 @@ class Candidate:
     decisions: np.ndarray  # 1 for the favourable one
     objective: float
     gap: Gap
+    is_over: bool = False  # shown to break a limit in a way that `gap` alone does not tell
 
     def may_be_within(self, requirement: Requirement) -> bool:
         """Whether the gap is defined, and not shown to be over the limit."""
-        return not np.isnan(self.gap.value) and requirement.verdict(self.gap) != "fail"
+        is_over = self.is_over or requirement.verdict(self.gap) == "fail"
+        return not (np.isnan(self.gap.value) or is_over)
 
 
 def select(
@@ -73,7 +76,8 @@ def select(
         except Exception as error:  # one model's fault must not cost the others their run
             note = f"failed to decide: {reason_of(error)}"
         standings[model.name] = {"eligible": not note, "note": note, **figures}
-    name, reason = choose(candidates, outcome_codes(validation), settings, requirement)
+    y, design = outcome_codes(validation), (validation.weight, validation.clusters)
+    name, reason = choose(candidates, y, settings, requirement, *design)
     chosen = next((model for model in models if model.name == name), None)
     return Selection(chosen, reason, train.fingerprint, standings)
 
@@ -96,8 +100,9 @@ def _assess(model: Trained, rows: Rows, objective: str, requirement: Requirement
         return Candidate(model.name, np.zeros(0, int), np.nan, UNDEFINED)
     decisions = model.decide(rows)
     value = metrics.OBJECTIVES[objective](count_rows(rows, decisions)[0])
-    gap = measure_gap(rows, decisions, requirement)
-    return Candidate(model.name, decision_codes(rows, decisions), value, gap)
+    found = judge_rows(rows, decisions, requirement)
+    codes = decision_codes(rows, decisions)
+    return Candidate(model.name, codes, value, found.gap, found.verdict == "fail")
 
 
 def _with_unlabeled_rows(
@@ -111,8 +116,8 @@ def _with_unlabeled_rows(
     unlabeled = train.y.isna().to_numpy()
     if not unlabeled.any():
         return shown
-    gap = measure_gap(train.take(unlabeled), decisions[unlabeled], requirement)
-    return replace(shown, gap=gap) if requirement.verdict(gap) == "fail" else shown
+    found = judge_rows(train.take(unlabeled), decisions[unlabeled], requirement)
+    return replace(shown, gap=found.gap, is_over=True) if found.verdict == "fail" else shown
 
 
 def choose(
@@ -120,12 +125,14 @@ def choose(
     y: np.ndarray,
     settings: SelectionSettings,
     requirement: Requirement,
+    weight: np.ndarray | None = None,
+    clusters: np.ndarray | None = None,
 ) -> tuple[str | None, str]:
     """Return the name of the model to select, and the reason."""
     if not candidates:
         return None, "No model is eligible. The leaderboard's notes say why."
     labels = int((y != UNKNOWN).sum())
-    on = f"{settings.objective} on {labels:,} labeled validation rows"
+    on = f"{OBJECTIVE_NAMES[settings.objective]} on {labels:,} labeled validation rows"
     ranked = sorted(candidates, key=lambda each: -np.nan_to_num(each.objective, nan=-np.inf))
     within = [each for each in ranked if each.may_be_within(requirement)]
     preferred = next((each for each in ranked if each.name == settings.preferred), None)
@@ -148,7 +155,7 @@ def choose(
         # The rivals share the error, or enough of them would always include a lucky one.
         tail = (1 - requirement.confidence) / 2 / len(rivals)
         lower, upper = paired_interval(
-            y, rival.decisions, preferred.decisions, settings.objective, tail
+            y, rival.decisions, preferred.decisions, settings.objective, tail, weight, clusters
         )
         if lower > 0:
             return rival.name, (
@@ -162,15 +169,21 @@ def choose(
 
 
 def paired_interval(
-    y: np.ndarray, first: np.ndarray, second: np.ndarray, objective: str, tail: float
+    y: np.ndarray,
+    first: np.ndarray,
+    second: np.ndarray,
+    objective: str,
+    tail: float,
+    weight: np.ndarray | None = None,
+    clusters: np.ndarray | None = None,
 ) -> tuple[float, float]:
     """Bootstrap limits of the first decisions' objective minus the second's, on the same rows.
 
     Resampling rows is drawing counts of (y, first, second), so the cost ignores their number.
     """
     known = y != UNKNOWN
-    cells = np.bincount((4 * y + 2 * first + second)[known], minlength=8)
-    draws = np.random.default_rng(0).multinomial(cells.sum(), cells / cells.sum(), RESAMPLES)
+    design = (None if each is None else each[known] for each in (weight, clusters))
+    draws = _resampled((4 * y + 2 * first + second)[known], *design)
     # As `metrics.count` lays them out: no group but the blank one, and an empty row of blank y.
     counts = np.zeros((RESAMPLES, 1, 3, 2, 2))
     counts[:, 0, :2] = draws.reshape(-1, 2, 2, 2)
@@ -178,3 +191,18 @@ def paired_interval(
     differences = [measure(each.sum(axis=-1)) - measure(each.sum(axis=-2)) for each in counts]
     lower, upper = np.quantile(differences, [tail, 1 - tail])
     return float(lower), float(upper)
+
+
+def _resampled(
+    cell: np.ndarray, weight: np.ndarray | None, clusters: np.ndarray | None
+) -> np.ndarray:
+    """(resamples, 8) totals. With weights or clusters, the normal limit of drawing people."""
+    rng = np.random.default_rng(0)
+    if weight is None and clusters is None:
+        return rng.multinomial(len(cell), np.bincount(cell, minlength=8) / len(cell), RESAMPLES)
+    person = (
+        np.arange(len(cell)) if clusters is None else np.unique(clusters, return_inverse=True)[1]
+    )
+    totals = np.bincount(8 * person + cell, weight, 8 * (person.max() + 1)).reshape(-1, 8)
+    centred = totals - totals.mean(axis=0)
+    return rng.multivariate_normal(totals.sum(axis=0), centred.T @ centred, RESAMPLES).clip(0)

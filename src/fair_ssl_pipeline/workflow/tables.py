@@ -14,7 +14,7 @@ from fair_ssl_pipeline.data.reader.reading import Ingested, read_frame, read_tab
 from fair_ssl_pipeline.data.rows import Rows, data_fingerprint, digest, table_fingerprint
 from fair_ssl_pipeline.data.splits import Split, own_split, paper_split
 from fair_ssl_pipeline.errors import InputError, listing
-from fair_ssl_pipeline.sample import encode_groups, encode_outcome, intersect
+from fair_ssl_pipeline.sample import encode_groups, encode_outcome
 from fair_ssl_pipeline.workflow.config import DatasetSettings, Limit, SplitSettings
 
 DEFAULT_DATASET = "loans"
@@ -96,13 +96,14 @@ def _built_in(folder: Path, dataset: DatasetSettings, limit: TableDescription | 
 
 def split_fingerprint(table_fingerprint: str, settings: SplitSettings) -> str:
     """The fingerprint that every side of this split, and every model fitted on it, carries."""
-    used = {"seed": settings.seed} if settings.mode == "own" else settings.model_dump()
+    read = {"own": {"seed"}, "cross": {"seed", "mode"}, "paper": None}[settings.mode]
+    used = settings.model_dump(include=read)
     return digest(table_fingerprint, used)
 
 
 def split_table(rows: Rows, settings: SplitSettings) -> Sides:
     """Split a table, and refuse a split that leaves nothing to learn from or to test on."""
-    split, rule = _own(rows, settings) if settings.mode == "own" else _paper(rows, settings)
+    split, rule = _paper(rows, settings) if settings.mode == "paper" else _own(rows, settings)
     fingerprint = split_fingerprint(rows.fingerprint, settings)
     whole = replace(rows, fingerprint=fingerprint, split_rule=rule)
     truth, described = whole.take(split.train), rows.description
@@ -116,11 +117,23 @@ def split_table(rows: Rows, settings: SplitSettings) -> Sides:
     return sides
 
 
-def _own(rows: Rows, settings: SplitSettings) -> tuple[Split, dict[str, Any]]:
+def cross_rows(rows: Rows, settings: SplitSettings) -> Rows:
+    """The rows to cross-fit on: all of them in that mode, and otherwise none."""
+    if settings.mode != "cross":
+        return rows.take(slice(0))
+    fingerprint = split_fingerprint(rows.fingerprint, settings)
+    return replace(rows, fingerprint=fingerprint, split_rule=_hashing_rule(rows, settings))
+
+
+def _hashing_rule(rows: Rows, settings: SplitSettings) -> dict[str, Any]:
     key, features = rows.description.split_by or rows.description.id, rows.description.features
     hashed = {"key": key} if key else {"features": sorted(features)}
-    rule = {"mode": "own", "seed": settings.seed, **hashed}
-    return own_split(rows.table, key, features, settings.seed), rule
+    return {"mode": settings.mode, "seed": settings.seed, **hashed}
+
+
+def _own(rows: Rows, settings: SplitSettings) -> tuple[Split, dict[str, Any]]:
+    rule = _hashing_rule(rows, settings)
+    return own_split(rows.table, rule.get("key"), rows.description.features, settings.seed), rule
 
 
 def _paper(rows: Rows, settings: SplitSettings) -> tuple[Split, dict[str, Any]]:
@@ -137,7 +150,9 @@ def _require_usable(sides: Sides, total: int) -> None:
             f"{len(sides.test):,} to test on. Rows with the same id, split_by or (with neither) "
             "features stay together. Add rows, or set another split.seed."
         )
-    for what, values in {"outcomes": train.y, "groups": intersect(train.s)}.items():
+    recorded = train.s.drop(columns=list(train.description.probabilities))
+    groups = {f"groups of {name!r}": column for name, column in recorded.items()}
+    for what, values in {"outcomes": train.y, **groups}.items():
         if len(found := np.sort(values.dropna().unique())) < 2:
             raise InputError(
                 f"Training needs two {what}, but the {len(train):,} training rows hold "

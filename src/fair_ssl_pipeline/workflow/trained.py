@@ -1,5 +1,6 @@
 """A fitted model as the pipelines store it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -21,6 +22,8 @@ class Trained:
     reference: bool = False
     warnings: list[str] = field(default_factory=list)
     seconds: float = 0.0
+    # With these, `estimator` has seen every row, and the k-th of them has not seen fold k.
+    folds: tuple[Any, ...] = ()
 
     @property
     def group_aware(self) -> bool:
@@ -41,14 +44,20 @@ class Trained:
         """The arguments that the estimator decides from."""
         return {"X": rows.X, "sensitive_features": rows.s} if self.group_aware else {"X": rows.X}
 
+    def ask(self, rows: Rows, question: Callable[[Any, dict[str, Any]], Any]) -> np.ndarray:
+        """Put `question(estimator, inputs)` for each row to a fit that never trained on it."""
+        if self.folds and rows.split_rule and len(rows):
+            return rows.by_fold(self.folds, lambda fit, part: question(fit, self.inputs(part)))
+        return question(self.estimator, self.inputs(rows))
+
     def decide(self, rows: Rows) -> np.ndarray:
         """Each row's decision, in the user's labels."""
-        return self.estimator.predict(**self.inputs(rows))
+        return self.ask(rows, lambda fit, inputs: fit.predict(**inputs))
 
     def probability(self, rows: Rows) -> np.ndarray:
         """Each row's probability of the favourable outcome."""
         favourable = list(self.estimator.classes_).index(rows.description.favourable)
-        return self.estimator.predict_proba(**self.inputs(rows))[:, favourable]
+        return self.ask(rows, lambda fit, inputs: fit.predict_proba(**inputs))[:, favourable]
 
     def embed(self, rows: Rows) -> np.ndarray:
         """Each row's learned representation."""

@@ -31,6 +31,12 @@ test_rows:
   filepath: data/03_primary/test.parquet
   metadata: {kedro-viz: {layer: split}}
 
+# All rows, under split.mode: cross. In the other modes there is no such file.
+cross_rows:
+  type: fair_ssl_pipeline.pipelines.datasets.OptionalRowsDataset
+  filepath: data/03_primary/cross.parquet
+  metadata: {kedro-viz: {layer: split}}
+
 hidden_values:
   type: fair_ssl_pipeline.pipelines.datasets.RowsDataset
   filepath: data/03_primary/hidden_values.parquet

@@ -4,9 +4,10 @@ selection:
   allow_group_aware: false  # may a model that decides with the group be selected?
   allow_stored_rows: false  # may a model that keeps training rows be selected, and go to MLflow?
 
-# The constraint and its limit are table.constraint and table.max_gap.
+# The constraint and its limits are table.constraint, table.max_gap and table.min_ratio.
 audit:
   confidence: 0.95
   min_group_size: 30
   judge_intersections: false
+  blanks: either  # or features, or group: what decides whether a group is recorded
   reference_group: null

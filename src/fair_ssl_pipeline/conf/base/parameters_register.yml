@@ -1,4 +1,5 @@
 # The promotion gate: see docs/operations.md.
 register:
+  name: fair-classifier  # in the MLflow registry
   promotion: auto      # manual: only `fair-ssl promote` changes the champion
   require_pass: false  # true: an inconclusive audit is not enough

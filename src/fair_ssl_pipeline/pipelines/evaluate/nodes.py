@@ -7,13 +7,15 @@ from matplotlib.figure import Figure
 
 from fair_ssl_pipeline.auditing.report.plots import leaderboard_plot
 from fair_ssl_pipeline.auditing.result import AuditResult
+from fair_ssl_pipeline.data.description import LIMIT_FIELDS
 from fair_ssl_pipeline.data.rows import Rows
 from fair_ssl_pipeline.errors import InputError, NoModelError
 from fair_ssl_pipeline.pipelines.hooks.run_log import run_provenance
 from fair_ssl_pipeline.pipelines.parameters import Parameters
-from fair_ssl_pipeline.pipelines.training import MODELS
+from fair_ssl_pipeline.pipelines.training import MODELS, all_rows
+from fair_ssl_pipeline.workflow.building import describe
 from fair_ssl_pipeline.workflow.final_audit import audit_model
-from fair_ssl_pipeline.workflow.leaderboard import leaderboard, short_table
+from fair_ssl_pipeline.workflow.leaderboard import leaderboard, legend, short_table
 from fair_ssl_pipeline.workflow.selection import Selection, select
 from fair_ssl_pipeline.workflow.trained import Trained
 
@@ -35,7 +37,7 @@ def gather_models(parameters: Parameters, train: Rows, **stored: list[Trained]) 
                 problem = f"{state}; run `kedro run --pipeline {pipeline}`"
                 model = Trained(name, "", problem=problem)
                 behind.append(pipeline)
-            models[name] = _with_old_constraint_noted(model, parameters)
+            models[name] = _with_old_limit_noted(model, parameters)
     if behind and not any(model.fingerprint for model in models.values()):
         needed = ["cgl_pseudolabel"] if set(behind) != {"train_fair_classifier"} else []
         raise InputError(
@@ -45,15 +47,16 @@ def gather_models(parameters: Parameters, train: Rows, **stored: list[Trained]) 
     return list(models.values())
 
 
-def _with_old_constraint_noted(model: Trained, parameters: Parameters) -> Trained:
-    """A new constraint leaves a model usable, and its verdict right, but it aims at the old one."""
-    then, now = model.settings.get("constraint"), parameters.table.constraint
-    entry = parameters.models.get(model.name)
-    if then in (None, now) or entry is None or "constraint" in entry.recipe:
+def _with_old_limit_noted(model: Trained, parameters: Parameters) -> Trained:
+    """A new limit leaves a model usable, and its verdict right, but it aims at the old one."""
+    if model.problem or model.name not in parameters.models:
+        return model
+    now = describe(parameters.estimator(model.name))
+    if not (changed := [n for n in LIMIT_FIELDS if model.settings.get(n) != now.get(n)]):
         return model
     warning = (
-        f"{model.name} was trained for {then}, and is judged by {now}. To train it for that, "
-        f"run `kedro run --pipeline {entry.pipeline}`."
+        f"{model.name} was trained under another {' and '.join(changed)}. To train it for "
+        f"today's, run `kedro run --pipeline {parameters.models[model.name].pipeline}`."
     )
     logger.warning("Warning: %s", warning)
     return replace(model, warnings=[*model.warnings, warning])
@@ -74,17 +77,24 @@ def score_models(
     board = leaderboard(models, selection, train, test, limit, parameters.seed)
     logger.info(
         f"\nLeaderboard, on {len(test):,} test rows ({test.y.count():,} labeled):\n"
-        f"{short_table(board)}\n{fill(selection.reason, 100)}\n"
+        f"{short_table(board)}\n{legend(limit)}\n\n{fill(selection.reason, 100)}\n"
     )
     return board, leaderboard_plot(board.to_dict("records"), limit.constraint, limit.max_gap)
 
 
 def audit_selected(
-    selection: Selection, board: pd.DataFrame, validation: Rows, test: Rows, parameters: Parameters
+    selection: Selection,
+    board: pd.DataFrame,
+    validation: Rows,
+    test: Rows,
+    parameters: Parameters,
+    cross: Rows | None = None,
 ) -> tuple[AuditResult, AuditResult]:
     """Audit the selected model, for audit.json and for report.html."""
     if selection.model is None:
         raise NoModelError("There is no model to audit or serve. Any earlier report is unchanged.")
+    if selection.model.folds:
+        test = all_rows(cross, test)
     result = audit_model(
         selection.model,
         selection.reason,

@@ -28,7 +28,14 @@ def create_pipeline() -> Pipeline:
             ),
             Node(
                 nodes.audit_selected,
-                ["selected_model", "leaderboard", "validation_rows", "test_rows", "parameters"],
+                [
+                    "selected_model",
+                    "leaderboard",
+                    "validation_rows",
+                    "test_rows",
+                    "parameters",
+                    "cross_rows",
+                ],
                 ["audit", "report"],
                 name="audit_selected",
             ),

@@ -16,9 +16,10 @@ def ingest_table(source: Path | pd.DataFrame, parameters: Parameters) -> Rows:
     rows = load_table(source, parameters.dataset, parameters.table)
     test = split_table(rows, parameters.split).test
     check_audit(test, parameters.requirement(test), parameters.audit.reference_group)
+    known = ", ".join(f"{name} in {column.count():,}" for name, column in rows.s.items())
     logger.info(
-        f"Read {len(rows):,} rows with {rows.X.shape[1]} features. {rows.y.count():,} have an "
-        f"outcome and {rows.grouped.sum():,} a group."
+        f"Read {len(rows):,} rows with {rows.X.shape[1]} features. The outcome is known in "
+        f"{rows.y.count():,}, and {known}."
     )
     for warning in rows.warnings:
         logger.warning("Warning: %s", warning)

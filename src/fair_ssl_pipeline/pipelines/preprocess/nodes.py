@@ -3,7 +3,7 @@ import logging
 from fair_ssl_pipeline.data.encoder import TableEncoder
 from fair_ssl_pipeline.data.rows import Rows
 from fair_ssl_pipeline.pipelines.parameters import Parameters
-from fair_ssl_pipeline.workflow.tables import Sides, split_table
+from fair_ssl_pipeline.workflow.tables import Sides, cross_rows, split_table
 
 logger = logging.getLogger(__name__)
 
@@ -17,6 +17,11 @@ def split_rows(table: Rows, parameters: Parameters) -> Sides:
         f"{len(sides.validation):,} validation rows and {len(sides.test):,} test rows."
     )
     return sides
+
+
+def rows_to_cross(table: Rows, parameters: Parameters) -> Rows:
+    """All rows under `split.mode: cross`, and otherwise none."""
+    return cross_rows(table, parameters.split)
 
 
 def fit_encoder(train: Rows) -> TableEncoder:

@@ -1,6 +1,6 @@
 from kedro.pipeline import Node, Pipeline
 
-from fair_ssl_pipeline.pipelines.preprocess.nodes import fit_encoder, split_rows
+from fair_ssl_pipeline.pipelines.preprocess.nodes import fit_encoder, rows_to_cross, split_rows
 
 
 def create_pipeline() -> Pipeline:
@@ -9,6 +9,7 @@ def create_pipeline() -> Pipeline:
     return Pipeline(
         [
             Node(split_rows, ["table", "parameters"], sides, name="split_rows"),
+            Node(rows_to_cross, ["table", "parameters"], "cross_rows", name="rows_to_cross"),
             Node(fit_encoder, "train_rows", "encoder", name="fit_encoder"),
         ]
     )

@@ -35,6 +35,7 @@ def register_model(
             table, validation, test, parameters.selection.objective, parameters.requirement(table)
         ),
         parameters.gate,
+        model.folds,
     )
     logger.info(night.sections["gate"]["reason"])
     if not night.fit_to_serve:

@@ -10,7 +10,7 @@ from fair_ssl_pipeline import moved
 from fair_ssl_pipeline.data.rows import Rows, digest
 from fair_ssl_pipeline.workflow.building import build, describe
 from fair_ssl_pipeline.workflow.config import AuditSettings, CglSettings, ModelEntry
-from fair_ssl_pipeline.workflow.fitting import Completed, Job, complete, needs_group_model
+from fair_ssl_pipeline.workflow.fitting import Completed, Job, aim_of, complete, needs_group_model
 
 # Change it with any default that no setting shows, such as a preset's: every cell then runs again.
 RESULTS_VERSION = "0.1.0"
@@ -46,6 +46,7 @@ class Model:
         settings = json.dumps(describe(estimator), sort_keys=True, default=repr)
         scoring: list[Any] = [self.audit.min_group_size, self.audit.confidence]
         scoring += ["intersections"] * self.audit.judge_intersections
+        scoring += [self.audit.blanks] * (self.audit.blanks != "either")
         code = RESULTS_VERSION, moved.first_home(type(estimator).__module__)
         return digest(code, settings, self.seed, self.cgl.model_dump(), scoring)
 
@@ -67,5 +68,6 @@ def jobs_for(members: Sequence[tuple[Model, Rows, Rows]]) -> list[Job]:
                 classifier = build(model.cgl.recipe, "cgl.group_classifier", **run)
                 completions[key] = complete(classifier, model.cgl.strategy, train, model.seed)[0]
             completed = completions[key]
-        jobs.append(Job(model.name, model.entry, estimator, train, completed))
+        aim = aim_of(train, model.audit.requirement(train))
+        jobs.append(Job(model.name, model.entry, estimator, train, completed, aim))
     return jobs

@@ -79,7 +79,7 @@ def plan_study(study: Study, project: Project, first_seed: int = 0) -> Plan:
         tables[table.fingerprint] = table
         split = project.split.model_dump() | study.split | datasets[dataset]
         described = table.description
-        shared = {"constraint": described.constraint, "pos_label": described.favourable}
+        shared = dict(Limit.of(described)) | {"pos_label": described.favourable}
         shared |= {"device": project.device, **study.settings, "random_state": seed}
         for (name, role), *values in product(roles.items(), *study.grid.values()):
             if role.only_on and dataset not in role.only_on:
