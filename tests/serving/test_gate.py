@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from sklearn.metrics import matthews_corrcoef
@@ -95,3 +97,29 @@ def test_new_labels_rarely_look_corrupt_and_corrupt_labels_mostly_do(then, now):
     assert honest <= 0.04
     assert flipped == 1
     assert shuffled >= 0.95
+
+
+def test_a_shortfall_of_evidence_outweighs_everything_else():
+    thin = replace(old(verdict="fail"), shortfall="the table has 40 rows, and it had 900")
+    decision = decide(new(0.9), thin, AUTO)
+    assert decision.outcome == "waiting" and "40 rows" in decision.reason
+
+
+@pytest.mark.parametrize(
+    ("held_out", "outcome"),
+    [
+        (Score(0.05, 0.05, 400), "waiting"),
+        (Score(0.11, 0.11, 400), "promoted"),
+        (Score(0.11, 0.11, 400, effective_rows=200), "waiting"),
+        (Score(0.0, 0.0, 60), "promoted"),
+    ],
+)
+def test_a_first_model_must_beat_guessing_where_the_outcomes_can_tell(held_out, outcome):
+    assert decide(new(), None, AUTO, held_out=held_out).outcome == outcome
+
+
+@pytest.mark.parametrize(("upper", "outcome"), [(0.89, "refused"), (0.91, "promoted")])
+def test_a_limited_ratio_may_not_get_clearly_worse(upper, outcome):
+    champion = old()
+    champion = replace(champion, today=replace(champion.today, ratio=Gap(0.9, 0.8, 1.0)))
+    assert decide(replace(new(), ratio=Gap(0.8, 0.7, upper)), champion, AUTO).outcome == outcome

@@ -56,17 +56,17 @@ def test_five_nights(make_desk, tmp_path):
 
 
 def test_a_worse_model_is_refused_and_the_next_night_says_so_again(later_desk):
-    reason = later_desk.night(applicants(labels=EARLY).pipe(_label_held_out_rows, later_desk))
+    reason = later_desk.night(applicants().pipe(_without_debts_to_train_on, later_desk))
     assert "Version 3 is not promoted: on the same" in reason
     again = later_desk.night()
     assert again.startswith("No new version") and "Version 3 is not promoted" in again
     assert later_desk.aliases == {"champion": 2, "challenger": 3}
 
 
-def _label_held_out_rows(table, desk):
+def _without_debts_to_train_on(table, desk):
     """Leave the validation rows as they were, so that only the training gets worse."""
-    held_out = ~table.id.isin(desk.project.load("train_rows").table.id)
-    return table.assign(outcome=table.outcome.mask(held_out, applicants().outcome))
+    trains = table.id.isin(desk.project.load("train_rows").table.id)
+    return table.assign(debt=table.debt.mask(trains & (table.index > EARLY + 5), 0.0))
 
 
 @pytest.mark.parametrize(
@@ -132,6 +132,40 @@ def test_a_damaged_version_never_takes_over_and_does_not_stop_the_night(later_de
     assert later_desk.aliases["champion"] == 2
     reason = later_desk.night(applicants(1600, 1600))
     assert "Version 2 cannot be read" in reason and "fair-ssl promote 3" in reason
+    assert "nothing can be scored" in reason and not later_desk.fit_to_serve
+
+
+def test_a_champion_whose_files_are_gone_is_registered_again_for_a_person_to_promote(desk):
+    desk.predict()  # The copy now knows that its files are its own.
+    shutil.rmtree(desk.root / "mlruns")
+    assert "fair-ssl promote 2" in desk.night() and not desk.fit_to_serve
+    desk.by_hand("promote")
+    assert set(desk.predict().model_version) == {2}
+
+
+def test_an_export_that_loses_the_groups_waits(desk):
+    table = applicants()
+    reason = desk.night(table.assign(sex=table.sex.where(table.index < 60)))
+    assert "60 rows where 'sex' is known, and it had 1,500" in reason
+    assert desk.aliases["champion"] == 1 and desk.tags(2)["decision"] == "waiting"
+
+
+def test_a_first_model_that_only_guesses_waits_night_after_night(make_desk, tmp_path):
+    desk, table = make_desk(tmp_path / "desk"), applicants()
+    desk.write(table.assign(outcome=np.random.default_rng(0).permutation(table.outcome)))
+    for _ in range(2):
+        assert "not shown to beat guessing" in desk.night() and not desk.fit_to_serve
+    assert "promoted by hand" in desk.by_hand("promote")
+
+
+def test_a_cross_fitted_champion_is_compared_on_rows_that_neither_side_saw(desk):
+    cross = {"train": ["fair_classifier"], "split": {"mode": "cross"}}
+    reason = desk.night(applicants(), **cross)
+    validation = desk.project.load("validation_rows")
+    assert f"Version 2 is promoted: on the same {len(validation)} labeled" in reason
+    assert desk.audit["rows"] == 1500 and desk.audit["sections"]["procedure"]["folds"] == 5
+    assert "on the same 1,600 labeled" in desk.night(applicants(1600, 1600), **cross)
+    assert len(desk.predict()) == 200
 
 
 def test_a_moved_workspace_scores_retrains_and_rolls_back(desk, tmp_path):

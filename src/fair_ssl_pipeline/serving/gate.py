@@ -6,10 +6,12 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from fair_ssl_pipeline.data.description import added
 from fair_ssl_pipeline.intervals import Gap
 from fair_ssl_pipeline.serving.model import Score
 
 MIN_DROP = 0.05  # of MCC; a large table would otherwise make any small decline "clear"
+MIN_TO_TELL = 100  # held-out outcomes, from which a useful model should clearly beat guessing
 
 
 class GateSettings(BaseModel):
@@ -19,6 +21,8 @@ class GateSettings(BaseModel):
 
     promotion: Literal["auto", "manual"] = "auto"
     require_pass: bool = False
+    # It goes into MLflow's filters, model URIs and shell lines.
+    name: str = added("fair-classifier", pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,99}$")
 
     def accepts(self, verdict: str) -> bool:
         """Whether a model with this audit verdict is fit to serve."""
@@ -34,6 +38,7 @@ class Contender:
     gap: Gap
     verdict: str
     group_aware: bool = False
+    ratio: Gap | None = None  # when the requirement limits it
 
 
 @dataclass(frozen=True)
@@ -44,6 +49,7 @@ class Champion:
     today: Contender | None = None
     stored: Score | None = None  # its validation score when it was trained
     obstacle: str = ""
+    shortfall: str = ""  # how today's table has clearly less evidence than its own had
 
 
 @dataclass(frozen=True)
@@ -61,9 +67,19 @@ def decide(
     *,
     objective: str = "mcc",
     rolled_back: bool = False,
+    held_out: Score | None = None,
 ) -> Decision:
-    """Apply the gate, and word the result for someone who was not watching."""
+    """Apply the gate, and word the result for someone who was not watching.
+
+    `held_out` is the challenger's score on all rows that it did not train on.
+    """
     decision = _judge(challenger, champion, settings, objective)
+    if decision.outcome == "promoted" and held_out and may_be_guessing(held_out):
+        decision = Decision(
+            "waiting",
+            f"it is not shown to beat guessing: its MCC is {held_out.mcc:.3f} on "
+            f"{held_out.labeled_rows:,} held-out outcomes; check the target and the features",
+        )
     outcome, why = decision.outcome, decision.reason
     if outcome == "promoted" and (rolled_back or settings.promotion == "manual"):
         cause = "after a rollback" if rolled_back else "(register.promotion)"
@@ -78,7 +94,13 @@ def decide(
 def _judge(
     challenger: Contender, champion: Champion | None, settings: GateSettings, objective: str
 ) -> Decision:
-    # Doubt about the data comes first: corrupt labels also corrupt both audits.
+    # Doubt about the data comes first: a broken export also breaks both audits.
+    if champion and champion.shortfall:
+        return Decision(
+            "waiting",
+            f"it has clearly less evidence than the champion: {champion.shortfall}; check "
+            "the export",
+        )
     if champion and champion.today and champion.stored:
         then, now = champion.stored, champion.today.score
         if has_dropped(then, now) or is_uninformed(then, now, challenger.score):
@@ -123,7 +145,18 @@ def _compare(
             "its validation gap, {:.3f} ({:.3f} to {:.3f}), ".format(*challenger.gap)
             + f"is clearly above version {champion.version}'s {champion.gap.value:.3f}",
         )
+    if challenger.ratio and champion.ratio and challenger.ratio.upper < champion.ratio.value:
+        return Decision(
+            "refused",
+            "its validation ratio, {:.2f} ({:.2f} to {:.2f}), ".format(*challenger.ratio)
+            + f"is clearly below version {champion.version}'s {champion.ratio.value:.2f}",
+        )
     return Decision("promoted", f"{scores}, and its gap is not clearly worse")
+
+
+def may_be_guessing(score: Score) -> bool:
+    """Whether there are enough outcomes to tell, and the MCC is within two standard errors of 0."""
+    return score.size >= MIN_TO_TELL and not score.mcc > 2 / math.sqrt(score.size)
 
 
 def has_dropped(stored: Score, today: Score) -> bool:
@@ -135,7 +168,7 @@ def has_dropped(stored: Score, today: Score) -> bool:
     """
     if not (stored.labeled_rows and today.labeled_rows):
         return False
-    then, now = 1 / stored.labeled_rows, 1 / today.labeled_rows
+    then, now = 1 / stored.size, 1 / today.size
     allowed = max(2 * math.sqrt(abs(then - now)), math.sqrt(now), MIN_DROP)
     return stored.mcc - today.mcc > allowed
 
@@ -148,7 +181,7 @@ def is_uninformed(stored: Score, today: Score, challenger: Score) -> bool:
     """
     if not today.labeled_rows:
         return False
-    chance = max(2 / math.sqrt(today.labeled_rows), MIN_DROP)
+    chance = max(2 / math.sqrt(today.size), MIN_DROP)
     if not stored.labeled_rows:
         return today.mcc < -chance
     fell = stored.mcc - today.mcc > chance

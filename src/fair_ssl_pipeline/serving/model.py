@@ -11,6 +11,8 @@ import pandas as pd
 
 from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.data.reader.reading import Ingested, read_features
+from fair_ssl_pipeline.sample import typed
+from fair_ssl_pipeline.serving.shortfall import Count
 
 FILE_NAME = "model.skops"
 _CHUNK_ROWS = 50_000  # bounds the encoded matrix, which can be far wider than the table
@@ -24,6 +26,12 @@ class Score:
     objective: float
     mcc: float
     labeled_rows: int
+    effective_rows: float | None = None  # fewer than those, with weights or repeated people
+
+    @property
+    def size(self) -> float:
+        """The n of the MCC's variance, 1/n."""
+        return self.effective_rows or self.labeled_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +85,7 @@ class Decider:
         """The favourable outcome's probability, and a score above 0 when it is the decision."""
 
         def ask(method: str, rows: pd.DataFrame) -> Any:
+            rows = typed(rows)
             groups = {"sensitive_features": rows[description.sensitive]} if self.group_aware else {}
             return getattr(self.estimator, method)(rows[list(description.features)], **groups)
 
@@ -99,3 +108,6 @@ class SavedModel:
     fingerprint: str  # of the data and of every setting that shapes the model or its promotion
     validation: Score
     profile: dict[str, Any]  # of the table, from `drift.profile`
+    evidence: list[Count] | None = None  # the most that it, or a champion before it, has had
+    # Its fold fits as a saved file of their own, so that scoring does not pay for building them.
+    packed_folds: bytes | None = None

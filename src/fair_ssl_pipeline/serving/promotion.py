@@ -1,6 +1,7 @@
 """One night's work in the registry: add the challenger, put it to the gate, record the result."""
 
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
 from mlflow.entities.model_registry import ModelVersion
@@ -9,10 +10,12 @@ from fair_ssl_pipeline import __version__
 from fair_ssl_pipeline.auditing import drift
 from fair_ssl_pipeline.data.rows import digest
 from fair_ssl_pipeline.errors import InputError, listing
-from fair_ssl_pipeline.serving.gate import Champion, Contender, GateSettings, decide
+from fair_ssl_pipeline.serving.champion import Examined, contender, examine, load_and_score, pack
+from fair_ssl_pipeline.serving.gate import Decision, GateSettings, decide, may_be_guessing
 from fair_ssl_pipeline.serving.model import Decider, SavedModel
-from fair_ssl_pipeline.serving.registry import Registry, latest_verdict
-from fair_ssl_pipeline.serving.today import Today
+from fair_ssl_pipeline.serving.registry import Registry
+from fair_ssl_pipeline.serving.shortfall import Count, evidence_of, high_water
+from fair_ssl_pipeline.serving.today import Entrant, Today
 
 _STANDING = {
     "pass": "its audit passes",
@@ -30,15 +33,6 @@ class Night:
     fit_to_serve: bool
 
 
-@dataclass(frozen=True)
-class _Incumbent:
-    """The champion as today's run finds it."""
-
-    champion: Champion
-    sections: dict[str, Any]  # of the report
-    inputs: list[str] = field(default_factory=list)
-
-
 def register(
     decider: Decider,
     method: str,
@@ -46,60 +40,123 @@ def register(
     verdict: str,
     today: Today,
     settings: GateSettings,
+    folds: tuple[Any, ...] = (),
 ) -> Night:
     """Register today's model unless it is there already, and promote it if the gate allows."""
-    registry = Registry()
+    registry, entrant, rows = Registry(settings.name), Entrant(decider, folds), today.table
+    profile = drift.profile(rows.X, rows.s, rows.y)
     in_use = registry.find("champion")
-    incumbent = _examine(registry, in_use, today) if in_use else None
+    found = examine(registry, in_use, entrant, today, evidence_of(profile)) if in_use else None
+    # With a champion, the gate already asks for a model that is as good.
+    held_out = None if found else today.held_out_score(entrant)
 
     rules = [*today.rules, settings.model_dump()]
     fingerprint = digest(__version__, today.validation.fingerprint, method, method_settings, rules)
-    known = (in_use, registry.find("latest"))
-    version = next((v for v in known if v and v.tags.get("fingerprint") == fingerprint), None)
+    version = _known(registry, in_use, found, fingerprint)
     promoted = False
     if version and (version is in_use or "decision" in version.tags):
         reason = _unchanged(registry, version, is_champion=version is in_use)
     else:
-        score, gap = today.validate(decider)
+        own_rows = today.comparing(entrant)
+        challenger = contender("", entrant, verdict, today, own_rows)
         # A version with no decision is from a killed run, and gets its decision now.
         if version is None:
-            rows, split = today.table, today.validation
-            profile = drift.profile(rows.X, rows.s, rows.y)
             model = SavedModel(
-                decider, method, split.split_rule, rows.fingerprint, fingerprint, score, profile
+                decider,
+                method,
+                today.validation.split_rule,
+                rows.fingerprint,
+                fingerprint,
+                challenger.score,
+                profile,
+                _evidence(profile, found),
+                pack(folds),
             )
             version = registry.add(model, verdict)
+        if found and found.compared_on not in (None, own_rows):
+            challenger = contender("", entrant, verdict, today, today.validation)
         registry.set_challenger(version)
         decision = decide(
-            Contender(str(version.version), score, gap, verdict, decider.group_aware),
-            incumbent.champion if incumbent else None,
+            replace(challenger, version=str(version.version)),
+            found.champion if found else None,
             settings,
             objective=today.objective,
             rolled_back=registry.rolled_back,
+            held_out=held_out,
         )
-        reason, promoted = decision.reason, decision.outcome == "promoted"
-        needed = (incumbent and incumbent.inputs) or decider.inputs
-        if more := [name for name in decider.inputs if name not in needed]:
-            reason += f" To score with it, rows also need {listing(more)}."
-        # In this order, a kill leaves no tag that claims more than has happened.
-        registry.tag(version, gate_reason=reason)
-        if promoted:
-            registry.promote(version)
-        registry.tag(version, reason=reason, decision=decision.outcome)
+        reason = _carry_out(decision, registry, version, decider, found)
+        promoted = decision.outcome == "promoted"
 
-    standing: str | None = None
     if promoted or version is in_use:
-        standing = verdict
-        reason += f" The champion is version {version.version}; {_STANDING[standing]}."
-    elif incumbent:
-        champion = incumbent.champion
-        standing = champion.today.verdict if champion.today else None
-        reason += f" The champion is still version {champion.version}; {_STANDING[standing]}."
+        ending, is_fit = (
+            _standing(f"is version {version.version}", verdict),
+            settings.accepts(verdict),
+        )
+    elif found:
+        ending, is_fit = _still(found, verdict, settings)
     else:
-        reason += " There is no champion."
-    gate = {"promoted": promoted, "version": str(version.version), "reason": reason}
-    earlier = incumbent.sections if incumbent and version is not in_use else {}
-    return Night(earlier | {"gate": gate}, settings.accepts(standing or verdict))
+        is_guessing = held_out is not None and may_be_guessing(held_out)
+        ending, is_fit = "There is no champion.", settings.accepts(verdict) and not is_guessing
+    gate = {"promoted": promoted, "version": str(version.version), "reason": f"{reason} {ending}"}
+    earlier = found.sections if found and version is not in_use else {}
+    return Night(earlier | {"gate": gate}, is_fit)
+
+
+def _known(
+    registry: Registry, in_use: ModelVersion | None, found: Examined | None, fingerprint: str
+) -> ModelVersion | None:
+    """The version that already is today's model. One whose files are gone does not count."""
+    is_broken = found is not None and not found.works
+    for version in (None if is_broken else in_use, registry.find("latest")):
+        if version and version.tags.get("fingerprint") == fingerprint:
+            with suppress(InputError):
+                if version is not in_use:
+                    load_and_score(registry, version)
+                return version
+    return None
+
+
+def _evidence(profile: dict[str, Any], found: Examined | None) -> list[Count]:
+    """Whoever promotes a version in spite of a shortfall accepts its table as the new measure."""
+    then = found.evidence if found and not found.champion.shortfall else []
+    return high_water(then, evidence_of(profile))
+
+
+def _carry_out(
+    decision: Decision,
+    registry: Registry,
+    version: ModelVersion,
+    decider: Decider,
+    found: Examined | None,
+) -> str:
+    """Record the gate's decision, act on it, and return its reason."""
+    reason, needed = decision.reason, (found and found.inputs) or decider.inputs
+    if more := [name for name in decider.inputs if name not in needed]:
+        reason += f" To score with it, rows also need {listing(more)}."
+    # In this order, a kill leaves no tag that claims more than has happened.
+    registry.tag(version, gate_reason=reason)
+    if decision.outcome == "promoted":
+        load_and_score(registry, version)
+        registry.promote(version)
+    registry.tag(version, reason=reason, decision=decision.outcome)
+    return reason
+
+
+def _standing(which: str, verdict: str | None) -> str:
+    return f"The champion {which}; {_STANDING[verdict]}."
+
+
+def _still(found: Examined, verdict: str, settings: GateSettings) -> tuple[str, bool]:
+    """What to say of a champion that stays, and whether it is fit to serve."""
+    champion = found.champion
+    if not found.works:
+        return (
+            f"The champion, version {champion.version}, does not work: nothing can be scored.",
+            False,
+        )
+    standing = champion.today.verdict if champion.today else None
+    ending = _standing(f"is still version {champion.version}", standing)
+    return ending, settings.accepts(standing or verdict)
 
 
 def _unchanged(registry: Registry, version: ModelVersion, is_champion: bool) -> str:
@@ -112,29 +169,3 @@ def _unchanged(registry: Registry, version: ModelVersion, is_champion: bool) -> 
     if version.tags["decision"] == "promoted":
         return f"{reason} It was the champion until another was promoted by hand."
     return f"{reason} {version.tags['reason']}"
-
-
-def _examine(registry: Registry, version: ModelVersion, today: Today) -> _Incumbent:
-    """Measure the champion on today's rows, for the gate and for the report."""
-    number, rows = str(version.version), today.table
-    sections: dict[str, Any] = {}
-    try:
-        model = registry.load(version)
-        if model.data_fingerprint != rows.fingerprint:
-            sections["drift"] = drift.compare(model.profile, rows.X, rows.s, rows.y)
-        if obstacle := today.obstacle(model):
-            return _Incumbent(Champion(number, obstacle=obstacle), sections, model.decider.inputs)
-        score, gap = today.validate(model.decider)
-        audit = today.audit(model.decider)
-    except InputError as error:  # Its file is damaged, say, or it is asked about a new group.
-        return _Incumbent(Champion(number, obstacle=str(error).rstrip(".")), sections)
-    if audit.verdict != latest_verdict(version):
-        registry.tag(version, latest_verdict=audit.verdict)
-    sections["champion"] = {
-        "version": number,
-        "verdict": audit.verdict,
-        "gap": audit.gap,
-        "interval": audit.interval,
-    }
-    contender = Contender(number, score, gap, audit.verdict, model.decider.group_aware)
-    return _Incumbent(Champion(number, contender, model.validation), sections, model.decider.inputs)
