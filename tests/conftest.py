@@ -106,6 +106,7 @@ def make_project(open_project):
         from fair_ssl_pipeline.workspaces import creating
 
         creating.create(root, None)
+        (root / creating.SETTINGS_FILE).unlink()  # With it goes the random name in the registry.
         project = open_project(root)
         project.configure("parameters", QUICK)
         return project

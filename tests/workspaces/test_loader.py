@@ -29,6 +29,12 @@ def test_a_new_workspace_copies_no_default(conf):
     assert checkout.read_bytes() == (DEFAULTS / "logging.yml").read_bytes()
 
 
+def test_each_new_workspace_has_its_own_name_in_the_registry(conf, tmp_path):
+    creating.create(twin := tmp_path / "other" / tmp_path.name, None)
+    names = {read(each)["register"]["name"] for each in (conf, twin / "conf")}
+    assert len(names - {"fair-classifier"}) == 2
+
+
 def test_each_layer_changes_single_settings_of_those_below(conf):
     (conf / "base/parameters.yml").write_text("split: {seed: 1, protocol: C, labels: 7}")
     assert read(conf)["split"].items() >= {"mode": "own", "seed": 1, "protocol": "C"}.items()

@@ -6,12 +6,16 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
+import pandas as pd
+
 from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.errors import InputError, listing
 from fair_ssl_pipeline.workspaces.defaults import DEFAULTS
+from fair_ssl_pipeline.workspaces.first_settings import first_settings
 from fair_ssl_pipeline.workspaces.table_file import table_yaml
 
 TABLE_FILE = Path("conf/base/parameters_table.yml")
+SETTINGS_FILE = Path("conf/base/parameters.yml")
 
 _PROJECT = """\
 [tool.kedro]
@@ -21,12 +25,6 @@ kedro_init_version = "{kedro}"
 source_dir = "."
 """
 _EXTRAS = {
-    "conf/base/parameters.yml": (
-        "# Your changes to the defaults, which docs/pipelines.md of fair-ssl-pipeline lists.\n"
-        "# For example:\n"
-        "# train: [fair_classifier, forest]\n"
-        "# audit: {confidence: 0.9}\n"
-    ),
     ".telemetry": "consent: false\n",
     ".gitignore": "conf/local/\n/data/\n/mlflow.db*\n/mlartifacts/\n/mlruns/\n/.viz/\n",
 }
@@ -48,8 +46,13 @@ def require_free(folder: Path) -> None:
         )
 
 
-def create(folder: Path, description: TableDescription | None) -> None:
-    """Write the workspace. With no description, it runs the built-in tables."""
+def create(
+    folder: Path, description: TableDescription | None, table: pd.DataFrame | None = None
+) -> list[str]:
+    """Write the workspace, and return what was chosen for it, in sentences.
+
+    With no description, it runs the built-in tables. `table` is the ingested one.
+    """
     require_free(folder)
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder, prefix=".partial-") as name:
@@ -59,6 +62,7 @@ def create(folder: Path, description: TableDescription | None) -> None:
         # Kedro reads this one before it loads any project's code.
         shutil.copyfile(DEFAULTS / "logging.yml", staged / "conf/logging.yml")
         texts = _EXTRAS | {"pyproject.toml": _PROJECT.format(kedro=version("kedro"))}
+        texts[str(SETTINGS_FILE)], chosen = first_settings(folder, description, table)
         if description is not None:
             texts[str(TABLE_FILE)] = table_yaml(_anchored(description, folder))
         for file, text in texts.items():
@@ -66,6 +70,7 @@ def create(folder: Path, description: TableDescription | None) -> None:
         for part in list(staged.iterdir()):
             if not (folder / part.name).exists():
                 part.rename(folder / part.name)
+    return chosen
 
 
 def _anchored(description: TableDescription, folder: Path) -> TableDescription:
