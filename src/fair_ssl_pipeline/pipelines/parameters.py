@@ -90,7 +90,7 @@ class Parameters(Section):
         return {name: entry for name, entry in entries.items() if entry.pipeline == pipeline}
 
     def estimator(self, name: str, pos_label: str | None = None) -> Any:
-        """Build one of `models`, with the run's seed, device and constraint."""
+        """Build one of `models`, with the run's seed, device and limit."""
         return build(self.models[name].recipe, f"models.{name}", **self.shared(pos_label))
 
     def group_classifier(self) -> Any:
@@ -106,4 +106,4 @@ class Parameters(Section):
     def shared(self, pos_label: str | None = None) -> dict[str, Any]:
         """What the run offers to every estimator that takes it."""
         run = {"random_state": self.seed, "device": self.device}
-        return run | {"constraint": self.table.constraint, "pos_label": pos_label}
+        return run | dict(Limit.of(self.table)) | {"pos_label": pos_label}
