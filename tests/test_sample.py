@@ -1,9 +1,19 @@
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 
 from fair_ssl_pipeline.errors import InputError
-from fair_ssl_pipeline.sample import encode_groups, encode_outcome
+from fair_ssl_pipeline.sample import (
+    check_row_order,
+    doubtful_labels,
+    encode_groups,
+    encode_outcome,
+    match_sensitive,
+    sensitive_columns,
+    typed,
+)
 
 
 @pytest.mark.parametrize(
@@ -17,6 +27,10 @@ from fair_ssl_pipeline.sample import encode_groups, encode_outcome
         ["no", "yes", np.nan, "yes"],
         [0, 1, -1, 1],
         ["0", "1.0", " ", 1],
+        ["no", "yes", "nan", "yes"],
+        np.array([0, 1, None, 1]).astype(str),
+        pl.Series([False, True, None, True]),
+        pa.chunked_array([["no", "yes"], [None, "yes"]]),
     ],
 )
 def test_every_kind_of_blank_is_unknown(y):
@@ -47,3 +61,41 @@ def test_an_unseen_label_is_named():
 def test_an_outcome_that_is_not_classes_is_refused(y, cause):
     with pytest.raises(InputError, match=cause):
         encode_outcome(y)
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.table, dict])
+def test_any_frame_keeps_its_names_and_its_blanks(frame):
+    given = frame({"sex": ["f", "m", "<NA>", "f"], "old": [1, 0, 1, None]})
+    assert list(sensitive_columns(given)) == ["sex", "old"]
+    assert encode_groups(given)[1].tolist() == [0, 1, -1, -1]
+    assert encode_groups(match_sensitive(given, ["old", "sex"]))[0].names == ["0 & m", "1 & f"]
+
+
+def test_a_typed_column_keeps_every_label_and_so_does_its_codebook():
+    column = pd.Series(["N/A", "nan", "th"])
+    book, codes = encode_groups(typed(column.to_frame()).iloc[::-1])
+    assert codes.tolist() == [2, 1, 0]
+    assert book.encode(column, "s").tolist() == [0, 1, 2]
+    assert encode_groups(column)[1].tolist() == [-1, -1, 0]
+
+
+def test_a_word_that_can_be_an_answer_stays_a_group_with_a_warning():
+    column = pd.Series(["None", "NA", "sight"])
+    assert encode_groups(column)[0].names == ["NA", "None", "sight"]
+    assert "s holds 'NA', 'None'" in doubtful_labels(s=column, y=None)[0]
+    assert doubtful_labels(a=column.astype("category"), b=typed(column), c=["f", "nan"]) == []
+
+
+def test_other_names_are_matched_by_position_unless_one_has_moved():
+    given = {"sex": ["f"], "race": ["a"]}
+    assert match_sensitive(given, ["gender", "race"]) is given
+    with pytest.raises(InputError, match="lacks 'gender'"):
+        match_sensitive(given, ["race", "gender"])
+
+
+def test_one_index_in_two_orders_is_noticed():
+    plain, named = pd.Series([0, 1, 1]), pd.Series([0, 1, 1], index=["a", "b", "c"])
+    assert check_row_order(a=plain, b=named, c=named.copy(), d=[1, 2, 3], e=plain[:2]) == []
+    assert "a and b have the same index" in check_row_order(a=plain, b={"s": plain[::-1]})[0]
+    with pytest.raises(InputError, match="different orders"):
+        check_row_order(a=named, b=named[::-1].to_frame())

@@ -20,6 +20,7 @@ __all__ = [
     "MFD",
     "VFAE",
     "AuditResult",
+    "BlankAwareKFold",
     "DataWarning",
     "FairClassifier",
     "FairHSIC",
@@ -35,6 +36,7 @@ __all__ = [
 # Imported on first use, so that the command line starts without loading torch.
 _HOMES = {
     "AuditResult": "auditing.result",
+    "BlankAwareKFold": "methods.folds",
     "CGL": "methods.cgl.estimator",
     "FESF": "methods.resampling.fesf",
     "FairClassifier": "methods.fair_classifier.estimator",
@@ -59,6 +61,7 @@ if TYPE_CHECKING:
     from fair_ssl_pipeline.methods.cgl.group_classifier import GroupClassifier
     from fair_ssl_pipeline.methods.fair_classifier.estimator import FairClassifier
     from fair_ssl_pipeline.methods.fairswirl.estimator import FairSwiRL
+    from fair_ssl_pipeline.methods.folds import BlankAwareKFold
     from fair_ssl_pipeline.methods.neural.fairhsic import FairHSIC
     from fair_ssl_pipeline.methods.neural.lbc import LBC
     from fair_ssl_pipeline.methods.neural.mfd import MFD

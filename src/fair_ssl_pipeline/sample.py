@@ -211,7 +211,7 @@ def sensitive_columns(sensitive_features: Any) -> dict[str, pd.Series]:
     if isinstance(given, dict):
         return {str(name): as_column(column, str(name)) for name, column in given.items()}
     if not isinstance(given, pd.DataFrame):
-        if np.ndim(given) != 2:
+        if (given if hasattr(given, "ndim") else np.asarray(given, dtype=object)).ndim != 2:
             name = getattr(given, "name", None)
             return {"group" if name is None else str(name): as_column(given, "sensitive_features")}
         given = pd.DataFrame(np.asarray(given, dtype=object)).add_prefix("group_")

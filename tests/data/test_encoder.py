@@ -1,9 +1,16 @@
+import pickle
+import warnings
+
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 
 from fair_ssl_pipeline import TableEncoder
-from fair_ssl_pipeline.errors import InputError
+from fair_ssl_pipeline.data.rare import RARE, pool_rare
+from fair_ssl_pipeline.errors import DataWarning, InputError
+from fair_ssl_pipeline.sample import typed
 
 TRAIN = pd.DataFrame(
     {
@@ -39,7 +46,7 @@ def test_a_row_is_encoded_the_same_alone(scaling):
 
 
 def test_many_levels_are_pooled_and_one_persons_value_is_not_kept():
-    names = pd.DataFrame({"name": [f"person {i}" for i in range(500)] + ["Smith"] * 2})
+    names = pd.DataFrame({"name": [f"person {i}" for i in range(500)] + ["Smith"] * 5})
     assert TableEncoder().fit(names).get_feature_names_out().tolist() == [
         "name=Smith",
         "name is other",
@@ -57,3 +64,129 @@ def test_many_levels_are_pooled_and_one_persons_value_is_not_kept():
 def test_rows_that_do_not_fit_are_refused(rows, cause):
     with pytest.raises(InputError, match=cause):
         TableEncoder().fit(TRAIN).transform(rows)
+
+
+def people(rows=300, seed=0):
+    rng = np.random.default_rng(seed)
+    return pd.DataFrame(
+        {
+            "pay": rng.integers(1_000, 90_000, rows) / 2,
+            "debt": np.where(np.arange(rows) == 5, np.nan, rng.random(rows).round(2)),
+            "job": rng.choice(["cook", "vet", None], rows, p=[0.5, 0.3, 0.2]),
+            "since": pd.Timestamp("2020-01-13") + pd.to_timedelta(rng.integers(0, 900, rows), "D"),
+        }
+    )
+
+
+PEOPLE = people()
+ENCODED = TableEncoder().fit_transform(PEOPLE)
+quiet = pytest.mark.filterwarnings("ignore::fair_ssl_pipeline.errors.DataWarning")
+
+
+@pytest.mark.parametrize("convert", [pl.from_pandas, pa.table, pa.RecordBatch.from_pandas])
+def test_any_frame_is_matched_by_name(convert):
+    encoder = TableEncoder().fit(convert(PEOPLE))
+    assert encoder.feature_names_in_.tolist() == list(PEOPLE)
+    assert np.array_equal(encoder.transform(convert(PEOPLE.iloc[:, ::-1])), ENCODED)
+    with pytest.raises(InputError, match="lacks 'pay'"):
+        encoder.transform(convert(PEOPLE.rename(columns={"pay": "wage"})))
+
+
+def test_numbered_columns_are_matched_too_and_a_lazy_frame_is_refused():
+    numbered = PEOPLE.set_axis(range(4), axis=1)
+    assert np.array_equal(TableEncoder().fit(numbered).transform(numbered.iloc[:, ::-1]), ENCODED)
+    with pytest.raises(InputError, match="collect"):
+        TableEncoder().fit(pl.from_pandas(PEOPLE).lazy())
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"debt": PEOPLE.debt.astype(object).fillna("?")},
+        {"debt": PEOPLE.debt.astype(str).fillna(" n/a ")},
+        {"pay": PEOPLE.pay.map("${:,.2f}".format)},
+        {"pay": PEOPLE.pay.map("{:,.3f}".format).str.translate({44: ".", 46: ","})},
+        {"since": PEOPLE.since.dt.strftime("%d/%m/%Y")},
+        {"since": PEOPLE.since.astype(str), "job": PEOPLE.job.fillna("?")},
+        {
+            "since": PEOPLE.since.astype(str),
+            "job": PEOPLE.job.mask(PEOPLE.debt > 0.7, PEOPLE.job.str.upper()),
+        },
+    ],
+)
+def test_text_is_read_as_in_a_file_and_a_row_alone_as_in_its_table(changes):
+    written = PEOPLE.assign(**changes).set_axis([7] * len(PEOPLE))
+    with pytest.warns(DataWarning):
+        encoder = TableEncoder().fit(written)
+    for rows in (written, PEOPLE):
+        assert np.array_equal(encoder.transform(rows), ENCODED)
+    assert np.array_equal([encoder.transform(written[i : i + 1])[0] for i in range(7)], ENCODED[:7])
+    assert encoder.unseen_levels(written) == {}
+
+
+def test_a_mark_in_new_rows_alone_is_a_blank():
+    marked = PEOPLE.assign(debt=PEOPLE.debt.astype(object).fillna("?"))
+    assert np.array_equal(TableEncoder().fit(PEOPLE).transform(marked), ENCODED)
+
+
+@quiet
+def test_a_table_that_is_already_typed_keeps_its_codes_and_words():
+    codes = pd.DataFrame({"ward": ["1", "2"] * 10, "job": ["unknown", "?", "a", "A"] * 5})
+    kept = ["ward=1", "ward=2", "job=?", "job=A", "job=a", "job=unknown"]
+    for table in (typed(codes).iloc[::-1][["ward", "job"]], codes.astype("category")):
+        assert TableEncoder().fit(table).get_feature_names_out().tolist() == kept
+    assert TableEncoder().fit(codes).kinds_["ward"] == "number"
+    assert TableEncoder().fit(pd.DataFrame({"zip": ["01", "20"]})).kinds_ == {"zip": "category"}
+
+
+@quiet
+def test_a_slip_among_numbers_is_refused_and_many_letters_make_a_code():
+    text = PEOPLE.pay.astype(str)
+    with pytest.raises(InputError, match=r"'12O0' \(first in row 4\)"):
+        TableEncoder().fit(PEOPLE.assign(pay=text.mask(text.index == 3, "12O0")))
+    codes = PEOPLE.assign(pay=text.mask(text.index < 30, "V57"), since=["01/02/2020"] * 300)
+    with pytest.warns(DataWarning, match="used as a category") as caught:
+        kinds = TableEncoder().fit(codes).kinds_
+    assert kinds["pay"] == kinds["since"] == "category" and len(caught) == 2
+
+
+@pytest.mark.parametrize("scaling", ["standard", "minmax"])
+@pytest.mark.parametrize("slips", [[4e6], [-1e300], [1e7, 1e12], [99_999_999] * 30])
+def test_huge_values_do_not_flatten_a_column(scaling, slips):
+    slipped = PEOPLE.copy()
+    slipped.loc[: len(slips) - 1, "pay"] = slips
+    with pytest.warns(DataWarning, match=f"'pay' has {len(slips)} value"):
+        got = TableEncoder(scaling).fit_transform(slipped)
+    clean = TableEncoder(scaling).fit_transform(PEOPLE)
+    assert got[30:, 0].std() > 0.5 * clean[30:, 0].std()
+    assert np.array_equal(got[:, 1:], clean[:, 1:]) and abs(got[:, 0]).max() < 5
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_heavy_tail_is_left_alone(seed):
+    rng = np.random.default_rng(seed)
+    tail = rng.lognormal(8, 1.5, 3000)
+    table = np.column_stack([tail, tail * (rng.random(3000) < 0.08), rng.random(3000) < 0.002])
+    with warnings.catch_warnings(action="error"):
+        encoded = TableEncoder().fit_transform(table)
+    assert encoded == pytest.approx((table - table.mean(0)) / table.std(0), abs=1e-4)
+
+
+@pytest.mark.parametrize("prepare", [typed, pd.DataFrame, lambda table: table.astype("category")])
+def test_text_that_four_rows_hold_is_not_stored(prepare):
+    table = prepare(pd.DataFrame({"employer": ["Mill"] * 100 + ["Quux"] * 4 + ["Zelda"] * 5}))
+    encoder = TableEncoder().fit(table)
+    assert b"uux" not in pickle.dumps(encoder) and b"Zelda" in pickle.dumps(encoder)
+    new = pd.DataFrame({"employer": ["Quux", "Mll", "Mill"]})
+    assert encoder.transform(new).tolist() == [[0, 0, 1], [0, 0, 1], [1, 0, 0]]
+    assert encoder.unseen_levels(new) == {"employer": ["Mll", "Quux"]}
+
+
+def test_people_can_be_counted_in_place_of_rows():
+    table = typed(pd.DataFrame({"job": ["cook"] * 10 + ["Quux"] * 9 + [None], "age": range(20)}))
+    pooled = pool_rare(table, people=[*range(10), *[10] * 9, 11])
+    assert pooled.job.tolist()[9:19] == ["cook", *[RARE] * 9] and pooled.job.isna().sum() == 1
+    assert pool_rare(table).equals(table) and pooled.age.equals(table.age)
+    encoder = TableEncoder().fit(pooled)
+    assert encoder.levels_ == {"job": ["cook", "", None]}
+    assert np.array_equal(encoder.transform(table), encoder.transform(pooled))

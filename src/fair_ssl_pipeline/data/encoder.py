@@ -1,5 +1,7 @@
 """Turn a raw table, with strings, dates and blanks, into a matrix of numbers."""
 
+from collections import Counter
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -10,22 +12,32 @@ from sklearn.preprocessing import MinMaxScaler, QuantileTransformer, StandardSca
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted
 
+from fair_ssl_pipeline.data.cells import as_numbers, stored_kind, type_text
+from fair_ssl_pipeline.data.extremes import reach
+from fair_ssl_pipeline.data.rare import MIN_HOLDERS, RARE
+from fair_ssl_pipeline.data.reader.labels import MISSING_WORDS
+from fair_ssl_pipeline.data.words import fold
 from fair_ssl_pipeline.errors import InputError, listing, require_choice, require_number
-from fair_ssl_pipeline.sample import label_keys
+from fair_ssl_pipeline.sample import is_typed, label_keys, to_pandas, warn_of
 
 # With more cells than this (800 MB), category columns keep fewer levels.
 MAX_CELLS = 200_000_000
 _BLANK = ""  # No label has the empty key, so it can stand for the blank level.
-_NUMERIC = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
-_DATES = {"datetime", "datetime64", "date"}
+# With no more than this share of rows in `other`, a value that lands there is still news.
+_FEW_OTHERS = 0.05
 
 
 class TableEncoder(TransformerMixin, BaseEstimator):
     """Scale numbers and dates, and one-hot encode everything else.
 
-    A blank number takes the training median and sets an indicator column. A blank category is a
-    level of its own. A level that was rare or unseen in training goes to the column `other`, or
-    to no column when training had no rare level. A DataFrame's columns are matched by name.
+    X is an array, or a pandas, polars or Arrow frame, whose columns are matched by name. Text is
+    read as in a file: "1,200" is a number, "?" is a blank, and letter case does not count. A
+    column of the type `category` is taken as it is.
+
+    A blank number takes the training median and sets an indicator column. A value that lies ten
+    times as far out as all the others is pulled in, with a warning. A blank category is a level
+    of its own. A level that fewer than five rows held, or none, goes to the column `other`, or to
+    no column when training had no such level. A table of under ten rows keeps every level.
 
     Parameters
     ----------
@@ -41,6 +53,13 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     ['age', 'age is blank', 'job=cook', 'job is blank']
     """
 
+    # An encoder that release 1 fitted lacks these.
+    formats_: dict[str, Any] | None = None
+    limits_: np.ndarray | None = None
+    _respelled: Sequence[str] = ()
+    _few_others: Sequence[str] = ()
+    _saw_frame = False
+
     def __init__(self, scaling: str = "standard", max_levels: int = 50) -> None:
         self.scaling = scaling
         self.max_levels = max_levels
@@ -49,26 +68,71 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         """Learn each column's kind, scale and levels from the training rows."""
         require_choice("scaling", self.scaling, ("standard", "minmax", "quantile"))
         require_number("max_levels", self.max_levels, 1, whole=True)
+        X = to_pandas(X)
         table = _as_table(X)
         self.n_features_in_ = table.shape[1]
         self.__dict__.pop("feature_names_in_", None)
         if isinstance(X, pd.DataFrame) and all(isinstance(name, str) for name in X.columns):
             self.feature_names_in_ = np.array(X.columns, dtype=object)
-        self.kinds_ = {name: _kind(column) for name, column in table.items()}
+        self._saw_frame = isinstance(X, pd.DataFrame)
+        self._fit_kinds(table, is_typed(X))
+        self._fit_numbers(table)
+        # Fewer rows cannot hold two common levels: that is an example, not a table of people.
+        is_example = len(table) < 2 * MIN_HOLDERS and not is_typed(X)
+        self._fit_levels(table, 1 if is_example else MIN_HOLDERS)
+        return self
 
+    def _fit_kinds(self, table: pd.DataFrame, is_read: bool) -> None:
+        self.kinds_ = {name: stored_kind(column) for name, column in table.items()}
+        text = {
+            name: table[name]
+            for name, kind in self.kinds_.items()
+            if kind == "category" and not is_read and table[name].dtype != "category"
+        }
+        kinds, self.formats_, notes = type_text(text)
+        self.kinds_ |= kinds
+        self._respelled = [name for name in text if name not in kinds]
+        warn_of(notes)
+
+    def _fit_numbers(self, table: pd.DataFrame) -> None:
         numbers = self._numbers(table)
         blank = np.isnan(numbers)
         self.has_blanks_ = blank.any(axis=0)
         self.medians_ = pd.DataFrame(numbers).median().fillna(0.0).to_numpy()
-        self.scaler_ = None
-        if numbers.size:
-            self.scaler_ = self._scaler(len(table)).fit(np.where(blank, self.medians_, numbers))
+        self.scaler_ = self.limits_ = None
+        if not numbers.size:
+            return
+        if self.scaling != "quantile":  # Ranks are the same however far out a value lies.
+            reaches = np.array(list(map(reach, numbers.T, self.medians_)))
+            if np.isfinite(reaches).any():
+                self.limits_ = self.medians_ + np.outer([-1, 1], reaches)
+                self._warn_of_extremes(np.abs(numbers - self.medians_) > reaches)
+        self.scaler_ = self._scaler(len(table)).fit(self._filled(numbers))
 
+    def _warn_of_extremes(self, extreme: np.ndarray) -> None:
+        warn_of(
+            [
+                f"{name!r} has {rows.sum():,} value(s) far beyond all its others. They were "
+                "pulled in, so as not to flatten the column. Correct them or leave them blank."
+                for name, rows in zip(self._quantities(), extreme.T, strict=True)
+                if rows.any()
+            ]
+        )
+
+    def _fit_levels(self, table: pd.DataFrame, fewest: int) -> None:
         categories = [name for name, kind in self.kinds_.items() if kind == "category"]
         affordable = MAX_CELLS // (len(table) * max(len(categories), 1))
         limit = min(self.max_levels, max(affordable, 2))
-        self.levels_ = {name: _levels(table[name], limit) for name in categories}
-        return self
+        self.levels_: dict[str, list[str | None]] = {}
+        few_others = []
+        for name in categories:
+            sizes = _sizes(table[name], name in self._respelled)
+            may_stay = ((sizes >= fewest) | (sizes.index == _BLANK)) & (sizes.index != RARE)
+            kept = sizes[may_stay].iloc[:limit]
+            self.levels_[name] = [*kept.index, *[None] * (len(kept) < len(sizes))]
+            if may_stay.sum() <= limit and kept.sum() >= (1 - _FEW_OTHERS) * len(table):
+                few_others.append(name)
+        self._few_others = few_others
 
     def transform(self, X: Any) -> np.ndarray:
         """Return (rows, encoded columns) as float32: numbers, their blanks, then levels."""
@@ -79,27 +143,29 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         blank = np.isnan(numbers)
         start = numbers.shape[1] + int(self.has_blanks_.sum())
         if self.scaler_ is not None:
-            scaled = self.scaler_.transform(np.where(blank, self.medians_, numbers))
+            scaled = self.scaler_.transform(self._filled(numbers))
             encoded[:, : numbers.shape[1]] = np.clip(scaled, -1e6, 1e6)
             encoded[:, numbers.shape[1] : start] = blank[:, self.has_blanks_]
         for name, levels in self.levels_.items():
             positions, keys = _factorize(table[name])
-            slots = {level: slot for slot, level in enumerate(levels)}
-            slot = np.array([slots.get(key, slots.get(None, -1)) for key in keys])[positions]
+            other = len(levels) - 1 if None in levels else -1
+            slot = np.array(self._slots(name, keys, other))[positions]
             rows = np.flatnonzero(slot >= 0)
             encoded[rows, start + slot[rows]] = 1
             start += len(levels)
         return encoded
 
     def unseen_levels(self, X: Any) -> dict[str, list[str]]:
-        """Return the values that training never had, for each column that kept all its levels."""
+        """Return the values that the fit does not know, in each column where it knows most."""
         check_is_fitted(self)
-        table = self._align(X)
-        unseen = {
-            name: sorted(set(_factorize(table[name])[1]) - {*levels, _BLANK})
-            for name, levels in self.levels_.items()
-            if None not in levels
-        }
+        table, unseen = self._align(X), {}
+        for name, levels in self.levels_.items():
+            if None not in levels or name in self._few_others:
+                keys = sorted(set(_factorize(table[name])[1]) - {_BLANK})
+                if name in self._respelled:
+                    keys = [key for key in keys if _folded(key) != _BLANK]
+                slots = zip(keys, self._slots(name, keys, -1), strict=True)
+                unseen[name] = [key for key, slot in slots if slot < 0]
         return {name: values for name, values in unseen.items() if values}
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
@@ -113,8 +179,22 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
 
+    def _quantities(self) -> list[str]:
+        return [name for name, kind in self.kinds_.items() if kind != "category"]
+
+    def _slots(self, name: str, keys: list[str], otherwise: int) -> list[int]:
+        """Each key's position among the column's levels."""
+        spell = _folded if name in self._respelled else str
+        levels = enumerate(self.levels_[name])
+        slots = {spell(level): slot for slot, level in levels if level is not None}
+        return [slots.get(spell(key), otherwise) for key in keys]
+
+    def _filled(self, numbers: np.ndarray) -> np.ndarray:
+        filled = np.where(np.isnan(numbers), self.medians_, numbers)
+        return filled if self.limits_ is None else np.clip(filled, self.limits_[0], self.limits_[1])
+
     def _names(self) -> list[str]:
-        names = [name for name, kind in self.kinds_.items() if kind != "category"]
+        names = self._quantities()
         names += [f"{names[i]} is blank" for i in np.flatnonzero(self.has_blanks_)]
         special = {_BLANK: " is blank", None: " is other"}
         for name, levels in self.levels_.items():
@@ -130,7 +210,10 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         return scalers[self.scaling].set_output(transform="default")
 
     def _align(self, X: Any) -> pd.DataFrame:
+        X = to_pandas(X)
         table = _as_table(X)
+        if self._saw_frame and isinstance(X, pd.DataFrame) and {*table} == {*self.kinds_}:
+            return table
         if isinstance(X, pd.DataFrame) and hasattr(self, "feature_names_in_"):
             if missing := [name for name in self.kinds_ if name not in table]:
                 raise InputError(f"X lacks {listing(missing)}, which the fit used.")
@@ -143,10 +226,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         return table.set_axis(list(self.kinds_), axis=1)
 
     def _numbers(self, table: pd.DataFrame) -> np.ndarray:
+        formats = self.formats_ or {}
         columns = [
-            _as_numbers(table[name], kind)
-            for name, kind in self.kinds_.items()
-            if kind != "category"
+            as_numbers(table[name], self.kinds_[name], formats) for name in self._quantities()
         ]
         return np.array(columns, dtype=float).reshape(len(columns), len(table)).T
 
@@ -166,41 +248,23 @@ def _as_table(X: Any) -> pd.DataFrame:
     return table
 
 
-def _kind(column: pd.Series) -> str:
-    content = pd.api.types.infer_dtype(column.dropna())
-    if content in _NUMERIC or content.startswith("timedelta"):
-        return "number"
-    return "date" if content in _DATES else "category"
-
-
-def _as_numbers(column: pd.Series, kind: str) -> np.ndarray:
-    """Return floats with NaN for blanks; dates and durations count days."""
-    try:
-        if kind == "date":
-            column = pd.to_datetime(column, utc=True, format="ISO8601") - pd.Timestamp(0, tz="UTC")
-        if column.dtype.kind == "m":
-            column = column / pd.Timedelta(days=1)
-        numbers = column.to_numpy(dtype=float, na_value=np.nan)
-    except (TypeError, ValueError) as error:
-        cause = str(error).splitlines()[0]
-        raise InputError(f"Column {column.name!r} held {kind}s in the fit: {cause}") from error
-    if np.isinf(numbers).any():
-        raise InputError(f"Column {column.name!r} holds infinity. Correct it or leave it blank.")
-    return numbers
-
-
 def _factorize(column: pd.Series) -> tuple[np.ndarray, list[str]]:
     """Return each row's position in a list of level keys, which may repeat."""
     positions, distinct = pd.factorize(column, use_na_sentinel=False)
     return positions, [key or _BLANK for key in label_keys(distinct)]
 
 
-def _levels(column: pd.Series, limit: int) -> list[str | None]:
-    """Return the kept levels, then None for `other` when some were left out."""
+def _folded(key: str) -> str:
+    return _BLANK if (folded := fold(key)) in MISSING_WORDS else folded
+
+
+def _sizes(column: pd.Series, respelled: bool) -> pd.Series:
+    """Each level's number of rows, the largest first. Its commonest spelling names a level."""
     positions, keys = _factorize(column)
     sizes = pd.Series(np.bincount(positions), index=keys).groupby(level=0).sum()
-    sizes = sizes.sort_values(ascending=False, kind="stable")
-    if len(sizes) <= limit:
-        return list(sizes.index)
-    # In a column of names or ids, a value seen once is one person's and teaches nothing.
-    return [*sizes.index[sizes > 1][:limit], None]
+    if respelled:
+        names, totals = {_BLANK: _BLANK}, Counter[str]()
+        for key, size in sizes.sort_values(ascending=False, kind="stable").items():
+            totals[names.setdefault(_folded(key), key)] += size
+        sizes = pd.Series(totals).sort_index()
+    return sizes.sort_values(ascending=False, kind="stable")

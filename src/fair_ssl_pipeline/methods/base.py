@@ -14,10 +14,12 @@ from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 from fair_ssl_pipeline import metrics
 from fair_ssl_pipeline.data.encoder import TableEncoder
 from fair_ssl_pipeline.errors import DataWarning, InputError, listing
+from fair_ssl_pipeline.methods import stored
+from fair_ssl_pipeline.methods.weights import read_weights, usable_options
+from fair_ssl_pipeline.methods.weights import takes_weights as takes_weights
 from fair_ssl_pipeline.sample import (
     UNKNOWN,
     Sample,
-    as_column,
     check_row_order,
     doubtful_labels,
     encode_groups,
@@ -155,7 +157,8 @@ class FairEstimator(ClassifierMixin, BaseEstimator):
         if y is None:
             name = type(self).__name__
             raise InputError(f"{name} requires y to be passed, but the target y is None.")
-        self.__dict__.pop("feature_names_in_", None)
+        for name in ("feature_names_in_", "stores_rows_"):
+            self.__dict__.pop(name, None)
         self.encoder_ = TableEncoder(self._scaling).set_output(transform="default")
         encoded = self.encoder_.fit_transform(X)
         rows = len(encoded)
@@ -177,15 +180,35 @@ class FairEstimator(ClassifierMixin, BaseEstimator):
         warn_of(doubtful_labels(y=y, sensitive_features=sensitive_features))
         self.classes_ = self.outcome_.labels
         self.seed_ = int(check_random_state(self.random_state).randint(2**31 - 1))
+        weight = read_weights(sample_weight, rows).astype(np.float32)
+        if len(np.unique(outcomes[(outcomes != UNKNOWN) & (weight > 0)])) < 2:
+            raise InputError("sample_weight must be above 0 for labeled rows of two classes.")
         return Sample(
             encoded,
             outcomes,
             groups,
             len(self.outcome_),
             len(self.groups_),
-            read_weights(sample_weight, rows).astype(np.float32),
+            weight,
             read_weights(fairness_weight, rows, "fairness_weight").astype(np.float32),
         )
+
+    def _note_stored_rows(self, X: Any) -> None:
+        """Set `stores_rows_` when a model that the user supplied keeps rows, or rare text."""
+        settings = self.get_params(deep=False).values()
+        if not any(hasattr(each, "fit") for each in settings):
+            return
+        columns = stored.columns_with_stored_text(self, to_pandas(X))
+        self.stores_rows_ = bool(
+            columns or getattr(self, "stores_rows_", False) or stored.stores_rows(self)
+        )
+        if columns:
+            warnings.warn(
+                f"The fitted estimator holds values of {listing(columns)} that fewer than five "
+                "rows have. Before you share it, encode with TableEncoder, which keeps none.",
+                DataWarning,
+                stacklevel=2,
+            )
 
     def _require_every_group(self, groups: np.ndarray) -> None:
         name, blanks = type(self).__name__, int((groups == UNKNOWN).sum())
@@ -266,7 +289,7 @@ def fit_many(estimators: Sequence[Any], datasets: Sequence[tuple[Any, ...]]) -> 
         options = more[0] if more else {}
         warn_of(check_row_order(X=X, y=y, sensitive_features=s, **options))
         if isinstance(estimator, FairEstimator):
-            sample = estimator._prepare(X, y, s, **_usable(estimator, options))
+            sample = estimator._prepare(X, y, s, **usable_options(estimator, options))
             stacks[type(estimator), estimator._stack_key(sample)].append((estimator, sample))
         else:
             estimator.fit(X, y, sensitive_features=s, **options)
@@ -275,52 +298,15 @@ def fit_many(estimators: Sequence[Any], datasets: Sequence[tuple[Any, ...]]) -> 
         for estimator, _ in members:
             failures.append(estimator.__dict__.pop("_failure", ""))
             estimator._fitted = not failures[-1]
+    for estimator, (X, *_) in zip(estimators, datasets, strict=True):
+        if isinstance(estimator, FairEstimator) and estimator._fitted:
+            estimator._note_stored_rows(X)
     if any(failures):
         raise InputError(next(filter(None, failures)))
     return estimators
-
-
-def takes_weights(estimator: Any, weights: str = "sample_weight") -> bool:
-    """Whether this estimator's `fit`, ours or another library's, uses such weights."""
-    if isinstance(estimator, FairEstimator):
-        return estimator._uses(weights)
-    return has_fit_parameter(estimator, weights)
-
-
-def _usable(estimator: FairEstimator, options: dict[str, Any]) -> dict[str, Any]:
-    """The further arguments of a fit. Weights that it cannot use are refused, unless all equal."""
-    usable = dict(options)
-    for name in ("sample_weight", "fairness_weight"):
-        given = usable.pop(name, None)
-        if given is not None and estimator._uses(name):
-            usable[name] = given
-        elif given is not None and np.ptp(read_weights(given, None, name)):
-            inner = getattr(estimator, "estimator", None)
-            method = type(estimator).__name__ + (
-                "" if inner is None else f"({type(inner).__name__})"
-            )
-            others = "FairClassifier, " * (name == "sample_weight") + "MFD, FairHSIC or LBC"
-            raise InputError(f"{method} cannot use {name}. Leave it out, or use {others}.")
-    return usable
 
 
 def _require_rows(rows: int, **columns: np.ndarray) -> None:
     for name, column in columns.items():
         if len(column) != rows:
             raise InputError(f"X has {rows:,} rows, but {name} has {len(column):,}.")
-
-
-def read_weights(given: Any, rows: int | None, name: str = "sample_weight") -> np.ndarray:
-    """Return one checked weight for each row; ones when none are given."""
-    if given is None:
-        return np.ones(rows or 0)
-    column = as_column(given, name)
-    try:
-        weights = column.to_numpy(float, na_value=np.nan)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must hold numbers: {error}.") from error
-    if rows is not None and weights.shape != (rows,):
-        raise InputError(f"{name} needs the shape ({rows},), but has {weights.shape}.")
-    if not np.isfinite(weights).all() or (weights < 0).any() or not weights.any():
-        raise InputError(f"{name} must be finite, not negative, and not all zero.")
-    return weights

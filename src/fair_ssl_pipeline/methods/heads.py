@@ -1,16 +1,21 @@
 """The ordinary classifiers that the papers put on top of a representation or a resample."""
 
+from copy import copy
 from typing import Any
 
 import numpy as np
 from scipy.special import softmax
 from sklearn.base import clone
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC
 
-from fair_ssl_pipeline.errors import require_choice
+from fair_ssl_pipeline.errors import InputError, require_choice
+from fair_ssl_pipeline.methods.stored import stores_rows as stores_rows
+from fair_ssl_pipeline.methods.weights import by_code
+from fair_ssl_pipeline.sample import Codebook, warn_of
 
 HEADS = ("rf", "knn", "lr", "svc")
 
@@ -19,9 +24,25 @@ def check_head(setting: str, head: Any, names: tuple[str, ...] = HEADS) -> None:
     """Refuse a head that is neither one of `names`, in any letter case, nor a classifier."""
     if not hasattr(head, "fit"):
         require_choice(setting, str(head).lower(), names)
+    check_unfitted(setting, head)
 
 
-def make_head(head: Any, seed: int, rows: int) -> Any:
+def check_unfitted(setting: str, model: Any) -> None:
+    """Refuse a part that stays fitted to the user's columns, since it would get encoded ones."""
+    held = [model, *getattr(model, "get_params", dict)().values()]
+    frozen = [each for each in held if isinstance(each, FrozenEstimator)]
+    message = (
+        f"{setting} holds a model that is already fitted, but it receives scaled and encoded "
+        "features. Pass it unfitted, or keep it with FairClassifier(estimator=model)."
+    )
+    is_prefit = any(settings_named(model, "prefit").values())
+    if any(hasattr(each, "feature_names_in_") for each in frozen) or (is_prefit and not frozen):
+        raise InputError(message)
+    # One that was fitted on an array may have been fitted on the encoded features.
+    warn_of([message] if frozen else [])
+
+
+def make_head(head: Any, seed: int, rows: int, classes: Codebook | None = None) -> Any:
     """Return an unfitted, seeded classifier for `rows` training rows, from a name or a model."""
     if isinstance(head, str):
         head = {
@@ -30,10 +51,39 @@ def make_head(head: Any, seed: int, rows: int) -> Any:
             "lr": LogisticRegression(max_iter=1000),
             "svc": SVC(),
         }[head.lower()]
-    model = clone(head)
-    if model.get_params().get("random_state", seed) is None:
-        model.set_params(random_state=seed)
+    return prepared(clone(head), seed, classes)
+
+
+def prepared(model: Any, seed: int, classes: Codebook | None = None) -> Any:
+    """Seed every part of an unfitted model that has no seed, and key its class weights by code."""
+    # Each its own seed, or two like members of an ensemble would be one model twice.
+    unseeded = [
+        name for name, value in settings_named(model, "random_state").items() if value is None
+    ]
+    unseeded.sort(key=lambda name: name.count("__"))
+    changes: dict[str, Any] = {name: (seed + at) % 2**32 for at, name in enumerate(unseeded)}
+    if classes is not None:
+        changes |= {name: by_code(each, classes) for name, each in class_weights(model).items()}
+    if changes:
+        model.set_params(**changes)
+    for name, folds in settings_named(model, "cv").items():
+        if getattr(folds, "random_state", seed) is None and getattr(folds, "shuffle", True):
+            folds = copy(folds)
+            folds.random_state = seed
+            model.set_params(**{name: folds})
     return model
+
+
+def class_weights(model: Any) -> dict[str, Any]:
+    """Each `class_weight` that is set in a model or in its parts, under its `set_params` name."""
+    given = settings_named(model, "class_weight")
+    return {name: value for name, value in given.items() if value is not None}
+
+
+def settings_named(model: Any, setting: str) -> dict[str, Any]:
+    """The settings of this name in a model and in its parts."""
+    settings: dict[str, Any] = getattr(model, "get_params", dict)()
+    return {name: value for name, value in settings.items() if name.split("__")[-1] == setting}
 
 
 def head_proba(model: Any, X: np.ndarray, n_classes: int) -> np.ndarray:
@@ -49,8 +99,3 @@ def head_proba(model: Any, X: np.ndarray, n_classes: int) -> np.ndarray:
         margins = np.column_stack([np.zeros(len(X)), margin]) if margin.ndim == 1 else margin
         proba[:, model.classes_] = softmax(margins, axis=1)
     return proba
-
-
-def stores_rows(model: Any) -> bool:
-    """Whether a fitted head keeps training rows, as KNN and SVC do."""
-    return hasattr(model, "n_samples_fit_") or hasattr(model, "support_vectors_")

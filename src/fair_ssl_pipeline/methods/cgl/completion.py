@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,8 @@ from fair_ssl_pipeline.sample import (
 
 PREDICTING = ("threshold", "gini", "pseudo")  # The strategies that need a group classifier.
 STRATEGIES = (*PREDICTING, "random", "known_only")
+_ROWS_PER_CELL = 30
+_LOST_FROM = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,11 +97,39 @@ def encode_known_groups(sensitive_features: Any) -> tuple[Codebook, np.ndarray]:
     book, codes = encode_groups(sensitive_features)
     if len(book) < 2:
         found = f"only {listing(book.names)}" if len(book) else "none"
+        if len(sensitive_columns(sensitive_features)) > 1:
+            found += " among the rows in which every sensitive column is known"
         raise InputError(
             f"CGL needs known rows of two groups in sensitive_features, but found {found}. "
             "Record the group of more rows."
         )
     return book, codes
+
+
+def thin_intersections(sensitive_features: Any) -> list[str]:
+    """Warn when several sensitive columns are too seldom known together to learn from."""
+    columns = sensitive_columns(sensitive_features)
+    if len(columns) < 2:
+        return []
+    books = {name: Codebook.fit(column, name) for name, column in columns.items()}
+    codes = {name: books[name].encode(column, name) for name, column in columns.items()}
+    complete = np.all([each != UNKNOWN for each in codes.values()], axis=0)
+    lost = [
+        f"{name}={label}"
+        for name, each in codes.items()
+        for code, label in enumerate(books[name].names)
+        if (each == code).sum() >= _LOST_FROM and code not in each[complete]
+    ]
+    fewest = min((each != UNKNOWN).sum() for each in codes.values())
+    enough = min(_ROWS_PER_CELL * prod(map(len, books.values())), fewest / 2)
+    if complete.sum() >= enough and not lost:
+        return []
+    unlearned = f" None has {listing(lost)}, so those rows count as other groups." if lost else ""
+    return [
+        f"CGL learns the groups from the {complete.sum():,} rows in which {listing(columns)} are "
+        f"all known, which is too few: the model may stay unfair.{unlearned} Use FairClassifier, "
+        "or one sensitive column."
+    ]
 
 
 def decode_with_blanks(book: Codebook, codes: np.ndarray) -> pd.Series:

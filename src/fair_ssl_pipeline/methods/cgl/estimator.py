@@ -13,17 +13,19 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from fair_ssl_pipeline.errors import InputError, require_choice
-from fair_ssl_pipeline.methods.base import FairEstimator, fit_many, read_weights, takes_weights
+from fair_ssl_pipeline.methods.base import FairEstimator, fit_many
 from fair_ssl_pipeline.methods.cgl.completion import (
     PREDICTING,
     STRATEGIES,
     complete_groups,
     decode_with_blanks,
     encode_known_groups,
+    thin_intersections,
 )
 from fair_ssl_pipeline.methods.cgl.foreign import Foreign
 from fair_ssl_pipeline.methods.cgl.group_classifier import GroupClassifier
 from fair_ssl_pipeline.methods.neural.mfd import MFD
+from fair_ssl_pipeline.methods.weights import read_weights, takes_weights
 from fair_ssl_pipeline.sample import check_row_order, warn_of
 
 _WEIGHT_ARGUMENTS = {"loss": "sample_weight", "fairness": "fairness_weight"}
@@ -183,6 +185,8 @@ class CGL(FairEstimator):
         sample = super()._prepare(X, y, sensitive_features, **given)
         encode_known_groups([None] if sensitive_features is None else sensitive_features)
         predicts = self.strategy in PREDICTING and not sample.grouped.all()
+        if not (predicts or self.group_aware):  # Otherwise the group classifier says it.
+            warn_of(thin_intersections(sensitive_features))
         weights = {name: read_weights(each, len(sample), name) for name, each in given.items()}
         X, y, s = map(_by_position, (X, y, sensitive_features))
         return _Rows(X, y, s, weights, needs_classifier=predicts or self.group_aware)

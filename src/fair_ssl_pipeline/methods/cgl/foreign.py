@@ -4,11 +4,14 @@ from inspect import Parameter, signature
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.base import clone
 from sklearn.utils.metaestimators import available_if
 
 from fair_ssl_pipeline.errors import InputError
-from fair_ssl_pipeline.methods.base import FairEstimator, takes_weights
+from fair_ssl_pipeline.methods.base import FairEstimator
+from fair_ssl_pipeline.methods.heads import check_unfitted, prepared, settings_named
+from fair_ssl_pipeline.methods.weights import takes_weights
 from fair_ssl_pipeline.sample import Sample
 
 
@@ -17,6 +20,8 @@ class Foreign(FairEstimator):
 
     `CGL` wraps other libraries' estimators in this. The fitted one is `estimator_`.
     """
+
+    _draws_by_content = False  # as in a model that release 1 fitted
 
     def __init__(self, estimator: Any, random_state: Any = None) -> None:
         self.estimator = estimator
@@ -42,6 +47,7 @@ class Foreign(FairEstimator):
                 f"estimator must have a fit that takes sensitive_features, and "
                 f"{type(self.estimator).__name__} has none. Use a fair method, such as MFD()."
             )
+        check_unfitted("estimator", self.estimator)
 
     def _uses(self, weights: str) -> bool:
         # `**kwargs` is not enough: `ThresholdOptimizer` would weigh its scores, but not its rule.
@@ -52,11 +58,12 @@ class Foreign(FairEstimator):
         return self._labeled_only(super()._prepare(X, y, sensitive_features, **weights))
 
     def _fit(self, sample: Sample) -> None:
-        self.estimator_ = clone(self.estimator, safe=False)
-        settings: dict[str, Any] = getattr(self.estimator_, "get_params", dict)()
-        for name, value in settings.items():
-            if name.rpartition("__")[2] == "random_state" and value is None:
-                self.estimator_.set_params(**{name: self.seed_})
+        self.estimator_ = prepared(clone(self.estimator, safe=False), self.seed_, self.outcome_)
+        self._draws_by_content = True
+        # Fairlearn's adversarial method takes its batches in the table's order, so on a sorted
+        # table it would end by learning one outcome, or one group.
+        if False in settings_named(self.estimator_, "shuffle").values():
+            sample = sample.take(np.random.default_rng(self.seed_).permutation(len(sample)))
         weights = {"sample_weight": sample.weight, "fairness_weight": sample.fairness_weight}
         self.estimator_.fit(
             sample.X.astype(float),
@@ -70,10 +77,27 @@ class Foreign(FairEstimator):
 
     def _ask(self, method: str, X: np.ndarray, s: np.ndarray | None) -> np.ndarray:
         call = getattr(self.estimator_, method)
-        # Fairlearn's decisions are random; with a seed, at least the same call repeats itself.
         offered = {
             "sensitive_features": None if s is None else self.groups_.decode(s),
-            "random_state": self.seed_,
+            "random_state": _Lots(X, s, self.seed_) if self._draws_by_content else self.seed_,
         }
         taken = signature(call).parameters
         return call(X.astype(float), **{name: offered[name] for name in offered if name in taken})
+
+
+class _Lots(np.random.RandomState):
+    """The draws behind Fairlearn's random decisions, each tied to its row and not to its place.
+
+    With a plain seed, sorting the rows would change their decisions, and all rows that are sent
+    one at a time would get the same draw. Copies of a row within one call still get one each.
+    """
+
+    def __init__(self, X: np.ndarray, s: np.ndarray | None, seed: int) -> None:
+        super().__init__(seed)
+        rows = pd.DataFrame(X).assign(group=0 if s is None else s, seed=seed)
+        content = pd.util.hash_pandas_object(rows, index=False)
+        copy = content.groupby(content).cumcount().to_numpy(np.uint64)
+        self._lots = pd.util.hash_array(content.to_numpy() + copy) / 2.0**64
+
+    def rand(self, *shape: int) -> Any:  # type: ignore[override]
+        return self._lots if shape == self._lots.shape else super().rand(*shape)

@@ -15,9 +15,20 @@ from fair_ssl_pipeline.engine.frozen import FrozenMLP
 from fair_ssl_pipeline.engine.layers import MLP, cross_entropy, log_softmax
 from fair_ssl_pipeline.engine.loop import History, train
 from fair_ssl_pipeline.errors import DataWarning, InputError, require_choice, require_number
-from fair_ssl_pipeline.methods.cgl.completion import encode_known_groups, possible_groups
+from fair_ssl_pipeline.methods.cgl.completion import (
+    encode_known_groups,
+    possible_groups,
+    thin_intersections,
+)
 from fair_ssl_pipeline.methods.neural.network import Network, PlainLoss, plain_plans
-from fair_ssl_pipeline.sample import UNKNOWN, Sample, intersect, match_sensitive, sensitive_names
+from fair_ssl_pipeline.sample import (
+    UNKNOWN,
+    Sample,
+    intersect,
+    match_sensitive,
+    sensitive_names,
+    warn_of,
+)
 
 _RAMP = 0.2  # The share of the steps over which co-teaching reaches its forget rate.
 _BINS = 20
@@ -138,6 +149,7 @@ class GroupClassifier(Network):
 
     def _prepare(self, X: Any, y: Any, *unused: Any, **weights: Any) -> Sample:
         groups, codes = encode_known_groups(y)
+        warn_of(thin_intersections(y))
         sample = super()._prepare(X, pd.Series(codes).mask(codes == UNKNOWN))
         self.outcome_, self.classes_ = groups, groups.labels
         self._sensitive_names = sensitive_names(y)

@@ -219,7 +219,8 @@ class FairSwiRL(NeuralEstimator):
     def _fit_head(self, x: np.ndarray, y: np.ndarray) -> None:
         head, self.head_ = self._settings.head, None
         if str(head).lower() != "nn":
-            self.head_ = make_head(head, self.seed_, len(y)).fit(self.embedding_(x), y)
+            self.head_ = make_head(head, self.seed_, len(y), self.outcome_)
+            self.head_.fit(self.embedding_(x), y)
         self.stores_rows_ = stores_rows(self.head_)
 
     def _proba(self, X: np.ndarray, s: np.ndarray | None) -> np.ndarray:

@@ -159,7 +159,7 @@ class VFAE(NeuralEstimator):
         rows = labeled.take(
             np.random.default_rng(self.seed_).permutation(len(labeled))[:_HEAD_ROWS]
         )
-        self.head_ = make_head(self.head, self.seed_, len(rows))
+        self.head_ = make_head(self.head, self.seed_, len(rows), self.outcome_)
         self.head_.fit(self._embed(rows.X, rows.s), rows.y)
         self.stores_rows_ = stores_rows(self.head_)
 

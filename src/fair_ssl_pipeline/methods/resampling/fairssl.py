@@ -109,7 +109,8 @@ class FairSSL(FairEstimator):
         size = min(max(map(len, cells.values())), 4 * self.max_rows // len(cells))
         grown = [oversample(X[rows], size, settings, rng) for rows in cells.values()]
         labels = np.repeat([label for _, label in cells], size)
-        self.head_ = make_head(settings.head, self.seed_, len(labels)).fit(np.vstack(grown), labels)
+        head = make_head(settings.head, self.seed_, len(labels), self.outcome_)
+        self.head_ = head.fit(np.vstack(grown), labels)
         self.stores_rows_ = stores_rows(self.head_)
 
     def _proba(self, X: np.ndarray, s: np.ndarray | None) -> np.ndarray:

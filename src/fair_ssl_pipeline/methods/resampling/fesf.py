@@ -89,7 +89,7 @@ class FESF(FairEstimator):
         X, y = self._features(sample.X, sample.s), sample.y.copy()
 
         def fitted(rows: np.ndarray) -> Any:
-            model = make_head(settings.head, int(rng.integers(2**31)), len(rows))
+            model = make_head(settings.head, int(rng.integers(2**31)), len(rows), self.outcome_)
             return model.fit(X[rows], y[rows])
 
         if not sample.labeled.all():

@@ -1,0 +1,112 @@
+"""Type the columns of a frame in memory as the reader would type its file."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from fair_ssl_pipeline.data.reader.inference import guess_kind
+from fair_ssl_pipeline.data.reader.labels import as_text
+from fair_ssl_pipeline.data.reader.quantities import Readings, read_quantities, shown_by
+from fair_ssl_pipeline.errors import InputError, listing
+
+_NUMERIC = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
+_DATES = {"datetime", "datetime64", "date"}
+# Text in no more than this share of a column of numbers is a slip. More is a kind of code.
+_SLIPS = 0.01
+_AS_CODES = 'To keep a column of codes, pass it astype("category").'
+
+
+class Typing(NamedTuple):
+    """What the text columns of a frame turned out to hold."""
+
+    kinds: dict[str, str]  # of those that hold numbers or dates
+    formats: dict[str, Any]  # the decimal mark of each, or whether its day comes first
+    notes: list[str]
+
+
+def stored_kind(column: pd.Series) -> str:
+    """`number`, `date` or `category`, by the type of the cells alone."""
+    content = pd.api.types.infer_dtype(column.dropna())
+    if content in _NUMERIC or content.startswith("timedelta"):
+        return "number"
+    return "date" if content in _DATES else "category"
+
+
+def type_text(columns: dict[str, pd.Series]) -> Typing:
+    """Find the numbers and dates among columns of text."""
+    found = {}
+    for name, column in columns.items():
+        text = _text(column)
+        # Most columns of text have no digit, and guessing is slow.
+        if text.drop_duplicates().str.contains(r"\d").any():
+            kind = guess_kind(text, [])
+            found |= {} if kind == "category" else {name: read_quantities(text, kind)}
+    shown = {kind: shown_by(found.values(), kind) for kind in ("number", "date")}
+    typing = Typing({}, {}, [])
+    for name, readings in found.items():
+        setting, strays = shown[readings.kind], readings.unreadable
+        if len(strays) > _SLIPS * readings.cells.count():
+            typing.notes.append(
+                f"{name!r} is used as a category: beside {readings.kind}s, it has other text in "
+                f"{len(strays):,} row(s), first in row {strays.index[0]:,}. {_AS_CODES}"
+            )
+        elif readings.kind == "date" and setting is None and len(readings.ambiguous):
+            typing.notes.append(
+                f"{name!r} is used as a category, since its dates can be read in two ways. "
+                "Convert it with pd.to_datetime."
+            )
+        else:
+            typing.kinds[name], typing.formats[name] = readings.kind, setting
+            typing.notes.extend(readings.notes)
+            if setting is None and readings.ambiguous.astype("str").str.contains(",").any():
+                typing.notes.append(f"{name!r}: read the commas as thousands separators.")
+    if typing.kinds:
+        read = f"Read the text in {listing(typing.kinds)} as numbers or dates. {_AS_CODES}"
+        typing.notes.insert(0, read)
+    return typing
+
+
+def as_numbers(column: pd.Series, kind: str, formats: dict[str, Any]) -> np.ndarray:
+    """Return floats with NaN for blanks; dates and durations count days."""
+    name = str(column.name)
+    if name in formats and stored_kind(column) == "category":
+        column = _values(read_quantities(_text(column), kind), formats[name])
+    try:
+        numbers = _floats(column, kind)
+    except (TypeError, ValueError):
+        numbers = _floats(_values(read_quantities(_text(column), kind), None), kind)
+    if np.isinf(numbers).any():
+        raise InputError(f"Column {name!r} holds infinity. Correct it or leave it blank.")
+    return numbers
+
+
+def _text(column: pd.Series) -> pd.Series:
+    """The cells as a file would hold them, in rows that count from 1."""
+    return as_text(column.set_axis(pd.RangeIndex(1, len(column) + 1))).str.strip()
+
+
+def _floats(column: pd.Series, kind: str) -> np.ndarray:
+    if kind == "date":
+        column = pd.to_datetime(column, utc=True, format="ISO8601") - pd.Timestamp(0, tz="UTC")
+    if column.dtype.kind == "m":
+        column = column / pd.Timedelta(days=1)
+    return column.to_numpy(dtype=float, na_value=np.nan)
+
+
+def _values(readings: Readings, setting: Any) -> pd.Series:
+    """`Readings.values`, whose own refusals point to settings that only a workspace has."""
+    name, kind = readings.cells.name, readings.kind
+    if len(bad := readings.unreadable):
+        raise InputError(
+            f"Column {name!r} held {kind}s in the fit, but has {listing(bad.unique(), 3)} (first "
+            f"in row {bad.index[0]:,}). Correct such values or leave them blank. {_AS_CODES}"
+        )
+    try:
+        return readings.values("." if setting is None and kind == "number" else setting)
+    except InputError:
+        convert = "pd.to_numeric" if kind == "number" else "pd.to_datetime"
+        raise InputError(
+            f"Column {name!r} has {listing(readings.ambiguous, 1)}, which can be read in two "
+            f"ways. Convert the column with {convert}."
+        ) from None

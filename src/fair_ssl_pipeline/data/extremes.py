@@ -1,0 +1,22 @@
+"""Find values so far out that scaling by them would flatten the rest of their column."""
+
+import numpy as np
+
+# A heavy tail thins out step by step. A slip, or a code such as 9999999, comes after a jump.
+_JUMP = 10
+_MAX_SHARE = 0.25
+
+
+def reach(values: np.ndarray, median: float) -> float:
+    """Return how far from the median a value may count as; infinity when none is extreme.
+
+    Among the values that differ from the median, the farthest 1% or fewer are extreme when they
+    lie 10 times as far out as all others. A larger share needs a larger jump: 50 times for 5%.
+    They then count as twice the others' farthest, and so stay apart from them.
+    """
+    distances = np.abs(values - median)
+    distances = np.sort(distances[distances > 0])
+    share = 1 - np.arange(1, len(distances)) / len(distances)
+    needed = _JUMP * np.maximum(1, 100 * share)
+    jumps = np.flatnonzero((share <= _MAX_SHARE) & (distances[1:] / needed > distances[:-1]))
+    return float(2 * distances[jumps[0]]) if len(jumps) else np.inf
