@@ -74,13 +74,13 @@ def test_limits_are_clopper_pearson(hits, rows):
 @given(COUNTS, st.sampled_from(metrics.CONSTRAINTS), st.sampled_from([0, 1]))
 def test_the_interval_holds_the_metric_and_ignores_group_order(counts, constraint, positive):
     counts = counts + 1
-    options = {"positive": positive, "min_group_size": 1}
-    gap = Requirement(constraint, **options).gap([counts])
+    requirement = Requirement(constraint, min_group_size=1)
+    gap = requirement.gap([counts], positive)
     assert gap.value == pytest.approx(metrics.gap(counts, constraint, positive))
     assert 0 <= gap.lower <= gap.value <= gap.upper <= 1
     reordered = np.concatenate([counts[-2::-1], counts[-1:]])
-    assert Requirement(constraint, **options).gap([reordered]) == pytest.approx(gap)
-    surer = Requirement(constraint, confidence=0.99, **options).gap([counts])
+    assert requirement.gap([reordered], positive) == pytest.approx(gap)
+    surer = Requirement(constraint, confidence=0.99, min_group_size=1).gap([counts], positive)
     assert surer.lower <= gap.lower and surer.upper >= gap.upper
 
 

@@ -1,15 +1,19 @@
 """One requirement: everything that reports a gap reports the same one."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 from pydantic import BaseModel
 
-from fair_ssl_pipeline import audit
+from fair_ssl_pipeline import audit, metrics
+from fair_ssl_pipeline.auditing.of_rows import audit_rows, judge_rows, judged_counts
 from fair_ssl_pipeline.data.description import TableDescription, added
+from fair_ssl_pipeline.data.rows import Rows
 from fair_ssl_pipeline.methods.reference import Forest
 from fair_ssl_pipeline.metrics import CONSTRAINTS
-from fair_ssl_pipeline.requirement import Requirement
+from fair_ssl_pipeline.requirement import BLANKS, Requirement
 from fair_ssl_pipeline.serving.model import Decider
 from fair_ssl_pipeline.serving.today import Today
 from fair_ssl_pipeline.workflow.config import DatasetSettings, SelectionSettings
@@ -65,6 +69,49 @@ def test_leaderboard_selection_gate_and_audit_agree(constraint, frame, model):
             assert (other.gap, *other.interval) == pytest.approx(gap)
         gaps.append(result.gap)
     assert gaps[1] > gaps[0] + 0.1
+
+
+@pytest.fixture(scope="module")
+def surveyed(frame):
+    """Weights, repeated people, and probabilities: beside `sex`, and in place of `race`."""
+    rng = np.random.default_rng(1)
+    p = 1 / (1 + np.exp(-frame.x))
+    table = frame.assign(w=rng.lognormal(size=1500), who=rng.integers(600, size=1500), p=p, q=1 - p)
+    table = table.assign(race=None, sex=table.sex.mask(np.arange(1500) < 40, "x"))
+    settings = {
+        "sensitive": ["sex", "race"],
+        "weight": "w",
+        "split_by": "who",
+        "probabilities": {"sex": {"m": "p", "f": "q"}, "race": {"a": "p", "b": "q"}},
+    }
+    return Rows(table, TABLE.model_copy(update=settings), [], "", "")
+
+
+@pytest.mark.parametrize("blanks", BLANKS)
+@pytest.mark.parametrize("constraint", ["demographic_parity", "equalized_odds"])
+def test_the_quick_finding_is_the_audits(surveyed, constraint, blanks):
+    decisions = np.where(surveyed.table.x + surveyed.table.w > 1.5, "yes", "no")
+    need = Requirement(constraint, pos_label="yes", min_ratio=0.8, blanks=blanks)
+    for sensitive in (["sex"], ["sex", "race"]):
+        probabilities = {name: surveyed.description.probabilities[name] for name in sensitive}
+        table = surveyed.description.model_copy(
+            update={"sensitive": sensitive, "probabilities": probabilities}
+        )
+        rows = replace(surveyed, description=table)
+        result = audit_rows(rows, decisions, need)
+        figures = (result.gap, *result.interval), (result.ratio, *result.ratio_interval)
+        assert judge_rows(rows, decisions, need) == (*figures, result.verdict, result.basis)
+        assert (result.basis == "proxy") == ("race" in sensitive)
+        assert result.to_dict()["weighted"] and result.to_dict()["people"] < 600
+
+
+def test_the_leaderboards_counts_are_weighted_like_the_audit(surveyed):
+    decisions = np.where(surveyed.table.x + surveyed.table.w > 1.5, "yes", "no")
+    need = Requirement(pos_label="yes", blanks="group", min_group_size=50)
+    gaps = [metrics.sad(counts) for counts in judged_counts(surveyed, decisions, need)]
+    assert gaps == pytest.approx(audit_rows(surveyed, decisions, need).by_column.gap[:2].tolist())
+    unweighted = audit(decisions, surveyed.s.sex, **need.keywords)
+    assert gaps[0] != pytest.approx(unweighted.gap)
 
 
 def test_the_limit_is_no_part_of_the_data(frame):

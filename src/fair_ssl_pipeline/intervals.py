@@ -2,11 +2,12 @@
 
 A rate gets Clopper and Pearson's exact limits. Differences and ratios combine those limits by
 MOVER (Newcombe, 1998; Donner and Zou, 2012), which stays honest where a normal interval
-collapses: few rows, or rates near 0 and 1.
+collapses: few rows, or rates near 0 and 1. An estimate that is no plain count gets the limits of
+the count with the same variance (Korn and Graubard, 1998).
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -22,10 +23,14 @@ LIMITED_RATES = {
 }
 # A figure on fewer rows would tell a reader what happened to those people.
 MIN_SHOWN = 5
+FOUR_FIFTHS = 0.8  # the customary limit on a ratio of selection rates
 
 
 class Gap(NamedTuple):
-    """Largest minus smallest rate over the groups, and its interval. NaN when undefined."""
+    """Largest minus smallest rate over the groups, or their ratio, and its interval.
+
+    The value is NaN when it is undefined.
+    """
 
     value: float
     lower: float
@@ -46,12 +51,27 @@ def worst(gaps: Sequence[Gap] | np.ndarray) -> Gap:
     return Gap(*np.fmax.reduce(gaps).tolist()) if len(gaps) else UNDEFINED
 
 
+def lowest(ratios: Sequence[Gap] | np.ndarray) -> Gap:
+    """The ratio over several pairs or columns: the smallest of each figure."""
+    return Gap(*np.fmin.reduce(ratios).tolist()) if len(ratios) else UNDEFINED
+
+
+def spanning(figures: Sequence[Gap] | np.ndarray) -> Gap:
+    """The first of several estimates of one figure, with an interval that holds them all."""
+    value, lower, upper = np.transpose(figures).tolist()
+    return Gap(value[0], min(lower), max(upper))
+
+
 @dataclass(frozen=True, eq=False)
 class Rate:
-    """One rate in each group: `hits` favourable decisions among `rows`."""
+    """One rate in each group: `hits` favourable decisions among `rows`, which need not be whole."""
 
     hits: np.ndarray
     rows: np.ndarray
+    # (groups, groups), where the groups' estimates share rows or people.
+    correlation: np.ndarray | None = None
+    # (2, groups): how far rows that nothing is known about could lower and raise each rate.
+    slack: np.ndarray | None = None
 
     @classmethod
     def from_counts(cls, counts: np.ndarray, name: str, positive: int = 1) -> Self:
@@ -69,14 +89,33 @@ class Rate:
         """The observed rates; NaN with no rows."""
         return ratio(self.hits, self.rows)
 
+    @property
+    def extremes(self) -> tuple[np.ndarray, np.ndarray]:
+        """The lowest and the highest rates that the slack allows."""
+        if self.slack is None:
+            return self.value, self.value
+        return np.maximum(self.value - self.slack[0], 0), np.minimum(self.value + self.slack[1], 1)
+
     def take(self, groups: np.ndarray) -> Self:
         """Keep the groups at these positions."""
-        return type(self)(self.hits[groups], self.rows[groups])
+        return type(self)(
+            self.hits[groups],
+            self.rows[groups],
+            None if self.correlation is None else self.correlation[np.ix_(groups, groups)],
+            None if self.slack is None else self.slack[:, groups],
+        )
 
-    def withheld(self, min_group_size: int) -> Self:
-        """Treat a rate that would disclose a handful of people as having no rows."""
-        shown = self.rows >= min(MIN_SHOWN, min_group_size)
-        return type(self)(self.hits * shown, self.rows * shown)
+    def withheld(self, min_group_size: int, rows: np.ndarray | None = None) -> Self:
+        """Treat a rate that would disclose a handful of people as having no rows.
+
+        `rows` is the real number behind each rate, if that is not its own.
+        """
+        shown = (self.rows if rows is None else rows) >= min(MIN_SHOWN, min_group_size)
+        return replace(self, hits=self.hits * shown, rows=self.rows * shown)
+
+    def loosened(self, slack: np.ndarray) -> Self:
+        """The same rates with this much more slack."""
+        return replace(self, slack=slack if self.slack is None else self.slack + slack)
 
     def limits(self, tail: float) -> tuple[np.ndarray, np.ndarray]:
         """Exact limits, each wrong with probability at most `tail`; 0 and 1 with no rows."""
@@ -87,17 +126,26 @@ class Rate:
 
     def difference_limit(self, tail: float) -> np.ndarray:
         """[i, j]: the upper limit of rate i − rate j. The lower limits are minus the transpose."""
-        value, (lower, upper) = self.value, self.limits(tail)
-        limit = value[:, None] - value + np.hypot((upper - value)[:, None], value - lower)
+        value, (lower, upper), (low, high) = self.value, self.limits(tail), self.extremes
+        above, below, shared = (upper - value)[:, None], value - lower, self._shared
+        margin = np.hypot(above - shared * below, below * np.sqrt(1 - shared**2))
+        limit = high[:, None] - low + margin
+        if self.slack is not None:
+            lower, upper = np.fmax(low - below, 0), np.fmin(high + above[:, 0], 1)
         return np.where(np.isnan(limit), upper[:, None] - lower, limit)
 
     def ratio_floor(self, tail: float) -> np.ndarray:
         """[i, j]: the lower limit of rate i / rate j. Upper limits are 1 over the transpose."""
-        value, (lower, upper) = self.value, self.limits(tail)
-        product = np.outer(value, value)
-        top = (lower * (2 * value - lower))[:, None]
-        root = np.sqrt(np.maximum(product**2 - top * upper * (2 * value - upper), 0))
+        value, (lower, upper), (low, high) = self.value, self.limits(tail), self.extremes
+        lower, upper = np.maximum(lower - (value - low), 0), upper + (high - value)
+        product = np.outer(low, high) - self._shared * np.outer(low - lower, upper - high)
+        top = (lower * (2 * low - lower))[:, None]
+        root = np.sqrt(np.maximum(product**2 - top * upper * (2 * high - upper), 0))
         return np.nan_to_num(ratio(top, product + root))
+
+    @property
+    def _shared(self) -> np.ndarray | float:
+        return 0.0 if self.correlation is None else self.correlation
 
 
 class Tails(NamedTuple):
@@ -125,7 +173,19 @@ def pair_gaps(rate: Rate, tails: Tails) -> np.ndarray:
     strict, plain = map(rate.difference_limit, tails)
     lower = np.maximum(-np.minimum(strict[i, j], strict[j, i]), 0.0)
     upper = np.minimum(np.maximum(plain[i, j], plain[j, i]), 1.0)
-    return np.column_stack([np.abs(rate.value[i] - rate.value[j]), lower, upper])
+    low, high = rate.extremes
+    return np.column_stack([np.maximum(high[i] - low[j], high[j] - low[i]), lower, upper])
+
+
+def pair_ratios(rate: Rate, tails: Tails) -> np.ndarray:
+    """(pairs, 3): like `pair_gaps`, for the lower rate of each pair over the higher."""
+    i, j = np.triu_indices(len(rate.rows), 1)
+    strict, plain = map(rate.ratio_floor, tails)
+    lower = np.minimum(plain[i, j], plain[j, i])
+    upper = 1 / np.maximum(np.maximum(strict[i, j], strict[j, i]), 1.0)
+    low, high = rate.extremes
+    value = np.fmin(ratio(low[i], high[j]), ratio(low[j], high[i]))
+    return np.column_stack([value, lower, upper])
 
 
 def gap_of(rates: Iterable[Rate], tails: Tails) -> Gap:

@@ -1,16 +1,39 @@
 """What counts as fair. Only `Requirement` turns rates into a gap, and a gap into a verdict."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fair_ssl_pipeline.errors import require_choice, require_number
-from fair_ssl_pipeline.intervals import LIMITED_RATES, Gap, Rate, Tails, gap_of, worst
+from fair_ssl_pipeline.intervals import (
+    LIMITED_RATES,
+    UNDEFINED,
+    Gap,
+    Rate,
+    Tails,
+    gap_of,
+    lowest,
+    pair_ratios,
+    spanning,
+    worst,
+)
 from fair_ssl_pipeline.metrics import CONSTRAINTS
 
 BLANKS = ("either", "features", "group")
+# The estimates that each basis rests on. The first gives the figure, and all give its interval.
+# Over several columns, the last one here that occurs names the whole.
+BASES = {
+    "observed": ("observed",),
+    "both": ("observed", "adjusted"),
+    "adjusted": ("adjusted",),
+    "proxy": ("weighted", "linear"),
+}
+VERDICTS = ("pass", "inconclusive", "fail")  # from best to worst
+
+# One way to estimate the judged groups' rates: the selection rate, and each limited rate.
+Estimate = Mapping[str, Rate]
 
 
 class Finding(NamedTuple):
@@ -19,13 +42,15 @@ class Finding(NamedTuple):
     gap: Gap
     ratio: Gap  # the lowest selection rate over the highest, with its interval
     verdict: str
+    basis: str = "observed"  # one of `BASES`
 
 
 @dataclass(frozen=True)
 class Requirement:
     """What is judged, and how strictly. The fields are `audit`'s arguments of the same names.
 
-    Its methods take `metrics.count` tables in which the code 1 is the favourable label.
+    Its methods take estimates of the rates, or `metrics.count` tables in which the code 1 is the
+    favourable label.
     """
 
     constraint: str = "demographic_parity"
@@ -62,6 +87,13 @@ class Requirement:
         """The rates that must be alike in every group."""
         return LIMITED_RATES[self.constraint]
 
+    @property
+    def limited_rates(self) -> tuple[str, ...]:
+        """The rates that the verdict depends on: those of each limit that is set."""
+        by_gap = () if self.max_gap is None else self.rate_names
+        by_ratio = () if self.min_ratio is None else ("selection_rate",)
+        return tuple(dict.fromkeys(by_gap + by_ratio))
+
     def judged_groups(self, counts: np.ndarray) -> np.ndarray:
         """Positions of the groups that are large enough to judge.
 
@@ -90,6 +122,40 @@ class Requirement:
         tails = self.tails(columns)
         return worst([gap_of(self.rates(counts, None, positive), tails) for counts in columns])
 
-    def verdict(self, gap: Gap) -> str:
-        """`pass`, `fail` or `inconclusive`."""
-        return gap.verdict(1.0 if self.max_gap is None else self.max_gap)
+    def verdict(self, gap: Gap, ratio: Gap = UNDEFINED) -> str:
+        """`pass` when every limit is shown to hold, and `fail` when any is shown not to."""
+        verdicts = (self.gap_verdict(gap), self.ratio_verdict(ratio))
+        return max(filter(None, verdicts), key=VERDICTS.index)
+
+    def gap_verdict(self, gap: Gap) -> str | None:
+        """The verdict by `max_gap` alone; None without that limit."""
+        return None if self.max_gap is None else gap.verdict(self.max_gap)
+
+    def ratio_verdict(self, ratio: Gap) -> str | None:
+        """The verdict by `min_ratio` alone; None without that limit."""
+        if self.min_ratio is None:
+            return None
+        return Gap(-ratio.value, -ratio.upper, -ratio.lower).verdict(-self.min_ratio)
+
+    def basis(self, has_blanks: bool) -> str:
+        """What the verdict on a column with known groups rests on."""
+        by_cause = {"either": "both", "features": "adjusted", "group": "observed"}
+        return by_cause[self.blanks] if has_blanks else "observed"
+
+    def judge(
+        self, estimates: Sequence[Estimate], tails: Tails, basis: str = "observed"
+    ) -> Finding:
+        """One column's finding. A pass or a fail needs all of its estimates to agree."""
+        gaps = [gap_of((each[name] for name in self.rate_names), tails) for each in estimates]
+        ratios = [lowest(pair_ratios(each["selection_rate"], tails)) for each in estimates]
+        gap, ratio = spanning(gaps), spanning(ratios)
+        return Finding(gap, ratio, self.verdict(gap, ratio), basis)
+
+    def overall(self, columns: Sequence[Finding]) -> Finding:
+        """The finding on several columns: the worst of each figure, and the worst verdict."""
+        return Finding(
+            worst([each.gap for each in columns]),
+            lowest([each.ratio for each in columns]),
+            max((each.verdict for each in columns), key=VERDICTS.index),
+            max((each.basis for each in columns), key=list(BASES).index),
+        )

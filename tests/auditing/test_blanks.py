@@ -51,11 +51,11 @@ def test_the_assisted_interval_covers_and_a_good_model_narrows_it(model, rates, 
     assert (abs(np.mean(naive) - truth) > 0.3) == (model == "biased")
 
 
-def test_guesses_never_change_the_verdict_and_columns_match_by_name():
+def test_guesses_leave_the_observed_gap_alone_and_columns_match_by_name():
     decisions, s, known = people(np.random.default_rng(1), 4000)
     plain = audit(decisions, known)
     named = audit(decisions, known, group_proba=pd.DataFrame({"1": s, "0": 1 - s}))
-    assert (named.summary, named.interval) == (plain.summary, plain.interval)
+    assert named.gap == plain.gap
     assert named.by_column.equals(audit(decisions, known, group_proba=s).by_column)
     assert "needs X" in plain.to_dict()["columns"][0]["assisted"]["not_computed"]
 

@@ -1,7 +1,7 @@
 """`audit`: is the gap between groups within a limit, and how sure can one be?"""
 
 import platform
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -9,28 +9,21 @@ import scipy
 import sklearn
 
 from fair_ssl_pipeline import __version__
-from fair_ssl_pipeline.auditing import inputs
-from fair_ssl_pipeline.auditing.assisted import assisted_gap, not_computed
-from fair_ssl_pipeline.auditing.blanks import randomness, worst_case
-from fair_ssl_pipeline.auditing.groups import group_table, judgement, other_gaps, pair_table
-from fair_ssl_pipeline.auditing.inputs import Decisions, Grouping
-from fair_ssl_pipeline.auditing.proxies import proxies
+from fair_ssl_pipeline.auditing.blanks import randomness
+from fair_ssl_pipeline.auditing.columns import column_record, finding_record
+from fair_ssl_pipeline.auditing.estimates.evidence import Evidence, weigh
+from fair_ssl_pipeline.auditing.inputs import Audited, read_references, read_rows
+from fair_ssl_pipeline.auditing.records import FORMAT_VERSION, AuditRecord, SettingsRecord
 from fair_ssl_pipeline.auditing.report import wording
-from fair_ssl_pipeline.auditing.result import FORMAT_VERSION, AuditResult, plain
-from fair_ssl_pipeline.auditing.rows_needed import deciding_need, rows_needed
-from fair_ssl_pipeline.intervals import (
-    Gap,
-    Tails,
-    gap_of,
-    worst,
-)
+from fair_ssl_pipeline.auditing.result import AuditResult, plain
+from fair_ssl_pipeline.auditing.rows_needed import deciding_need
 from fair_ssl_pipeline.requirement import Requirement
-from fair_ssl_pipeline.sample import MAX_GROUPS, UNKNOWN
+from fair_ssl_pipeline.sample import MAX_GROUPS, UNKNOWN, check_row_order, doubtful_labels
 
 
 def audit(
     decisions: Any,
-    sensitive_features: Any,
+    sensitive_features: Any = None,
     *,
     y_true: Any = None,
     constraint: str = "demographic_parity",
@@ -44,31 +37,39 @@ def audit(
     group_proba: Any = None,
     min_ratio: float | None = None,
     blanks: str = "either",
+    sample_weight: Any = None,
+    clusters: Any = None,
 ) -> AuditResult:
     """Judge anyone's decisions against a limit on the gap between groups.
 
     The verdict is `pass` when the gap's whole interval is within `max_gap`, `fail` when it is
-    all above, and otherwise `inconclusive`. It uses observed values only. Rows are matched by
-    position, and None, NaN or `pd.NA` marks a blank group or outcome.
+    all above, and otherwise `inconclusive`. Rows are matched by position, and None, NaN or
+    `pd.NA` marks a blank group or outcome.
 
     Parameters
     ----------
     decisions : (rows,) labels, with no blank.
-    sensitive_features : (rows,) or (rows, columns). Each column is judged where it is known.
+    sensitive_features : (rows,) or (rows, columns). Each column is judged on its own. It may be
+        None when `group_proba` stands in its place.
     y_true : (rows,) outcomes, in the labels of `decisions`. Parity does not need them.
     constraint : "demographic_parity", "equal_opportunity" or "equalized_odds".
-    max_gap : the limit on the largest minus the smallest rate.
+    max_gap : the limit on the largest minus the smallest rate. It may be None beside `min_ratio`.
     confidence : the level of every interval.
     pos_label : the favourable label; 1 or True unless given.
     reference_group : the group that impact ratios divide by, or a dict of them by column. By
         default, the judged group with the highest selection rate. It does not affect the verdict.
     min_group_size : a group with fewer rows is shown, but left out of the verdict.
     judge_intersections : whether the intersections of several columns count toward the verdict.
-    X : (rows, features), raw or encoded. It gives the model-assisted estimate, the test that
-        blanks are random, and the columns that stand in for the group.
+    X : (rows, features), raw or encoded. It feeds the adjusted estimate, the test that blanks are
+        random, and the list of columns that stand in for the group.
     group_proba : (rows, groups) from a model that was not trained on these rows, in sorted order
-        of the groups or named by a DataFrame; a dict of them for several columns. It replaces
-        the audit's own group model in the model-assisted estimate.
+        of the groups or named by a DataFrame; a dict of them for several columns. It feeds the
+        adjusted estimate. For a column with no known group, the verdict rests on it alone.
+    min_ratio : the limit on the lowest selection rate over the highest, such as 0.8.
+    blanks : what the blanks may follow. With "group", the verdict rests on the known rows; with
+        "features" (or the decision), on the adjusted estimate; with "either", both must agree.
+    sample_weight : (rows,) how many people each row stands for, in any unit.
+    clusters : (rows,) the person behind each row, when one can have several.
 
     Examples
     --------
@@ -76,7 +77,7 @@ def audit(
     >>> audit(decisions, ["a"] * 4000 + ["b"] * 4000)
     AuditResult(verdict='pass', gap=0.000, interval=(0.000, 0.022))
     """
-    settings = Requirement(
+    requirement = Requirement(
         constraint,
         max_gap,
         confidence,
@@ -86,101 +87,68 @@ def audit(
         min_ratio,
         blanks,
     )
-    decided = inputs.read_decisions(decisions, y_true, pos_label, settings)
-    groupings = inputs.read_groupings(sensitive_features, decided)
-    references = inputs.read_references(reference_group, groupings)
-    probabilities = inputs.read_group_proba(group_proba, groupings)
-    features = inputs.read_features(X, len(decided.y))
-    shown, judged = inputs.shown_and_judged(groupings, settings)
-    cells = shown[-1] if len(shown) > len(groupings) else None
-    too_many_cells = len(groupings) > 1 and cells is None
-    columns = []
-    for grouping in shown:
-        tails = settings.tails(
-            [each.counts for each in (judged if grouping in judged else [grouping])]
+    given = {
+        "decisions": decisions,
+        "sensitive_features": sensitive_features,
+        "y_true": y_true,
+        "X": X,
+        "group_proba": group_proba,
+        "sample_weight": sample_weight,
+        "clusters": clusters,
+    }
+    audited = read_rows(requirement, **given)
+    doubts = check_row_order(**given)
+    doubts += doubtful_labels(sensitive_features=sensitive_features, y_true=y_true)
+    references = read_references(reference_group, audited.columns)
+    evidence = weigh(audited, requirement)
+    record = _record(audited, requirement, evidence, references)
+    record["summary"] = wording.summary(record)
+    record["warnings"] = doubts + _warnings(record, audited)
+    return AuditResult(record)
+
+
+def _record(
+    audited: Audited, requirement: Requirement, evidence: list[Evidence], references: dict[str, int]
+) -> AuditRecord:
+    """Every figure of the audit, as plain data."""
+    decisions = audited.decisions
+    columns = [
+        column_record(
+            each,
+            references.get(each.grouping.name),
+            is_judged=each.grouping in audited.judged,
+            is_intersection=each.grouping not in audited.columns,
         )
-        column = _observed(grouping, settings, tails, references.get(grouping.name))
-        if grouping not in judged:
-            column |= {"verdict": None, "rows_needed": None, "pairs": []}
-        if grouping is cells:
-            column |= {"intersection": True, "assisted": not_computed("it is an intersection")}
-        else:
-            proba = probabilities.get(grouping.name)
-            column |= _modelled(grouping, settings, tails, features, proba)
-        columns.append(column)
-
-    gap = worst([Gap(column["gap"], *column["interval"]) for column in columns[: len(judged)]])
-    verdicts = {column["verdict"] for column in columns}
-    verdict = next(each for each in ("fail", "inconclusive", "pass") if each in verdicts)
+        for each in evidence
+    ]
+    finding = requirement.overall([each.finding for each in evidence[: len(audited.judged)]])
     needs = [column["rows_needed"] for column in columns if column["rows_needed"]]
-    data = plain(
-        {
-            "format_version": FORMAT_VERSION,
-            **judgement(gap, max_gap),
-            "verdict": verdict,
-            "summary": None,
-            "rows_needed": deciding_need(needs) if verdict == "inconclusive" else None,
-            "warnings": [],
-            "settings": {
-                **{key: value for key, value in settings.keywords.items() if key != "pos_label"},
-                "counted_label": decided.label,
-                "counted_label_is_favourable": decided.is_favourable,
-            },
-            "rows": len(decided.y),
-            "labeled_rows": (decided.y != UNKNOWN).sum(),
-            "outcome_blanks": randomness(decided.y, decided.decided, features),
-            "columns": columns,
-            "sections": {},
-            "provenance": {"Versions": _versions()},
-        }
+    stored = {key: value for key, value in requirement.keywords.items() if key != "pos_label"}
+    stored["counted_label"] = decisions.label
+    stored["counted_label_is_favourable"] = decisions.is_favourable
+    record = AuditRecord(
+        format_version=FORMAT_VERSION,
+        **finding_record(finding),
+        basis=finding.basis,
+        summary="",
+        rows_needed=deciding_need(needs) if finding.verdict == "inconclusive" else None,
+        warnings=[],
+        settings=cast(SettingsRecord, stored),
+        rows=len(decisions.y),
+        labeled_rows=int((decisions.y != UNKNOWN).sum()),
+        weighted=decisions.weight is not None,
+        people=None if decisions.clusters is None else len(np.unique(decisions.clusters)),
+        has_features=audited.X is not None,
+        outcome_blanks=randomness(decisions.y, decisions.decided, audited.X),
+        columns=columns,
+        sections={},
+        provenance={"Versions": _versions()},
     )
-    data["summary"] = wording.summary(data)
-    data["warnings"] = _warnings(data, decided, too_many_cells)
-    return AuditResult(data)
+    return plain(record)
 
 
-def _observed(
-    grouping: Grouping, settings: Requirement, tails: Tails, reference: int | None
-) -> dict[str, Any]:
-    """Everything about one column that its counts alone give."""
-    counts = grouping.counts
-    rates = settings.rates(counts)
-    judged = judgement(gap_of(rates, tails), settings.max_gap)
-    unsettled = judged["verdict"] == "inconclusive"
-    return {
-        "name": grouping.name,
-        "intersection": False,
-        **judged,
-        "rows_used": (counts[:-1, :-1] if settings.needs_outcome else counts[:-1]).sum(),
-        "rows_needed": rows_needed(grouping, settings, tails) if unsettled else None,
-        "reference_group": None if reference is None else grouping.groups[reference],
-        "groups": group_table(grouping, settings, reference),
-        "pairs": pair_table(grouping, settings, tails),
-        "other_gaps": other_gaps(grouping, settings),
-        "worst_case": worst_case(grouping, settings),
-        "assisted": None,
-        "blanks": None,
-        "proxies": None,
-    }
-
-
-def _modelled(
-    grouping: Grouping,
-    settings: Requirement,
-    tails: Tails,
-    X: pd.DataFrame | None,
-    group_proba: np.ndarray | None,
-) -> dict[str, Any]:
-    """The figures that stand beside the verdict and never change it."""
-    return {
-        "assisted": assisted_gap(grouping, settings, tails, X, group_proba),
-        "blanks": randomness(grouping.s, grouping.decisions.decided, X),
-        "proxies": None if X is None else proxies(grouping, settings, X),
-    }
-
-
-def _warnings(data: dict[str, Any], decisions: Decisions, too_many_cells: bool) -> list[str]:
-    found = []
+def _warnings(record: AuditRecord, audited: Audited) -> list[str]:
+    decisions, found = audited.decisions, []
     if np.ptp(decisions.decided) == 0:
         found.append(
             f"{'Every' if decisions.decided[0] else 'No'} row received the decision "
@@ -191,10 +159,10 @@ def _warnings(data: dict[str, Any], decisions: Decisions, too_many_cells: bool) 
             f"pos_label is not set, so the rates count {decisions.label!r} and there are no impact "
             "ratios. The verdict is the same either way. Set pos_label to the favourable label."
         )
-    if too_many_cells:
+    if len(audited.shown) == len(audited.columns) > 1:
         found.append(f"Intersections are not shown: there are over {MAX_GROUPS} of them.")
-    blanks = [(each["name"], each["blanks"]) for each in data["columns"] if each["blanks"]]
-    for what, test in [*blanks, ("the outcome", data["outcome_blanks"])]:
+    blanks = [(each["name"], each["blanks"]) for each in record["columns"] if each["blanks"]]
+    for what, test in [*blanks, ("the outcome", record["outcome_blanks"])]:
         if warning := wording.not_random(what, test):
             found.append(warning)
     return found

@@ -1,13 +1,13 @@
 """What the blanks leave unknown: the worst case, and whether they fall at random."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from scipy.stats import fisher_exact, mannwhitneyu
 
+from fair_ssl_pipeline import moved
+from fair_ssl_pipeline.auditing.coded import Grouping
 from fair_ssl_pipeline.auditing.guessing import MIN_ROWS, cross_fit, draw, encode
-from fair_ssl_pipeline.auditing.inputs import Grouping
+from fair_ssl_pipeline.auditing.records import Randomness
 from fair_ssl_pipeline.intervals import Rate
 from fair_ssl_pipeline.metrics import ratio
 from fair_ssl_pipeline.requirement import Requirement
@@ -21,22 +21,21 @@ MIN_DIFFERENCE = 0.02
 UNLIKE_QUANTILE = 0.01
 
 
-def worst_case(grouping: Grouping, settings: Requirement) -> float:
+def widest_possible(grouping: Grouping, requirement: Requirement) -> float:
     """The largest gap on these rows that any way of filling the blanks could give.
 
     One group takes every favourable decision that could be its own, and another takes every
     unfavourable one. No row is needed twice, so the bound is reached.
     """
-    counts = grouping.counts
-    groups = settings.judged_groups(counts)
-    if len(groups) < 2:
+    counts, groups = grouping.weighted_counts, requirement.judged_groups(grouping.counts)
+    if len(groups) < 2 or grouping.is_proxy:
         return np.nan
     # The same counts with every blank outcome read as either outcome.
     either = counts.copy()
-    if settings.needs_outcome:
+    if requirement.needs_outcome:
         either[:, :-1] += counts[:, -1:]
     gaps = []
-    for name in settings.rate_names:
+    for name in requirement.rate_names:
         known = Rate.from_counts(counts, name).take(groups)
         possible = Rate.from_counts(either, name)
         hits = possible.hits[groups] + possible.hits[-1]
@@ -50,7 +49,7 @@ def worst_case(grouping: Grouping, settings: Requirement) -> float:
     return float(np.fmax.reduce(np.concatenate(gaps)))
 
 
-def _tell_apart(known: np.ndarray, decided: np.ndarray, X: pd.DataFrame) -> dict[str, Any]:
+def _tell_apart(known: np.ndarray, decided: np.ndarray, X: pd.DataFrame) -> Randomness:
     """How well a classifier tells the known rows from the blank ones."""
     sides = draw(known), draw(~known)
     rows = np.concatenate(sides)
@@ -68,7 +67,7 @@ def _tell_apart(known: np.ndarray, decided: np.ndarray, X: pd.DataFrame) -> dict
     }
 
 
-def randomness(codes: np.ndarray, decided: np.ndarray, X: pd.DataFrame | None) -> dict[str, Any]:
+def randomness(codes: np.ndarray, decided: np.ndarray, X: pd.DataFrame | None) -> Randomness:
     """Compare the rows where a column is known with those where it is blank.
 
     The decisions are compared even without X, which catches outcomes that are recorded only
@@ -76,7 +75,7 @@ def randomness(codes: np.ndarray, decided: np.ndarray, X: pd.DataFrame | None) -
     the known rows than 99% of those do.
     """
     known = codes != UNKNOWN
-    found: dict[str, Any] = {
+    found: Randomness = {
         "blank_rows": int((~known).sum()),
         "selection_rate_known": None,
         "selection_rate_blank": None,
@@ -97,3 +96,6 @@ def randomness(codes: np.ndarray, decided: np.ndarray, X: pd.DataFrame | None) -
         "decisions_differ": bool(differ),
     }
     return found if X is None else found | _tell_apart(known, decided, X)
+
+
+__getattr__ = moved.forward(__name__)

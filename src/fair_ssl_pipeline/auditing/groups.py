@@ -1,23 +1,28 @@
 """The observed figures of one sensitive column: each group, each pair, and the gap."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from fair_ssl_pipeline.auditing.inputs import Grouping
+from fair_ssl_pipeline import moved
+from fair_ssl_pipeline.auditing.coded import Grouping
+from fair_ssl_pipeline.auditing.estimates.evidence import SELECTION, Evidence
+from fair_ssl_pipeline.auditing.estimates.observed import observed_rate
+from fair_ssl_pipeline.auditing.records import GroupRecord, OtherGap, PairRecord
 from fair_ssl_pipeline.intervals import (
+    FOUR_FIFTHS,
     RATES,
-    Gap,
     Rate,
-    Tails,
+    gap_of,
     pair_gaps,
+    pair_ratios,
+    spanning,
 )
 from fair_ssl_pipeline.metrics import CONSTRAINTS, ratio
-from fair_ssl_pipeline.requirement import Requirement
+from fair_ssl_pipeline.requirement import BASES, Requirement
 
 UNKNOWN_GROUP = "(unknown)"
-FOUR_FIFTHS = 0.8
 
 
 def _impact_ratios(selection: Rate, references: np.ndarray, tail: float) -> np.ndarray:
@@ -47,12 +52,12 @@ def _four_fifths(value: float, lower: float, upper: float) -> str | None:
     return "below" if upper < FOUR_FIFTHS else "above" if lower >= FOUR_FIFTHS else "unclear"
 
 
-def group_table(
-    grouping: Grouping, settings: Requirement, reference: int | None
-) -> list[dict[str, Any]]:
+def group_records(
+    grouping: Grouping, requirement: Requirement, reference: int | None
+) -> list[GroupRecord]:
     """One record for each group, then one for the rows whose group is blank, if there are any."""
-    counts, tail = grouping.counts, (1 - settings.confidence) / 2
-    judged = settings.judged_groups(counts)
+    counts, tail = grouping.counts, (1 - requirement.confidence) / 2
+    judged = requirement.judged_groups(counts)
     status = np.array(["too small"] * len(grouping.groups) + ["unknown"], dtype=object)
     status[judged] = "judged"
     table: dict[str, Any] = {
@@ -66,9 +71,10 @@ def group_table(
 
     shown = {}
     for name in RATES:
-        shown[name] = rate = Rate.from_counts(counts, name).withheld(settings.min_group_size)
+        shown[name] = rate = observed_rate(grouping, name, requirement.min_group_size)
         add(name, rate.value, *np.where(rate.rows > 0, rate.limits(tail), np.nan))
-        table[f"{name}_rows"] = [rows or None for rows in rate.rows]
+        behind = Rate.from_counts(counts, name).rows * (rate.rows > 0)
+        table[f"{name}_rows"] = [rows or None for rows in behind]
 
     # In a tiny group, even having an outcome can give a decision away.
     labeled = counts[:, :-1].sum(axis=(1, 2))
@@ -81,37 +87,56 @@ def group_table(
     add("impact_ratio", *ratios.T)
     table["four_fifths"] = [_four_fifths(*figures) for figures in ratios]
     records = [dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True)]
-    return [record for record in records if record["rows"]]
+    return [cast(GroupRecord, record) for record in records if record["rows"]]
 
 
-def judgement(gap: Gap, max_gap: float) -> dict[str, Any]:
-    """A gap as the stored audit holds it."""
-    return {"verdict": gap.verdict(max_gap), "gap": gap.value, "interval": [gap.lower, gap.upper]}
-
-
-def other_gaps(grouping: Grouping, settings: Requirement) -> list[dict[str, Any]]:
-    """The measurable gaps of the other constraints: meeting one often widens another."""
-    others = [constraint for constraint in CONSTRAINTS if constraint != settings.constraint]
+def other_gap_records(grouping: Grouping, requirement: Requirement) -> list[OtherGap]:
+    """The observed gaps of the other constraints: meeting one often widens another."""
+    constraints = [each for each in CONSTRAINTS if each != requirement.constraint]
     if not grouping.decisions.is_favourable:
-        others.remove("equal_opportunity")
+        constraints.remove("equal_opportunity")
+    judged, size = requirement.judged_groups(grouping.counts), requirement.min_group_size
     records = []
-    for constraint in others:
-        gap = replace(settings, constraint=constraint).gap([grouping.counts])
+    for other in (replace(requirement, constraint=each) for each in constraints):
+        rates = [observed_rate(grouping, name, size).take(judged) for name in other.rate_names]
+        gap = gap_of(rates, other.tails([grouping.counts]))
         if not np.isnan(gap.value):
-            records.append({"constraint": constraint, **judgement(gap, settings.max_gap)})
+            records.append(
+                OtherGap(
+                    constraint=other.constraint,
+                    verdict=other.gap_verdict(gap),
+                    gap=gap.value,
+                    interval=[gap.lower, gap.upper],
+                )
+            )
     return records
 
 
-def pair_table(grouping: Grouping, settings: Requirement, tails: Tails) -> list[dict[str, Any]]:
-    """One record for each pair of judged groups and each limited rate, the widest first."""
-    judged = settings.judged_groups(grouping.counts)
-    rates = settings.rates(grouping.counts, judged)
-    pairs = np.column_stack(np.triu_indices(len(judged), 1))
+def pair_records(evidence: Evidence) -> list[PairRecord]:
+    """One record for each pair of judged groups and each judged rate, the widest gap first."""
+    requirement, tails = evidence.requirement, evidence.tails
+    estimates = [evidence.estimate(name) for name in BASES[evidence.basis]]
+    names = [evidence.grouping.groups[at] for at in evidence.groups]
+    pairs = np.column_stack(np.triu_indices(len(names), 1))
     records = []
-    for name, rate in zip(settings.rate_names, rates, strict=True):
-        value = rate.value
-        for (i, j), gap in zip(pairs, pair_gaps(rate, tails), strict=True):
-            higher, lower = judged[[j, i] if value[j] > value[i] else [i, j]]
-            pair = {"higher": grouping.groups[higher], "lower": grouping.groups[lower]}
-            records.append({**pair, "rate": name, **judgement(Gap(*gap), settings.max_gap)})
+    for rate in requirement.rate_names:
+        low, high = estimates[0][rate].extremes
+        gaps = np.stack([pair_gaps(each[rate], tails) for each in estimates], axis=1)
+        ratios = np.stack([pair_ratios(each[SELECTION], tails) for each in estimates], axis=1)
+        for (i, j), of_gap, of_ratio in zip(pairs, gaps, ratios, strict=True):
+            higher, lower = (j, i) if high[j] - low[i] > high[i] - low[j] else (i, j)
+            gap = spanning(of_gap)
+            records.append(
+                PairRecord(
+                    higher=names[higher],
+                    lower=names[lower],
+                    rate=rate,
+                    verdict=requirement.verdict(gap, spanning(of_ratio)),
+                    gap=gap.value,
+                    interval=[gap.lower, gap.upper],
+                )
+            )
     return sorted(records, key=lambda record: -np.nan_to_num(record["gap"], nan=-1))
+
+
+__getattr__ = moved.forward(__name__)

@@ -1,17 +1,17 @@
 """Check what `audit` was given, and turn it into codes."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from fair_ssl_pipeline import moved
-from fair_ssl_pipeline.errors import InputError, listing, require_choice
-from fair_ssl_pipeline.metrics import count
+from fair_ssl_pipeline.auditing.coded import Decisions, Grouping, require_columns, require_length
+from fair_ssl_pipeline.auditing.probabilities import joint_probabilities, with_probabilities
+from fair_ssl_pipeline.errors import InputError, listing
 from fair_ssl_pipeline.requirement import Requirement
 from fair_ssl_pipeline.sample import (
     INTERSECTION,
@@ -22,49 +22,77 @@ from fair_ssl_pipeline.sample import (
     encode_groups,
     label_key,
     sensitive_columns,
+    to_pandas,
 )
 
 MAX_CLASSES = 20
 
 
-@dataclass(frozen=True, eq=False)
-class Decisions:
-    """Decisions and outcomes as 1 for the favourable label and 0 for any other."""
+class Audited(NamedTuple):
+    """The rows of an audit, checked and coded."""
 
-    decided: np.ndarray
-    y: np.ndarray  # UNKNOWN for a blank
-    label: str  # the label coded as 1
-    is_favourable: bool  # False when nobody said which label is the favourable one
-
-
-@dataclass(frozen=True, eq=False)
-class Grouping:
-    """One sensitive column, or the intersection of several."""
-
-    name: str
-    groups: list[str]
-    s: np.ndarray  # positions in `groups`, or UNKNOWN
     decisions: Decisions
-
-    @cached_property
-    def counts(self) -> np.ndarray:
-        """`metrics.count` of these rows."""
-        return count(self.s, self.decisions.y, self.decisions.decided, len(self.groups), 2)
-
-    def position(self, label: object) -> int | None:
-        """Where the group with this label is, however the label is spelled."""
-        # `groups` spells the label True as "True", and `label_key` spells it "1".
-        spellings = (label_key(label), str(label))
-        return next((at for at, group in enumerate(self.groups) if group in spellings), None)
+    columns: list[Grouping]  # each sensitive column
+    shown: list[Grouping]  # those, then their intersection if there is one
+    judged: list[Grouping]  # those of them that the verdict rests on
+    X: pd.DataFrame | None
 
 
-def require_length(name: str, length: int, rows: int) -> None:
-    """Refuse an argument that does not have one row per decision."""
-    if length != rows:
+def read_rows(
+    requirement: Requirement,
+    decisions: Any,
+    sensitive_features: Any,
+    *,
+    y_true: Any = None,
+    X: Any = None,
+    group_proba: Any = None,
+    sample_weight: Any = None,
+    clusters: Any = None,
+) -> Audited:
+    """Read `audit`'s arguments that have one value for each row."""
+    decided = code_decisions(decisions, y_true, requirement)
+    rows = len(decided.y)
+    weight = _read_weights(sample_weight, rows)
+    decided = replace(decided, weight=weight, clusters=_read_clusters(clusters, rows))
+    by_proba = sensitive_features is None and group_proba is not None
+    groupings = [] if by_proba else read_groupings(sensitive_features, decided)
+    groupings = with_probabilities(groupings, group_proba, decided)
+    features = read_features(X, rows)
+    if weight is not None and not weight.all():
+        # A row of no weight is no evidence, so it must not count toward a group's size.
+        kept = np.flatnonzero(weight)
+        groupings = [each.take(kept) for each in groupings]
+        decided, features = decided.take(kept), None if features is None else features.iloc[kept]
+    return Audited(decided, groupings, *shown_and_judged(groupings, requirement), features)
+
+
+def _read_weights(sample_weight: Any, rows: int) -> np.ndarray | None:
+    """Weights with a mean of 1, or None when they are all alike."""
+    if sample_weight is None:
+        return None
+    column = as_column(sample_weight, "sample_weight")
+    require_length("sample_weight", len(column), rows)
+    weight = pd.to_numeric(column, errors="coerce").to_numpy(dtype=float, na_value=np.nan)
+    if (bad := ~(np.isfinite(weight) & (weight >= 0))).any():
         raise InputError(
-            f"{name} has {length:,} rows, but decisions has {rows:,}. "
-            "Give one row per decision, in the same order, with blanks for unknown values."
+            f"sample_weight holds {listing(column[bad].unique(), 3)} in {bad.sum():,} of {rows:,} "
+            "rows. Every weight must be a number of at least 0."
         )
+    if not weight.any():
+        raise InputError("sample_weight is 0 in every row, so there is nothing to audit.")
+    return weight / weight.mean() if np.ptp(weight) else None
+
+
+def _read_clusters(clusters: Any, rows: int) -> np.ndarray | None:
+    """A code for each row's person, or None when nobody has two rows. A blank is a person."""
+    if clusters is None:
+        return None
+    codes, people = pd.factorize(as_column(clusters, "clusters"))
+    require_length("clusters", len(codes), rows)
+    blank = codes < 0
+    if len(people) + blank.sum() == rows:
+        return None
+    return np.where(blank, len(people) + blank.cumsum() - 1, codes)
 
 
 def _classes(values: pd.Series, name: str) -> tuple[Codebook, np.ndarray]:
@@ -82,21 +110,19 @@ def _classes(values: pd.Series, name: str) -> tuple[Codebook, np.ndarray]:
     return book, book.encode(values, name)
 
 
-def _counted_label(labels: Codebook, pos_label: object, constraint: str) -> tuple[object, bool]:
+def _counted_label(labels: Codebook, requirement: Requirement) -> tuple[object, bool]:
     """Return the label that the rates count, and whether it is known to be the favourable one."""
-    keys = [label_key(label) for label in labels.labels]
+    keys, pos_label = [label_key(label) for label in labels.labels], requirement.pos_label
     if len(keys) == 1 and (pos_label is not None or keys[0] in ("0", "-1")):
         # Nobody received the favourable decision, so it cannot be among the labels.
         return 1 if pos_label is None else pos_label, True
-    symmetric = len(keys) <= 2 and constraint != "equal_opportunity"
-    if pos_label is None and "1" not in keys and symmetric:
+    one_sided = requirement.constraint == "equal_opportunity" or requirement.min_ratio is not None
+    if pos_label is None and "1" not in keys and len(keys) <= 2 and not one_sided:
         return labels.labels[-1], False
     return labels.labels[labels.positive(pos_label)], True
 
 
-def read_decisions(
-    decisions: Any, y_true: Any, pos_label: object, settings: Requirement
-) -> Decisions:
+def code_decisions(decisions: Any, y_true: Any, requirement: Requirement) -> Decisions:
     """Code the decisions and the outcomes by one set of labels, whatever their dtypes."""
     decided_book, decided = _classes(as_column(decisions, "decisions"), "decisions")
     if len(decided) == 0:
@@ -106,9 +132,9 @@ def read_decisions(
             f"decisions is blank (or -1) in {blank:,} of {len(decided):,} rows. "
             "Every audited row needs a decision: fill those in, or leave the rows out."
         )
-    if y_true is None and settings.needs_outcome:
+    if y_true is None and requirement.needs_outcome:
         raise InputError(
-            f"{settings.constraint} compares error rates, so it needs y_true. "
+            f"{requirement.constraint} compares error rates, so it needs y_true. "
             'Pass the outcomes that you have, or set constraint="demographic_parity".'
         )
     outcomes = np.full(len(decided), np.nan) if y_true is None else y_true
@@ -122,7 +148,7 @@ def read_decisions(
             f"{listing(y_book.names)}. Use the same labels in both, and None or NaN for a blank."
         )
     labels = Codebook.fit(list(by_key.values()), "decisions")
-    label, is_favourable = _counted_label(labels, pos_label, settings.constraint)
+    label, is_favourable = _counted_label(labels, requirement)
 
     def binary(book: Codebook, codes: np.ndarray) -> np.ndarray:
         counted = [label_key(each) == label_key(label) for each in book.labels]
@@ -136,7 +162,9 @@ def read_groupings(sensitive_features: Any, decisions: Decisions) -> list[Groupi
     """Code each sensitive column on its own."""
     columns = {} if sensitive_features is None else sensitive_columns(sensitive_features)
     if not columns:
-        raise InputError("The audit compares groups, so it needs sensitive_features.")
+        raise InputError(
+            "The audit compares groups, so it needs sensitive_features, or group_proba."
+        )
     groupings = []
     for name, column in columns.items():
         require_length("sensitive_features", len(column), len(decisions.decided))
@@ -147,6 +175,9 @@ def read_groupings(sensitive_features: Any, decisions: Decisions) -> list[Groupi
 
 def intersection(groupings: list[Grouping]) -> Grouping | None:
     """The cells that occur where every column is known; None with over `MAX_GROUPS` of them."""
+    name = INTERSECTION.join(grouping.name for grouping in groupings)
+    if any(grouping.is_proxy for grouping in groupings):
+        return joint_probabilities(name, groupings)
     known = np.all([grouping.s != UNKNOWN for grouping in groupings], axis=0)
     table = pd.DataFrame({at: grouping.s[known] for at, grouping in enumerate(groupings)})
     cells = table.groupby(list(table.columns))
@@ -158,7 +189,6 @@ def intersection(groupings: list[Grouping]) -> Grouping | None:
         INTERSECTION.join(each.groups[code] for each, code in zip(groupings, cell, strict=True))
         for cell in cells.size().index
     ]
-    name = INTERSECTION.join(grouping.name for grouping in groupings)
     return Grouping(name, names, codes, groupings[0].decisions)
 
 
@@ -176,18 +206,12 @@ def shown_and_judged(
     return shown, shown if requirement.judge_intersections else groupings
 
 
-def _require_columns(argument: str, given: Mapping, groupings: list[Grouping]) -> None:
-    names = [grouping.name for grouping in groupings]
-    for key in given:
-        require_choice(f"Each key of {argument}", key, names)
-
-
 def read_references(reference_group: Any, groupings: list[Grouping]) -> dict[str, int]:
     """Each column's reference group, from one label or from a mapping of column to label."""
     if reference_group is None:
         return {}
     if isinstance(reference_group, Mapping):
-        _require_columns("reference_group", reference_group, groupings)
+        require_columns("reference_group", reference_group, groupings)
         asked = [
             (reference_group[each.name], [each])
             for each in groupings
@@ -205,53 +229,11 @@ def read_references(reference_group: Any, groupings: list[Grouping]) -> dict[str
     return references
 
 
-def _probabilities(given: Any, grouping: Grouping) -> np.ndarray:
-    size = len(grouping.groups)
-    try:
-        proba = np.asarray(given, dtype=float)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"group_proba must hold numbers: {error}") from error
-    if proba.ndim == 1 and size == 2:
-        proba = np.column_stack([1 - proba, proba])
-    elif isinstance(given, pd.DataFrame) and not isinstance(given.columns, pd.RangeIndex):
-        place = {grouping.position(label): at for at, label in enumerate(given.columns)}
-        if missing := [group for at, group in enumerate(grouping.groups) if at not in place]:
-            raise InputError(f"group_proba has no column named {listing(missing)}.")
-        proba = proba[:, [place[at] for at in range(size)]]
-    if proba.shape[1:] != (size,):
-        raise InputError(
-            f"group_proba has the shape {proba.shape}, but needs one column for each group, "
-            f"in the order {listing(grouping.groups)}. A DataFrame may name them instead."
-        )
-    require_length("group_proba", len(proba), len(grouping.s))
-    if not ((proba >= 0) & (proba <= 1)).all():
-        raise InputError("group_proba must hold a probability from 0 to 1 in every cell.")
-    return proba
-
-
-def read_group_proba(group_proba: Any, groupings: list[Grouping]) -> dict[str, np.ndarray]:
-    """Each column's (rows, groups) probabilities, for the columns that have them."""
-    if group_proba is None:
-        return {}
-    if not isinstance(group_proba, Mapping):
-        if len(groupings) > 1:
-            raise InputError(
-                "With several sensitive columns, group_proba must be a dict that maps a column's "
-                "name to its probabilities."
-            )
-        group_proba = {groupings[0].name: group_proba}
-    _require_columns("group_proba", group_proba, groupings)
-    return {
-        each.name: _probabilities(group_proba[each.name], each)
-        for each in groupings
-        if each.name in group_proba
-    }
-
-
 def read_features(X: Any, rows: int) -> pd.DataFrame | None:
     """Return X as a frame, or None when there is none."""
     if X is None:
         return None
+    X = to_pandas(X)
     if np.ndim(X) not in (1, 2) or sparse.issparse(X):
         raise InputError(f"X must be a table, as a DataFrame or dense array, not {type(X)}.")
     frame = X if isinstance(X, pd.DataFrame) else pd.DataFrame(X).add_prefix("x")

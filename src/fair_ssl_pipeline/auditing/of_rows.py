@@ -8,47 +8,71 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
-from fair_ssl_pipeline.auditing import inputs
 from fair_ssl_pipeline.auditing.audit import audit
+from fair_ssl_pipeline.auditing.estimates.evidence import weigh
+from fair_ssl_pipeline.auditing.inputs import read_rows
 from fair_ssl_pipeline.auditing.result import AuditResult
 from fair_ssl_pipeline.intervals import UNDEFINED, Gap
 from fair_ssl_pipeline.requirement import Finding, Requirement
+from fair_ssl_pipeline.sample import label_key
 
 if TYPE_CHECKING:  # At run time the audit does without pydantic.
     from fair_ssl_pipeline.data.rows import Rows
+
+
+def _beside_decisions(rows: Rows) -> dict[str, Any]:
+    """`audit`'s arguments that the table holds."""
+    proba = rows.group_proba or {}
+    for name, table in proba.items():
+        # A known group may have no column of probabilities, and only some rows may show it.
+        named = {label_key(each) for each in table.columns}
+        others = [each for each in rows.s[name].dropna().unique() if label_key(each) not in named]
+        proba[name] = table.assign(**dict.fromkeys(map(str, others), table.iloc[:, 0] * 0))
+    return {
+        "sensitive_features": rows.s,
+        "y_true": rows.y,
+        "X": rows.X,
+        "group_proba": proba,
+        "sample_weight": rows.weight,
+        "clusters": rows.clusters,
+    }
 
 
 def audit_rows(
     rows: Rows, decisions: np.ndarray, requirement: Requirement, reference_group: Any = None
 ) -> AuditResult:
     """The whole audit of decisions in the table's own labels."""
-    return audit(
-        decisions,
-        rows.s,
-        y_true=rows.y,
-        X=rows.X,
-        reference_group=reference_group,
-        **requirement.keywords,
-    )
-
-
-def judged_counts(rows: Rows, decisions: np.ndarray, requirement: Requirement) -> list[np.ndarray]:
-    """`metrics.count` of each column that the verdict rests on."""
-    decided = inputs.read_decisions(
-        pd.Series(decisions), rows.y, requirement.pos_label, requirement
-    )
-    groupings = inputs.read_groupings(rows.s, decided)
-    return [grouping.counts for grouping in inputs.shown_and_judged(groupings, requirement)[1]]
-
-
-def measure_gap(rows: Rows, decisions: np.ndarray, requirement: Requirement) -> Gap:
-    """The gap and interval of `audit_rows`, without the cost of its other figures."""
-    return requirement.gap(judged_counts(rows, decisions, requirement)) if len(rows) else UNDEFINED
+    given = _beside_decisions(rows)
+    return audit(decisions, **given, reference_group=reference_group, **requirement.keywords)
 
 
 def judge_rows(rows: Rows, decisions: np.ndarray, requirement: Requirement) -> Finding:
-    """The gap, the ratio and the verdict of `audit_rows`, without its other figures."""
-    gap = measure_gap(rows, decisions, requirement)
-    return Finding(gap, Gap(np.nan, 0.0, 1.0), requirement.verdict(gap))
+    """The gap, the ratio and the verdict of `audit_rows`, without its other figures.
+
+    It fits no model under `blanks="group"`, or when nothing is blank.
+    """
+    if not len(rows):
+        return Finding(UNDEFINED, UNDEFINED, "inconclusive")
+    audited = read_rows(requirement, decisions, **_beside_decisions(rows))
+    columns = weigh(audited, requirement)[: len(audited.judged)]
+    return requirement.overall([each.finding for each in columns])
+
+
+def measure_gap(rows: Rows, decisions: np.ndarray, requirement: Requirement) -> Gap:
+    """The gap of `judge_rows`."""
+    return judge_rows(rows, decisions, requirement).gap
+
+
+def judged_counts(rows: Rows, decisions: np.ndarray, requirement: Requirement) -> list[np.ndarray]:
+    """Weighted `metrics.count` of each column that the verdict rests on.
+
+    Groups that are too small to judge count as blanks, as in the audit, if two others remain.
+    Where probabilities stand in place of a group, a row is shared among the groups by them.
+    """
+    tables = []
+    for grouping in read_rows(requirement, decisions, **_beside_decisions(rows)).judged:
+        counts, large = grouping.weighted_counts, requirement.judged_groups(grouping.counts)
+        rest = np.delete(counts, large, axis=0).sum(axis=0, keepdims=True)
+        tables.append(counts if len(large) < 2 else np.concatenate([counts[large], rest]))
+    return tables

@@ -1,15 +1,15 @@
 """The feature columns that stand in for a sensitive column."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from scipy.stats import chi2_contingency
 from scipy.stats.contingency import crosstab
 
+from fair_ssl_pipeline import moved
 from fair_ssl_pipeline.auditing.bands import band_codes, fit_bands
+from fair_ssl_pipeline.auditing.coded import Grouping
 from fair_ssl_pipeline.auditing.guessing import draw
-from fair_ssl_pipeline.auditing.inputs import Grouping
+from fair_ssl_pipeline.auditing.records import StandIn
 from fair_ssl_pipeline.requirement import Requirement
 
 MIN_STRENGTH = 0.1
@@ -27,14 +27,20 @@ def _association(column: pd.Series, s: np.ndarray) -> tuple[float, float]:
     return float(np.sqrt(excess)), float(test.pvalue)
 
 
-def proxies(grouping: Grouping, settings: Requirement, X: pd.DataFrame) -> list[dict[str, Any]]:
+def stand_ins(grouping: Grouping, requirement: Requirement, X: pd.DataFrame) -> list[StandIn]:
     """The columns that go with the group, strongest first: 0 is unrelated and 1 is a copy."""
-    rows = draw(np.isin(grouping.s, settings.judged_groups(grouping.counts)))
-    found: list[dict[str, Any]] = []
+    s = grouping.s
+    if grouping.is_proxy:
+        s = np.where(grouping.blank, s, grouping.membership.argmax(axis=0))
+    rows = draw(np.isin(s, requirement.judged_groups(grouping.counts)))
+    found: list[StandIn] = []
     if len(rows) == 0:
         return found
     for name, column in X.iloc[rows].infer_objects().items():
-        strength, p_value = _association(column, grouping.s[rows])
+        strength, p_value = _association(column, s[rows])
         if strength >= MIN_STRENGTH and p_value < LEVEL / X.shape[1]:
             found.append({"feature": str(name), "strength": strength})
     return sorted(found, key=lambda proxy: -proxy["strength"])[:MAX_LISTED]
+
+
+__getattr__ = moved.forward(__name__)

@@ -3,7 +3,7 @@
 import json
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from pathlib import Path
 from typing import Any, Self, Unpack
@@ -11,11 +11,10 @@ from typing import Any, Self, Unpack
 import numpy as np
 import pandas as pd
 
-from fair_ssl_pipeline.auditing.report import sections
+from fair_ssl_pipeline.auditing.records import FORMAT_VERSION, AuditRecord, ColumnRecord, current
+from fair_ssl_pipeline.auditing.report import sections, wording
 from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.files import atomic_path
-
-FORMAT_VERSION = 1
 
 
 def plain(value: Any) -> Any:
@@ -38,17 +37,51 @@ def _write(text: str, path: str | os.PathLike[str] | None) -> str:
     return text
 
 
-def _judgements(records: list[dict[str, Any]], keys: list[str]) -> pd.DataFrame:
+def _judgements(records: Sequence[Mapping[str, Any]], keys: list[str]) -> pd.DataFrame:
     table = pd.DataFrame(records, columns=[*keys, "verdict", "gap"]).astype({"gap": float})
     limits = np.array([record["interval"] for record in records]).reshape(-1, 2)
     return table.assign(gap_lower=limits[:, 0], gap_upper=limits[:, 1])
 
 
+def _beside_the_gap(column: ColumnRecord) -> dict[str, float | None]:
+    """The further figures of `by_column`. With no blank, there is nothing to adjust."""
+    gaps = {name: each["gap"] for name, each in column["estimates"].items()}
+    is_whole = column["assisted"]["not_computed"] == "no row is blank"
+    need, tipping, assisted = column["rows_needed"], column["tipping_point"], column["assisted"]
+    lower, upper = assisted["interval"] or (None, None)
+    return {
+        "rows_needed": need["rows"] if need else None,
+        "worst_case": column["worst_case"],
+        "assisted_gap": assisted["gap"],
+        "assisted_lower": lower,
+        "assisted_upper": upper,
+        "observed_gap": gaps.get("observed"),
+        "adjusted_gap": gaps.get("observed" if is_whole else "adjusted"),
+        "tipping_point": (tipping["factor"] or math.inf) if tipping else None,
+        "ratio": column["ratio"],
+        "ratio_lower": column["ratio_interval"][0],
+        "ratio_upper": column["ratio_interval"][1],
+    }
+
+
+def _withhold_pass(data: dict[str, Any]) -> None:
+    """Folds whose gaps differ can cancel out, so their pooled pass says nothing."""
+    data["sections"]["procedure"]["pass_withheld"] = True
+    pairs = [pair for column in data["columns"] for pair in column["pairs"]]
+    for judged in (data, *data["columns"], *pairs):
+        if judged["verdict"] == "pass":
+            judged["verdict"] = "inconclusive"
+
+
 class AuditResult:
     """What `audit` found. It holds aggregates only, and everything in it is in audit.json."""
 
-    def __init__(self, data: dict[str, Any]) -> None:
+    def __init__(self, data: Mapping[str, Any]) -> None:
         self._data = data
+
+    @property
+    def _record(self) -> AuditRecord:
+        return current(self._data)
 
     def __repr__(self) -> str:
         lower, upper = self.interval
@@ -64,13 +97,29 @@ class AuditResult:
 
     @property
     def gap(self) -> float:
-        """The largest observed gap; NaN when no two groups can be compared."""
+        """The largest gap, observed unless `basis` rules that out; NaN with no two groups."""
         return math.nan if self._data["gap"] is None else self._data["gap"]
 
     @property
     def interval(self) -> tuple[float, float]:
         """The confidence interval of the gap."""
         return tuple(self._data["interval"])
+
+    @property
+    def ratio(self) -> float:
+        """The lowest selection rate over the highest, in the worst column; NaN when undefined."""
+        return math.nan if self._record["ratio"] is None else self._record["ratio"]
+
+    @property
+    def ratio_interval(self) -> tuple[float, float]:
+        """The confidence interval of the ratio."""
+        lower, upper = self._record["ratio_interval"]
+        return lower, upper
+
+    @property
+    def basis(self) -> str:
+        """What the verdict rests on: `observed`, `both`, `adjusted` or `proxy`."""
+        return self._record["basis"]
 
     @property
     def rows_needed(self) -> int | None:
@@ -105,18 +154,10 @@ class AuditResult:
     @property
     def by_column(self) -> pd.DataFrame:
         """The gap and verdict of each sensitive column, then what its blanks leave open."""
-        columns = self._data["columns"]
-        beside = [
-            [
-                (column["rows_needed"] or {}).get("rows"),
-                column["worst_case"],
-                column["assisted"]["gap"],
-                *(column["assisted"]["interval"] or (None, None)),
-            ]
-            for column in columns
-        ]
-        names = ["rows_needed", "worst_case", "assisted_gap", "assisted_lower", "assisted_upper"]
-        table = _judgements(columns, ["name"]).join(pd.DataFrame(beside, None, names, float))
+        columns = self._record["columns"]
+        beside = pd.DataFrame(map(_beside_the_gap, columns), dtype=float)
+        table = _judgements(columns, ["name"]).join(beside)
+        table["basis"] = [column["basis"] for column in columns]
         return table.set_index("name").rename_axis("column")
 
     def with_sections(self, **added: Unpack[sections.Sections]) -> Self:
@@ -132,11 +173,16 @@ class AuditResult:
                 data[name] |= section
             else:
                 data["sections"][name] = section
+        if added.get("procedure") or added.get("fitted_to_probabilities"):
+            is_steady = data["sections"].get("procedure", {}).get("steady", True)
+            if data["verdict"] == "pass" and not is_steady:
+                _withhold_pass(data)
+            data["summary"] = wording.summary(data)
         return type(self)(data)
 
     def to_dict(self) -> dict[str, Any]:
         """The content of audit.json."""
-        return deepcopy(self._data)
+        return deepcopy(dict(self._data))
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> Self:

@@ -1,75 +1,155 @@
 """About how many more rows would settle an inconclusive audit."""
 
 from bisect import bisect_left
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
-from fair_ssl_pipeline.auditing.inputs import Grouping
-from fair_ssl_pipeline.intervals import Rate, Tails, gap_of
-from fair_ssl_pipeline.requirement import Requirement
+from fair_ssl_pipeline.auditing.estimates.evidence import SELECTION, Evidence
+from fair_ssl_pipeline.auditing.records import Need
+from fair_ssl_pipeline.intervals import Rate, Tails
+from fair_ssl_pipeline.metrics import ratio
+from fair_ssl_pipeline.requirement import BASES, Estimate
 
 # Two significant digits, up to a billion: the estimate deserves no more.
 ROUND_NUMBERS = [*range(1, 10), *(n * 10**power for power in range(8) for n in range(10, 100))]
+# Nobody can collect more than the larger of so many rows, and so many times those they have.
+PRACTICAL_ROWS, PRACTICAL_GROWTH = 100_000, 10
+# Equal rates that pass with this much error allowed, pass the real test about 4 times in 5.
+CHECKING_TAIL = 0.0006
 
 
-def _grown(rate: Rate, added: np.ndarray, equal: bool) -> Rate:
-    """The rates on more rows. A group with no rate yet is taken to be like the others."""
-    pooled = (rate.hits.sum() + 0.5) / (rate.rows.sum() + 1)
-    value = pooled if equal else np.nan_to_num(rate.value, nan=pooled)
-    return Rate(value * (rate.rows + added), rate.rows + added)
+@dataclass(frozen=True, eq=False)
+class _Growth:
+    """A column's estimates as they would be on more rows, at today's rates."""
+
+    evidence: Evidence
+    groups: np.ndarray
+    counted: dict[str, Rate]  # the rows behind each rate
+    estimates: list[Estimate]
+
+    @classmethod
+    def of(cls, evidence: Evidence) -> Self:
+        """In the judged groups, or else in the two largest."""
+        requirement, counts, groups = (
+            evidence.requirement,
+            evidence.grouping.counts,
+            evidence.groups,
+        )
+        if len(groups) < 2:
+            groups = np.argsort(-counts[:-1].sum(axis=(1, 2)), kind="stable")[:2]
+        counted = {
+            name: Rate.from_counts(counts, name).withheld(requirement.min_group_size).take(groups)
+            for name in (SELECTION, *requirement.rate_names)
+        }
+        if len(evidence.groups) < 2:
+            return cls(evidence, groups, counted, [counted])
+        return cls(evidence, groups, counted, [evidence.estimate(n) for n in BASES[evidence.basis]])
+
+    def verdict(self, added: np.ndarray, equal: bool = False) -> str:
+        """With so many more rows in each group, and perhaps with all groups' rates made equal."""
+        requirement, counts = self.evidence.requirement, self.evidence.grouping.counts[self.groups]
+        if (counts.sum(axis=(1, 2)) + added < requirement.min_group_size).any():
+            return "inconclusive"
+        labeled = counts[:, :-1].sum(axis=(1, 2))
+
+        def grown(name: str, rate: Rate) -> Rate:
+            """A group with no rate yet is taken to be like the others."""
+            counted = self.counted[name].rows
+            entering = added if name == SELECTION else added * (counted + 1) / (labeled + 2)
+            rows = rate.rows + entering * np.nan_to_num(ratio(rate.rows, counted), nan=1.0)
+            pooled = (rate.hits.sum() + 0.5) / (rate.rows.sum() + 1)
+            value = pooled if equal else np.nan_to_num(rate.value, nan=pooled)
+            return replace(rate, hits=value * rows, rows=rows)
+
+        estimates = [{name: grown(name, each[name]) for name in each} for each in self.estimates]
+        return requirement.judge(estimates, self.evidence.tails).verdict
 
 
-def rows_needed(grouping: Grouping, settings: Requirement, tails: Tails) -> dict[str, Any]:
+def _fewest(is_enough: Callable[[int], bool], most: float) -> int | None:
+    at = bisect_left(ROUND_NUMBERS, True, key=is_enough)
+    return ROUND_NUMBERS[at] if at < len(ROUND_NUMBERS) and ROUND_NUMBERS[at] <= most else None
+
+
+def _kind(evidence: Evidence) -> str:
+    name = evidence.grouping.name
+    needs_outcome = evidence.requirement.limited_rates != (SELECTION,)
+    if evidence.grouping.is_proxy:
+        return f"rows with probabilities of {name}" + " and an outcome" * needs_outcome
+    if needs_outcome:
+        return f"rows where both {name} and the outcome are known"
+    return f"rows where {name} is known (they need no outcome)"
+
+
+def need_of(evidence: Evidence) -> Need:
     """Add rows, in today's mix of groups and at today's rates, until there is a verdict.
 
-    `rows` is None when no number would do: a lone group, or a gap that sits on the limit.
     On few rows the observed gap is mostly noise, so where it points to a fail although the rates
     may be equal, `rows_if_equal` gives the rows that equal rates would need to pass.
     """
-    counts, sizes = grouping.counts, grouping.counts[:-1].sum(axis=(1, 2))
-    if len(sizes) < 2:
-        kind = f"rows from at least two groups of {grouping.name}"
-        return {"rows": None, "kind": kind, "toward": None, "rows_if_equal": None, "scarcest": None}
-    groups = settings.judged_groups(counts)
-    if len(groups) < 2:
-        groups = np.argsort(-sizes, kind="stable")[:2]
-    share = sizes[groups] / sizes.sum()
-    rates = settings.rates(counts, groups)
-    if settings.needs_outcome:
-        kind = f"rows where both {grouping.name} and the outcome are known"
-        labeled = counts[groups, :-1].sum(axis=(1, 2))
-        per_row = [share * (rate.rows + 1) / (labeled + 2) for rate in rates]
+    grouping, sizes = evidence.grouping, evidence.grouping.counts[:-1].sum(axis=(1, 2))
+    need = Need(
+        rows=None,
+        kind=f"rows from at least two groups of {grouping.name}",
+        toward=None,
+        rows_if_equal=None,
+        scarcest=None,
+        obstacle=None,
+        rows_of_scarcest=None,
+    )
+    if np.count_nonzero(sizes) < 2:
+        return need
+    growth, most = _Growth.of(evidence), max(PRACTICAL_ROWS, PRACTICAL_GROWTH * sizes.sum())
+    share = sizes[growth.groups] / sizes.sum()
+    limited = [growth.counted[name].rows for name in evidence.requirement.limited_rates]
+    scarcest = np.min(limited, axis=0).argmin()
+    need["kind"], need["scarcest"] = _kind(evidence), grouping.groups[growth.groups[scarcest]]
+
+    def enough(mix: np.ndarray, equal: bool = False) -> int | None:
+        return _fewest(lambda rows: growth.verdict(rows * mix, equal) != "inconclusive", most)
+
+    alone = np.arange(len(share)) == scarcest
+    if rows := enough(share):
+        need["rows"], need["toward"] = rows, growth.verdict(rows * share)
+    elif evidence.unasked_rows and evidence.basis != "observed":
+        need["obstacle"] = "unasked"
+    elif rows := enough(alone):
+        need["obstacle"], need["rows_of_scarcest"] = "scarce", rows
+        need["toward"] = growth.verdict(rows * alone)
     else:
-        kind = f"rows where {grouping.name} is known (they need no outcome)"
-        per_row = [share]
-
-    def verdict(more: int, equal: bool) -> str:
-        if (sizes[groups] + more * share < settings.min_group_size).any():
-            return "inconclusive"
-        grown = [_grown(rate, more * new, equal) for rate, new in zip(rates, per_row, strict=True)]
-        return settings.verdict(gap_of(grown, tails))
-
-    def enough(equal: bool) -> int | None:
-        at = bisect_left(ROUND_NUMBERS, True, key=lambda n: verdict(n, equal) != "inconclusive")
-        return ROUND_NUMBERS[at] if at < len(ROUND_NUMBERS) else None
-
-    rows = enough(equal=False)
-    toward = verdict(rows, equal=False) if rows else None
-    may_be_equal = toward != "pass" and gap_of(rates, tails).lower == 0
-    scarcest = groups[np.min([rate.rows for rate in rates], axis=0).argmin()]
-    return {
-        "rows": rows,
-        "kind": kind,
-        "toward": toward,
-        "rows_if_equal": enough(equal=True) if may_be_equal else None,
-        "scarcest": grouping.groups[scarcest],
-    }
+        each = (replace(growth, estimates=[estimate]) for estimate in growth.estimates)
+        in_the_end = {one.verdict(ROUND_NUMBERS[-1] * share) for one in each}
+        need["obstacle"] = "disagree" if {"pass", "fail"} <= in_the_end else "near"
+    may_be_equal = evidence.requirement.judge(growth.estimates, evidence.tails).gap.lower == 0
+    if need["toward"] != "pass" and may_be_equal and need["obstacle"] in (None, "near"):
+        need["rows_if_equal"] = enough(share, equal=True)
+    return need
 
 
-def deciding_need(needs: list[dict[str, Any]]) -> dict[str, Any]:
+def groups_to_check(evidence: Evidence) -> int | None:
+    """How many random rows need a known group for a fair rule to pass on those rows alone."""
+    requirement, counts = evidence.requirement, evidence.grouping.counts
+    if len(evidence.groups) < 2:
+        return None
+    tails, total = Tails(evidence.tails.lower, CHECKING_TAIL), counts.sum()
+    today = {name: Rate.from_counts(counts, name) for name in (SELECTION, *requirement.rate_names)}
+
+    def passes(known: int) -> bool:
+        rates = {}
+        for name, rate in today.items():
+            rows = rate.rows[evidence.groups] * known / total
+            rates[name] = Rate(rows * ratio(rate.hits.sum(), rate.rows.sum()), rows)
+        is_judged = rates[SELECTION].rows.min() >= requirement.min_group_size
+        return is_judged and requirement.judge([rates], tails).verdict == "pass"
+
+    return _fewest(passes, max(PRACTICAL_ROWS, total))
+
+
+def deciding_need(needs: list[Need]) -> Need:
     """The need that settles the whole audit: one column can fail it, but all must pass."""
-    failing = [need for need in needs if need["toward"] == "fail"]
+    failing = [need for need in needs if need["toward"] == "fail" and need["rows"]]
     if failing:
-        return min(failing, key=lambda need: need["rows"])
+        return min(failing, key=lambda need: need["rows"] or 0)
     return max(needs, key=lambda need: need["rows"] or np.inf)

@@ -6,6 +6,7 @@ them find a name by importing it. Paths are below the package. A line is never r
 
 # A module whose names all went to one other.
 MODULES = {
+    "auditing.assisted": "auditing.old_forms",
     "auditing.evidence": "auditing.rows_needed",
     "auditing.intervals": "intervals",
     "auditing.plots": "auditing.report.plots",
@@ -96,7 +97,17 @@ MODULES = {
 
 # A name that was renamed, or left its module. One in `release_1` keeps its old arguments there.
 NAMES = {
+    "auditing.blanks.worst_case": "auditing.old_forms.worst_case",
+    "auditing.evidence.rows_needed": "auditing.old_forms.rows_needed",
+    "auditing.groups.group_table": "auditing.old_forms.group_table",
+    "auditing.groups.judgement": "auditing.old_forms.judgement",
+    "auditing.groups.other_gaps": "auditing.old_forms.other_gaps",
+    "auditing.groups.pair_table": "auditing.old_forms.pair_table",
     "auditing.inputs.Settings": "requirement.Requirement",
+    "auditing.inputs.read_decisions": "auditing.old_forms.read_decisions",
+    "auditing.inputs.read_group_proba": "auditing.probabilities.read_group_proba",
+    "auditing.proxies.proxies": "auditing.old_forms.proxies",
+    "auditing.wording.HEADLINES": "auditing.old_forms.HEADLINES",
     "auditing.intervals.gap_interval": "release_1.gap_interval",
     "auditing.intervals.judged_groups": "release_1.judged_groups",
     "auditing.intervals.limited_rates": "release_1.limited_rates",

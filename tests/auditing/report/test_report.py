@@ -85,7 +85,7 @@ def test_the_stored_audit_renders_the_same_page(full, report, tmp_path):
 @pytest.mark.parametrize(
     ("decisions", "s", "phrase"),
     [
-        ([1, 0] * 90, ["a", "b", None] * 60, "not computed it needs X"),
+        ([1, 0] * 90, ["a", "b", None] * 60, "with X, it would allow for the features too"),
         ([1, 0], [None, None], "No gap in selection rates could be measured"),
         ([0] * 100, ["a", "b"] * 50, "tells nobody apart"),
         (["y", "n"] * 50, {"a": [0, 1] * 50, "b": [None] * 100}, "not part of the verdict"),

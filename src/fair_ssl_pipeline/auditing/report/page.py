@@ -8,7 +8,8 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from fair_ssl_pipeline.auditing.report import plots, wording
+from fair_ssl_pipeline.auditing.records import AuditRecord, current
+from fair_ssl_pipeline.auditing.report import opening, plots, terms, wording
 from fair_ssl_pipeline.auditing.report.style import inline_svg
 from fair_ssl_pipeline.intervals import LIMITED_RATES, MIN_SHOWN, RATES
 
@@ -42,7 +43,7 @@ def _flatten(mapping: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str
             yield f"{prefix}{key}", value
 
 
-def _figures(audit: dict[str, Any]) -> dict[str, Markup]:
+def _figures(audit: AuditRecord) -> dict[str, Markup]:
     sections = audit["sections"]
     limit = audit["settings"]["constraint"], audit["settings"]["max_gap"]
     drawn = {}
@@ -69,23 +70,25 @@ def _template() -> jinja2.Template:
         "points": _formatted("{:z.1f}", 100),
         "ratio": _formatted("{:z.2f}"),
         "score": _formatted("{:z.3f}"),
-        "percent": wording.percent,
-        "plural": wording.plural,
+        "percent": terms.percent,
+        "plural": terms.plural,
         "flatten": _flatten,
     }
-    environment.globals |= {"wording": wording, "axis": _axis, "MIN_SHOWN": MIN_SHOWN}
+    environment.globals |= {"opening": opening, "terms": terms, "wording": wording}
+    environment.globals |= {"axis": _axis, "MIN_SHOWN": MIN_SHOWN}
     return environment.get_template("report.html")
 
 
-def render(audit: dict[str, Any]) -> str:
+def render(audit: Mapping[str, Any]) -> str:
     """The page for `AuditResult.to_dict()`."""
-    constraint = audit["settings"]["constraint"]
+    record = current(audit)
+    constraint = record["settings"]["constraint"]
     return _template().render(
-        audit=audit,
-        settings=audit["settings"],
-        sections=audit["sections"],
-        figures=_figures(audit),
-        rates=RATES if audit["labeled_rows"] else RATES[:1],
+        audit=record,
+        settings=record["settings"],
+        sections=record["sections"],
+        figures=_figures(record),
+        rates=RATES if record["labeled_rows"] else RATES[:1],
         limited=LIMITED_RATES[constraint],
         gap_column=plots.GAP_COLUMNS[constraint],
     )

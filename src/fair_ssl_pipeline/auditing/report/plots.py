@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from fair_ssl_pipeline.auditing.report.style import BLUE, INK, MUTED, figure, method_styles
-from fair_ssl_pipeline.auditing.report.wording import GAP_NAMES
+from fair_ssl_pipeline.auditing.report.terms import GAP_NAMES
 
 WIDTH, HEIGHT = 4.2, 3.0
 # The leaderboard's name for the gap that each constraint limits.
@@ -21,11 +21,12 @@ GAP_COLUMNS = {
 }
 
 
-def _gap_axes(axes: Axes, constraint: str, max_gap: float) -> None:
-    """Label MCC against the gap, and mark the limit. Call it after plotting."""
-    axes.axvline(100 * max_gap, color=INK, linestyle="--", linewidth=1)
-    top = ("data", "axes fraction")
-    axes.annotate("limit", (100 * max_gap, 1.02), xycoords=top, ha="center")
+def _gap_axes(axes: Axes, constraint: str, max_gap: float | None) -> None:
+    """Label MCC against the gap, and mark its limit if it has one. Call it after plotting."""
+    if max_gap is not None:
+        axes.axvline(100 * max_gap, color=INK, linestyle="--", linewidth=1)
+        top = ("data", "axes fraction")
+        axes.annotate("limit", (100 * max_gap, 1.02), xycoords=top, ha="center")
     # Both axes reach 0, so that noise does not look like a difference.
     axes.update_datalim([(0, 0), (0, 0.1)])
     axes.margins(0.06)
@@ -37,7 +38,7 @@ def _drawable(records: Iterable[Mapping[str, Any]], gap: str) -> list[Mapping[st
 
 
 def leaderboard_plot(
-    records: Iterable[Mapping[str, Any]], constraint: str, max_gap: float
+    records: Iterable[Mapping[str, Any]], constraint: str, max_gap: float | None
 ) -> Figure:
     """Each model's MCC against its gap. The selected one is ringed; ineligible ones are hollow."""
     gap = GAP_COLUMNS[constraint]
@@ -59,7 +60,9 @@ def leaderboard_plot(
     return drawn
 
 
-def tradeoff_plot(points: Iterable[Mapping[str, Any]], constraint: str, max_gap: float) -> Figure:
+def tradeoff_plot(
+    points: Iterable[Mapping[str, Any]], constraint: str, max_gap: float | None
+) -> Figure:
     """MCC against the gap as the rule's tolerance is loosened."""
     curve = _drawable(points, "gap")
     with figure(WIDTH, HEIGHT) as drawn:

@@ -27,6 +27,11 @@ class Sections(TypedDict, total=False):
     gate: Mapping[str, Any] | None
     champion: Mapping[str, Any] | None  # the previous champion, on today's test rows
     drift: Mapping[str, Any] | None  # from `drift.compare`
+    # Each row was decided by the model of one of so many "folds". With "steady" False, the folds'
+    # gaps disagree, which turns a pass into `inconclusive`.
+    procedure: Mapping[str, Any] | None
+    # Whether the rule was trained on the probabilities that stand in place of a group.
+    fitted_to_probabilities: bool | None
 
 
 REQUIRED_KEYS = {
@@ -37,6 +42,7 @@ REQUIRED_KEYS = {
     "gate": {"promoted", "reason"},
     "champion": {"version", "verdict", "gap", "interval"},
     "drift": {"rows", "columns", "added", "removed"},
+    "procedure": {"folds"},
 }
 
 

@@ -1,110 +1,156 @@
 """The audit's findings as plain sentences, for the log, audit.json and the report."""
 
-import math
+from collections.abc import Mapping
 from typing import Any
 
+from fair_ssl_pipeline.auditing.records import AuditRecord, ColumnRecord, Need, Randomness, current
+from fair_ssl_pipeline.auditing.report import opening
+from fair_ssl_pipeline.auditing.report.opening import judged_columns
+from fair_ssl_pipeline.auditing.report.terms import (  # noqa: F401 (released under this module)
+    GAP_NAMES,
+    MEANINGS,
+    RATE_NAMES,
+    limits,
+    percent,
+    plural,
+    points,
+)
 from fair_ssl_pipeline.errors import listing
 
-RATE_NAMES = {
-    "selection_rate": "selection rate",
-    "true_positive_rate": "true-positive rate",
-    "false_positive_rate": "false-positive rate",
-}
-GAP_NAMES = {
-    "demographic_parity": "selection rates",
-    "equal_opportunity": "true-positive rates",
-    "equalized_odds": "true- or false-positive rates",
-}
-MEANINGS = {
-    "demographic_parity": "every group should receive the favourable decision about equally often.",
-    "equal_opportunity": (
-        "among people whose outcome was favourable, every group should receive the favourable "
-        "decision about equally often."
-    ),
-    "equalized_odds": (
-        "among people with the same outcome, every group should receive the favourable decision "
-        "about equally often."
-    ),
-}
-HEADLINES = {
-    "pass": "The gap between groups is within the limit.",
-    "fail": "The gap between groups is over the limit.",
-    "inconclusive": "These rows cannot show whether the gap is within the limit.",
+# What the user must know of the blanks to rely on one estimate alone.
+CAUSES = {
+    "group": "are random or follow the group alone",
+    "features": "are random or follow the features or the decision",
 }
 
 
-def points(share: float) -> str:
-    """A difference of rates in percentage points."""
-    return f"{100 * share:.1f}"
-
-
-def limits(interval: list[float]) -> tuple[str, str]:
-    """An interval in points, rounded outward, so that one past the limit never looks within it."""
-    lower, upper = (round(1000 * limit, 6) for limit in interval)
-    return points(math.floor(lower) / 1000), points(math.ceil(upper) / 1000)
-
-
-def percent(share: float) -> str:
-    """A setting as a percentage, with the digits that it was given."""
-    return f"{100 * share:.10g}"
-
-
-def plural(number: int, noun: str) -> str:
-    """A count with its noun: 1 row, 1,200 rows."""
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def judged_columns(audit: dict[str, Any]) -> list[dict[str, Any]]:
-    """The columns that count toward the verdict."""
-    return [column for column in audit["columns"] if column["verdict"] is not None]
-
-
-def _finding(audit: dict[str, Any]) -> list[str]:
-    settings = audit["settings"]
-    limit = f"The limit is {percent(settings['max_gap'])} points."
-    if audit["gap"] is None:
-        return [f"No gap in {GAP_NAMES[settings['constraint']]} could be measured.", limit]
-    column = max(judged_columns(audit), key=lambda each: -1 if each["gap"] is None else each["gap"])
-    pair, (lower, upper) = column["pairs"][0], limits(audit["interval"])
-    rate, groups = RATE_NAMES[pair["rate"]], (listing([pair["higher"]]), listing([pair["lower"]]))
-    observed = (
-        f"By {column['name']}, the {rate} is {points(pair['gap'])} percentage points higher for "
-        f"{groups[0]} than for {groups[1]}"
-        + (", the widest gap." if sum(len(c["pairs"]) for c in judged_columns(audit)) > 1 else ".")
-        if pair["gap"]
-        else f"The groups' {GAP_NAMES[settings['constraint']]} do not differ on these rows."
-    )
-    interval = (
-        f"With {percent(settings['confidence'])}% confidence, the true gap is between "
-        f"{lower} and {upper} points."
-    )
-    return [observed, interval, limit]
-
-
-def need(needed: dict[str, Any]) -> str:
+def need(needed: Need) -> str:
     """What would settle an inconclusive verdict."""
+    kind, obstacle = needed["kind"], needed.get("obstacle")
     if needed["scarcest"] is None:
-        return f"Settling it takes {needed['kind']}."
-    if needed["rows"] is None:
-        said = f"The gap sits on the limit, so no number of {needed['kind']} is sure to settle it."
-    else:
-        said = (
-            f"About {needed['rows']:,} more {needed['kind']} would settle it as a "
-            f"{needed['toward']}, if the rates stay as they are."
+        return f"Settling it takes {kind}."
+    scarcest = listing([needed["scarcest"]])
+    settles = f"would settle it as a {needed['toward']}, if the rates stay as they are."
+    if obstacle == "unasked":
+        return f"Settling it takes {kind}, picked at random from that kind. No others will do."
+    if obstacle == "disagree":
+        return (
+            "The two estimates lie on opposite sides of the limit, so more rows like these may "
+            "never settle it. Learning the true values for a random sample of all rows would."
         )
+    if obstacle == "scarce":
+        return f"About {needed['rows_of_scarcest']:,} more {kind}, all from {scarcest}, {settles}"
+    if needed["rows"] is None:
+        said = (
+            f"The estimate sits on the limit, or so near it that no practical number of {kind} "
+            "is sure to settle it."
+        )
+    else:
+        said = f"About {needed['rows']:,} more {kind} {settles}"
     if needed["rows_if_equal"]:
         said += (
             f" If the true rates are equal, which these rows allow, about "
             f"{needed['rows_if_equal']:,} more would give a pass."
         )
-    return f"{said} Rows from {listing([needed['scarcest']])} help most."
+    return f"{said} Rows from {scarcest} help most."
 
 
-def _omissions(column: dict[str, Any], audit: dict[str, Any]) -> list[str]:
+def _blank_values(column: ColumnRecord, audit: AuditRecord) -> str:
+    """Which values are blank, of those that the limited rates need."""
+    values = []
+    if any(group["status"] == "unknown" for group in column["groups"]):
+        values += [] if column["basis"] == "proxy" else [column["name"]]
+    if audit["settings"]["constraint"] != "demographic_parity":
+        values += ["the outcome"] if audit["labeled_rows"] < audit["rows"] else []
+    return " or ".join(values)
+
+
+def _settling(column: ColumnRecord, audit: AuditRecord) -> list[str]:
+    """Why the verdict is open, and what would close it."""
+    said = []
+    if column["unasked_rows"] and column["basis"] != "observed":
+        said.append(
+            f"For {plural(column['unasked_rows'], 'row')} of a kind where "
+            f"{_blank_values(column, audit)} is almost never known, the worst case is taken."
+        )
+    if column["rows_needed"] and audit["rows_needed"]:
+        said.append(need(column["rows_needed"]))
+    # Rows that were never asked show that the blanks follow more than the group.
+    if column["basis"] == "both" and audit["rows_needed"] and not column["unasked_rows"]:
+        for setting, name in (("group", "observed"), ("features", "adjusted")):
+            estimate = column["estimates"].get(name)
+            if estimate and estimate["verdict"] != "inconclusive":
+                said.append(
+                    f"If you know that the blanks {CAUSES[setting]}, the setting "
+                    f'blanks="{setting}" gives a {estimate["verdict"]} for {column["name"]}.'
+                )
+    return said
+
+
+def _assumptions(column: ColumnRecord, audit: AuditRecord) -> list[str]:
+    """What a pass or a fail takes for granted about the blanks, and how much that matters."""
+    blank = _blank_values(column, audit)
+    if column["verdict"] == "inconclusive" or column["basis"] == "proxy" or not blank:
+        return []
+    seen = "the features or the decision" if audit["has_features"] else "the decision"
+    causes = {
+        "observed": CAUSES["group"],
+        "adjusted": f"are random or follow {seen}",
+        "both": f"are random, follow the group alone, or follow {seen}",
+    }
+    said = [f"This assumes that the blanks in {blank} {causes[column['basis']]}."]
+    if tipping := column["tipping_point"]:
+        odds = "the odds of a group" if blank != "the outcome" else "the odds of an outcome"
+        if tipping["factor"] is None:
+            said.append(
+                f"It stands even if {odds} among the blank rows are off by a factor of 100."
+            )
+        elif tipping["factor"] == 1:
+            said.append(f"If they follow {seen} instead, it does not stand.")
+        else:
+            said.append(
+                f"It would change if {odds} among the blank rows differed from the model's by a "
+                f"factor of {tipping['factor']:g}, in opposite directions for selected and "
+                "unselected rows."
+            )
+    return said
+
+
+def _of_probabilities(audit: AuditRecord) -> list[str]:
+    """What a verdict on probabilities is worth, and how to check it."""
+    said = []
+    columns = [each for each in judged_columns(audit) if each["basis"] == "proxy"]
+    if columns and audit["sections"].get("fitted_to_probabilities"):
+        said.append(
+            "The rule was fitted to the same probabilities, so it passes on them almost by "
+            "construction."
+        )
+    for column in columns:
+        known = column["groups_to_check"]
+        rows = f"about {known:,} rows" if known else "as many rows as you can"
+        said.append(f"To check it, learn the true {column['name']} of {rows}, picked at random.")
+    return said
+
+
+def _of_procedure(audit: AuditRecord) -> list[str]:
+    procedure = audit["sections"].get("procedure")
+    if not procedure:
+        return []
+    said = [
+        f"Every row was decided by a model that did not train on it, in {procedure['folds']} "
+        "folds. The verdict therefore describes the training procedure, and the final model was "
+        "fitted on all rows."
+    ]
+    if procedure.get("pass_withheld"):
+        said.append("The setting split.mode: own judges one model on held-out rows.")
+    return said
+
+
+def _omissions(column: ColumnRecord, audit: AuditRecord) -> list[str]:
     name, size = column["name"], audit["settings"]["min_group_size"]
     by_status = {
         status: [group for group in column["groups"] if group["status"] == status]
-        for status in ("judged", "too small", "unknown")
+        for status in ("judged", "too small")
     }
     said = []
     if len(by_status["judged"]) < 2:
@@ -119,29 +165,40 @@ def _omissions(column: dict[str, Any], audit: dict[str, Any]) -> list[str]:
     if unmeasured := [
         group["group"]
         for group in by_status["judged"]
-        if any(group[rate] is None for rate in rates)
+        if any(group.get(rate) is None for rate in rates)
     ]:
         said.append(f"Too few outcomes are known to measure {listing(unmeasured)} of {name}.")
-    if column["rows_used"] < audit["rows"]:
-        both = audit["settings"]["constraint"] != "demographic_parity"
-        said.append(
-            f"The gap rests on the {column['rows_used']:,} of {audit['rows']:,} rows where "
-            + (f"both {name} and the outcome are known." if both else f"{name} is known.")
-        )
     return said
 
 
-def paragraphs(audit: dict[str, Any]) -> list[str]:
+def _of_the_sample(audit: AuditRecord) -> list[str]:
+    said = ["Rates are weighted; row counts are not."] if audit["weighted"] else []
+    if audit["people"]:
+        people = "1 person" if audit["people"] == 1 else f"{audit['people']:,} people"
+        said.append(f"The intervals allow for the {audit['rows']:,} rows being those of {people}.")
+    return said
+
+
+def paragraphs(audit: Mapping[str, Any]) -> list[str]:
     """What follows the headline: the finding, what would settle it, and what it leaves out."""
-    omissions = [text for column in judged_columns(audit) for text in _omissions(column, audit)]
-    settle = [need(audit["rows_needed"])] if audit["rows_needed"] else []
-    return [" ".join(part) for part in (_finding(audit), settle, omissions) if part]
+    record = current(audit)
+    column = opening.subject(record)
+    omissions = [text for each in judged_columns(record) for text in _omissions(each, record)]
+    parts = (
+        opening.figures(record),
+        _of_procedure(record),
+        _settling(column, record) + _assumptions(column, record),
+        _of_probabilities(record),
+        opening.other_columns(record) + omissions + _of_the_sample(record),
+    )
+    return [" ".join(part) for part in parts if part]
 
 
-def summary(audit: dict[str, Any]) -> str:
+def summary(audit: Mapping[str, Any]) -> str:
     """The verdict in one paragraph."""
-    verdict = audit["verdict"]
-    return " ".join([f"{verdict.capitalize()}.", HEADLINES[verdict], *paragraphs(audit)])
+    headline = opening.headline(current(audit))
+    first = f"{audit['verdict'].capitalize()}: {headline[0].lower()}{headline[1:]}"
+    return " ".join([first, *paragraphs(audit)])
 
 
 def cost(section: dict[str, Any]) -> str:
@@ -164,7 +221,7 @@ def cost(section: dict[str, Any]) -> str:
     return f"Against a model with no fairness constraint, {', '.join(changes)}." if changes else ""
 
 
-def not_random(what: str, blanks: dict[str, Any]) -> str | None:
+def not_random(what: str, blanks: Randomness) -> str | None:
     """The warning for a column whose blanks are not random."""
     signs = []
     if blanks["decisions_differ"]:
@@ -184,6 +241,7 @@ def not_random(what: str, blanks: dict[str, Any]) -> str | None:
         [
             f"The blanks in {what} are not random.",
             *signs,
-            f"Figures that use {what} describe the known rows and may not hold for the rest.",
+            f"Observed figures that use {what} describe the known rows and may not hold for the "
+            "rest.",
         ]
     )

@@ -1,0 +1,131 @@
+"""What one sensitive column shows. Each estimate is made when it is first asked for."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fair_ssl_pipeline.auditing.coded import Grouping
+from fair_ssl_pipeline.auditing.estimates.adjusted import Adjusted, adjusted_rates
+from fair_ssl_pipeline.auditing.estimates.features import Features
+from fair_ssl_pipeline.auditing.estimates.observed import observed_rate
+from fair_ssl_pipeline.auditing.estimates.proxy import proxy_rates
+from fair_ssl_pipeline.auditing.inputs import Audited
+from fair_ssl_pipeline.intervals import MIN_SHOWN, UNDEFINED, Rate, Tails
+from fair_ssl_pipeline.requirement import BASES, Estimate, Finding, Requirement
+from fair_ssl_pipeline.sample import UNKNOWN
+
+SELECTION = "selection_rate"
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """One column's rows, with the requirement and the share of the error that they answer to."""
+
+    grouping: Grouping
+    requirement: Requirement
+    tails: Tails
+    features: Features
+
+    @cached_property
+    def groups(self) -> np.ndarray:
+        """Positions of the judged groups."""
+        return self.requirement.judged_groups(self.grouping.counts)
+
+    @cached_property
+    def has_blanks(self) -> bool:
+        """Whether any row lacks a value that the limited rates need."""
+        blank_outcomes = (self.grouping.decisions.y == UNKNOWN).any()
+        return bool(
+            self.grouping.blank.any() or (self.requirement.needs_outcome and blank_outcomes)
+        )
+
+    @property
+    def basis(self) -> str:
+        """What the verdict on this column rests on."""
+        return "proxy" if self.grouping.is_proxy else self.requirement.basis(self.has_blanks)
+
+    @cached_property
+    def finding(self) -> Finding:
+        """The gap, the ratio and the verdict."""
+        return self.by(self.basis)
+
+    def by(self, basis: str) -> Finding:
+        """The finding on one of `BASES`, or by one estimate."""
+        estimates = [self.estimate(name) for name in BASES.get(basis, (basis,))]
+        found = self.requirement.judge(estimates, self.tails, basis)
+        # A ratio changes with the label that is counted; a gap does not.
+        return found if self.grouping.decisions.is_favourable else found._replace(ratio=UNDEFINED)
+
+    def estimate(self, name: str) -> Estimate:
+        """The judged groups' rates by one of the estimates in `BASES`."""
+        if name == "observed" or len(self.groups) < 2:
+            return self._observed
+        if name == "adjusted":
+            rates = self._observed | {name: each.rate for name, each in self.adjusted.items()}
+        else:
+            at = BASES["proxy"].index(name)
+            rates = {name: each[:2][at] for name, each in self._proxy.items()}
+        size = self.requirement.min_group_size
+        return {name: rate.withheld(size, self.rows(name)) for name, rate in rates.items()}
+
+    def rows(self, name: str) -> np.ndarray:
+        """How many known rows each judged group has for one rate."""
+        return Rate.from_counts(self.grouping.counts, name).rows[self.groups]
+
+    @cached_property
+    def adjusted(self) -> dict[str, Adjusted]:
+        """Each rate that blanks touch, on all rows."""
+        if not self.has_blanks or len(self.groups) < 2 or self.grouping.is_proxy:
+            return {}
+        grouping, features = self._without_lone_people()
+        wanted: list[tuple[str, ...]] = [(SELECTION,)] if grouping.blank.any() else []
+        if self.requirement.needs_outcome:
+            wanted.append(self.requirement.rate_names)
+        return {
+            name: each
+            for names in wanted
+            for name, each in adjusted_rates(grouping, self.groups, names, features).items()
+        }
+
+    @property
+    def unasked_rows(self) -> int:
+        """How many rows enter a limited rate at their worst case."""
+        masks = {name: each.unasked for name, each in self.adjusted.items()}
+        if self.grouping.is_proxy and len(self.groups) > 1:
+            masks = {name: each[2] for name, each in self._proxy.items()}
+        limited = [masks[name] for name in self.requirement.limited_rates if name in masks]
+        return int(np.any(limited, axis=0).sum())
+
+    @property
+    def _names(self) -> list[str]:
+        return list(dict.fromkeys([SELECTION, *self.requirement.rate_names]))
+
+    @cached_property
+    def _observed(self) -> dict[str, Rate]:
+        grouping, size = self.grouping, self.requirement.min_group_size
+        return {name: observed_rate(grouping, name, size).take(self.groups) for name in self._names}
+
+    @cached_property
+    def _proxy(self) -> dict[str, tuple[Rate, Rate, np.ndarray]]:
+        grouping, groups = self.grouping, self.groups
+        return {name: proxy_rates(grouping, groups, name, self.features) for name in self._names}
+
+    def _without_lone_people(self) -> tuple[Grouping, Features]:
+        """Leave out the withheld groups if they are so few that all rows' rates would show them."""
+        sizes = self.grouping.counts[:-1].sum(axis=(1, 2))
+        withheld = np.flatnonzero(sizes < min(MIN_SHOWN, self.requirement.min_group_size))
+        if not 0 < sizes[withheld].sum() < MIN_SHOWN:
+            return self.grouping, self.features
+        rows, X = np.flatnonzero(~np.isin(self.grouping.s, withheld)), self.features.X
+        return self.grouping.take(rows), Features(None if X is None else X.iloc[rows])
+
+
+def weigh(audited: Audited, requirement: Requirement) -> list[Evidence]:
+    """The evidence of each shown column, the judged ones first. Those share the error."""
+    features, columns = Features(audited.X), []
+    for grouping in audited.shown:
+        among = audited.judged if grouping in audited.judged else [grouping]
+        tails = requirement.tails([each.counts for each in among])
+        columns.append(Evidence(grouping, requirement, tails, features))
+    return columns

@@ -1,0 +1,65 @@
+"""Sort rows into kinds by how often they are known, and find those that almost never are.
+
+Every count here is of people: a person's rows share one unit of `mass`.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.optimize import isotonic_regression
+
+from fair_ssl_pipeline.auditing.estimates.features import Feature
+
+UNASKED = -1
+MIN_KNOWN = 5  # Fewer known people cannot stand for a kind of row.
+# A kind is almost never known when it has under FEW known people, and RARER times fewer than its
+# size leads one to expect. With none, SURE × RARER must be expected, which chance almost never
+# gives among a few hundred kinds.
+FEW, RARER, SURE = 10, 10, 1.5
+
+
+def _almost_never(known: np.ndarray, expected: np.ndarray) -> np.ndarray:
+    return (known < FEW) & (expected >= RARER * (known + SURE))
+
+
+def unasked_levels(
+    features: Sequence[Feature], known: np.ndarray, decided: np.ndarray, mass: np.ndarray
+) -> np.ndarray:
+    """A mask of the rows whose decision, or whose band or level of a feature, is seldom known."""
+    found = mass * known
+    seen, size = (np.bincount(decided, each, minlength=2) for each in (found, mass))
+    unasked = ((seen < MIN_KNOWN) | _almost_never(seen, size * seen.sum() / size.sum()))[decided]
+    found = found * ~unasked
+    expected = mass * ~unasked * (seen / np.maximum(size, 1e-9))[decided]
+    for feature in features:
+        rare = _almost_never(*(np.bincount(feature.codes, each) for each in (found, expected)))
+        if rare.any():
+            unasked |= rare[feature.codes]
+    return unasked
+
+
+def kinds_by_score(score: np.ndarray, known: np.ndarray, mass: np.ndarray) -> np.ndarray:
+    """Number the steps of the rising curve that best gives `known` from its score.
+
+    A score that says nothing gives a flat curve, so a useless model adds little variance. The
+    lowest steps are `UNASKED` if they are almost never known.
+    """
+    distinct = np.unique(score, return_inverse=True)[1]
+    size, seen = np.bincount(distinct, mass), np.bincount(distinct, mass * known)
+    if seen.sum() < MIN_KNOWN:
+        return np.full(len(score), UNASKED)
+    ends = isotonic_regression(seen / size, weights=size).blocks[1:]
+    seen_below, size_below = seen.cumsum()[ends - 1], size.cumsum()[ends - 1]
+    expected = size_below * seen.sum() / size.sum()
+    is_rare = np.diff(expected, prepend=0) >= RARER * np.diff(seen_below, prepend=0)
+    rare = np.flatnonzero(_almost_never(seen_below, expected) & is_rare)
+
+    start, used = (ends[rare[-1]], seen_below[rare[-1]]) if len(rare) else (0, 0.0)
+    edges = [start]
+    for end, below in zip(ends, seen_below, strict=True):
+        if below - used >= MIN_KNOWN and seen_below[-1] - below >= MIN_KNOWN:
+            edges.append(end)
+            used = below
+    if used == seen_below[-1]:
+        return np.full(len(score), UNASKED)
+    return np.searchsorted(edges, distinct, side="right") - 1

@@ -1,0 +1,195 @@
+"""What audit.json holds. An undefined number is NaN while it is built, and None once stored."""
+
+from typing import Any, TypedDict, cast
+
+FORMAT_VERSION = 1
+
+
+class Judgement(TypedDict):
+    """A gap, and the verdict on it. That is None where nothing is judged."""
+
+    verdict: str | None
+    gap: float
+    interval: list[float]
+
+
+class FindingRecord(Judgement):
+    """A `Finding`."""
+
+    ratio: float
+    ratio_interval: list[float]
+
+
+class OtherGap(Judgement):
+    """The observed gap of a constraint that the verdict does not use."""
+
+    constraint: str
+
+
+class PairRecord(Judgement):
+    """Two judged groups, compared on one rate."""
+
+    higher: str
+    lower: str
+    rate: str
+
+
+class GroupRecord(TypedDict):
+    """One group's observed figures. A rate that is withheld has no value, limits or rows."""
+
+    group: str
+    status: str  # "judged", "too small" or "unknown"
+    rows: int
+    labeled_rows: int | None
+    selection_rate: float
+    selection_rate_lower: float
+    selection_rate_upper: float
+    selection_rate_rows: int | None
+    true_positive_rate: float
+    true_positive_rate_lower: float
+    true_positive_rate_upper: float
+    true_positive_rate_rows: int | None
+    false_positive_rate: float
+    false_positive_rate_lower: float
+    false_positive_rate_upper: float
+    false_positive_rate_rows: int | None
+    impact_ratio: float
+    impact_ratio_lower: float
+    impact_ratio_upper: float
+    four_fifths: str | None
+
+
+class Need(TypedDict):
+    """What would settle an inconclusive column."""
+
+    rows: int | None  # None when no practical number would
+    kind: str
+    toward: str | None  # the verdict that those rows would give
+    rows_if_equal: int | None
+    scarcest: str | None
+    # Why no number would: "near" the limit, a "scarce" group, "unasked" rows, or estimates that
+    # "disagree".
+    obstacle: str | None
+    rows_of_scarcest: int | None  # for "scarce": the rows of that group alone that would
+
+
+class Randomness(TypedDict, total=False):
+    """How a column's known rows differ from its blank ones. None marks what was not tested."""
+
+    blank_rows: int
+    selection_rate_known: float | None
+    selection_rate_blank: float | None
+    decisions_differ: bool | None
+    auc: float | None
+    unlike_share: float | None
+    features_differ: bool | None
+
+
+class Assisted(TypedDict):
+    """The adjusted gap, where X or `group_proba` fed it."""
+
+    gap: float | None
+    interval: list[float] | None
+    not_computed: str | None
+
+
+class StandIn(TypedDict):
+    """A feature that goes with the group."""
+
+    feature: str
+    strength: float
+
+
+class Tipping(TypedDict):
+    """The factor that would change the verdict; None when no factor that was tried does."""
+
+    factor: float | None
+
+
+class ColumnRecord(FindingRecord):
+    """One sensitive column, or the intersection of all."""
+
+    name: str
+    intersection: bool
+    basis: str
+    estimates: dict[str, FindingRecord]  # by each estimate alone
+    rows_used: int  # with the group, and the outcome if the constraint needs it
+    evidence_rows: int  # those of them that enter a limited rate of a judged group
+    unasked_rows: int  # blank rows that enter at their worst case
+    rows_needed: Need | None
+    groups_to_check: int | None  # for probabilities alone: the known groups that would check them
+    tipping_point: Tipping | None
+    reference_group: str | None
+    groups: list[GroupRecord]
+    pairs: list[PairRecord]
+    other_gaps: list[OtherGap]
+    worst_case: float
+    assisted: Assisted
+    blanks: Randomness | None
+    proxies: list[StandIn] | None
+
+
+class SettingsRecord(TypedDict):
+    """The `Requirement`, with the label that its rates count."""
+
+    constraint: str
+    max_gap: float | None
+    confidence: float
+    min_group_size: int
+    judge_intersections: bool
+    min_ratio: float | None
+    blanks: str
+    counted_label: str
+    counted_label_is_favourable: bool
+
+
+class AuditRecord(FindingRecord):
+    """The whole file."""
+
+    format_version: int
+    basis: str
+    summary: str
+    rows_needed: Need | None
+    warnings: list[str]
+    settings: SettingsRecord
+    rows: int
+    labeled_rows: int
+    weighted: bool
+    people: int | None  # None when nobody has two rows
+    has_features: bool
+    outcome_blanks: Randomness
+    columns: list[ColumnRecord]
+    sections: dict[str, Any]
+    provenance: dict[str, Any]
+
+
+def current(stored: Any) -> AuditRecord:
+    """A stored audit with all of today's keys. Release 1 judged the known rows' gap alone."""
+    if "basis" in stored:
+        return cast(AuditRecord, stored)
+    no_ratio = {"ratio": None, "ratio_interval": [0.0, 1.0]}
+
+    def column(old: dict[str, Any]) -> dict[str, Any]:
+        estimates = {"observed": {key: old[key] for key in Judgement.__annotations__} | no_ratio}
+        if old["assisted"]["interval"]:
+            estimates["adjusted"] = {"verdict": None, **old["assisted"], **no_ratio}
+        return old | {
+            **no_ratio,
+            "basis": "observed",
+            "estimates": estimates,
+            "evidence_rows": old["rows_used"],
+            "unasked_rows": 0,
+            "groups_to_check": None,
+            "tipping_point": None,
+        }
+
+    added = {
+        **no_ratio,
+        "basis": "observed",
+        "settings": {"min_ratio": None, "blanks": "group"} | stored["settings"],
+        "weighted": False,
+        "people": None,
+        "has_features": any(each["proxies"] is not None for each in stored["columns"]),
+        "columns": [column(each) for each in stored["columns"]],
+    }
+    return cast(AuditRecord, stored | added)
