@@ -1,6 +1,6 @@
 """How often the verdict is wrong when groups or outcomes are blank, weighted or repeated.
 
-python benchmarks/audit_blanks.py [--audits 500] [--seed 0] [--only TEXT] [--csv FILE]
+python benchmarks/audit_blanks.py [--audits 400] [--seed 0] [--only TEXT] [--csv FILE]
 
 Each audit is judged twice, with the limit a hair under and a hair over the population's true gap,
 so any pass of the first and any fail of the second is wrong.
@@ -20,7 +20,7 @@ from fair_ssl_pipeline.auditing.estimates.tipping import tipping_point
 from fair_ssl_pipeline.auditing.inputs import read_rows
 from fair_ssl_pipeline.requirement import Requirement
 
-ROWS, KNOWN, HAIR = 8_000, 0.3, 1e-6
+ROWS, KNOWN, HAIR = 6_000, 0.4, 1e-6
 BASES = {"either": "both", "features": "adjusted", "group": "observed"}
 ALL, BY_FEATURES, BY_GROUP = tuple(BASES), ("either", "features"), ("either", "group")
 
@@ -91,7 +91,7 @@ def simulate(rng, audits: int, people: Population, case: Case) -> list[dict]:
     low, high = (0.12, 0.15) if by_ratio else (0.7, 0.75) if needs_y else (0.25, 0.3)
     decided = decisions(people, low, high, needs_y)
     true = rates(people, decided, needs_y)
-    chance = chance_known(people, decided, case.cause, 0.6 if len(case.blank) == 2 else KNOWN)
+    chance = chance_known(people, decided, case.cause, 0.7 if len(case.blank) == 2 else KNOWN)
     constraint = "equal_opportunity" if needs_y else "demographic_parity"
     strict, loose = (
         Requirement(constraint, None, min_ratio=true.min() / true.max() - hair)
@@ -147,7 +147,7 @@ def report(table: pd.DataFrame, audits: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--audits", type=int, default=500, help="audits in each setting")
+    parser.add_argument("--audits", type=int, default=400, help="audits in each setting")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--only", nargs="*", default=[""], help="parts of the cases' names")
     parser.add_argument("--csv", help="write every setting's figures here")

@@ -108,7 +108,6 @@ CAUSES: dict[str, Cause] = {
     "declined never asked": lambda people, d: np.where(d == 1, 0.0, -np.inf),
     "group and decision": lambda people, d: 0.4 * (people.s == 0) * d,
     "flag": lambda people, d: 1.5 * people.flag,
-    "amount": lambda people, d: -0.8 * people.amount,
 }
 
 

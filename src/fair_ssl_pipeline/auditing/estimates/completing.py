@@ -42,13 +42,11 @@ def complete(
         features = [*features, Feature.of_numbers(weights)]
 
     usable = ~kinds.unasked_levels(features, known, decided, mass)
-    has_inputs = bool(features) or plain is not None
-    scores = np.zeros((size + 1, len(codes)))
-    if has_inputs and usable.any():
-        # The factor keeps the ridge from shrinking these few inputs.
-        given = 10.0 * np.vstack([decided, *([] if plain is None else plain)]).astype(np.float32)
-        scores = models.cross_fitted_scores(features, given, codes, size, usable, clusters)
-    kind = _kinds(scores[-1], known, decided, mass, usable)
+    inputs = None
+    if features or plain is not None:
+        given = np.vstack([decided, *([] if plain is None else plain)])
+        inputs = models.Inputs.of(features, given, clusters)
+    kind = _kinds(inputs, known, decided, mass, usable)
     usable = kind != kinds.UNASKED
     if not usable.any():
         return Completed(true * 1.0, true * 1.0, np.zeros(true.shape), ~known)
@@ -60,10 +58,11 @@ def complete(
     known_weight = np.where(usable, by_kind(known), 1.0)
     stands_for = np.where(usable, by_kind(usable) / known_weight, 1.0)
     guess = np.zeros(true.shape)
-    learned = draw(known & usable, models.MAX_ROWS)
+    if inputs is not None:
+        learned = draw(known & usable, models.MAX_ROWS)
+        for code, score in enumerate(inputs.scores(true, known & usable, usable)):
+            guess[code] = _calibrated(score, true[code], decided, stands_for, learned)
     for code in range(size):
-        if has_inputs:
-            guess[code] = _calibrated(scores[code], true[code], decided, stands_for, learned)
         # This leaves the estimate as it is, and keeps a kind's own level out of the variance.
         guess[code] += by_kind(known * (true[code] - guess[code])) / known_weight
     guess *= usable
@@ -72,13 +71,18 @@ def complete(
 
 
 def _kinds(
-    score: np.ndarray, known: np.ndarray, decided: np.ndarray, mass: np.ndarray, usable: np.ndarray
+    inputs: models.Inputs | None,
+    known: np.ndarray,
+    decided: np.ndarray,
+    mass: np.ndarray,
+    usable: np.ndarray,
 ) -> np.ndarray:
-    """Each row's kind. Selected and unselected rows are never of one kind."""
+    """Each row's kind. Each decision has its own model, since a form may follow only one."""
     kind = np.full(len(known), kinds.UNASKED)
     for decision in (0, 1):
-        rows = np.flatnonzero(usable & (decided == decision))
-        if len(rows):
+        rows = usable & (decided == decision)
+        if rows.any():
+            score = mass * 0 if inputs is None else inputs.scores(known[None], rows, rows)[0]
             steps = kinds.kinds_by_score(score[rows], known[rows], mass[rows])
             kind[rows] = np.where(steps == kinds.UNASKED, kinds.UNASKED, 2 * steps + decision)
     return kind
@@ -95,7 +99,7 @@ def _calibrated(
 
     The curve sees e too, which mends g just where an error in it would bias the estimate.
     """
-    centred = 4 * (score - score[learned].mean())
+    centred = score - score[learned].mean()
     rarity = np.log(stands_for)
     inputs = [np.ones(len(score)), decided, centred, centred * decided]
     return models.logistic_curve(np.array([*inputs, rarity - rarity.mean()]), true, learned)

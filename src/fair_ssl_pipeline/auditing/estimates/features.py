@@ -62,10 +62,12 @@ class Feature:
         """How many inputs it gives a model."""
         return self.size if self.place is None else self.size - 1
 
-    def inputs(self, rows: np.ndarray | slice) -> np.ndarray:
+    def inputs(self, rows: np.ndarray) -> np.ndarray:
         """(width, rows), each from 0 to 1."""
         if self.place is None:
-            return self.codes[rows] == np.arange(self.size)[:, None]
+            return (
+                self.codes[rows].astype(np.int16) == np.arange(self.size, dtype=np.int16)[:, None]
+            )
         ramps = self.place[rows] - np.arange(self.width, dtype=np.float32)[:, None]
         np.clip(ramps, 0, 1, out=ramps)
         ramps[-1] = self.codes[rows] == self.size - 1

@@ -12,6 +12,7 @@ from fair_ssl_pipeline.auditing.estimates.features import Feature
 
 UNASKED = -1
 MIN_KNOWN = 5  # Fewer known people cannot stand for a kind of row.
+TELLING = 1.5  # standard errors by which a score must beat chance
 # A kind is almost never known when it has under FEW known people, and RARER times fewer than its
 # size leads one to expect. With none, SURE × RARER must be expected, which chance almost never
 # gives among a few hundred kinds.
@@ -41,13 +42,17 @@ def unasked_levels(
 def kinds_by_score(score: np.ndarray, known: np.ndarray, mass: np.ndarray) -> np.ndarray:
     """Number the steps of the rising curve that best gives `known` from its score.
 
-    A score that says nothing gives a flat curve, so a useless model adds little variance. The
-    lowest steps are `UNASKED` if they are almost never known.
+    A score that says nothing gives one step, so a useless model adds no variance. The lowest steps
+    are `UNASKED` if they are almost never known.
     """
+    if mass @ known < MIN_KNOWN:
+        return np.full(len(score), UNASKED)
+    centred, surprise = (each - np.average(each, weights=mass) for each in (score, known))
+    chance = np.sqrt((mass @ centred**2) * (mass @ surprise**2) / mass.sum())
+    if mass @ (centred * surprise) <= TELLING * chance:
+        return np.zeros(len(score), dtype=int)
     distinct = np.unique(score, return_inverse=True)[1]
     size, seen = np.bincount(distinct, mass), np.bincount(distinct, mass * known)
-    if seen.sum() < MIN_KNOWN:
-        return np.full(len(score), UNASKED)
     ends = isotonic_regression(seen / size, weights=size).blocks[1:]
     seen_below, size_below = seen.cumsum()[ends - 1], size.cumsum()[ends - 1]
     expected = size_below * seen.sum() / size.sum()

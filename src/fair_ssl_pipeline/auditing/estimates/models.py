@@ -1,84 +1,114 @@
-"""The audit's own models: cross-fitted ridge scores, then a logistic curve on each score.
+"""The audit's own models: cross-fitted ridge logistic regressions, and a curve on their scores.
 
-They run for every model that is selected or gated, so they are cheap: all folds and all targets
-share one pass over the rows.
+They run for every model that is selected or gated, so they are cheap: all folds are fitted at
+once, by a few conjugate-gradient steps that share one matrix.
 """
 
 from collections.abc import Sequence
-from itertools import pairwise
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from fair_ssl_pipeline.auditing.estimates.features import Feature
 from fair_ssl_pipeline.auditing.guessing import draw
-from fair_ssl_pipeline.sample import UNKNOWN
 
 FOLDS = 5
-RIDGE = 20.0  # A level or band gets half of its effect when it has about this many rows.
-MAX_ROWS = 50_000  # of known rows, and of blank ones, to learn from; also scored at a time
+RIDGE = 3.0  # A level or a band moves the log odds by about 1 / √RIDGE, until rows show more.
+MAX_ROWS = 50_000  # of each sort of row, to learn from; also scored at a time
+GRADIENT_STEPS = 5
+CURVATURE_ROWS = 15  # for each input; the curvature only speeds the steps up
+MAX_STEP = 6.0  # in any row's log odds. A rare target would otherwise overshoot.
 NEWTON_STEPS = 7
 
 
-def _design(features: Sequence[Feature], plain: np.ndarray, rows: np.ndarray | slice) -> np.ndarray:
-    """(inputs, rows). The first input is the constant 1."""
-    given = plain[:, rows]
-    parts = [np.ones((1, given.shape[1])), given, *(each.inputs(rows) for each in features)]
-    return np.concatenate(parts, dtype=np.float32)
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    """What the models may see of each row, and the fold of its person."""
+
+    features: Sequence[Feature]
+    plain: np.ndarray  # (inputs, rows) numbers that enter as they are
+    fold: np.ndarray
+
+    @classmethod
+    def of(
+        cls, features: Sequence[Feature], plain: np.ndarray, clusters: np.ndarray | None
+    ) -> Self:
+        """Deal the people into folds."""
+        people = np.arange(plain.shape[1]) if clusters is None else clusters
+        fold = np.random.default_rng(0).permutation(people.max() + 1)[people] % FOLDS
+        # The factor keeps the ridge from shrinking these few inputs.
+        return cls(features, 10 * plain, fold)
+
+    def design(self, rows: np.ndarray) -> np.ndarray:
+        """(inputs, rows). The first input is the constant 1."""
+        parts = [each.inputs(rows) for each in self.features]
+        return np.concatenate([np.ones((1, len(rows))), self.plain[:, rows], *parts], dtype="f4")
+
+    def scores(self, targets: np.ndarray, taught: np.ndarray, scored: np.ndarray) -> np.ndarray:
+        """Log odds of each of the (targets, rows), learned on `taught`; 0 outside `scored`.
+
+        Both are masks. No person is scored by a model that saw them.
+        """
+        rows = np.concatenate([draw(taught & side, MAX_ROWS) for side in (targets[0], ~targets[0])])
+        design, scores = self.design(rows), np.zeros(targets.shape)
+        betas = _fit(design, targets[:, rows], self.fold[rows])
+
+        def score(part: np.ndarray, inputs: np.ndarray) -> None:
+            own = self.fold[part], np.arange(len(part))
+            scores[:, part] = [(beta @ inputs)[own] for beta in betas]
+
+        score(rows, design)
+        rest = scored.copy()
+        rest[rows] = False
+        for part in np.array_split(np.flatnonzero(rest), 1 + rest.sum() // MAX_ROWS):
+            score(part, self.design(part))
+        return scores
 
 
-def _without_each_fold(grams: np.ndarray, moments: np.ndarray) -> np.ndarray:
-    """(folds, inputs, targets): ridge coefficients from the sums of all other folds."""
-    penalty = np.diag([1e-6] + [RIDGE] * (grams.shape[1] - 1))
-    return np.linalg.solve(grams.sum(axis=0) - grams + penalty, moments.sum(axis=0) - moments)
+def _fit(design: np.ndarray, targets: np.ndarray, fold: np.ndarray) -> list[np.ndarray]:
+    """For each target, (folds, inputs) coefficients from the rows of all other folds."""
+    penalty = np.array([1e-3] + [RIDGE] * (len(design) - 1), dtype="f4")
+    # About the curvature of any fold's loss. It holds no target, so sharing it leaks none.
+    stride = 1 + design.shape[1] // (CURVATURE_ROWS * len(design))
+    sample = np.ascontiguousarray(design[:, ::stride])
+    curvature = 0.1 * stride * (sample @ sample.T).astype(float) + np.diag(penalty)
+    inverse = np.linalg.inv(curvature).astype("f4")
+    trained = (fold != np.arange(FOLDS)[:, None]).astype("f4")
+    is_pair = len(targets) == 2 and (targets[0] != targets[1]).all()
+    fitted = targets[:1] if is_pair else targets
+    betas = [_descend(design, each.astype("f4"), trained, penalty, inverse) for each in fitted]
+    return [betas[0], -betas[0]] if is_pair else betas
 
 
-def cross_fitted_scores(
-    features: Sequence[Feature],
-    plain: np.ndarray,
-    codes: np.ndarray,
-    size: int,
-    usable: np.ndarray,
-    clusters: np.ndarray | None,
+def _descend(
+    design: np.ndarray,
+    target: np.ndarray,
+    trained: np.ndarray,
+    penalty: np.ndarray,
+    inverse: np.ndarray,
 ) -> np.ndarray:
-    """(size + 1, rows): a score for each code, and last for the code's being known.
+    """Preconditioned Polak–Ribière steps, each as long as Newton's method makes it."""
 
-    The models learn from the `usable` rows, and none scores a person whom it saw. `plain` holds
-    (inputs, rows) numbers that enter as they are. A code of `size` or more has no score.
-    """
-    people = np.arange(len(codes)) if clusters is None else clusters
-    fold = np.random.default_rng(0).permutation(people.max() + 1)[people] % FOLDS
-    known = codes != UNKNOWN
-    rows = np.concatenate([draw(side & usable, MAX_ROWS) for side in (known, ~known)])
-    block = (2 * fold + known)[rows]
-    rows = rows[np.argsort(block.astype(np.int8), kind="stable")]
-    ends = np.cumsum([0, *np.bincount(block, minlength=2 * FOLDS)])
-    parts = [slice(*each) for each in pairwise(ends)]
+    def dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        return np.einsum("fi,fi->f", a, b)[:, None]
 
-    design = _design(features, plain, rows)
-    grams = np.array([design[:, part] @ design[:, part].T for part in parts], dtype=float)
-    target = (codes[rows, None] == np.arange(size)).astype(np.float32)
-    moments = np.array([design[:, part] @ target[part] for part in parts[1::2]], dtype=float)
-    of_blank, of_known = grams[::2], grams[1::2]
-    coefficients = np.concatenate(
-        [
-            _without_each_fold(of_known, moments),
-            _without_each_fold(of_blank + of_known, of_known[:, :, :1]),
-        ],
-        axis=2,
-    ).astype(np.float32)
-
-    scores = np.empty((size + 1, len(codes)))
-    for at, part in enumerate(parts):
-        scores[:, rows[part]] = coefficients[at // 2].T @ design[:, part]
-    rest = np.ones(len(codes), dtype=bool)
-    rest[rows] = False
-    for at in range(FOLDS):
-        unscored = np.flatnonzero(rest & (fold == at))
-        for start in range(0, len(unscored), MAX_ROWS):
-            chunk = unscored[start : start + MAX_ROWS]
-            scores[:, chunk] = coefficients[at].T @ _design(features, plain, chunk)
-    return scores
+    beta, direction, last = np.zeros((3, FOLDS, len(design)), dtype="f4")
+    beta[:, 0] = logit((trained @ target + 0.5) / (trained.sum(axis=1) + 1))
+    log_odds, slope = np.repeat(beta[:, :1], len(target), axis=1), np.ones((FOLDS, 1), dtype="f4")
+    for _ in range(GRADIENT_STEPS):
+        p = 0.5 + 0.5 * np.tanh(log_odds / 2)
+        gradient = (trained * (target - p)) @ design.T - penalty * beta
+        steepest = gradient @ inverse
+        direction = steepest + np.maximum(dot(steepest, gradient - last) / slope, 0) * direction
+        last, slope = gradient, dot(steepest, gradient) + 1e-12
+        moves = direction @ design
+        bend = dot(trained * p * (1 - p) * moves, moves) + dot(penalty * direction, direction)
+        longest = MAX_STEP / (np.abs(moves).max(axis=1, keepdims=True) + 1e-12)
+        step = np.clip(dot(direction, gradient) / (bend + 1e-12), -longest, longest)
+        beta, log_odds = beta + step * direction, log_odds + step * moves
+    return beta
 
 
 def logistic_curve(inputs: np.ndarray, target: np.ndarray, rows: np.ndarray) -> np.ndarray:
