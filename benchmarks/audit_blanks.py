@@ -87,6 +87,8 @@ def evidence_of(requirement: Requirement, given: dict) -> Evidence:
 
 def simulate(rng, audits: int, people: Population, case: Case) -> list[dict]:
     """For each setting of `blanks`, how often it errs."""
+    if not case.promised or "never" in case.cause:
+        audits = audits // 4  # These rates are nowhere near 5%.
     needs_y, by_ratio = "y" in case.blank, case.twist == "ratio"
     low, high = (0.12, 0.15) if by_ratio else (0.7, 0.75) if needs_y else (0.25, 0.3)
     decided = decisions(people, low, high, needs_y)
@@ -114,33 +116,37 @@ def simulate(rng, audits: int, people: Population, case: Case) -> list[dict]:
                 record["bias"] = rate.value[pair[0]] - rate.value[pair[1]] - np.ptp(true)
                 record["covers"] = float(-limit.T[pair] <= np.ptp(true) <= limit[pair])
                 record["width"] = limit[pair] + limit.T[pair]
-            if basis == "both" and not case.promised:
-                if record["wrong pass"] or record["wrong fail"]:
-                    judged = strict if record["wrong pass"] else loose
-                    record["tipping"] = tipping_point(replace(evidence, requirement=judged))
+            is_wrong = record["wrong pass"] or record["wrong fail"]
+            if is_wrong and basis == "both" and not case.promised:
+                judged = strict if record["wrong pass"] else loose
+                record["tipping"] = tipping_point(replace(evidence, requirement=judged))
             records.append(record)
-    table = pd.DataFrame(records).reindex(
-        columns=[*records[0], "bias", "covers", "width", "tipping"]
-    )
-    table = table.loc[:, ~table.columns.duplicated()]
-    by_blanks = table.groupby("blanks")
-    return by_blanks.mean().assign(tipping=by_blanks.tipping.max()).reset_index().to_dict("records")
+    figures = dict.fromkeys(["bias", "covers", "width", "tipping"], np.nan)
+    by_blanks = pd.DataFrame([figures | each for each in records]).groupby("blanks")
+    table = by_blanks.mean().assign(tipping=by_blanks.tipping.max(), audits=audits)
+    return table.reset_index().to_dict("records")
 
 
-def report(table: pd.DataFrame, audits: int) -> None:
+def report(table: pd.DataFrame) -> None:
     """The worst table and number of groups for each case, and the test of the 5% promise."""
     errors = ["wrong pass", "wrong fail"]
     worst = table.pivot_table(errors, "case", "blanks", "max", sort=False).swaplevel(axis=1)
     print(worst.sort_index(axis=1, ascending=[True, False]).to_string(float_format="{:.1%}".format))
+
     promised = table[table.promised == 1]
     if len(promised):
-        misses = binom.isf(0.05 / promised[errors].size, audits, 0.05) / audits
-        print(f"\nThe worst of {promised[errors].size} promised rates: ", end="")
-        print(f"{promised[errors].max(axis=None):.1%}. Over {misses:.1%} would be a miss.")
+        wrong = promised[errors].mul(promised.audits, axis=0).round()
+        each = wrong.assign(audits=promised.audits)
+        pooled = each.groupby([promised.case, promised.groups, promised.blanks]).sum()
+        for name, counts in (("settings", each), ("cases, pooled over the tables", pooled)):
+            times, audits = counts[errors].to_numpy(), counts[["audits"]].to_numpy()
+            misses = (binom.sf(times - 1, audits, 0.05) < 0.05 / times.size).sum()
+            print(f"\nOf {times.size} promised rates of {name}, the worst is ", end="")
+            print(f"{(times / audits).max():.1%}, and {misses} are significantly over 5%.")
         adjusted = promised[(promised.blanks == "features") & ~promised.case.str.contains("never")]
-        adjusted = adjusted.assign(bias=adjusted.bias.abs()).groupby("case", sort=False)
-        print("\nThe adjusted difference of the widest pair:")
-        print(adjusted.agg({"bias": ["mean", "max"], "covers": ["mean", "min"]}).round(4))
+        print("\nThe adjusted difference of the widest pair, by the number of groups:")
+        adjusted = adjusted.assign(bias=adjusted.bias.abs())
+        print(adjusted.pivot_table(["bias", "covers"], "case", "groups", sort=False).round(4))
     print("\nThe highest tipping point of a wrong verdict:")
     print(table.groupby("case").tipping.max().dropna().to_string())
 
@@ -159,7 +165,7 @@ def main() -> None:
             records += [setting | each for each in simulate(rng, given.audits, people, CASES[name])]
             if given.csv:
                 pd.DataFrame(records).to_csv(given.csv, index=False)
-    report(pd.DataFrame(records), given.audits)
+    report(pd.DataFrame(records))
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ import pandas as pd
 
 from fair_ssl_pipeline import audit
 
-ROWS = 1_000_000
+ROWS, WIDE_ROWS = 1_000_000, 20_000
 
 
 def main() -> None:
@@ -23,16 +23,20 @@ def main() -> None:
     s = pd.DataFrame({"sex": text(["f", "m"], 0.5), "race": text(list("abcdefgh"), 0.5)})
     X = pd.DataFrame(rng.normal(size=(ROWS, 25))).add_prefix("number")
     X = X.assign(**{f"category{at}": text(list("abcdef")) for at in range(5)})
+    weighted = {"sample_weight": rng.lognormal(size=ROWS), "clusters": np.arange(ROWS) // 3}
     cases = {
         "one sensitive column": (s["sex"], {}),
         "two columns, equalized odds": (s, {"constraint": "equalized_odds"}),
         "one column, group_proba": (s["sex"], {"group_proba": rng.random(ROWS)}),
         "one column, X of 30 columns": (s["sex"], {"X": X}),
+        "one column, weights and clusters": (s["sex"], weighted),
         "two columns, equalized odds, X": (s, {"constraint": "equalized_odds", "X": X}),
     }
+    wide = pd.DataFrame(rng.random((WIDE_ROWS, 2_000), dtype=np.float32))
+    cases[f"one column, X of 2,000 columns, {WIDE_ROWS:,} rows"] = s["sex"][:WIDE_ROWS], {"X": wide}
     for name, (groups, given) in cases.items():
         wall, cpu = time.perf_counter(), time.process_time()
-        audit(decisions, groups, y_true=y, pos_label="yes", **given)
+        audit(decisions[: len(groups)], groups, y_true=y[: len(groups)], pos_label="yes", **given)
         print(f"{name}: {time.perf_counter() - wall:.2f} s ({time.process_time() - cpu:.2f} s CPU)")
 
 

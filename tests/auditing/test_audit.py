@@ -225,11 +225,38 @@ def test_a_constant_decision_passes_with_a_warning(label, pos_label):
         ({"group_proba": np.ones((4, 3))}, "one column for each group"),
         ({"group_proba": [0.1, np.nan, 0.2, 0.3]}, "probability"),
         ({"group_proba": pd.DataFrame({"a": [1.0] * 4})}, "no column named 'b'"),
+        ({"sensitive_features": None, "group_proba": np.ones((4, 2))}, "more than 1 in 4 of 4"),
+        ({"sensitive_features": None, "group_proba": np.ones((4, 1))}, "from 2 to 100"),
+        ({"max_gap": None}, "max_gap"),
+        ({"min_ratio": 80}, "min_ratio"),
+        ({"decisions": list("ynny"), "min_ratio": 0.8}, "Set pos_label"),
+        ({"blanks": "feature"}, "Did you mean 'features'"),
+        ({"sample_weight": [1, -1, None, 2]}, "in 2 of 4 rows"),
+        ({"sample_weight": [0] * 4}, "0 in every row"),
+        ({"clusters": [1, 1]}, "clusters has 2 rows"),
     ],
 )
 def test_bad_input_is_refused_by_name(change, message):
     with pytest.raises(InputError, match=message):
         audit(**{"decisions": [1, 0, 0, 1], "sensitive_features": list("abab"), **change})
+
+
+@pytest.mark.parametrize("library", ["polars", "pyarrow"])
+def test_any_frame_gives_what_pandas_gives(library, rows):
+    decisions, s, y = rows
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.dirichlet([1, 1, 1], 900), columns=list("cab")).assign(
+        decided=decisions, y=y, s=pd.Series(s).mask(np.arange(900) < 25), who=np.arange(900) // 2
+    )
+
+    def audited(table, pick):
+        given = {"y_true": table["y"], "sample_weight": table["a"], "clusters": table["who"]}
+        given |= {"X": pick(["who", "y"]), "group_proba": pick(list("cab"))}
+        return audit(table["decided"], pick(["s"]), **given).to_json()
+
+    module = pytest.importorskip(library)
+    other = module.from_pandas(frame) if library == "polars" else module.table(frame)
+    assert audited(other, other.select) == audited(frame, frame.__getitem__)
 
 
 def test_json_is_strict_versioned_and_complete(tmp_path):

@@ -16,7 +16,7 @@ from fair_ssl_pipeline.requirement import BASES, Estimate
 # Two significant digits, up to a billion: the estimate deserves no more.
 ROUND_NUMBERS = [*range(1, 10), *(n * 10**power for power in range(8) for n in range(10, 100))]
 # Nobody can collect more than the larger of so many rows, and so many times those they have.
-PRACTICAL_ROWS, PRACTICAL_GROWTH = 100_000, 10
+PRACTICAL_ROWS, PRACTICAL_GROWTH = 100_000, 5
 # Equal rates that pass with this much error allowed, pass the real test about 4 times in 5.
 CHECKING_TAIL = 0.0006
 
@@ -113,15 +113,15 @@ def need_of(evidence: Evidence) -> Need:
     alone = np.arange(len(share)) == scarcest
     if rows := enough(share):
         need["rows"], need["toward"] = rows, growth.verdict(rows * share)
-    elif evidence.unasked_rows and evidence.basis != "observed":
-        need["obstacle"] = "unasked"
     elif rows := enough(alone):
         need["obstacle"], need["rows_of_scarcest"] = "scarce", rows
         need["toward"] = growth.verdict(rows * alone)
     else:
         each = (replace(growth, estimates=[estimate]) for estimate in growth.estimates)
         in_the_end = {one.verdict(ROUND_NUMBERS[-1] * share) for one in each}
-        need["obstacle"] = "disagree" if {"pass", "fail"} <= in_the_end else "near"
+        is_open = evidence.unasked_rows and evidence.basis != "observed"
+        otherwise = "unasked" if is_open and "inconclusive" in in_the_end else "near"
+        need["obstacle"] = "disagree" if {"pass", "fail"} <= in_the_end else otherwise
     may_be_equal = evidence.requirement.judge(growth.estimates, evidence.tails).gap.lower == 0
     if need["toward"] != "pass" and may_be_equal and need["obstacle"] in (None, "near"):
         need["rows_if_equal"] = enough(share, equal=True)

@@ -37,8 +37,13 @@ class Feature:
             column = (column - column.min()) / pd.Timedelta(days=1)
         if column.dtype.kind in "biuf":
             return cls.of_numbers(column.to_numpy(dtype=float, na_value=np.nan))
-        codes = pd.factorize(column)[0]
+        codes, values = pd.factorize(column)
         sizes = np.bincount(codes + 1)[1:]
+        if len(values) > MAX_LEVELS:
+            # Numbers kept as text, perhaps for one "?", would lose their order and most levels.
+            numbers = pd.to_numeric(pd.Series(values, dtype=object), errors="coerce").astype(float)
+            if sizes @ numbers.notna() > sizes.sum() / 2:
+                return cls.of_numbers(np.append(numbers, np.nan)[codes])
         kept = np.argsort(-sizes, kind="stable")[: min(MAX_LEVELS, (sizes >= MIN_SHOWN).sum())]
         levels = np.full(len(sizes) + 1, len(kept) + 1)
         levels[kept], levels[-1] = np.arange(len(kept)), len(kept)

@@ -39,6 +39,16 @@ def unasked_levels(
     return unasked
 
 
+def _unasked_steps(seen_below: np.ndarray, size_below: np.ndarray) -> int:
+    """How many of the lowest steps are almost never known, from their running totals."""
+    expected = size_below * seen_below[-1] / size_below[-1]
+    rare = int((np.diff(expected, prepend=0) >= RARER * np.diff(seen_below, prepend=0)).sum())
+    if rare and seen_below[rare - 1] >= FEW:
+        # These rows are seldom known, but often enough. Some of them may still never be.
+        return _unasked_steps(seen_below[:rare], size_below[:rare])
+    return rare if rare and _almost_never(seen_below[rare - 1], expected[rare - 1]) else 0
+
+
 def kinds_by_score(score: np.ndarray, known: np.ndarray, mass: np.ndarray) -> np.ndarray:
     """Number the steps of the rising curve that best gives `known` from its score.
 
@@ -55,11 +65,8 @@ def kinds_by_score(score: np.ndarray, known: np.ndarray, mass: np.ndarray) -> np
     size, seen = np.bincount(distinct, mass), np.bincount(distinct, mass * known)
     ends = isotonic_regression(seen / size, weights=size).blocks[1:]
     seen_below, size_below = seen.cumsum()[ends - 1], size.cumsum()[ends - 1]
-    expected = size_below * seen.sum() / size.sum()
-    is_rare = np.diff(expected, prepend=0) >= RARER * np.diff(seen_below, prepend=0)
-    rare = np.flatnonzero(_almost_never(seen_below, expected) & is_rare)
-
-    start, used = (ends[rare[-1]], seen_below[rare[-1]]) if len(rare) else (0, 0.0)
+    steps = _unasked_steps(seen_below, size_below)
+    start, used = (ends[steps - 1], seen_below[steps - 1]) if steps else (0, 0.0)
     edges = [start]
     for end, below in zip(ends, seen_below, strict=True):
         if below - used >= MIN_KNOWN and seen_below[-1] - below >= MIN_KNOWN:

@@ -73,10 +73,11 @@ def _settling(column: ColumnRecord, audit: AuditRecord) -> list[str]:
             f"For {plural(column['unasked_rows'], 'row')} of a kind where "
             f"{_blank_values(column, audit)} is almost never known, the worst case is taken."
         )
-    if column["rows_needed"] and audit["rows_needed"]:
-        said.append(need(column["rows_needed"]))
+    if not (needed := audit["rows_needed"]):
+        return said
+    said.append(need(needed))
     # Rows that were never asked show that the blanks follow more than the group.
-    if column["basis"] == "both" and audit["rows_needed"] and not column["unasked_rows"]:
+    if column["basis"] == "both" and needed["obstacle"] != "unasked":
         for setting, name in (("group", "observed"), ("features", "adjusted")):
             estimate = column["estimates"].get(name)
             if estimate and estimate["verdict"] != "inconclusive":
