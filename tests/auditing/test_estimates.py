@@ -85,7 +85,7 @@ def test_no_number_of_rows_is_promised_when_the_declined_were_never_asked(people
     decided, s, _ = people
     result = audit(decided, hide(s, 0.4 * decided))
     assert result.rows_needed is None and "blanks=" not in result.summary
-    assert f"For {(decided == 0).sum():,} rows of a kind" in result.summary
+    assert f"For {(decided == 0).sum():,} unselected rows of a kind" in result.summary
 
 
 @pytest.mark.parametrize("constraint", ["equal_opportunity", "equalized_odds"])
@@ -173,6 +173,13 @@ def test_copies_of_a_person_add_no_evidence(people):
         assert repeated.interval == pytest.approx(once.interval)
         assert np.ptp(audit(decided[who], known[who]).interval) < 0.6 * np.ptp(once.interval)
     assert "those of 2,000 people" in repeated.summary
+
+
+def test_a_person_seen_again_is_no_sign_that_blanks_are_not_random(people):
+    decided, s, X = (each[:300] for each in people)
+    who = np.repeat(np.arange(300), 10)
+    given = {"decisions": decided[who], "sensitive_features": hide(s, 0.5)[who], "X": X.iloc[who]}
+    assert audit(**given, clusters=who).warnings == [] and audit(**given).warnings
 
 
 def test_weights_count_and_their_unit_does_not(people):

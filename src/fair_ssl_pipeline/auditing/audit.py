@@ -139,7 +139,7 @@ def _record(
         weighted=decisions.weight is not None,
         people=None if decisions.clusters is None else len(np.unique(decisions.clusters)),
         has_features=audited.X is not None,
-        outcome_blanks=randomness(decisions.y, decisions.decided, audited.X),
+        outcome_blanks=randomness(decisions.y, decisions.decided, audited.X, decisions.clusters),
         columns=columns,
         sections={},
         provenance={"Versions": _versions()},

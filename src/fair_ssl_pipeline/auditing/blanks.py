@@ -67,7 +67,7 @@ def _tell_apart(known: np.ndarray, decided: np.ndarray, X: pd.DataFrame) -> Rand
     }
 
 
-def randomness(codes: np.ndarray, decided: np.ndarray, X: pd.DataFrame | None) -> Randomness:
+def randomness(codes: np.ndarray, decided: np.ndarray, X: pd.DataFrame | None, clusters: np.ndarray | None = None) -> Randomness:
     """Compare the rows where a column is known with those where it is blank.
 
     The decisions are compared even without X, which catches outcomes that are recorded only
@@ -84,6 +84,10 @@ def randomness(codes: np.ndarray, decided: np.ndarray, X: pd.DataFrame | None) -
         "unlike_share": None,
         "features_differ": None,
     }
+    if clusters is not None:
+        # The tests need independent rows: a forest would know a person again.
+        first = np.unique(clusters, return_index=True)[1]
+        known, decided, X = known[first], decided[first], None if X is None else X.iloc[first]
     if min(known.sum(), (~known).sum()) < MIN_ROWS:
         return found
     table = np.bincount(2 * known + decided, minlength=4).reshape(2, 2)

@@ -6,6 +6,7 @@ import numpy as np
 
 from fair_ssl_pipeline.auditing.blanks import randomness, widest_possible
 from fair_ssl_pipeline.auditing.estimates.evidence import SELECTION, Evidence
+from fair_ssl_pipeline.auditing.estimates.observed import OUTCOMES
 from fair_ssl_pipeline.auditing.estimates.tipping import tipping_point
 from fair_ssl_pipeline.auditing.groups import group_records, other_gap_records, pair_records
 from fair_ssl_pipeline.auditing.proxies import stand_ins
@@ -30,7 +31,7 @@ def column_record(
 ) -> ColumnRecord:
     """Everything about one column. One that is only shown gets its observed figures alone."""
     grouping, requirement, X = evidence.grouping, evidence.requirement, evidence.features.X
-    counts, decided = grouping.counts, grouping.decisions.decided
+    counts, decisions = grouping.counts, grouping.decisions
     basis = evidence.basis if is_judged or grouping.is_proxy else "observed"
     finding = finding_record(evidence.by(basis))
     if not is_judged:
@@ -39,6 +40,7 @@ def column_record(
     estimates = {name: finding_record(evidence.by(name)) for name in names}
     if len(evidence.groups) < 2:
         estimates = {} if grouping.is_proxy else {"observed": finding}
+    unasked = evidence.unasked if is_judged else np.zeros(0)
     has_groups = not is_intersection and not grouping.is_proxy
     return ColumnRecord(
         name=grouping.name,
@@ -48,7 +50,8 @@ def column_record(
         estimates=estimates,
         rows_used=int((counts[:-1, :-1] if requirement.needs_outcome else counts[:-1]).sum()),
         evidence_rows=_evidence_rows(evidence),
-        unasked_rows=evidence.unasked_rows if is_judged else 0,
+        unasked_rows=len(unasked),
+        unasked_selected=int(unasked.sum()),
         rows_needed=need_of(evidence) if finding["verdict"] == "inconclusive" else None,
         groups_to_check=groups_to_check(evidence) if grouping.is_proxy else None,
         tipping_point=_tipping(evidence) if is_judged else None,
@@ -58,7 +61,7 @@ def column_record(
         other_gaps=other_gap_records(grouping, requirement),
         worst_case=widest_possible(grouping, requirement),
         assisted=not_computed("it is an intersection") if is_intersection else assisted(evidence),
-        blanks=randomness(grouping.s, decided, X) if has_groups else None,
+        blanks=randomness(grouping.s, decisions.decided, X, decisions.clusters) if has_groups else None,
         proxies=None if X is None or is_intersection else stand_ins(grouping, requirement, X),
     )
 
@@ -69,7 +72,7 @@ def _evidence_rows(evidence: Evidence) -> int:
     names = (SELECTION,) if requirement.max_gap is None else requirement.rate_names
     if grouping.is_proxy:
         y = grouping.decisions.y[~grouping.blank]
-        return int({1: y == 1, 2: y >= 0}[len(names)].sum()) if SELECTION not in names else len(y)
+        return len(y) if SELECTION in names else int(np.isin(y, [OUTCOMES[n] for n in names]).sum())
     return int(np.sum([evidence.rows(name) for name in names]))
 
 

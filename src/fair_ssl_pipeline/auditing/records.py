@@ -2,6 +2,8 @@
 
 from typing import Any, TypedDict, cast
 
+from fair_ssl_pipeline.intervals import LIMITED_RATES
+
 FORMAT_VERSION = 1
 
 
@@ -116,6 +118,7 @@ class ColumnRecord(FindingRecord):
     rows_used: int  # with the group, and the outcome if the constraint needs it
     evidence_rows: int  # those of them that enter a limited rate of a judged group
     unasked_rows: int  # blank rows that enter at their worst case
+    unasked_selected: int  # those of them that were selected
     rows_needed: Need | None
     groups_to_check: int | None  # for probabilities alone: the known groups that would check them
     tipping_point: Tipping | None
@@ -168,17 +171,20 @@ def current(stored: Any) -> AuditRecord:
     if "basis" in stored:
         return cast(AuditRecord, stored)
     no_ratio = {"ratio": None, "ratio_interval": [0.0, 1.0]}
+    rates = LIMITED_RATES[stored["settings"]["constraint"]]
 
     def column(old: dict[str, Any]) -> dict[str, Any]:
         estimates = {"observed": {key: old[key] for key in Judgement.__annotations__} | no_ratio}
         if old["assisted"]["interval"]:
-            estimates["adjusted"] = {"verdict": None, **old["assisted"], **no_ratio}
+            estimates["assisted"] = {"verdict": None, **old["assisted"], **no_ratio}
+        judged = [group for group in old["groups"] if group["status"] == "judged"]
         return old | {
             **no_ratio,
             "basis": "observed",
             "estimates": estimates,
-            "evidence_rows": old["rows_used"],
+            "evidence_rows": sum(each[f"{rate}_rows"] or 0 for each in judged for rate in rates),
             "unasked_rows": 0,
+            "unasked_selected": 0,
             "groups_to_check": None,
             "tipping_point": None,
         }
@@ -186,7 +192,7 @@ def current(stored: Any) -> AuditRecord:
     added = {
         **no_ratio,
         "basis": "observed",
-        "settings": {"min_ratio": None, "blanks": "group"} | stored["settings"],
+        "settings": stored["settings"] | {"min_ratio": None, "blanks": "group"},
         "weighted": False,
         "people": None,
         "has_features": any(each["proxies"] is not None for each in stored["columns"]),

@@ -119,7 +119,7 @@ def need_of(evidence: Evidence) -> Need:
     else:
         each = (replace(growth, estimates=[estimate]) for estimate in growth.estimates)
         in_the_end = {one.verdict(ROUND_NUMBERS[-1] * share) for one in each}
-        is_open = evidence.unasked_rows and evidence.basis != "observed"
+        is_open = len(evidence.unasked) and evidence.basis != "observed"
         otherwise = "unasked" if is_open and "inconclusive" in in_the_end else "near"
         need["obstacle"] = "disagree" if {"pass", "fail"} <= in_the_end else otherwise
     may_be_equal = evidence.requirement.judge(growth.estimates, evidence.tails).gap.lower == 0

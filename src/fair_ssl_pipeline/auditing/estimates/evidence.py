@@ -89,13 +89,16 @@ class Evidence:
         }
 
     @property
-    def unasked_rows(self) -> int:
-        """How many rows enter a limited rate at their worst case."""
+    def unasked(self) -> np.ndarray:
+        """The decisions of the rows that enter a limited rate at their worst case."""
+        decisions = self.grouping.decisions
+        if self.adjusted:
+            decisions = next(iter(self.adjusted.values())).decisions
         masks = {name: each.unasked for name, each in self.adjusted.items()}
         if self.grouping.is_proxy and len(self.groups) > 1:
             masks = {name: each[2] for name, each in self._proxy.items()}
         limited = [masks[name] for name in self.requirement.limited_rates if name in masks]
-        return int(np.any(limited, axis=0).sum())
+        return decisions.decided[np.flatnonzero(np.any(limited, axis=0))]
 
     @property
     def _names(self) -> list[str]:

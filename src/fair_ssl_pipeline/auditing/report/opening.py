@@ -13,6 +13,13 @@ from fair_ssl_pipeline.errors import listing
 from fair_ssl_pipeline.intervals import FOUR_FIFTHS, Gap
 from fair_ssl_pipeline.requirement import Requirement
 
+FIRST_ESTIMATE = {
+    "observed": "The",
+    "both": "On the known rows, the",
+    "adjusted": "Adjusted for the blanks, the",
+    "proxy": "Weighted by probability, the",
+}
+
 
 def judged_columns(audit: AuditRecord) -> list[ColumnRecord]:
     """The columns that count toward the verdict."""
@@ -84,12 +91,12 @@ def _grounds(column: ColumnRecord, audit: AuditRecord) -> str:
     elif constraint == "equalized_odds" and audit["labeled_rows"] < rows:
         where.append("the outcome is known")
     said = f"all {rows:,} rows" if used == rows else f"{used:,} of {rows:,} rows"
-    said += f" where {' and '.join(where)}" if where and used < rows else ""
-    if "adjusted" in column["estimates"]:
-        adjusted = ", adjusted for the blanks"
-        said += {"both": ", both alone and" + adjusted[1:], "adjusted": adjusted}.get(
-            column["basis"], ""
-        )
+    if where and used < rows:
+        said = f"{used:,} rows where {' and '.join(where)} (of {rows:,})"
+    if column["basis"] == "both":
+        said += ", both alone and adjusted for the blanks"
+    elif column["basis"] == "adjusted":
+        said += ", adjusted for the blanks"
     others = [each["name"] for each in judged_columns(audit) if each["basis"] == "proxy"]
     if others and audit["verdict"] == "pass":
         said += f"; the pass by {others[0]} rests on probabilities, {unpromised} confidence"
@@ -110,9 +117,7 @@ def _gap(column: ColumnRecord, audit: AuditRecord) -> list[str]:
         return [f"No gap in {rates} could be measured."]
     pair, (lower, upper) = column["pairs"][0], limits(column["interval"])
     at_worst = basis in ("adjusted", "proxy") and column["unasked_rows"]
-    how = {"both": "On the known rows, the", "proxy": "Weighted by probability, the"}.get(
-        basis, "The"
-    )
+    how = FIRST_ESTIMATE[basis]
     said = [
         f"{how} {RATE_NAMES[pair['rate']]} {'could be' if at_worst else 'is'} "
         f"{points(pair['gap'])} percentage points higher for {listing([pair['higher']])} than for "

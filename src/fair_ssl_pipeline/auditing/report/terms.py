@@ -26,6 +26,7 @@ MEANINGS = {
 ESTIMATE_NAMES = {
     "observed": "Known rows alone",
     "adjusted": "Adjusted",
+    "assisted": "Model-assisted",
     "weighted": "Weighted by probability",
     "linear": "Linear",
 }

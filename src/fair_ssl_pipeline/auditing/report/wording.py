@@ -60,7 +60,8 @@ def _blank_values(column: ColumnRecord, audit: AuditRecord) -> str:
     values = []
     if any(group["status"] == "unknown" for group in column["groups"]):
         values += [] if column["basis"] == "proxy" else [column["name"]]
-    if audit["settings"]["constraint"] != "demographic_parity":
+    stored = audit["settings"]
+    if stored["constraint"] != "demographic_parity" and stored["max_gap"] is not None:
         values += ["the outcome"] if audit["labeled_rows"] < audit["rows"] else []
     return " or ".join(values)
 
@@ -69,8 +70,10 @@ def _settling(column: ColumnRecord, audit: AuditRecord) -> list[str]:
     """Why the verdict is open, and what would close it."""
     said = []
     if column["unasked_rows"] and column["basis"] != "observed":
+        rows = column["unasked_rows"]
+        noun = {0: "unselected row", rows: "selected row"}.get(column["unasked_selected"], "row")
         said.append(
-            f"For {plural(column['unasked_rows'], 'row')} of a kind where "
+            f"For {plural(rows, noun)} of a kind where "
             f"{_blank_values(column, audit)} is almost never known, the worst case is taken."
         )
     if not (needed := audit["rows_needed"]):
