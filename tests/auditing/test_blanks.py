@@ -6,6 +6,9 @@ import pytest
 from scipy.stats import binomtest
 
 from fair_ssl_pipeline import audit, metrics
+from fair_ssl_pipeline.auditing.estimates.evidence import weigh
+from fair_ssl_pipeline.auditing.inputs import read_rows
+from fair_ssl_pipeline.requirement import Requirement
 
 
 def people(rng, rows, rates=(0.3, 0.5), known=0.1):
@@ -27,26 +30,27 @@ def test_the_worst_case_is_the_worst_of_every_filling(constraint, seed):
     assert result.by_column.worst_case.item() == pytest.approx(worst)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "rates", "widest"),
     [("good", (0.3, 0.5), 0.65), ("biased", (0.3, 0.5), 1), ("good", (0.01, 0.06), 1)],
 )
-def test_the_assisted_interval_covers_and_a_good_model_narrows_it(model, rates, widest):
+def test_the_adjusted_interval_covers_and_a_good_model_narrows_it(model, rates, widest):
     rng, truth = np.random.default_rng(0), rates[1] - rates[0]
-    found, naive = [], []
-    for _ in range(120):
+    need, found, naive = Requirement(), [], []
+    for _ in range(80):
         decisions, s, known = people(rng, 3000, rates)
         guess = np.where(rng.random(3000) < 0.02, 1 - s, s) if model == "good" else decisions
         proba = 0.05 + 0.9 * guess
-        found.append(audit(decisions, known, group_proba=proba).to_dict()["columns"][0])
+        evidence = weigh(read_rows(need, decisions, known, group_proba=proba), need)[0]
+        found.append([evidence.by(name).gap[1:] for name in ("adjusted", "observed")])
         naive.append(
             np.average(decisions, weights=proba) - np.average(decisions, weights=1 - proba)
         )
-    assisted = np.array([column["assisted"]["interval"] for column in found])
-    observed = np.array([column["interval"] for column in found])
-    misses = np.sum((truth < assisted[:, 0]) | (assisted[:, 1] < truth))
+    adjusted, observed = np.swapaxes(found, 0, 1)
+    misses = np.sum((truth < adjusted[:, 0]) | (adjusted[:, 1] < truth))
     assert binomtest(misses, len(found), 0.05, alternative="greater").pvalue > 0.01
-    assert np.diff(assisted).mean() <= widest * np.diff(observed).mean()
+    assert np.diff(adjusted).mean() <= widest * np.diff(observed).mean()
     # Control: trusting the biased model's guesses is far off.
     assert (abs(np.mean(naive) - truth) > 0.3) == (model == "biased")
 

@@ -67,7 +67,12 @@ def _tell_apart(known: np.ndarray, decided: np.ndarray, X: pd.DataFrame) -> Rand
     }
 
 
-def randomness(codes: np.ndarray, decided: np.ndarray, X: pd.DataFrame | None, clusters: np.ndarray | None = None) -> Randomness:
+def randomness(
+    codes: np.ndarray,
+    decided: np.ndarray,
+    X: pd.DataFrame | None,
+    clusters: np.ndarray | None = None,
+) -> Randomness:
     """Compare the rows where a column is known with those where it is blank.
 
     The decisions are compared even without X, which catches outcomes that are recorded only

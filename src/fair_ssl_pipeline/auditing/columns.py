@@ -61,7 +61,9 @@ def column_record(
         other_gaps=other_gap_records(grouping, requirement),
         worst_case=widest_possible(grouping, requirement),
         assisted=not_computed("it is an intersection") if is_intersection else assisted(evidence),
-        blanks=randomness(grouping.s, decisions.decided, X, decisions.clusters) if has_groups else None,
+        blanks=randomness(grouping.s, decisions.decided, X, decisions.clusters)
+        if has_groups
+        else None,
         proxies=None if X is None or is_intersection else stand_ins(grouping, requirement, X),
     )
 

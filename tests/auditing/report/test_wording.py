@@ -61,7 +61,9 @@ def test_only_rows_that_enter_a_judged_rate_are_counted():
     decided, s = selecting(0.5, 0.5)
     y = np.where(ROWS < 1000, ROWS < 300, np.nan)
     result = audit(decided, np.where(ROWS < 10, 2, s), y_true=y, constraint="equal_opportunity")
-    assert "judged on 290 rows where the outcome is known to be favourable" in first_sentence(result)
+    assert "judged on 290 rows where the outcome is known to be favourable" in first_sentence(
+        result
+    )
 
 
 def test_no_absurd_number_of_rows_is_asked_for():
