@@ -191,5 +191,7 @@ def test_grid_search_over_a_pipeline_routes_the_groups():
 @pytest.mark.filterwarnings("ignore")
 def test_scikit_learns_estimator_checks():
     # They pass no groups, so they fit the unconstrained rule.
-    results = check_estimator(FairClassifier(), on_fail=None)
+    reason = "As in a forest, a row's copies would fall in several folds and samples."
+    known = {"check_sample_weight_equivalence_on_dense_data": reason}
+    results = check_estimator(FairClassifier(), expected_failed_checks=known, on_fail=None)
     assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}

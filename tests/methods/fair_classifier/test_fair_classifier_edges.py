@@ -29,6 +29,10 @@ def fit(X=X, y=Y, s=S, **settings):
         ({"y": np.where(Y, "a", "b"), "selection_rate": 0.3}, "Set pos_label"),
         ({"constraint": "equalised_odds"}, "Did you mean 'equalized_odds'"),
         ({"tolerance": 5}, "tolerance must be a number from 0 to 1"),
+        ({"tolerance": "Auto"}, "from 0 to 1 or 'auto'"),
+        ({"y": np.where(Y, "a", "b"), "min_ratio": 0.8}, "Set pos_label"),
+        ({"min_ratio": 80}, "min_ratio must be a number from 0 to 1"),
+        ({"tolerance": "auto", "max_gap": None}, "max_gap must be"),
         ({"selection_rate": 1}, "selection_rate must be"),
         ({"estimator": LinearSVC()}, "predict_proba"),
     ],
@@ -43,7 +47,7 @@ def test_refusals(change, message):
     [
         (None, "no row has a known group"),
         (np.where(CODES, S, None), "every known row is in 'm'"),
-        (np.where((CODES == 1) | (ROW < 20), S, None), "fewer in 'f'.*lower min_group_size"),
+        (np.where((CODES == 1) | (ROW < 6), S, None), "fewer in 'f'.*lower min_group_size"),
     ],
 )
 @pytest.mark.parametrize("constraint", ["demographic_parity", "equalized_odds"])
@@ -58,11 +62,24 @@ def test_without_two_groups_it_says_that_it_is_not_fair(s, cause, constraint):
 def test_a_small_group_is_reported_and_does_not_bend_the_rule():
     s = np.where(np.isin(ROW, X[:, 0].argsort()[:12]), "x", S)
     with pytest.warns(DataWarning, match="do not bend the rule: 'x'"):
-        model = fit(s=s, group_aware=True)
+        model = fit(s=s, group_aware=True, min_group_size=30)
     assert model.small_groups_ == ["x"]
     assert not model.predict(X, s)[s == "x"].any()
     assert model.tradeoff(X, Y, s).gap[1] < 0.03
     assert fit(s=s, group_aware=True, min_group_size=12).predict(X, s)[s == "x"].any()
+
+
+def test_by_default_a_small_group_bends_the_rule_as_far_as_its_rows_support():
+    def shortfall(rows, **settings):
+        s = np.where(np.isin(ROW, X[:, 0].argsort()[:rows]), "x", S)
+        decisions = fit(s=s, group_aware=True, **settings).predict(X, s)
+        return decisions[s != "x"].mean() - decisions[s == "x"].mean()
+
+    with pytest.warns(DataWarning, match="only as far as those rows support: 'x'"):
+        partly = np.mean([shortfall(rows) for rows in (6, 10, 16)])
+    with pytest.warns(DataWarning, match="fewer than 5 known rows and do not bend"):
+        not_at_all = shortfall(4)
+    assert abs(shortfall(60)) < 0.03 < partly < not_at_all / 2
 
 
 def test_an_unseen_group_is_named_only_where_the_group_is_read():

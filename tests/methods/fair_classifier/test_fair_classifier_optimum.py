@@ -18,10 +18,10 @@ def shared_scorers():
     """The scorers do not depend on the constraint, so equal fits are made once."""
     fit, done = Scorer.fit, {}
 
-    def fit_once(X, codes, content, seed):
+    def fit_once(X, codes, *rest):
         key = X.shape, codes.tobytes()
         if key not in done:
-            done[key] = fit(X, codes, content, seed)
+            done[key] = fit(X, codes, *rest)
         return done[key]
 
     with pytest.MonkeyPatch.context() as patch:

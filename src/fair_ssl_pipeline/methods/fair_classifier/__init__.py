@@ -1,4 +1,43 @@
-"""The fair decision rule and the search for it."""
+"""FairClassifier: the best yes-or-no rule that keeps the groups' rates together.
+
+**The problem.** Row i has a `weight` w[i], which averages 1, the probability `outcome`[i] of the
+favourable outcome, and a decision d[i]. A rate is a weighted mean of the decisions,
+`d @ measured`[:, r]. The rates that must be alike form a *block*: one kind of rate (a *term*) in
+the groups of one sensitive column, or of the intersections (a *grouping*). At a `threshold` t,
+
+    maximise over d in [0, 1]    mean(w d (outcome - t))
+    such that for each rate r    |d @ measured[:, r] - centre[block of r]| <= allowed[r] / 2
+
+with each centre free, so that no two rates of a block differ by more than `allowed`. That is the
+tolerance, or under `min_ratio` at most (1 - min_ratio) times the block's highest selection rate.
+Every objective has a t at which it has this same optimum, and the search moves t there.
+
+**The dual.** A rule cannot see `measured`, which uses the recorded outcomes and groups. It sees
+`modelled`, the same weights from the features alone, and the rest is a constant `offset` =
+d @ (modelled - measured). Give each rate a price λ, with the `prices` of a block adding up to 0:
+
+    margin[i] = outcome[i] - t - rows (modelled[i] / w[i]) @ λ
+    minimise over λ    mean(w softplus(margin)) + offset @ λ + allowed @ |λ| / 2 + ridge @ λ² / 2
+
+and select the rows whose margin is above 0. The softplus has a `width` that is brought down
+toward 0. The `ridge` is ours: it leaves ridge λ of a noisy rate's distance uncorrected. With a
+`selection_rate`, t is one more price. Prices over the groups' `shares` are the rule's `shifts`.
+
+**The files,** in the order of a fit:
+
+    estimator.py   the public class, and `fitted.py`, what it does once fitted
+    columns.py     the sensitive columns and their probabilities, read and checked
+    checks.py      which groups and rates have the rows to be constrained; the warnings
+    scores.py      the models of the outcome and of the groups, built from `scorers.py`
+                   (which blends `additive.py` with trees) or from `given_model.py` (the user's)
+    training.py    learns the `groupings.py`, and picks the rates that a `Requirement` limits
+    problem.py     `measured`, `modelled` and their noise: the posed `Problem`
+    search.py      the dual and its solution
+    tolerance.py   `tolerance="auto"`: the loosest rule that is likely to pass its audit
+    rule.py        the result, which decides
+
+From `problem.py` on, nothing knows of the estimator or of the user's labels.
+"""
 
 from fair_ssl_pipeline import moved
 

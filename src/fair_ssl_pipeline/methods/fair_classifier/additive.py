@@ -11,9 +11,14 @@ from sklearn.linear_model import LogisticRegression
 
 from fair_ssl_pipeline.sample import one_hot
 
-PRIOR_VARIANCE = 0.025  # of the weight of a column that shows no sign of mattering
+# Of the weight of a column that shows no sign of mattering: strong enough for 100 labels against
+# as many columns. The evidence raises it, to at most that of an ordinary ridge.
+PRIOR_VARIANCE = 0.025
 FLAG_SCALE = 1.6  # not standardised, so that a rare level is shrunk more than a common one
-RAMP_SCALE = 1.4
+RAMP_SCALE = 1.4  # √2, since each half of a rank has about half of its mean square
+REACH = 3  # standard deviations, beyond which one odd value would steer a weight
+QUANTILES = 33  # follow a rank to 3% of the rows, which is finer than few labels can tell
+RARE_FLAG = 0.02  # added to a column's variance, so that a few lucky rows are no evidence
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,9 +53,10 @@ class Basis:
 
 def _knots(column: np.ndarray) -> np.ndarray:
     ordered = np.sort(column).astype(float)
-    reach = ordered.mean() + 3 * ordered.std() * np.array([-1, 1])
+    reach = ordered.mean() + REACH * ordered.std() * np.array([-1, 1])
     # Quantiles, not the rows' own values, so that the model holds aggregates.
-    at = np.union1d(np.quantile(ordered, np.linspace(0, 1, 33)), reach.clip(*ordered[[0, -1]]))
+    quantiles = np.quantile(ordered, np.linspace(0, 1, QUANTILES))
+    at = np.union1d(quantiles, reach.clip(*ordered[[0, -1]]))
     ranks = np.searchsorted(ordered, at) + np.searchsorted(ordered, at, side="right")
     curves = [at]
     for curve in (at.clip(*reach), ranks):
@@ -67,13 +73,16 @@ class Additive:
     intercepts: np.ndarray  # (classes,)
 
     @classmethod
-    def fit(cls, design: np.ndarray, codes: np.ndarray) -> Self:
+    def fit(cls, design: np.ndarray, codes: np.ndarray, weight: np.ndarray | None = None) -> Self:
         """Fit on a `Basis`'s output and class codes, of which each must occur."""
-        centre = design.mean(axis=0)
+        centre = np.average(design, axis=0, weights=weight)
         centred, labels = design - centre, one_hot(codes, codes.max() + 1)
-        scale = np.sqrt(np.minimum(PRIOR_VARIANCE * (1 + _evidence(centred, labels)) / 2, 1.0))
+        # A squared z-score averages 1 by chance, which leaves the prior as it is.
+        variance = PRIOR_VARIANCE * (1 + _evidence(centred, labels, weight)) / 2
+        scale = np.sqrt(np.minimum(variance, 1.0))
+        # The weights' own sampling error is far above this tolerance, met or not.
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            model = LogisticRegression(tol=1e-3).fit(centred * scale, codes)
+            model = LogisticRegression(tol=1e-3).fit(centred * scale, codes, weight)
         weights, intercepts = (model.coef_ * scale).T, model.intercept_
         if len(intercepts) == 1:
             weights, intercepts = weights * [0, 1], intercepts * [0, 1]
@@ -84,7 +93,10 @@ class Additive:
         return softmax(design @ self.weights + self.intercepts, axis=1)
 
 
-def _evidence(centred: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Each column's squared z-score against the classes. The 0.02 doubts a rare flag."""
-    variance = len(labels) * np.outer(centred.var(axis=0) + 0.02, labels.var(axis=0))
-    return ((centred.T @ labels) ** 2 / variance).mean(axis=1)
+def _evidence(centred: np.ndarray, labels: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
+    """Each column's squared z-score against the classes."""
+    weight = np.ones(len(labels)) if weight is None else weight
+    shares = np.average(labels, axis=0, weights=weight)
+    spread = np.average(centred**2, axis=0, weights=weight) + RARE_FLAG
+    variance = weight @ weight * np.outer(spread, shares * (1 - shares))
+    return (((centred.T * weight) @ labels) ** 2 / variance).mean(axis=1)

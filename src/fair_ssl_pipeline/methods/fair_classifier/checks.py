@@ -5,26 +5,34 @@ import warnings
 import numpy as np
 
 from fair_ssl_pipeline.errors import DataWarning, listing
+from fair_ssl_pipeline.methods.fair_classifier.problem import TINY
 from fair_ssl_pipeline.methods.fair_classifier.rule import Rule
 from fair_ssl_pipeline.sample import UNKNOWN
 
 SLACK = 0.02  # a miss this small is within the noise of the estimate on most tables
+RATIO_SLACK = 0.05  # the same for a ratio: that gap, at a selection rate of 0.4
+# On fewer rows with both values, or with more exceptions among the rarer outcome's, a group can
+# seem to give the outcome away by chance.
+MIN_ROWS_TO_TELL, MAX_EXCEPTIONS = 20, 0.05
 
 
-def large_groups(s: np.ndarray, names: list[str], min_size: int) -> np.ndarray:
+def large_groups(
+    s: np.ndarray, names: list[str], min_size: int, column: str | None = None
+) -> np.ndarray:
     """Return the mask of the groups with enough known rows to bend the rule."""
+    unfair = "The rule is NOT constrained to be fair" + (f" in {column!r}" if column else "")
     sizes = np.bincount(s[s != UNKNOWN], minlength=len(names))
     large = sizes >= min_size
     small = listing(np.array(names)[~large])
     if len(names) < 2:
         found = f"every known row is in {listing(names)}" if names else "no row has a known group"
         _warn(
-            f"The rule is NOT constrained to be fair: {found}. Pass sensitive_features with at "
+            f"{unfair}: {found}. Pass sensitive_features with at "
             f"least {min_size} known rows (min_group_size) in each of two groups."
         )
     elif large.sum() < 2:
         _warn(
-            f"The rule is NOT constrained to be fair: it needs two groups with {min_size} known "
+            f"{unfair}: it needs two groups with {min_size} known "
             f"rows, and there are fewer in {small}. Record more groups or lower min_group_size."
         )
     elif not large.all():
@@ -33,6 +41,57 @@ def large_groups(s: np.ndarray, names: list[str], min_size: int) -> np.ndarray:
             f"{small}. Record more of them, merge them, or lower min_group_size."
         )
     return large
+
+
+def few_known(names: list[str], enough: int) -> None:
+    """Say which groups bend the rule on little evidence."""
+    if names:
+        _warn(
+            f"These groups have fewer than {enough} known rows, so the rule narrows their gap only "
+            f"as far as those rows support: {listing(names)}. Record more of them, or merge them."
+        )
+
+
+def small_intersections(small: list[str], large: int, enough: int) -> None:
+    """Say which intersections are left out, given how many are `large` enough."""
+    remedy = "Record more rows with every column, or set intersections=False."
+    if large < 2:
+        _warn(
+            "The rule is constrained in each sensitive column, but NOT in their intersections: "
+            f"fewer than two of those have {enough} known rows. {remedy}"
+        )
+    elif small:
+        _warn(
+            f"These intersections have fewer than {enough} known rows and do not bend the rule: "
+            f"{listing(small)}. {remedy}"
+        )
+
+
+def proxy_only(column: str) -> None:
+    """Say that nothing checks the given probabilities."""
+    _warn(
+        f"The rule is fitted to the probabilities of {column!r}, so an audit on the same "
+        "probabilities passes almost by construction. Check it on rows whose group is known."
+    )
+
+
+def class_weight_is_undone(settings: list[str]) -> None:
+    """Say that the rule sets its own threshold, whatever the estimator's classes weigh."""
+    if settings:
+        _warn(
+            f"The estimator's {listing(settings)} shapes its scores, but does not shift the "
+            "decisions: the rule calibrates the scores and sets its own threshold. To select more "
+            "or fewer rows, set selection_rate or objective."
+        )
+
+
+def pass_out_of_reach(tolerance: float) -> None:
+    """Say what "auto" did when no rule could be shown to be fair."""
+    _warn(
+        "Too few rows are known for any rule to be likely to pass its audit. tolerance='auto' "
+        f"took {tolerance:g}, which aims to be truly within the limit. Record more groups, or "
+        "merge small ones, to be able to show it."
+    )
 
 
 def constrained_rates(
@@ -67,7 +126,11 @@ def constrained_rates(
 def outcome_copies_group(cells: np.ndarray) -> bool:
     """Whether the group all but gives the outcome away on the rows that have both."""
     rarer = cells.sum(axis=1).min()
-    if cells.sum() < 20 or rarer == 0 or cells.min(axis=0).sum() > 0.05 * rarer:
+    if (
+        cells.sum() < MIN_ROWS_TO_TELL
+        or rarer == 0
+        or cells.min(axis=0).sum() > MAX_EXCEPTIONS * rarer
+    ):
         return False
     _warn(
         "On the labeled rows the group gives the outcome away, so they are probably not a random "
@@ -77,9 +140,18 @@ def outcome_copies_group(cells: np.ndarray) -> bool:
     return True
 
 
-def check_rule(rule: Rule, tolerance: float, selection_rate: float | None) -> None:
-    """Say so when the best rule found is constant or misses what was asked."""
-    if rule.selection_rate in (0, 1):
+def check_rule(
+    rule: Rule,
+    tolerance: float,
+    selection_rate: float | None,
+    min_ratio: float | None = None,
+    leeway: float = 0.0,
+) -> None:
+    """Say so when the best rule found is constant or misses what was asked.
+
+    `leeway` is how far the rate of a very small group was allowed to stray.
+    """
+    if np.isclose(rule.selection_rate, (0, 1), rtol=0, atol=TINY).any():
         _warn(
             "The rule gives every training row the same decision: the features say too little "
             "for this objective. Use objective='mcc', set selection_rate, or add features."
@@ -89,7 +161,13 @@ def check_rule(rule: Rule, tolerance: float, selection_rate: float | None) -> No
             f"selection_rate is {selection_rate}, but the nearest rule selects "
             f"{rule.selection_rate:.3f}, since equal rows get equal decisions. Add features."
         )
-    if rule.gap > tolerance + SLACK:
+    if min_ratio and rule.ratio is not None and rule.ratio < min_ratio - RATIO_SLACK:
+        _warn(
+            f"The nearest rule has an estimated ratio of {rule.ratio:.2f}, under the min_ratio of "
+            f"{min_ratio}: the rows are too few or too alike, or say too little about the group. "
+            "Add rows or features, or consider group_aware=True."
+        )
+    if rule.gap > tolerance + SLACK + 2 * leeway:
         _warn(
             f"The nearest rule has an estimated gap of {rule.gap:.3f}, above the tolerance of "
             f"{tolerance}: the rows are too few or too alike, or say too little about the group. "

@@ -1,61 +1,91 @@
 """FairClassifier: a fair threshold on ordinary scores, fitted on rows with any blanks."""
 
-from copy import copy
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import pandas as pd
-from sklearn.utils import Tags, check_consistent_length
-from sklearn.utils.validation import check_is_fitted
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils import Tags, _safe_indexing
 
 from fair_ssl_pipeline import metrics
 from fair_ssl_pipeline.errors import InputError, listing, require_choice, require_number
-from fair_ssl_pipeline.methods.base import FairEstimator
+from fair_ssl_pipeline.methods.base import fit_many
 from fair_ssl_pipeline.methods.fair_classifier import checks
 from fair_ssl_pipeline.methods.fair_classifier import scores as fair_scores
-from fair_ssl_pipeline.methods.fair_classifier.problem import pose
-from fair_ssl_pipeline.methods.fair_classifier.rule import Rule, Scores, content_hash
+from fair_ssl_pipeline.methods.fair_classifier.columns import read_columns
+from fair_ssl_pipeline.methods.fair_classifier.fitted import FittedRules, Reading
+from fair_ssl_pipeline.methods.fair_classifier.given_model import is_fitted
+from fair_ssl_pipeline.methods.fair_classifier.problem import Problem
+from fair_ssl_pipeline.methods.fair_classifier.rule import content_hash
 from fair_ssl_pipeline.methods.fair_classifier.scorers import Scorer
-from fair_ssl_pipeline.methods.fair_classifier.scores import GroupModel, Rows
-from fair_ssl_pipeline.methods.fair_classifier.search import search
-from fair_ssl_pipeline.methods.heads import stores_rows
-from fair_ssl_pipeline.sample import UNKNOWN, Sample, encode_groups
+from fair_ssl_pipeline.methods.fair_classifier.scores import Rows
+from fair_ssl_pipeline.methods.fair_classifier.search import Aim, solve
+from fair_ssl_pipeline.methods.fair_classifier.tolerance import Audit, choose
+from fair_ssl_pipeline.methods.fair_classifier.training import Table, Training
+from fair_ssl_pipeline.methods.heads import class_weights, stores_rows
+from fair_ssl_pipeline.requirement import Requirement
+from fair_ssl_pipeline.sample import (
+    UNKNOWN,
+    Codebook,
+    Sample,
+    doubtful_labels,
+    intersect,
+    sensitive_columns,
+    sensitive_names,
+    warn_of,
+)
 
+# A rule is stored for each: round steps on both sides of the usual limit, and then none.
 TOLERANCES = (0.0, 0.01, 0.02, 0.05, 0.1, 0.2, 1.0)
+RAREST = 0.0001  # of a `selection_rate`: 0 and 1 are constant rules, with no threshold to find
 
 
-class FairClassifier(FairEstimator):
+class FairClassifier(FittedRules):
     """A fair yes/no classifier for tables whose outcome and group may both be mostly blank.
 
-    It learns the outcome's probability from the rows with an outcome and the groups' from the
-    rows with a group, then fits a small decision rule on all rows.
+    It learns the outcome's probability from the rows with an outcome, and each sensitive column
+    from the rows where that column is known. It then fits a small decision rule on all rows.
 
     Parameters
     ----------
     constraint : {"demographic_parity", "equal_opportunity", "equalized_odds"}
-    tolerance : float
-        The gap between groups to allow. 0 means as close as possible, and 1 unconstrained.
+    tolerance : float or "auto"
+        The gap between groups to allow. 0 means as close as possible, and 1 any gap. "auto" picks
+        the loosest rule that is likely to pass an audit of `max_gap` and `min_ratio` on as many
+        new rows.
     objective : {"mcc", "accuracy", "balanced_accuracy"}
     group_aware : bool
         Whether decisions read the group. A blank one is then estimated from the features.
     selection_rate : float, optional
         The overall share of favourable decisions.
     estimator : classifier with `predict_proba`, optional
-        Replaces the built-in model of the outcome. A fitted one is used as it is. A fitted one
-        or a `Pipeline` receives X as given; any other receives it encoded.
-    min_group_size : int
-        A group with fewer known rows is reported and does not bend the rule.
+        Replaces the built-in model of the outcome. A fitted one is used as it is, also by a
+        clone. A fitted one or a `Pipeline` receives X as given; any other receives it encoded.
+    max_gap : float or None
+        The audit's limit. Only `tolerance="auto"` reads it. None leaves `min_ratio` alone.
+    min_ratio : float, optional
+        The least that the lowest selection rate may be of the highest, beside the tolerance.
+    intersections : bool
+        Whether to constrain the intersections of several sensitive columns too, where they have
+        `min_group_size` known rows, or else 30.
+    min_group_size : int, optional
+        A group with fewer known rows is reported and does not bend the rule. By default a group
+        bends it from 5 known rows on, as far as they support.
     pos_label : label, optional
-        The favourable outcome: 1 or True by default. `equal_opportunity` and `selection_rate`
-        need it for other labels.
+        The favourable outcome: 1 or True by default. `equal_opportunity`, `selection_rate` and
+        `min_ratio` need it for other labels.
     random_state : int, optional
 
     Attributes
     ----------
     rule_ : Rule
         The fitted rule, which `describe` writes out.
+    tolerance_ : float
+        The tolerance in force, which is one of `tolerances_`.
+    pass_chance_ : float or None
+        Under "auto", the estimated chance that the fitted rule passes its audit.
     small_groups_ : list of str
-        The groups under `min_group_size`.
+        The groups that do not bend the rule.
 
     Examples
     --------
@@ -69,18 +99,28 @@ class FairClassifier(FairEstimator):
     """
 
     _needs_every_group = False
-    __metadata_request__decision_function: ClassVar = {"sensitive_features": True}
+    _takes_weights = True
+    _added_settings: ClassVar = {"max_gap": 0.05, "min_ratio": None, "intersections": True}
+    __metadata_request__fit: ClassVar = {"group_proba": True}
+
+    # A model that release 1 stored has none of these.
+    max_gap: float | None = 0.05
+    intersections: bool = True
+    pass_chance_: float | None = None
 
     def __init__(
         self,
         constraint: str = "demographic_parity",
-        tolerance: float = 0.01,
+        tolerance: float | str = 0.01,
         *,
         objective: str = "mcc",
         group_aware: bool = False,
         selection_rate: float | None = None,
         estimator: Any = None,
-        min_group_size: int = 30,
+        max_gap: float | None = 0.05,
+        min_ratio: float | None = None,
+        intersections: bool = True,
+        min_group_size: int | None = None,
         pos_label: Any = None,
         random_state: Any = None,
     ) -> None:
@@ -90,210 +130,193 @@ class FairClassifier(FairEstimator):
         self.group_aware = group_aware
         self.selection_rate = selection_rate
         self.estimator = estimator
+        self.max_gap = max_gap
+        self.min_ratio = min_ratio
+        self.intersections = intersections
         self.min_group_size = min_group_size
         self.pos_label = pos_label
         self.random_state = random_state
 
-    def decision_function(self, X: Any, sensitive_features: Any = None) -> np.ndarray:
-        """Return (rows,) margins to the fair threshold: above 0 decides `classes_[1]`."""
-        return self.proba_and_margin(X, sensitive_features)[1]
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sensitive_features: Any = None,
+        sample_weight: Any = None,
+        *,
+        group_proba: Any = None,
+    ) -> Self:
+        """Fit on X (rows, columns), y (rows,) and one or several sensitive columns.
 
-    def proba_and_margin(
-        self, X: Any, sensitive_features: Any = None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Return `predict_proba` and `decision_function` in the time of the second alone."""
-        rows, s = self._inputs(X, sensitive_features)
-        probability = self._probability(rows, s)
-        margin = self._margins(rows, s, probability, [self.tolerance_])[0]
-        return self._by_class(probability), margin if self.positive_ else -margin
+        None, NaN and `pd.NA` mean unknown. `group_proba` is a DataFrame of probabilities with a
+        column for each group, or a dict of them by sensitive column. Only the fit needs it.
+        """
+        options = {"sample_weight": sample_weight, "group_proba": group_proba}
+        return fit_many([self], [(X, y, sensitive_features, options)])[0]
 
-    def tradeoff(self, X: Any, y: Any, sensitive_features: Any) -> pd.DataFrame:
-        """Measure each stored tolerance's rule on these rows. The last is unconstrained."""
-        rows, s = self._inputs(X, sensitive_features)
-        truth = self.outcome_.encode(y, "y")
-        book, groups = encode_groups(sensitive_features)
-        check_consistent_length(rows.encoded, truth, groups)
-        judged = [code for code, name in enumerate(book.names) if name not in self.small_groups_]
-        groups = np.where(np.isin(groups, judged), groups, UNKNOWN)
-        points = []
-        margins = self._margins(rows, s, self._probability(rows, s), self.tolerances_)
-        for tolerance, margin in zip(self.tolerances_, margins, strict=True):
-            counts = metrics.count(groups, truth, self._codes(margin), len(book), 2)
-            points.append(
-                {
-                    "tolerance": tolerance,
-                    "gap": metrics.gap(counts, self.constraint, self.positive_),
-                }
-                | {name: figure(counts) for name, figure in metrics.OBJECTIVES.items()}
-                | {"selection_rate": (margin > 0).mean()}
-            )
-        return pd.DataFrame(points)
-
-    def predict_by_tolerance(
-        self, X: Any, sensitive_features: Any = None
-    ) -> dict[float, np.ndarray]:
-        """Return `predict` at each of `tolerances_`, in about the time of one."""
-        rows, s = self._inputs(X, sensitive_features)
-        margins = self._margins(rows, s, self._probability(rows, s), self.tolerances_)
-        decisions = [self.outcome_.decode(self._codes(margin)) for margin in margins]
-        return dict(zip(self.tolerances_, decisions, strict=True))
-
-    def with_tolerance(self, tolerance: float) -> Self:
-        """Return this model at another of its `tolerances_`, with no refit; 1 is unconstrained."""
-        check_is_fitted(self)
-        if tolerance not in self.tolerances_:
-            raise InputError(
-                f"The fit holds rules for the tolerances {listing(self.tolerances_, 9)}, not "
-                f"{tolerance!r}. Pick one, or set tolerance and fit again."
-            )
-        other = copy(self)
-        other.tolerance = other.tolerance_ = tolerance
-        return other
-
-    def describe(self) -> str:
-        """Return the decision rule as text."""
-        check_is_fitted(self)
-        label, model = self.outcome_.names[self.positive_], self.outcome_model_
-        names = [name for name in self.groups_.names if name not in self.small_groups_]
-        names = names if len(names) > 1 else []
-        lines = [f"p is the probability of {label!r}."]
-        if (model.slope, model.intercept) != (1, 0):
-            lines.append(
-                f"Its log odds z are first set to {model.slope:.3f} z {model.intercept:+.3f}."
-            )
-        lead = f"Decide {label!r} when"
-        if self.aware_rules_:
-            lines += [lead, self.rule_.describe(names, "[group is {group}]")]
-            lead = "or, for a row whose group is blank, when"
-        blind = self.rules_[self.tolerances_.index(self.tolerance_)]
-        return "\n".join([*lines, lead, blind.describe(names, "P({group} | features{outcome})")])
-
-    @property
-    def rule_(self) -> Rule:
-        """The rule in force; of a group-aware model, the one for rows with a known group."""
-        return (self.aware_rules_ or self.rules_)[self.tolerances_.index(self.tolerance_)]
+    def _requirement(self, audit: Requirement | None = None) -> Requirement:
+        """This model's limits, as the audit will judge them."""
+        require_choice("constraint", self.constraint, metrics.CONSTRAINTS)
+        has_no_gap = self.tolerance == "auto" and self.max_gap is None
+        return replace(
+            audit or Requirement(),
+            constraint="demographic_parity" if has_no_gap else self.constraint,
+            max_gap=self.max_gap,
+            min_ratio=self.min_ratio,
+        )
 
     def _check_settings(self) -> None:
-        require_choice("constraint", self.constraint, metrics.CONSTRAINTS)
+        self._requirement()
         require_choice("objective", self.objective, metrics.OBJECTIVES)
         require_choice("group_aware", self.group_aware, (False, True))
-        require_number("tolerance", self.tolerance, 0, 1)
-        require_number("min_group_size", self.min_group_size, 1, whole=True)
+        require_choice("intersections", self.intersections, (False, True))
+        if isinstance(self.tolerance, str) and self.tolerance != "auto":
+            raise InputError(
+                f"tolerance must be a number from 0 to 1 or 'auto', not {self.tolerance!r}."
+            )
+        if self.tolerance != "auto":
+            require_number("tolerance", self.tolerance, 0, 1)
+        if self.min_group_size is not None:
+            require_number("min_group_size", self.min_group_size, 1, whole=True)
         if self.selection_rate is not None:
-            require_number("selection_rate", self.selection_rate, 0.0001, 0.9999)
+            require_number("selection_rate", self.selection_rate, RAREST, 1 - RAREST)
         if self.estimator is not None and not hasattr(self.estimator, "predict_proba"):
             raise InputError(
                 f"estimator must be a classifier with predict_proba, not {self.estimator!r}. "
                 "CalibratedClassifierCV adds that method to a classifier without it."
             )
 
-    def _prepare(self, X: Any, y: Any, sensitive_features: Any = None) -> Sample:  # type: ignore[override]
-        sample = super()._prepare(X, y, sensitive_features)
+    def _prepare(
+        self,
+        X: Any,
+        y: Any,
+        sensitive_features: Any = None,
+        sample_weight: Any = None,
+        group_proba: Any = None,
+        audit_share: float = 1.0,
+        requirement: Requirement | None = None,
+        max_tolerance: float | None = None,
+    ) -> Sample:
+        """Validate. The last three options of `fit_many` tell "auto" of the audit to come.
+
+        They are its rows over the training rows, how it judges, and a cap on the choice.
+        """
+        given = {} if sensitive_features is None else sensitive_columns(sensitive_features)
+        # The base limits the number of intersections, of which only the large ones count here.
+        sample = super()._prepare(
+            X, y, None if len(given) > 1 else sensitive_features, sample_weight
+        )
+        columns = read_columns(sensitive_features, group_proba, len(sample))
+        if len(given) > 1:
+            warn_of(doubtful_labels(sensitive_features=sensitive_features))
+            self._sensitive_names = sensitive_names(sensitive_features)
+            self.groups_ = Codebook.fit(intersect(given), "sensitive_features")
         if sample.n_classes > 2:
             raise InputError(
                 f"Only binary classification is supported, but y holds {sample.n_classes} values: "
                 f"{listing(self.outcome_.names)}. Merge them into two, or blank the unknown ones."
             )
-        has_side = self.constraint == "equal_opportunity" or self.selection_rate is not None
-        is_named = has_side or self.pos_label is not None
+        require_number("audit_share", audit_share)
+        if max_tolerance is not None:
+            require_number("max_tolerance", max_tolerance, 0, 1)
+        sided = (self.pos_label, self.selection_rate, self.min_ratio)
+        is_named = self.constraint == "equal_opportunity" or any(each is not None for each in sided)
         self.positive_ = self.outcome_.positive(self.pos_label) if is_named else 1
-        self._raw = X
+
+        kept = np.flatnonzero(sample.weight)
+        if len(kept) < len(sample):
+            X, sample = _safe_indexing(X, kept), sample.take(kept)
+            columns = [column.take(kept) for column in columns]
+        table = Table(
+            Rows(X, sample.X, content_hash(sample.X)),
+            np.where(sample.labeled, sample.y == self.positive_, UNKNOWN),
+            columns,
+            sample.weight.astype(float) if np.ptp(sample.weight) else None,
+            [self.outcome_.names[code] for code in (1 - self.positive_, self.positive_)],
+            self.seed_,
+        )
+        requirement = self._requirement(requirement)
+        has_blanks = (table.codes == UNKNOWN).any() or (
+            requirement.needs_outcome and not sample.labeled.all()
+        )
+        self._pending = (
+            table,
+            len(given),
+            Audit(requirement, audit_share, has_blanks, max_tolerance),
+        )
         return sample
 
     def _fit(self, sample: Sample) -> None:
-        rows = Rows(self.__dict__.pop("_raw"), sample.X, content_hash(sample.X))
-        y = np.where(sample.labeled, sample.y == self.positive_, UNKNOWN)
-        large = checks.large_groups(sample.s, self.groups_.names, self.min_group_size)
-        self.small_groups_ = np.array(self.groups_.names)[~large].tolist()
-        large &= large.sum() > 1
-        names = np.array(self.groups_.names)[large].tolist()
-        # Small groups share the code after the last large one. The final entry maps the blanks.
-        self.recode_ = np.append(np.where(large, large.cumsum() - 1, len(names)), UNKNOWN)
-        s = self.recode_[sample.s]
-
-        cells = metrics.count(s, y, np.zeros_like(y), len(names) + 1, 2)[:-2, :-1, 0].T
-        sides = [self.outcome_.names[code] for code in (1 - self.positive_, self.positive_)]
-        rates = checks.constrained_rates(self.constraint, cells, names, sides, self.min_group_size)
-        rates = rates if names else rates[:1]
-        is_biased = checks.outcome_copies_group(cells)
-
-        model, probability = fair_scores.fit_outcome(
-            self.estimator, rows, y, self.outcome_, self.positive_, self.seed_
+        table, passed, audit = self.__dict__.pop("_pending")
+        is_biased = any(
+            checks.outcome_copies_group(table.cells(each.codes, len(each.book)))
+            for each in table.columns
         )
-        if is_biased and not sample.labeled.all():
-            model = fair_scores.doubt_base_rate(model, probability, y[sample.labeled].mean())
-        self.outcome_model_, self.stores_rows_ = model, stores_rows(model.model)
-        outcome = model.corrected(probability)
-        self.group_model_, scores = GroupModel.fit(
-            rows, outcome, y, np.where(s < len(names), s, UNKNOWN), len(rates), self.seed_
-        )
-        self.tolerance_ = self.tolerance
-        self.tolerances_ = sorted({*TOLERANCES, float(self.tolerance)})
-        self.rules_ = self._search(scores, y, s, rates)
+        outcome = self._fit_outcome(table, is_biased)
+        constrained = replace(audit.requirement, judge_intersections=self.intersections)
+        training = Training.fit(table, outcome, constrained, self.min_group_size, passed)
+        self.groupings_ = training.groupings
 
-        # Rows with and without a group get a rule each, so that any mix of the two is fair.
-        self.aware_rules_: list[Rule] = []
-        self.aware_scorer_: Scorer | None = None
-        if self.group_aware and names:
+        blind, aware = training.pose(outcome), []
+        for columns in training.readings() if self.group_aware else []:
+            scorer, own = None, outcome
             if self.estimator is None and not is_biased:
-                features = self._features(sample.X, sample.s)
-                self.aware_scorer_, proba = Scorer.fit(features, y, rows.content, self.seed_)
-                outcome = proba[:, 1]
-            known = sample.grouped
-            scores = fair_scores.known_group_scores(
-                outcome[known], s[known], rows.content[known], rates.shape
-            )
-            self.aware_rules_ = self._search(scores, y[known], s[known], rates)
-        checks.check_rule(self.rule_, self.tolerance, self.selection_rate)
+                features = self._with_groups(table.rows.encoded, table.codes, columns)
+                scorer, proba = Scorer.fit(
+                    features, table.y, table.rows.content, table.seed, table.weight
+                )
+                own = proba[:, 1]
+            aware.append((columns, scorer, training.pose(own, columns)))
 
-    def _search(
-        self, scores: Scores, y: np.ndarray, s: np.ndarray, rates: np.ndarray
-    ) -> list[Rule]:
-        problem = pose(scores, y, s, rates)
-        return [
-            search(problem, tolerance, self.objective, self.selection_rate)
-            for tolerance in self.tolerances_
+        # An audit measures the rows with a known group, so it sees their rule if there is just one.
+        aims = self._aims(aware[0][2] if len(aware) == 1 else blind, audit)
+        self.rules_ = [solve(blind, aim)[0] for aim in aims]
+        self.readings_ = [
+            Reading(columns, scorer, [solve(problem, aim)[0] for aim in aims])
+            for columns, scorer, problem in aware
         ]
+        slack = (aware[0][2] if aware else blind).slack.max(initial=0)
+        checks.check_rule(self.rule_, self.tolerance_, self.selection_rate, self.min_ratio, slack)
 
-    def _inputs(self, X: Any, sensitive_features: Any) -> tuple[Any, np.ndarray | None]:
-        encoded, s = super()._inputs(X, sensitive_features)
-        return Rows(X, encoded, content_hash(encoded)), s
-
-    def _probability(self, rows: Rows, s: np.ndarray | None) -> np.ndarray:
-        probability = self.outcome_model_.probability(rows)
-        if s is None or self.aware_scorer_ is None:
-            return probability
-        aware = self.aware_scorer_.predict_proba(self._features(rows.encoded, s))[:, 1]
-        return np.where(s == UNKNOWN, probability, aware)
-
-    def _proba(self, X: Any, s: np.ndarray | None) -> np.ndarray:
-        return self._by_class(self._probability(X, s))
-
-    def _by_class(self, favourable: np.ndarray) -> np.ndarray:
-        columns = [1 - favourable, favourable]
-        return np.column_stack(columns if self.positive_ else columns[::-1])
-
-    def _margins(
-        self, rows: Rows, s: np.ndarray | None, probability: np.ndarray, tolerances: list[float]
-    ) -> np.ndarray:
-        """(tolerances, rows), above 0 for a favourable decision."""
-        outcome = self.outcome_model_.corrected(probability)
-        picked = [self.tolerances_.index(tolerance) for tolerance in tolerances]
-        scores = self.group_model_.scores(rows, outcome)
-        margins = np.array([self.rules_[i].margin(scores) for i in picked])
-        if s is None or not self.aware_rules_:
-            return margins
-        shape = scores.group.shape[1:]
-        scores = fair_scores.known_group_scores(outcome, self.recode_[s], rows.content, shape)
-        return np.where(
-            s == UNKNOWN, margins, [self.aware_rules_[i].margin(scores) for i in picked]
+    def _fit_outcome(self, table: Table, is_biased: bool) -> np.ndarray:
+        """Learn the outcome's model, and return the training rows' probabilities."""
+        if self.estimator is not None and not is_fitted(self.estimator):
+            checks.class_weight_is_undone(list(class_weights(self.estimator)))
+        y, weight = table.y, table.weight
+        model, probability = fair_scores.fit_outcome(
+            self.estimator, table.rows, y, self.outcome_, self.positive_, table.seed, weight
         )
+        if is_biased and (y == UNKNOWN).any():
+            labeled = (y != UNKNOWN) * (1.0 if weight is None else weight)
+            model = fair_scores.doubt_base_rate(
+                model, probability, np.average(y, weights=labeled), weight
+            )
+        self.outcome_model_, self.stores_rows_ = model, stores_rows(model.model)
+        return model.corrected(probability)
 
-    def _decide(self, X: Any, s: np.ndarray | None) -> np.ndarray:
-        return self._codes(self._margins(X, s, self._probability(X, s), [self.tolerance_])[0])
+    def _aims(self, problem: Problem, audit: Audit) -> list[Aim]:
+        """Settle the tolerance in force, and return the aim of each rule to store."""
+        plain = Aim(1.0, self.objective, self.selection_rate, audit.requirement.min_ratio)
+        if isinstance(self.tolerance, str):
+            if self.groupings_.intersections and not audit.requirement.judge_intersections:
+                audit = replace(audit, unjudged=len(self.groupings_.members))
+            aim, self.pass_chance_, is_in_reach = choose(problem, plain, audit)
+            if not is_in_reach and self.groupings_.members:
+                checks.pass_out_of_reach(aim.tolerance)
+        else:
+            aim, self.pass_chance_ = replace(plain, tolerance=float(self.tolerance)), None
+        aims = {each: replace(plain, tolerance=each) for each in TOLERANCES}
+        aims |= {1.0: replace(plain, min_ratio=None), aim.tolerance: aim}
+        self.tolerance_, self.tolerances_ = aim.tolerance, sorted(aims)
+        return [aims[each] for each in self.tolerances_]
 
-    def _codes(self, margin: np.ndarray) -> np.ndarray:
-        return np.where(margin > 0, self.positive_, 1 - self.positive_)
+    def __sklearn_clone__(self) -> Self:
+        """Clone the settings. A fitted `estimator` is one of them, and so stays fitted."""
+        other: Self = super().__sklearn_clone__()
+        given = self.estimator
+        if hasattr(given, "fit") and is_fitted(given) and not isinstance(given, FrozenEstimator):
+            other.estimator = FrozenEstimator(given)
+        return other
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

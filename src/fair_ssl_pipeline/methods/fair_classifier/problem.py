@@ -1,8 +1,11 @@
 """Estimate each group's rates from rows whose outcome, group or both may be blank."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from fair_ssl_pipeline.methods.fair_classifier.rule import Scores
 from fair_ssl_pipeline.sample import UNKNOWN, one_hot
@@ -10,9 +13,15 @@ from fair_ssl_pipeline.sample import UNKNOWN, one_hot
 # How far the group probabilities are expected to misstate a rate. Observed groups correct the
 # rate in full when their own sampling error is well below this.
 MODEL_ERROR = 0.02
-DECISION_VARIANCE = 0.15  # of a yes/no decision, which is not known before the search
-MAX_FLOOR = 0.02
-MAX_CELLS = 20_000_000  # rows × rates; beyond it the search takes evenly spaced rows
+# A model that saw fewer rows of a group is further off, by this share of their sampling variance.
+WELL_KNOWN, LEARNING_ERROR = 100, 0.5
+DECISION_VARIANCE = 0.15  # q (1 - q) at a selection rate near a fifth; q is not yet known
+FEW_ROWS = 30  # the audit's default for a group that is too small to judge
+MAX_FLOOR = 0.02  # so that noise alone never spends much of the usual limit of 0.05
+MAX_CELLS = 20_000_000  # rows × rates, 160 MB an array; beyond it the search takes spaced rows
+MAX_STRETCH = 20  # probabilities that say less of the group than 1 in 20 would magnify only noise
+SELECTION = 2  # the term of the selection rates, where the first two are rates given the outcome
+TINY = 1e-9  # keeps a rate with no rows behind it finite
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,49 +36,186 @@ class Problem:
     floors: np.ndarray  # (rates,) tolerance below which a rate is not worth equalising
     shares: np.ndarray  # (rates,) share of the rows behind each rate
     constrained: np.ndarray  # (terms, groups) mask of the rates
+    # The rest default to one grouping of unweighted rows, of which nothing more is known.
+    weight: Any = None  # (rows,) with a mean of 1
+    groupings: Any = None  # (groups,) the grouping of each group
+    stretch: Any = None  # (rates, rates) already applied to both weights; see `_stretch`
+    slack: Any = None  # (rates,) how far the rate of a handful of people may stray by chance
+    bias: Any = None  # (rates,) variance of the model's error that the correction leaves
+    evidence: Any = None  # (rates,) effective rows on which an audit could measure the rate
+    sizes: Any = None  # (rates,) known rows of the rate's group
+
+    def __post_init__(self) -> None:
+        rates = len(self.shares)
+        defaults = dict.fromkeys(("slack", "bias", "evidence", "sizes"), np.zeros(rates)) | {
+            "weight": np.ones(len(self.outcome)),
+            "groupings": np.zeros(self.constrained.shape[1], dtype=int),
+            "stretch": np.eye(rates),
+        }
+        for name, default in defaults.items():
+            if getattr(self, name) is None:
+                object.__setattr__(self, name, default)
 
     @property
     def terms(self) -> np.ndarray:
-        """(rates,) the term of each rate. Only rates of one term are compared."""
+        """(rates,) the term of each rate."""
         return np.nonzero(self.constrained)[0]
 
+    @property
+    def owners(self) -> np.ndarray:
+        """(rates,) the grouping of each rate."""
+        return self.groupings[np.nonzero(self.constrained)[1]]
+
+    @property
+    def selects(self) -> np.ndarray:
+        """(rates,) mask of the selection rates, which `min_ratio` limits."""
+        return self.terms == (0 if len(self.constrained) == 1 else SELECTION)
+
+    @property
+    def gapped(self) -> np.ndarray:
+        """(rates,) mask of the rates whose gap the tolerance limits."""
+        return self.terms != SELECTION
+
+    def blocks(self) -> Iterator[np.ndarray]:
+        """The positions of each set of rates that are compared: one term in one grouping."""
+        keys = self.owners * len(self.constrained) + self.terms
+        return (np.flatnonzero(keys == key) for key in np.unique(keys))
+
+    def highest(self, values: np.ndarray) -> np.ndarray:
+        """(rates,) the largest of the values in each rate's block."""
+        highest = np.empty(len(values))
+        for block in self.blocks():
+            highest[block] = values[block].max()
+        return highest
+
     def gaps(self, rates: np.ndarray) -> np.ndarray:
-        """(rates,) largest minus smallest rate within each rate's term."""
-        terms = self.terms
-        spreads = [np.ptp(rates[terms == term]) if term in terms else 0.0 for term in (0, 1)]
-        return np.array(spreads)[terms]
+        """(rates,) largest minus smallest rate within each rate's block."""
+        return self.highest(rates) + self.highest(-rates)
+
+    def shifts(self, prices: np.ndarray) -> np.ndarray:
+        """The (terms, groups) shifts of the `Rule` that charges these prices."""
+        shifts = np.zeros(self.constrained.shape)
+        shifts[self.constrained] = self.stretch @ prices / self.shares
+        # A row's part in a selection rate is the sum of its parts in the other two.
+        return shifts[:SELECTION] + shifts[SELECTION:].sum(axis=0)
 
 
-def pose(scores: Scores, y: np.ndarray, s: np.ndarray, constrained: np.ndarray) -> Problem:
-    """Build the problem from out-of-fold scores, y (1 is favourable) and group codes.
+def pose(
+    scores: Scores,
+    y: np.ndarray,
+    s: np.ndarray,
+    constrained: np.ndarray,
+    weight: np.ndarray | None = None,
+    *,
+    informed: np.ndarray | None = None,
+    adapt: bool = False,
+    every: int | None = None,
+) -> Problem:
+    """Build one grouping's problem from out-of-fold scores, y (1 is favourable) and the groups.
 
-    A code past the last group marks a row that is known to be in none of them.
+    `s` holds codes, where one past the last group marks a row known to be in none of them, or
+    (rows, groups) probabilities, NaN for a blank. `informed` replaces `scores.group` where more
+    is known in training than a rule will see. `adapt` allows for groups with few rows.
     """
-    rows = slice(None, None, 1 + scores.group.size // MAX_CELLS)
+    every = every or spacing(scores.group.size)
+    rows, is_proxy = slice(None, None, every), s.ndim == 2
     scores = Scores(scores.outcome[rows], scores.group[rows], scores.content[rows])
     y, s = y[rows], s[rows]
+    weight = np.ones(len(y)) if weight is None else weight[rows] / weight[rows].mean()
+    known = ~np.isnan(s[:, 0]) if is_proxy else s != UNKNOWN
+    members = np.nan_to_num(s) if is_proxy else one_hot(s, constrained.shape[1])
 
-    expected = scores.cells(np.where(y == UNKNOWN, scores.outcome, y))
-    observed = expected * one_hot(s, expected.shape[2])[:, None, :]
-    observed /= np.maximum(observed.sum(axis=(1, 2), keepdims=True), 1e-300)
-    known = s != UNKNOWN
-    error = (observed - expected)[:, constrained] * (known / max(known.mean(), 1e-9))[:, None]
+    def by_rate(cells: np.ndarray) -> np.ndarray:
+        if len(constrained) > SELECTION:
+            cells = np.concatenate([cells, cells.sum(axis=1, keepdims=True)], axis=1)
+        return cells[:, constrained] * weight[:, None]
 
-    expected = expected[:, constrained]
+    best = scores if informed is None else replace(scores, group=informed[rows])
+    cells = best.cells(np.where(y == UNKNOWN, scores.outcome, y))
+    # Within its recorded group, a row is split between the terms as the model would split it.
+    split = cells / np.maximum(cells.sum(axis=1, keepdims=True), np.finfo(float).tiny)
+    expected, observed = by_rate(cells), by_rate(split * members[:, None, :])
+    error = (observed - expected) * (known / max(np.average(known, weights=weight), TINY))[:, None]
+
+    sizes = members.sum(axis=0)[np.nonzero(constrained)[1]]
     noise = DECISION_VARIANCE * (error**2).sum(axis=0) / _totals(expected) ** 2
-    trust = MODEL_ERROR**2 / (MODEL_ERROR**2 + noise)
-    measured = expected + trust * error
-    modelled = scores.cells()[:, constrained]
+    model_error = MODEL_ERROR**2 + adapt * LEARNING_ERROR * _excess(sizes, WELL_KNOWN)
+    trust = model_error / (model_error + noise)
+    measured, modelled = expected + trust * error, by_rate(scores.cells())
+
+    stretch = _stretch(members, weight, constrained) if is_proxy else np.eye(len(sizes))
+    magnified = stretch.diagonal().clip(min=1)
+    behind = _effective(expected, weight) / magnified
+    seen = observed * ((y != UNKNOWN)[:, None] | _needs_no_outcome(constrained))
     return Problem(
         scores.outcome,
         scores.lots,
-        modelled / _totals(modelled),
-        measured / _totals(measured),
-        trust * noise,
-        _floors(trust * noise + DECISION_VARIANCE / _totals(expected), constrained),
+        modelled / _totals(modelled) @ stretch,
+        measured / _totals(measured) @ stretch,
+        trust * noise * magnified**2,
+        _floors(trust * noise + DECISION_VARIANCE / behind, constrained),
         _totals(modelled) / len(y),
         constrained,
+        weight,
+        stretch=stretch,
+        slack=adapt * np.sqrt(_excess(behind, FEW_ROWS)),
+        bias=(1 - trust) ** 2 * model_error,
+        evidence=every * _effective(seen, weight) / magnified,
+        sizes=every * sizes,
     )
+
+
+def spacing(cells: int) -> int:
+    """Every how many rows the search takes one, for this many rows × rates."""
+    return 1 + cells // MAX_CELLS
+
+
+def join(problems: Sequence[Problem]) -> Problem:
+    """One problem from those of several groupings of the same rows."""
+    order = np.argsort(np.concatenate([each.terms for each in problems]), kind="stable")
+    shared = ("outcome", "lots", "weight", "constrained", "groupings", "stretch")
+    by_rate = {
+        field.name: np.hstack([getattr(each, field.name) for each in problems])[..., order]
+        for field in fields(Problem)
+        if field.name not in shared
+    }
+    groups = [each.constrained.shape[1] for each in problems]
+    return replace(
+        problems[0],
+        constrained=np.hstack([each.constrained for each in problems]),
+        groupings=np.arange(len(problems)).repeat(groups),
+        stretch=block_diag(*(each.stretch for each in problems))[np.ix_(order, order)],
+        **by_rate,
+    )
+
+
+def _stretch(members: np.ndarray, weight: np.ndarray, constrained: np.ndarray) -> np.ndarray:
+    """The matrix that turns probability-weighted rates into those of the linear estimate.
+
+    Weighting by probabilities mixes the groups, and so understates a gap. The audit allows for
+    the unmixed rates too, and they are the further apart, so the rule holds those together.
+    """
+    mixed = (members * weight[:, None]).T @ members
+    blocks = []
+    for groups in constrained:
+        mix = mixed[np.ix_(groups, groups)]
+        mix = mix / np.maximum(mix.sum(axis=0), TINY)
+        blocks.append(np.linalg.inv(mix + (np.eye(len(mix)) - mix) / MAX_STRETCH))
+    return block_diag(*blocks)
+
+
+def _excess(rows: np.ndarray, enough: int) -> np.ndarray:
+    """The sampling variance of a rate on so many rows, beyond that on `enough`."""
+    return DECISION_VARIANCE * np.maximum(1 / np.maximum(rows, 1) - 1 / enough, 0)
+
+
+def _effective(parts: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """How many rows of equal weight the weighted `parts` of each rate are worth (Kish)."""
+    return _totals(parts) ** 2 / np.maximum(weight @ parts, TINY)
+
+
+def _needs_no_outcome(constrained: np.ndarray) -> np.ndarray:
+    return (np.nonzero(constrained)[0] == SELECTION) | (len(constrained) == 1)
 
 
 def _floors(variance: np.ndarray, constrained: np.ndarray) -> np.ndarray:
@@ -78,9 +224,10 @@ def _floors(variance: np.ndarray, constrained: np.ndarray) -> np.ndarray:
     The worse of the two gaps is what counts, so closing it further would cost and gain little.
     """
     terms = np.nonzero(constrained)[0]
-    errors = np.sqrt([np.sort(variance[terms == term])[-2:].sum() for term in (0, 1)])
-    return np.where(errors[terms] < errors.max(), min(errors.max(), MAX_FLOOR), 0.0)
+    errors = np.sqrt([np.sort(variance[terms == term])[-2:].sum() for term in range(SELECTION)])
+    floors = np.where(errors < errors.max(), min(errors.max(), MAX_FLOOR), 0.0)
+    return np.append(floors, 0.0)[terms]
 
 
 def _totals(weights: np.ndarray) -> np.ndarray:
-    return np.maximum(weights.sum(axis=0), 1e-9)
+    return np.maximum(weights.sum(axis=0), TINY)

@@ -17,7 +17,7 @@ class Scores:
     """
 
     outcome: np.ndarray  # (rows,) probability of the favourable outcome
-    group: np.ndarray  # (rows, terms, groups)
+    group: np.ndarray  # (rows, terms, groups), with the groups of several groupings side by side
     content: np.ndarray  # (rows,) from `content_hash`
 
     def cells(self, outcome: np.ndarray | None = None) -> np.ndarray:
@@ -30,6 +30,7 @@ class Scores:
     @property
     def lots(self) -> np.ndarray:
         """(rows,) standard logistic numbers that depend only on each row's content."""
+        # A float holds 52 of the hash's 64 bits, and the half keeps it off 0 and 1.
         return logit(((self.content >> np.uint64(12)) + 0.5) / 2.0**52)
 
 
@@ -48,21 +49,23 @@ class Rule:
     tie_break: float  # scale of the lot that splits tied scores; 0 unless the gap needs it
     gap: float  # estimated on the training rows
     selection_rate: float  # the same
+    ratio: float | None = None  # the same, of the selection rates; None without `min_ratio`
 
     def margin(self, scores: Scores) -> np.ndarray:
         """(rows,) distance above the row's threshold; positive for a favourable decision."""
         shift = (scores.cells() * np.array(self.shifts)).sum(axis=(1, 2))
         return scores.outcome + self.tie_break * scores.lots - self.threshold - shift
 
-    def describe(self, groups: Sequence[str], member: str) -> str:
-        """Write the inequality out. `member` formats a group's term from its name."""
+    def describe(self, groups: Sequence[str], member: str | Sequence[str]) -> str:
+        """Write the inequality out. `member`, or each group's own, formats a term from a name."""
+        members = [member] * len(groups) if isinstance(member, str) else member
         forms = ["{}"] if len(self.shifts) == 1 else ["(1 - p) * {}", "p * {}"]
         given = [""] if len(self.shifts) == 1 else [", unfavourable", ", favourable"]
         lines = [f"p > {self.threshold:.4f}"]
         for form, outcome, shifts in zip(forms, given, self.shifts, strict=True):
-            for group, shift in zip(groups, shifts, strict=True):
+            for group, each, shift in zip(groups, members, shifts, strict=True):
                 if shift:
-                    term = form.format(member.format(group=group, outcome=outcome))
+                    term = form.format(each.format(group=group, outcome=outcome))
                     lines.append(f"    {'+' if shift > 0 else '-'} {abs(shift):.4f} * {term}")
         if self.tie_break:
             lines.append(f"    - {self.tie_break:.4f} * (a lot, fixed by the row's content)")

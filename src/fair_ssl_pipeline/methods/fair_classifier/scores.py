@@ -6,16 +6,18 @@ from typing import Any, Self
 
 import numpy as np
 from scipy.optimize import brentq
-from scipy.special import expit
-from sklearn.exceptions import NotFittedError
+from scipy.special import expit, softmax
 from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import check_is_fitted
 
-from fair_ssl_pipeline.errors import InputError, listing
-from fair_ssl_pipeline.methods.fair_classifier import scorers
+from fair_ssl_pipeline.methods.fair_classifier import given_model, scorers
 from fair_ssl_pipeline.methods.fair_classifier.rule import Scores
-from fair_ssl_pipeline.methods.fair_classifier.scorers import Scorer
-from fair_ssl_pipeline.sample import UNKNOWN, Codebook, label_key, one_hot
+from fair_ssl_pipeline.methods.fair_classifier.scorers import Scorer, worth
+from fair_ssl_pipeline.sample import UNKNOWN, Codebook, one_hot
+
+OUTSIDE_DOUBT = 0.5  # of the slope of probabilities made elsewhere, which may be far off
+MIN_SLOPE = 0.05  # an unlucky few labels must not flatten or reverse the user's ranking
+SUREST = 1e-4  # a given 0 or 1 is mostly rounding, and would outweigh every other row
+BIASED_TRUST = 1 / 3  # of a biased base rate's distance from a half: its side is mostly right
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +42,7 @@ class OutcomeModel:
     def probability(self, rows: Rows) -> np.ndarray:
         """(rows,) as the model gives it."""
         proba = self.model.predict_proba(rows.raw if self.reads_raw else rows.encoded)
-        return np.asarray(proba, dtype=float)[:, self.column]
+        return np.array(proba, dtype=float)[:, self.column]
 
     def corrected(self, probability: np.ndarray) -> np.ndarray:
         """(rows,) as a rule reads it."""
@@ -50,14 +52,20 @@ class OutcomeModel:
 
 
 def fit_outcome(
-    estimator: Any, rows: Rows, y: np.ndarray, classes: Codebook, positive: int, seed: int
+    estimator: Any,
+    rows: Rows,
+    y: np.ndarray,
+    classes: Codebook,
+    positive: int,
+    seed: int,
+    weight: np.ndarray | None = None,
 ) -> tuple[OutcomeModel, np.ndarray]:
     """Fit or adopt the outcome's model; y is 1 where favourable. Also score the rows."""
     if estimator is None:
-        scorer, proba = Scorer.fit(rows.encoded, y, rows.content, seed)
+        scorer, proba = Scorer.fit(rows.encoded, y, rows.content, seed, weight)
         return OutcomeModel(scorer), proba[:, 1]
-    if _is_fitted(estimator):
-        column = _column(estimator, classes, positive)
+    if given_model.is_fitted(estimator):
+        column = given_model.favourable_column(estimator, classes, positive)
         found = OutcomeModel(deepcopy(estimator), column, reads_raw=True)
         held_out = probability = found.probability(rows)
     else:
@@ -65,20 +73,27 @@ def fit_outcome(
         # In the order of the user's labels, so that a setting such as class_weight means the same.
         codes = np.where(y == UNKNOWN, UNKNOWN, y if positive else 1 - y)
         X = rows.raw if reads_raw else rows.encoded
-        model, *probas = scorers.fit_estimator(estimator, X, codes, seed)
+        model, *probas = scorers.fit_estimator(estimator, X, codes, seed, weight, classes)
         found = OutcomeModel(model, positive, reads_raw)
         held_out, probability = (proba[:, positive].astype(float) for proba in probas)
     # The best threshold follows from the probabilities, so they must mean what they say.
-    logs = np.outer(_log_odds(held_out[y != UNKNOWN]), [0, 1])[:, :, None]
-    (slope,), (low, high) = scorers.calibrate(logs, y[y != UNKNOWN], np.ones(1), doubt=0.5)
-    return replace(found, slope=max(float(slope), 0.05), intercept=float(high - low)), probability
+    known = y != UNKNOWN
+    logs = np.outer(_log_odds(held_out[known]), [0, 1])[:, :, None]
+    own = worth(weight, known)
+    (slope,), (low, high) = scorers.calibrate(logs, y[known], np.ones(1), OUTSIDE_DOUBT, own)
+    found = replace(found, slope=max(float(slope), MIN_SLOPE), intercept=float(high - low))
+    return found, probability
 
 
-def doubt_base_rate(model: OutcomeModel, probability: np.ndarray, labeled: float) -> OutcomeModel:
+def doubt_base_rate(
+    model: OutcomeModel, probability: np.ndarray, labeled: float, weight: np.ndarray | None = None
+) -> OutcomeModel:
     """Move the mean probability from the `labeled` rows' base rate most of the way to a half."""
-    log_odds, goal = model.slope * _log_odds(probability), 0.5 + (labeled - 0.5) / 3
-    reach = np.abs(log_odds).max() + 5
-    intercept = brentq(lambda shift: expit(log_odds + shift).mean() - goal, -reach, reach)
+    log_odds, goal = model.slope * _log_odds(probability), 0.5 + (labeled - 0.5) * BIASED_TRUST
+    reach = np.abs(log_odds).max() + 5  # every row is then within 1% of 0 or of 1
+    intercept = brentq(
+        lambda shift: np.average(expit(log_odds + shift), weights=weight) - goal, -reach, reach
+    )
     return replace(model, intercept=intercept)
 
 
@@ -88,31 +103,80 @@ class GroupModel:
 
     scorer: Scorer | None  # None with fewer than two groups to tell apart
     tilt: np.ndarray | None  # None for demographic parity
+    blend: "Blend | None" = None  # corrects the scorer, or joins it with another source
 
     @classmethod
     def fit(
-        cls, rows: Rows, outcome: np.ndarray, y: np.ndarray, s: np.ndarray, terms: int, seed: int
+        cls,
+        rows: Rows,
+        outcome: np.ndarray,
+        y: np.ndarray,
+        s: np.ndarray,
+        terms: int,
+        seed: int,
+        weight: np.ndarray | None = None,
     ) -> tuple[Self, Scores]:
         """Fit on the rows with a group code. Also score the rows, out of fold."""
         if s.max() < 1:
             model = cls(None, None)
             return model, model.scores(rows, outcome)
-        scorer, group = Scorer.fit(rows.encoded, s, rows.content, seed)
+        scorer, group = Scorer.fit(rows.encoded, s, rows.content, seed, weight)
+        model = cls(scorer, None)
+        model = model.tilted(group, outcome, y, s, weight) if terms > 1 else model
+        return model, Scores(outcome, model.by_term(group, outcome), rows.content)
+
+    def tilted(
+        self,
+        group: np.ndarray,
+        outcome: np.ndarray,
+        y: np.ndarray,
+        s: np.ndarray,
+        weight: np.ndarray | None,
+    ) -> Self:
+        """Learn how the outcome moves `group`, which is P(s | x), from the rows with both."""
         both = (y != UNKNOWN) & (s != UNKNOWN)
-        tilt = scorers.fit_tilt(group[both], (y - outcome)[both], s[both]) if terms > 1 else None
-        model = cls(scorer, tilt)
-        return model, model._combine(rows, outcome, group)
+        tilt = scorers.fit_tilt(group[both], (y - outcome)[both], s[both], worth(weight, both))
+        return replace(self, tilt=tilt)
+
+    def proba(self, rows: Rows, *others: np.ndarray) -> np.ndarray:
+        """(rows, groups) P(s | x). `others` are the further sources of the blend."""
+        if self.scorer is None:
+            return np.zeros((len(rows.encoded), 0))
+        own = self.scorer.predict_proba(rows.encoded)
+        return own if self.blend is None else self.blend(own, *others)
+
+    def by_term(self, group: np.ndarray, outcome: np.ndarray) -> np.ndarray:
+        """(rows, terms, groups) from P(s | x)."""
+        if self.tilt is None:
+            return group[:, None, :]
+        return scorers.apply_tilt(group, outcome, self.tilt)
 
     def scores(self, rows: Rows, outcome: np.ndarray) -> Scores:
         """Score rows whose group is not given."""
-        if self.scorer is None:
-            return self._combine(rows, outcome, np.zeros((len(outcome), 0)))
-        return self._combine(rows, outcome, self.scorer.predict_proba(rows.encoded))
+        return Scores(outcome, self.by_term(self.proba(rows), outcome), rows.content)
 
-    def _combine(self, rows: Rows, outcome: np.ndarray, group: np.ndarray) -> Scores:
-        if self.tilt is None:
-            return Scores(outcome, group[:, None, :], rows.content)
-        return Scores(outcome, scorers.apply_tilt(group, outcome, self.tilt), rows.content)
+
+@dataclass(frozen=True, eq=False)
+class Blend:
+    """One set of group probabilities from one or more, calibrated on the known groups."""
+
+    powers: np.ndarray  # (sources,)
+    intercepts: np.ndarray  # (groups,)
+
+    @classmethod
+    def fit(
+        cls, sources: list[np.ndarray], prior: list[float], s: np.ndarray, weight: np.ndarray | None
+    ) -> Self:
+        """Fit on the rows with a code; `prior` holds the powers that are expected."""
+        known = s != UNKNOWN
+        logs = scorers.safe_log(np.dstack(sources)[known], SUREST)
+        own = worth(weight, known)
+        return cls(*scorers.calibrate(logs, s[known], np.array(prior), OUTSIDE_DOUBT, own))
+
+    def __call__(self, *sources: np.ndarray) -> np.ndarray:
+        """(rows, groups) from the same sources, in the same order."""
+        logs = scorers.safe_log(np.dstack(sources), SUREST)
+        return softmax(logs @ self.powers + self.intercepts, axis=1)
 
 
 def known_group_scores(
@@ -124,22 +188,4 @@ def known_group_scores(
 
 
 def _log_odds(probability: np.ndarray) -> np.ndarray:
-    return scorers.safe_log(probability, 1e-4) - scorers.safe_log(1 - probability, 1e-4)
-
-
-def _is_fitted(estimator: Any) -> bool:
-    try:
-        check_is_fitted(estimator)
-    except NotFittedError:
-        return False
-    return True
-
-
-def _column(estimator: Any, classes: Codebook, positive: int) -> int:
-    theirs, ours = ([*map(label_key, labels)] for labels in (estimator.classes_, classes.labels))
-    if set(theirs) != set(ours):
-        raise InputError(
-            f"estimator was fitted on the classes {listing(estimator.classes_)}, but y holds "
-            f"{listing(classes.names)}. Give y the same labels, or pass an unfitted estimator."
-        )
-    return theirs.index(ours[positive])
+    return scorers.safe_log(probability, SUREST) - scorers.safe_log(1 - probability, SUREST)

@@ -1,0 +1,124 @@
+"""Read the sensitive columns and their probabilities, each by itself."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from fair_ssl_pipeline.errors import InputError, listing
+from fair_ssl_pipeline.methods.fair_classifier.problem import FEW_ROWS
+from fair_ssl_pipeline.sample import (
+    UNKNOWN,
+    Codebook,
+    encode_groups,
+    label_key,
+    sensitive_columns,
+    to_pandas,
+)
+
+ROUNDING = 0.03  # six probabilities of two decimals each can be so far from adding up to 1
+UNNAMED = "group"  # what `sensitive_columns` calls a column that has no name
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """What the training rows record of one sensitive column."""
+
+    name: str
+    book: Codebook
+    codes: np.ndarray  # (rows,)
+    proba: np.ndarray | None = None  # (rows, groups), NaN for a row that has none
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """(groups,) known rows."""
+        return np.bincount(self.codes[self.codes != UNKNOWN], minlength=len(self.book))
+
+    @property
+    def is_proxy(self) -> bool:
+        """Whether it rests on probabilities, with too few known groups to check them against."""
+        return self.proba is not None and (self.sizes >= FEW_ROWS).sum() < 2
+
+    @property
+    def members(self) -> np.ndarray:
+        """(rows, groups) the known group, or else its probabilities, or else NaN."""
+        known = self.codes[:, None] == np.arange(len(self.book))
+        rest = np.nan if self.proba is None else self.proba
+        return np.where((self.codes != UNKNOWN)[:, None], known, rest)
+
+    def take(self, rows: Any) -> Self:
+        """Return the rows picked by a mask or by positions."""
+        proba = None if self.proba is None else self.proba[rows]
+        return type(self)(self.name, self.book, self.codes[rows], proba)
+
+
+def read_columns(sensitive_features: Any, group_proba: Any, rows: int) -> list[Column]:
+    """Return the given columns in their order, then those that only `group_proba` names."""
+    given = {} if sensitive_features is None else sensitive_columns(sensitive_features)
+    frames = _by_column(group_proba, list(given))
+    blank = pd.Series(np.nan, range(rows))
+    columns = []
+    for name in [*(given | frames)] or [UNNAMED]:
+        values = given.get(name, blank)
+        if len(values) != rows:
+            raise InputError(f"X has {rows:,} rows, but sensitive_features has {len(values):,}.")
+        if name in frames:
+            columns.append(_with_probabilities(name, values, frames[name]))
+        else:
+            columns.append(Column(name, *encode_groups(values)))
+    return columns
+
+
+def _by_column(group_proba: Any, names: list[str]) -> dict[str, Any]:
+    if group_proba is None:
+        return {}
+    if not isinstance(group_proba, Mapping):
+        if len(names) > 1:
+            raise InputError(
+                "With several sensitive columns, group_proba must be a dict that maps a column's "
+                "name to its probabilities."
+            )
+        return {names[0] if names else UNNAMED: group_proba}
+    if names == [UNNAMED] and len(group_proba) == 1:
+        return {UNNAMED: next(iter(group_proba.values()))}
+    return {str(name): frame for name, frame in group_proba.items()}
+
+
+def _with_probabilities(name: str, values: pd.Series, given: Any) -> Column:
+    frame, where = to_pandas(given), f"group_proba of {name!r}"
+    if not isinstance(frame, pd.DataFrame):
+        raise InputError(
+            f"{where} must be a DataFrame whose columns are named by group, not a "
+            f"{type(frame).__name__}."
+        )
+    if len(frame) != len(values):
+        raise InputError(f"X has {len(values):,} rows, but {where} has {len(frame):,}.")
+    book, order = encode_groups(pd.Series(list(frame), dtype=object))
+    if len(book) < max(frame.shape[1], 2):
+        raise InputError(
+            f"{where} needs one column for each of two or more groups, but has {listing(frame)}."
+        )
+    named = set(map(label_key, book.labels))
+    if lacking := [
+        each for each in Codebook.fit(values, name).names if label_key(each) not in named
+    ]:
+        raise InputError(
+            f"{where} has no column for {listing(lacking)}; it has {listing(frame)}. "
+            "Name each column after its group."
+        )
+    try:
+        proba = frame.astype(float).to_numpy()[:, order.argsort()]
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{where} must hold numbers: {error}.") from error
+    sums = np.nansum(proba, axis=1)
+    is_blank = np.isnan(proba).all(axis=1)
+    if (wrong := ~is_blank & ((np.abs(sums - 1) > ROUNDING) | (proba < 0).any(axis=1))).any():
+        raise InputError(
+            f"Each row of {where} must be blank, or hold shares from 0 to 1 that add up to 1, but "
+            f"row {wrong.argmax():,} (from 0) adds up to {sums[wrong][0]:.3g}. Divide percentages "
+            "by 100, or add a column for all other groups."
+        )
+    proba = np.nan_to_num(proba) / np.where(is_blank, np.nan, sums)[:, None]
+    return Column(name, book, book.encode(values, name), None if is_blank.all() else proba)

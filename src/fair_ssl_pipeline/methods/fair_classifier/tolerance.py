@@ -1,0 +1,128 @@
+"""`tolerance="auto"`: spend the room that the requirement leaves, less what its audit will need.
+
+An audit passes when every pair's difference, plus its margin of error, is within the limit. The
+chance of that is simulated from the training rows' rates, their own uncertainty and the audit's.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from fair_ssl_pipeline.intervals import Rate, Tails
+from fair_ssl_pipeline.methods.fair_classifier.problem import TINY, Problem
+from fair_ssl_pipeline.methods.fair_classifier.search import Aim, solve
+from fair_ssl_pipeline.requirement import Requirement
+
+# A missed pass costs a user far more than the little objective that the last of the room buys.
+LIKELY = 0.9
+HOPELESS = 0.05  # a smaller chance, at the tightest rule, is not worth any of the objective
+MAX_UNPROVEN = 0.5  # of the room, when no pass is in reach: the rest is for a later, larger audit
+BOTH_ESTIMATES = 1.1  # with blanks, an interval that spans two estimates is about so much wider
+BISECTIONS = 5  # to 1/32 of the limit, finer than any rate is known
+DIGITS = 4  # of the tolerance, so that a person can type it
+DRAWS = 2000  # the chance is then known to about 0.01
+ENDLESS = 1e6  # times the training rows: an audit with no sampling error of its own
+
+
+@dataclass(frozen=True)
+class Audit:
+    """The evidence to come."""
+
+    requirement: Requirement = field(default_factory=Requirement)
+    share: float = 1.0  # its rows over the training rows; they have the same blanks and weights
+    has_blanks: bool = False
+    max_tolerance: float | None = None  # the loosest that the choice may be
+    unjudged: int | None = None  # a grouping that it shows but does not judge
+
+
+class Choice(NamedTuple):
+    """The aim that was picked, and its rule's chance of a pass."""
+
+    aim: Aim
+    chance: float
+    is_in_reach: bool
+
+
+def choose(problem: Problem, aim: Aim, audit: Audit) -> Choice:
+    """Return `aim` with the loosest tolerance and ratio that are likely to pass the audit.
+
+    If none is likely to, the tightest has the best chance. If even that has next to none, aim
+    for a rule that is truly within the limits, which more evidence can later show.
+    """
+    max_gap, min_ratio = audit.requirement.max_gap, audit.requirement.min_ratio
+    room, max_tolerance = 1.0 if max_gap is None else max_gap, audit.max_tolerance
+    most = 1.0 if max_tolerance is None or max_tolerance >= room else max_tolerance / room
+
+    def spending(part: float) -> Aim:
+        ratio = None if min_ratio is None else 1 - part * (1 - min_ratio)
+        tolerance = round(part * room, DIGITS)
+        tolerance = tolerance if max_tolerance is None else min(tolerance, max_tolerance)
+        return replace(aim, tolerance=tolerance, min_ratio=ratio)
+
+    @cache
+    def decisions(part: float) -> np.ndarray:
+        return solve(problem, spending(part))[1]
+
+    def passing(part: float) -> float:
+        return chance(problem, decisions(part), audit)
+
+    def within(part: float) -> float:
+        return chance(problem, decisions(part), replace(audit, share=ENDLESS))
+
+    if passing(0) < HOPELESS:
+        part = _loosest(within, LIKELY * within(0), min(most, MAX_UNPROVEN))
+    else:
+        part = _loosest(passing, LIKELY, most) if passing(0) >= LIKELY else 0.0
+    return Choice(spending(part), passing(part), passing(0) >= HOPELESS)
+
+
+def _loosest(chance_at: Callable[[float], float], needed: float, most: float) -> float:
+    """The largest part of the room, up to `most`, whose chance is at least `needed`."""
+    # All of the room is never taken, since a tolerance of 1 stands for no constraint.
+    if most < 1 and chance_at(most) >= needed:
+        return most
+    low, high = 0.0, most
+    for _ in range(BISECTIONS):
+        middle = (low + high) / 2
+        low, high = (middle, high) if chance_at(middle) >= needed else (low, middle)
+    return low
+
+
+def chance(problem: Problem, decisions: np.ndarray, audit: Audit) -> float:
+    """The probability that the rule behind these training decisions passes the audit."""
+    requirement = audit.requirement
+    is_large = problem.sizes * audit.share >= requirement.min_group_size
+    blocks = [
+        block[is_large[block]]
+        for block in problem.blocks()
+        if problem.owners[block[0]] != audit.unjudged
+    ]
+    if min(map(len, blocks), default=0) < 2:
+        return 0.0
+
+    rates = decisions @ problem.measured
+    influence = problem.measured * (decisions[:, None] - rates)
+    rates, rows = rates.clip(TINY, 1 - TINY), problem.evidence * audit.share
+    variance = problem.bias + rates * (1 - rates) / np.maximum(rows, 1)
+    seen = np.random.default_rng(0).multivariate_normal(
+        rates, influence.T @ influence + np.diag(variance), DRAWS, method="eigh"
+    )
+    if audit.has_blanks and requirement.blanks == "either":
+        rows = rows / BOTH_ESTIMATES**2
+    tail = Tails.shared(requirement.confidence, map(len, blocks), 1).upper
+    passes = np.ones(DRAWS, dtype=bool)
+    for block in blocks:
+        own, drawn = rates[block], seen[:, block]
+        rate = Rate(own * rows[block], rows[block])
+        margins = rate.difference_limit(tail) - (own[:, None] - own)
+        factors = rate.ratio_floor(tail) / (own[:, None] / own)
+        for i, others in enumerate(~np.eye(len(block), dtype=bool)):
+            one, rest = drawn[:, [i]], drawn[:, others]
+            if requirement.max_gap is not None and problem.gapped[block[0]]:
+                passes &= (one - rest + margins[i, others] <= requirement.max_gap).all(axis=1)
+            if requirement.min_ratio and problem.selects[block[0]]:
+                passes &= (one * factors[i, others] >= requirement.min_ratio * rest).all(axis=1)
+    return float(passes.mean())

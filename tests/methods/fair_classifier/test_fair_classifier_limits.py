@@ -1,0 +1,99 @@
+"""The ratio, and the tolerance that the rule picks for itself."""
+
+import numpy as np
+import pytest
+from known_optimum import World
+
+from fair_ssl_pipeline import FairClassifier, audit, fit_many
+from fair_ssl_pipeline.errors import DataWarning
+from fair_ssl_pipeline.methods.fair_classifier.problem import pose
+from fair_ssl_pipeline.methods.fair_classifier.rule import content_hash
+from fair_ssl_pipeline.methods.fair_classifier.scores import known_group_scores
+from fair_ssl_pipeline.methods.fair_classifier.search import Aim, solve
+from fair_ssl_pipeline.methods.fair_classifier.tolerance import Audit, chance, choose
+from fair_ssl_pipeline.requirement import Requirement
+
+WORLD = World(2)
+X, Y, S = WORLD.draw(1900, seed=0)
+NEW_X, NEW_Y, NEW_S = WORLD.draw(20_000, seed=1)
+
+
+def scores(X, s):
+    return known_group_scores(WORLD.outcome(X, s), s, content_hash(X), (1, 2))
+
+
+def posed(rows, seed=0):
+    """A problem with the true probabilities, which needs no model."""
+    X, y, s = WORLD.draw(rows, seed)
+    return pose(scores(X, s), y, s, np.ones((1, 2), dtype=bool))
+
+
+def picked(rows=20_000, **more):
+    return choose(posed(rows), Aim(1.0), Audit(**more))
+
+
+@pytest.mark.parametrize("selection_rate", [0.02, 0.3, None])
+def test_the_ratio_binds_at_its_limit_however_few_are_selected(selection_rate):
+    problem = posed(20_000)
+    rule, free = (solve(problem, Aim(1.0, "mcc", selection_rate, each)) for each in (0.8, None))
+    ratios = [min(rates) / max(rates) for rates in (d @ problem.measured for _, d in (rule, free))]
+    assert rule[0].ratio == pytest.approx(ratios[0]) == pytest.approx(0.8, abs=0.02)
+    assert ratios[1] < 0.5
+
+
+@pytest.mark.parametrize("constraint", ["demographic_parity", "equal_opportunity"])
+def test_the_ratio_holds_beside_the_tolerance_and_1_is_unconstrained(constraint):
+    model = FairClassifier(constraint, 0.2, min_ratio=0.9, selection_rate=0.2, random_state=0)
+    curve = model.fit(X, Y, S).tradeoff(NEW_X, NEW_Y, NEW_S).set_index("tolerance")
+    assert curve.ratio[0.2] > 0.75 > 0.5 > curve.ratio[1]
+    assert model.rule_.ratio > 0.88
+    assert curve.gap[0.2] < 0.25
+    assert model.with_tolerance(1).min_ratio is None
+
+
+def test_a_tolerance_of_1_leaves_the_ratio_alone():
+    model = FairClassifier(tolerance=1, min_ratio=0.7, random_state=0).fit(X, Y, S)
+    assert model.tradeoff(NEW_X, NEW_Y, NEW_S).ratio.iloc[-1] == pytest.approx(0.7, abs=0.06)
+
+
+def test_more_evidence_lets_auto_spend_more_of_the_room():
+    some, more, most = (picked(share=share).aim.tolerance for share in (0.1, 1, 30))
+    assert 0 == some < 0.015 < more < most < 0.05
+    assert picked(requirement=Requirement(confidence=0.999)).aim.tolerance < more
+    assert picked(has_blanks=True).aim.tolerance <= more
+    assert picked(max_tolerance=0.0123).aim.tolerance == 0.0123
+
+
+def test_auto_keeps_a_margin_on_the_ratio():
+    ratio_alone = Requirement(max_gap=None, min_ratio=0.8)
+    some, more = (picked(requirement=ratio_alone, share=share).aim for share in (0.1, 1))
+    assert 0.82 < more.min_ratio < some.min_ratio and some.tolerance < more.tolerance < 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("tolerance", [0, 0.03])
+def test_the_estimated_chance_is_that_of_real_audits(tolerance):
+    requirement, passes, chances = Requirement(max_gap=0.08), [], []
+    for seed in range(40):
+        problem = posed(3000, seed)
+        rule, decisions = solve(problem, Aim(tolerance))
+        chances.append(chance(problem, decisions, Audit(requirement)))
+        X, _, s = WORLD.draw(3000, 100 + seed)
+        passes.append(audit(rule.margin(scores(X, s)) > 0, s, max_gap=0.08).verdict == "pass")
+    assert np.mean(passes) == pytest.approx(np.mean(chances), abs=0.15)
+    assert (np.mean(chances) > 0.85) == (tolerance == 0)
+
+
+def test_the_estimator_takes_the_audit_to_come_and_stores_its_choice():
+    model = FairClassifier(tolerance="auto", max_gap=0.2, random_state=0)
+    fit_many([model], [(X, Y, S, {"audit_share": 2, "requirement": Requirement(confidence=0.9)})])
+    assert 0.1 < model.tolerance_ < 0.17 and model.tolerance == "auto"
+    assert model.pass_chance_ >= 0.9
+    assert model.with_tolerance(model.tolerance_).rule_ == model.rule_
+    assert audit(model.predict(NEW_X[:3800]), NEW_S[:3800], max_gap=0.2).verdict == "pass"
+
+
+def test_when_no_pass_is_in_reach_it_says_so_and_keeps_half_of_the_room():
+    with pytest.warns(DataWarning, match="Too few rows are known for any rule"):
+        model = FairClassifier(tolerance="auto", random_state=0).fit(X[:500], Y[:500], S[:500])
+    assert 0 < model.tolerance_ <= 0.025 and model.pass_chance_ < 0.05
