@@ -35,7 +35,7 @@ def stored_kind(column: pd.Series) -> str:
 
 def type_text(columns: dict[str, pd.Series]) -> Typing:
     """Find the numbers and dates among columns of text."""
-    found = {}
+    found: dict[str, Readings] = {}
     for name, column in columns.items():
         text = _text(column)
         # Most columns of text have no digit, and guessing is slow.

@@ -99,5 +99,5 @@ class _Lots(np.random.RandomState):
         copy = content.groupby(content).cumcount().to_numpy(np.uint64)
         self._lots = pd.util.hash_array(content.to_numpy() + copy) / 2.0**64
 
-    def rand(self, *shape: int) -> Any:  # type: ignore[override]
+    def rand(self, *shape: int) -> Any:
         return self._lots if shape == self._lots.shape else super().rand(*shape)
