@@ -58,6 +58,7 @@ def test_many_levels_are_pooled_and_one_persons_value_is_not_kept():
     [
         (TRAIN.drop(columns="job"), "lacks 'job'"),
         (TRAIN.assign(age="old"), "'age' held numbers"),
+        (TRAIN.assign(age=TRAIN.since), "has dates"),
         (TRAIN.assign(age=np.inf), "infinity"),
     ],
 )
@@ -158,7 +159,7 @@ def test_huge_values_do_not_flatten_a_column(scaling, slips):
     with pytest.warns(DataWarning, match=f"'pay' has {len(slips)} value"):
         got = TableEncoder(scaling).fit_transform(slipped)
     clean = TableEncoder(scaling).fit_transform(PEOPLE)
-    assert got[30:, 0].std() > 0.5 * clean[30:, 0].std()
+    assert got[30:, 0].std() == pytest.approx(clean[30:, 0].std(), rel=0.05)
     assert np.array_equal(got[:, 1:], clean[:, 1:]) and abs(got[:, 0]).max() < 5
 
 

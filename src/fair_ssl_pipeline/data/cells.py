@@ -70,6 +70,8 @@ def type_text(columns: dict[str, pd.Series]) -> Typing:
 def as_numbers(column: pd.Series, kind: str, formats: dict[str, Any]) -> np.ndarray:
     """Return floats with NaN for blanks; dates and durations count days."""
     name = str(column.name)
+    if kind == "number" and column.dtype.kind == "M" and column.notna().any():
+        raise InputError(f"Column {name!r} held numbers in the fit, but has dates.")
     if name in formats and stored_kind(column) == "category":
         column = _values(read_quantities(_text(column), kind), formats[name])
     try:

@@ -106,7 +106,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             reaches = np.array(list(map(reach, numbers.T, self.medians_)))
             if np.isfinite(reaches).any():
                 self.limits_ = self.medians_ + np.outer([-1, 1], reaches)
-                self._warn_of_extremes(np.abs(numbers - self.medians_) > reaches)
+                extreme = np.abs(numbers - self.medians_) > reaches
+                self._warn_of_extremes(extreme)
+                numbers = np.where(extreme, np.nan, numbers)
         self.scaler_ = self._scaler(len(table)).fit(self._filled(numbers))
 
     def _warn_of_extremes(self, extreme: np.ndarray) -> None:
