@@ -31,6 +31,9 @@ __all__ = [
     "TableEncoder",
     "audit",
     "fit_many",
+    "gap_scorer",
+    "objective_scorer",
+    "ratio_scorer",
 ]
 
 # Imported on first use, so that the command line starts without loading torch.
@@ -50,11 +53,15 @@ _HOMES = {
     "VFAE": "methods.neural.vfae",
     "audit": "auditing.audit",
     "fit_many": "methods.base",
+    "gap_scorer": "auditing.scorers",
+    "objective_scorer": "auditing.scorers",
+    "ratio_scorer": "auditing.scorers",
 }
 
 if TYPE_CHECKING:
     from fair_ssl_pipeline.auditing.audit import audit
     from fair_ssl_pipeline.auditing.result import AuditResult
+    from fair_ssl_pipeline.auditing.scorers import gap_scorer, objective_scorer, ratio_scorer
     from fair_ssl_pipeline.data.encoder import TableEncoder
     from fair_ssl_pipeline.methods.base import fit_many
     from fair_ssl_pipeline.methods.cgl.estimator import CGL

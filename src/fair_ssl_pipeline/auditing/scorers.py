@@ -1,0 +1,136 @@
+"""The audit's figures as scorers for scikit-learn's searches. Higher is always better."""
+
+from dataclasses import dataclass
+from inspect import signature
+from typing import Any
+
+import numpy as np
+from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_object
+
+from fair_ssl_pipeline import metrics
+from fair_ssl_pipeline.auditing.audit import audit
+from fair_ssl_pipeline.errors import InputError, require_choice
+from fair_ssl_pipeline.requirement import Requirement
+from fair_ssl_pipeline.sample import UNKNOWN, Codebook, as_column
+
+_GROUPS = "sensitive_features"
+
+
+def gap_scorer(constraint: str = "demographic_parity", **requirement: Any) -> "Scorer":
+    """A scorer of minus the gap that `audit` reports, on the rows with a group.
+
+    `requirement` takes `audit`'s `pos_label`, `min_group_size` and `judge_intersections`.
+    The groups reach a scorer by metadata routing, which must be on.
+    """
+    return Scorer("gap", _requirement(constraint=constraint, **requirement))
+
+
+def ratio_scorer(**requirement: Any) -> "Scorer":
+    """A scorer of the lowest selection rate over the highest. It takes `gap_scorer`'s settings."""
+    return Scorer("ratio", _requirement(**requirement))
+
+
+def objective_scorer(
+    objective: str = "mcc",
+    *,
+    max_gap: float | None = None,
+    min_ratio: float | None = None,
+    **requirement: Any,
+) -> "Scorer":
+    """A scorer of "mcc", "accuracy" or "balanced_accuracy", on the rows with an outcome.
+
+    Given `max_gap` or `min_ratio`, it loses 10 times the amount by which a limit is missed. It
+    then takes `gap_scorer`'s settings too.
+    """
+    require_choice("objective", objective, metrics.OBJECTIVES)
+    if max_gap is None and min_ratio is None:
+        if requirement:
+            raise InputError(f"{', '.join(requirement)} needs a limit: set max_gap or min_ratio.")
+        return Scorer(objective, None)
+    return Scorer(objective, _requirement(max_gap=max_gap, min_ratio=min_ratio, **requirement))
+
+
+def _requirement(**settings: Any) -> Requirement:
+    # A score is the observed figure, so the audit need not model the blanks.
+    return Requirement(blanks="group", **settings)
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """One figure of a fitted classifier's decisions, on rows with any blanks."""
+
+    figure: str
+    requirement: Requirement | None
+    # A slope and not a cliff, since one fold's gap is noisy.
+    penalty: float = 10.0
+
+    def __call__(
+        self,
+        estimator: Any,
+        X: Any,
+        y: Any = None,
+        sensitive_features: Any = None,
+        sample_weight: Any = None,
+    ) -> float:
+        """Score the estimator's decisions on these rows."""
+        decisions = _decide(estimator, X, sensitive_features)
+        if (requirement := self.requirement) is None:
+            return _objective(self.figure, decisions, y, sample_weight)
+        if sensitive_features is None:
+            raise InputError(
+                "This scorer needs sensitive_features. Pass them to the search's fit, after "
+                "sklearn.set_config(enable_metadata_routing=True)."
+            )
+        result = audit(
+            decisions,
+            sensitive_features,
+            y_true=y if requirement.needs_outcome else None,
+            sample_weight=sample_weight,
+            **requirement.keywords,
+        )
+        if np.isnan(result.gap):
+            raise InputError(
+                f"These {len(decisions):,} rows have too few known groups or outcomes to measure "
+                "a gap. Use fewer folds, or lower min_group_size."
+            )
+        if self.figure == "gap":
+            return -result.gap
+        missed = 0.0 if requirement.max_gap is None else max(result.gap - requirement.max_gap, 0)
+        if self.figure == "ratio" or requirement.min_ratio is not None:
+            ratio = _ratio(result)
+            if self.figure == "ratio":
+                return ratio
+            missed += max((requirement.min_ratio or 0) - ratio, 0)
+        return _objective(self.figure, decisions, y, sample_weight) - self.penalty * missed
+
+    def get_metadata_routing(self) -> MetadataRequest:
+        """Ask a search for the groups and the weights."""
+        request = MetadataRequest(owner=type(self).__name__)
+        for name in (_GROUPS, "sample_weight"):
+            request.score.add_request(param=name, alias=True)
+        return request
+
+
+def _ratio(result: Any) -> float:
+    # Where nobody is selected there is no ratio, and NaN would make a search's mean NaN.
+    return 0.0 if np.isnan(result.ratio) else result.ratio
+
+
+def _decide(estimator: Any, X: Any, groups: Any) -> Any:
+    takes_groups = _GROUPS in signature(estimator.predict).parameters or bool(
+        get_routing_for_object(estimator).consumes("predict", [_GROUPS])
+    )
+    return estimator.predict(
+        X, **({_GROUPS: groups} if takes_groups and groups is not None else {})
+    )
+
+
+def _objective(name: str, decisions: Any, y: Any, weight: Any) -> float:
+    if y is None:
+        raise InputError(f"Scoring {name} needs y.")
+    labels = [*Codebook.fit(decisions, "decisions").labels, *Codebook.fit(y, "y").labels]
+    classes = Codebook.fit(labels, "y")
+    truth, decided = classes.encode(y, "y"), classes.encode(decisions, "decisions")
+    weight = None if weight is None else as_column(weight, "sample_weight").to_numpy(float)
+    counts = metrics.count(np.full(len(truth), UNKNOWN), truth, decided, 0, len(classes), weight)
+    return metrics.OBJECTIVES[name](counts)
