@@ -34,10 +34,12 @@ class Leaning(ClassifierMixin, BaseEstimator):
 
 def rates(rows, weight):
     selected = Leaning(0.4).predict(X) == "granted"
-    return [np.average(selected[rows & (S == g)], weights=weight[rows & (S == g)]) for g in (0, 1)]
+    return [np.average(selected[rows & (g == S)], weights=weight[rows & (g == S)]) for g in (0, 1)]
 
 
-@pytest.mark.parametrize("weight", [None, np.where(X.skill > 0, 3.0, 1.0)], ids=["plain", "weighted"])
+@pytest.mark.parametrize(
+    "weight", [None, np.where(X.skill > 0, 3.0, 1.0)], ids=["plain", "weighted"]
+)
 def test_each_figure_is_that_of_the_rows_that_have_it(weight):
     def score(scorer):
         return pickle.loads(pickle.dumps(scorer))(Leaning(0.4), X, Y, S, weight)
@@ -52,11 +54,17 @@ def test_each_figure_is_that_of_the_rows_that_have_it(weight):
     assert score(gap_scorer("equal_opportunity", **side)) == pytest.approx(-recall_gap)
     assert score(objective_scorer()) == score(objective_scorer(max_gap=0.9)) == pytest.approx(mcc)
     assert score(objective_scorer(max_gap=0.1)) == pytest.approx(mcc - 10 * (high - low - 0.1))
-    assert score(objective_scorer(min_ratio=0.8, **side)) == pytest.approx(mcc - 10 * (0.8 - low / high))
+    assert score(objective_scorer(min_ratio=0.8, **side)) == pytest.approx(
+        mcc - 10 * (0.8 - low / high)
+    )
 
 
 def test_a_search_picks_the_accurate_model_unless_it_has_a_limit():
-    scoring = {"mcc": objective_scorer(), "gap": gap_scorer(), "fair": objective_scorer(max_gap=0.1)}
+    scoring = {
+        "mcc": objective_scorer(),
+        "gap": gap_scorer(),
+        "fair": objective_scorer(max_gap=0.1),
+    }
     grid = [{"lean": [0, 0.4]}, {"cutoff": [99]}]
     search = GridSearchCV(Leaning(), grid, scoring=scoring, refit="fair", cv=BlankAwareKFold(2))
     with sklearn.config_context(enable_metadata_routing=True):

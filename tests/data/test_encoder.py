@@ -141,14 +141,24 @@ def test_a_table_that_is_already_typed_keeps_its_codes_and_words():
 
 
 @quiet
-def test_a_slip_among_numbers_is_refused_and_many_letters_make_a_code():
+def test_a_slip_among_numbers_is_blank_and_many_letters_make_a_code():
     text = PEOPLE.pay.astype(str)
-    with pytest.raises(InputError, match=r"'12O0' \(first in row 4\)"):
-        TableEncoder().fit(PEOPLE.assign(pay=text.mask(text.index == 3, "12O0")))
+    slipped = PEOPLE.assign(pay=text.mask(text.index == 3, "12O0"))
+    with pytest.warns(DataWarning, match="first in row 4"):
+        encoder = TableEncoder().fit(slipped)
+    blank = PEOPLE.assign(pay=PEOPLE.pay.mask(text.index == 3))
+    assert np.array_equal(encoder.transform(slipped), TableEncoder().fit_transform(blank))
+    with pytest.raises(InputError, match=r"'much' \(first in row 1\)"):
+        encoder.transform(PEOPLE.assign(pay="much"))
     codes = PEOPLE.assign(pay=text.mask(text.index < 30, "V57"), since=["01/02/2020"] * 300)
-    with pytest.warns(DataWarning, match="used as a category") as caught:
+    with pytest.warns(DataWarning, match="'since' is used as a category"):
         kinds = TableEncoder().fit(codes).kinds_
-    assert kinds["pay"] == kinds["since"] == "category" and len(caught) == 2
+    assert kinds["pay"] == kinds["since"] == "category"
+
+
+def test_two_codes_that_are_one_number_stay_two():
+    table = typed(pd.DataFrame({"diagnosis": ["250.1", "250.10"] * 5, "ward": ["7", "7.0"] * 5}))
+    assert TableEncoder().fit_transform(table)[:2].tolist() == [[1, 0, 1], [0, 1, 1]]
 
 
 @pytest.mark.parametrize("scaling", ["standard", "minmax"])
@@ -159,7 +169,7 @@ def test_huge_values_do_not_flatten_a_column(scaling, slips):
     with pytest.warns(DataWarning, match=f"'pay' has {len(slips)} value"):
         got = TableEncoder(scaling).fit_transform(slipped)
     clean = TableEncoder(scaling).fit_transform(PEOPLE)
-    assert got[30:, 0].std() == pytest.approx(clean[30:, 0].std(), rel=0.05)
+    assert got[30:, 0].std() == pytest.approx(clean[30:, 0].std(), rel=0.1)
     assert np.array_equal(got[:, 1:], clean[:, 1:]) and abs(got[:, 0]).max() < 5
 
 

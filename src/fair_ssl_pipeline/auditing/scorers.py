@@ -112,6 +112,8 @@ class Scorer:
 
 
 def _ratio(result: Any) -> float:
+    if not result.to_dict()["settings"]["counted_label_is_favourable"]:
+        raise InputError("A ratio counts favourable decisions. Set the scorer's pos_label.")
     # Where nobody is selected there is no ratio, and NaN would make a search's mean NaN.
     return 0.0 if np.isnan(result.ratio) else result.ratio
 

@@ -1,5 +1,6 @@
 """Type the columns of a frame in memory as the reader would type its file."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,11 +10,12 @@ from fair_ssl_pipeline.data.reader.inference import guess_kind
 from fair_ssl_pipeline.data.reader.labels import as_text
 from fair_ssl_pipeline.data.reader.quantities import Readings, read_quantities, shown_by
 from fair_ssl_pipeline.errors import InputError, listing
+from fair_ssl_pipeline.sample import label_key, warn_of
 
 _NUMERIC = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
 _DATES = {"datetime", "datetime64", "date"}
 # Text in no more than this share of a column of numbers is a slip. More is a kind of code.
-_SLIPS = 0.01
+_SLIPS = 0.02
 _AS_CODES = 'To keep a column of codes, pass it astype("category").'
 
 
@@ -46,7 +48,7 @@ def type_text(columns: dict[str, pd.Series]) -> Typing:
     typing = Typing({}, {}, [])
     for name, readings in found.items():
         setting, strays = shown[readings.kind], readings.unreadable
-        if len(strays) > _SLIPS * readings.cells.count():
+        if not _has_only_slips(readings):
             typing.notes.append(
                 f"{name!r} is used as a category: beside {readings.kind}s, it has other text in "
                 f"{len(strays):,} row(s), first in row {strays.index[0]:,}. {_AS_CODES}"
@@ -67,13 +69,20 @@ def type_text(columns: dict[str, pd.Series]) -> Typing:
     return typing
 
 
+def has_twin_codes(column: pd.Series) -> bool:
+    """Whether two codes in a column are one number, as the diagnoses 250.1 and 250.10 are."""
+    cells = pd.Series([cell for cell in column.unique() if isinstance(cell, str)], dtype="str")
+    codes = cells[cells.str.fullmatch(r"[0-9]+(?:\.[0-9]*[1-9][0-9]*|[eE][0-9]+)")]
+    return bool(codes.map(label_key).duplicated().any())
+
+
 def as_numbers(column: pd.Series, kind: str, formats: dict[str, Any]) -> np.ndarray:
     """Return floats with NaN for blanks; dates and durations count days."""
     name = str(column.name)
     if kind == "number" and column.dtype.kind == "M" and column.notna().any():
         raise InputError(f"Column {name!r} held numbers in the fit, but has dates.")
     if name in formats and stored_kind(column) == "category":
-        column = _values(read_quantities(_text(column), kind), formats[name])
+        column = _values(_without_slips(read_quantities(_text(column), kind)), formats[name])
     try:
         numbers = _floats(column, kind)
     except (TypeError, ValueError):
@@ -86,6 +95,22 @@ def as_numbers(column: pd.Series, kind: str, formats: dict[str, Any]) -> np.ndar
 def _text(column: pd.Series) -> pd.Series:
     """The cells as a file would hold them, in rows that count from 1."""
     return as_text(column.set_axis(pd.RangeIndex(1, len(column) + 1))).str.strip()
+
+
+def _has_only_slips(readings: Readings) -> bool:
+    return len(readings.unreadable) <= max(1, _SLIPS * readings.cells.count())
+
+
+def _without_slips(readings: Readings) -> Readings:
+    bad = readings.unreadable
+    if bad.empty or not _has_only_slips(readings):
+        return readings
+    message = (
+        f"{readings.cells.name!r} has text among its {readings.kind}s in {len(bad):,} row(s), "
+        f"first in row {bad.index[0]:,}. It was read as blank."
+    )
+    warn_of([message])
+    return replace(readings, cells=readings.cells.mask(readings.cells.index.isin(bad.index)))
 
 
 def _floats(column: pd.Series, kind: str) -> np.ndarray:

@@ -12,7 +12,7 @@ from sklearn.preprocessing import MinMaxScaler, QuantileTransformer, StandardSca
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted
 
-from fair_ssl_pipeline.data.cells import as_numbers, stored_kind, type_text
+from fair_ssl_pipeline.data.cells import as_numbers, has_twin_codes, stored_kind, type_text
 from fair_ssl_pipeline.data.extremes import reach
 from fair_ssl_pipeline.data.rare import MIN_HOLDERS, RARE
 from fair_ssl_pipeline.data.reader.labels import MISSING_WORDS
@@ -57,6 +57,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     formats_: dict[str, Any] | None = None
     limits_: np.ndarray | None = None
     _respelled: Sequence[str] = ()
+    _codes: Sequence[str] = ()
     _few_others: Sequence[str] = ()
     _saw_frame = False
 
@@ -91,7 +92,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         }
         kinds, self.formats_, notes = type_text(text)
         self.kinds_ |= kinds
-        self._respelled = [name for name in text if name not in kinds]
+        categories = [name for name, kind in self.kinds_.items() if kind == "category"]
+        self._codes = [name for name in categories if has_twin_codes(table[name])]
+        self._respelled = [name for name in text if name not in (*kinds, *self._codes)]
         warn_of(notes)
 
     def _fit_numbers(self, table: pd.DataFrame) -> None:
@@ -128,7 +131,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self.levels_: dict[str, list[str | None]] = {}
         few_others = []
         for name in categories:
-            sizes = _sizes(table[name], name in self._respelled)
+            sizes = _sizes(*self._keys(table[name]), name in self._respelled)
             may_stay = ((sizes >= fewest) | (sizes.index == _BLANK)) & (sizes.index != RARE)
             kept = sizes[may_stay].iloc[:limit]
             self.levels_[name] = [*kept.index, *[None] * (len(kept) < len(sizes))]
@@ -149,7 +152,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             encoded[:, : numbers.shape[1]] = np.clip(scaled, -1e6, 1e6)
             encoded[:, numbers.shape[1] : start] = blank[:, self.has_blanks_]
         for name, levels in self.levels_.items():
-            positions, keys = _factorize(table[name])
+            positions, keys = self._keys(table[name])
             other = len(levels) - 1 if None in levels else -1
             slot = np.array(self._slots(name, keys, other))[positions]
             rows = np.flatnonzero(slot >= 0)
@@ -163,7 +166,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         table, unseen = self._align(X), {}
         for name, levels in self.levels_.items():
             if None not in levels or name in self._few_others:
-                keys = sorted(set(_factorize(table[name])[1]) - {_BLANK})
+                keys = sorted(set(self._keys(table[name])[1]) - {_BLANK})
                 if name in self._respelled:
                     keys = [key for key in keys if _folded(key) != _BLANK]
                 slots = zip(keys, self._slots(name, keys, -1), strict=True)
@@ -183,6 +186,15 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
     def _quantities(self) -> list[str]:
         return [name for name, kind in self.kinds_.items() if kind != "category"]
+
+    def _keys(self, column: pd.Series) -> tuple[np.ndarray, list[str]]:
+        """Return each row's position in a list of level keys, which may repeat."""
+        positions, distinct = pd.factorize(column, use_na_sentinel=False)
+        keys = [key or _BLANK for key in label_keys(distinct)]
+        if column.name in self._codes:
+            pairs = zip(distinct, keys, strict=True)
+            keys = [cell.strip() if isinstance(cell, str) else key for cell, key in pairs]
+        return positions, keys
 
     def _slots(self, name: str, keys: list[str], otherwise: int) -> list[int]:
         """Each key's position among the column's levels."""
@@ -250,19 +262,12 @@ def _as_table(X: Any) -> pd.DataFrame:
     return table
 
 
-def _factorize(column: pd.Series) -> tuple[np.ndarray, list[str]]:
-    """Return each row's position in a list of level keys, which may repeat."""
-    positions, distinct = pd.factorize(column, use_na_sentinel=False)
-    return positions, [key or _BLANK for key in label_keys(distinct)]
-
-
 def _folded(key: str) -> str:
     return _BLANK if (folded := fold(key)) in MISSING_WORDS else folded
 
 
-def _sizes(column: pd.Series, respelled: bool) -> pd.Series:
+def _sizes(positions: np.ndarray, keys: list[str], respelled: bool) -> pd.Series:
     """Each level's number of rows, the largest first. Its commonest spelling names a level."""
-    positions, keys = _factorize(column)
     sizes = pd.Series(np.bincount(positions), index=keys).groupby(level=0).sum()
     if respelled:
         names, totals = {_BLANK: _BLANK}, Counter[str]()
