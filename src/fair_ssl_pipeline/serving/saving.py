@@ -1,6 +1,7 @@
 """Save fitted objects without pickle: loading a file cannot run code that the file chooses."""
 
 import os
+import re
 import zlib
 from collections.abc import Iterable
 from importlib import import_module
@@ -18,17 +19,28 @@ FORMAT_VERSION = 1
 _PACKAGE = "fair_ssl_pipeline"
 _VERSION_ENTRY = "fair_ssl_format"
 # What the fitted methods hold, beyond this package's classes and the types skops trusts itself.
-_TRUSTED = frozenset(
-    {
-        "numpy.dtype",
-        "scipy.sparse._csr.csr_matrix",
-        "sklearn.calibration._CalibratedClassifier",
-        "sklearn.calibration._SigmoidCalibration",
-        "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
-        "sklearn.metrics._dist_metrics.EuclideanDistance64",
-        "sklearn.neighbors._kd_tree.KDTree",
-        "sklearn.tree._tree.Tree",
-    }
+_TRUSTED = re.compile(
+    r"""numpy\.dtype
+    | scipy\.sparse\._csr\.csr_matrix
+    | sklearn\.(
+        calibration\._(CalibratedClassifier|SigmoidCalibration|TemperatureScaling)
+        | ensemble\._hist_gradient_boosting\.predictor\.TreePredictor
+        | feature_selection\._univariate_selection\.(f_classif|chi2)
+        | feature_selection\._mutual_info\.mutual_info_classif
+        | gaussian_process\._gpc\._BinaryGaussianProcessClassifierLaplace
+        | gaussian_process\.kernels\.(Sum|Product|ConstantKernel|WhiteKernel|RBF|Matern|DotProduct)
+        | metrics\._(classification|ranking)\.([a-z]\w+_(score|loss)|matthews_corrcoef)
+        | metrics\._dist_metrics\.(Euclidean|Manhattan|Minkowski|Chebyshev)Distance(32|64)
+        | metrics\._scorer\._(Curve|Passthrough)?Scorer
+        | model_selection\._split\.(Repeated)?(Stratified)?(KFold|ShuffleSplit)
+        | multiclass\._ConstantPredictor
+        | neighbors\.(_kd_tree\.KDTree|_ball_tree\.BallTree)
+        | neural_network\._stochastic_optimizers\.(Adam|SGD)Optimizer
+        | tree\._tree\.Tree
+        | utils\._bunch\.Bunch
+        | utils\._metadata_requests\.(Method)?MetadataRequest
+    )""",
+    re.VERBOSE,
 )
 _vouched_for: list[str] = []
 
@@ -65,7 +77,7 @@ def load_object(path: str | os.PathLike[str]) -> Any:
                 "Upgrade fair-ssl-pipeline, or train the model again."
             )
         types = skops.io.get_untrusted_types(file=file)
-        if foreign := [name for name in types if name not in _TRUSTED and not _is_named(name)]:
+        if foreign := [name for name in types if not (_TRUSTED.fullmatch(name) or _is_named(name))]:
             raise InputError(
                 f"{file} holds {listing(foreign)}. Only this package's classes and "
                 "scikit-learn's estimators are loaded. If you vouch for another class, add its "
