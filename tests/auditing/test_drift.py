@@ -74,6 +74,30 @@ def test_the_profile_names_no_rare_value_or_extreme():
     assert not any(value in stored for value in ("987654", "astronaut", "intersex"))
 
 
+def test_a_value_is_named_only_if_five_people_hold_it():
+    frame = table(0)
+    frame.loc[:39, "job"] = "astronaut"
+
+    def is_named(holders):
+        people = np.where(frame.index < 40, frame.index % holders, frame.index)
+        return "astronaut" in json.dumps(profile(*parts(frame), people))
+
+    assert is_named(5) and not is_named(4)
+
+
+@pytest.mark.parametrize("rows", [slice(None), slice(1900, None)], ids=["all", "the latest"])
+def test_another_unit_is_drift_though_the_bands_hardly_change(rows):
+    then, today = (table(seed).assign(income=lambda t: np.exp(t.income / 3)) for seed in (0, 1))
+    if rows.start is None:
+        for frame in (then, today):
+            frame.loc[frame.index % 20 > 0, "income"] = 0
+    today.loc[rows, "income"] *= 100
+    columns = compare(profile(*parts(then)), *parts(today))["columns"]
+    (found,) = [column for column in columns if column["drifted"]]
+    assert found["name"] == "income" and found["shift"] < 0.1 and "unit" in found["note"]
+    assert found["clearly_off"] == (rows.start is None)
+
+
 def test_an_unknown_format_is_refused():
     with pytest.raises(InputError, match="format version 2"):
         compare({"format_version": 2}, *parts(table(0)))

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import chi2_contingency
 
+from fair_ssl_pipeline.auditing import mismatch
 from fair_ssl_pipeline.auditing.bands import band_codes, fit_bands, fit_levels
 from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.metrics import ratio
@@ -32,13 +33,23 @@ def _roles(
     }
 
 
-def profile(features: pd.DataFrame, sensitive: pd.DataFrame, target: pd.Series) -> dict[str, Any]:
-    """Count each column's rows by band. The result is plain JSON and holds no single row."""
+def profile(
+    features: pd.DataFrame,
+    sensitive: pd.DataFrame,
+    target: pd.Series,
+    people: np.ndarray | None = None,
+) -> dict[str, Any]:
+    """Count each column's rows by band. The result is plain JSON and holds no single row.
+
+    `people` has a code for the person behind each row, where someone has several.
+    """
     columns = []
     for (role, name), column in _roles(features, sensitive, target).items():
-        bands = fit_bands(column) if role == "feature" else fit_levels(column)
+        bands = fit_bands(column, people) if role == "feature" else fit_levels(column)
         counts = _tally(bands, column).tolist()
         columns.append({"role": role, "name": name, "bands": bands, "counts": counts})
+        if role == "feature" and "edges" in bands:
+            columns[-1]["scale"] = mismatch.fit_scale(column)
     return {"format_version": FORMAT_VERSION, "rows": len(target), "columns": columns}
 
 
@@ -52,16 +63,21 @@ def _shift(table: np.ndarray) -> tuple[float | None, bool]:
     return shift, bool(shift >= MIN_SHIFT and chi2_contingency(table).pvalue < LEVEL)
 
 
-def _change(stored: dict[str, Any], column: pd.Series) -> dict[str, Any]:
+def _change(stored: dict[str, Any], column: pd.Series, fault: str = "") -> dict[str, Any]:
     table = np.array([stored["counts"], _tally(stored["bands"], column)])
     known, blank = table[:, :-1], table[:, -1]
     shift, values_drifted = _shift(known)
+    blanks_drifted = _shift(np.column_stack([known.sum(axis=1), blank]))[1]
+    # Bands miss a new unit in a column that is mostly zero, or in the latest few rows.
+    note = fault or mismatch.strays(stored, column)
     change = {
         "role": stored["role"],
         "name": stored["name"],
         "shift": shift,
         "blank": ratio(blank, table.sum(axis=1)).tolist(),
-        "drifted": values_drifted or _shift(np.column_stack([known.sum(axis=1), blank]))[1],
+        "drifted": values_drifted or blanks_drifted or bool(note),
+        "clearly_off": bool(fault),
+        "note": note,
         "shares": [],
     }
     if stored["role"] != "feature":
@@ -75,20 +91,39 @@ def _change(stored: dict[str, Any], column: pd.Series) -> dict[str, Any]:
     return change
 
 
-def compare(
-    stored: dict[str, Any], features: pd.DataFrame, sensitive: pd.DataFrame, target: pd.Series
-) -> dict[str, Any]:
-    """The report's `drift` section. Each pair of figures is [then, today]."""
+def _columns(stored: dict[str, Any]) -> dict[tuple[str, str], dict[str, Any]]:
     if stored.get("format_version") != FORMAT_VERSION:
         raise InputError(
             f"The model's table profile has format version {stored.get('format_version')!r}, but "
             f"this release reads version {FORMAT_VERSION}. Upgrade fair-ssl-pipeline."
         )
-    today = _roles(features, sensitive, target)
-    before = {(column["role"], column["name"]): column for column in stored["columns"]}
+    return {(column["role"], column["name"]): column for column in stored["columns"]}
+
+
+def compare_features(stored: dict[str, Any], features: pd.DataFrame) -> list[dict[str, Any]]:
+    """How each stored feature that `features` has differs. `note` says what looks wrong."""
+    features = features.rename(columns=str)
+    before = {
+        name: column
+        for (role, name), column in _columns(stored).items()
+        if role == "feature" and name in features
+    }
+    faults = mismatch.faults(before, features)
+    return [_change(before[name], features[name], faults.get(name, "")) for name in before]
+
+
+def compare(
+    stored: dict[str, Any], features: pd.DataFrame, sensitive: pd.DataFrame, target: pd.Series
+) -> dict[str, Any]:
+    """The report's `drift` section. Each pair of figures is [then, today]."""
+    before, today = _columns(stored), _roles(features, sensitive, target)
+    others = [key for key in before if key in today and key[0] != "feature"]
     return {
         "rows": [stored["rows"], len(target)],
-        "columns": [_change(before[key], today[key]) for key in before if key in today],
+        "columns": [
+            *(_change(before[key], today[key]) for key in others),
+            *compare_features(stored, features),
+        ],
         "added": [name for role, name in today if (role, name) not in before],
         "removed": [name for role, name in before if (role, name) not in today],
     }
