@@ -2,6 +2,9 @@
 
 Airflow keeps its own environment: the task only starts the workspace's `kedro`. Set the two
 Airflow variables `fair_ssl_workspace` (the folder) and `fair_ssl_kedro` (the program).
+For a tracking server, set MLFLOW_TRACKING_URI in the environment of Airflow's workers.
+
+Airflow pauses every new DAG. Start this one with `airflow dags unpause fair_ssl_retrain`.
 """
 
 from datetime import UTC, datetime, timedelta

@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import os
 import warnings
 from importlib import import_module
 
@@ -13,6 +14,7 @@ try:
     import mlflow
 
     from fair_ssl_pipeline.pipelines.hooks.freshness import FreshnessHooks
+    from fair_ssl_pipeline.pipelines.hooks.guard import GuardHooks
     from fair_ssl_pipeline.pipelines.hooks.mlflow_store import TrackingHooks
     from fair_ssl_pipeline.pipelines.hooks.run_log import MlflowLoggingHooks, ReportPathHooks
     from fair_ssl_pipeline.pipelines.hooks.setup import SetupHooks
@@ -21,7 +23,14 @@ finally:
     gc.freeze()
     gc.enable()
 
-HOOKS = (TrackingHooks(), MlflowLoggingHooks(), ReportPathHooks(), FreshnessHooks(), SetupHooks())
+HOOKS = (
+    TrackingHooks(),
+    MlflowLoggingHooks(),
+    ReportPathHooks(),
+    FreshnessHooks(),
+    SetupHooks(),
+    GuardHooks(),
+)
 
 CONFIG_LOADER_CLASS = loader.WorkspaceLoader
 CONFIG_LOADER_ARGS = loader.ARGUMENTS
@@ -29,6 +38,10 @@ CONFIG_LOADER_ARGS = loader.ARGUMENTS
 # Both set their own level on import, after conf/logging.yml was read.
 for library in (mlflow, kedro_mlflow):
     logging.getLogger(library.__name__).setLevel(logging.WARNING)
+# It logs a traceback for a database error, and then raises the error.
+logging.getLogger("mlflow.store.db.utils").setLevel(logging.CRITICAL)
+# With a server, MLflow prints links after an emoji, which Windows cannot write to a pipe or a file.
+os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
 # Kedro calls this OmegaConf function, and a user can do nothing about its new name.
 warnings.filterwarnings("ignore", "register_new_resolver")
 # kedro-mlflow defines a model class that this project never uses. MLflow warns about its type

@@ -1,5 +1,6 @@
 """Run the real command line in a process of its own, without paying for the imports each time."""
 
+import ctypes
 import multiprocessing
 import os
 import signal
@@ -89,3 +90,14 @@ def send(number):
 
 def fill_disk():
     raise OSError(28, "No space left on device")
+
+
+def obey_permissions():
+    """Give up root's power to write anywhere."""
+    if os.geteuid() == 0:
+        header, sets = (ctypes.c_uint32 * 2)(0x20080522, 0), (ctypes.c_uint32 * 6)()
+        assert ctypes.CDLL(None).capset(header, sets) == 0
+
+
+def write_as_windows_does():
+    sys.stdout.reconfigure(encoding="cp1252", errors="strict")

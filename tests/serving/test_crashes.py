@@ -93,11 +93,15 @@ def test_a_first_run_killed_while_it_builds_the_database_starts_again(make_desk,
     assert "Version 1 is promoted" in desk.night()
 
 
-def test_a_second_command_is_refused_while_one_runs(desk):
+def test_a_second_command_is_refused_while_one_runs_but_scoring_is_not(desk):
     with workspace_lock(desk.root):
         for words in (["kedro", "run"], ["fair-ssl", "promote"]):
             ended = command(desk.root, *words)
             assert ended.code == 2 and "Another run is using" in ended.output
+        ended = command(
+            desk.root, "kedro", "run", "--pipeline", "predict", "--params", "input=new.csv"
+        )
+        assert ended.code == 0 and len(desk.predictions) == 200, ended
     assert command(desk.root / "data", "fair-ssl", "promote").code == 0
 
 
@@ -107,8 +111,14 @@ def test_exit_codes(make_desk, tmp_path):
     for words, code, message in [
         ("--pipeline predict --params input=new.csv", 3, "No model is registered yet"),
         ("--pipeline predcit", 2, "Did you mean 'predict'"),
+        ("--from-nodes selct_model", 2, "Did you mean 'select_model'"),
+        ("--from-nodes select_model", 2, "--from-nodes gather_models"),
         ("--params register.promotion=never", 2, "register.promotion"),
-        ("--params register.require_pass=true", 3, "No model is fit to serve"),
+        (
+            "--params register.require_pass=true --runner ParallelRunner --async",
+            3,
+            "No model is fit to serve",
+        ),
     ]:
         ended = command(desk.root, "kedro", "run", *words.split())
         assert ended.code == code and message in ended.output, ended

@@ -58,7 +58,7 @@ def test_categories_that_training_never_had_are_named(scorer, monkeypatch):
     warnings = []
     monkeypatch.setattr(nodes.logger, "warning", lambda text, *args: warnings.append(text % args))
     scorer.predict()
-    assert not any("never had" in warning for warning in warnings)
+    assert not any("hardly had" in warning for warning in warnings)
     scorer.predict(table={"encoding": "cp1252"})
     assert any("'cafÃ©'" in warning and "table.encoding" in warning for warning in warnings)
 
@@ -80,6 +80,17 @@ def test_a_refusal_leaves_the_earlier_predictions(params, message, scorer, expec
     with pytest.raises(InputError, match=message):
         scorer.predict(**params)
     assert scorer.predictions.equals(before)
+
+
+def test_a_file_that_is_clearly_off_is_scored_only_when_allowed(scorer, expected, caplog):
+    scorer.write(ROWS.assign(income=ROWS.income * 100), "cents.csv")
+    before = scorer.predictions
+    for allowed in (False, "debt"):
+        with pytest.raises(InputError, match=r"(?s)'income' is typically 4,.*allow_mismatch="):
+            scorer.predict(input="cents.csv", allow_mismatch=allowed)
+    assert scorer.predictions.equals(before)
+    assert len(scorer.predict(input="cents.csv", allow_mismatch="income")) == len(ROWS)
+    assert "Warning: 'income' is typically" in caplog.text
 
 
 def test_ids_stay_text_in_a_spreadsheet(scorer):

@@ -7,13 +7,23 @@ import numpy as np
 import pandas as pd
 import pytest
 import skops.io
+from sklearn.ensemble import StackingClassifier, VotingClassifier
+from sklearn.feature_selection import SelectKBest
 from sklearn.frozen import FrozenEstimator
+from sklearn.gaussian_process import GaussianProcessClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV, StratifiedKFold
+from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import make_pipeline
 
 import fair_ssl_pipeline as fair
 from fair_ssl_pipeline.data.built_in import loans
 from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.methods.cgl.group_classifier import GroupClassifier
+from fair_ssl_pipeline.serving import bundle
 from fair_ssl_pipeline.serving import model as saved
 from fair_ssl_pipeline.serving.model import Decider
 from fair_ssl_pipeline.serving.saving import load_object, save_object
@@ -83,6 +93,13 @@ def test_a_saved_method_decides_as_the_estimator_does(name, table, tmp_path, mon
     aware = estimator.group_aware
     save_object(Decider(estimator, description.model_dump(), aware), tmp_path / "model.skops")
 
+    needs_torch = any(
+        pin.startswith("torch==") for pin in bundle.needs(tmp_path / "model.skops")[1]
+    )
+    assert needs_torch == (
+        not name.startswith(("FairClassifier", "FESF", "FairSSL", "FairScorecard"))
+    )
+
     monkeypatch.setattr(saved, "_CHUNK_ROWS", 300)
     decider = load_object(tmp_path / "model.skops")
     decided = decider.decide(decider.read(table).table)
@@ -104,6 +121,30 @@ def test_a_tied_vote_keeps_its_decision_whichever_label_is_favourable(sides, tab
     decided = Decider(estimator, describe(*sides).model_dump(), False).decide(table)
     assert list(decided.decision) == list(estimator.predict(X))
     assert list(decided.score > 0) == list(decided.decision == sides[0])
+
+
+MEMBERS = [("linear", LogisticRegression()), ("bayes", GaussianNB())]
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        MLPClassifier(4, max_iter=5),
+        MLPClassifier(4, max_iter=5, solver="sgd"),
+        VotingClassifier(MEMBERS, voting="soft"),
+        StackingClassifier(MEMBERS, cv=2),
+        GridSearchCV(GaussianNB(), {}, cv=StratifiedKFold(2), scoring="roc_auc"),
+        make_pipeline(SelectKBest(k=2), KNeighborsClassifier(algorithm="ball_tree", p=1)),
+        GaussianProcessClassifier(),
+    ],
+    ids=lambda estimator: type(estimator).__name__,
+)
+def test_scikit_learns_classifiers_load_as_they_were_saved(estimator, tmp_path):
+    X = np.random.default_rng(0).normal(size=(40, 3))
+    save_object(estimator.fit(X, X[:, 0] > 0), tmp_path / "model.skops")
+    loaded = load_object(tmp_path / "model.skops")
+    assert np.array_equal(loaded.predict_proba(X), estimator.predict_proba(X))
 
 
 @pytest.mark.parametrize("foreign", [os.getcwd, json.JSONDecoder, save_object])

@@ -25,13 +25,16 @@ AIRFLOW = os.environ.get("FAIR_SSL_AIRFLOW")
 def test_the_cron_line_prints_only_when_a_person_is_needed(said, code, is_mailed, tmp_path):
     workspace, kedro = tmp_path / "my workspace", tmp_path / "kedro"
     workspace.mkdir()
-    kedro.write_text(f"#!/bin/sh\necho \"$1 in $PWD:\" '{said}' >&2\nexit {code}\n")
+    kedro.write_text(
+        f"#!/bin/sh\necho \"$1 in $PWD on $MLFLOW_TRACKING_URI:\" '{said}' >&2\nexit {code}\n"
+    )
     kedro.chmod(0o755)
     line = (DEPLOY / "crontab").read_text().splitlines()[-1].split(maxsplit=5)[5]
     line = line.replace("/srv/workspace", str(workspace)).replace("/srv/venv/bin", str(tmp_path))
+    line = line.replace('URI=""', 'URI="sqlite:///team.db"')
     mail = subprocess.check_output(["/bin/sh", "-c", line], env={"PATH": os.defpath}, text=True)
     log = (workspace / "retrain.log").read_text()
-    assert log == f"run in {workspace}: {said}\n"
+    assert log == f"run in {workspace} on sqlite:///team.db: {said}\n"
     assert mail == (log if is_mailed else "")
 
 

@@ -1,7 +1,10 @@
 """MLflow's two real servers, on 127.0.0.1: for tracking, and for a served model."""
 
+import json
 import socket
 import sys
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from threading import Thread
 
 import pandas as pd
 import pytest
@@ -30,9 +33,11 @@ def test_a_tracking_server_trains_promotes_and_scores(make_desk, second_night, t
 
         assert "Version 1 is promoted" in run("kedro", "run")
         desk.write(applicants())
-        assert "Version 2 is promoted" in run("kedro", "run")
+        assert "Version 2 is promoted" in (said := run("kedro", "run")) and "View run" not in said
         run(*PREDICT)
         assert "Version 1 is the champion again" in run("fair-ssl", "rollback")
+        assert "0 version(s) and 0 run(s)" in run("fair-ssl", "prune", "--keep", "1")
+        assert len(list(store.rglob("fairssl.skops"))) == 1
         aliases = MlflowClient(url, url).get_registered_model("fair-classifier").aliases
         assert aliases == {"champion": "1", "challenger": "2"}
 
@@ -49,6 +54,35 @@ def test_a_server_that_is_down_is_a_short_error_without_its_password(desk):
         ended = command(desk.root, "kedro", "run", env=env)
     assert ended.code == 2 and f"server at http://{address} is down" in ended.output
     assert "secret" not in ended.output and "Traceback" not in ended.output
+
+
+class Mlflow2(BaseHTTPRequestHandler):
+    """Has an experiment, and none of the endpoints that came with version 3."""
+
+    def do_GET(self):
+        experiment = {
+            "experiment_id": "1",
+            "name": "fair-ssl-pipeline",
+            "lifecycle_stage": "active",
+        }
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(json.dumps({"experiment": experiment}).encode())
+
+    def do_POST(self):
+        self.rfile.read(int(self.headers["Content-Length"]))
+        self.send_error(404)
+
+
+def test_a_server_before_version_3_is_refused_before_training(make_desk, tmp_path):
+    desk = make_desk(tmp_path / "desk")
+    with HTTPServer(("127.0.0.1", 0), Mlflow2) as server:
+        Thread(target=server.serve_forever, daemon=True).start()
+        env = {"MLFLOW_TRACKING_URI": f"http://127.0.0.1:{server.server_port}"}
+        ended = command(desk.root, "kedro", "run", env=env)
+        server.shutdown()
+    assert ended.code == 2 and "older than version 3" in ended.output, ended
+    assert not list(desk.root.rglob("*.parquet"))
 
 
 def test_the_served_champion_decides_as_predict_does(later_desk):
@@ -75,6 +109,12 @@ def test_the_served_champion_decides_as_predict_does(later_desk):
             at = rows[name].isna().argmax()
             (alone,) = ask("dataframe_records", rows.iloc[[at]]).json()["predictions"]
             assert alone["score"] == pytest.approx(expected.score[at], abs=1e-6)
+
+        text = {"Content-Type": "text/csv"}
+        answer = requests.post(
+            f"{url}/invocations", rows.to_csv().encode(), headers=text, timeout=60
+        )
+        pd.testing.assert_frame_equal(pd.DataFrame(answer.json()["predictions"]), served)
 
         refusal = ask("dataframe_records", rows.drop(columns="debt"))
         assert refusal.status_code == 400 and "no column 'debt'" in refusal.json()["message"]

@@ -1,18 +1,32 @@
 """The `fair-ssl` command. Each of its commands imports what it needs, so that --help is instant."""
 
+from typing import Any
+
 import click
 
 from fair_ssl_pipeline import __version__
 from fair_ssl_pipeline.commands.init import init
 from fair_ssl_pipeline.commands.promote import promote
+from fair_ssl_pipeline.commands.prune import prune
 from fair_ssl_pipeline.commands.rollback import rollback
+from fair_ssl_pipeline.commands.status import status
+from fair_ssl_pipeline.commands.terminal import escape_unprintable
 from fair_ssl_pipeline.commands.upgrade import upgrade
 
 
+class _Group(click.Group):
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        # On Windows click would take the value in `--unknown "?"` for a pattern of file names.
+        options["windows_expand_args"] = False
+        return super().main(*arguments, **options)
+
+
 @click.group(
-    commands=[init, promote, rollback, upgrade],
+    cls=_Group,
+    commands=[init, promote, prune, rollback, status, upgrade],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__)
 def main() -> None:
     """Train a fair classifier from a table whose outcome and groups are mostly blank."""
+    escape_unprintable()

@@ -3,7 +3,7 @@
 import signal
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from types import FrameType
 from typing import Any
 
@@ -12,11 +12,17 @@ import mlflow
 from kedro.framework.cli.project import run as kedro_run
 from kedro.framework.cli.utils import CONTEXT_SETTINGS
 from kedro.framework.project import pipelines
+from kedro.pipeline import Pipeline
 from sqlalchemy import Pool, event
 
 from fair_ssl_pipeline.commands.exits import NO_FIT_MODEL, short_errors, stop
-from fair_ssl_pipeline.errors import require_choice
+from fair_ssl_pipeline.commands.terminal import escape_unprintable
+from fair_ssl_pipeline.errors import InputError, require_choice
+from fair_ssl_pipeline.pipelines.hooks.guard import POOLED_RUNNERS, only_scores
 from fair_ssl_pipeline.workspaces.lock import workspace_lock
+
+_NODE_FLAGS = {"--nodes": "node_names", "--from-nodes": "from_nodes", "--to-nodes": "to_nodes"}
+_OTHER_FILTERS = ("tags", "from_inputs", "to_outputs")
 
 
 @click.group(context_settings=CONTEXT_SETTINGS, name="fair-ssl-pipeline")
@@ -30,12 +36,40 @@ def run(context: click.Context, **options: Any) -> None:
     if options["pipeline"] and not options["pipelines"]:
         # Kedro warns about the singular flag.
         options |= {"pipeline": None, "pipelines": [options["pipeline"]]}
-    with short_errors(), workspace_lock(context.obj.project_path), _honest_run_status():
-        for name in options["pipelines"]:
-            require_choice("--pipeline", name, pipelines)
-        outputs = context.invoke(kedro_run, **options)
+    escape_unprintable()
+    only_reads = only_scores(options["pipelines"])
+    lock = nullcontext() if only_reads else workspace_lock(context.obj.project_path)
+    with short_errors(), lock, _honest_run_status():
+        _check_choice_of_nodes(options)
+        outputs = context.invoke(kedro_run, **_one_node_at_a_time(options))
     if "fit_to_serve" in outputs and not outputs["fit_to_serve"].load():
         sys.exit(NO_FIT_MODEL)
+
+
+def _check_choice_of_nodes(options: dict[str, Any]) -> None:
+    """Kedro's own refusals are tracebacks."""
+    for name in options["pipelines"]:
+        require_choice("--pipeline", name, pipelines)
+    chosen = Pipeline([pipelines[name] for name in options["pipelines"] or ["__default__"]])
+    for flag, key in _NODE_FLAGS.items():
+        for name in options[key]:
+            require_choice(flag, name, [node.name for node in chosen.nodes])
+    filters = {key: options[key] for key in (*_NODE_FLAGS.values(), *_OTHER_FILTERS)}
+    try:
+        chosen.filter(node_namespaces=options["namespaces"], **filters)
+    except ValueError as error:
+        raise InputError(str(error)) from None
+
+
+def _one_node_at_a_time(options: dict[str, Any]) -> dict[str, Any]:
+    """Run in order whatever the flags ask for: the hooks and MLflow's run belong to one thread."""
+    is_pooled = (options["runner"] or "").rpartition(".")[2] in POOLED_RUNNERS
+    if not (is_pooled or options["is_async"] or options["runner_params"].get("is_async")):
+        return options
+    click.echo(
+        "Warning: the nodes run one at a time, so --runner and --async are ignored.", err=True
+    )
+    return options | {"runner": None, "is_async": False, "runner_params": {}}
 
 
 @contextmanager
@@ -69,5 +103,7 @@ def _honest_run_status() -> Iterator[None]:
 
 
 def _end_runs(status: str) -> None:
-    while mlflow.active_run():
-        mlflow.end_run(status)
+    # A full disk or a damaged database fails here too, and the first error says more.
+    with suppress(mlflow.MlflowException):
+        while mlflow.active_run():
+            mlflow.end_run(status)

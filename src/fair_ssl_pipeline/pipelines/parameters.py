@@ -2,10 +2,17 @@
 
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, StringConstraints, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    StrictBool,
+    StringConstraints,
+    field_validator,
+    model_validator,
+)
 
 from fair_ssl_pipeline.data.built_in import BUILT_IN
-from fair_ssl_pipeline.data.description import TableDescription, Text
+from fair_ssl_pipeline.data.description import TableDescription, Text, Texts
 from fair_ssl_pipeline.data.rows import Rows
 from fair_ssl_pipeline.errors import InputError, require_choice, suggestion
 from fair_ssl_pipeline.requirement import Requirement
@@ -47,6 +54,7 @@ class Parameters(Section):
     input: Text | None = None
     output: Text | None = None
     model: str | int = "champion"
+    allow_mismatch: StrictBool | Texts = False
     # Excluded from the dump that every run logs. Their own pipelines log them.
     sweep: SweepSettings = Field(default=SweepSettings(), exclude=True)
     tune: TuneSettings = Field(default=TuneSettings(), exclude=True)

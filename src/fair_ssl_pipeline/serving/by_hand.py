@@ -1,6 +1,8 @@
-"""Set the champion by hand: `fair-ssl promote` and `fair-ssl rollback`."""
+"""The champion by hand: `fair-ssl promote`, `rollback` and `status`."""
 
 from fair_ssl_pipeline.errors import InputError
+from fair_ssl_pipeline.serving.answering import describe_inputs
+from fair_ssl_pipeline.serving.champion import load_and_score
 from fair_ssl_pipeline.serving.registry import Registry, latest_verdict
 
 
@@ -16,7 +18,8 @@ def promote(registry: Registry, version: str | None = None) -> str:
                 f"The challenger, version {chosen.version}, fails its audit. Nothing was "
                 f"changed. To use it all the same, run `fair-ssl promote {chosen.version}`."
             )
-        registry.load(chosen)  # A version that cannot score must not replace one that can.
+        # A version that cannot score must not replace one that can.
+        load_and_score(registry, chosen)
         registry.promote(chosen)
         reason = f"Version {chosen.version} is promoted by hand."
         registry.tag(chosen, reason=reason, decision="promoted")
@@ -36,7 +39,7 @@ def rollback(registry: Registry) -> str:
             f"Version {champion.version} replaced no version that is in the registry, so there "
             "is none to return to. `fair-ssl promote VERSION` chooses any version."
         )
-    registry.load(earlier)
+    load_and_score(registry, earlier)
     # First, so that no crash lets the next run undo the rollback.
     registry.rolled_back = True
     registry.set_champion(earlier)
@@ -49,3 +52,26 @@ def rollback(registry: Registry) -> str:
         f"manual until the next promote. `fair-ssl promote {earlier.version}` ends that and "
         "keeps this champion."
     )
+
+
+def status(registry: Registry) -> str:
+    """Name the model and its champion, and say what it reads and where MLflow finds it."""
+    champion = registry.require("champion")
+    earlier = [str(version.version) for version in registry.rollback_chain()[1:]]
+    lines = [
+        f"Model:      {registry.name}",
+        f"Champion:   version {champion.version} ({champion.tags.get('method')}); its audit's "
+        f"verdict is {latest_verdict(champion)}.",
+        f"Rollback:   to version {earlier[0]}." if earlier else "Rollback:   no earlier champion.",
+    ]
+    challenger = registry.find("challenger")
+    if challenger and challenger.version != champion.version:
+        lines.append(f"Challenger: {challenger.tags.get('reason', challenger.version)}")
+    if registry.rolled_back:
+        lines.append("Promotion:  manual since a rollback, until the next `fair-ssl promote`.")
+    lines += [
+        f"Inputs:     {describe_inputs(load_and_score(registry, champion).decider)}",
+        f"To serve:   mlflow models serve -m models:/{registry.name}@champion --env-manager local",
+        "            with MLFLOW_TRACKING_URI set to your server, or else to sqlite:///mlflow.db",
+    ]
+    return "\n".join(lines)

@@ -1,52 +1,37 @@
 """What `mlflow models serve` runs. MLflow copies this file into each version, in place of a pickle.
 
-It has no signature on purpose: MLflow's check refuses a blank in an integer column, and the
-table's own reader gives the better message.
+It has no signature on purpose. Under one, MLflow refuses a blank in an integer column and drops a
+column whose name differs in case. The version's description and metadata list the inputs.
 """
 
-import logging
+import sys
 from typing import Any
 
-import numpy as np
 import pandas as pd
-from mlflow.exceptions import MlflowException
 from mlflow.models import set_model
 from mlflow.pyfunc import PythonModel, PythonModelContext
-
-from fair_ssl_pipeline.errors import InputError
-from fair_ssl_pipeline.serving.saving import load_object, trust
 
 
 class ServedModel(PythonModel):
     """Takes raw rows, and answers with the id, `decision`, `probability` and `score`."""
 
     def load_context(self, context: PythonModelContext) -> None:
+        # The package is on no index, so each version carries it as a zip file.
+        if "code" in context.artifacts and "fair_ssl_pipeline" not in sys.modules:
+            sys.path.insert(0, context.artifacts["code"])
+        from fair_ssl_pipeline.serving import requests
+        from fair_ssl_pipeline.serving.saving import load_object, trust
+
         if trusted := (context.model_config or {}).get("trusted"):
             trust(trusted)
-        self.decider = load_object(context.artifacts["model"]).decider
+        self.model = load_object(context.artifacts["model"])
+        self.decider = self.model.decider
+        requests.keep_cells_as_sent()
 
     def predict(self, context: Any, model_input: pd.DataFrame, params: Any = None) -> pd.DataFrame:
-        try:
-            read = self.decider.read(_as_rows(model_input))
-            for warning in read.warnings:
-                logging.getLogger("fair_ssl_pipeline").warning(warning)
-            decided = self.decider.decide(read.table)
-        except InputError as error:
-            # The server hides the text of any other kind of error.
-            raise MlflowException.invalid_parameter_value(str(error)) from None
-        # A blank id would be written as NaN, which is not JSON.
-        ids = decided.columns[:-3]
-        return decided.assign(**{n: decided[n].to_numpy(object, na_value=None) for n in ids})
+        from fair_ssl_pipeline.serving.answering import answer
 
-
-def _as_rows(given: Any) -> pd.DataFrame:
-    if isinstance(given, pd.DataFrame):
-        return given
-    try:
-        # Under `inputs` and `instances` MLflow wraps each cell in an array, which hides a null.
-        return pd.DataFrame(given).map(lambda cell: np.asarray(cell).item())
-    except (TypeError, ValueError):
-        raise InputError('Send rows as {"dataframe_records": [{COLUMN: VALUE, ...}]}.') from None
+        return answer(self.model, model_input)
 
 
 set_model(ServedModel())

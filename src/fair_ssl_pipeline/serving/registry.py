@@ -6,13 +6,14 @@ at any moment leaves the old champion or the new one.
 
 import os
 import tempfile
-from importlib import import_module, metadata
 from pathlib import Path
 
 import mlflow
 from mlflow.entities.model_registry import ModelVersion, RegisteredModel
 
 from fair_ssl_pipeline.errors import InputError, NoModelError, listing
+from fair_ssl_pipeline.serving import bundle, relocation
+from fair_ssl_pipeline.serving.answering import describe_inputs, input_kinds
 from fair_ssl_pipeline.serving.model import FILE_NAME, SavedModel
 from fair_ssl_pipeline.serving.saving import (
     FORMAT_VERSION,
@@ -22,10 +23,6 @@ from fair_ssl_pipeline.serving.saving import (
 )
 
 NAME = "fair-classifier"
-# What a served model imports. This package is on no index, so its code travels with the model.
-_REQUIREMENTS = (
-    "mlflow numpy pandas pyarrow pydantic scikit-learn scipy skops threadpoolctl torch tqdm"
-)
 
 os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
 
@@ -58,13 +55,31 @@ class Registry:
                 return None
             raise
 
+    @property
+    def aliases(self) -> dict[str, str]:
+        """The version number that each alias names."""
+        entry = self._entry()
+        return {alias: str(number) for alias, number in entry.aliases.items()} if entry else {}
+
+    def rollback_chain(self) -> list[ModelVersion]:
+        """The champion, and every version that one rollback after another would reach."""
+        chain: dict[str, ModelVersion] = {}
+        version = self.find("champion")
+        while version and version.version not in chain:
+            chain[version.version] = version
+            version = self.find(version.tags["replaced"]) if "replaced" in version.tags else None
+        return list(chain.values())
+
     def require(self, name: str) -> ModelVersion:
         """As `find`, but say what to do when there is no such version."""
         if found := self.find(name):
             return found
         latest = self.find("latest")
         if latest is None:
-            raise NoModelError("No model is registered yet. Train one with `kedro run`.")
+            raise NoModelError(
+                f"No model is registered yet under the name {self.name} (register.name). "
+                "Train one with `kedro run`."
+            )
         if name == "champion":
             raise NoModelError(
                 f"There is no champion. {latest.tags.get('reason', '')} Choose one with "
@@ -80,7 +95,7 @@ class Registry:
         folder = self._client.get_model_version_download_uri(self.name, version.version)
         with tempfile.TemporaryDirectory() as scratch:
             try:
-                uri = f"{folder}/artifacts/{FILE_NAME}"
+                uri = f"{relocation.current(folder)}/artifacts/{FILE_NAME}"
                 return load_object(mlflow.artifacts.download_artifacts(uri, dst_path=scratch))
             except (InputError, FileNotFoundError, mlflow.MlflowException) as error:
                 detail = str(error).replace(f"{scratch}{os.sep}", "")
@@ -92,23 +107,28 @@ class Registry:
             file = Path(scratch) / FILE_NAME
             save_object(model, file)
             load_object(file)  # A model that cannot be read back must not become a version.
-            here, trusted = Path(__file__), vouched_classes(file)
-            code, packages = _homes(trusted)
+            trusted = vouched_classes(file)
+            code, requirements = bundle.needs(file)
             logged = mlflow.pyfunc.log_model(
                 name=NAME,
-                python_model=str(here.with_name("pyfunc.py")),
-                artifacts={"model": str(file)},
-                code_paths=[str(here.parents[1]), *code],
-                pip_requirements=[*map(_pinned, dict.fromkeys(_REQUIREMENTS.split() + packages))],
+                python_model=str(Path(__file__).with_name("pyfunc.py")),
+                artifacts={"model": str(file), "code": str(bundle.zip_package(Path(scratch)))},
+                code_paths=code or None,
+                pip_requirements=requirements,
                 model_config={"trusted": trusted} if trusted else None,
                 signature=False,
-                metadata={"format_version": FORMAT_VERSION},
+                metadata={"format_version": FORMAT_VERSION, "inputs": input_kinds(model.decider)},
             )
         if self._entry() is None:
             self._client.create_registered_model(self.name)
         tags = {"method": model.method, "fingerprint": model.fingerprint, "verdict": verdict}
         return self._client.create_model_version(
-            self.name, logged.model_uri, logged.run_id, tags=tags, model_id=logged.model_id
+            self.name,
+            logged.model_uri,
+            logged.run_id,
+            tags=tags,
+            description=describe_inputs(model.decider),
+            model_id=logged.model_id,
         )
 
     def set_challenger(self, version: ModelVersion) -> None:
@@ -145,21 +165,3 @@ class Registry:
 def latest_verdict(version: ModelVersion) -> str | None:
     """The verdict of a version's newest audit: every run audits the champion again."""
     return version.tags.get("latest_verdict", version.tags.get("verdict"))
-
-
-def _homes(classes: list[str]) -> tuple[list[str], list[str]]:
-    """The user's own code that these classes are in, and the installed packages of the rest."""
-    code, packages = [], []
-    for top in dict.fromkeys(name.partition(".")[0] for name in classes):
-        module = import_module(top)
-        home = Path(next(iter(getattr(module, "__path__", [module.__file__]))))
-        if home.parent.name in ("site-packages", "dist-packages"):
-            packages += metadata.packages_distributions().get(top, [])
-        else:
-            code.append(str(home))
-    return code, packages
-
-
-def _pinned(package: str) -> str:
-    # A local label such as "+cpu" names a build that an index does not have.
-    return f"{package}=={metadata.version(package).partition('+')[0]}"

@@ -5,6 +5,7 @@ from the working directory, and a scheme of our own would fail wherever this pac
 """
 
 import logging
+import os
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -24,10 +25,21 @@ _ABSOLUTE_PATHS = (
     ("model_versions", "source"),
     ("model_versions", "storage_location"),
 )
+# Moves that a read-only database could not be told of: the stored folder, and where it is now.
+_unrecorded: dict[str, str] = {}
+
+
+def current(uri: str) -> str:
+    """Where a file that MLflow stored as `uri` is now."""
+    for stored, configured in _unrecorded.items():
+        if uri.startswith(f"{stored}/"):
+            return configured + uri.removeprefix(stored)
+    return uri
 
 
 def follow_move(database: Path, experiment: str, configured: str | None) -> None:
     """Rewrite the stored paths if the experiment's files are now at `configured`."""
+    _unrecorded.clear()
     found = mlflow.MlflowClient().get_experiment_by_name(experiment)
     stored = found.artifact_location if found else ""
     if not (configured and configured.startswith("file:") and stored.startswith("file:")):
@@ -35,6 +47,10 @@ def follow_move(database: Path, experiment: str, configured: str | None) -> None
     old, new = (Path(local_file_uri_to_path(uri)) for uri in (stored, configured))
     # When only the setting changed, the files are still in the old place.
     if old == new or (old.exists() and not new.exists()):
+        return
+    # SQLite also needs the folder, for its journal.
+    if not all(os.access(path, os.W_OK) for path in (database, database.parent)):
+        _unrecorded[stored] = configured
         return
     with closing(sqlite3.connect(database)) as connection, connection:
         if not _is_known(connection):

@@ -7,7 +7,7 @@ from typing import Any
 
 from kedro.config import MissingConfigException, OmegaConfigLoader
 from omegaconf import OmegaConf
-from sqlalchemy import URL
+from sqlalchemy import URL, make_url
 
 from fair_ssl_pipeline.errors import require_choice
 from fair_ssl_pipeline.workspaces.defaults import (
@@ -85,6 +85,12 @@ def _default_files(env: str, key: str) -> Any:
     return OmegaConf.merge({}, *map(OmegaConf.load, sorted((DEFAULTS / env).glob(f"{key}*.yml"))))
 
 
+def database_of(tracking_uri: str) -> Path | None:
+    """The file of an SQLite store."""
+    is_sqlite = tracking_uri.startswith("sqlite:///")
+    return Path(make_url(tracking_uri).database or "").resolve() if is_sqlite else None
+
+
 def register_resolvers(root: Path) -> None:
     """Give mlflow.yml absolute paths: MLflow reads a relative one from the working directory."""
     chosen = os.environ.get("MLFLOW_TRACKING_URI", "")
@@ -93,8 +99,12 @@ def register_resolvers(root: Path) -> None:
         return chosen or str(URL.create("sqlite", database=(root / file).as_posix()))
 
     def artifact_location(folder: str) -> str | None:
-        is_local = not chosen or chosen.startswith("sqlite:")
-        return (root / folder).as_uri() if is_local else None
+        if chosen and not chosen.startswith("sqlite:"):
+            return None
+        # The files of a shared database lie beside it, so that no workspace holds another's.
+        database = database_of(chosen)
+        home = database.parent if database and not database.is_relative_to(root) else root
+        return (home / folder).as_uri()
 
     for resolver in (tracking_uri, artifact_location):
         OmegaConf.register_new_resolver(resolver.__name__, resolver, replace=True)

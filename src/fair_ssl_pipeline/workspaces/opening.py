@@ -1,16 +1,20 @@
 """Open a workspace for a command that is not `kedro run`."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
+import mlflow
 from kedro.framework.session import KedroSession
 from kedro.framework.startup import bootstrap_project
 from kedro.utils import find_kedro_project
 
 from fair_ssl_pipeline.errors import InputError
+from fair_ssl_pipeline.serving.gate import GateSettings
+from fair_ssl_pipeline.serving.pruning import Store
 from fair_ssl_pipeline.serving.registry import Registry
+from fair_ssl_pipeline.workspaces.loader import database_of
 from fair_ssl_pipeline.workspaces.lock import workspace_lock
 
 
@@ -23,10 +27,26 @@ def find_root(folder: Path) -> Path:
 
 
 @contextmanager
-def open_registry(folder: Path) -> Iterator[Registry]:
+def open_store(folder: Path, *, lock: bool = True) -> Iterator[Store]:
     """Open MLflow exactly as a run does, with the workspace's settings, hooks and lock."""
-    root = find_root(folder)
+    root = find_root(folder).resolve()
     bootstrap_project(root)
-    with workspace_lock(root), KedroSession.create(root) as session:
-        cast(KedroSession, session).load_context()
-        yield Registry()
+    with workspace_lock(root) if lock else nullcontext(), KedroSession.create(root) as session:
+        context: Any = cast(KedroSession, session).load_context()
+        gate = GateSettings.model_validate(context.config_loader["parameters"].get("register", {}))
+        database = database_of(context.mlflow.server.mlflow_tracking_uri)
+        experiment = context.mlflow.tracking.experiment
+        yield Store(
+            Registry(gate.name),
+            mlflow.set_experiment(experiment.name),
+            root,
+            is_shared=not (database and database.is_relative_to(root)),
+            files=experiment.create_experiment_kwargs.artifact_location,
+        )
+
+
+@contextmanager
+def open_registry(folder: Path) -> Iterator[Registry]:
+    """The workspace's model in the registry, under the lock."""
+    with open_store(folder) as store:
+        yield store.registry

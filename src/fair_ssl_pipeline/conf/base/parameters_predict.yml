@@ -2,3 +2,4 @@
 input: null
 output: data/07_model_output/predictions.csv
 model: champion  # or challenger, latest, or a version number
+allow_mismatch: false  # true, or columns: score a file that is clearly unlike the training table

@@ -3,19 +3,25 @@
 import os
 import sqlite3
 from collections.abc import Generator, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock
 from kedro.framework.context import KedroContext
 from kedro.framework.hooks import hook_impl
+from kedro.pipeline import Pipeline
+from kedro_mlflow.framework.hooks.mlflow_hook import mlflow_hook
+from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
-from sqlalchemy import Pool, event, make_url
+from sqlalchemy import Pool, event
 
 from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.files import atomic_path
 from fair_ssl_pipeline.serving.relocation import follow_move
+from fair_ssl_pipeline.workspaces.loader import database_of
+from fair_ssl_pipeline.workspaces.lock import join_lock
 
 # MLflow's own limits wait for minutes. These apply to first contact only, not to uploads.
 _FIRST_CONTACT = {"MLFLOW_HTTP_REQUEST_TIMEOUT": "6", "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1"}
@@ -27,17 +33,62 @@ class TrackingHooks:
     @hook_impl(wrapper=True)
     def after_context_created(self, context: KedroContext) -> Generator[None, Any, Any]:
         uri = context.config_loader["mlflow"]["server"]["mlflow_tracking_uri"]
-        database = Path(make_url(uri).database or "") if uri.startswith("sqlite:///") else None
-        if database and not database.exists():
-            _create_database(database)
+        if database := database_of(uri):
+            _prepare_database(database, context.project_path)
+        mlflow_hook.run_id = None  # Scoring would open the last session's run again.
         with _first_contact(uri):
             result = yield
-        if database and database.resolve().is_relative_to(context.project_path):
-            experiment = context.mlflow.tracking.experiment  # type: ignore[attr-defined]
-            follow_move(
-                database, experiment.name, experiment.create_experiment_kwargs.artifact_location
-            )
+        self._uri = uri
+        self._experiment = experiment = context.mlflow.tracking.experiment  # type: ignore[attr-defined]
+        if database and database.is_relative_to(context.project_path):
+            with _as_mlflows_fault(database):
+                files = experiment.create_experiment_kwargs.artifact_location
+                follow_move(database, experiment.name, files)
         return result
+
+    @hook_impl(tryfirst=True)
+    def before_pipeline_run(self, pipeline: Pipeline) -> None:
+        if self._uri.startswith("http") and "fit_to_serve" in pipeline.all_outputs():
+            _require_mlflow_3(self._uri, self._experiment.name)
+
+
+def _require_mlflow_3(uri: str, experiment: str) -> None:
+    """Ask for what registering needs, since a hosted server need not tell its version."""
+    client = MlflowClient()
+    found = client.get_experiment_by_name(experiment)
+    try:
+        client.search_logged_models([found.experiment_id] if found else [], max_results=1)
+    except MlflowException as error:
+        if error.error_code != "ENDPOINT_NOT_FOUND":
+            raise
+        raise InputError(
+            f"The MLflow server at {_without_password(uri)} is older than version 3, and could "
+            "not register the model. Nothing was trained. Upgrade it, or unset "
+            "MLFLOW_TRACKING_URI to use the workspace's mlflow.db."
+        ) from None
+
+
+def _prepare_database(path: Path, root: Path) -> None:
+    if not path.exists():
+        is_own = path.is_relative_to(root)
+        with join_lock(root) if is_own else FileLock(f"{path}.lock"):
+            if not path.exists():
+                _create_database(path)
+    # MLflow takes an empty file for a new store, and would forget the champion without a word.
+    elif path.stat().st_size == 0 and any(path.with_name("mlruns").glob("*")):
+        raise MlflowException(f"{path} is empty") from sqlite3.DatabaseError("it is empty")
+    # MLflow tries a file that it cannot open ten times, for minutes.
+    with _as_mlflows_fault(path), closing(sqlite3.connect(path, timeout=20)) as connection:
+        connection.execute("SELECT count(*) FROM sqlite_master")
+
+
+@contextmanager
+def _as_mlflows_fault(path: Path) -> Iterator[None]:
+    """Tell this database's errors from those of a table that the user reads from SQLite."""
+    try:
+        yield
+    except sqlite3.Error as error:
+        raise MlflowException(f"{path}: {error}") from error
 
 
 def _create_database(path: Path) -> None:
@@ -59,6 +110,7 @@ def _create_database(path: Path) -> None:
 @contextmanager
 def _first_contact(uri: str) -> Iterator[None]:
     limits = {name: value for name, value in _FIRST_CONTACT.items() if name not in os.environ}
+    was_unset = {"MLFLOW_TRACKING_URI"} if not os.environ.get("MLFLOW_TRACKING_URI") else set()
     os.environ.update(limits)
     try:
         yield
@@ -71,8 +123,9 @@ def _first_contact(uri: str) -> Iterator[None]:
             "the workspace's mlflow.db."
         ) from error
     finally:
-        for name in limits:
-            del os.environ[name]
+        # MLflow exports its URI, which would send a notebook's next workspace to this store.
+        for name in limits.keys() | was_unset:
+            os.environ.pop(name, None)
 
 
 def _without_password(uri: str) -> str:

@@ -2,8 +2,11 @@
 
 import logging
 import re
+import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import mlflow
@@ -17,6 +20,8 @@ from fair_ssl_pipeline.data.rows import Rows
 from fair_ssl_pipeline.engine.stack import pick_device
 from fair_ssl_pipeline.pipelines.datasets import ModelsDataset
 from fair_ssl_pipeline.pipelines.parameters import Parameters
+from fair_ssl_pipeline.serving.pruning import OWNER_TAG
+from fair_ssl_pipeline.serving.saving import save_object
 from fair_ssl_pipeline.workflow.config import Limit
 from fair_ssl_pipeline.workflow.leaderboard import FIGURES
 from fair_ssl_pipeline.workflow.trained import Trained
@@ -25,7 +30,8 @@ logger = logging.getLogger(__name__)
 
 # The other fields of a description list values from the table.
 _DESCRIBED = {"target", "positive", "sensitive"}
-_UNLOGGED = {"models", "table", "input", "output", "model"}
+_LISTS_VALUES = {"unknown", "merge", "spellings"}
+_UNLOGGED = {"models", "table", "input", "output", "model", "allow_mismatch"}
 _PLAIN_KEY = re.compile(r"[\w-]+")
 
 
@@ -34,14 +40,25 @@ class MlflowLoggingHooks:
 
     _catalog: Any = None
 
-    @hook_impl(trylast=True)
-    def before_pipeline_run(self, catalog: DataCatalog) -> None:
+    @hook_impl(wrapper=True)
+    def before_pipeline_run(
+        self, run_params: dict[str, Any], catalog: DataCatalog
+    ) -> Generator[None, Any, Any]:
+        given = run_params.get("runtime_params") or {}
+        if isinstance(given.get("table"), Mapping):  # kedro-mlflow makes a tag of it.
+            shown = {
+                key: value for key, value in given["table"].items() if key not in _LISTS_VALUES
+            }
+            run_params["runtime_params"] = given | {"table": shown}
+        result = yield
         self._catalog = catalog if mlflow.active_run() else None
         if self._catalog is not None:
             self._parameters: Parameters = catalog.load("parameters")
             settings = self._parameters.model_dump(exclude=_UNLOGGED, by_alias=True)
             settings["device"] = pick_device(self._parameters.device)
             mlflow.log_params(dict(_flatten(settings)))
+            mlflow.set_tag(OWNER_TAG, self._parameters.gate.name)
+        return result
 
     @hook_impl
     def after_dataset_loaded(self, dataset_name: str, data: Any) -> None:
@@ -79,7 +96,7 @@ class MlflowLoggingHooks:
         _log_figures({"fit_seconds": model.seconds, **counts}, f"{model.name}/")
         _log_curves(model)
         if self._parameters.selection.allow_stored_rows or not model.stores_rows:
-            mlflow.log_artifact(file, "models")
+            _log_file(model, file)
 
 
 class ReportPathHooks:
@@ -104,6 +121,16 @@ def _flatten(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[st
             yield from _flatten(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}", value
+
+
+def _log_file(model: Trained, file: Path) -> None:
+    if not model.folds:
+        mlflow.log_artifact(str(file), "models")
+        return
+    # The fold fits are five sixths of the file, and a registered version has them anyway.
+    with tempfile.TemporaryDirectory() as scratch:
+        save_object(replace(model, folds=()), final := Path(scratch) / file.name)
+        mlflow.log_artifact(str(final), "models")
 
 
 def _log_rows(train: Rows, limit: Limit) -> None:

@@ -1,11 +1,16 @@
+import errno
 import logging
 from pathlib import Path
+
+import pandas as pd
 
 from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.data.writing import write_csv
 from fair_ssl_pipeline.errors import InputError, listing
 from fair_ssl_pipeline.pipelines.parameters import Parameters
 from fair_ssl_pipeline.serving.registry import Registry, latest_verdict
+from fair_ssl_pipeline.serving.screening import screen
+from fair_ssl_pipeline.workspaces.lock import scratch_folder
 
 logger = logging.getLogger(__name__)
 
@@ -20,29 +25,45 @@ def score_file(root: Path, parameters: Parameters) -> None:
         raise InputError("Name the file to score: --params input=FILE.")
     file, target = (root / Path(path).expanduser() for path in (source, output))
     if not file.is_file():
-        raise InputError(f"There is no file {str(file)!r} to score. Correct `input`.")
+        raise InputError(f"There is no file '{file}' to score. Correct `input`.")
     if target.suffix.lower() != ".csv" or target.is_dir():
         raise InputError(f"output is {output!r}, but must name a .csv file.")
 
-    registry = Registry()
+    registry = Registry(parameters.gate.name)
     version = registry.require(str(parameters.model))
-    decider = registry.load(version).decider
-    table = parameters.table
+    model = registry.load(version)
+    decider, table = model.decider, parameters.table
     current = table if isinstance(table, TableDescription) else decider.description
     paths = filter(None, (source, decider.description.path, current.path))
     if target.resolve() in [(root / Path(path).expanduser()).resolve() for path in paths]:
         raise InputError(f"output is {output!r}, which would overwrite a table. Name another file.")
     read = decider.read(file, **current.model_dump(include=_LAYOUT, exclude_none=True))
-    for warning in read.warnings:
+    for warning in read.terminal_warnings:
         logger.warning("Warning: %s", warning)
     for name, values in decider.unseen_levels(read.table).items():
         logger.warning(
-            "Warning: %r has values that training never had, and they count as no category: %s. "
+            "Warning: %r has values that training never or hardly had: %s. "
             "If they look garbled, add table.encoding=utf-8, or the file's own, to --params.",
             name,
             listing(values),
         )
+    for warning in screen(model.profile, read.table, parameters.allow_mismatch):
+        logger.warning("Warning: %s", warning)
     if latest_verdict(version) == "fail":
         logger.warning("Warning: version %s fails its audit.", version.version)
-    write_csv(decider.decide(read.table).assign(model_version=int(version.version)), target)
+    _write(decider.decide(read.table).assign(model_version=int(version.version)), target)
     logger.info("Version %s scored %s rows: %s", version.version, f"{len(read.table):,}", target)
+
+
+def _write(decided: pd.DataFrame, target: Path) -> None:
+    try:
+        with scratch_folder(target.parent) as folder:
+            write_csv(decided, folder / target.name)
+            (folder / target.name).replace(target)
+    except OSError as error:
+        if error.errno not in (errno.EACCES, errno.EPERM, errno.EROFS):
+            raise
+        raise InputError(
+            f"'{target}' cannot be written: {error.strerror}. Close it if it is open, or add "
+            "output=FILE to --params, in a folder that you may write to."
+        ) from None
