@@ -11,10 +11,9 @@ from fair_ssl_pipeline.methods.fair_classifier.rule import Scores
 from fair_ssl_pipeline.sample import UNKNOWN, one_hot
 
 # How far the group probabilities are expected to misstate a rate. Observed groups correct the
-# rate in full when their own sampling error is well below this.
+# rate in full when their own sampling error is well below this. A larger value for a group with
+# few known rows widens its true gap: the model has already learned from those same rows.
 MODEL_ERROR = 0.02
-# A model that saw fewer rows of a group is further off, by this share of their sampling variance.
-WELL_KNOWN, LEARNING_ERROR = 100, 0.5
 DECISION_VARIANCE = 0.15  # q (1 - q) at a selection rate near a fifth; q is not yet known
 FEW_ROWS = 30  # the audit's default for a group that is too small to judge
 MAX_FLOOR = 0.02  # so that noise alone never spends much of the usual limit of 0.05
@@ -115,7 +114,7 @@ def pose(
 
     `s` holds codes, where one past the last group marks a row known to be in none of them, or
     (rows, groups) probabilities, NaN for a blank. `informed` replaces `scores.group` where more
-    is known in training than a rule will see. `adapt` allows for groups with few rows.
+    is known in training than a rule will see. `adapt` gives a handful of rows some slack.
     """
     every = every or spacing(scores.group.size)
     rows, is_proxy = slice(None, None, every), s.ndim == 2
@@ -139,8 +138,7 @@ def pose(
 
     sizes = members.sum(axis=0)[np.nonzero(constrained)[1]]
     noise = DECISION_VARIANCE * (error**2).sum(axis=0) / _totals(expected) ** 2
-    model_error = MODEL_ERROR**2 + adapt * LEARNING_ERROR * _excess(sizes, WELL_KNOWN)
-    trust = model_error / (model_error + noise)
+    trust = MODEL_ERROR**2 / (MODEL_ERROR**2 + noise)
     measured, modelled = expected + trust * error, by_rate(scores.cells())
 
     stretch = _stretch(members, weight, constrained) if is_proxy else np.eye(len(sizes))
@@ -158,8 +156,8 @@ def pose(
         constrained,
         weight,
         stretch=stretch,
-        slack=adapt * np.sqrt(_excess(behind, FEW_ROWS)),
-        bias=(1 - trust) ** 2 * model_error,
+        slack=adapt * _slack(behind),
+        bias=((1 - trust) * MODEL_ERROR) ** 2,
         evidence=every * _effective(seen, weight) / magnified,
         sizes=every * sizes,
     )
@@ -204,9 +202,9 @@ def _stretch(members: np.ndarray, weight: np.ndarray, constrained: np.ndarray) -
     return block_diag(*blocks)
 
 
-def _excess(rows: np.ndarray, enough: int) -> np.ndarray:
-    """The sampling variance of a rate on so many rows, beyond that on `enough`."""
-    return DECISION_VARIANCE * np.maximum(1 / np.maximum(rows, 1) - 1 / enough, 0)
+def _slack(rows: np.ndarray) -> np.ndarray:
+    """The standard error of a rate on so many rows, beyond that which `FEW_ROWS` would have."""
+    return np.sqrt(DECISION_VARIANCE * np.maximum(1 / np.maximum(rows, 1) - 1 / FEW_ROWS, 0))
 
 
 def _effective(parts: np.ndarray, weight: np.ndarray) -> np.ndarray:
