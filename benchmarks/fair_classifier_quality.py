@@ -86,9 +86,9 @@ def few_of_both(name, seed):
     split = load_split(name, "C", seed)
     model = fitted(split, seed)
     yield BOTH, split.test.score(model.predict(split.test.X))
-    if model.small_groups_:
-        model = fitted(split, seed, min_group_size=5)
-    yield f"{BOTH}, min_group_size=5", split.test.score(model.predict(split.test.X))
+    if split.train.s.value_counts().min() < 30:
+        model = fitted(split, seed, min_group_size=30)
+    yield f"{BOTH}, min_group_size=30", split.test.score(model.predict(split.test.X))
 
 
 def few_groups(name, seed):
@@ -151,7 +151,7 @@ def main():
     warnings.simplefilter("ignore")
     runs = measure(options.seeds, options.runs)
     print_table(runs, (BLIND, LABELED, PSEUDO, FOREST, AWARE, THRESHOLD))
-    print_table(runs, (BIASED, BOTH, f"{BOTH}, min_group_size=5"))
+    print_table(runs, (BIASED, BOTH, f"{BOTH}, min_group_size=30"))
     odds = runs[runs.set == "adult_cgl"].groupby("method")
     print("\n", odds[["accuracy", "balanced_accuracy", "deo_max"]].mean().round(4))
     plot(runs, options.plot)
