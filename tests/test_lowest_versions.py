@@ -22,7 +22,7 @@ mlflow.set_tracking_uri("sqlite:///mlflow.db")
 (entry,) = mlflow.search_registered_models()
 model = mlflow.pyfunc.load_model(f"models:/{entry.name}@champion")
 model.predict(pandas.read_csv(sys.argv[1])).to_csv("served.csv")
-assert ".zip" in sys.modules["fair_ssl_pipeline"].__file__ and "torch" not in sys.modules
+assert ".zip" in sys.modules["fair_ssl_pipeline"].__file__
 """
 
 
@@ -72,7 +72,9 @@ def test_the_lowest_versions_train_score_and_serve(tmp_path):
     assert pd.read_csv(workspace / "data/08_reporting/leaderboard.csv").mcc.notna().all(), said
 
     run(programs / "kedro", "run", "--pipeline", "predict", f"--params=input={new}", cwd=workspace)
+    assert "Nothing to prune" in run(programs / "fair-ssl", "prune", cwd=workspace)
+    for link in (tmp_path / "venv").glob("lib/*/site-packages/torch*"):
+        link.unlink()  # The champion does not declare it, so it must do without.
     run(programs / "python", "-c", SERVE, new, cwd=workspace)
     scored = pd.read_csv(workspace / "data/07_model_output/predictions.csv").decision
     assert scored.nunique() == 2 and scored.equals(pd.read_csv(workspace / "served.csv").decision)
-    assert "Nothing to prune" in run(programs / "fair-ssl", "prune", cwd=workspace)
