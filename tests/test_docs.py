@@ -70,7 +70,7 @@ def test_the_readme_init_command_reads_the_example_table(tmp_path, monkeypatch):
     shutil.copytree(REPOSITORY / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
     done = CliRunner().invoke(console.main, line)
-    assert done.exit_code == 0 and "3,000" in done.output and "Warning" not in done.output
+    assert done.exit_code == 0 and "12,000" in done.output and "Warning" not in done.output
 
 
 def test_the_audit_example_gives_the_figures_in_its_comments(tmp_path, monkeypatch):

@@ -1,6 +1,7 @@
 """Release 1's functions whose arguments have changed, as it had them. Only `moved` leads here."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,10 @@ from fair_ssl_pipeline.workflow import leaderboard as board
 from fair_ssl_pipeline.workflow.config import AuditSettings, SelectionSettings
 from fair_ssl_pipeline.workflow.selection import Candidate, Selection
 from fair_ssl_pipeline.workflow.trained import Trained
+
+
+def _on_known_rows(settings: AuditSettings, rows: Rows) -> Requirement:
+    return replace(settings.requirement(rows), blanks="group")
 
 
 def judged_groups(counts: np.ndarray, min_group_size: int) -> np.ndarray:
@@ -43,17 +48,17 @@ def gap_interval(
 
 
 def measure_gap(rows: Rows, decisions: np.ndarray, settings: AuditSettings) -> Gap:
-    return of_rows.measure_gap(rows, decisions, settings.requirement(rows))
+    return of_rows.measure_gap(rows, decisions, _on_known_rows(settings, rows))
 
 
 def score_decisions(rows: Rows, decisions: np.ndarray, settings: AuditSettings) -> dict[str, float]:
-    return scoring.score_decisions(rows, decisions, settings.requirement(rows))
+    return scoring.score_decisions(rows, decisions, _on_known_rows(settings, rows))
 
 
 def score(
     model: Trained, train: Rows, rows: Rows, settings: AuditSettings, seed: int
 ) -> dict[str, float]:
-    return scoring.score(model, train, rows, settings.requirement(rows), seed)
+    return scoring.score(model, train, rows, _on_known_rows(settings, rows), seed)
 
 
 def select(
@@ -89,7 +94,7 @@ def leaderboard(
 
 
 def check_audit(test: Rows, settings: AuditSettings) -> None:
-    final_audit.check_audit(test, settings.requirement(test), settings.reference_group)
+    final_audit.check_audit(test, _on_known_rows(settings, test), settings.reference_group)
 
 
 def audit_model(

@@ -100,7 +100,7 @@ def test_new_labels_rarely_look_corrupt_and_corrupt_labels_mostly_do(then, now):
 
 
 def test_a_shortfall_of_evidence_outweighs_everything_else():
-    thin = replace(old(verdict="fail"), shortfall="the table has 40 rows, and it had 900")
+    thin = replace(old(verdict="fail"), doubt="the table has 40 rows, and it had 900")
     decision = decide(new(0.9), thin, AUTO)
     assert decision.outcome == "waiting" and "40 rows" in decision.reason
 

@@ -58,8 +58,10 @@ def _yes_no(condition: np.ndarray | pd.Series) -> np.ndarray:
     return np.where(condition, "yes", "no")
 
 
-def loans(seed: int = 0, rows: int = LOANS_ROWS) -> pd.DataFrame:
-    """Loan applications, with 5% of the outcomes known and 40% of the groups.
+def loans(
+    seed: int = 0, rows: int = LOANS_ROWS, *, groups: float = 0.4, outcomes: float = 0.05
+) -> pd.DataFrame:
+    """Loan applications, with these shares of the groups and the outcomes known.
 
     Income, sector and contract stand in for sex, so dropping that column does not close the gap.
     """
@@ -89,7 +91,7 @@ def loans(seed: int = 0, rows: int = LOANS_ROWS) -> pd.DataFrame:
             "outcome": np.where(rng.logistic(size=rows) < log_odds, "repaid", "defaulted"),
         }
     )
-    known = {"years_employed": 0.95, "housing": 0.97, "sex": 0.4, "outcome": 0.05}
+    known = {"years_employed": 0.95, "housing": 0.97, "sex": groups, "outcome": outcomes}
     for column, share in known.items():
         table[column] = table[column].where(rng.random(rows) < share)
     return table

@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fair_ssl_pipeline.data.description import LIMIT_FIELDS, TableDescription
+from fair_ssl_pipeline.data.reader.labels import MAX_SPELLINGS, commonest
 from fair_ssl_pipeline.data.splits import hashed_folds
 from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.files import atomic_path
@@ -32,6 +33,8 @@ def table_fingerprint(table: pd.DataFrame, description: TableDescription) -> str
     """A fingerprint of a table's content, meaning and limit, whichever file held it."""
     hashes = pd.util.hash_pandas_object(table, index=False).to_numpy()
     meaning = description.model_dump(exclude={"path", "sheet", "encoding"})
+    # A stored description leaves out rare values, for privacy. Release 1's had them all.
+    meaning["spellings"] = {n: commonest(table[n], MAX_SPELLINGS) for n in description.spellings}
     return digest(hashlib.sha256(hashes.tobytes()).hexdigest(), meaning)
 
 

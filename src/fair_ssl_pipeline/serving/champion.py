@@ -10,7 +10,7 @@ from mlflow.entities.model_registry import ModelVersion
 
 from fair_ssl_pipeline.auditing import drift
 from fair_ssl_pipeline.data.rows import Rows
-from fair_ssl_pipeline.errors import InputError
+from fair_ssl_pipeline.errors import InputError, listing
 from fair_ssl_pipeline.intervals import UNDEFINED
 from fair_ssl_pipeline.serving.gate import Champion, Contender
 from fair_ssl_pipeline.serving.model import SavedModel
@@ -73,8 +73,17 @@ def examine(
         "gap": audit.gap,
         "interval": audit.interval,
     }
-    champion = Champion(number, standing, model.validation, shortfall=shortfall(then, now))
+    champion = Champion(number, standing, model.validation, doubt=_doubt(then, now, sections))
     return Examined(champion, sections, inputs, then, compared_on)
+
+
+def _doubt(then: list[Count], now: list[Count], sections: dict[str, Any]) -> str:
+    if loss := shortfall(then, now):
+        return f"it has clearly less evidence than the champion: {loss}"
+    for column in sections.get("drift", {}).get("columns", ()):
+        if column["clearly_off"]:
+            return f"against the champion's table, {listing([column['name']])} {column['note']}"
+    return ""
 
 
 def contender(number: str, entrant: Entrant, verdict: str, today: Today, rows: Rows) -> Contender:

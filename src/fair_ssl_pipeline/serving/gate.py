@@ -49,7 +49,7 @@ class Champion:
     today: Contender | None = None
     stored: Score | None = None  # its validation score when it was trained
     obstacle: str = ""
-    shortfall: str = ""  # how today's table has clearly less evidence than its own had
+    doubt: str = ""  # how today's table looks broken beside the one that it was trained on
 
 
 @dataclass(frozen=True)
@@ -95,12 +95,8 @@ def _judge(
     challenger: Contender, champion: Champion | None, settings: GateSettings, objective: str
 ) -> Decision:
     # Doubt about the data comes first: a broken export also breaks both audits.
-    if champion and champion.shortfall:
-        return Decision(
-            "waiting",
-            f"it has clearly less evidence than the champion: {champion.shortfall}; check "
-            "the export",
-        )
+    if champion and champion.doubt:
+        return Decision("waiting", f"{champion.doubt}; check the export")
     if champion and champion.today and champion.stored:
         then, now = champion.stored, champion.today.score
         if has_dropped(then, now) or is_uninformed(then, now, challenger.score):

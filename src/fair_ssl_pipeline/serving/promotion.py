@@ -44,7 +44,7 @@ def register(
 ) -> Night:
     """Register today's model unless it is there already, and promote it if the gate allows."""
     registry, entrant, rows = Registry(settings.name), Entrant(decider, folds), today.table
-    profile = drift.profile(rows.X, rows.s, rows.y)
+    profile = drift.profile(rows.X, rows.s, rows.y, rows.clusters)
     in_use = registry.find("champion")
     found = examine(registry, in_use, entrant, today, evidence_of(profile)) if in_use else None
     # With a champion, the gate already asks for a model that is as good.
@@ -117,8 +117,8 @@ def _known(
 
 
 def _evidence(profile: dict[str, Any], found: Examined | None) -> list[Count]:
-    """Whoever promotes a version in spite of a shortfall accepts its table as the new measure."""
-    then = found.evidence if found and not found.champion.shortfall else []
+    """Whoever promotes a version in spite of a doubt accepts its table as the new measure."""
+    then = found.evidence if found and not found.champion.doubt else []
     return high_water(then, evidence_of(profile))
 
 

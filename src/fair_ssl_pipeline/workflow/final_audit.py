@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fair_ssl_pipeline.auditing.audit import audit
 from fair_ssl_pipeline.auditing.of_rows import audit_rows
 from fair_ssl_pipeline.auditing.report.sections import calibration_bins
 from fair_ssl_pipeline.auditing.result import AuditResult
 from fair_ssl_pipeline.data.rows import Rows
 from fair_ssl_pipeline.requirement import Requirement
 from fair_ssl_pipeline.workflow.crossing import is_steady
+from fair_ssl_pipeline.workflow.fitting import takes
 from fair_ssl_pipeline.workflow.scoring import outcome_codes, score_decisions
 from fair_ssl_pipeline.workflow.trained import Trained
 
@@ -24,14 +24,7 @@ def check_audit(test: Rows, requirement: Requirement, reference_group: Any = Non
     """Refuse settings that do not fit these groups, now and not after the training."""
     table = test.description
     decisions = np.resize([table.favourable, table.unfavourable], len(test))
-    audit(
-        decisions,
-        test.s,
-        y_true=test.y,
-        reference_group=reference_group,
-        group_proba=test.group_proba,
-        **requirement.keywords,
-    )
+    audit_rows(test, decisions, replace(requirement, blanks="group"), reference_group)
 
 
 def audit_model(
@@ -51,6 +44,9 @@ def audit_model(
         model={"name": model.name, "reason": reason, "group_aware": model.group_aware},
         table={"target": test.description.target, "rows": "rows" if model.folds else "test rows"},
         procedure=_procedure(model, test, decisions, requirement),
+        fitted_to_probabilities=True
+        if test.group_proba and takes(model.estimator, "group_proba")
+        else None,
         cost=_cost(model, decisions, board, test, requirement),
         tradeoff=_tradeoff(model, validation, test, requirement),
         calibration=calibration_bins(probability, outcome_codes(labeled)),

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 from sklearn.frozen import FrozenEstimator
 
+from fair_ssl_pipeline.data.rare import pool_rare
 from fair_ssl_pipeline.data.rows import Rows
 from fair_ssl_pipeline.data.splits import TRAIN_SHARE, VALIDATION_SHARE
 from fair_ssl_pipeline.errors import DataWarning
@@ -77,7 +78,7 @@ def complete(
     """Fit the group classifier and fill the blank groups. Also count what became of the rows."""
     settings = describe(classifier) | {"strategy": strategy}
     record = Trained("group_classifier", train.fingerprint, settings=settings)
-    record = _attempt(record, lambda: classifier.fit(train.X, train.s))
+    record = _attempt(record, lambda: classifier.fit(features_to_fit(train), train.s))
     if record.problem:
         return Completed(intersect(train.s), record), {}
     filled = complete_groups(
@@ -134,7 +135,8 @@ def _prepare(
         settings = record.settings | {"completed_by": completed.group_model.settings}
         record = replace(record, settings=settings)
         estimator, groups = _share(estimator, train, completed)
-    return _Prepared(record, estimator, (train.X, train.y, groups, _options(estimator, train, aim)))
+    data = features_to_fit(train), train.y, groups, _options(estimator, train, aim)
+    return _Prepared(record, estimator, data)
 
 
 def _options(estimator: Any, train: Rows, aim: Aim | None) -> dict[str, Any]:
@@ -142,10 +144,19 @@ def _options(estimator: Any, train: Rows, aim: Aim | None) -> dict[str, Any]:
     offered: dict[str, Any] = {"group_proba": train.group_proba}
     if aim:
         offered |= aim._asdict() | {"audit_share": aim.audit_share * train.independent_share}
-    taken = inspect.signature(getattr(estimator, "_prepare", estimator.fit)).parameters
-    options = {name: value for name, value in offered.items() if name in taken}
+    options = {name: value for name, value in offered.items() if takes(estimator, name)}
     options["sample_weight"] = train.weight
     return {name: value for name, value in options.items() if value is not None}
+
+
+def takes(estimator: Any, option: str) -> bool:
+    """Whether `fit_many` can hand this option to the estimator."""
+    return option in inspect.signature(getattr(estimator, "_prepare", estimator.fit)).parameters
+
+
+def features_to_fit(train: Rows) -> pd.DataFrame:
+    """The features, without any text that only a few people hold: a model may store it."""
+    return pool_rare(train.X, train.clusters)
 
 
 def _fit_together(members: list[_Prepared]) -> list[Trained]:

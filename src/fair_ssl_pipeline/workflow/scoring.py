@@ -36,9 +36,7 @@ def score_decisions(
     rows: Rows, decisions: np.ndarray, requirement: Requirement
 ) -> dict[str, float]:
     """Every figure that needs only decisions. Each gap is that of the worst judged column."""
-    columns = [
-        _large_groups(each, requirement) for each in judged_counts(rows, decisions, requirement)
-    ]
+    columns = judged_counts(rows, decisions, requirement)
     figures = {name: objective(columns[0]) for name, objective in metrics.OBJECTIVES.items()}
     gaps = {
         "sad": metrics.sad,
@@ -86,11 +84,3 @@ def group_recovery(model: Trained, train: Rows, rows: Rows, seed: int) -> float:
 def _with_group(rows: Rows, seed: int) -> Rows:
     known = np.flatnonzero(rows.grouped)
     return rows.take(np.random.default_rng(seed).permutation(known)[:PROBE_ROWS])
-
-
-def _large_groups(counts: np.ndarray, requirement: Requirement) -> np.ndarray:
-    """Count groups that are too small to judge as blanks, as the audit does, if two remain."""
-    large = requirement.judged_groups(counts)
-    if len(large) < 2:
-        return counts
-    return np.concatenate([counts[large], [counts.sum(axis=0) - counts[large].sum(axis=0)]])

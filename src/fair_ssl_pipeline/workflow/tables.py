@@ -57,15 +57,23 @@ def load_table(
 
     `source` is the project's folder, or the user's table as a catalog entry loaded it.
     """
+    return as_rows(read_source(source, dataset, table), origin(dataset, table))
+
+
+def read_source(
+    source: Path | pd.DataFrame, dataset: DatasetSettings, table: TableDescription | Limit
+) -> Ingested:
+    """`load_table`'s first step, whose result still has the warnings that may quote a cell."""
     if dataset.name or isinstance(table, Limit):
         folder = data_folder(source) if isinstance(source, Path) else data_folder()
-        read = _built_in(folder, dataset, table)
-    elif isinstance(source, Path):
-        read = read_table(table, source)
-    else:
-        read = read_frame(source, table)
+        return _built_in(folder, dataset, table)
+    return read_table(table, source) if isinstance(source, Path) else read_frame(source, table)
+
+
+def as_rows(read: Ingested, origin: str) -> Rows:
+    """What may be stored of a table that was just read."""
     fingerprint = data_fingerprint(read.table, read.description)
-    return Rows(read.table, read.description, read.warnings, origin(dataset, table), fingerprint)
+    return Rows(read.table, read.description, read.warnings, origin, fingerprint)
 
 
 def _built_in(folder: Path, dataset: DatasetSettings, limit: TableDescription | Limit) -> Ingested:

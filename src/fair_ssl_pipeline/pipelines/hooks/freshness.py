@@ -92,5 +92,6 @@ def _judges_as_today(catalog: Any) -> bool:
     """A new requirement leaves the models fresh, but not the verdict on one."""
     parameters = catalog.load("parameters")
     today = dict(Limit.of(parameters.table)) | dict(parameters.audit)
-    then = catalog.load("audit").to_dict()["settings"]
+    # Release 1's audit did not record these two.
+    then = {"min_ratio": None, "blanks": "either"} | catalog.load("audit").to_dict()["settings"]
     return all(then[name] == value for name, value in today.items() if name in then)

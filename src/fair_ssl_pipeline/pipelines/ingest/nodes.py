@@ -6,14 +6,15 @@ import pandas as pd
 from fair_ssl_pipeline.data.rows import Rows
 from fair_ssl_pipeline.pipelines.parameters import Parameters
 from fair_ssl_pipeline.workflow.final_audit import check_audit
-from fair_ssl_pipeline.workflow.tables import load_table, split_table
+from fair_ssl_pipeline.workflow.tables import as_rows, origin, read_source, split_table
 
 logger = logging.getLogger(__name__)
 
 
 def ingest_table(source: Path | pd.DataFrame, parameters: Parameters) -> Rows:
     """Read the table. Whatever would refuse it does so here, before anything is overwritten."""
-    rows = load_table(source, parameters.dataset, parameters.table)
+    read = read_source(source, parameters.dataset, parameters.table)
+    rows = as_rows(read, origin(parameters.dataset, parameters.table))
     test = split_table(rows, parameters.split).test
     check_audit(test, parameters.requirement(test), parameters.audit.reference_group)
     known = ", ".join(f"{name} in {column.count():,}" for name, column in rows.s.items())
@@ -21,6 +22,6 @@ def ingest_table(source: Path | pd.DataFrame, parameters: Parameters) -> Rows:
         f"Read {len(rows):,} rows with {rows.X.shape[1]} features. The outcome is known in "
         f"{rows.y.count():,}, and {known}."
     )
-    for warning in rows.warnings:
+    for warning in read.terminal_warnings:
         logger.warning("Warning: %s", warning)
     return rows

@@ -3,6 +3,7 @@ import logging
 from fair_ssl_pipeline.data.encoder import TableEncoder
 from fair_ssl_pipeline.data.rows import Rows
 from fair_ssl_pipeline.pipelines.parameters import Parameters
+from fair_ssl_pipeline.workflow.fitting import features_to_fit
 from fair_ssl_pipeline.workflow.tables import Sides, cross_rows, split_table
 
 logger = logging.getLogger(__name__)
@@ -26,6 +27,6 @@ def rows_to_cross(table: Rows, parameters: Parameters) -> Rows:
 
 def fit_encoder(train: Rows) -> TableEncoder:
     """The features as numbers, for analysis. A model fits its own copy, to be served whole."""
-    encoder = TableEncoder().fit(train.X)
+    encoder = TableEncoder().fit(features_to_fit(train))
     logger.info("The features encode to %d columns.", len(encoder.get_feature_names_out()))
     return encoder
