@@ -53,6 +53,14 @@ def save(table, folder, name="loans.csv", **options):
     return folder / name
 
 
+def save_sheet(table, folder, edit, **options):
+    """Save a workbook whose sheet `edit` has changed."""
+    with pd.ExcelWriter(folder / "loans.xlsx") as book:
+        table.to_excel(book, sheet_name="Data", index=False, **options)
+        edit(book.sheets["Data"])
+    return folder / "loans.xlsx"
+
+
 def save_somehow(table, folder, rng):
     """Save the table in a form drawn at random. Return the file and its encoding."""
 

@@ -41,7 +41,11 @@ def _gap(context: click.Context, option: click.Parameter, text: str | None) -> A
 
 @click.command()
 @click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
-@click.option("--data", type=click.Path(path_type=Path), help="A CSV, TSV, Excel or Parquet file.")
+@click.option(
+    "--data",
+    type=click.Path(path_type=Path),
+    help="Text, Excel, Parquet, ARFF, SPSS, Stata or SAS; also in a zip or gzip.",
+)
 @click.option("--target", metavar="COL", help="The outcome to predict.")
 @click.option(
     "--positive", metavar="VALUE", multiple=True, help="The outcome a person would want. Repeats."
@@ -85,7 +89,9 @@ def _gap(context: click.Context, option: click.Parameter, text: str | None) -> A
 @click.option(
     "--unknown", metavar="[COL=]VALUE", multiple=True, help="Stands for a blank. Repeats."
 )
-@click.option("--sheet", metavar="NAME", help="The sheet, if several hold the columns.")
+@click.option(
+    "--sheet", metavar="NAME", help="The sheet, or the file in a zip, if several hold the columns."
+)
 @click.option("--encoding", metavar="NAME", help="The text's encoding, if it is not UTF-8.")
 @click.option("--decimal", type=click.Choice([".", ","]), help="Settles numbers such as 1,234.")
 @click.option("--day-first/--month-first", default=None, help="Settles dates such as 01/02/2024.")
@@ -121,8 +127,8 @@ def _write_workspace(folder: Path, data: Path | None, options: dict[str, Any]) -
         _say(f"Wrote a workspace for the built-in tables in {folder}.")
         return
     ingested = describe(data, **options)
-    creating.create(folder, ingested.description)
-    _say(summarise(ingested))
+    choices = creating.create(folder, ingested.description, ingested.table)
+    _say("\n\n".join([summarise(ingested), *choices]))
     _say(f"\nTo correct any of this, edit {folder / creating.TABLE_FILE}.")
 
 

@@ -77,6 +77,9 @@ class TableDescription(BaseModel):
     unknown: dict[Text, Texts] = {}
     merge: dict[Text, dict[Text, Texts]] = {}
     spellings: dict[Text, Texts] = {}
+    declined: Literal["group", "blank"] = added("group")
+    codes: Texts = added([])
+    typos: Texts = added([])
     decimal: Literal[".", ","] | None = None
     day_first: bool | None = None
 

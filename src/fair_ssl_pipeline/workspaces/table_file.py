@@ -16,7 +16,7 @@ table:
 _COMMENTS = {
     "format_version": "",
     "path": "read afresh by every run; write / between folders, on Windows too",
-    "sheet": "of a workbook",
+    "sheet": "of a workbook, or the file in a zip",
     "encoding": "of a text file",
     "target": "the outcome; it may be blank",
     "positive": "the outcome that a person would want",
@@ -31,6 +31,9 @@ _COMMENTS = {
     "bands": 'cuts of a numeric sensitive column, as in {"age": [40, 62]}',
     "unknown": 'values that mean "not known", as in {"status": ["pending"]}',
     "merge": 'values to join, as in {"sex": {"female": ["F", "woman"]}}',
+    "declined": 'in a sensitive column, is "Prefer not to say" a "blank" or a "group"?',
+    "codes": "categories that keep their digits, so that 250.1 and 250.10 differ",
+    "typos": "numbers and dates in which a few mistyped cells are blanks, with a warning",
     "decimal": '"." or ","; settles numbers such as 1,234',
     "day_first": "true or false; settles dates such as 01/02/2024",
     "constraint": "or another of demographic_parity, equal_opportunity, equalized_odds",

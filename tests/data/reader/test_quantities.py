@@ -32,6 +32,8 @@ DATES = {
     "2/13/2024 5:05:09 PM": "2024-02-13 17:05:09",
     "01-FEB-24": "2024-02-01",
     "February 1st, 2024": "2024-02-01",
+    "45323": "2024-02-01",
+    "45323,75": "2024-02-01 18:00",
     "Feb-2024": "2024-02-01",
     "02/02/2024": "2024-02-02",
 }
@@ -77,7 +79,7 @@ def test_a_column_that_contradicts_the_setting_is_refused():
 @pytest.mark.parametrize(
     ("kind", "cell"),
     [("number", cell) for cell in ("1,23,4", "1.2.3", "<5", "5-7", "12 kg", "0x1f", "1_000", "$")]
-    + [("date", cell) for cell in ("31/02/2024", "today", "45000", "2024", "1/2/2024 25:00")],
+    + [("date", cell) for cell in ("31/02/2024", "today", "99999", "2024", "1/2/2024 25:00")],
 )
 def test_what_is_not_a_value_is_refused_by_name(kind, cell):
     with pytest.raises(InputError, match=f"should hold {kind}s.*first in row 1"):
@@ -87,6 +89,11 @@ def test_what_is_not_a_value_is_refused_by_name(kind, cell):
 def test_stored_numbers_are_not_reread_under_a_decimal_comma():
     assert list(read([1.234, "1.234"], "number", dtype=object).values(",")) == [1.234, 1234]
     assert list(read([0.35], "number", dtype="float32").values(",")) == [0.35]
+
+
+def test_a_code_for_a_blank_is_one_however_it_is_written():
+    column = read(["365,243", "$365243.00", "365.243"], "number", unknown=["365243"])
+    assert list(column.values(".").fillna(0)) == [0, 0, 365.243]
 
 
 def test_every_change_of_a_value_is_reported():

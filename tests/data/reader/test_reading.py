@@ -92,7 +92,7 @@ def test_another_encoding_is_refused_until_it_is_named(tmp_path):
         ([f"C-{n}" for n in NOISE], "looks like an id", False),
         ([f"rang {n} times and left a message" for n in NOISE], "free text", False),
         ([f"{n % 12 + 1}/{n % 11 + 1}/2024" for n in NOISE], "Set `day_first`", False),
-        (["see note", *(NOISE[1:] / 8)], "has 'see note'", False),
+        (["see note"] * 9 + [*(NOISE[9:] / 8)], "should hold numbers", False),
         ("", "blank in every row", False),
     ],
 )

@@ -61,7 +61,9 @@ def test_a_damaged_file_is_read_or_refused_briefly(seed, tmp_path):
     assert all(len(message) < 2500 and message.count("\n") < 6 for message in refusals)
 
 
-@pytest.mark.parametrize("suffix", [".csv", ".xlsx", ".xls", ".parquet", ".zip"])
+@pytest.mark.parametrize(
+    "suffix", [".csv", ".xlsx", ".xls", ".parquet", ".zip", ".gz", ".arff", ".sav", ".dta", ".xpt"]
+)
 def test_junk_is_refused(suffix, tmp_path):
     rng, path = np.random.default_rng(0), tmp_path / f"junk{suffix}"
     soups = ["".join(rng.choice(np.array(SCRAPS, object), size)).encode() for size in range(40)]

@@ -1,15 +1,19 @@
 """What an ingested table must have to be trained on, and what is suspicious in it."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
 from fair_ssl_pipeline.data.description import TableDescription
-from fair_ssl_pipeline.data.reader.inference import objection
+from fair_ssl_pipeline.data.reader.inference import FEW_LEVELS, objection
 from fair_ssl_pipeline.data.reader.shares import require_weights
+from fair_ssl_pipeline.data.reader.spellings import lookalikes
 from fair_ssl_pipeline.errors import InputError, listing
 from fair_ssl_pipeline.sample import MAX_GROUPS
 
 _GIVES_AWAY = 0.85
+_SEVERAL = 5
 _MIN_ROWS = 20
 _MAX_ROWS = 20_000
 
@@ -29,6 +33,13 @@ def doubts(table: pd.DataFrame, description: TableDescription) -> list[str]:
     return [
         *suspicious_features(table, description),
         *lookalike_groups(table[description.sensitive]),
+        *_lookalike_outcomes(description),
+        *(
+            warning
+            for name, kind in description.features.items()
+            if kind != "date"
+            for warning in (far_values if kind == "number" else _amounts_as_text)(table[name])
+        ),
     ]
 
 
@@ -63,18 +74,76 @@ def require_groups(sensitive: pd.DataFrame) -> None:
 
 
 def lookalike_groups(sensitive: pd.DataFrame) -> list[str]:
-    """Warn of groups whose names differ only in punctuation, as "male" and "male." do."""
+    """Warn of groups whose names may be one, as "male", "male." and "M" are."""
     found = []
     for name, column in sensitive.items():
         groups = column.dropna().drop_duplicates()
         letters = groups.str.casefold().str.replace(r"[-.,'_ ]", "", regex=True)
-        alike = groups[letters.duplicated(keep=False) & ~groups.str.contains(r"\d")]
-        if len(alike):
+        alike = set(groups[letters.duplicated(keep=False) & ~groups.str.contains(r"\d")])
+        if alike := alike.union(*lookalikes(list(groups))):
             found.append(
                 f"{name!r} has the separate groups {listing(sorted(alike))}. "
                 "If they are one, join them with `merge`."
             )
     return found
+
+
+def _lookalike_outcomes(description: TableDescription) -> list[str]:
+    pairs = lookalikes([*description.positive, *description.negative])
+    apart = [sorted(pair, key=description.negative.__contains__) for pair in pairs]
+    return [
+        f"In {description.target!r}, {good!r} is favourable and {bad!r} is not. If they mean the "
+        f"same, move {bad!r} to `positive` (another --positive in fair-ssl init)."
+        for good, bad in apart
+        if good in description.positive and bad in description.negative
+    ]
+
+
+def _amounts_as_text(labels: pd.Series) -> list[str]:
+    """Warn of a category that is a number with its unit, as "72 kg" is."""
+    values = labels.dropna().drop_duplicates()
+    if len(values) <= FEW_LEVELS or values.str.fullmatch(r"-?[\d.,]+ ?[^\d]{1,12}").mean() < 0.8:
+        return []
+    if values.str.replace(r"^-?[\d.,]+ ?", "", regex=True).nunique() > 3:
+        return []
+    return [
+        f"{labels.name!r} is used as a category, so its order is lost. If it holds amounts with "
+        "their unit, remove the unit and make it a `number`."
+    ]
+
+
+def far_values(numbers: pd.Series) -> list[str]:
+    """Warn of a value that many rows share and that lies apart from the rest, as -999 does."""
+    counts = numbers.value_counts().sort_index()
+    codes = [code for end in (counts, counts[::-1]) for code in _codes_at_start(end)]
+    if not codes:
+        return []
+    rest, shown = counts.drop(codes).index, [f"{code:.15g}" for code in sorted(codes)]
+    return [
+        f"{numbers.name!r} is {' or '.join(shown)} in {counts[codes].sum():,} rows, and otherwise "
+        f"{rest.min():,.7g} to {rest.max():,.7g}. If that is a code for no value, list it under "
+        f"`unknown` (--unknown {numbers.name}={shown[0]} in fair-ssl init)."
+    ]
+
+
+def _codes_at_start(counts: pd.Series) -> list[float]:
+    """Return up to three values at one end of a column that look like codes, as 997 to 999 do."""
+    for size in (3, 2, 1):
+        end, rest = counts.iloc[:size], counts.index[size:].to_numpy(float)
+        shared = [value for value, count in end.items() if count >= _SEVERAL]
+        if len(rest) < _SEVERAL or not shared:
+            continue
+        # Another code at the other end must not make the rest look wide.
+        span = abs(rest[-1 - min(3, len(rest) // 4)] - rest[0])
+        gap = abs(end.index[-1] - rest[0])
+        are_nines = all(re.fullmatch(r"-?(?:9+[6-9]|7{2,}|8{2,})", f"{v:.15g}") for v in end.index)
+        is_far = gap > 3 * span and len(shared) == size
+        is_only_negative = (end.index < 0).all() and rest.min() >= 0 and len(rest) > FEW_LEVELS
+        is_common = len(shared) == size and end.sum() >= counts.sum() / 100
+        is_marked = is_only_negative and (are_nines or is_common)
+        if is_far or is_marked or (are_nines and gap > span / 4):
+            return shared
+    return []
 
 
 def suspicious_features(table: pd.DataFrame, description: TableDescription) -> list[str]:

@@ -1,13 +1,15 @@
 """Type the columns of one raw table under one number format and one date order."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from itertools import chain
 from typing import Any
 
 import pandas as pd
 
 from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.data.reader import bands
-from fair_ssl_pipeline.data.reader.labels import MISSING_WORDS, read_labels
+from fair_ssl_pipeline.data.reader.checks import far_values
+from fair_ssl_pipeline.data.reader.labels import MISSING_WORDS, as_text, is_declined, read_labels
 from fair_ssl_pipeline.data.reader.layout import RawTable
 from fair_ssl_pipeline.data.reader.notes import Note
 from fair_ssl_pipeline.data.reader.quantities import SETTING, Readings, read_quantities, shown_by
@@ -18,7 +20,8 @@ from fair_ssl_pipeline.errors import InputError, listing
 class ColumnReader:
     """Reads the columns in `kinds`. `settings` holds the format and the order that they show.
 
-    With `trust_file`, what the columns show wins over the description.
+    With `trust_file`, what the columns show wins over the description. With `rows_apart`, no
+    row's reading depends on the others, so a typo is refused however rare it is.
     """
 
     def __init__(
@@ -28,8 +31,10 @@ class ColumnReader:
         kinds: Mapping[str, Kind],
         *,
         trust_file: bool = False,
+        rows_apart: bool = False,
     ) -> None:
         self._raw, self._description = raw, description
+        self._forgiven = [] if rows_apart else description.typos
         self._readings = {
             name: raw.quantities(name, kind, description.unknown.get(name, []))
             for name, kind in kinds.items()
@@ -51,8 +56,9 @@ class ColumnReader:
     def read(self, name: str) -> pd.Series:
         """Return one typed column, and add to `notes` what reading it changed."""
         if name in self._description.bands:
-            cuts = self._description.bands[name]
-            return bands.cut(self._quantities(name), cuts).fillna(self._named_bands(name))
+            numbers = self._quantities(name)
+            self.notes += far_values(numbers)
+            return bands.cut(numbers, self._description.bands[name]).fillna(self._named_bands(name))
         if name in self._readings:
             return self._quantities(name)
         given = self._description
@@ -81,13 +87,22 @@ class ColumnReader:
         return self._raw.column(name)
 
     def _labels(self, name: str, spellings: list[str]) -> pd.Series:
-        given = self._description
-        labels, notes = read_labels(
-            self._cells(name), spellings, given.unknown.get(name, []), given.merge.get(name)
-        )
+        given, cells = self._description, self._cells(name)
+        merge = given.merge.get(name, {})
+        unknown = [self._raw.labelled(name, value) for value in given.unknown.get(name, [])]
+        unknown += self._declined(cells, chain(spellings, merge, *merge.values()))
+        labels, notes = read_labels(cells, spellings, unknown, merge, are_codes=name in given.codes)
         # Outcomes and the names of groups are no secret.
         self.notes += notes if name in given.features else [str(note) for note in notes]
         return labels
+
+    def _declined(self, cells: pd.Series, listed: Iterable[str] = ()) -> list[str]:
+        """The answers that name no group, less those that the user has listed as one."""
+        if self._description.declined == "group" or cells.name not in self._description.sensitive:
+            return []
+        kept = set(map(fold, listed))
+        answers = as_text(cells).dropna().unique()
+        return [answer for answer in answers if is_declined(answer) and fold(answer) not in kept]
 
     def _named_bands(self, name: str) -> pd.Series:
         """The cells that name their band: those of an ingested table, and merged ones."""
@@ -96,11 +111,19 @@ class ColumnReader:
         return labels.where(labels.isin(names))
 
     def _uncut(self, name: str) -> Readings:
-        numbers = self._cells(name).mask(self._named_bands(name).notna())
-        return read_quantities(numbers, "number", self._description.unknown.get(name, []))
+        unknown = self._description.unknown.get(name, [])
+        cells, notes = self._cells(name), list[str]()
+        if name in self._raw:
+            cells, notes = self._raw.amounts(name, unknown)
+        numbers = cells.where(self._named_bands(name).isna())
+        readings = read_quantities(numbers, "number", [*unknown, *self._declined(numbers)])
+        readings.notes += notes
+        return readings
 
     def _quantities(self, name: str) -> pd.Series:
         readings = self._readings[name]
+        if name in self._forgiven:
+            readings = readings.without_typos()
         self.notes += readings.notes
         return readings.values(self._setting_for(readings))
 

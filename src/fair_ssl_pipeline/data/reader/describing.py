@@ -14,11 +14,12 @@ from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.data.reader import checks, formats
 from fair_ssl_pipeline.data.reader.columns import ColumnReader
 from fair_ssl_pipeline.data.reader.hints import hints
-from fair_ssl_pipeline.data.reader.inference import guess_kind, objection
-from fair_ssl_pipeline.data.reader.labels import as_text, read_labels
+from fair_ssl_pipeline.data.reader.inference import guess_stored_kind, lossy_codes, objection
+from fair_ssl_pipeline.data.reader.labels import MISSING_WORDS, as_text, read_labels
 from fair_ssl_pipeline.data.reader.layout import RawTable
 from fair_ssl_pipeline.data.reader.reading import Ingested, ingest
 from fair_ssl_pipeline.data.reader.shares import name_groups
+from fair_ssl_pipeline.data.reader.spellings import merge_note, same_answers
 from fair_ssl_pipeline.data.words import Kind, column_key, fold, tidy
 from fair_ssl_pipeline.errors import InputError, listing, suggestion
 
@@ -63,10 +64,17 @@ def describe(
     # Beside 0 and 1, -1 is scikit-learn's mark of a row without a label.
     if _values(raw, target) == {"-1", "0", "1"} and "-1" not in map(fold, positive):
         blanks.setdefault(target, ["-1"])
+    positive = [raw.labelled(target, value) for value in positive]
+    unbanded = [name for name in labels if name not in _respelled(bands or {}, sensitive)]
+    answers = {name: _answers(raw, name, blanks, positive * (name == target)) for name in unbanded}
+    merge = {name: same_answers(values, positive) for name, values in answers.items()}
+    merge = {name: joined for name, joined in merge.items() if joined}
     draft = TableDescription.parse(
         {
+            "declined": "blank",
+            "merge": merge,
             **settings,
-            **_sides(raw.column(target), positive, blanks.get(target, [])),
+            **_sides(target, answers[target], positive, merge.get(target, {})),
             "path": str(path),
             "sheet": raw.sheet,
             "encoding": encoding,
@@ -78,12 +86,16 @@ def describe(
             "drop": drop,
             "unknown": blanks,
             "weight": weight,
-            "probabilities": {n: _groups(raw, n, of, blanks) for n, of in estimated.items()},
+            "probabilities": {
+                name: _groups(columns, _unmerged(answers.get(name, []), merge.get(name, {})))
+                for name, columns in estimated.items()
+            },
             "bands": _respelled(bands or {}, sensitive),
         }
     )
     ingested = ingest(raw, _keep_usable(raw, draft))
-    return ingested.warned(hints(raw, ingested.table, ingested.description))
+    joins = [merge_note(name, joined) for name, joined in draft.merge.items()]
+    return ingested.warned([*joins, *hints(raw, ingested.table, ingested.description)])
 
 
 def _respelled(by_column: Mapping[str, _T], names: Sequence[str]) -> dict[str, _T]:
@@ -96,15 +108,24 @@ def _columns_of(given: Sequence[str] | Mapping[str, str]) -> list[str]:
     return list(given.values() if isinstance(given, Mapping) else given)
 
 
-def _groups(
-    raw: RawTable, name: str, given: Sequence[str] | Mapping[str, str], blanks: dict[str, list[str]]
-) -> Mapping[str, str]:
-    if isinstance(given, Mapping):
-        return given
-    if name not in raw:
-        return name_groups(given)
-    labels, _ = read_labels(raw.column(name), (), blanks.get(name, []))
-    return name_groups(given, sorted(labels.dropna().unique()))
+def _groups(given: Sequence[str] | Mapping[str, str], values: list[str]) -> Mapping[str, str]:
+    return given if isinstance(given, Mapping) else name_groups(given, values)
+
+
+def _answers(
+    raw: RawTable, name: str, blanks: dict[str, list[str]], positive: list[str]
+) -> list[str]:
+    """The distinct values of the target or of a sensitive column."""
+    column = raw.column(name)
+    # A favourable value is an outcome even if it looks like a word for a blank.
+    words = [value for value in positive if fold(value) in MISSING_WORDS]
+    unknown = [raw.labelled(name, value) for value in blanks.get(name, [])]
+    return sorted(read_labels(column, words, unknown)[0].dropna().unique())
+
+
+def _unmerged(values: list[str], merge: Mapping[str, list[str]]) -> list[str]:
+    joined = set(chain(*merge.values()))
+    return [value for value in values if value not in joined]
 
 
 def _guess_kinds(raw: RawTable, names: list[str], blanks: dict[str, list[str]]) -> dict[str, Kind]:
@@ -112,14 +133,16 @@ def _guess_kinds(raw: RawTable, names: list[str], blanks: dict[str, list[str]]) 
     for name in names:
         # `ingest` reports each column that is left out here, with the reason.
         with suppress(InputError):
-            kinds[name] = guess_kind(raw.column(name), blanks.get(name, []))
+            kinds[name] = guess_stored_kind(raw, name, blanks.get(name, []))
     if not kinds:
         raise InputError("The table has no column left to be a feature.")
     return kinds
 
 
 def _values(raw: RawTable, name: str) -> set[str]:
-    return set(map(fold, as_text(raw.column(name)).dropna().unique()))
+    """A column's codes and labels, folded."""
+    cells = pd.concat([as_text(raw.stored(name)), as_text(raw.column(name))])
+    return set(map(fold, cells.dropna().unique()))
 
 
 def _place_unknown(
@@ -148,27 +171,28 @@ def _place_unknown(
     return dict(placed)
 
 
-def _sides(column: pd.Series, positive: Sequence[str], unknown: list[str]) -> dict[str, list[str]]:
+def _sides(
+    name: str, values: list[str], positive: Sequence[str], merge: Mapping[str, list[str]]
+) -> dict[str, list[str]]:
     """Split the target's values into the favourable ones and the rest."""
-    wanted = list(dict.fromkeys(map(fold, positive)))
-    # A favourable value is an outcome even if it looks like a word for a blank.
-    spelled = set(map(fold, read_labels(column)[0].dropna().unique()))
-    labels, _ = read_labels(column, [v for v in positive if fold(v) not in spelled], unknown)
-    checks.require_outcomes(labels)
-    seen = {fold(value): value for value in sorted(labels.dropna().unique())}
+    joined = {fold(other): fold(value) for value, others in merge.items() for other in others}
+    wanted = list(dict.fromkeys(joined.get(key, key) for key in map(fold, positive)))
+    values = _unmerged(values, merge)
+    checks.require_outcomes(pd.Series(values, dtype="str", name=name))
+    seen = {fold(value): value for value in values}
     if len(seen) > MAX_OUTCOMES:
         raise InputError(
-            f"{column.name!r} has {len(seen):,} different values, and a target may have "
+            f"{name!r} has {len(seen):,} different values, and a target may have "
             f"{MAX_OUTCOMES}. Name a column of outcomes, or cut an amount into bands."
         )
     for value in positive:
-        if fold(value) not in seen:
+        if fold(value) not in (*seen, *joined):
             raise InputError(
-                f"--positive is {value!r}, but {column.name!r} has {listing(seen.values(), 12)}."
+                f"--positive is {value!r}, but {name!r} has {listing(seen.values(), 12)}."
                 + suggestion(value, seen.values())
             )
     if len(wanted) == len(seen):
-        raise InputError(f"--positive names every value of {column.name!r}. Leave one out.")
+        raise InputError(f"--positive names every value of {name!r}. Leave one out.")
     return {
         "positive": [seen[key] for key in wanted],
         "negative": [value for key, value in seen.items() if key not in wanted],
@@ -176,6 +200,14 @@ def _sides(column: pd.Series, positive: Sequence[str], unknown: list[str]) -> di
 
 
 def _keep_usable(raw: RawTable, draft: TableDescription) -> TableDescription:
+    """Leave out the features that cannot be read or would teach nothing."""
+    codes, typos = [], []
+    for name, kind in draft.features.items():
+        if kind == "category":
+            codes += [name] * bool(lossy_codes(raw.column(name)))
+        elif len(raw.quantities(name, kind, draft.unknown.get(name, [])).unreadable):
+            typos.append(name)
+    draft = draft.model_copy(update={"codes": codes, "typos": typos})
     reader = ColumnReader(raw, draft, draft.features)
     problems = {}
     for name in draft.features:
@@ -187,4 +219,6 @@ def _keep_usable(raw: RawTable, draft: TableDescription) -> TableDescription:
     if not features:
         reasons = [str(problem) for problem in problems.values()]
         raise InputError("\n".join(["No column can be a feature.", *reasons[:5]]))
-    return draft.model_copy(update={**reader.settings, "features": features})
+    lists = {"codes": codes, "typos": typos}
+    lists = {key: [name for name in names if name in features] for key, names in lists.items()}
+    return draft.model_copy(update={**reader.settings, **lists, "features": features})

@@ -18,6 +18,7 @@ from fair_ssl_pipeline.errors import InputError, listing
 
 _SAMPLE = 1_000
 _MANY_AGES = 10
+_RECENT_DAYS = (36_526, 51_136)  # 2000 to 2040
 # The last two are how NHANES and the American Community Survey name theirs.
 _WEIGHT = re.compile(r"weights?|ipw|\w*(wt|wgt|wght)|wt[a-z]{2,3}|p?wgtp")
 _OF_A_BODY = {"kg", "g", "lb", "lbs", "pounds", "grams", "body", "birth", "loss", "gain", "bwt"}
@@ -30,6 +31,7 @@ def hints(raw: RawTable, table: pd.DataFrame, description: TableDescription) -> 
         *_probabilities(numbers),
         *(_weights(numbers) if description.weight is None else ()),
         *(_people(raw, table, description) if description.split_by is None else ()),
+        *_serial_dates(numbers),
         *_bands(table[description.sensitive]),
     ]
 
@@ -103,6 +105,15 @@ def _people(raw: RawTable, table: pd.DataFrame, description: TableDescription) -
 def _repeats(ids: pd.Series) -> str:
     values, rows = ids.nunique(), ids.count()
     return f"{values:,} different values in {rows:,} rows" if values < rows else ""
+
+
+def _serial_dates(numbers: pd.DataFrame) -> Iterator[str]:
+    for name, column in numbers.items():
+        if column.dropna().between(*_RECENT_DAYS).all() and column.nunique() > FEW_LEVELS:
+            yield (
+                f"{name!r} is used as a number. If it holds dates as Excel counts them, make it a "
+                "`date` in `features`."
+            )
 
 
 def _bands(sensitive: pd.DataFrame) -> Iterator[str]:

@@ -5,32 +5,96 @@ import re
 import numpy as np
 import pandas as pd
 
-from fair_ssl_pipeline.data.reader.labels import as_text
-from fair_ssl_pipeline.data.reader.layout import UNNAMED
-from fair_ssl_pipeline.data.reader.quantities import read_quantities
-from fair_ssl_pipeline.data.words import Kind
+from fair_ssl_pipeline.data.reader.labels import MISSING_WORDS, as_text
+from fair_ssl_pipeline.data.reader.layout import UNNAMED, RawTable
+from fair_ssl_pipeline.data.reader.quantities import CURRENCY, are_typos, read_quantities
+from fair_ssl_pipeline.data.words import Kind, name_words
 
 FEW_LEVELS = 20
+_A_LEVEL = 5  # So many rows with the same text are no slip.
 _SAMPLE = 2_000
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key))$|[a-z]I[dD]$")
+_CODE_NAME = re.compile(
+    r"(?:(?!(?:age|days|months|years|n|num|number|count|total) )\S+ )?"
+    r"(?:(?:zip|icd|dx|diag|diagnosis|cpt|drg|naics|sic|fips|plz|id)(?: \d+)?(?: ?code)?"
+    r"|(?:post|postal)?code)(?: \d+)?"
+)
+_DATE_NAME = re.compile(
+    r"(?<!to )\b(?:date|dob|dt|datum|fecha|datetime|timestamp|birthday|born)\b| (?:on|at)$"
+    r"|(?:birth|start|end|hire|visit|due|app)date"
+)
+_DIGITS = r"[0-9]+(?:\.[0-9]+)?"
+# A lone O, I or l before digits is a mistyped 0 or 1, and 50k is an amount.
+_LETTER_CODE = rf"(?:[A-HJ-NP-Z]|[A-Z]{{2,3}}){_DIGITS}[A-Z]?|[0-9]{{4}}[A-JLN-Z]"
 
 
 def guess_kind(column: pd.Series, unknown: list[str]) -> Kind:
-    """Return the type that most of the column's distinct values have."""
-    if column.dtype.kind in "iufM":
-        return "date" if column.dtype.kind == "M" else "number"
-    distinct = as_text(column).dropna().drop_duplicates()
-    distinct = distinct.iloc[:: len(distinct) // _SAMPLE + 1]
-    # A leading zero marks a code, such as a postcode, which has no order.
-    if distinct.str.fullmatch(r"0\d+").any():
+    """Return the type that most of the column's distinct values have.
+
+    Digits alone do not show a postcode or a serial date, so the column's name counts too.
+    """
+    name = " ".join(name_words(column.name))
+    has_date_name = _DATE_NAME.search(name)
+    if column.dtype.kind == "M":
+        return "date"
+    if column.dtype.kind in "iuf" and not (has_date_name or _CODE_NAME.fullmatch(name)):
+        return "number"
+    counts = as_text(column).value_counts(sort=False)
+    if _are_codes(counts, name):
         return "category"
-    for kind in ("number", "date"):
+    sample = counts.iloc[:: len(counts) // _SAMPLE + 1]
+    distinct = pd.Series(sample.index, dtype="str")
+    kinds: list[Kind] = ["date", "number"] if has_date_name else ["number", "date"]
+    strays = {}
+    for kind in kinds:
         readings = read_quantities(distinct, kind, unknown)
-        values, strays = readings.cells.count(), len(readings.unreadable)
-        # Among a few values, "3+" or "other" is a level. Among many, it is a fault to report.
-        if values and strays <= (values // 5 if values > FEW_LEVELS else 0):
+        values, strays[kind] = readings.cells.count(), sample.iloc[readings.unreadable.index]
+        if values and strays[kind].empty:
             return kind
-    return "category"
+        if not _are_faults(strays[kind], values, counts.sum()):
+            del strays[kind]
+    # With as many faults either way, five digits are more likely an amount than a date.
+    return min(strays, key=lambda kind: (len(strays[kind]), kind == "date"), default="category")
+
+
+def guess_stored_kind(raw: RawTable, name: str, unknown: list[str]) -> Kind:
+    """`guess_kind` of a file's column, whose codes may have labels."""
+    if raw.has_named_levels(name):
+        return "category"
+    return guess_kind(raw.amounts(name, unknown)[0], unknown)
+
+
+def _are_faults(strays: pd.Series, values: int, rows: int) -> bool:
+    """Among many values, an unreadable one is a fault. Among a few, "3+" is a level unless rare."""
+    if values > FEW_LEVELS:
+        return len(strays) <= values // 5
+    is_rare = strays.max() < _A_LEVEL and are_typos(strays.sum(), rows)
+    return bool(is_rare and values - len(strays) > max(2, len(strays)))
+
+
+def _are_codes(counts: pd.Series, name: str) -> bool:
+    """Whether digits name things, as postcodes and diagnoses do, and so have no order."""
+    values = counts.index.astype("str")
+    if values.str.fullmatch(r"0\d+").any():
+        return True
+    lettered = counts[values.str.fullmatch(_LETTER_CODE)]
+    is_coded = values.str.fullmatch(f"{_DIGITS}|{_LETTER_CODE}")
+    if counts[is_coded].sum() <= counts[~is_coded & ~values.str.lower().isin(MISSING_WORDS)].sum():
+        return False
+    is_money = lettered.index.astype("str").str.fullmatch(rf"(?:{CURRENCY}){_DIGITS}").all()
+    has_letters = (len(lettered) > 1 or lettered.sum() > 2) and not is_money
+    return bool(has_letters or _CODE_NAME.fullmatch(name))
+
+
+def lossy_codes(column: pd.Series) -> list[str]:
+    """Return the codes of a column that are more than their number, as 250.1 and 1E5 are."""
+    counts = as_text(column).value_counts(sort=False)
+    values = counts.index.astype("str")
+    # 10001.0 is only how an export writes a whole number beside a blank.
+    is_exact = values.str.fullmatch(r"[0-9]+(?:\.[0-9]*[1-9][0-9]*|[eE][0-9]+)").any()
+    if not (is_exact and _are_codes(counts, " ".join(name_words(column.name)))):
+        return []
+    return list(values[values.str.fullmatch(rf"{_DIGITS}(?:[eE][0-9]+)?")])
 
 
 def has_id_name(name: str) -> bool:

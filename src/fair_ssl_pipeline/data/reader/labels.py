@@ -1,6 +1,7 @@
 """Read ids, categories, groups and outcomes: text whose spellings must come together."""
 
 import numbers
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import datetime
@@ -10,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from fair_ssl_pipeline.data.reader.notes import Note
-from fair_ssl_pipeline.data.words import fold, tidy
+from fair_ssl_pipeline.data.words import fold, name_words, tidy
 from fair_ssl_pipeline.errors import listing
 from fair_ssl_pipeline.sample import label_key
 
@@ -23,6 +24,30 @@ MISSING_WORDS = {
     *("<na>", "nan", "nat", "null", "(null)", "\\n"),
     *("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),
 }
+_PLAIN = str.maketrans("‘’“”‐–—", "''\"\"---")
+_DECLINED = re.compile(
+    r"(?:(?:i|patient|pt|applicant|candidate|race|sex|gender|ethnicity|information|unknown|or) )*"
+    r"(?:(?:would )?(?:prefer(?:s|red)?|choose|chose|rather) not\b.*"
+    r"|(?:do not|dont|does not|did not) (?:wish|want|say|answer|disclose|respond|know)\b.*"
+    r"|(?:decline[ds]?|refuse[ds]?|refusal)(?: to .*| answer| or unknown| unknown)?"
+    r"|not (?:disclosed|declared|stated|provided|specified|reported|given|answered|asked|known"
+    r"|recorded|collected|available|ascertained)\b.*"
+    r"|undisclosed|undeclared|unspecified|unreported|no (?:answer|response)|keine angabe)"
+)
+
+
+def is_declined(text: str) -> bool:
+    """Whether an answer says that the person gave none.
+
+    >>> is_declined("I don't wish to answer"), is_declined("Not Hispanic or Latino")
+    (True, False)
+    """
+    return bool(_DECLINED.fullmatch(" ".join(name_words(re.sub("['’]", "", text)))))
+
+
+def as_name(cell: Any) -> str:
+    """Return a cell of a header as text, which is empty for a blank."""
+    return "" if cell is None or cell is pd.NA or cell != cell else tidy(str(cell))
 
 
 def per_distinct(column: pd.Series, convert: Callable[[pd.Series], pd.Series]) -> pd.Series:
@@ -49,9 +74,11 @@ def _cell_text(cell: Any) -> str | None:
     return str(cell)
 
 
-def read_ids(column: pd.Series) -> pd.Series:
+def read_ids(column: pd.Series, unknown: Collection[str] = ()) -> pd.Series:
     """Return ids as written, less the ".0" that a blank beside integers leaves in an export."""
     text = as_text(column)
+    if unknown:
+        text = text.mask(text.map(fold, na_action="ignore").isin(list(map(fold, unknown))))
     whole = text.str.replace(r"^(\d+)\.0$", r"\1", regex=True)
     return text if whole.str.contains(".", regex=False).any() else whole
 
@@ -68,23 +95,27 @@ def read_labels(
     spellings: Sequence[str] = (),
     unknown: Collection[str] = (),
     merge: Mapping[str, Sequence[str]] | None = None,
+    *,
+    are_codes: bool = False,
 ) -> tuple[pd.Series, list[str]]:
     """Return the column with one spelling for each value, and notes on what changed.
 
     `spellings` fixes how values are written, and keeps a word such as "NA" from being a blank.
+    Values that `are_codes` keep their digits, so 250.1 and 250.10 are two.
     """
+    key_of, form_of = (_code_key, tidy) if are_codes else (fold, _plain_form)
     fixed: dict[str, str | None] = dict.fromkeys(MISSING_WORDS)
-    fixed |= {fold(value): value for value in spellings}
+    fixed |= {key_of(value): value for value in spellings}
     for value, others in (merge or {}).items():
-        fixed |= dict.fromkeys(map(fold, [value, *others]), fixed.get(fold(value)) or value)
-    fixed |= dict.fromkeys(map(fold, unknown))
+        fixed |= dict.fromkeys(map(key_of, [value, *others]), fixed.get(key_of(value)) or value)
+    fixed |= dict.fromkeys(map(key_of, unknown))
 
     text = as_text(column)
     counts = text.value_counts(sort=False).to_dict()
-    keys = {value: fold(value) for value in counts}
+    keys = _with_plain_marks({value: key_of(value) for value in counts}, fixed)
     forms: dict[str, Counter[str]] = defaultdict(Counter)
     for value, count in counts.items():
-        forms[keys[value]][label_key(tidy(value)) or ""] += count
+        forms[keys[value]][form_of(value)] += count
     chosen = {key: fixed[key] if key in fixed else _usual(seen) for key, seen in forms.items()}
     labels = per_distinct(text, lambda cells: cells.map(lambda v: chosen[keys[v]]).astype("str"))
 
@@ -94,10 +125,10 @@ def read_labels(
         form: label
         for key, label in chosen.items()
         for form in forms[key]
-        if label not in (None, form) and fold(label) == key
+        if label not in (None, form) and key_of(label).translate(_PLAIN) == key.translate(_PLAIN)
     }
     if respelled:
-        rows = text.isin([value for value in counts if label_key(tidy(value)) in respelled])
+        rows = text.isin([value for value in counts if form_of(value) in respelled])
         notes.append(
             Note(
                 f"{column.name!r}: read {listing(respelled)} as "
@@ -107,6 +138,22 @@ def read_labels(
             )
         )
     return labels, notes
+
+
+def _with_plain_marks(keys: dict[str, str], listed: Collection[str]) -> dict[str, str]:
+    """Join "18–24" to "18-24" and curly quotes to straight ones, unless both are `listed`."""
+    by_plain = {key.translate(_PLAIN): key for key in listed}
+    plain = {key: key.translate(_PLAIN) for key in keys.values() if key not in listed}
+    joined = {key: by_plain.get(form, form) for key, form in plain.items()}
+    return {value: joined.get(key, key) for value, key in keys.items()}
+
+
+def _code_key(text: str) -> str:
+    return tidy(text).casefold()
+
+
+def _plain_form(text: str) -> str:
+    return label_key(tidy(text)) or ""
 
 
 def _usual(forms: Counter[str]) -> str:

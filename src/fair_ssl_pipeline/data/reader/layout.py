@@ -1,24 +1,30 @@
 """Find the table in a grid of cells: its header, its rows of data and its columns by name."""
 
-import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
 
-from fair_ssl_pipeline.data.reader.labels import MISSING_WORDS
+from fair_ssl_pipeline.data.reader import remarks
+from fair_ssl_pipeline.data.reader.dates import EXCEL_DAY_ZERO
+from fair_ssl_pipeline.data.reader.labels import (
+    MISSING_WORDS,
+    as_name,
+    as_text,
+    blank_note,
+    is_declined,
+    per_distinct,
+)
 from fair_ssl_pipeline.data.reader.limits import require_shape
+from fair_ssl_pipeline.data.reader.notes import Note
 from fair_ssl_pipeline.data.reader.quantities import Readings, read_quantities
-from fair_ssl_pipeline.data.words import column_key, fold, tidy
+from fair_ssl_pipeline.data.words import column_key, fold
 from fair_ssl_pipeline.errors import InputError, listing, suggestion
 
 HEADER_WITHIN = 100
 UNNAMED = "Unnamed: "
-_NEAR_EDGE = 10
-_NUMERIC = r"\W*\d"
-_TOTAL = re.compile(r"(grand |sub)?(totals?|totale|totaal|sum|summe|gesamt|average):?", re.I)
 
 
 @dataclass
@@ -29,9 +35,12 @@ class RawTable:
     notes: list[str] = field(default_factory=list)
     separator: str | None = None
     sheet: str | None = None
+    day_zero: pd.Timestamp = EXCEL_DAY_ZERO  # of the dates that are stored as counts of days
+    has_formulas: bool = False  # whether a cell may be `remarks.FORMULA`
 
     def __post_init__(self) -> None:
         self._readings: dict[tuple[str, ...], Readings] = {}
+        self._labels: dict[str, dict[str, str]] = {}
         self._positions: dict[str, list[int]] = defaultdict(list)
         for position, name in enumerate(self.cells.columns):
             self._positions[column_key(name)].append(position)
@@ -56,21 +65,77 @@ class RawTable:
         if len(self.cells) == 0:
             raise InputError("The table has a header but no rows.")
 
-    def column(self, name: str) -> pd.Series:
-        """Return the column of that name, whatever its letter case and spaces."""
+    def label(self, name: str, by_code: Mapping[Any, str]) -> None:
+        """Give a column the labels that its file has for its codes."""
+        labels = {fold(str(code)): text for code, text in by_code.items() if text.strip()}
+        self._labels[column_key(name)] = labels
+
+    def labelled(self, name: str, value: str) -> str:
+        """Return the label of a code that a user gave, or else the value itself."""
+        labels = self._labels.get(column_key(name), {})
+        is_label = fold(value) in map(fold, labels.values())
+        return value if is_label else labels.get(fold(value), value)
+
+    def has_named_levels(self, name: str) -> bool:
+        """Whether most of a column's answers have a label. An age with 99 = "Refused" has not."""
+        if column_key(name) not in self._labels:
+            return False
+        codes = as_text(self.stored(name)).dropna().unique()
+        labels = [self._labels[column_key(name)].get(fold(code)) for code in codes]
+        answers = [label for label in labels if label is None or not _is_no_answer(label)]
+        return 2 * answers.count(None) < len(answers)
+
+    def stored(self, name: str) -> pd.Series:
+        """Return the column of that name, whatever its letter case and spaces, without labels."""
         first, *twins = (self.cells.iloc[:, at] for at in self._positions[column_key(name)])
         if not all(first.equals(twin) for twin in twins):
             raise InputError(
                 f"{len(twins) + 1} different columns are named {name!r}. Rename or remove one."
             )
+        if self.has_formulas and (rows := first == remarks.FORMULA).any():
+            raise InputError(
+                f"{name!r} has formulas that were never calculated, in {rows.sum():,} row(s), "
+                f"first in row {rows.idxmax():,}. Open the workbook in Excel or LibreOffice, "
+                "calculate it and save it."
+            )
         return first.rename(name)
+
+    def column(self, name: str) -> pd.Series:
+        """Return a column with each code that has a label as that label."""
+        if not (labels := self._labels.get(column_key(name))):
+            return self.stored(name)
+        return per_distinct(
+            as_text(self.stored(name)),
+            lambda codes: codes.map(lambda code: labels.get(fold(code), code)).astype("str"),
+        )
 
     def quantities(self, name: str, kind: str, unknown: Sequence[str]) -> Readings:
         """Return a column's readings as numbers or dates, which are worked out only once."""
         key = (name, kind, *unknown)
         if key not in self._readings:
-            self._readings[key] = read_quantities(self.column(name), kind, unknown)
+            cells, notes = self.amounts(name, unknown)
+            self._readings[key] = read_quantities(cells, kind, unknown, self.day_zero)
+            self._readings[key].notes += notes
         return self._readings[key]
+
+    def amounts(self, name: str, unknown: Sequence[str]) -> tuple[pd.Series, list[str]]:
+        """Return the stored column, blank where a label says that there is no value, and notes."""
+        cells = self.stored(name)
+        if not self._labels.get(column_key(name)):
+            return cells, []
+        shown, blanks = self.column(name), set(map(fold, unknown))
+        labels = shown[shown.notna() & (shown != as_text(cells))].value_counts()
+        none = {t: n for t, n in labels.items() if _is_no_answer(t) or fold(t) in blanks}
+        notes = blank_note(name, none)
+        if kept := [text for text in labels.index if text not in none]:
+            start = f"{name!r}: read the codes of"
+            end = "as numbers. If one means a blank, list it under `unknown`."
+            notes.append(Note(f"{start} {listing(kept)} {end}", f"{start} its labels {end}"))
+        return cells.mask(shown.isin(list(none))), notes
+
+
+def _is_no_answer(label: str) -> bool:
+    return fold(label) in {*MISSING_WORDS, "not applicable"} or is_declined(label)
 
 
 def find_header(rows: Iterable[Iterable[Any]], wanted: Collection[str]) -> tuple[int, int, int]:
@@ -78,7 +143,7 @@ def find_header(rows: Iterable[Iterable[Any]], wanted: Collection[str]) -> tuple
     keys = set(map(column_key, wanted))
     scores = []
     for position, row in enumerate(rows):
-        names = [column_key(name) for name in map(_name, row) if name]
+        names = [column_key(name) for name in map(as_name, row) if name]
         scores.append((len(keys.intersection(names)), len(names), position))
     return max(scores, key=lambda score: score[:2], default=(0, 0, 0))
 
@@ -92,8 +157,12 @@ def from_frame(frame: pd.DataFrame) -> RawTable:
     return RawTable(_with_names(cells, frame.columns))
 
 
-def from_grid(grid: pd.DataFrame, header: int) -> RawTable:
-    """Take the rows below the header, less those that are empty or are not data."""
+def from_grid(grid: pd.DataFrame, header: int, *, to_score: bool = False) -> RawTable:
+    """Take the rows below the header, less those that are empty or are not data.
+
+    Totals and footnotes are a guess, and a wrong one must not cost a person their decision. So in
+    a file `to_score` they stay.
+    """
     grid = _blank_as_na(grid.set_axis(pd.RangeIndex(1, len(grid) + 1)))
     filled = grid.notna().to_numpy().sum(axis=1)
     if not filled.any():
@@ -102,28 +171,31 @@ def from_grid(grid: pd.DataFrame, header: int) -> RawTable:
     notes = []
     if grid.iloc[:header].notna().any(axis=None):
         notes.append(f"The header is row {header + 1}; the text above it was skipped.")
+    guessed = remarks.totals_and_notes(body, filled)
+    comments = remarks.comments(body, filled)
     skipped = {
-        "repeat the header": _repeated_headers(body, names),
-        "hold units": _units(body.iloc[filled.nonzero()[0][:_NEAR_EDGE]]),
-        "hold a remark or a total": _remarks(body, filled),
+        "repeat the header": remarks.repeated_headers(body, names),
+        "hold units": remarks.units(body, filled),
+        "hold a remark or a total": comments if to_score else sorted({*comments, *guessed}),
     }
+    if to_score and (kept := sorted(set(guessed).difference(*skipped.values()))):
+        notes.append(f"Row {_numbers(kept)} may hold a remark or a total, and is scored too.")
     keep = filled > 0
     if empty := int((~keep[: keep.nonzero()[0].max(initial=0)]).sum()):
         notes.append(f"Skipped {empty:,} empty row(s).")
     for reason, rows in skipped.items():
         if rows:
-            shown = listing(rows).replace("'", "")
-            notes.append(f"Skipped {len(rows):,} row(s) that {reason}: row {shown}.")
+            notes.append(f"Skipped {len(rows):,} row(s) that {reason}: row {_numbers(rows)}.")
             keep &= ~body.index.isin(rows)
     return RawTable(_with_names(body if keep.all() else body[keep], names), notes)
 
 
-def _name(cell: Any) -> str:
-    return "" if cell is None or cell is pd.NA or cell != cell else tidy(str(cell))
+def _numbers(rows: list[int]) -> str:
+    return listing(rows).replace("'", "")
 
 
 def _with_names(cells: pd.DataFrame, header: Iterable[Any]) -> pd.DataFrame:
-    names = [_name(cell) or f"{UNNAMED}{position}" for position, cell in enumerate(header)]
+    names = [as_name(cell) or f"{UNNAMED}{position}" for position, cell in enumerate(header)]
     has_content = [
         not name.startswith(UNNAMED) or bool(cells.iloc[:, position].notna().any())
         for position, name in enumerate(names)
@@ -144,46 +216,3 @@ def _blank_as_na(frame: pd.DataFrame) -> pd.DataFrame:
             column = column.mask(column == "")
         columns[position] = column
     return pd.DataFrame(columns, index=frame.index, copy=False)
-
-
-def _repeated_headers(body: pd.DataFrame, names: pd.Series) -> list[int]:
-    """Find the headers of exports that were joined end to end."""
-    named = names.dropna()
-    if len(named) < 2:
-        return []
-    # The first cell is no guide, because a second export starts with its own byte-order mark.
-    suspects = body.loc[body[named.index[-1]] == named.iloc[-1], named.index]
-    header = list(map(_name, named))
-    return [row for row, *cells in suspects.itertuples() if list(map(_name, cells)) == header]
-
-
-def _units(top: pd.DataFrame) -> list[int]:
-    """Find a line of units below the header: words, and no number, above columns of numbers."""
-    above = []
-    for _, column in top.items():
-        below = column.iloc[1:].dropna().astype("str")
-        if len(below) > 2 and below.str.match(_NUMERIC).all():
-            above.append(_name(column.iloc[0]))
-    words = [cell for cell in above if fold(cell) not in {*MISSING_WORDS, "none"}]
-    is_units = len(words) > 1 and not any(re.match(_NUMERIC, word) for word in words)
-    return [top.index[0]] if is_units else []
-
-
-def _remarks(body: pd.DataFrame, filled: Any) -> list[int]:
-    """Find comment lines anywhere, and the totals and footnotes below the last row of data."""
-    if body.shape[1] < 3:
-        return []
-    lone = body.iloc[filled == 1, 0].dropna().astype("str")
-    rows = set(lone.index[lone.str.match(r"#\s|#.*\s")])
-    tail = body.iloc[filled.nonzero()[0][-_NEAR_EDGE:]]
-    for row in reversed(tail.index):
-        cells = tail.loc[row].dropna()
-        label = str(cells.iloc[0])
-        is_footnote = len(cells) == 1 and re.search(r"[^\W\d]{3}.* |\d [^\W\d]{3}|^\W{3}", label)
-        if not (is_footnote or _TOTAL.fullmatch(label)):
-            break
-        # A value that other rows have too is data, whatever it says.
-        if (body[cells.index[0]] == cells.iloc[0]).sum() > 1:
-            break
-        rows.add(row)
-    return sorted(rows)

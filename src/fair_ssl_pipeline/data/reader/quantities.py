@@ -7,15 +7,17 @@ setting (`decimal` or `day_first`), so a row alone is read as it is inside its t
 import re
 import sys
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
+from fair_ssl_pipeline.data.reader.dates import EXCEL_DAY_ZERO, read_dates
 from fair_ssl_pipeline.data.reader.labels import MISSING_WORDS, as_text, blank_note, per_distinct
+from fair_ssl_pipeline.data.reader.notes import Note
 from fair_ssl_pipeline.data.words import fold
 from fair_ssl_pipeline.errors import InputError, listing
 
@@ -26,14 +28,12 @@ _HOW_TO_SET = {
 }
 _NO_QUANTITY = MISSING_WORDS | {"none", "nil", "inf", "-inf", "infinity", "-infinity"}
 
-_CURRENCY = (
+CURRENCY = (
     r"(?:US|AU|CA|NZ|HK|[ACRS])?\$|[€£¥₹₩₽₺₪₦₱฿]|kr\.?|zł|Kč|Fr\.|Rs\.?|"
     r"USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|NZD|SEK|NOK|DKK|PLN|CZK|BRL|MXN|ZAR"
 )
-_TIME = r"[ T,]+\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AaPp][Mm])?$"
-_TIME_FORMATS = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M%p", "%I:%M:%S%p")
-_CLEAR_DAYS = ("%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y")
-_MONTHS = ("%b %Y", "%B %Y")
+_TYPO_SHARE = 0.02
+_ENOUGH_TO_TELL = 20
 
 
 @dataclass
@@ -44,6 +44,7 @@ class Readings:
     cells: pd.Series
     under: dict[Any, pd.Series]
     notes: list[str] = field(default_factory=list)
+    codes: list[float] = field(default_factory=list)  # numbers that mean a blank, however written
 
     @property
     def unreadable(self) -> pd.Series:
@@ -64,26 +65,50 @@ class Readings:
         only = {a: first.notna() & second.isna(), b: second.notna() & first.isna()}
         return {key: self.cells[rows.idxmax()] for key, rows in only.items() if rows.any()}
 
+    def without_typos(self) -> Self:
+        """Return the column with its unreadable cells blank and noted, if they are very few."""
+        bad, (first, second) = self.unreadable, self.under.values()
+        if not (len(bad) and are_typos(len(bad), len(bad) + first.fillna(second).count())):
+            return self
+        note = self._about(
+            bad,
+            f"has {{}} among its {self.kind}s, in {len(bad):,} row(s), first in row "
+            f"{bad.index[0]}. Such a cell was read as blank: correct it in the file.",
+            "text",
+        )
+        cells = self.cells.mask(self.cells.index.isin(bad.index))
+        return replace(self, cells=cells, notes=[*self.notes, note])
+
     def values(self, setting: Any) -> pd.Series:
         """Return the typed column, or refuse a cell that has no reading or stays ambiguous."""
-        name = self.cells.name
         if len(bad := self.unreadable):
-            raise InputError(
-                f"{name!r} should hold {self.kind}s, but has {listing(bad.unique(), 3)} (first in "
-                f"row {bad.index[0]:,}). Correct such values or list them under `unknown`."
+            problem = (
+                f"should hold {self.kind}s, but has {{}} (first in row {bad.index[0]:,}). "
+                "Correct such values or list them under `unknown`."
             )
-        if len(unclear := self.ambiguous):
-            problem = f"{name!r} has {unclear.iloc[0]!r} in row {unclear.index[0]:,}, which is"
+            raise InputError(self._about(bad, problem, "other values"))
+        if len(unclear := self.ambiguous.head(1)):
+            problem = f"has {{}} in row {unclear.index[0]:,}, which is ambiguous"
+            fix = _HOW_TO_SET[self.kind]
             if setting is None:
-                raise InputError(f"{problem} ambiguous. Set {_HOW_TO_SET[self.kind]}.")
+                raise InputError(self._about(unclear, f"{problem}. Set {fix}.", "a value"))
             if against := [cell for key, cell in self.proofs.items() if key != setting]:
+                start = self._about(unclear, f"{problem}, and", "a value")
+                end = (
+                    f"which contradicts `{SETTING[self.kind]}`. Write all {self.kind}s one way, "
+                    f"and set {fix}."
+                )
                 raise InputError(
-                    f"{problem} ambiguous, and {against[0]!r}, which contradicts "
-                    f"`{SETTING[self.kind]}`. Write all {self.kind}s one way, and set "
-                    f"{_HOW_TO_SET[self.kind]}."
+                    Note(f"{start} {against[0]!r}, {end}", f"{start.stored} another, {end}")
                 )
         preferred, other = sorted(self.under, key=lambda key: key != setting)
-        return self.under[preferred].fillna(self.under[other]).rename(name)
+        values = self.under[preferred].fillna(self.under[other]).rename(self.cells.name)
+        return values.mask(values.isin(self.codes)) if self.codes else values
+
+    def _about(self, cells: pd.Series, sentence: str, in_their_place: str) -> Note:
+        """Start a sentence with the column's name, and put the cells in its {}."""
+        shown, stored = (sentence.format(x) for x in (listing(cells.unique(), 3), in_their_place))
+        return Note(f"{self.cells.name!r} {shown}", f"{self.cells.name!r} {stored}")
 
 
 def shown_by(columns: Iterable[Readings], kind: str) -> Any:
@@ -95,9 +120,23 @@ def shown_by(columns: Iterable[Readings], kind: str) -> Any:
     return shown.pop() if len(shown) == 1 else None
 
 
-def read_quantities(column: pd.Series, kind: str, unknown: Collection[str] = ()) -> Readings:
-    """Return both readings of a column of numbers or of dates."""
-    readings = _read_numbers(column) if kind == "number" else _read_dates(column)
+def are_typos(faults: int, cells: int) -> bool:
+    """Whether so few of a column's cells are unreadable that they are slips, and no pattern."""
+    return cells >= _ENOUGH_TO_TELL and faults <= max(1, _TYPO_SHARE * cells)
+
+
+def read_quantities(
+    column: pd.Series,
+    kind: str,
+    unknown: Collection[str] = (),
+    day_zero: pd.Timestamp = EXCEL_DAY_ZERO,
+) -> Readings:
+    """Return both readings of a column of numbers or of dates. Serial dates start at `day_zero`."""
+    if kind == "number":
+        readings = _read_numbers(column)
+        readings.codes = list(pd.to_numeric(list(unknown), errors="coerce"))
+    else:
+        readings = Readings(kind, *read_dates(column, day_zero))
     words = _NO_QUANTITY | set(map(fold, unknown))
     # A listed value such as 999 can be readable, so then every cell has to be looked at.
     suspects = as_text(column) if unknown else readings.unreadable
@@ -158,8 +197,8 @@ def _undress(text: pd.Series) -> pd.Series:
     if not text.str.isascii().all():
         text = text.str.normalize("NFKC")
     for pattern, replacement in (
-        (rf"^([-+−–(]?) *(?:{_CURRENCY}) *|^'", r"\1"),
-        (rf" *(?:{_CURRENCY})(\)?)$", r"\1"),
+        (rf"^([-+−–(]?) *(?:{CURRENCY}) *|^'", r"\1"),
+        (rf" *(?:{CURRENCY})(\)?)$", r"\1"),
         (r"^\((.*)\)$|^[−–](.*)$|^(.*\d)-$", r"-\1\2\3"),
         (r"^\+", ""),
         (r" *%$", "e-2"),
@@ -188,51 +227,7 @@ def _unit_notes(dressed: pd.Series, values: pd.Series) -> list[str]:
         if (values.drop(percentages).fillna(0) != 0).any():
             notes.append(f"{dressed.name!r} has numbers with and without %. Check their scale.")
     signs = dressed.str.replace("[0-9.,]+", "", regex=True).unique()
-    currencies = {found[0] for sign in signs if (found := re.search(_CURRENCY, sign))}
+    currencies = {found[0] for sign in signs if (found := re.search(CURRENCY, sign))}
     if len(currencies) > 1:
         notes.append(f"{dressed.name!r} mixes {listing(sorted(currencies))}; none was converted.")
     return notes
-
-
-def _read_dates(column: pd.Series) -> Readings:
-    if column.dtype.kind == "M":
-        values = _naive(pd.to_datetime(column, utc=True))
-        return Readings("date", values, dict.fromkeys((True, False), values))
-    text = as_text(column)
-    is_iso = text.str.match(r"\d{4}-\d\d|\d{8}$")
-    iso = _naive(pd.to_datetime(text.where(is_iso), format="ISO8601", utc=True, errors="coerce"))
-    readings = Readings("date", text, dict.fromkeys((True, False), iso))
-    rest = text[iso.isna() & text.str.contains(r"\d\D+\d|^[A-Za-z]{3,9}\W+\d{4}$")]
-    if rest.empty:
-        return readings
-
-    days = rest.str.replace(_TIME, "", regex=True)
-    clock = rest.str.replace(rf"^.*?({_TIME})|^.*$", r"\1", regex=True)
-    clock = clock.str.replace(r"[ T,]", "", regex=True).replace("", "0:00")
-    time = per_distinct(clock, lambda t: _first_fit(t, _TIME_FORMATS) - pd.Timestamp("1900-01-01"))
-    spaced = per_distinct(days, _spaced)
-    for day_first, order in ((True, "%d %m"), (False, "%m %d")):
-        formats = (*_CLEAR_DAYS, *_MONTHS, f"{order} %Y", f"{order} %y")
-        day = per_distinct(spaced, partial(_first_fit, formats=formats))
-        readings.under[day_first] = iso.fillna(day + time)
-    if days.str.fullmatch(r"\d\d?\W\w+\W\d\d").any():
-        readings.notes.append(f"{column.name!r}: read two-digit years as 1969 to 2068.")
-    return readings
-
-
-def _spaced(days: pd.Series) -> pd.Series:
-    days = days.str.replace(r"(\d)(?:st|nd|rd|th)\b", r"\1", regex=True)
-    return days.str.replace(r"[-/.,\s\xa0年月日]+", " ", regex=True).str.strip()
-
-
-def _first_fit(text: pd.Series, formats: Iterable[str]) -> pd.Series:
-    stamps = pd.Series(pd.NaT, index=text.index, dtype="datetime64[us]")
-    for form in formats:
-        if (left := text[stamps.isna()]).empty:
-            break
-        stamps = stamps.fillna(_naive(pd.to_datetime(left, format=form, errors="coerce", utc=True)))
-    return stamps
-
-
-def _naive(stamps: pd.Series) -> pd.Series:
-    return stamps.dt.tz_convert(None).astype("datetime64[us]")

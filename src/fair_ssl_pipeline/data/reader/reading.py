@@ -6,15 +6,22 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
+import numpy as np
 import pandas as pd
 
 from fair_ssl_pipeline.data.description import TableDescription
+from fair_ssl_pipeline.data.rare import MIN_HOLDERS, is_rare
 from fair_ssl_pipeline.data.reader import checks, formats, notes, shares
 from fair_ssl_pipeline.data.reader.columns import ColumnReader
-from fair_ssl_pipeline.data.reader.inference import guess_kind, objection
-from fair_ssl_pipeline.data.reader.labels import MAX_SPELLINGS, commonest, read_ids
+from fair_ssl_pipeline.data.reader.inference import guess_stored_kind, lossy_codes, objection
+from fair_ssl_pipeline.data.reader.labels import (
+    MAX_SPELLINGS,
+    MISSING_WORDS,
+    commonest,
+    read_ids,
+)
 from fair_ssl_pipeline.data.reader.layout import RawTable, from_frame
-from fair_ssl_pipeline.data.words import Kind
+from fair_ssl_pipeline.data.words import Kind, fold
 from fair_ssl_pipeline.errors import InputError, listing, suggestion
 
 
@@ -23,7 +30,8 @@ class Ingested:
     """A typed table, and what the user should know about it.
 
     `description` is settled: it has the number format, date order and spellings that the table
-    showed. Stored with a model, it reads one new row as that row is read inside the table.
+    showed. Stored with a model, it reads one new row as that row is read inside the table. It has
+    no value of a feature that fewer than five people hold.
     `warnings` may be stored too. `terminal_warnings` are the same, but may quote a person's cell.
     """
 
@@ -62,6 +70,7 @@ def ingest(raw: RawTable, description: TableDescription) -> Ingested:
     """Type and check the cells of a training table."""
     raw.require(_in_file(description, description.columns))
     _require_known_names(raw, description)
+    description = _with_codes(raw, description)
     reader = ColumnReader(raw, description, _kinds(description, description.columns))
     table = _typed(raw, reader, description)
     table, rescaled = _with_probabilities(table, description)
@@ -83,7 +92,8 @@ def read_features(
     # A file may come from another export than the training table. Rows in memory may come from
     # different callers, so they must not affect each other.
     is_file = not isinstance(source, pd.DataFrame)
-    reader = ColumnReader(raw, description, _kinds(description, names), trust_file=is_file)
+    kinds = _kinds(description, names)
+    reader = ColumnReader(raw, description, kinds, trust_file=is_file, rows_apart=not is_file)
     table = pd.DataFrame({name: reader.read(name) for name in names})
     if description.id is not None and description.id in raw:
         table.insert(0, description.id, read_ids(raw.column(description.id)))
@@ -107,7 +117,7 @@ def _kinds(description: TableDescription, names: list[str]) -> dict[str, Kind]:
 def _require_known_names(raw: RawTable, description: TableDescription) -> None:
     """Refuse a misspelt column in a setting, which would otherwise do nothing."""
     names = [*description.columns, *raw.others(description.columns)]
-    for setting in ("unknown", "merge", "spellings"):
+    for setting in ("unknown", "merge", "spellings", "codes", "typos"):
         for name in getattr(description, setting):
             if name not in (*names, *description.drop):
                 raise InputError(
@@ -116,12 +126,22 @@ def _require_known_names(raw: RawTable, description: TableDescription) -> None:
                 )
 
 
+def _with_codes(raw: RawTable, description: TableDescription) -> TableDescription:
+    """Add to `codes` each category in which two codes, such as 250.1 and 250.10, would be one."""
+    codes = list(description.codes)
+    for name, kind in description.features.items():
+        if kind == "category" and name not in codes:
+            written = lossy_codes(raw.column(name))
+            codes += [name] * (len(set(map(fold, written))) < len(written))
+    return description.model_copy(update={"codes": codes})
+
+
 def _typed(raw: RawTable, reader: ColumnReader, description: TableDescription) -> pd.DataFrame:
     """The described columns, under the row numbers that a user sees."""
     columns = {description.target: reader.outcomes()}
     columns |= {name: reader.read(name) for name in _kinds(description, description.columns)}
     ids = [name for name in description.columns if name not in columns]
-    columns |= {name: read_ids(raw.column(name)) for name in ids}
+    columns |= {name: read_ids(raw.column(name), description.unknown.get(name, [])) for name in ids}
     table = pd.DataFrame(columns, copy=False)[description.columns]
     # The line of an empty row in a spreadsheet is a row of nulls in Parquet or SQL.
     return table[raw.cells.notna().any(axis=1)]
@@ -142,12 +162,25 @@ def _with_probabilities(
 def _settled(
     description: TableDescription, reader: ColumnReader, table: pd.DataFrame
 ) -> TableDescription:
-    spellings = {
-        name: commonest(table[name], MAX_SPELLINGS)
-        for name, kind in _kinds(description, description.columns).items()
-        if kind == "category"
-    }
+    people, spellings = _people(table, description), {}
+    for name, kind in _kinds(description, description.columns).items():
+        if kind != "category":
+            continue
+        labels, kept = table[name], []
+        if name in description.features:
+            labels = labels[~is_rare(labels, people)]
+            # "NA" is nobody's secret, and without its entry it would be a blank when scored.
+            kept = [v for v in description.spellings.get(name, []) if fold(v) in MISSING_WORDS]
+        spellings[name] = sorted({*commonest(labels, MAX_SPELLINGS), *kept})
     return description.model_copy(update={**reader.settings, "spellings": spellings})
+
+
+def _people(table: pd.DataFrame, description: TableDescription) -> np.ndarray | None:
+    """A code for each row's person. A row without an id is a person of its own."""
+    if (key := description.split_by or description.id) is None:
+        return None
+    codes = pd.factorize(table[key])[0]
+    return np.where(codes >= 0, codes, -1 - np.arange(len(codes)))
 
 
 def _unused(raw: RawTable, description: TableDescription) -> Iterable[str]:
@@ -155,7 +188,7 @@ def _unused(raw: RawTable, description: TableDescription) -> Iterable[str]:
     for name in raw.others([*description.columns, *description.drop]):
         entry = f"`{name}: TYPE`"
         try:
-            kind = guess_kind(raw.column(name), description.unknown.get(name, []))
+            kind = guess_stored_kind(raw, name, description.unknown.get(name, []))
             entry = f"`{name}: {kind}`"
             reason = objection(ColumnReader(raw, description, {name: kind}).read(name))
         except InputError as fault:
@@ -174,17 +207,21 @@ def _rows_to_score(
         raw = from_frame(source)
     else:
         encoding, sheet = description.encoding, description.sheet
-        raw = formats.load(Path(source), names, encoding, sheet, sheet_is_optional=True)
+        raw = formats.load(
+            Path(source), names, encoding, sheet, sheet_is_optional=True, to_score=True
+        )
     raw.require(names)
     return raw
 
 
 def _new_levels(table: pd.DataFrame, description: TableDescription) -> Iterable[str]:
+    features = description.features
     for name, seen in description.spellings.items():
         if name not in table or table[name].dtype != "str" or len(seen) >= MAX_SPELLINGS:
             continue
         if len(new := table[name][~table[name].isin(seen)].dropna()):
-            end = f"in {len(new):,} row(s), which the training table did not have."
+            end = f"in {len(new):,} row(s), which the training table did not have"
+            end += f", or had for fewer than {MIN_HOLDERS} people." if name in features else "."
             yield notes.Note(
                 f"{name!r} has {listing(new.unique())} {end}",
                 f"{name!r} has values, first in row {new.index[0]:,}, {end}",

@@ -66,7 +66,8 @@ def unmatched_groups(labels: pd.Series, groups: Collection[str]) -> list[str]:
         return []
     return [
         f"{labels.name!r} has {listing(strangers)}, but its probabilities are for "
-        f"{listing(groups)}. Rename the groups in `probabilities`, or join values with `merge`."
+        f"{listing(groups)}, and an audit needs them for each known group. Rename the groups in "
+        "`probabilities`, or join values with `merge`."
     ]
 
 

@@ -1,0 +1,151 @@
+"""Load text whose fields are separated by commas, semicolons, tabs, bars or spaces."""
+
+import csv
+import io
+import re
+from collections.abc import Collection, Iterator
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from fair_ssl_pipeline.data.reader.formats.quotes import records, require_closed_quotes
+from fair_ssl_pipeline.data.reader.formats.request import Request, refusing
+from fair_ssl_pipeline.data.reader.layout import HEADER_WITHIN, RawTable, find_header, from_grid
+from fair_ssl_pipeline.data.reader.limits import LIMITS, require_shape
+from fair_ssl_pipeline.errors import InputError
+
+_SEPARATORS = ",;\t|"
+_ENCODING_FIX = (
+    "Set `encoding` (--encoding in fair-ssl init), or save the file as UTF-8. Excel on Windows "
+    "writes cp1252, and its 'Unicode text' is utf-16."
+)
+
+
+def load(path: Path, request: Request) -> RawTable:
+    """Load the rows under the separator and the header that show the wanted columns."""
+    with refusing(path, "delimited text", (OSError, csv.Error, pd.errors.ParserError)):
+        content = decoded(path, request.encoding).encode()
+        separator, (matches, width, header) = _layout(content, request.wanted)
+        if not width:
+            raise InputError("The file is empty.")
+        if separator == " ":
+            content = _single_spaced(content, header)
+        widths = _field_counts(content, separator, header)
+        require_shape(len(widths) - header - 1, widths.max())
+        grid = _grid(content, separator, widths)
+    raw = from_grid(grid, header, to_score=request.to_score)
+    raw.separator = separator
+    if matches:
+        _check_widths(raw, grid, widths, header)
+    return raw
+
+
+def decoded(path: Path, encoding: str) -> str:
+    """Return a file's text, with every line end as \\n."""
+    try:
+        content = path.read_text(encoding=encoding).removeprefix("\ufeff")
+    except LookupError:
+        raise InputError(f"`encoding` is {encoding!r}, which is not a text encoding.") from None
+    except UnicodeError as error:
+        raise InputError(
+            f"{path.name!r} is not {encoding} text: {error}.\n{_ENCODING_FIX}"
+        ) from None
+    if "\0" in content:
+        line = content.count("\n", 0, content.index("\0")) + 1
+        raise InputError(
+            f"{path.name!r} is not {encoding} text: it has NULs, first in line {line:,}. If they "
+            f"only pad a value, remove them.\n{_ENCODING_FIX}"
+        )
+    return content
+
+
+def _layout(content: bytes, wanted: Collection[str]) -> tuple[str, tuple[int, int, int]]:
+    """Return the separator, and what `find_header` says under it."""
+    # A cut at the csv module's field limit keeps a wrong separator's endless quote harmless.
+    head = content[: csv.field_size_limit()].decode(errors="ignore").encode()
+    headers = {
+        mark: find_header(islice(records(head, mark), HEADER_WITHIN), wanted)
+        for mark in _SEPARATORS
+    }
+    separator = max(headers, key=lambda mark: headers[mark][:2])
+    matches, width, _ = headers[separator]
+    spaced = find_header(islice(records(head.replace(b"\t", b" "), " "), HEADER_WITHIN), wanted)
+    # Names and titles have spaces too, so spaces separate only where nothing else does better.
+    # One name in "annual income,age" must not make it so.
+    if spaced[0] > max(matches, 1) or (width == 1 and not matches and spaced[1] > 1):
+        return " ", spaced
+    return separator, headers[separator]
+
+
+def _single_spaced(content: bytes, header: int) -> bytes:
+    """Take off padding and comments, and name the column of row numbers that R leaves unnamed."""
+    lines = [line.strip() for line in content.replace(b"\t", b" ").split(b"\n")]
+    names = lines[header].removeprefix(b"#").lstrip()  # NumPy writes its header as a comment.
+    rows = [b"" if line.startswith(b"# ") else line for line in lines[header + 1 :]]
+    if rows and re.match(rb'"\d+" ', rows[0]):
+        top, first = (next(records(line, " ")) for line in (names, rows[0]))
+        names = b'"" ' * (len(first) == len(top) + 1) + names
+    return b"\n".join([*lines[:header], names, *rows])
+
+
+def _field_counts(content: bytes, separator: str, header: int) -> np.ndarray:
+    """Count each row's fields, since pandas pads a short row without a word."""
+    limit, mark = header + LIMITS["rows"] + 2, separator.encode()
+    if b'"' not in content and separator != " ":
+        counts: Iterator[int] = (line.count(mark) + 1 for line in io.BytesIO(content))
+        return np.fromiter(islice(counts, limit), dtype=np.int64)
+    width = len(next(islice(records(content, separator), header, None)))
+    reader = records(content, separator)
+    try:
+        widths = np.fromiter(islice(map(len, reader), limit), dtype=np.int64)
+    except csv.Error:
+        require_closed_quotes(content, separator, width)
+        raise
+    if reader.line_num > len(widths):
+        require_closed_quotes(content, separator, width)
+    return widths
+
+
+def _grid(content: bytes, separator: str, widths: np.ndarray) -> pd.DataFrame:
+    # A first line of words makes every column text, six times as fast as dtype=str does.
+    words = separator.join("x" * widths.max()).encode() + b"\n"
+    try:
+        return pd.read_csv(
+            io.BytesIO(words + content),
+            sep=separator,
+            header=None,
+            na_filter=False,
+            skip_blank_lines=False,
+            skipinitialspace=True,
+            low_memory=False,
+        ).iloc[1:]
+    except pd.errors.ParserError as error:
+        if "EOF inside string" not in str(error):
+            raise
+        raise InputError(f"Row {len(widths):,} opens a quote that is never closed.") from None
+
+
+def _check_widths(raw: RawTable, grid: pd.DataFrame, widths: np.ndarray, header: int) -> None:
+    """Refuse rows that spill past the header, and report those that stop short of it."""
+    rows = raw.cells.index.to_numpy() - 1
+    spills = (grid.iloc[:, widths[header] :] != "").any(axis=1).to_numpy()
+    spilled = rows[spills[rows]]
+    if len(spilled):
+        raise InputError(
+            f"Row {spilled[0] + 1:,} has {widths[spilled[0]]} fields, but the header has "
+            f"{widths[header]}. Put quotes round any value that holds {raw.separator!r}."
+        )
+    named = int(np.flatnonzero(grid.iloc[header] != "").max()) + 1
+    if not len(short := rows[widths[rows] < named]):
+        return
+    if raw.separator == " ":
+        raise InputError(
+            f"Row {short[0] + 1:,} has {widths[short[0]]} fields, but the header has {named}, and "
+            "spaces do not show which is missing. Write NA for a blank, or save the file as CSV."
+        )
+    raw.notes.append(
+        f"{len(short):,} row(s), first row {short[0] + 1:,}, have fewer fields than the "
+        "header. Their last columns were read as blank; check that the file is whole."
+    )

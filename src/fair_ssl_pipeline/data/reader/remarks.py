@@ -1,0 +1,170 @@
+"""Find the rows of an export that are not data. Each function returns their row numbers."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from fair_ssl_pipeline.data.reader.labels import MISSING_WORDS, as_name
+from fair_ssl_pipeline.data.reader.quantities import read_quantities
+from fair_ssl_pipeline.data.words import fold
+
+# Stands in a workbook's cell for a formula that has no stored value.
+FORMULA = "=\u2060formula"
+
+_NEAR_EDGE = 10
+_NUMERIC = r"\W*\d"
+_TOTAL = re.compile(r"(grand |sub)?(totals?|totale|totaal|sum|summe|gesamt|average):?", re.I)
+_SUBTOTAL = r"(?:grand |sub[- ]?|sous-)tota+l[se]?|zwischensumme|gesamtsumme"
+_SUM_LABEL = rf"(?i)(?:.* )?(?:{_SUBTOTAL}|tota+l[se]?|sum|summe|gesamt|average)(?:[: ].*)?"
+_RULE = r"[-–—=_:+ ]+"
+_NEARLY_ALL = 0.98
+
+
+def repeated_headers(body: pd.DataFrame, names: pd.Series) -> list[int]:
+    """Find the headers of exports that were joined end to end."""
+    named = names.dropna()
+    if len(named) < 2:
+        return []
+    # The first cell is no guide, because a second export starts with its own byte-order mark.
+    suspects = body.loc[body[named.index[-1]] == named.iloc[-1], named.index]
+    header = list(map(as_name, named))
+    return [row for row, *cells in suspects.itertuples() if list(map(as_name, cells)) == header]
+
+
+def units(body: pd.DataFrame, filled: np.ndarray) -> list[int]:
+    """Find a line of units below the header: words or dashes above columns of numbers."""
+    top, above = body.iloc[filled.nonzero()[0][:_NEAR_EDGE]], []
+    for _, column in top.items():
+        below = column.iloc[1:].dropna().astype("str")
+        if len(below) > 2 and below.str.match(_NUMERIC).all():
+            above.append(as_name(column.iloc[0]))
+    if len(above) < 2:
+        return []
+    first = top.iloc[0].dropna()
+    cells = list(map(as_name, first))
+    if all(re.fullmatch(_RULE, cell) for cell in cells):
+        return [top.index[0]]
+    words = [cell for cell in above if fold(cell) not in {*MISSING_WORDS, "none"}]
+    fewest = 2 if any(re.search(r"\d", cell) for cell in cells) else 1
+    if len(words) < fewest or any(re.match(_NUMERIC, word) for word in words):
+        return []
+    # A row that shares a value with another, such as its region, is a person's.
+    own = [at for at, cell in first.items() if fold(as_name(cell)) not in MISSING_WORDS]
+    is_unit_row = (body[own] == first[own]).sum() == (body[own] == first[own]).all(axis=1).sum()
+    return [top.index[0]] if is_unit_row.all() else []
+
+
+def comments(body: pd.DataFrame, filled: np.ndarray) -> list[int]:
+    """Find the lines that start with #."""
+    lone = _lone_cells(body, filled)
+    return list(lone.index[lone.str.match(r"#\s|#.*\s")])
+
+
+def totals_and_notes(body: pd.DataFrame, filled: np.ndarray) -> list[int]:
+    """Find headings and subtotals between the rows, and the totals and footnotes below them."""
+    if body.shape[1] < 3:
+        return []
+    rows = {*_headings(body, filled), *_rules(body), *_footer(body, filled)}
+    rest = (filled > 0) & ~body.index.isin([*rows, *comments(body, filled)])
+    return sorted({*rows, *_sums(body if rest.all() else body[rest])})
+
+
+def _lone_cells(body: pd.DataFrame, filled: np.ndarray) -> pd.Series:
+    return body.iloc[(filled == 1) & (body.shape[1] >= 3), 0].dropna().astype("str")
+
+
+def _headings(body: pd.DataFrame, filled: np.ndarray) -> list[int]:
+    """A word alone in its row, such as "North", in a column of ids, numbers or dates."""
+    lone = _lone_cells(body, filled)
+    words = lone[lone.str.fullmatch(r"\D*[A-Za-z]{3}\D*") & ~lone.str.lower().isin(MISSING_WORDS)]
+    return list(words.index) if len(words) and _have_digits(body.iloc[filled > 1, 0]) else []
+
+
+def _rules(body: pd.DataFrame) -> list[int]:
+    """Lines drawn with dashes or equals signs."""
+    drawn = body[body.iloc[:, 0].astype("str").str.fullmatch(r"[-=_]{3,}")].astype("str")
+    is_rule = [column.isna() | column.str.fullmatch(_RULE) for _, column in drawn.items()]
+    return list(drawn.index[np.all(is_rule, axis=0)])
+
+
+def _footer(body: pd.DataFrame, filled: np.ndarray) -> list[int]:
+    rows = []
+    tail = body.iloc[filled.nonzero()[0][-_NEAR_EDGE:]]
+    for row in reversed(tail.index):
+        cells = tail.loc[row].dropna()
+        label = str(cells.iloc[0])
+        is_footnote = len(cells) == 1 and re.search(r"[^\W\d]{3}.* |\d [^\W\d]{3}|^\W{3}", label)
+        if not (is_footnote or _TOTAL.fullmatch(label)):
+            break
+        # A value that other rows have too is data, whatever it says.
+        if (body[cells.index[0]] == cells.iloc[0]).sum() > 1:
+            break
+        rows.append(row)
+    return rows
+
+
+def _sums(body: pd.DataFrame) -> list[int]:
+    """Rows that are called a total and look like one, and a last row that only adds up.
+
+    A rating can be "Average" and a cover "Total". So a label marks totals only if each of its
+    rows has numbers and little else, and besides adds up the rows above, lacks what they all
+    have, or has the label where they have a number.
+    """
+    known = body.notna().to_numpy()
+    labels, misplaced = _sum_labels(body, known)
+    is_labelled = body.index.isin(labels.index)
+    if is_labelled.all():
+        return []
+    labels = labels.reindex(labels.index.union(body.index[-1:]), fill_value="")
+    rows = body.loc[labels.index]
+    words = sum(_is_word(column) for _, column in rows.items())
+    gaps = rows.loc[:, known[~is_labelled].mean(axis=0) >= _NEARLY_ALL].isna().sum(axis=1)
+
+    is_bare = labels == ""
+    could_be = ((words <= 2) & ~is_bare) | ((words == 0) & (gaps > 0))
+    could_be = could_be.groupby(labels).transform("all")
+    is_shown = ~is_bare & (labels.str.fullmatch(f"(?i)(?:{_SUBTOTAL}):?") | (gaps >= 2))
+    is_shown |= labels.str.fullmatch(r"(?i)totals?:?") & (gaps > 0)
+    is_shown |= labels.index.isin(misplaced)
+    if (could_be & ~is_shown).any():
+        is_shown |= _addends(body, labels.index[could_be]).reindex(labels.index) >= 2 + 3 * is_bare
+    return list(labels.index[could_be & is_shown.groupby(labels).transform("all")])
+
+
+def _sum_labels(body: pd.DataFrame, known: np.ndarray) -> tuple[pd.Series, list[int]]:
+    """Labels such as "North total" among a row's first two cells, and those amid numbers or ids."""
+    found, misplaced, seen = [], [], np.zeros(len(body), int)
+    for at in range(body.shape[1]):
+        early = body.iloc[known[:, at] & (seen < 2), at].astype("str")
+        found.append(labels := early[early.str.fullmatch(_SUM_LABEL)])
+        if len(labels) and _have_digits(body.iloc[:, at].drop(labels.index)):
+            misplaced += list(labels.index[~labels.str.contains(r"\d")])
+        if ((seen := seen + known[:, at]) >= 2).all():
+            break
+    labels = pd.concat(found)
+    return labels[~labels.index.duplicated()].sort_index(), misplaced
+
+
+def _have_digits(cells: pd.Series) -> bool:
+    return bool(cells.dropna().astype("str").str.contains(r"\d").mean() >= _NEARLY_ALL)
+
+
+def _is_word(column: pd.Series) -> pd.Series:
+    text = column.astype("str")
+    return column.notna() & ~text.str.match(r"(?:[A-Z]{3})?\W*(?:\d|$)") & (text != FORMULA)
+
+
+def _addends(body: pd.DataFrame, totals: pd.Index) -> pd.Series:
+    """The most numbers that a cell of each total adds up: all above it, or all since the last."""
+    counts = pd.Series(0, totals)
+    is_total = body.index.isin(totals)
+    for at in body.columns[body[is_total].notna().any()]:
+        for numbers in read_quantities(body[at], "number").under.values():
+            parts = numbers.mask(is_total).fillna(0)
+            running = pd.DataFrame({"sum": parts.cumsum(), "count": (parts != 0).cumsum()})
+            above = running[is_total]
+            for block in (above, above - above.shift(fill_value=0)):
+                adds_up = np.isclose(numbers[is_total], block["sum"], rtol=1e-6, atol=0.005)
+                counts = np.maximum(counts, block["count"] * (adds_up & (block["sum"] != 0)))
+    return counts
