@@ -11,6 +11,7 @@ from fair_ssl_pipeline.data.reader.inference import guess_kind
 from fair_ssl_pipeline.data.reader.labels import read_labels
 from fair_ssl_pipeline.data.reader.reading import read_features, read_frame, read_table
 from fair_ssl_pipeline.data.reader.spellings import same_answers
+from fair_ssl_pipeline.data.rows import table_fingerprint
 from fair_ssl_pipeline.errors import InputError
 
 TABLE = loans(120)[["loan_id", "income", "debt", "gender", "repaid"]]
@@ -69,7 +70,7 @@ HALF, WHOLE = TABLE[["income", "debt"]][:60].sum(), TABLE[["income", "debt"]].su
 def test_subtotals_and_headings_are_no_applicants(lines, tmp_path):
     ingested = init(with_lines(TABLE, tmp_path, lines))
     assert_frame_equal(ingested.table, TABLE)
-    assert f"Skipped {len(lines)} row(s)" in ingested.warnings[0]
+    assert sum(int(warning.split()[1]) for warning in ingested.warnings) == len(lines)
 
 
 def test_a_value_that_sounds_like_a_total_is_data(tmp_path):
@@ -241,3 +242,11 @@ def test_what_few_people_hold_is_in_nothing_that_is_stored(tmp_path):
     for row in (0, 8, 10):
         alone = read_features(table.loc[[row]], ingested.description).table
         assert alone.employer[0] == ingested.table.employer[row]
+
+
+def test_leaving_out_a_rare_spelling_keeps_release_1s_fingerprint(description):
+    given = changed(description, features={"town": "category"}, declined="group")
+    read = read_frame(TABLE.assign(town=["Bern"] * 119 + ["Quux"]), given)
+    assert read.description.spellings["town"] == ["Bern"]
+    then = changed(given, spellings=read.description.spellings | {"town": ["Bern", "Quux"]})
+    assert table_fingerprint(read.table, read.description) == table_fingerprint(read.table, then)

@@ -184,7 +184,7 @@ def from_grid(grid: pd.DataFrame, header: int, *, to_score: bool = False) -> Raw
     if empty := int((~keep[: keep.nonzero()[0].max(initial=0)]).sum()):
         notes.append(f"Skipped {empty:,} empty row(s).")
     for reason, rows in skipped.items():
-        if rows:
+        if rows := [row for row in rows if keep[body.index.get_loc(row)]]:
             notes.append(f"Skipped {len(rows):,} row(s) that {reason}: row {_numbers(rows)}.")
             keep &= ~body.index.isin(rows)
     return RawTable(_with_names(body if keep.all() else body[keep], names), notes)
