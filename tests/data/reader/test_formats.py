@@ -158,6 +158,9 @@ def test_a_sas_table_takes_its_labels_from_the_catalog_beside_it(tmp_path, monke
     monkeypatch.setitem(limits.LIMITS, "cells", 100)
     with pytest.raises(InputError, match="cells, which is the limit"):
         init(path)
+    path.write_bytes(path.read_bytes()[:-100])
+    with pytest.raises(InputError, match="middle of a record"):
+        init(path)
 
 
 def test_stata_floats_and_dates_in_any_display_format(tmp_path):

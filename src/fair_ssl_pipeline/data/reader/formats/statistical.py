@@ -8,6 +8,7 @@ import pandas as pd
 from fair_ssl_pipeline.data.reader.formats.request import Request, refusing
 from fair_ssl_pipeline.data.reader.layout import RawTable, from_frame
 from fair_ssl_pipeline.data.reader.limits import most_rows, require_shape
+from fair_ssl_pipeline.errors import InputError
 
 # Each suffix's program, and its function in pyreadstat.
 READERS = {
@@ -19,6 +20,7 @@ READERS = {
     ".xpt": ("SAS", "read_xport"),
 }
 CATALOG = ".sas7bcat"
+_RECORD_BYTES = 80
 _DAY_ZERO = pd.Timestamp("1960-01-01")
 
 
@@ -28,6 +30,9 @@ def load(path: Path, request: Request) -> RawTable:
 
     program, function = READERS[path.suffix.lower()]
     read = getattr(pyreadstat, function)
+    # A transport file does not state its length, so this is the only sign that rows are missing.
+    if function == "read_xport" and path.stat().st_size % _RECORD_BYTES:
+        raise InputError(f"{path.name!r} ends in the middle of a record. Copy or export it again.")
     # These files state their encoding, so the setting only corrects one that does not.
     states_it = request.encoding == "utf-8" or function == "read_por"
     encoding: dict[str, Any] = {} if states_it else {"encoding": request.encoding}
