@@ -1,5 +1,7 @@
 """A generated problem whose true probabilities, and so whose best fair rule, are known."""
 
+from itertools import permutations
+
 import numpy as np
 from scipy.optimize import linprog, minimize_scalar
 from scipy.special import expit
@@ -39,7 +41,9 @@ class World:
         np.add.at(counts[:, :2], s, mass[:, :, None] * np.c_[1 - decisions, decisions][:, None])
         return counts
 
-    def best(self, constraint, tolerance, objective, aware=False, selection_rate=None):
+    def best(
+        self, constraint, tolerance, objective, aware=False, selection_rate=None, min_ratio=None
+    ):
         """The best value that any rule reaches, random ones included, by linear programming."""
         _, s, mass = self.population(32)
         sides = {"demographic_parity": [[1, 1]], "equal_opportunity": [[0, 1]]}
@@ -49,12 +53,13 @@ class World:
         def pooled(weights):
             return weights.reshape(copies, -1).sum(axis=0)
 
-        pairs = []
-        for side in sides:
+        def pairs(side):
             cells = [(mass @ side) * (s == group) for group in range(self.groups)]
-            rates = [pooled(cell / cell.sum()) for cell in cells]
-            pairs += [a - b for a in rates for b in rates if a is not b]
-        limits = {"A_ub": pairs, "b_ub": np.full(len(pairs), tolerance), "bounds": (0, 1)}
+            return permutations([pooled(cell / cell.sum()) for cell in cells], 2)
+
+        bounded = [(a - b, tolerance) for side in sides for a, b in pairs(side)]
+        bounded += [(min_ratio * a - b, 0) for a, b in pairs([1, 1]) if min_ratio]
+        limits = dict(zip(("A_ub", "b_ub"), zip(*bounded, strict=True), strict=True), bounds=(0, 1))
 
         def value(gain, **more):
             found = linprog(-1e3 * pooled(gain), **limits, **more, options={"presolve": False})

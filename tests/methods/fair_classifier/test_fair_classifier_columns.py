@@ -8,6 +8,7 @@ from sklearn.linear_model import LogisticRegression
 
 from fair_ssl_pipeline import FairClassifier
 from fair_ssl_pipeline.errors import DataWarning, InputError
+from fair_ssl_pipeline.methods.fair_classifier import estimator
 from fair_ssl_pipeline.serving.saving import load_object, save_object
 
 pytestmark = pytest.mark.filterwarnings("ignore::fair_ssl_pipeline.errors.DataWarning")
@@ -38,6 +39,13 @@ def gap(decisions, *by):
 
 def worst(decisions):
     return max(gap(decisions, NEW_S.male), gap(decisions, NEW_S.old))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def few_tolerances():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(estimator, "TOLERANCES", (0.1, 1.0))
+        yield
 
 
 @pytest.fixture(scope="module")
@@ -81,6 +89,7 @@ def test_a_group_aware_model_is_fair_in_both_whichever_are_given(aware, blank):
     assert (decisions == blind).all() == (len(blank) == 2)
 
 
+@pytest.mark.slow
 def test_columns_are_matched_by_name_also_after_saving(aware, tmp_path):
     save_object(aware, tmp_path / "model")
     loaded, decisions = load_object(tmp_path / "model"), aware.predict(NEW_X, NEW_S)
@@ -115,11 +124,31 @@ def test_probabilities_stand_in_for_a_group_and_only_the_fit_needs_them(s):
     assert fair < 0.07 and loose < 0.16 < 0.22 < model.tradeoff(NEW_X, NEW_Y, NEW_S.male).gap.max()
 
 
+def test_a_group_aware_model_says_when_it_has_only_probabilities():
+    with pytest.warns(DataWarning, match="decisions use the features alone"):
+        fit(None, X[:300], Y[:300], surnames(S.male[:300]), group_aware=True)
+
+
 def test_known_groups_overrule_probabilities_that_are_wrong():
     wrong = surnames(S.old)
     checked, alone = (fit(s, group_proba=wrong) for s in (S.male.where(EVEN), None))
     assert gap(checked.predict(NEW_X), NEW_S.male) < 0.07
     assert gap(alone.predict(NEW_X), NEW_S.male) > 0.2
+
+
+def test_a_known_group_may_lack_probabilities_and_the_reverse():
+    s = S.male.where(EVEN).mask(S.index % 20 == 0, 2)
+    with pytest.warns(DataWarning, match="do not bend the rule: 'never'"):
+        model = fit(s, group_proba=(0.9 * surnames(S.male)).assign(never=0.1))
+    assert "P(2 | features)" in model.describe()
+    assert gap(model.predict(NEW_X), NEW_S.male) < 0.07 and model.score(NEW_X, NEW_Y) > 0.5
+
+
+def test_a_group_that_never_has_the_other_column_does_not_drag_the_rule_for_both():
+    rare = S.index < 40
+    s = pd.DataFrame({"male": S.male.mask(rare), "old": S.old.mask(rare, 2)})
+    model = fit(s, group_aware=True, intersections=False, min_group_size=30)
+    assert model.predict(NEW_X, NEW_S).mean() == pytest.approx(0.5, abs=0.1)
 
 
 def test_one_column_may_be_known_and_another_have_probabilities_with_blanks():

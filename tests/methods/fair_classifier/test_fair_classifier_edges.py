@@ -69,6 +69,7 @@ def test_a_small_group_is_reported_and_does_not_bend_the_rule():
     assert fit(s=s, group_aware=True, min_group_size=12).predict(X, s)[s == "x"].any()
 
 
+@pytest.mark.slow
 def test_by_default_a_small_group_bends_the_rule_as_far_as_its_rows_support():
     def shortfall(rows, **settings):
         s = np.where(np.isin(ROW, X[:, 0].argsort()[:rows]), "x", S)
@@ -94,6 +95,14 @@ def test_a_group_with_no_positive_row_is_left_out_of_equal_opportunity():
         model = fit(s=s, constraint="equal_opportunity", group_aware=True)
     gaps = model.tradeoff(X, Y, s).gap
     assert gaps[1] < 0.04 < gaps.iloc[-1]
+
+
+@pytest.mark.parametrize("aware", [False, True])
+def test_a_small_group_with_no_positive_row_does_not_drag_the_others(aware):
+    s = np.where((Y == 0) & (ROW < 20), "x", S)
+    with pytest.warns(DataWarning):
+        model = fit(s=s, constraint="equal_opportunity", group_aware=aware)
+    assert model.predict(X, s)[Y == 1].mean() > 0.6 and model.score(X, Y, s) > 0.4
 
 
 def test_it_warns_when_no_row_has_both_values():

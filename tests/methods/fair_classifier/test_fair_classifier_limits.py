@@ -56,6 +56,19 @@ def test_a_tolerance_of_1_leaves_the_ratio_alone():
     assert model.tradeoff(NEW_X, NEW_Y, NEW_S).ratio.iloc[-1] == pytest.approx(0.7, abs=0.06)
 
 
+@pytest.mark.parametrize("objective", ["mcc", "balanced_accuracy"])
+def test_the_search_treats_a_weight_as_so_many_copies(objective):
+    weight = np.random.default_rng(0).integers(1, 4, len(X)) + 4 * (X[:, 0] > S)
+    copies, both = np.arange(len(X)).repeat(weight), np.ones((1, 2), dtype=bool)
+    weighted, repeated, plain = (
+        solve(pose(scores(X[rows], S[rows]), Y[rows], S[rows], both, each), Aim(0.02, objective))[0]
+        for rows, each in ((slice(None), weight), (copies, None), (slice(None), None))
+    )
+    assert weighted.shifts[0] == pytest.approx(repeated.shifts[0], abs=1e-4)
+    assert weighted.threshold == pytest.approx(repeated.threshold, abs=1e-4)
+    assert weighted.shifts[0] != pytest.approx(plain.shifts[0], abs=0.02)
+
+
 def test_more_evidence_lets_auto_spend_more_of_the_room():
     some, more, most = (picked(share=share).aim.tolerance for share in (0.1, 1, 30))
     assert 0 == some < 0.015 < more < most < 0.05

@@ -85,3 +85,18 @@ def test_with_half_of_each_column_blank():
 def test_a_fixed_selection_rate():
     counts = check(2, "demographic_parity", selection_rate=0.2)
     assert counts[..., 1].sum() == pytest.approx(0.2, abs=0.01)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("constraint", ["demographic_parity", "equal_opportunity"])
+def test_a_ratio_beside_the_tolerance(constraint):
+    world, model = World(2), FairClassifier(constraint, 0.1, min_ratio=0.8, random_state=0)
+    X, s, mass = world.population(120)
+    decisions = model.fit(*training_rows(2, 1.0)).predict(X[: len(X) // 2])
+    counts = world.counts(s, mass, np.tile(decisions, 2))
+    rates = metrics.selection_rates(counts)[:, 1]
+    assert metrics.mcc(counts) == pytest.approx(
+        world.best(constraint, 0.1, "mcc", min_ratio=0.8), abs=0.01
+    )
+    assert rates.min() / rates.max() == pytest.approx(0.8, abs=0.025)
+    assert metrics.gap(counts, constraint) < 0.11

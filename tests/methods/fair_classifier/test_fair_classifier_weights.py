@@ -25,6 +25,7 @@ def gap(decisions):
     return abs(decisions[NEW_S == 0].mean() - decisions[NEW_S == 1].mean())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("estimator", [None, make_pipeline(StandardScaler(), LogisticRegression())])
 def test_a_weighted_survey_gives_the_populations_rule(estimator):
     model = FairClassifier(selection_rate=0.4, estimator=estimator, random_state=0)
@@ -37,6 +38,7 @@ def test_a_weighted_survey_gives_the_populations_rule(estimator):
     assert curves[0].gap[1] < 0.04 < curves[1].gap[1]
 
 
+@pytest.mark.slow
 def test_only_the_weights_proportions_count_and_a_row_of_none_is_left_out():
     def margins(*data):
         model = FairClassifier(estimator=make_pipeline(LogisticRegression()), random_state=0)

@@ -27,6 +27,7 @@ toward 0. The `ridge` is ours: it leaves ridge λ of a noisy rate's distance unc
 
     estimator.py   the public class, and `fitted.py`, what it does once fitted
     columns.py     the sensitive columns and their probabilities, read and checked
+    table.py       the training rows with those columns and their weights
     checks.py      which groups and rates have the rows to be constrained; the warnings
     scores.py      the models of the outcome and of the groups, built from `scorers.py`
                    (which blends `additive.py` with trees) or from `given_model.py` (the user's)

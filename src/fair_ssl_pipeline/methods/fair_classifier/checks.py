@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 
 from fair_ssl_pipeline.errors import DataWarning, listing
-from fair_ssl_pipeline.methods.fair_classifier.problem import TINY
+from fair_ssl_pipeline.methods.fair_classifier.problem import FEW_ROWS, TINY
 from fair_ssl_pipeline.methods.fair_classifier.rule import Rule
 from fair_ssl_pipeline.sample import UNKNOWN
 
@@ -72,6 +72,14 @@ def proxy_only(column: str) -> None:
     _warn(
         f"The rule is fitted to the probabilities of {column!r}, so an audit on the same "
         "probabilities passes almost by construction. Check it on rows whose group is known."
+    )
+
+
+def nothing_to_read() -> None:
+    """Say that a group-aware model has had no known groups to learn a rule for them."""
+    _warn(
+        "group_aware is set, but too few groups are known to fit a rule that reads them, so "
+        f"decisions use the features alone. Record {FEW_ROWS} rows in each of two groups."
     )
 
 

@@ -13,9 +13,9 @@ from fair_ssl_pipeline.sample import (
     UNKNOWN,
     Codebook,
     encode_groups,
-    label_key,
     sensitive_columns,
     to_pandas,
+    typed,
 )
 
 ROUNDING = 0.03  # six probabilities of two decimals each can be so far from adding up to 1
@@ -95,21 +95,22 @@ def _with_probabilities(name: str, values: pd.Series, given: Any) -> Column:
         )
     if len(frame) != len(values):
         raise InputError(f"X has {len(values):,} rows, but {where} has {len(frame):,}.")
-    book, order = encode_groups(pd.Series(list(frame), dtype=object))
-    if len(book) < max(frame.shape[1], 2):
+    headings = typed(pd.Series(list(frame), dtype=object))
+    named, known = Codebook.fit(headings, where), Codebook.fit(values, name)
+    if len(named) < max(frame.shape[1], 2):
         raise InputError(
             f"{where} needs one column for each of two or more groups, but has {listing(frame)}."
         )
-    named = set(map(label_key, book.labels))
-    if lacking := [
-        each for each in Codebook.fit(values, name).names if label_key(each) not in named
-    ]:
+    book = encode_groups(typed(pd.Series([*known.labels, *frame], dtype=object)))[0]
+    if len(known) > 1 and len(book) == len(known) + len(named):
         raise InputError(
-            f"{where} has no column for {listing(lacking)}; it has {listing(frame)}. "
+            f"{where} has no column for {listing(known.names)}; it has {listing(frame)}. "
             "Name each column after its group."
         )
+    # A known group with no column of its own has the probability 0.
+    proba = np.full((len(frame), len(book)), np.nan)
     try:
-        proba = frame.astype(float).to_numpy()[:, order.argsort()]
+        proba[:, book.encode(headings, where)] = frame.astype(float)
     except (TypeError, ValueError) as error:
         raise InputError(f"{where} must hold numbers: {error}.") from error
     sums = np.nansum(proba, axis=1)

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils import Tags, _safe_indexing
+from sklearn.utils import Tags
 
 from fair_ssl_pipeline import metrics
 from fair_ssl_pipeline.errors import InputError, listing, require_choice, require_number
@@ -16,12 +16,10 @@ from fair_ssl_pipeline.methods.fair_classifier.columns import read_columns
 from fair_ssl_pipeline.methods.fair_classifier.fitted import FittedRules, Reading
 from fair_ssl_pipeline.methods.fair_classifier.given_model import is_fitted
 from fair_ssl_pipeline.methods.fair_classifier.problem import Problem
-from fair_ssl_pipeline.methods.fair_classifier.rule import content_hash
-from fair_ssl_pipeline.methods.fair_classifier.scorers import Scorer
-from fair_ssl_pipeline.methods.fair_classifier.scores import Rows
 from fair_ssl_pipeline.methods.fair_classifier.search import Aim, solve
+from fair_ssl_pipeline.methods.fair_classifier.table import Table
 from fair_ssl_pipeline.methods.fair_classifier.tolerance import Audit, choose
-from fair_ssl_pipeline.methods.fair_classifier.training import Table, Training
+from fair_ssl_pipeline.methods.fair_classifier.training import Training
 from fair_ssl_pipeline.methods.heads import class_weights, stores_rows
 from fair_ssl_pipeline.requirement import Requirement
 from fair_ssl_pipeline.sample import (
@@ -103,10 +101,9 @@ class FairClassifier(FittedRules):
     _added_settings: ClassVar = {"max_gap": 0.05, "min_ratio": None, "intersections": True}
     __metadata_request__fit: ClassVar = {"group_proba": True}
 
-    # A model that release 1 stored has none of these.
+    # A model that release 1 stored has neither.
     max_gap: float | None = 0.05
     intersections: bool = True
-    pass_chance_: float | None = None
 
     def __init__(
         self,
@@ -223,35 +220,16 @@ class FairClassifier(FittedRules):
         is_named = self.constraint == "equal_opportunity" or any(each is not None for each in sided)
         self.positive_ = self.outcome_.positive(self.pos_label) if is_named else 1
 
-        kept = np.flatnonzero(sample.weight)
-        if len(kept) < len(sample):
-            X, sample = _safe_indexing(X, kept), sample.take(kept)
-            columns = [column.take(kept) for column in columns]
-        table = Table(
-            Rows(X, sample.X, content_hash(sample.X)),
-            np.where(sample.labeled, sample.y == self.positive_, UNKNOWN),
-            columns,
-            sample.weight.astype(float) if np.ptp(sample.weight) else None,
-            [self.outcome_.names[code] for code in (1 - self.positive_, self.positive_)],
-            self.seed_,
-        )
+        table = Table.of(X, sample, columns, self.outcome_, self.positive_, self.seed_)
         requirement = self._requirement(requirement)
-        has_blanks = (table.codes == UNKNOWN).any() or (
-            requirement.needs_outcome and not sample.labeled.all()
-        )
-        self._pending = (
-            table,
-            len(given),
-            Audit(requirement, audit_share, has_blanks, max_tolerance),
-        )
+        has_blanks = table.has_blanks(requirement.needs_outcome)
+        audit = Audit(requirement, audit_share, has_blanks, max_tolerance)
+        self._pending = table, len(given), audit
         return sample
 
     def _fit(self, sample: Sample) -> None:
         table, passed, audit = self.__dict__.pop("_pending")
-        is_biased = any(
-            checks.outcome_copies_group(table.cells(each.codes, len(each.book)))
-            for each in table.columns
-        )
+        is_biased = table.check_bias()
         outcome = self._fit_outcome(table, is_biased)
         constrained = replace(audit.requirement, judge_intersections=self.intersections)
         training = Training.fit(table, outcome, constrained, self.min_group_size, passed)
@@ -262,11 +240,11 @@ class FairClassifier(FittedRules):
             scorer, own = None, outcome
             if self.estimator is None and not is_biased:
                 features = self._with_groups(table.rows.encoded, table.codes, columns)
-                scorer, proba = Scorer.fit(
-                    features, table.y, table.rows.content, table.seed, table.weight
-                )
+                scorer, proba = table.learn(table.y, features)
                 own = proba[:, 1]
             aware.append((columns, scorer, training.pose(own, columns)))
+        if self.group_aware and self.groupings_.members and not aware:
+            checks.nothing_to_read()
 
         # An audit measures the rows with a known group, so it sees their rule if there is just one.
         aims = self._aims(aware[0][2] if len(aware) == 1 else blind, audit)
@@ -288,9 +266,8 @@ class FairClassifier(FittedRules):
         )
         if is_biased and (y == UNKNOWN).any():
             labeled = (y != UNKNOWN) * (1.0 if weight is None else weight)
-            model = fair_scores.doubt_base_rate(
-                model, probability, np.average(y, weights=labeled), weight
-            )
+            base_rate = np.average(y, weights=labeled)
+            model = fair_scores.doubt_base_rate(model, probability, base_rate, weight)
         self.outcome_model_, self.stores_rows_ = model, stores_rows(model.model)
         return model.corrected(probability)
 
@@ -312,8 +289,7 @@ class FairClassifier(FittedRules):
 
     def __sklearn_clone__(self) -> Self:
         """Clone the settings. A fitted `estimator` is one of them, and so stays fitted."""
-        other: Self = super().__sklearn_clone__()
-        given = self.estimator
+        other, given = super().__sklearn_clone__(), self.estimator
         if hasattr(given, "fit") and is_fitted(given) and not isinstance(given, FrozenEstimator):
             other.estimator = FrozenEstimator(given)
         return other

@@ -36,7 +36,8 @@ class FittedRules(FairEstimator):
 
     constraint: str
     tolerance: float | str
-    min_ratio: float | None = None
+    min_ratio: float | None = None  # a model that release 1 stored lacks this and the next
+    pass_chance_: float | None = None
     positive_: int
     tolerance_: float
     tolerances_: list[float]
@@ -119,6 +120,8 @@ class FittedRules(FairEstimator):
             )
         other = copy(self)
         other.tolerance = other.tolerance_ = tolerance
+        if tolerance != self.tolerance_:
+            other.pass_chance_ = None
         if tolerance == 1 and other.rule_.ratio is None:
             other.min_ratio = None
         return other

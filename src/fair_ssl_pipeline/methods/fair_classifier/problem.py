@@ -16,6 +16,7 @@ from fair_ssl_pipeline.sample import UNKNOWN, one_hot
 MODEL_ERROR = 0.02
 DECISION_VARIANCE = 0.15  # q (1 - q) at a selection rate near a fifth; q is not yet known
 FEW_ROWS = 30  # the audit's default for a group that is too small to judge
+FEWEST_BEHIND = 2  # rows; the rate of fewer is 0 or 1, and would drag all the others there
 MAX_FLOOR = 0.02  # so that noise alone never spends much of the usual limit of 0.05
 MAX_CELLS = 20_000_000  # rows × rates, 160 MB an array; beyond it the search takes spaced rows
 MAX_STRETCH = 20  # probabilities that say less of the group than 1 in 20 would magnify only noise
@@ -31,7 +32,7 @@ class Problem:
     lots: np.ndarray  # (rows,)
     modelled: np.ndarray  # (rows, rates) weights that a rule can compute when it decides
     measured: np.ndarray  # (rows, rates) weights corrected by the observed y and s
-    noise: np.ndarray  # (rates,) sampling variance of that correction
+    noise: np.ndarray  # (rates,) variance of a rate's error, given that correction
     floors: np.ndarray  # (rates,) tolerance below which a rate is not worth equalising
     shares: np.ndarray  # (rates,) share of the rows behind each rate
     constrained: np.ndarray  # (terms, groups) mask of the rates
@@ -40,7 +41,7 @@ class Problem:
     groupings: Any = None  # (groups,) the grouping of each group
     stretch: Any = None  # (rates, rates) already applied to both weights; see `_stretch`
     slack: Any = None  # (rates,) how far the rate of a handful of people may stray by chance
-    bias: Any = None  # (rates,) variance of the model's error that the correction leaves
+    bias: Any = None  # (rates,) the part of `noise` that is the model's error, not sampling
     evidence: Any = None  # (rates,) effective rows on which an audit could measure the rate
     sizes: Any = None  # (rates,) known rows of the rate's group
 
@@ -124,13 +125,18 @@ def pose(
     known = ~np.isnan(s[:, 0]) if is_proxy else s != UNKNOWN
     members = np.nan_to_num(s) if is_proxy else one_hot(s, constrained.shape[1])
 
-    def by_rate(cells: np.ndarray) -> np.ndarray:
+    def by_term(cells: np.ndarray) -> np.ndarray:
         if len(constrained) > SELECTION:
-            cells = np.concatenate([cells, cells.sum(axis=1, keepdims=True)], axis=1)
-        return cells[:, constrained] * weight[:, None]
+            return np.concatenate([cells, cells.sum(axis=1, keepdims=True)], axis=1)
+        return cells
+
+    def by_rate(cells: np.ndarray) -> np.ndarray:
+        return by_term(cells)[:, constrained] * weight[:, None]
 
     best = scores if informed is None else replace(scores, group=informed[rows])
     cells = best.cells(np.where(y == UNKNOWN, scores.outcome, y))
+    constrained = constrained & (by_term(cells).sum(axis=0) >= (FEWEST_BEHIND if adapt else TINY))
+    constrained &= constrained.sum(axis=1, keepdims=True) > 1
     # Within its recorded group, a row is split between the terms as the model would split it.
     split = cells / np.maximum(cells.sum(axis=1, keepdims=True), np.finfo(float).tiny)
     expected, observed = by_rate(cells), by_rate(split * members[:, None, :])
@@ -138,7 +144,9 @@ def pose(
 
     sizes = members.sum(axis=0)[np.nonzero(constrained)[1]]
     noise = DECISION_VARIANCE * (error**2).sum(axis=0) / _totals(expected) ** 2
-    trust = MODEL_ERROR**2 / (MODEL_ERROR**2 + noise)
+    # With nobody observed in a rate, the correction would only cancel its weights.
+    trust = MODEL_ERROR**2 / (MODEL_ERROR**2 + noise) * observed.any(axis=0)
+    noise = (1 - trust) * MODEL_ERROR**2
     measured, modelled = expected + trust * error, by_rate(scores.cells())
 
     stretch = _stretch(members, weight, constrained) if is_proxy else np.eye(len(sizes))
@@ -150,14 +158,14 @@ def pose(
         scores.lots,
         modelled / _totals(modelled) @ stretch,
         measured / _totals(measured) @ stretch,
-        trust * noise * magnified**2,
-        _floors(trust * noise + DECISION_VARIANCE / behind, constrained),
+        noise * magnified**2,
+        _floors(noise + DECISION_VARIANCE / behind, constrained),
         _totals(modelled) / len(y),
         constrained,
         weight,
         stretch=stretch,
         slack=adapt * _slack(behind),
-        bias=((1 - trust) * MODEL_ERROR) ** 2,
+        bias=(1 - trust) * noise,
         evidence=every * _effective(seen, weight) / magnified,
         sizes=every * sizes,
     )

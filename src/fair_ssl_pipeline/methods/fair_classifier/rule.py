@@ -64,7 +64,7 @@ class Rule:
         lines = [f"p > {self.threshold:.4f}"]
         for form, outcome, shifts in zip(forms, given, self.shifts, strict=True):
             for group, each, shift in zip(groups, members, shifts, strict=True):
-                if shift:
+                if round(shift, 4):
                     term = form.format(each.format(group=group, outcome=outcome))
                     lines.append(f"    {'+' if shift > 0 else '-'} {abs(shift):.4f} * {term}")
         if self.tie_break:

@@ -6,7 +6,6 @@ from typing import Self
 
 import numpy as np
 
-from fair_ssl_pipeline import metrics
 from fair_ssl_pipeline.methods.fair_classifier import checks
 from fair_ssl_pipeline.methods.fair_classifier.columns import Column
 from fair_ssl_pipeline.methods.fair_classifier.groupings import (
@@ -18,8 +17,8 @@ from fair_ssl_pipeline.methods.fair_classifier.groupings import (
 )
 from fair_ssl_pipeline.methods.fair_classifier.problem import FEW_ROWS, Problem, join, pose, spacing
 from fair_ssl_pipeline.methods.fair_classifier.rule import Scores
-from fair_ssl_pipeline.methods.fair_classifier.scorers import Scorer
-from fair_ssl_pipeline.methods.fair_classifier.scores import Blend, GroupModel, Rows
+from fair_ssl_pipeline.methods.fair_classifier.scores import Blend, GroupModel
+from fair_ssl_pipeline.methods.fair_classifier.table import Table
 from fair_ssl_pipeline.requirement import Requirement
 from fair_ssl_pipeline.sample import INTERSECTION, MAX_GROUPS, UNKNOWN
 
@@ -27,27 +26,6 @@ FEWEST_KNOWN = 5  # a model of fewer people would describe those people, and lit
 # Each column's model has more rows than that of the intersections, so their product leads.
 PRODUCT_POWER = 0.8
 ENOUGH_TO_READ = 1000  # rows with every column, which put a rate within about 0.025
-
-
-@dataclass(frozen=True, eq=False)
-class Table:
-    """The training rows."""
-
-    rows: Rows
-    y: np.ndarray  # (rows,) 1 is favourable
-    columns: list[Column]
-    weight: np.ndarray | None  # (rows,) all above 0; None for equal weights
-    sides: list[str]  # the names of the unfavourable and the favourable outcome
-    seed: int
-
-    @property
-    def codes(self) -> np.ndarray:
-        """(rows, columns) the known groups."""
-        return np.column_stack([column.codes for column in self.columns])
-
-    def cells(self, s: np.ndarray, groups: int) -> np.ndarray:
-        """(2, groups): the rows with the unfavourable and the favourable outcome in each group."""
-        return metrics.count(s, self.y, np.zeros_like(s), groups + 1, 2)[:-2, :-1, 0].T
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,6 +86,7 @@ class Training:
         groups = informed = by_term([each.proba for each in self.seen])
         if any(each.informed is not None for each in self.seen):
             informed = by_term([e.proba if e.informed is None else e.informed for e in self.seen])
+        # A large group can have few rows among those with several columns, so those adapt too.
         every = spacing(sum(group.size for group in groups))
         return join(
             [
@@ -118,7 +97,7 @@ class Training:
                     seen.constrained,
                     weight,
                     informed=best,
-                    adapt=self.adapt,
+                    adapt=self.adapt or len(read) > 1,
                     every=every,
                 )
                 for seen, group, best in zip(self.seen, groups, informed, strict=True)
@@ -164,20 +143,14 @@ class _Learner:
         self.small += list(labels[~large])
         if large.sum() < 2:
             return
-        checks.few_known(
-            list(
-                labels[large & (np.bincount(drawn + 1, minlength=len(large) + 1)[1:] < self.enough)]
-            ),
-            self.enough,
-        )
+        sizes = np.bincount(drawn[drawn != UNKNOWN], minlength=len(large))
+        checks.few_known(list(labels[large & (sizes < self.enough)]), self.enough)
         recode = np.append(np.where(large, large.cumsum() - 1, large.sum()), UNKNOWN)
         s, drawn = recode[column.codes], recode[drawn]
         constrained = self._rates(drawn, list(labels[large]))
         known, drawn = (np.where(each < large.sum(), each, UNKNOWN) for each in (s, drawn))
 
-        scorer, proba = Scorer.fit(
-            table.rows.encoded, drawn, table.rows.content, table.seed, table.weight
-        )
+        scorer, proba = table.learn(drawn)
         model, informed = GroupModel(scorer, None), None
         if column.is_proxy:
             checks.proxy_only(column.name)
@@ -218,9 +191,7 @@ class _Learner:
 
         s = np.full(len(known), UNKNOWN)
         s[known] = np.where(large, large.cumsum() - 1, large.sum())[kinds]
-        scorer, own = Scorer.fit(
-            table.rows.encoded, s, table.rows.content, table.seed, table.weight
-        )
+        scorer, own = table.learn(s)
         found = Intersections(crossed, list(names[large]), parts[large], GroupModel(scorer, None))
         guess = found.guess([seen.proba for seen in self.seen], own.shape[1])
         blend = Blend.fit([own, guess], [1 - PRODUCT_POWER, PRODUCT_POWER], s, table.weight)
@@ -251,4 +222,6 @@ def _drawn(column: Column, seed: int) -> np.ndarray:
     lots = np.random.default_rng(seed).random((len(column.codes), 1))
     drawn = (column.proba.cumsum(axis=1)[:, :-1] <= lots).sum(axis=1)
     is_drawn = (column.codes == UNKNOWN) & ~np.isnan(column.proba[:, 0])
+    # Checked against known groups, the probabilities of one that is never known come to nothing.
+    is_drawn &= column.is_proxy or column.sizes[drawn] > 0
     return np.where(is_drawn, drawn, column.codes)

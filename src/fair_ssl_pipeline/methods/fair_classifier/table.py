@@ -1,0 +1,74 @@
+"""The training rows, as every step of the fit reads them."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils import _safe_indexing
+
+from fair_ssl_pipeline import metrics
+from fair_ssl_pipeline.methods.fair_classifier import checks
+from fair_ssl_pipeline.methods.fair_classifier.columns import Column
+from fair_ssl_pipeline.methods.fair_classifier.rule import content_hash
+from fair_ssl_pipeline.methods.fair_classifier.scorers import Scorer
+from fair_ssl_pipeline.methods.fair_classifier.scores import Rows
+from fair_ssl_pipeline.sample import UNKNOWN, Codebook, Sample
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Rows, outcomes, sensitive columns and weights, all in one order."""
+
+    rows: Rows
+    y: np.ndarray  # (rows,) 1 is favourable
+    columns: list[Column]
+    weight: np.ndarray | None  # (rows,) all above 0; None for equal weights
+    sides: list[str]  # the names of the unfavourable and the favourable outcome
+    seed: int
+
+    @classmethod
+    def of(
+        cls,
+        X: Any,
+        sample: Sample,
+        columns: list[Column],
+        classes: Codebook,
+        positive: int,
+        seed: int,
+    ) -> Self:
+        """Leave out the rows that weigh nothing, so that they count toward no group's size."""
+        kept = np.flatnonzero(sample.weight)
+        if len(kept) < len(sample):
+            X, sample = _safe_indexing(X, kept), sample.take(kept)
+            columns = [column.take(kept) for column in columns]
+        return cls(
+            Rows(X, sample.X, content_hash(sample.X)),
+            np.where(sample.labeled, sample.y == positive, UNKNOWN),
+            columns,
+            sample.weight.astype(float) if np.ptp(sample.weight) else None,
+            [classes.names[code] for code in (1 - positive, positive)],
+            seed,
+        )
+
+    @property
+    def codes(self) -> np.ndarray:
+        """(rows, columns) the known groups."""
+        return np.column_stack([column.codes for column in self.columns])
+
+    def has_blanks(self, with_outcome: bool) -> bool:
+        """Whether some row lacks a group, or the outcome if that counts."""
+        return bool((self.codes == UNKNOWN).any() or (with_outcome and (self.y == UNKNOWN).any()))
+
+    def cells(self, s: np.ndarray, groups: int) -> np.ndarray:
+        """(2, groups): the rows with the unfavourable and the favourable outcome in each group."""
+        return metrics.count(s, self.y, np.zeros_like(s), groups + 1, 2)[:-2, :-1, 0].T
+
+    def check_bias(self) -> bool:
+        """Whether a column gives the outcome away on the labeled rows, which is warned of."""
+        cells = (self.cells(each.codes, len(each.book)) for each in self.columns)
+        return any(map(checks.outcome_copies_group, cells))
+
+    def learn(self, codes: np.ndarray, X: np.ndarray | None = None) -> tuple[Scorer, np.ndarray]:
+        """Fit a scorer of these codes, on the encoded rows or on X, and score them out of fold."""
+        X = self.rows.encoded if X is None else X
+        return Scorer.fit(X, codes, self.rows.content, self.seed, self.weight)
