@@ -13,6 +13,11 @@ try:
     import kedro_mlflow
     import mlflow
 
+    # kedro-mlflow defines a model class that this project never uses. MLflow warns about its
+    # type hints, and overrides every filter to do so.
+    with warnings.catch_warnings(record=True):
+        import_module("kedro_mlflow.mlflow")
+
     from fair_ssl_pipeline.pipelines.hooks.freshness import FreshnessHooks
     from fair_ssl_pipeline.pipelines.hooks.guard import GuardHooks
     from fair_ssl_pipeline.pipelines.hooks.mlflow_store import TrackingHooks
@@ -44,7 +49,3 @@ logging.getLogger("mlflow.store.db.utils").setLevel(logging.CRITICAL)
 os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
 # Kedro calls this OmegaConf function, and a user can do nothing about its new name.
 warnings.filterwarnings("ignore", "register_new_resolver")
-# kedro-mlflow defines a model class that this project never uses. MLflow warns about its type
-# hints, and overrides every filter to do so.
-with warnings.catch_warnings(record=True):
-    import_module("kedro_mlflow.mlflow")

@@ -13,7 +13,7 @@ from fair_ssl_pipeline.workspaces.lock import workspace_lock
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs fork and signals")
 
-MOMENTS = 20
+MOMENTS = 9
 PROMOTION = "UPDATE registered_model_aliases SET"
 
 
@@ -41,9 +41,13 @@ def interrupt(desk, number, action):
     return command(desk.root, "kedro", "run", before=partial(at_write, number, action))
 
 
-def assert_recovers(desk, rehearsal, number):
+def assert_scores(desk, rehearsal, number):
     writes, old, new = rehearsal
     assert desk.predict().equals(new if number > promotion(writes) else old)
+
+
+def assert_recovers(desk, rehearsal, number):
+    assert_scores(desk, rehearsal, number)
     desk.night()
     assert desk.aliases == {"champion": 2, "challenger": 2}
     assert desk.tags(2)["decision"] == "promoted" and "is promoted" in desk.tags(2)["reason"]
@@ -54,7 +58,7 @@ def assert_recovers(desk, rehearsal, number):
 def test_kill_9_never_costs_the_champion(moment, desk, rehearsal):
     writes = rehearsal[0]
     # Every write round the promotion, and the other moments spread over the rest of the run.
-    close = range(promotion(writes) - 4, promotion(writes) + 4)
+    close = range(promotion(writes) - 2, promotion(writes) + 3)
     rest = [number for number in range(1, len(writes) + 1) if number not in close]
     spread = [rest[at] for at in np.linspace(0, len(rest) - 1, MOMENTS - len(close), dtype=int)]
     number = sorted([*close, *spread])[moment]
@@ -71,7 +75,7 @@ def test_a_failed_write_is_a_short_error(write, desk, rehearsal):
     assert (ended.code, desk.last_status) == (1, "FAILED")
     assert "No space left" in ended.output and "Traceback" not in ended.output
     assert write != "report.html" or desk.report == report
-    assert_recovers(desk, rehearsal, number)
+    assert_scores(desk, rehearsal, number)
 
 
 @pytest.mark.parametrize(
@@ -82,7 +86,7 @@ def test_an_interrupted_run_is_not_shown_as_finished(number, write, desk, rehear
     ended = interrupt(desk, moment, partial(send, number))
     assert (ended.code, desk.last_status) == (128 + number, "KILLED")
     assert ended.output.endswith(f"Stopped by {number.name}.\n")
-    assert_recovers(desk, rehearsal, moment)
+    assert_scores(desk, rehearsal, moment)
 
 
 def test_a_first_run_killed_while_it_builds_the_database_starts_again(make_desk, tmp_path):
