@@ -186,6 +186,7 @@ def test_a_merged_cell_holds_its_value_for_each_row(tmp_path):
     assert_frame_equal(init(path).table, table)
 
 
+@pytest.mark.slow
 def test_a_formula_that_was_never_calculated_is_no_blank(tmp_path):
     def add(sheet):
         sheet["A42"], sheet["B42"], sheet["C5"] = "Total", "=SUM(B2:B41)", "=B5/100000"
@@ -207,6 +208,7 @@ def test_a_formula_that_was_never_calculated_is_no_blank(tmp_path):
         assert (table.debt[3] if "debt" in table else None) == debt
 
 
+@pytest.mark.slow
 def test_dates_that_lost_their_format_are_dates(tmp_path):
     table = SMALL.assign(applied_on=TABLE.applied_on, salary=45_000.0 + 450 * SMALL.index)
     serials = (table.applied_on - pd.Timestamp("1899-12-30")).dt.days

@@ -105,6 +105,7 @@ def test_two_spellings_of_an_outcome_or_a_group_are_joined(tmp_path):
         (["True", "False", "T", "F"], {"True": ["T"], "False": ["F"]}),
         (["approved", "denied", "A", "D"], {"approved": ["A"], "denied": ["D"]}),
         (["yes", "no", "1", "2"], {}),
+        (["SI", "JA", "NO", "DE", "FR", "IT", "CH"], {}),
         (["paid", "unpaid", "P"], {}),
         (["A", "AA", "B", "B+"], {}),
     ],
@@ -219,6 +220,7 @@ def test_declining_to_answer_is_a_blank_unless_the_description_says_otherwise(de
     assert groups(release_1) == set(answers)
 
 
+@pytest.mark.slow
 def test_what_few_people_hold_is_in_nothing_that_is_stored(tmp_path):
     employer = pd.Series(["Mill", "Clinic"] * 60)
     employer[:10] = ["Quux Ltd"] * 7 + ["QUUX LTD", "NA", "NA"]

@@ -74,6 +74,11 @@ def test_a_cut_off_row_and_a_line_of_units_are_reported(tmp_path):
     assert "first row 153, have fewer fields" in ingested.warnings[1]
 
 
+def test_a_backslash_that_yaml_took_for_an_escape_is_explained(description):
+    with pytest.raises(InputError, match="write / between folders"):
+        read_table(changed(description, path="data\new.csv"), ".")
+
+
 def test_another_encoding_is_refused_until_it_is_named(tmp_path):
     path = save(TABLE, tmp_path, encoding="cp1252")
     with pytest.raises(InputError, match=r"(?s)not utf-8 text.*`encoding`.*cp1252"):

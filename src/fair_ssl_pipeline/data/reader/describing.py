@@ -19,7 +19,7 @@ from fair_ssl_pipeline.data.reader.labels import MISSING_WORDS, as_text, read_la
 from fair_ssl_pipeline.data.reader.layout import RawTable
 from fair_ssl_pipeline.data.reader.reading import Ingested, ingest
 from fair_ssl_pipeline.data.reader.shares import name_groups
-from fair_ssl_pipeline.data.reader.spellings import merge_note, same_answers
+from fair_ssl_pipeline.data.reader.spellings import same_answers
 from fair_ssl_pipeline.data.words import Kind, column_key, fold, tidy
 from fair_ssl_pipeline.errors import InputError, listing, suggestion
 
@@ -40,7 +40,7 @@ def describe(
     sheet: str | None = None,
     encoding: str = "utf-8",
     weight: str | None = None,
-    probabilities: Mapping[str, Sequence[str] | Mapping[str, str]] | None = None,
+    probabilities: Mapping[str, Sequence[str]] | None = None,
     bands: Mapping[str, Sequence[float]] | None = None,
     **settings: Any,
 ) -> Ingested:
@@ -52,7 +52,7 @@ def describe(
     target, sensitive = tidy(target), list(dict.fromkeys(map(tidy, sensitive)))
     estimated = _respelled(probabilities or {}, sensitive)
     sensitive = list(dict.fromkeys([*sensitive, *estimated]))
-    shares = [*filter(None, [weight]), *chain(*map(_columns_of, estimated.values()))]
+    shares = [*filter(None, [weight]), *chain(*estimated.values())]
     stated = [name for name in sensitive if name not in estimated]
     named = [target, *stated, *filter(None, [id, split_by]), *shares, *drop]
 
@@ -64,17 +64,13 @@ def describe(
     # Beside 0 and 1, -1 is scikit-learn's mark of a row without a label.
     if _values(raw, target) == {"-1", "0", "1"} and "-1" not in map(fold, positive):
         blanks.setdefault(target, ["-1"])
-    positive = [raw.labelled(target, value) for value in positive]
-    unbanded = [name for name in labels if name not in _respelled(bands or {}, sensitive)]
-    answers = {name: _answers(raw, name, blanks, positive * (name == target)) for name in unbanded}
-    merge = {name: same_answers(values, positive) for name, values in answers.items()}
-    merge = {name: joined for name, joined in merge.items() if joined}
+    cuts = _respelled(bands or {}, sensitive)
+    groupings = [name for name in labels[1:] if name not in cuts]
     draft = TableDescription.parse(
         {
             "declined": "blank",
-            "merge": merge,
+            **_meanings(raw, target, positive, groupings, estimated, blanks),
             **settings,
-            **_sides(target, answers[target], positive, merge.get(target, {})),
             "path": str(path),
             "sheet": raw.sheet,
             "encoding": encoding,
@@ -86,30 +82,41 @@ def describe(
             "drop": drop,
             "unknown": blanks,
             "weight": weight,
-            "probabilities": {
-                name: _groups(columns, _unmerged(answers.get(name, []), merge.get(name, {})))
-                for name, columns in estimated.items()
-            },
-            "bands": _respelled(bands or {}, sensitive),
+            "bands": cuts,
         }
     )
     ingested = ingest(raw, _keep_usable(raw, draft))
-    joins = [merge_note(name, joined) for name, joined in draft.merge.items()]
-    return ingested.warned([*joins, *hints(raw, ingested.table, ingested.description)])
+    return ingested.warned(hints(raw, ingested.table, ingested.description))
+
+
+def _meanings(
+    raw: RawTable,
+    target: str,
+    positive: Sequence[str],
+    groupings: list[str],
+    estimated: Mapping[str, Sequence[str]],
+    blanks: dict[str, list[str]],
+) -> dict[str, Any]:
+    """The settings that follow from the values of the target and of the sensitive columns."""
+    positive = [raw.labelled(target, value) for value in positive]
+    answers = {target: _answers(raw, target, blanks, positive)}
+    answers |= {name: _answers(raw, name, blanks, []) for name in groupings}
+    merge = {name: same_answers(values, positive) for name, values in answers.items()}
+    distinct = {name: _unmerged(values, merge[name]) for name, values in answers.items()}
+    return {
+        **_sides(target, distinct[target], positive, merge[target]),
+        "merge": {name: joined for name, joined in merge.items() if joined},
+        "probabilities": {
+            name: name_groups(columns, distinct.get(name, []))
+            for name, columns in estimated.items()
+        },
+    }
 
 
 def _respelled(by_column: Mapping[str, _T], names: Sequence[str]) -> dict[str, _T]:
     """Spell each column as `names` do, since flags match whatever their letter case."""
     spelled = {column_key(name): name for name in names}
     return {spelled.get(column_key(name), tidy(name)): value for name, value in by_column.items()}
-
-
-def _columns_of(given: Sequence[str] | Mapping[str, str]) -> list[str]:
-    return list(given.values() if isinstance(given, Mapping) else given)
-
-
-def _groups(given: Sequence[str] | Mapping[str, str], values: list[str]) -> Mapping[str, str]:
-    return given if isinstance(given, Mapping) else name_groups(given, values)
 
 
 def _answers(
@@ -177,7 +184,6 @@ def _sides(
     """Split the target's values into the favourable ones and the rest."""
     joined = {fold(other): fold(value) for value, others in merge.items() for other in others}
     wanted = list(dict.fromkeys(joined.get(key, key) for key in map(fold, positive)))
-    values = _unmerged(values, merge)
     checks.require_outcomes(pd.Series(values, dtype="str", name=name))
     seen = {fold(value): value for value in values}
     if len(seen) > MAX_OUTCOMES:

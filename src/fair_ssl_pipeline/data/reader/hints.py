@@ -1,4 +1,4 @@
-"""What `init` points out once: columns that seem to want a flag of their own."""
+"""What `init` points out once: the values that it joined, and columns that seem to want a flag."""
 
 import re
 from collections import defaultdict
@@ -14,7 +14,7 @@ from fair_ssl_pipeline.data.reader.labels import read_ids
 from fair_ssl_pipeline.data.reader.layout import RawTable
 from fair_ssl_pipeline.data.reader.shares import rounding_room
 from fair_ssl_pipeline.data.words import name_words
-from fair_ssl_pipeline.errors import InputError, listing
+from fair_ssl_pipeline.errors import InputError, listing, suggestion
 
 _SAMPLE = 1_000
 _MANY_AGES = 10
@@ -28,12 +28,27 @@ def hints(raw: RawTable, table: pd.DataFrame, description: TableDescription) -> 
     """Return the hints for a raw table and its ingested form."""
     numbers = table[[name for name, kind in description.features.items() if kind == "number"]]
     return [
+        *_joined(description),
+        *_absent_groups(raw, description),
         *_probabilities(numbers),
         *(_weights(numbers) if description.weight is None else ()),
         *(_people(raw, table, description) if description.split_by is None else ()),
         *_serial_dates(numbers),
         *_bands(table[description.sensitive]),
     ]
+
+
+def _joined(description: TableDescription) -> Iterator[str]:
+    for name, merge in description.merge.items():
+        joined = "; ".join(f"{listing(others)} as {value!r}" for value, others in merge.items())
+        yield f"{name!r}: read {joined}. If they differ, remove them from `merge`."
+
+
+def _absent_groups(raw: RawTable, description: TableDescription) -> Iterator[str]:
+    """A misspelt name would leave the known groups among the features."""
+    for name in description.probabilities:
+        if name not in raw and (near := suggestion(name, description.features)):
+            yield f"The table has no column {name!r}, so only its probabilities are used.{near}"
 
 
 def _probabilities(numbers: pd.DataFrame) -> Iterator[str]:

@@ -56,7 +56,11 @@ def read_table(description: TableDescription, root: str | os.PathLike[str]) -> I
         raise InputError("table.path is not set, and the catalog has no entry `raw_table`.")
     path = Path(root) / Path(description.path).expanduser()
     if not path.is_file():
-        raise InputError(f"There is no file {str(path)!r}. If it has moved, correct table.path.")
+        fix = "If it has moved, correct table.path."
+        # In double quotes, YAML reads the \n of data\new.csv as a line end.
+        if not description.path.isprintable():
+            fix = "In table.path, write / between folders, on Windows too."
+        raise InputError(f"There is no file {str(path)!r}. {fix}")
     wanted = _in_file(description, description.columns)
     return ingest(formats.load(path, wanted, description.encoding, description.sheet), description)
 

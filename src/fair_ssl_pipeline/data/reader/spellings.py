@@ -5,13 +5,13 @@ from collections.abc import Collection, Iterator, Sequence
 from difflib import SequenceMatcher
 
 from fair_ssl_pipeline.data.words import fold
-from fair_ssl_pipeline.errors import listing
 
 # `fold` gives "1" for true and "0" for false.
 _ANSWERS = {
     **dict.fromkeys(["yes", "y", "1", "ja", "oui", "si", "sí"], "yes"),
     **dict.fromkeys(["no", "n", "0", "nein", "non"], "no"),
 }
+_OTHER_ANSWERS = 3
 _TRUTH = {"t": "yes", "f": "no"}
 _NEAR_SYNONYMS = ({"female", "f", "woman", "women"}, {"male", "m", "man", "men"})
 
@@ -27,8 +27,11 @@ def same_answers(values: Collection[str], preferred: Sequence[str] = ()) -> dict
     keys = {value: initials.get(key, key) for value, key in keys.items()}
     answers = _ANSWERS | (_TRUTH if "t" in keys.values() else {})
     words = set(keys.values()) - set(answers)
-    # Beside a 2, 1 may be a code for anything, and beside "S" and "W", "N" is north.
-    if not any(word.lstrip("-").isdigit() or len(word) == 1 for word in words):
+    # Beside a 2, 1 may be a code for anything, and beside "S" and "W", "N" is north. Among many
+    # values, "NO" and "SI" are countries.
+    if len(words) <= _OTHER_ANSWERS and not any(
+        word.lstrip("-").isdigit() or len(word) == 1 for word in words
+    ):
         keys = {value: answers.get(key, key) for value, key in keys.items()}
     alike, wanted = defaultdict(list), set(map(fold, preferred))
     for value in sorted(values, key=lambda v: (fold(v) not in wanted, v[-1] in ".!", -len(v), v)):
@@ -49,12 +52,6 @@ def _initials(keys: set[str]) -> dict[str, str]:
     if not is_clear or not all(len(set(w)) > 1 and w[:2].isalpha() for (w,) in words.values()):
         return {}
     return {letter: word for letter, (word,) in words.items()}
-
-
-def merge_note(name: str, merge: dict[str, list[str]]) -> str:
-    """Tell the user of `init` what it joined."""
-    joined = "; ".join(f"{listing(others)} as {value!r}" for value, others in merge.items())
-    return f"{name!r}: read {joined}. If they differ, remove them from `merge`."
 
 
 def lookalikes(values: Collection[str]) -> Iterator[tuple[str, str]]:
