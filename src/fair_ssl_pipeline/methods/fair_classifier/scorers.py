@@ -16,7 +16,7 @@ from fair_ssl_pipeline.sample import UNKNOWN, Codebook, one_hot
 
 BOOST_FROM = 2_000  # known rows; with fewer, a forest does better
 FOLDS, BOOSTED_FOLDS = 5, 3  # few rows cannot spare a third, and many rows cost time
-MAX_TRAINING_CELLS = 300_000  # rows × classes for one fold's models; more adds time, not accuracy
+MAX_TRAINING_CELLS = 300_000  # rows × classes for one fold's models; more would gain little
 MAX_WATCHED_ROWS = 20_000  # of the held-out rows that stop the boosting; ample for a mean loss
 # Every tree reads the whole batch again, which is twice as fast while the batch is in the cache.
 BATCH_CELLS = 400_000

@@ -16,7 +16,7 @@ from fair_ssl_pipeline.methods.fair_classifier.rule import Rule
 from fair_ssl_pipeline.metrics import OBJECTIVES
 
 # Of the sigmoid, in standard deviations of the probability. Each is near enough to the last for
-# Newton's method to start from its result, and the final one softens under 1% of the rows.
+# Newton's method to start from its result, and the final one softens about 1% of the rows.
 WIDTHS = (0.2, 0.05, 0.015, 0.005)
 STEPS = 15  # at most, for each width; a handful is usual, and tied scores may never settle
 SETTLED = 0.2  # of the width: a step that moves no margin further changes next to no decision
