@@ -139,4 +139,6 @@ def _outcome(table: TableDescription) -> tuple[str, set[str]]:
 def _meaning(table: TableDescription, column: str) -> tuple[Any, ...]:
     """The settings that decide which values a column has once it is ingested."""
     kind = "category" if column in table.sensitive else table.features.get(column)
-    return kind, table.merge.get(column), table.unknown.get(column), table.bands.get(column)
+    lists = (table.merge, table.unknown, table.bands)
+    declined = table.declined if column in table.sensitive else None
+    return kind, *(each.get(column) for each in lists), column in table.codes, declined
