@@ -8,6 +8,7 @@ import pytest
 from serving.desk import EARLY, TABLE, applicants
 
 from fair_ssl_pipeline.errors import InputError, NoModelError
+from fair_ssl_pipeline.serving import packed
 
 FLIP = {"repaid": "defaulted", "defaulted": "repaid"}
 
@@ -164,6 +165,7 @@ def test_a_cross_fitted_champion_is_compared_on_rows_that_neither_side_saw(desk)
     validation = desk.project.load("validation_rows")
     assert f"Version 2 is promoted: on the same {len(validation)} labeled" in reason
     assert desk.audit["rows"] == 1500 and desk.audit["sections"]["procedure"]["folds"] == 5
+    packed._built.clear()  # as in the next night's process
     assert "on the same 1,600 labeled" in desk.night(applicants(1600, 1600), **cross)
     assert len(desk.predict()) == 200
 

@@ -18,6 +18,7 @@ from fair_ssl_pipeline.data.rows import Rows, data_fingerprint, read_header
 from fair_ssl_pipeline.data.writing import write_csv
 from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.files import atomic_path
+from fair_ssl_pipeline.serving.packed import Packed
 from fair_ssl_pipeline.serving.saving import load_object, save_object
 from fair_ssl_pipeline.workflow.trained import Trained
 
@@ -127,7 +128,8 @@ class ModelsDataset(PathDataset):
     def save(self, data: list[Trained]) -> None:
         for model in data:
             try:
-                save_object(model, self.file(model.name))
+                folds = Packed.of(model.folds) if model.folds else ()
+                save_object(replace(model, folds=folds), self.file(model.name))
             except TypeError as error:
                 unsaved = replace(
                     model, estimator=None, folds=(), problem=f"cannot be saved: {error}"

@@ -1,8 +1,6 @@
 """The champion as today's run finds it: whether it works, and how it does on today's rows."""
 
-import tempfile
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -15,7 +13,6 @@ from fair_ssl_pipeline.intervals import UNDEFINED
 from fair_ssl_pipeline.serving.gate import Champion, Contender
 from fair_ssl_pipeline.serving.model import SavedModel
 from fair_ssl_pipeline.serving.registry import Registry, latest_verdict
-from fair_ssl_pipeline.serving.saving import load_object, save_object
 from fair_ssl_pipeline.serving.shortfall import Count, evidence_of, shortfall
 from fair_ssl_pipeline.serving.today import Entrant, Today
 
@@ -59,7 +56,7 @@ def examine(
             sections["drift"] = drift.compare(model.profile, rows.X, rows.s, rows.y)
         if obstacle := today.obstacle(model):
             raise InputError(obstacle)
-        entrant = Entrant(model.decider, unpack(model.packed_folds))
+        entrant = Entrant(model.decider, model.folds)
         audit = today.audit(*entrant)
         compared_on = today.comparing(entrant, challenger)
         standing = contender(number, entrant, audit.verdict, today, compared_on)
@@ -92,21 +89,3 @@ def contender(number: str, entrant: Entrant, verdict: str, today: Today, rows: R
     gap = UNDEFINED if today.requirement.max_gap is None else found.gap
     ratio = None if today.requirement.min_ratio is None else found.ratio
     return Contender(number, score, gap, verdict, entrant.decider.group_aware, ratio)
-
-
-def pack(folds: tuple[Any, ...]) -> bytes | None:
-    """The fold fits as `SavedModel` holds them."""
-    if not folds:
-        return None
-    with tempfile.TemporaryDirectory() as scratch:
-        save_object(folds, file := Path(scratch) / "folds.skops")
-        return file.read_bytes()
-
-
-def unpack(packed: bytes | None) -> tuple[Any, ...]:
-    """Read what `pack` returned."""
-    if packed is None:
-        return ()
-    with tempfile.TemporaryDirectory() as scratch:
-        (file := Path(scratch) / "folds.skops").write_bytes(packed)
-        return load_object(file)

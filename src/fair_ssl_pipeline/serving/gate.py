@@ -126,7 +126,7 @@ def _compare(
         return Decision("waiting", "no validation row has an outcome to compare the models on")
     name = "MCC" if objective == "mcc" else objective.replace("_", " ")
     scores = (
-        f"on the same {new.labeled_rows:,} labeled validation rows its {name} is "
+        f"on the same {new.labeled_rows:,} labeled held-out rows its {name} is "
         f"{new.objective:.3f} against version {champion.version}'s {old.objective:.3f}"
     )
     if new.objective < old.objective:

@@ -3,6 +3,7 @@
 These classes' names and fields are a stored format; see `saving.FORMAT_VERSION`.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -109,5 +110,4 @@ class SavedModel:
     validation: Score
     profile: dict[str, Any]  # of the table, from `drift.profile`
     evidence: list[Count] | None = None  # the most that it, or a champion before it, has had
-    # Its fold fits as a saved file of their own, so that scoring does not pay for building them.
-    packed_folds: bytes | None = None
+    folds: Sequence[Any] = ()  # packed, if it was trained on all rows: a fit without each fold

@@ -1,5 +1,6 @@
 """One night's work in the registry: add the challenger, put it to the gate, record the result."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,9 +11,10 @@ from fair_ssl_pipeline import __version__
 from fair_ssl_pipeline.auditing import drift
 from fair_ssl_pipeline.data.rows import digest
 from fair_ssl_pipeline.errors import InputError, listing
-from fair_ssl_pipeline.serving.champion import Examined, contender, examine, load_and_score, pack
+from fair_ssl_pipeline.serving.champion import Examined, contender, examine, load_and_score
 from fair_ssl_pipeline.serving.gate import Decision, GateSettings, decide, may_be_guessing
 from fair_ssl_pipeline.serving.model import Decider, SavedModel
+from fair_ssl_pipeline.serving.packed import Packed
 from fair_ssl_pipeline.serving.registry import Registry
 from fair_ssl_pipeline.serving.shortfall import Count, evidence_of, high_water
 from fair_ssl_pipeline.serving.today import Entrant, Today
@@ -40,7 +42,7 @@ def register(
     verdict: str,
     today: Today,
     settings: GateSettings,
-    folds: tuple[Any, ...] = (),
+    folds: Sequence[Any] = (),
 ) -> Night:
     """Register today's model unless it is there already, and promote it if the gate allows."""
     registry, entrant, rows = Registry(settings.name), Entrant(decider, folds), today.table
@@ -70,7 +72,7 @@ def register(
                 challenger.score,
                 profile,
                 _evidence(profile, found),
-                pack(folds),
+                Packed.of(folds) if folds else (),
             )
             version = registry.add(model, verdict)
         if found and found.compared_on not in (None, own_rows):

@@ -1,5 +1,6 @@
 """Measure a model on today's held-out rows, for the gate."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -24,7 +25,7 @@ class Entrant(NamedTuple):
     """A model, with the fits that did not see each fold if it was trained on all rows."""
 
     decider: Decider
-    folds: tuple[Any, ...] = ()
+    folds: Sequence[Any] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +58,7 @@ class Today:
         score, found = self.measure(Entrant(decider), self.validation)
         return score, found.gap
 
-    def audit(self, decider: Decider, folds: tuple[Any, ...] = ()) -> AuditResult:
+    def audit(self, decider: Decider, folds: Sequence[Any] = ()) -> AuditResult:
         """Audit a model under today's requirement: on the test rows, or with folds on all."""
         rows = self._all if folds else self.test
         return audit_rows(rows, _decisions(Entrant(decider, folds), rows), self.requirement)

@@ -1,6 +1,6 @@
 """A fitted model as the pipelines store it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -23,7 +23,7 @@ class Trained:
     warnings: list[str] = field(default_factory=list)
     seconds: float = 0.0
     # With these, `estimator` has seen every row, and the k-th of them has not seen fold k.
-    folds: tuple[Any, ...] = ()
+    folds: Sequence[Any] = ()
 
     @property
     def group_aware(self) -> bool:
