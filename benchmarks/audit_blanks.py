@@ -87,8 +87,11 @@ def evidence_of(requirement: Requirement, given: dict) -> Evidence:
 
 def simulate(rng, audits: int, people: Population, case: Case) -> list[dict]:
     """For each setting of `blanks`, how often it errs."""
+    # Fewer audits tell a rate that is far from 5%, as four groups' wide intervals make it.
     if not case.promised or "never" in case.cause:
-        audits = audits // 4  # These rates are nowhere near 5%.
+        audits //= 4
+    elif people.s.max() > 1:
+        audits //= 2
     needs_y, by_ratio = "y" in case.blank, case.twist == "ratio"
     low, high = (0.12, 0.15) if by_ratio else (0.7, 0.75) if needs_y else (0.25, 0.3)
     decided = decisions(people, low, high, needs_y)

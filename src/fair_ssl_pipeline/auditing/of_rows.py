@@ -52,7 +52,7 @@ def judge_rows(rows: Rows, decisions: np.ndarray, requirement: Requirement) -> F
 
     It fits no model under `blanks="group"`, or when nothing is blank.
     """
-    if not len(rows):
+    if not len(rows) or (rows.weight is not None and not rows.weight.any()):
         return Finding(UNDEFINED, UNDEFINED, "inconclusive")
     audited = read_rows(requirement, decisions, **_beside_decisions(rows))
     columns = weigh(audited, requirement)[: len(audited.judged)]
