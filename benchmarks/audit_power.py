@@ -63,7 +63,7 @@ def main() -> None:
     fair, unfair = decisions(people, 0.25, 0.25, False), decisions(people, 0.25, 0.32, False)
 
     needed = groups_for_a_pass(rng, audits, fair)
-    print(needed.round(-1).join((needed / needed.loc["group"]).round(2), rsuffix=" against group"))
+    print(needed.round(-1), (needed / needed.loc["group"]).round(2), sep="\n\n")
 
     print('\nA fair rule on 40,000 rows, 15% of groups known, blanks="features":')
     for cause in FEATURE_CAUSES:
