@@ -82,7 +82,7 @@ def true_gap(model):
 
 def rows_for_a_pass(runs):
     print("Share of runs that pass, with every group and 300 outcomes known:")
-    for size in (1_600, 2_000, 2_600):
+    for size in (1_700, 2_200):
         shares = []
         for mode, rows in {"cross": size, "own": 4 * size}.items():
             tables = (generated(s, rows, groups=1, outcomes=300 / rows) for s in range(runs))

@@ -22,6 +22,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from fair_ssl_pipeline import FairClassifier
 from fair_ssl_pipeline.errors import InputError
+from fair_ssl_pipeline.sample import intersect
 from fair_ssl_pipeline.serving.saving import load_object, save_object
 
 
@@ -174,6 +175,8 @@ def test_several_columns_are_fair_in_their_intersections():
     gaps = model.tradeoff(NEW_X, NEW_Y, both(NEW_X, NEW_S)).set_index("tolerance").gap
     assert len(model.groups_) == 4
     assert gaps[0.01] < 0.1 < 0.3 < gaps[1]
+    apart = both(NEW_X, NEW_S)
+    assert (model.predict(NEW_X, intersect(apart)) == model.predict(NEW_X, apart)).all()
 
 
 def test_grid_search_over_a_pipeline_routes_the_groups():

@@ -11,6 +11,7 @@ from fair_ssl_pipeline.errors import InputError, listing
 from fair_ssl_pipeline.methods.fair_classifier.rule import Scores
 from fair_ssl_pipeline.methods.fair_classifier.scores import GroupModel, Rows
 from fair_ssl_pipeline.sample import (
+    INTERSECTION,
     UNKNOWN,
     Codebook,
     encode_groups,
@@ -140,6 +141,10 @@ class Groupings:
         given = sensitive_columns(sensitive_features)
         if set(self.columns) <= set(given):
             return [given[name] for name in self.columns]
+        if len(given) == 1 < self.passed:  # perhaps "a & b", as `groups_` spells them
+            parts = next(iter(given.values())).astype("str").str.split(INTERSECTION, expand=True)
+            if parts.shape[1] == self.passed:
+                return [part for _, part in parts.items()]
         if len(given) not in (self.passed, len(self.columns)):
             raise InputError(
                 f"sensitive_features has the columns {listing(given)}, but the fit had "
