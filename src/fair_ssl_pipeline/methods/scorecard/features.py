@@ -1,0 +1,124 @@
+"""Read each column as cells, of which a card's bins are made. A feature's last cell is its blank."""
+
+from dataclasses import dataclass, field
+from itertools import count
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fair_ssl_pipeline.data.encoder import TableEncoder, _folded
+from fair_ssl_pipeline.data.rare import MIN_HOLDERS, RARE, is_rare
+
+RANGES = 40  # of a number, so that an edge can be placed to within about 1% of the rows
+TAILS = (0.01, 0.99)
+LEEWAY = 0.3  # of a range's rows: how far a cut may move to reach a round number
+
+
+@dataclass(frozen=True, eq=False)
+class Feature:
+    """One column. A category's cells are its levels, then all other values, then the blank."""
+
+    name: str
+    kind: str  # "category", "number", "date" or "duration", both in days, or "flag" for booleans
+    cuts: np.ndarray = field(default_factory=lambda: np.empty(0))  # each starts a cell
+    levels: list[str] = field(default_factory=list)
+    spellings: list[list[str]] = field(default_factory=list)  # of each level, its name first
+    is_text: bool = False  # whether it came as text to interpret, as a file's column does
+
+    def __len__(self) -> int:
+        return len(self.cuts) + len(self.levels) + 2
+
+
+def learn(encoder: TableEncoder, X: Any) -> list[Feature]:
+    """Cut the training rows' columns, as the encoder reads them, into cells."""
+    table = encoder._align(X)
+    numbers = dict(zip(encoder._quantities(), encoder._numbers(table).T, strict=True))
+    features = []
+    for name, kind in encoder.kinds_.items():
+        if kind == "category":
+            features.append(_category(encoder, table[name]))
+            continue
+        stored = pd.api.types.infer_dtype(table[name].dropna())
+        kind = "flag" if stored == "boolean" else "duration" if "timedelta" in stored else kind
+        cuts = _cuts(numbers[name], kind == "date")
+        features.append(Feature(name, kind, cuts, is_text=name in (encoder.formats_ or {})))
+    return features
+
+
+def read(encoder: TableEncoder, features: list[Feature], X: Any) -> np.ndarray:
+    """Return each row's cell in each feature, as (features, rows)."""
+    table = encoder._align(X)
+    numbers = dict(zip(encoder._quantities(), encoder._numbers(table).T, strict=True))
+    cells = np.empty((len(features), len(table)), dtype=np.int16)
+    for own, feature in zip(cells, features, strict=True):
+        if feature.kind == "category":
+            own[:] = _level_cells(encoder, feature.levels, table[feature.name])
+        else:
+            values = numbers[feature.name]
+            ranges = np.searchsorted(feature.cuts, values, side="right")
+            own[:] = np.where(np.isnan(values), len(feature) - 1, ranges)
+    return cells
+
+
+def _category(encoder: TableEncoder, column: pd.Series) -> Feature:
+    name = str(column.name)
+    levels = [level for level in encoder.levels_[name] if level]
+    spellings = [dict.fromkeys([level]) for level in levels]
+    common = column[~is_rare(column)].drop_duplicates()
+    for cell, value in zip(_level_cells(encoder, levels, common), common, strict=True):
+        if cell < len(levels) and value != RARE:
+            spellings[cell][str(value).strip(" ")] = None
+    is_text = name in encoder._respelled
+    return Feature(
+        name, "category", levels=levels, spellings=[*map(list, spellings)], is_text=is_text
+    )
+
+
+def _level_cells(encoder: TableEncoder, levels: list[str], column: pd.Series) -> np.ndarray:
+    positions, keys = encoder._keys(column)
+    spell = _folded if column.name in encoder._respelled else str
+    cells = {spell(level): cell for cell, level in enumerate(levels)} | {"": len(levels) + 1}
+    return np.array([cells.get(spell(key), len(levels)) for key in keys], dtype=int)[positions]
+
+
+def _cuts(values: np.ndarray, is_date: bool) -> np.ndarray:
+    """Round numbers that part the values about evenly, with five rows or more between two."""
+    values = values[~np.isnan(values)]
+    distinct, sizes = np.unique(np.floor(values) if is_date else values, return_counts=True)
+    if len(distinct) <= RANGES:
+        firsts = lasts = np.arange(len(distinct) - 1)
+    else:
+        # A value that most rows hold, such as a balance of 0, leaves the cuts to the others.
+        shares = np.minimum(sizes, len(values) / RANGES).cumsum()
+        goals = np.union1d(np.arange(1, RANGES) / RANGES, TAILS)
+        firsts, lasts = (
+            np.interp(goals + side / RANGES, shares[:-1] / shares[-1], np.arange(len(sizes) - 1))
+            .round()
+            .astype(int)
+            for side in (-LEEWAY, LEEWAY)
+        )
+    roundest = _roundest_day if is_date else _roundest
+    found = np.unique([*map(roundest, distinct[firsts].tolist(), distinct[lasts + 1].tolist())])
+    cuts, passed = [], 0
+    for cut, below in zip(found, sizes.cumsum()[np.searchsorted(distinct, found) - 1], strict=True):
+        if min(below - passed, len(values) - below) >= MIN_HOLDERS:
+            cuts.append(cut)
+            passed = below
+    return np.array(cuts, dtype=float)
+
+
+def _roundest(low: float, high: float) -> float:
+    """The number with the fewest digits that is above `low` and no more than `high`."""
+    first = -int(np.log10(max(abs(low), abs(high)))) - 1
+    near = (round(at, digits) for digits in count(first) for at in (low / 2 + high / 2, high))
+    return next(each + 0.0 for each in near if low < each <= high)
+
+
+def _roundest_day(low: float, high: float) -> float:
+    """The same among days: the first of a year if there is one, or else of a month."""
+    for unit in "YMD":
+        day = np.datetime64(int(high), "D").astype(f"M8[{unit}]").astype("M8[D]").astype(int)
+        if day > low:
+            break
+    return float(day)

@@ -1,0 +1,80 @@
+"""What a card is asked for, and how well some decisions do it."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from fair_ssl_pipeline.methods.fair_classifier.problem import Problem
+from fair_ssl_pipeline.methods.fair_classifier.search import (
+    OVERSHOOT_COST,
+    RATE_COST,
+    Aim,
+    allowed,
+    expected,
+    overshoot,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """The training rows. Rates are measured on all, and the points are fitted to a sample."""
+
+    problem: Problem
+    cells: np.ndarray  # (features, rows)
+    sample: np.ndarray  # positions of the sampled rows
+    sampled: np.ndarray  # (features, sampled rows) their cells
+    share: np.ndarray  # (sampled rows,) their weights, which add up to 1
+    modelled: np.ndarray  # (sampled rows, rates) their parts in the rates, by the features alone
+
+    @classmethod
+    def of(cls, problem: Problem, cells: np.ndarray, most: int) -> Self:
+        """Sample no more than `most` rows."""
+        rows = cells.shape[1]
+        sample = np.sort(np.random.default_rng(0).permutation(rows)[:most])
+        weight = problem.weight[sample]
+        modelled = problem.modelled[sample] * rows / weight.sum()
+        sampled = cells[:, sample].astype(np.intp)
+        return cls(problem, cells, sample, sampled, weight / weight.sum(), modelled)
+
+
+@dataclass(frozen=True, eq=False)
+class Goal:
+    """An aim, less what FairClassifier's rule leaves of it, since that would be to chase noise."""
+
+    problem: Problem
+    aim: Aim
+    excused: np.ndarray  # (rates,)
+
+    @classmethod
+    def of(cls, problem: Problem, aim: Aim, decisions: np.ndarray) -> Self:
+        """Excuse each rate by as much as it lies outside its band under these decisions."""
+        rates = decisions @ problem.measured
+        reach = allowed(problem, rates, aim) / 2
+        centre = (problem.highest(rates - reach) - problem.highest(-rates - reach)) / 2
+        return cls(problem, aim, rates - rates.clip(centre - reach, centre + reach))
+
+    def rates(self, decisions: np.ndarray) -> np.ndarray:
+        """(rates,) those that must lie within `reach` of their block's centre."""
+        return decisions @ self.problem.measured - self.excused
+
+    def reach(self, rates: np.ndarray) -> np.ndarray:
+        """(rates,) half of each band's width."""
+        return allowed(self.problem, rates, self.aim) / 2
+
+    def selected(self, decisions: np.ndarray) -> float:
+        """The overall selection rate."""
+        return float(np.average(decisions, weights=self.problem.weight))
+
+    def missed(self, decisions: np.ndarray) -> float:
+        """How far the decisions are from the limits, and from `selection_rate`."""
+        missed = overshoot(self.problem, self.rates(decisions), self.aim)
+        if self.aim.selection_rate is None:
+            return missed
+        return missed + RATE_COST * abs(self.selected(decisions) - self.aim.selection_rate)
+
+    def merit(self, decisions: np.ndarray) -> tuple[bool, float]:
+        """Higher is better, by the measure of FairClassifier's search. A constant rule is last."""
+        value = expected(self.problem, decisions, self.aim.objective)
+        is_mixed = bool(decisions.any() and not decisions.all())
+        return is_mixed, value - OVERSHOOT_COST * self.missed(decisions)

@@ -1,0 +1,85 @@
+"""A card as a table that a person can read."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from fair_ssl_pipeline.methods.scorecard.features import Feature
+
+MAX_NAMED = 4  # levels before "any other value"; a longer list would only lengthen the page
+BLANK, OTHER = "(blank)", "any other value"
+
+
+class Range(NamedTuple):
+    """From `low` to under `high`. None is no limit."""
+
+    low: float | None
+    high: float | None
+    points: int
+
+
+def ranges(feature: Feature, points: np.ndarray) -> list[Range]:
+    """The bins of a number or a date, from the lowest, without the blank's."""
+    edges = np.flatnonzero(np.diff(points[:-1]))
+    cuts = feature.cuts[edges].tolist()
+    heights = points[[0, *(edges + 1)]].tolist()
+    return list(map(Range, [None, *cuts], [*cuts, None], heights))
+
+
+def level_sets(points: np.ndarray) -> dict[int, list[int]]:
+    """For each number of points that a category gives, the most first, the levels that get it."""
+    heights = np.unique(points[:-1])[::-1].tolist()
+    return {height: np.flatnonzero(points[:-2] == height).tolist() for height in heights}
+
+
+def day(days: float) -> str:
+    """A count of days since 1970 as its ISO date."""
+    return str(np.datetime64(int(days), "D"))
+
+
+def as_table(features: list[Feature], points: list[np.ndarray]) -> pd.DataFrame:
+    """One row for each bin of each feature that gives any points."""
+    lines = []
+    for feature, own in zip(features, points, strict=True):
+        if not own.any():
+            continue
+        if feature.kind == "category":
+            sets = level_sets(own).items()
+            bins = [(_levels(feature, at, height == own[-2]), height) for height, at in sets]
+        else:
+            bins = [(_range(feature, each), each.points) for each in ranges(feature, own)]
+        lines += [(feature.name, *line) for line in [*bins, (BLANK, own[-1])]]
+    table = pd.DataFrame(lines, columns=["feature", "bin", "points"])
+    return table.astype({"feature": "str", "bin": "str", "points": "int64"})
+
+
+def _levels(feature: Feature, at: list[int], has_others: bool) -> str:
+    names = ", ".join(_quoted(feature.spellings[each][-1]) for each in at)
+    if not has_others:
+        return names
+    return f"{names}, or {OTHER}" if 0 < len(at) <= MAX_NAMED else OTHER
+
+
+def _quoted(level: str) -> str:
+    """In quotes where it could be taken for two levels, or for one of the table's own words."""
+    is_plain = not re.search('[,"]', level) and level != BLANK and OTHER not in level
+    return level if is_plain else '"' + level.replace('"', '""') + '"'
+
+
+def _range(feature: Feature, span: Range) -> str:
+    if span.low is None and span.high is None:
+        return "any value"
+    if feature.kind == "flag":
+        return str(span.high is None)
+    if feature.kind == "date":
+        low, high = (None if each is None else day(each) for each in span[:2])
+        if low and high:
+            return f"{low} to before {high}"
+        return f"before {high}" if high else f"{low} or later"
+    unit = " days" if feature.kind == "duration" else ""
+    low, high = (None if each is None else f"{each:,}".removesuffix(".0") for each in span[:2])
+    if low and high:
+        return f"{low} to under {high}{unit}"
+    return f"under {high}{unit}" if high else f"{low}{unit} or more"
