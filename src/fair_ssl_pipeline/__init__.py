@@ -25,6 +25,7 @@ __all__ = [
     "FairClassifier",
     "FairHSIC",
     "FairSSL",
+    "FairScorecard",
     "FairSwiRL",
     "GroupClassifier",
     "InputError",
@@ -45,6 +46,7 @@ _HOMES = {
     "FairClassifier": "methods.fair_classifier.estimator",
     "FairHSIC": "methods.neural.fairhsic",
     "FairSSL": "methods.resampling.fairssl",
+    "FairScorecard": "methods.scorecard.estimator",
     "FairSwiRL": "methods.fairswirl.estimator",
     "GroupClassifier": "methods.cgl.group_classifier",
     "LBC": "methods.neural.lbc",
@@ -75,6 +77,7 @@ if TYPE_CHECKING:
     from fair_ssl_pipeline.methods.neural.vfae import VFAE
     from fair_ssl_pipeline.methods.resampling.fairssl import FairSSL
     from fair_ssl_pipeline.methods.resampling.fesf import FESF
+    from fair_ssl_pipeline.methods.scorecard.estimator import FairScorecard
 else:  # Hidden from a type checker, which would otherwise accept any misspelt name.
 
     def __getattr__(name: str) -> object:

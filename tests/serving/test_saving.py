@@ -63,6 +63,7 @@ def shared_classifier(table):
 METHODS = {
     "FairClassifier": lambda _: fair.FairClassifier(pos_label="repaid"),
     "FairClassifier, aware": lambda _: fair.FairClassifier("equalized_odds", group_aware=True),
+    "FairScorecard": lambda _: fair.FairScorecard(monotone={"income": 1}, pos_label="repaid"),
     **{
         f"FairSwiRL, {head}": lambda _, head=head: fair.FairSwiRL(head=head, steps=20)
         for head in ("rf", "knn", "lr", "svc", "nn")

@@ -8,7 +8,9 @@ own decisions. So the groups shape the points, and appear nowhere in the result.
 **The files,** in the order of a fit:
 
     estimator.py   the public class, which shares FairClassifier's checks and posed problem
+    checks.py      `monotone`, and the warnings
     features.py    each column as a few dozen *cells*: narrow ranges, or single values
+    goal.py        the rows and the limits, as the search sees them
     search.py      one card for one aim, by these three steps:
     binning.py       joins the cells into bins, and drops the features that add nothing
     points.py        fits the bins' values under the limits

@@ -10,12 +10,12 @@ from scipy.special import expit
 from fair_ssl_pipeline.methods.scorecard.features import Feature
 
 MAX_BINS = 7  # and the blank's makes eight
-SOFTNESS = 0.15  # in standard deviations of the margin: rows so near 0 count for both sides
+SOFTNESS = 0.2  # in standard deviations of the margin: rows so near 0 count for both sides
 # These three are shares of the loss of a card with no bins.
-BIN_COST = 0.001  # what one more line of the table must gain
+BIN_COST = 0.0007  # what one more line of the table must gain
 TURN_COST = 0.01  # and one change of direction along a number
 LEVEL_COST = 0.0001  # and naming a level, which could stay among "any other value"
-TURN_LABELS = 2.0  # over the labels, added to `TURN_COST`: few labels bend a curve by chance
+TURN_LABELS = 1.0  # over the labels, added to `TURN_COST`: few labels bend a curve by chance
 PRIOR_ROWS = 2.0  # average rows that every cell is taken to hold, at the feature's mean
 SWEEPS = 5
 MAX_STEP = 3.0  # in log odds; Newton's method overshoots in a cell whose rows all agree

@@ -1,4 +1,4 @@
-"""Read each column as cells, of which a card's bins are made. A feature's last cell is its blank."""
+"""Read each column as cells, of which bins are made. A feature's last cell is its blank."""
 
 from dataclasses import dataclass, field
 from itertools import count

@@ -94,7 +94,11 @@ def _steps(
         return basis, sizes, signs
     is_blank = np.arange(len(values)) == len(own)
     blank = values[-1] - held[:-1] @ own / max(held[:-1].sum(), TINY)
-    return np.column_stack([basis, is_blank - held[-1]]), np.append(sizes, blank), np.append(signs, 0)
+    return (
+        np.column_stack([basis, is_blank - held[-1]]),
+        np.append(sizes, blank),
+        np.append(signs, 0),
+    )
 
 
 def _newton(

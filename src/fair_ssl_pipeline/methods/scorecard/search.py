@@ -1,20 +1,25 @@
 """Find the card for one aim: bin, fit, round and mend."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 from scipy.special import expit, logit
 
+from fair_ssl_pipeline.methods.fair_classifier.groupings import side_by_side
 from fair_ssl_pipeline.methods.fair_classifier.problem import TINY, Problem
 from fair_ssl_pipeline.methods.fair_classifier.rule import Rule, Scores
 from fair_ssl_pipeline.methods.fair_classifier.search import Aim, solve
+from fair_ssl_pipeline.methods.fair_classifier.tolerance import DIGITS, LIKELY, Audit, chance
+from fair_ssl_pipeline.methods.fair_classifier.training import Training
 from fair_ssl_pipeline.methods.scorecard.binning import Loss, fit_bins
 from fair_ssl_pipeline.methods.scorecard.card import Card, add_up, by_feature
 from fair_ssl_pipeline.methods.scorecard.features import Feature
 from fair_ssl_pipeline.methods.scorecard.goal import Goal, Rows
 from fair_ssl_pipeline.methods.scorecard.mending import mend
 from fair_ssl_pipeline.methods.scorecard.points import fit_values
+from fair_ssl_pipeline.sample import UNKNOWN
 
 MAX_ROWS = 20_000  # ample for some dozens of points; the rates are still measured on all rows
 SPREAD = 40  # points to a standard deviation of the total, so that one moves about 1% of the rows
@@ -23,6 +28,8 @@ CLOSE = 0.002  # a miss that another round is not worth
 SMALL_CHANGE = 0.1  # of the margins' standard deviation; less would give much the same bins
 MARGINAL = 0.1  # of the selected rows: those that count as just above the cutoff
 CALIBRATION_STEPS = 8
+TIGHTENINGS = (1.0, 0.8, 0.5, 0.0)  # of the room that FairClassifier's rule could spend
+CHANCE_ERROR = 0.02  # a chance of passing is simulated, and known no better
 
 Points = tuple[list[np.ndarray], int]
 
@@ -39,8 +46,41 @@ class Search:
     _cards: dict[Aim, Card] = field(default_factory=dict)
     _bins: dict[bytes, tuple[list[np.ndarray], float]] = field(default_factory=dict)
 
-    def solve(self, problem: Problem, aim: Aim) -> tuple[Card, np.ndarray]:
+    @classmethod
+    def of(
+        cls,
+        features: list[Feature],
+        directions: list[int],
+        cells: np.ndarray,
+        training: Training,
+        outcome: np.ndarray,
+    ) -> Self:
+        """Pose FairClassifier's problem, and line the training rows' cells up with it."""
+        problem, table = training.pose(outcome), training.table
+        every = -(-len(outcome) // len(problem.outcome))  # A huge problem takes spaced rows.
+        rows = Rows.of(problem, cells[:, ::every], MAX_ROWS)
+        at = rows.sample * every
+        groups = training.groupings.by_term([each.proba[at] for each in training.seen], outcome[at])
+        scores = side_by_side(groups, outcome[at], table.rows.content[at])
+        return cls(features, directions, rows, scores, int((table.y != UNKNOWN).sum()))
+
+    def tighten(self, aim: Aim, promised: float, audit: Audit) -> tuple[Aim, float]:
+        """Return the aim to keep under "auto", and its card's own chance of passing the audit.
+
+        `aim` was chosen for FairClassifier's rule, which had the `promised` chance.
+        """
+        tried = []
+        for part in TIGHTENINGS:
+            ratio = aim.min_ratio and 1 - part * (1 - aim.min_ratio)
+            own = replace(aim, tolerance=round(part * aim.tolerance, DIGITS), min_ratio=ratio)
+            tried.append((own, chance(self.rows.problem, self.solve(own)[1], audit)))
+            if tried[-1][1] >= min(promised, LIKELY) - CHANCE_ERROR:
+                break
+        return max(tried, key=lambda each: each[1])
+
+    def solve(self, aim: Aim) -> tuple[Card, np.ndarray]:
         """Return the best card found within the limits, or else the nearest, and its decisions."""
+        problem = self.rows.problem
         if aim not in self._cards:
             rule, decisions = solve(problem, aim)
             goal = Goal.of(problem, aim, decisions)

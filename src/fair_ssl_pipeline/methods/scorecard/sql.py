@@ -33,7 +33,8 @@ def select(
     return (
         f"SELECT {outer}points,\n"
         f"  CASE WHEN points >= {card.cutoff} THEN {yes} ELSE {no} END AS decision\n"
-        f"FROM (\n  SELECT {inner}".rstrip(" ") + f"\n    {total} AS points\n"
+        f"FROM (\n  SELECT {inner}".rstrip(" ")
+        + f"\n    {total} AS points\n"
         f"  FROM {source} AS t\n) AS scored"
     )
 

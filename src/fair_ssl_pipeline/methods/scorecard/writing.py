@@ -1,6 +1,7 @@
 """A card as a table that a person can read."""
 
 import re
+from textwrap import wrap
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from fair_ssl_pipeline.methods.scorecard.features import Feature
 
 MAX_NAMED = 4  # levels before "any other value"; a longer list would only lengthen the page
 BLANK, OTHER = "(blank)", "any other value"
+WIDTH = 80
 
 
 class Range(NamedTuple):
@@ -56,7 +58,7 @@ def as_table(features: list[Feature], points: list[np.ndarray]) -> pd.DataFrame:
 
 
 def _levels(feature: Feature, at: list[int], has_others: bool) -> str:
-    names = ", ".join(_quoted(feature.spellings[each][-1]) for each in at)
+    names = ", ".join(_quoted(feature.levels[each]) for each in at)
     if not has_others:
         return names
     return f"{names}, or {OTHER}" if 0 < len(at) <= MAX_NAMED else OTHER
@@ -83,3 +85,13 @@ def _range(feature: Feature, span: Range) -> str:
     if low and high:
         return f"{low} to under {high}{unit}"
     return f"under {high}{unit}" if high else f"{low}{unit} or more"
+
+
+def as_text(table: pd.DataFrame, cutoff: int, label: str) -> str:
+    """`as_table`'s result as lines to print."""
+    lines = [f"Decide {label!r} when the points add up to {cutoff} or more."]
+    for name, own in table.groupby("feature", sort=False):
+        lines.append(str(name))
+        for text, points in zip(own["bin"], own["points"], strict=True):
+            lines += wrap(text, WIDTH, initial_indent=f"{points:6}  ", subsequent_indent=" " * 8)
+    return "\n".join(lines)

@@ -1,0 +1,123 @@
+"""FairScorecard beside FairClassifier, OptBinning's scorecard and Fairlearn's reduction.
+
+    python benchmarks/scorecard.py [--seeds 10] [--every-label-seeds 5] [--runs FILE] [--only NAME]
+
+Prints a Markdown table for protocol A, and one for the same rows with every label. `--runs` keeps
+every fit's figures, and an interrupted run resumes from it. OptBinning comes with the extra
+`benchmarks`. It takes about 12 minutes of one core.
+"""
+
+import argparse
+import json
+import time
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from common import FIVE_SETS, load_split
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import matthews_corrcoef
+
+from fair_ssl_pipeline import FairClassifier, FairScorecard, TableEncoder
+
+FEW, EVERY = "100 labels", "Every label"
+
+
+def scorecard(train, new, seed):
+    card = FairScorecard(tolerance=0, random_state=seed).fit(train.X, train.y, train.s)
+    return card.predict(new), len(card.points_)
+
+
+def classifier(train, new, seed):
+    model = FairClassifier(tolerance=0, random_state=seed).fit(train.X, train.y, train.s)
+    return model.predict(new), None
+
+
+def optbinning(train, new, seed):
+    """It knows no fairness and sets no cutoff, so it gets the best one on its labeled rows."""
+    from optbinning import BinningProcess, Scorecard
+
+    text = [name for name, column in new.items() if not pd.api.types.is_numeric_dtype(column)]
+    types = dict.fromkeys(new, float) | dict.fromkeys(text, object)
+    X, y = train.X[train.y.notna()].astype(types), train.y.dropna().to_numpy(int)
+    binning = BinningProcess(list(X), categorical_variables=text, max_n_bins=7)
+    card = Scorecard(binning, LogisticRegression()).fit(X, y)
+    own = card.predict_proba(X)[:, 1]
+    cutoffs = np.quantile(own, np.linspace(0.02, 0.98, 49))
+    cutoff = max(cutoffs, key=lambda at: matthews_corrcoef(y, own >= at))
+    return card.predict_proba(new.astype(types))[:, 1] >= cutoff, None
+
+
+def fairlearn(train, new, seed):
+    from fairlearn.reductions import DemographicParity, ExponentiatedGradient
+
+    encoder, known = TableEncoder().fit(train.X), train.y.notna().to_numpy()
+    X, new = (encoder.transform(rows).astype(float) for rows in (train.X[known], new))
+    reduction = ExponentiatedGradient(LogisticRegression(), DemographicParity())
+    reduction.fit(X, train.y[known].to_numpy(int), sensitive_features=train.s[known].to_numpy(int))
+    return reduction.predict(new, random_state=seed), None
+
+
+METHODS = {
+    scorecard: "FairScorecard",
+    classifier: "FairClassifier",
+    optbinning: "OptBinning's scorecard, no fairness",
+    fairlearn: "Fairlearn's reduction, logistic",
+}
+
+
+def measure(methods, seeds, file):
+    """One row for each method, number of labels, set and seed."""
+    records = json.loads(file.read_text()) if file and file.exists() else {}
+    jobs = [
+        (method, labels, name, seed)
+        for labels in seeds
+        for seed in range(seeds[labels])
+        for name in FIVE_SETS
+        for method in methods
+    ]
+    for method, labels, name, seed in jobs:
+        if (key := f"{method.__name__}, {labels}, {name}, {seed}") in records:
+            continue
+        split, start = load_split(name, "A", seed), time.process_time()
+        decisions, lines = method(split.train if labels == FEW else split.truth, split.test.X, seed)
+        run = {"method": METHODS[method], "labels": labels, "set": name, "seed": seed}
+        cost = {"lines": lines, "seconds": time.process_time() - start}
+        records[key] = run | cost | split.test.score(decisions)
+        if file:
+            file.write_text(json.dumps(records))
+    return pd.DataFrame(records.values())
+
+
+def print_table(runs, labels):
+    print(f"\n| {labels}: MCC / gap |", " | ".join([*FIVE_SETS, "Mean", "CPU seconds"]), "|")
+    print("|---" * (len(FIVE_SETS) + 3) + "|")
+    for method in (each for each in METHODS.values() if each in set(runs.method)):
+        own = runs[runs.method == method]
+        means = own.groupby("set")[["mcc", "sad"]].mean().loc[list(FIVE_SETS)]
+        cells = [f"{mcc:.3f} / {sad:.3f}" for mcc, sad in [*means.to_numpy(), means.mean()]]
+        print("|", " | ".join([method, *cells, f"{own.seconds.mean():.1f}"]), "|")
+    if {METHODS[scorecard], METHODS[classifier]} <= set(runs.method):
+        by_seed = runs.groupby(["method", "seed"])[["mcc", "sad"]].mean()
+        less = by_seed.loc[METHODS[scorecard]] - by_seed.loc[METHODS[classifier]]
+        print("\nThe scorecard less FairClassifier:\n", less.agg(["mean", "sem"]).round(4))
+        print("Lines:\n", runs.groupby("set").lines.agg(["mean", "max"]).round())
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--every-label-seeds", type=int, default=5)
+    parser.add_argument("--runs", type=Path)
+    parser.add_argument("--only", action="append", choices=[each.__name__ for each in METHODS])
+    options = parser.parse_args()
+    warnings.simplefilter("ignore")
+    methods = [each for each in METHODS if each.__name__ in (options.only or [each.__name__])]
+    runs = measure(methods, {FEW: options.seeds, EVERY: options.every_label_seeds}, options.runs)
+    for labels, own in runs.groupby("labels"):
+        print_table(own, labels)
+
+
+if __name__ == "__main__":
+    main()

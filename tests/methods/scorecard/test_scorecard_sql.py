@@ -1,0 +1,156 @@
+"""SQLite and a real PostgreSQL give Python's points and decision for every row."""
+
+import csv
+import io
+import os
+import shutil
+import sqlite3
+import subprocess
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fair_ssl_pipeline import DataWarning, FairScorecard, InputError
+
+TABLE, TABLE_SQL = 'the "new" applicant\'s', '"the ""new"" applicant\'s"'
+JOBS = ["cook's mate", 'the "boss"', "a, b", "back\\slash %s ?", "Café Éclair", "x'); --"]
+NO, YES = "won't pay", "it's \"paid\""
+TYPES = {
+    "id": "integer",
+    'in"come': "double precision",
+    "points": "numeric",
+    "owner's job": "text",
+    "day": "date",
+    "Seen At": "timestamptz",
+    "select": "boolean",
+    "grade": "double precision",
+    "case": "text",
+}
+
+
+def applicants(rows, seed):
+    rng = np.random.default_rng(seed)
+    job, grade, case = (rng.integers(size, size=rows) for size in (len(JOBS), 3, 2))
+    income, points, day, hour = rng.normal(size=(4, rows))
+    flag, start = rng.random(rows) < 0.5, pd.Timestamp("2024-01-01")
+    X = pd.DataFrame(
+        {
+            'in"come': (income * 1e-5).round(6),
+            "points": (points * 10).round(),
+            "owner's job": np.array(JOBS)[job],
+            "day": start + pd.to_timedelta((day * 30).round(), "D"),
+            "Seen At": start.tz_localize("UTC") + pd.to_timedelta((hour * 72).round(), "h"),
+            "select": pd.array(flag, dtype="boolean"),
+            "grade": pd.Categorical(grade),
+            "case": pd.Categorical(np.array(["a", "A"])[case]),
+        }
+    )
+    merit = income + points + day + hour + 0.6 * job + 2 * flag + grade + 2 * case
+    is_blank = rng.random(X.shape) < 0.08
+    y = np.where(merit - 2 * is_blank[:, 2] > 4.5, YES, NO)
+    return X.mask(is_blank), y, rng.integers(2, size=rows)
+
+
+@pytest.fixture(scope="module")
+def card():
+    card = FairScorecard(tolerance=1, pos_label=YES, random_state=0).fit(*applicants(1500, 0))
+    assert set(card.points_["feature"]) == set(TYPES) - {"id"}
+    return card
+
+
+@pytest.fixture(scope="module")
+def new():
+    X = applicants(1200, 1)[0].astype({"grade": float, "case": "str"})
+    odd = ["never seen", " COOK'S MATE ", "CAFÉ ÉCLAIR", "café éclair", "", " ", "N/A", "?"]
+    X.loc[:79, "owner's job"] = odd * 10
+    X.loc[80:99, ["grade", "case"]] = [7, "b"]
+    X.loc[100:299, "Seen At"] = X["Seen At"].dt.floor("D") - pd.Timedelta(microseconds=1)
+    X.loc[300:499, "Seen At"] = X["Seen At"].dt.floor("D")
+    return X.assign(id=range(len(X)))[list(TYPES)]
+
+
+def expected(card, X):
+    return list(zip(X.id, card.total(X), card.predict(X), strict=True))
+
+
+@pytest.fixture(scope="module")
+def postgresql():
+    """`postgresql(script)` runs it on a server of the test's own, which opens no port."""
+    found = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb")) or [shutil.which("initdb")]
+    if not found[-1]:
+        pytest.skip("PostgreSQL is not installed.")
+    programs, user = Path(found[-1]).resolve().parent, "nobody" if os.geteuid() == 0 else None
+    # Not under pytest's folder, which no other user may enter and is too deep for a socket.
+    with tempfile.TemporaryDirectory() as folder:
+        if user:
+            shutil.chown(folder, user)
+
+        def run(program, *arguments, script=None):
+            done = subprocess.run(
+                [programs / program, *arguments],
+                input=script,
+                capture_output=True,
+                encoding="utf-8",
+                user=user,
+                cwd=folder,
+                env={"PGDATA": f"{folder}/data", "PGCLIENTENCODING": "UTF8"},
+                timeout=120,
+            )
+            assert done.returncode == 0, done.stderr
+            return done.stdout
+
+        run("initdb", "--no-sync", "--auth=trust", "--encoding=UTF8", "--locale=C.UTF-8", "-Utest")
+        run("pg_ctl", "start", "-l", "log", "-o", f"-F -k {folder} -c listen_addresses=''")
+        login = ["-h", folder, "-Utest", "-dpostgres"]
+        try:
+            yield lambda sql: run("psql", *login, "-Xqt", "--csv", "-vON_ERROR_STOP=1", script=sql)
+        finally:
+            run("pg_ctl", "stop", "-m", "immediate")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("zone", ["UTC", "Pacific/Auckland"])
+def test_postgresql_agrees_with_python(card, new, postgresql, zone):
+    columns = ", ".join('"' + name.replace('"', '""') + f'" {kind}' for name, kind in TYPES.items())
+    rows = new.astype(object).fillna({'in"come': "NaN"}).to_csv(index=False, header=False)
+    answer = postgresql(
+        f"SET TIME ZONE '{zone}'; CREATE TEMPORARY TABLE {TABLE_SQL} ({columns});\n"
+        f"COPY {TABLE_SQL} FROM STDIN (FORMAT csv);\n{rows}\\.\n"
+        f"{card.to_sql(['pg_temp', TABLE], keep='id')} ORDER BY id;"
+    )
+    found = [(int(at), int(total), side) for at, total, side in csv.reader(io.StringIO(answer))]
+    assert found == expected(card, new)
+
+
+@pytest.mark.parametrize("as_text", [False, True])
+def test_sqlite_agrees_with_python(card, new, as_text):
+    stored = new
+    if as_text:  # as the shell's .import leaves a file: all text, and empty for a blank
+        written = new.astype({"select": "Int64"}).to_csv(index=False, date_format="%Y-%m-%dT%T.%f")
+        stored = pd.read_csv(io.StringIO(written), dtype=str, na_filter=False).assign(id=new.id)
+    with closing(sqlite3.connect(":memory:")) as database:
+        stored.to_sql(TABLE, database, index=False)
+        assert database.execute(card.to_sql(TABLE, ["id"])).fetchall() == expected(card, new)
+        assert list(pd.read_sql(card.to_sql(TABLE), database)) == ["points", "decision"]
+        assert {side for *_, side in expected(card, new)} == {NO, YES}
+
+        database.execute(f"ALTER TABLE {TABLE_SQL} DROP COLUMN day")
+        with pytest.raises(sqlite3.OperationalError, match="no such column"):
+            database.execute(card.to_sql(TABLE))
+
+
+def test_what_a_database_may_store_differently_is_told(card):
+    with pytest.raises(InputError, match="writes itself"):
+        card.to_sql(TABLE, keep="points")
+    days = pd.Series(np.arange(100))
+    waits = pd.DataFrame({"wait": pd.to_timedelta(days, "D")})
+    with pytest.raises(InputError, match="'wait' holds durations"):
+        FairScorecard(tolerance=1).fit(waits, days > 50, days % 2).to_sql(TABLE)
+    with pytest.warns(DataWarning, match="as numbers"):
+        read = FairScorecard(tolerance=1).fit(days.map("${}".format).to_frame("pay"), days > 50, days % 2)
+    with pytest.warns(DataWarning, match="needs plain numbers"):
+        assert "THEN TRUE ELSE FALSE" in read.to_sql(TABLE)
