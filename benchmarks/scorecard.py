@@ -4,15 +4,15 @@
 
 Prints a Markdown table for protocol A, and one for the same rows with every label. `--runs` keeps
 every fit's figures, and an interrupted run resumes from it. OptBinning comes with the extra
-`benchmarks`. It takes about 12 minutes of one core.
+`benchmarks`.
 """
 
 import argparse
 import json
-import time
 import warnings
 from pathlib import Path
 
+import joblib
 import numpy as np
 import pandas as pd
 from common import FIVE_SETS, load_split
@@ -20,8 +20,25 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import matthews_corrcoef
 
 from fair_ssl_pipeline import FairClassifier, FairScorecard, TableEncoder
+from fair_ssl_pipeline.methods.fair_classifier import estimator
+from fair_ssl_pipeline.methods.fair_classifier.scorers import Scorer
 
 FEW, EVERY = "100 labels", "Every label"
+
+
+def save_time():
+    """Let our two methods share their scorers, and store no spare rules. No decision changes."""
+    fit, fitted = Scorer.fit, {}
+
+    def shared(*arguments):
+        if (key := joblib.hash(arguments)) not in fitted:
+            if len(fitted) > 8:
+                del fitted[next(iter(fitted))]
+            fitted[key] = fit(*arguments)
+        scorer, proba = fitted[key]
+        return scorer, proba.copy()
+
+    Scorer.fit, estimator.TOLERANCES = shared, ()
 
 
 def scorecard(train, new, seed):
@@ -80,24 +97,23 @@ def measure(methods, seeds, file):
     for method, labels, name, seed in jobs:
         if (key := f"{method.__name__}, {labels}, {name}, {seed}") in records:
             continue
-        split, start = load_split(name, "A", seed), time.process_time()
+        split = load_split(name, "A", seed)
         decisions, lines = method(split.train if labels == FEW else split.truth, split.test.X, seed)
         run = {"method": METHODS[method], "labels": labels, "set": name, "seed": seed}
-        cost = {"lines": lines, "seconds": time.process_time() - start}
-        records[key] = run | cost | split.test.score(decisions)
+        records[key] = run | {"lines": lines} | split.test.score(decisions)
         if file:
             file.write_text(json.dumps(records))
     return pd.DataFrame(records.values())
 
 
 def print_table(runs, labels):
-    print(f"\n| {labels}: MCC / gap |", " | ".join([*FIVE_SETS, "Mean", "CPU seconds"]), "|")
-    print("|---" * (len(FIVE_SETS) + 3) + "|")
+    print(f"\n| {labels}: MCC / gap |", " | ".join([*FIVE_SETS, "Mean"]), "|")
+    print("|---" * (len(FIVE_SETS) + 2) + "|")
     for method in (each for each in METHODS.values() if each in set(runs.method)):
         own = runs[runs.method == method]
         means = own.groupby("set")[["mcc", "sad"]].mean().loc[list(FIVE_SETS)]
         cells = [f"{mcc:.3f} / {sad:.3f}" for mcc, sad in [*means.to_numpy(), means.mean()]]
-        print("|", " | ".join([method, *cells, f"{own.seconds.mean():.1f}"]), "|")
+        print("|", " | ".join([method, *cells]), "|")
     if {METHODS[scorecard], METHODS[classifier]} <= set(runs.method):
         by_seed = runs.groupby(["method", "seed"])[["mcc", "sad"]].mean()
         less = by_seed.loc[METHODS[scorecard]] - by_seed.loc[METHODS[classifier]]
@@ -113,6 +129,7 @@ def main():
     parser.add_argument("--only", action="append", choices=[each.__name__ for each in METHODS])
     options = parser.parse_args()
     warnings.simplefilter("ignore")
+    save_time()
     methods = [each for each in METHODS if each.__name__ in (options.only or [each.__name__])]
     runs = measure(methods, {FEW: options.seeds, EVERY: options.every_label_seeds}, options.runs)
     for labels, own in runs.groupby("labels"):

@@ -1,12 +1,21 @@
 from unittest import mock
 
+import joblib
 import pytest
 
 from fair_ssl_pipeline.methods.fair_classifier import estimator
+from fair_ssl_pipeline.methods.fair_classifier.scorers import Scorer
 
 
 @pytest.fixture(scope="module", autouse=True)
-def few_tolerances():
-    """A fit stores a card for the tolerance in force and an unconstrained one, and no others."""
-    with mock.patch.object(estimator, "TOLERANCES", ()):
+def quick_fits():
+    """Fits on the same rows share their scorers, and store only one spare card: the free one."""
+    fit, fitted = Scorer.fit, {}
+
+    def shared(*arguments):
+        if (key := joblib.hash(arguments)) not in fitted:
+            fitted[key] = fit(*arguments)
+        return fitted[key]
+
+    with mock.patch.object(estimator, "TOLERANCES", ()), mock.patch.object(Scorer, "fit", shared):
         yield

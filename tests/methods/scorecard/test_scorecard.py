@@ -1,8 +1,10 @@
 """The card as a reviewer reads it: its table, its directions and its reasons."""
 
 import itertools
+import os
 import re
 import warnings
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,11 +14,13 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
 from fair_ssl_pipeline import DataWarning, FairScorecard, InputError
-from fair_ssl_pipeline.data.built_in import load_dataset, loans
+from fair_ssl_pipeline.data.built_in import BUILT_IN, load_dataset, loans
 from fair_ssl_pipeline.data.downloads import data_folder
 from fair_ssl_pipeline.methods import stored
 from fair_ssl_pipeline.methods.fair_classifier.scorers import Scorer
+from fair_ssl_pipeline.methods.fair_classifier.search import Aim
 from fair_ssl_pipeline.methods.scorecard.binning import MAX_BINS, _runs
+from fair_ssl_pipeline.methods.scorecard.checks import check_card
 from fair_ssl_pipeline.methods.scorecard.features import _cuts
 
 NEW = loans(1, 3000).drop(columns=["sex", "outcome"]).rename(index=lambda at: f"row {at}")
@@ -112,15 +116,13 @@ def test_points_turn_only_where_the_data_clearly_do_and_never_against_monotone()
     rng = np.random.default_rng(0)
     s = rng.integers(2, size=1500)
     X = pd.DataFrame(rng.normal(size=(1500, 3)), columns=["arch", "slope", "proxy"])
-    X["proxy"] += 2 * s
-    y = 1 - X.arch**2 + X.slope + 0.8 * s + rng.logistic(size=1500) / 2 > 0
+    X[["slope", "proxy"]] += np.outer(s, [1, 2])
+    y = 1 - X.arch**2 + X.slope + rng.logistic(size=1500) / 2 > 0
     free = FairScorecard(random_state=0).fit(X, y, s)
     assert along(free, X, "arch").min() < 0 < along(free, X, "arch").max()
     assert along(free, X, "slope").min() == 0 > along(free, X, "proxy").min()
 
-    with pytest.warns(DataWarning, match="above the tolerance.*monotone"):
-        forced = clone(free).set_params(monotone={"arch": -1, "slope": 1, 2: 1})
-        forced.set_params(selection_rate=0.5).fit(X.assign(slope=X.slope + s), y, s)
+    forced = clone(free).set_params(monotone={"arch": -1, "slope": 1, 2: 1}).fit(X, y, s)
     for each in map(forced.with_tolerance, forced.tolerances_):
         assert along(each, X, "arch").max() == 0
         assert along(each, X, "slope").min() == 0 == along(each, X, "proxy").min()
@@ -131,14 +133,22 @@ def test_points_count_toward_the_favourable_label_and_a_guess_is_told():
     y = np.where(X[:, 0] > 0, "approved", "denied")
     with warnings.catch_warnings(record=True) as heard:
         warnings.simplefilter("always")
-        named = FairScorecard(pos_label="approved", monotone={0: 1}).fit(X, y, np.arange(200) % 2)
+        named = FairScorecard(pos_label="approved", monotone={0: 1}, random_state=0).fit(X, y)
         assert not any("count toward" in str(each.message) for each in heard)
-        guessed = FairScorecard(tolerance=1).fit(X, y, np.arange(200) % 2)
+        guessed = FairScorecard(random_state=0).fit(X, y)
         assert any("count toward 'denied'" in str(each.message) for each in heard)
     ends = [[-2], [2]]
     assert list(named.predict(ends)) == list(guessed.predict(ends)) == ["denied", "approved"]
     assert np.diff(named.total(ends)) > 0 > np.diff(guessed.total(ends))
     assert list(named.decision_function(ends) > 0) == [True, False]
+
+
+def test_a_card_that_misses_its_limits_says_so(card):
+    aim = Aim(0.01, selection_rate=0.5, min_ratio=0.8)
+    with warnings.catch_warnings(action="error"):
+        check_card(replace(card.rule_, gap=0.02, ratio=0.8, selection_rate=0.5), aim, 0.8, 0)
+    with pytest.warns(DataWarning, match=r"selects 0.300.*ratio of 0.60.*gap of 0.200.*monotone"):
+        check_card(replace(card.rule_, gap=0.2, ratio=0.6, selection_rate=0.3), aim, 0.8, 0)
 
 
 def test_features_that_say_nothing_give_an_empty_card_and_a_warning():
@@ -191,9 +201,15 @@ def test_cuts_part_the_values_at_any_scale_and_leave_no_range_to_a_few(scale):
 
 
 @pytest.mark.slow
-def test_adults_card_fits_on_two_pages():
-    if not (data_folder() / "adult").exists():
-        pytest.skip("Set FAIR_SSL_DATA_DIR to a folder with Adult.")
+@pytest.mark.skipif("FAIR_SSL_DATA_DIR" not in os.environ, reason="needs the public data")
+def test_adults_card_fits_on_two_pages_of_fifty_lines():
+    recipe, table = BUILT_IN["adult"], load_dataset("adult", data_folder())[:2500]
+    y = table[recipe.target].where(table.index < 500)
+    card = FairScorecard(pos_label=y.dropna().max(), random_state=0)
+    card.fit(table[recipe.features(table)], y, table[recipe.sensitive])
+    lines = card.describe().splitlines()
+    assert 30 < len(lines) <= 100 and max(map(len, lines)) <= 80
+    assert card.points_.groupby("feature").size().max() <= 8
 
 
 @pytest.mark.slow

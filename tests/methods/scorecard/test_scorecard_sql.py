@@ -16,9 +16,11 @@ import pytest
 
 from fair_ssl_pipeline import DataWarning, FairScorecard, InputError
 
+pytestmark = pytest.mark.filterwarnings("ignore:The rule is NOT constrained")
+
 TABLE, TABLE_SQL = 'the "new" applicant\'s', '"the ""new"" applicant\'s"'
 JOBS = ["cook's mate", 'the "boss"', "a, b", "back\\slash %s ?", "Café Éclair", "x'); --"]
-NO, YES = "won't pay", "it's \"paid\""
+NO, YES = "won't pay", 'it\'s "paid"'
 TYPES = {
     "id": "integer",
     'in"come': "double precision",
@@ -52,7 +54,7 @@ def applicants(rows, seed):
     merit = income + points + day + hour + 0.6 * job + 2 * flag + grade + 2 * case
     is_blank = rng.random(X.shape) < 0.08
     y = np.where(merit - 2 * is_blank[:, 2] > 4.5, YES, NO)
-    return X.mask(is_blank), y, rng.integers(2, size=rows)
+    return X.mask(is_blank), y
 
 
 @pytest.fixture(scope="module")
@@ -149,8 +151,8 @@ def test_what_a_database_may_store_differently_is_told(card):
     days = pd.Series(np.arange(100))
     waits = pd.DataFrame({"wait": pd.to_timedelta(days, "D")})
     with pytest.raises(InputError, match="'wait' holds durations"):
-        FairScorecard(tolerance=1).fit(waits, days > 50, days % 2).to_sql(TABLE)
+        FairScorecard(random_state=0).fit(waits, days > 50).to_sql(TABLE)
     with pytest.warns(DataWarning, match="as numbers"):
-        read = FairScorecard(tolerance=1).fit(days.map("${}".format).to_frame("pay"), days > 50, days % 2)
+        read = FairScorecard(random_state=0).fit(days.map("${}".format).to_frame("pay"), days > 50)
     with pytest.warns(DataWarning, match="needs plain numbers"):
         assert "THEN TRUE ELSE FALSE" in read.to_sql(TABLE)
