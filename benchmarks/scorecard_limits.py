@@ -52,9 +52,7 @@ def measure(seed):
         labels = y if "constraint" in settings else y.where(y.index < 0.05 * ROWS)
         for method in (FairScorecard, FairClassifier):
             model = method(pos_label="repaid", random_state=seed)
-            model.set_params(
-                **{key: settings[key] for key in settings if key in model.get_params()}
-            )
+            model.set_params(**{key: settings[key] for key in settings if hasattr(model, key)})
             model.fit(X, labels, s[columns], weights[0])
             curve = model.tradeoff(*new, new_s[columns], weights[1]).set_index("tolerance")
             point = curve.loc[model.tolerance_, ["mcc", "gap", "ratio", "selection_rate"]]

@@ -56,8 +56,10 @@ def check_card(card: Card, aim: Aim, min_ratio: float | None, leeway: float) -> 
     `leeway` is how far the rate of a very small group was allowed to stray.
     """
     missed, wanted = [], aim.selection_rate
+    advice = "Add rows or features, loosen the limits or monotone, or try FairClassifier."
     if np.isclose(card.selection_rate, (0, 1), rtol=0, atol=1e-9).any():
         missed.append("gives every training row the same decision")
+        advice = "Use objective='mcc', set selection_rate, loosen monotone, or add features."
     elif wanted is not None and abs(card.selection_rate - wanted) > SLACK:
         missed.append(f"selects {card.selection_rate:.3f}, not the selection_rate of {wanted}")
     if min_ratio and card.ratio is not None and card.ratio < min_ratio - RATIO_SLACK:
@@ -67,5 +69,4 @@ def check_card(card: Card, aim: Aim, min_ratio: float | None, leeway: float) -> 
             f"has an estimated gap of {card.gap:.3f}, above the tolerance of {aim.tolerance}"
         )
     if missed:
-        advice = "Add rows or features, loosen the limits or monotone, or try FairClassifier."
         warn_of([f"The nearest scorecard {', and '.join(missed)}. {advice}"])
