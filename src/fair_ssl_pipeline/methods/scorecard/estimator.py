@@ -82,6 +82,7 @@ class FairScorecard(FairClassifier):
 
     _added_settings: ClassVar = {"max_gap": 0.05}
     estimator = None
+    rules_: list[Card]  # type: ignore[assignment]  # one for each tolerance, in place of its Rule
 
     def __init__(
         self,
