@@ -1,6 +1,6 @@
 """FairScorecard beside FairClassifier, OptBinning's scorecard and Fairlearn's reduction.
 
-    python benchmarks/scorecard.py [--seeds 10] [--every-label-seeds 5] [--runs FILE] [--only NAME]
+    python benchmarks/scorecard.py [--seeds 10] [--every-label-seeds 10] [--runs FILE] [--only JOB]
 
 Prints a Markdown table for protocol A, and one for the same rows with every label. `--runs` keeps
 every fit's figures, and an interrupted run resumes from it. OptBinning comes with the extra
@@ -124,7 +124,7 @@ def print_table(runs, labels):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=10)
-    parser.add_argument("--every-label-seeds", type=int, default=5)
+    parser.add_argument("--every-label-seeds", type=int, default=10)
     parser.add_argument("--runs", type=Path)
     parser.add_argument("--only", action="append", choices=[each.__name__ for each in METHODS])
     options = parser.parse_args()
