@@ -39,7 +39,7 @@ def workspace(tmp_path_factory, open_project):
     arguments = ["init", str(folder / "work"), "--data", str(folder / "loans.csv"), *roles]
     assert CliRunner().invoke(console.main, arguments).exit_code == 0
     project = open_project(folder / "work")
-    project.configure("parameters", SMALL)
+    project.configure("parameters", SMALL | {"split": {"mode": "own"}})
     project.run(*TRAINING, "train_fair_classifier", "evaluate")
     return project
 

@@ -57,17 +57,18 @@ def test_five_nights(make_desk, tmp_path):
 
 
 def test_a_worse_model_is_refused_and_the_next_night_says_so_again(later_desk):
-    reason = later_desk.night(applicants().pipe(_without_debts_to_train_on, later_desk))
+    reason = later_desk.night(applicants().pipe(_with_wrong_debts_to_train_on, later_desk))
     assert "Version 3 is not promoted: on the same" in reason
     again = later_desk.night()
     assert again.startswith("No new version") and "Version 3 is not promoted" in again
     assert later_desk.aliases == {"champion": 2, "challenger": 3}
 
 
-def _without_debts_to_train_on(table, desk):
+def _with_wrong_debts_to_train_on(table, desk):
     """Leave the validation rows as they were, so that only the training gets worse."""
     trains = table.id.isin(desk.project.load("train_rows").table.id)
-    return table.assign(debt=table.debt.mask(trains & (table.index > EARLY + 5), 0.0))
+    mixed = np.random.default_rng(0).permutation(table.debt)
+    return table.assign(debt=table.debt.mask(trains, mixed))
 
 
 @pytest.mark.parametrize(
@@ -149,6 +150,12 @@ def test_an_export_that_loses_the_groups_waits(desk):
     reason = desk.night(table.assign(sex=table.sex.where(table.index < 60)))
     assert "60 rows where 'sex' is known, and it had 1,500" in reason
     assert desk.aliases["champion"] == 1 and desk.tags(2)["decision"] == "waiting"
+
+
+def test_an_export_in_cents_waits(desk):
+    table = applicants()
+    reason = desk.night(table.assign(income=table.income * 100))
+    assert "against the champion's table, 'income'" in reason and desk.aliases["champion"] == 1
 
 
 def test_a_first_model_that_only_guesses_waits_night_after_night(make_desk, tmp_path):
