@@ -4,6 +4,7 @@ Each run does what `kedro run` does in a new workspace: fit, select, and audit t
 """
 
 import argparse
+import logging
 import warnings
 from functools import cache
 from pathlib import Path
@@ -140,6 +141,7 @@ if __name__ == "__main__":
     parser.add_argument("--runs", type=int)
     options = parser.parse_args()
     warnings.simplefilter("ignore")
+    logging.disable(logging.WARNING)
     for part in options.parts:
         measure, usual = PARTS[part]
         measure(options.runs or usual)

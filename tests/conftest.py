@@ -18,13 +18,36 @@ QUICK = {
         "fair_classifier": {"estimator": {"method": "sklearn.linear_model.LogisticRegression"}}
     },
 }
+# Left out of `make check`, with whatever opens a project: they train models or start programs.
+SLOW = (
+    "auditing/report/test_report.py::test_in_chromium",
+    "data/test_built_in.py::test_the_public",
+    "engine/",
+    "methods/cgl/",
+    "methods/fair_classifier/test_fair_classifier.py",
+    "methods/fair_classifier/test_fair_classifier_columns.py",
+    "methods/fair_classifier/test_fair_classifier_limits.py",
+    "methods/fair_classifier/test_fair_classifier_optimum.py",
+    "methods/fairswirl/",
+    "methods/neural/",
+    "methods/scorecard/test_scorecard_limits.py",
+    "methods/test_competitors.py",
+    "methods/test_papers_contract.py",
+    "release/test_programs.py::test_the_program",
+    "research/",
+    "serving/test_saving.py",
+    "test_requirement.py",
+    "test_wheel.py",
+)
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Start with the slow files, so that no worker is left alone with them at the end."""
     for item in items:
-        if "open_project" in item.fixturenames:
+        if "open_project" in item.fixturenames or item.nodeid.removeprefix("tests/").startswith(
+            SLOW
+        ):
             item.add_marker(pytest.mark.slow)
     slow = ("serving", "pipelines", "release", "tests", "workspaces", "research")
     items.sort(key=lambda item: (*slow, item.path.parent.name).index(item.path.parent.name))

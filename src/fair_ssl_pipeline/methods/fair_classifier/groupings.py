@@ -144,7 +144,8 @@ class Groupings:
         if len(given) == 1 < self.passed:  # perhaps "a & b", as `groups_` spells them
             parts = next(iter(given.values())).astype("str").str.split(INTERSECTION, expand=True)
             if parts.shape[1] == self.passed:
-                return [part for _, part in parts.items()]
+                labels = [dict(zip(book.names, book.labels, strict=True)) for book in self.books]
+                return [parts[at].astype(object).replace(labels[at]) for at in parts]
         if len(given) not in (self.passed, len(self.columns)):
             raise InputError(
                 f"sensitive_features has the columns {listing(given)}, but the fit had "
