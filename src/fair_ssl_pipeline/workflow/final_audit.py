@@ -40,6 +40,7 @@ def audit_model(
     decisions = model.decide(test)
     labeled = test.take(test.labeled)
     probability = model.probability(labeled) if len(labeled) else np.zeros(0)
+    is_auto = model.settings.get("tolerance") == "auto"
     return audit_rows(test, decisions, requirement, reference_group).with_sections(
         model={"name": model.name, "reason": reason, "group_aware": model.group_aware},
         table={"target": test.description.target, "rows": "rows" if model.folds else "test rows"},
@@ -56,6 +57,7 @@ def audit_model(
             "Data fingerprint": test.fingerprint,
             "Split": test.split_rule,
             "Settings": model.settings,
+            **({"Tolerance chosen": round(model.estimator.tolerance_, 4)} if is_auto else {}),
         },
     )
 

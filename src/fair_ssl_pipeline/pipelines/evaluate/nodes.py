@@ -75,8 +75,10 @@ def score_models(
     """Score on the test rows, show the leaderboard, and plot MCC against the gap."""
     limit = parameters.requirement(test)
     board = leaderboard(models, selection, train, test, limit, parameters.seed)
+    is_crossed = selection.model is not None and selection.model.folds
+    noisier = ". The audit uses all rows, so its gap is surer" if is_crossed else ""
     logger.info(
-        f"\nLeaderboard, on {len(test):,} test rows ({test.y.count():,} labeled):\n"
+        f"\nLeaderboard, on {len(test):,} test rows ({test.y.count():,} labeled){noisier}:\n"
         f"{short_table(board)}\n{legend(limit)}\n\n{fill(selection.reason, 100)}\n"
     )
     return board, leaderboard_plot(board.to_dict("records"), limit.constraint, limit.max_gap)
