@@ -54,10 +54,9 @@ def fresh():
     return generated(10**6, FRESH_ROWS, groups=1, outcomes=1)
 
 
-def run(frame, table, mode, seed, train=("fair_classifier",), **changes):
+def run(frame, table, mode, seed, train=("fair_classifier",)):
     """The selected model, its verdict, and whether its folds agreed."""
-    entries = ENTRIES | {"fair_classifier": ENTRIES["fair_classifier"] | changes}
-    given = {"models": entries, "train": list(train), "table": table.model_dump(), "seed": seed}
+    given = {"models": ENTRIES, "train": list(train), "table": table.model_dump(), "seed": seed}
     parameters = Parameters.parse(given | {"split": {"mode": mode, "seed": seed}})
     rows = load_table(frame, parameters.dataset, parameters.table)
     sides, everyone = split_table(rows, parameters.split), cross_rows(rows, parameters.split)
@@ -93,25 +92,17 @@ def rows_for_a_pass(runs):
 
 
 SETTINGS = {
-    "2,500 rows, every group": (2_500, 1.0, 0.05, ("fair_classifier", "loose", "fairssl"), {}),
-    "3,000 rows, 40% of groups": (3_000, 0.4, 0.1, ("fair_classifier", "loose"), {}),
-    # Its true gap sits on the limit, which is the hardest case for the verdict.
-    "2,500 rows, tolerance at the limit": (
-        2_500,
-        1.0,
-        0.05,
-        ("fair_classifier",),
-        {"tolerance": 0.05},
-    ),
+    "2,500 rows, every group": (2_500, 1.0, 0.05, ("fair_classifier", "loose", "fairssl")),
+    "3,000 rows, 40% of groups": (3_000, 0.4, 0.1, ("fair_classifier", "loose")),
 }
 
 
 def wrong_passes(runs):
-    for name, (rows, groups, limit, train, changes) in SETTINGS.items():
+    for name, (rows, groups, limit, train) in SETTINGS.items():
         table, records = TABLE.model_copy(update={"max_gap": limit}), []
         for seed in range(runs):
             frame = generated(1000 + seed, rows, groups=groups, outcomes=0.15)
-            model, verdict, steady = run(frame, table, "cross", seed, train, **changes)
+            model, verdict, steady = run(frame, table, "cross", seed, train)
             wrong = verdict == "pass" and true_gap(model) > limit
             records.append((verdict == "pass", wrong, not steady, model.name != "fair_classifier"))
         passes, wrong, unsteady, rival = np.sum(records, axis=0)

@@ -43,11 +43,11 @@ def test_a_session_honours_the_lock_and_frees_it_however_it_ends(desk, monkeypat
         (lambda: signal.raise_signal(signal.SIGINT), KeyboardInterrupt),
     ]:
 
-        def load_table(*_, ending=ending, **__):
+        def read_source(*_, ending=ending, **__):
             assert not is_free(desk)
             ending()
 
-        monkeypatch.setattr(nodes, "load_table", load_table)
+        monkeypatch.setattr(nodes, "read_source", read_source)
         before = signal.signal(signal.SIGINT, signal.default_int_handler)
         with pytest.raises(error):
             desk.project.run("ingest")
