@@ -68,6 +68,11 @@ def mcc(counts: np.ndarray) -> float:
 OBJECTIVES = {"mcc": mcc, "accuracy": accuracy, "balanced_accuracy": balanced_accuracy}
 
 
+def objective_name(objective: str) -> str:
+    """One of `OBJECTIVES` as a sentence spells it."""
+    return "MCC" if objective == "mcc" else objective.replace("_", " ")
+
+
 def selection_rates(counts: np.ndarray) -> np.ndarray:
     """(groups, classes): how often a group receives each decision. Unlabeled rows count."""
     decided = counts[:-1].sum(axis=1)

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict
 
 from fair_ssl_pipeline.data.description import added
 from fair_ssl_pipeline.intervals import Gap
+from fair_ssl_pipeline.metrics import objective_name
 from fair_ssl_pipeline.serving.model import Score
 
 MIN_DROP = 0.05  # of MCC; a large table would otherwise make any small decline "clear"
@@ -124,7 +125,7 @@ def _compare(
     new, old = challenger.score, champion.score
     if not new.labeled_rows:
         return Decision("waiting", "no validation row has an outcome to compare the models on")
-    name = "MCC" if objective == "mcc" else objective.replace("_", " ")
+    name = objective_name(objective)
     scores = (
         f"on the same {new.labeled_rows:,} labeled held-out rows its {name} is "
         f"{new.objective:.3f} against version {champion.version}'s {old.objective:.3f}"

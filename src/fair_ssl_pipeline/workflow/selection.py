@@ -25,7 +25,6 @@ RESAMPLES = 2_000
 PROBE_ROWS = 10_000
 # With fewer outcomes than this, a bootstrap interval is narrower than it should be.
 MIN_PAIRED_LABELS = 30
-OBJECTIVE_NAMES = {"mcc": "MCC", "accuracy": "accuracy", "balanced_accuracy": "balanced accuracy"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,7 +131,7 @@ def choose(
     if not candidates:
         return None, "No model is eligible. The leaderboard's notes say why."
     labels = int((y != UNKNOWN).sum())
-    on = f"{OBJECTIVE_NAMES[settings.objective]} on {labels:,} labeled validation rows"
+    on = f"{metrics.objective_name(settings.objective)} on {labels:,} labeled validation rows"
     ranked = sorted(candidates, key=lambda each: -np.nan_to_num(each.objective, nan=-np.inf))
     within = [each for each in ranked if each.may_be_within(requirement)]
     preferred = next((each for each in ranked if each.name == settings.preferred), None)

@@ -231,8 +231,7 @@ class FairClassifier(FittedRules):
         table, passed, audit = self.__dict__.pop("_pending")
         is_biased = table.check_bias()
         outcome = self._fit_outcome(table, is_biased)
-        constrained = replace(audit.requirement, judge_intersections=self.intersections)
-        training = Training.fit(table, outcome, constrained, self.min_group_size, passed)
+        training = self._fit_groups(table, outcome, audit, passed)
         self.groupings_ = training.groupings
 
         blind, aware = training.pose(outcome), []
@@ -271,13 +270,22 @@ class FairClassifier(FittedRules):
         self.outcome_model_, self.stores_rows_ = model, stores_rows(model.model)
         return model.corrected(probability)
 
+    def _fit_groups(self, table: Table, outcome: np.ndarray, audit: Audit, passed: int) -> Training:
+        """Learn the groups that this model constrains, which the audit may not all judge."""
+        constrained = replace(audit.requirement, judge_intersections=self.intersections)
+        return Training.fit(table, outcome, constrained, self.min_group_size, passed)
+
+    def _as_judged(self, audit: Audit) -> Audit:
+        """The audit, told of intersections that are constrained but not judged."""
+        if self.groupings_.intersections and not audit.requirement.judge_intersections:
+            return replace(audit, unjudged=len(self.groupings_.members))
+        return audit
+
     def _aims(self, problem: Problem, audit: Audit) -> list[Aim]:
         """Settle the tolerance in force, and return the aim of each rule to store."""
         plain = Aim(1.0, self.objective, self.selection_rate, audit.requirement.min_ratio)
         if isinstance(self.tolerance, str):
-            if self.groupings_.intersections and not audit.requirement.judge_intersections:
-                audit = replace(audit, unjudged=len(self.groupings_.members))
-            aim, self.pass_chance_, is_in_reach = choose(problem, plain, audit)
+            aim, self.pass_chance_, is_in_reach = choose(problem, plain, self._as_judged(audit))
             if not is_in_reach and self.groupings_.members:
                 checks.pass_out_of_reach(aim.tolerance)
         else:

@@ -12,7 +12,6 @@ from fair_ssl_pipeline.errors import require_number
 from fair_ssl_pipeline.methods.fair_classifier.estimator import FairClassifier
 from fair_ssl_pipeline.methods.fair_classifier.groupings import Groupings
 from fair_ssl_pipeline.methods.fair_classifier.scores import GroupModel, Rows
-from fair_ssl_pipeline.methods.fair_classifier.training import Training
 from fair_ssl_pipeline.methods.scorecard import checks, features, sql, writing
 from fair_ssl_pipeline.methods.scorecard.card import Card, add_up
 from fair_ssl_pipeline.methods.scorecard.search import Search
@@ -168,8 +167,7 @@ class FairScorecard(FairClassifier):
         if self.pos_label is None and label_key(self.classes_[self.positive_]) != "1":
             checks.side_was_guessed(*table.sides)
         outcome = self._fit_outcome(table, table.check_bias())
-        constrained = replace(audit.requirement, judge_intersections=self.intersections)
-        training = Training.fit(table, outcome, constrained, self.min_group_size, passed)
+        training = self._fit_groups(table, outcome, audit, passed)
         # The points are the whole model, so it keeps nothing that could guess a person's group.
         self.groupings_ = _names_alone(training.groupings)
         del self.outcome_model_
@@ -181,10 +179,10 @@ class FairScorecard(FairClassifier):
         problem = search.rows.problem
         aims = self._aims(problem, audit)
         if self.pass_chance_ is not None:
-            if self.groupings_.intersections and not audit.requirement.judge_intersections:
-                audit = replace(audit, unjudged=len(self.groupings_.members))
             chosen = aims[self.tolerances_.index(self.tolerance_)]
-            aim, self.pass_chance_ = search.tighten(chosen, self.pass_chance_, audit)
+            aim, self.pass_chance_ = search.tighten(
+                chosen, self.pass_chance_, self._as_judged(audit)
+            )
             stored = {each.tolerance: each for each in [*aims, aim]}
             self.tolerance_, self.tolerances_ = aim.tolerance, sorted(stored)
             aims = [stored[each] for each in self.tolerances_]
