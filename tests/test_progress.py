@@ -1,8 +1,11 @@
 import queue
 
 import pytest
+from click.testing import CliRunner
+from tables import loans, save
 
 from fair_ssl_pipeline import progress
+from fair_ssl_pipeline.commands.main import main
 
 
 def test_long_work_is_named_until_the_block_ends(monkeypatch):
@@ -16,6 +19,17 @@ def test_long_work_is_named_until_the_block_ends(monkeypatch):
     ticks = said.qsize()
     progress.doing("More")
     assert said.qsize() == ticks
+
+
+@pytest.mark.parametrize("every", [0.001, 600])
+def test_a_long_command_shows_its_progress_apart_from_its_result(every, monkeypatch, tmp_path):
+    monkeypatch.setattr(progress, "EVERY", every)
+    flags = ["--decision", "repaid", "--positive", "yes", "--sensitive", "gender"]
+    words = ["audit", str(save(loans(200), tmp_path)), *flags, "--out", str(tmp_path)]
+    result = CliRunner().invoke(main, words)
+    assert ("s] Auditing" in result.stderr) == (every < 1)
+    assert "report.html" in result.stdout
+    assert "s] " not in result.stdout
 
 
 def test_quick_work_says_nothing():

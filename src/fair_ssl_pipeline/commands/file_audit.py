@@ -22,6 +22,7 @@ from fair_ssl_pipeline.data.words import name_words
 from fair_ssl_pipeline.data.writing import write_csv
 from fair_ssl_pipeline.errors import InputError, listing
 from fair_ssl_pipeline.files import atomic_path
+from fair_ssl_pipeline.progress import doing
 from fair_ssl_pipeline.requirement import Requirement
 
 _REPORT, _GROUPS, _RECORD, _LL144 = "report.html", "groups.csv", "audit.json", "ll144.csv"
@@ -37,7 +38,9 @@ def run(file: Path, out: Path, options: dict[str, Any], *, ll144: bool) -> tuple
     names = [_REPORT, _GROUPS, _RECORD, *[_LL144] * ll144]
     _require_room(file, out, names)
 
+    doing("Reading the file")
     rows, warnings = _decided(read_decisions(file, **options))
+    doing(f"Auditing {len(rows.table):,} rows")
     decisions, score = rows.decisions, None
     if rows.scores is not None:
         score = Score(rows.description.target, rows.scores.to_numpy(), cutoff, lower_is_better)

@@ -8,6 +8,7 @@ import click
 from fair_ssl_pipeline.commands import flags
 from fair_ssl_pipeline.commands.plain import for_shell, refusals, say
 from fair_ssl_pipeline.errors import InputError
+from fair_ssl_pipeline.progress import doing
 
 _GOAL = ("cost_ratio", "selection_rate", "min_recall")
 # So many outcomes of one kind are no early sample: the export more likely marks only that kind.
@@ -94,6 +95,7 @@ def _write_workspace(folder: Path, data: Path | None, options: dict[str, Any]) -
         creating.create(folder, None)
         say(f"Wrote a workspace for the built-in tables in {folder}.")
         return ["kedro run"]
+    doing("Reading the table")
     ingested = describe(data, **options)
     description, table = ingested.description, ingested.table
     known = table[description.target].dropna()

@@ -1,5 +1,6 @@
 """The `fair-ssl` command. Each of its commands imports what it needs, so that --help is instant."""
 
+from functools import partial
 from typing import Any
 
 import click
@@ -15,13 +16,15 @@ from fair_ssl_pipeline.commands.status import status
 from fair_ssl_pipeline.commands.suggest import suggest
 from fair_ssl_pipeline.commands.terminal import escape_unprintable
 from fair_ssl_pipeline.commands.upgrade import upgrade
+from fair_ssl_pipeline.progress import ticking
 
 
 class _Group(click.Group):
     def main(self, *arguments: Any, **options: Any) -> Any:
         # On Windows click would take the value in `--unknown "?"` for a pattern of file names.
         options["windows_expand_args"] = False
-        return super().main(*arguments, **options)
+        with ticking(partial(click.echo, err=True)):
+            return super().main(*arguments, **options)
 
 
 @click.group(

@@ -12,6 +12,7 @@ import click
 from fair_ssl_pipeline.commands import flags
 from fair_ssl_pipeline.commands.plain import for_command, refusals, say
 from fair_ssl_pipeline.errors import InputError, listing
+from fair_ssl_pipeline.progress import doing
 
 if TYPE_CHECKING:
     from fair_ssl_pipeline.workspaces.monitoring.counting import Counted
@@ -62,6 +63,7 @@ def monitor(file: Path | None, state: Path | None, clear: bool, **options: Any) 
         else:
             found = workspace.Workspace.open(root) if root else None
             check = partial(_check, has_champion=found is not None)
+            doing("Counting the file")
             done = count_file(store, file, given, found, check)
         _show(done)
         store.draw(done.monitor)

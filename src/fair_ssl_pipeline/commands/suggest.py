@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, cast
 
 import click
 
+from fair_ssl_pipeline.progress import doing
+
 if TYPE_CHECKING:
     from fair_ssl_pipeline.workflow.labeling.suggesting import Suggestion
 
@@ -33,6 +35,7 @@ def suggest(n: int, evidence: int | None) -> None:
         with workspace_lock(root), KedroSession.create(root) as session:
             catalog = cast(KedroSession, session).load_context().catalog
             given, source = catalog.load("parameters"), catalog.load("raw_table")
+            doing("Choosing the rows")
             found = suggesting.suggest(
                 root, source, given.dataset, given.table, given.split, n, evidence
             )
