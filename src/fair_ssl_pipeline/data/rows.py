@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fair_ssl_pipeline.data.description import LIMIT_FIELDS, TableDescription
+from fair_ssl_pipeline.data.reader.arrays import people_of
 from fair_ssl_pipeline.data.reader.labels import MAX_SPELLINGS, commonest
 from fair_ssl_pipeline.data.splits import hashed_folds
 from fair_ssl_pipeline.errors import InputError
@@ -91,16 +92,11 @@ class Rows:
         name = self.description.weight
         return None if name is None else self.table[name].to_numpy(float)
 
-    @property
+    @cached_property
     def clusters(self) -> np.ndarray | None:
         """A code for the person behind each row, if anyone has several. A blank is a person."""
         name = self.description.split_by or self.description.id
-        if name is None:
-            return None
-        codes, people = pd.factorize(self.table[name])
-        if len(people) == (codes >= 0).sum():
-            return None
-        return np.where(codes >= 0, codes, len(people) + np.arange(len(codes)))
+        return None if name is None else people_of(self.table[name])
 
     @property
     def group_proba(self) -> dict[str, pd.DataFrame] | None:
@@ -196,8 +192,14 @@ class Rows:
         header |= {"description": self.description.model_dump(), "format_version": FORMAT_VERSION}
         columns = pa.Table.from_pandas(self.table, preserve_index=False)
         metadata = columns.schema.metadata | {_HEADER_KEY: json.dumps(header)}
+        # Amounts and ids seldom repeat, and a dictionary of them takes half of the time to write.
+        labels = [
+            n for n, t in self.table.dtypes.items() if t.kind != "f" and n != self.description.id
+        ]
         with atomic_path(path) as scratch:
-            pq.write_table(columns.replace_schema_metadata(metadata), scratch)
+            pq.write_table(
+                columns.replace_schema_metadata(metadata), scratch, use_dictionary=labels
+            )
 
     @classmethod
     def load(cls, path: Path) -> Self:

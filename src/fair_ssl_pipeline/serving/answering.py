@@ -3,6 +3,7 @@
 import logging
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from mlflow.exceptions import MlflowException
 
@@ -48,6 +49,7 @@ def answer(model: SavedModel, request: Any) -> pd.DataFrame:
         message = f"{error}\n{describe_inputs(decider)}"
         raise MlflowException.invalid_parameter_value(message) from None
     # A blank would be written as NaN, which is not JSON. Only a column of objects keeps a None.
-    for name in decided.columns[decided.isna().any()]:
-        decided[name] = decided[name].astype(object).where(decided[name].notna(), None)
+    cells = decided.to_numpy(object, na_value=None)
+    for at in np.flatnonzero(pd.isna(cells).any(axis=0)):
+        decided.isetitem(at, pd.Series(cells[:, at], decided.index, object))
     return decided

@@ -14,11 +14,13 @@ _WON_TIE = 1e-12
 
 # Calls a method of the estimator, by its name, on some rows.
 Ask = Callable[[str, pd.DataFrame], Any]
+# By name. Each frame that is built or joined costs a served row a tenth of its time.
+Columns = dict[str, Any]
 
 
 def yes_or_no(
     estimator: Any, ask: Ask, rows: pd.DataFrame, description: TableDescription
-) -> pd.DataFrame:
+) -> Columns:
     """The favourable outcome's probability, and a score above 0 when it is the decision."""
     favoured = list(estimator.classes_).index(description.favourable)
     probabilities, margin = ask("proba_and_margin", rows)
@@ -26,15 +28,14 @@ def yes_or_no(
     if (tied := score == 0).any():  # Methods differ in which side a tie takes.
         score[tied] = _WON_TIE * (ask("predict", rows[tied]) == description.favourable)
     decision = np.where(score > 0, description.favourable, description.unfavourable)
-    decided = _frame(rows, decision, probabilities[:, favoured], score)
-    if not gives_reasons(estimator):
-        return decided
-    return pd.concat([decided, ask("reasons", rows).set_axis(rows.index)], axis=1)
+    reasons = ask("reasons", rows).items() if gives_reasons(estimator) else ()
+    decided = _main(decision, probabilities[:, favoured], score)
+    return decided | {name: column.array for name, column in reasons}
 
 
 def one_of_many(
     estimator: Any, ask: Ask, rows: pd.DataFrame, description: TableDescription
-) -> pd.DataFrame:
+) -> Columns:
     """The decided class's probability and its lead over the next, then each class's probability."""
     known = pd.Index(estimator.classes_)
     if hasattr(estimator, "decide"):  # A fair rule compares shifted probabilities.
@@ -45,9 +46,9 @@ def one_of_many(
     won = probabilities[np.arange(len(rows)), known.get_indexer(decision)]
     each = pd.DataFrame(probabilities, rows.index, known, dtype=float)
     each = each.reindex(columns=description.labels, fill_value=0.0).add_prefix("probability_")
-    return pd.concat([_frame(rows, decision, won, np.abs(lead)), each], axis=1)
+    return _main(decision, won, np.abs(lead)) | {name: own.array for name, own in each.items()}
 
 
-def _frame(rows: pd.DataFrame, *columns: np.ndarray) -> pd.DataFrame:
-    decided = pd.DataFrame(dict(zip(MAIN_COLUMNS, columns, strict=True)), rows.index)
-    return decided.astype({"decision": "str", "probability": float, "score": float})
+def _main(decision: np.ndarray, probability: np.ndarray, score: np.ndarray) -> Columns:
+    columns = pd.array(decision, dtype="str"), probability.astype(float), score.astype(float)
+    return dict(zip(MAIN_COLUMNS, columns, strict=True))

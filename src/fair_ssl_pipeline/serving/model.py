@@ -71,7 +71,11 @@ class Decider:
     def _ask(self, method: str, rows: pd.DataFrame) -> Any:
         rows, description = typed(rows), self.description
         groups = {"sensitive_features": rows[description.sensitive]} if self.group_aware else {}
-        return getattr(self.estimator, method)(rows[list(description.features)], **groups)
+        # pandas is slow to look up names that Arrow holds, which one served row feels.
+        places = {name: at for at, name in enumerate(rows.columns.tolist())}
+        X = rows.take([places[name] for name in description.features], axis=1)
+        X.columns = pd.Index(description.features, dtype=object)
+        return getattr(self.estimator, method)(X, **groups)
 
     def predict(self, rows: pd.DataFrame) -> np.ndarray:
         """Return the decisions alone, of one or more rows that `read` gave."""
@@ -84,13 +88,19 @@ class Decider:
         """
         description = self.description
         columns_of = one_of_many if description.classes else yes_or_no
-        parts = [columns_of(self.estimator, self._ask, part, description) for part in _chunks(rows)]
-        decided = pd.concat(parts) if parts else pd.DataFrame(columns=MAIN_COLUMNS)
-        return pd.concat([rows.loc[:, rows.columns == description.id], decided], axis=1)
+        parts = [
+            pd.DataFrame(columns_of(self.estimator, self._ask, part, description), part.index)
+            for part in _chunks(rows)
+        ] or [pd.DataFrame(columns=MAIN_COLUMNS)]
+        decided = pd.concat(parts) if len(parts) > 1 else parts[0]
+        if description.id is not None and description.id in rows:
+            decided.insert(0, description.id, rows[description.id].array, allow_duplicates=True)
+        return decided
 
 
 def _chunks(rows: pd.DataFrame) -> Iterator[pd.DataFrame]:
-    return (rows.iloc[start : start + _CHUNK_ROWS] for start in range(0, len(rows), _CHUNK_ROWS))
+    for start in range(0, len(rows), _CHUNK_ROWS):
+        yield rows.iloc[start : start + _CHUNK_ROWS] if len(rows) > _CHUNK_ROWS else rows
 
 
 @dataclass(frozen=True, eq=False)

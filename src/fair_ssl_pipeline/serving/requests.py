@@ -27,9 +27,10 @@ Records = list[dict[Any, Any]]
 
 @dataclass(frozen=True)
 class _Sent:
-    """The cells of a request: records, or a frame of objects or texts."""
+    """The cells of a request as objects or texts, and its records if it came as such."""
 
-    cells: Records | pd.DataFrame
+    cells: pd.DataFrame
+    records: Records | None = None
 
     def __deepcopy__(self, _: Any) -> Self:
         return self  # pandas copies `attrs` at every step.
@@ -57,8 +58,9 @@ def _parse_json(data: dict[str, Any], schema: Any = None) -> Any:
         frame = infer_and_parse_data(data)
         frame.attrs[_SENT] = _Sent(pd.DataFrame(body["data"], columns=frame.columns, dtype=object))
     elif _is_records(body):
-        frame = pd.DataFrame(body)
-        frame.attrs[_SENT] = _Sent(body)
+        cells = pd.DataFrame(body, dtype=object)
+        frame = cells.copy(deep=False)
+        frame.attrs[_SENT] = _Sent(cells, body)
     else:
         return infer_and_parse_data(data)
     return frame
@@ -75,8 +77,9 @@ def as_rows(given: Any, kinds: Mapping[str, str]) -> pd.DataFrame:
     sent = given.attrs.get(_SENT)
     if sent is None:
         return given
-    if isinstance(sent.cells, list):
-        return _from_records(sent.cells, kinds)
+    if sent.records:
+        _refuse_misspelt_keys(sent.records, kinds)
+        return _with_cases_joined(sent.cells)
     # A plain number has a decimal point here as in JSON, whatever the training file had.
     numbers = {column_key(name) for name, kind in kinds.items() if kind == "number"}
     rows = sent.cells.copy()
@@ -97,12 +100,11 @@ def _from_arrays(given: Any, kinds: Mapping[str, str]) -> pd.DataFrame:
     return rows
 
 
-def _from_records(records: Records, kinds: Mapping[str, str]) -> pd.DataFrame:
-    _refuse_misspelt_keys(records, kinds)
-    rows = pd.DataFrame(records, dtype=object)
-    # Rows from different callers may write one name in different cases.
-    keys = [column_key(name) for name in rows.columns]
+def _with_cases_joined(rows: pd.DataFrame) -> pd.DataFrame:
+    """Rows from different callers may write one name in different cases."""
+    keys = [column_key(name) for name in rows.columns.tolist()]
     for key in {key for key in keys if keys.count(key) > 1}:
+        rows = rows.copy(deep=False)
         first, *others = (name for name, its in zip(rows.columns, keys, strict=True) if its == key)
         joined = rows[[first, *others]].bfill(axis=1)[first]
         for name in (first, *others):

@@ -10,6 +10,9 @@ from pandas.testing import assert_frame_equal
 from tables import init, loans, save, save_somehow
 
 from fair_ssl_pipeline.data.description import TableDescription
+from fair_ssl_pipeline.data.reader import layout, threads
+from fair_ssl_pipeline.data.reader.labels import read_ids
+from fair_ssl_pipeline.data.reader.quantities import read_quantities
 from fair_ssl_pipeline.data.reader.reading import read_features
 from fair_ssl_pipeline.errors import InputError
 
@@ -37,6 +40,61 @@ def test_a_row_alone_is_read_as_it_is_inside_its_table(seed, tmp_path):
     for row in ambiguous:
         alone = read_features(cells.loc[[row]], stored).table
         assert_frame_equal(alone, table.loc[[row], alone.columns].reset_index(drop=True))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_threads_change_no_value_and_no_warning(seed, tmp_path, monkeypatch):
+    table = loans(seed=seed).assign(code=lambda t: t.debt.where(t.index % 5 > 0, -999))
+    path = save(table, tmp_path, na_rep="n/a")
+    alone = init(path)
+    monkeypatch.setattr(threads, "MIN_ROWS", 0)
+    together = init(path)
+    assert_frame_equal(together.table, alone.table, check_exact=True)
+    assert together.description == alone.description
+    assert together.terminal_warnings == alone.terminal_warnings
+    assert len(alone.terminal_warnings) > 2
+
+
+CELLS = [
+    None,
+    np.nan,
+    pd.NA,
+    " a ",
+    "",
+    "1,5",
+    "007",
+    7,
+    -0.0,
+    2.5,
+    True,
+    2**53 + 1,
+    1e300,
+    20240131,
+]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_objects_read_the_same_whether_or_not_they_share_a_type(seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    picks = [rng.choice(len(CELLS), size) for size in rng.integers(1, 3, 40)]
+    frame = pd.DataFrame(
+        {str(i): np.array(CELLS, object)[np.resize(p, 2)] for i, p in enumerate(picks)},
+        dtype=object,
+    )
+
+    def read():
+        raw = layout.from_frame(frame)
+        columns = [raw.column(name) for name in frame]
+        numbers = [read_quantities(c, kind).under for c in columns for kind in ("number", "date")]
+        values = [*map(read_ids, columns), *(v for under in numbers for v in under.values())]
+        return [list(map(str, each.replace(-0.0, 0.0))) for each in values], set(
+            map(str, raw.cells.dtypes)
+        )
+
+    narrowed, types = read()
+    assert types > {"object", "str"}
+    monkeypatch.setattr(layout, "narrowed", lambda _: None)
+    assert read() == (narrowed, {"object"})
 
 
 def _damage(content, rng):

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 TEXT = pd.StringDtype("pyarrow", na_value=np.nan)
+_EXACT = 2**53  # A float holds every whole number up to this.
 
 
 def to_arrow(text: pd.Series) -> pa.Array:
@@ -22,12 +23,25 @@ def to_arrow(text: pd.Series) -> pa.Array:
 
 def from_arrow(cells: pa.Array | pa.ChunkedArray) -> Any:
     """Return Arrow's text as pandas holds it."""
-    return TEXT.__from_arrow__(cells)
+    return pd.arrays.ArrowStringArray(cells, dtype=TEXT)
 
 
 def like(column: pd.Series, values: Any) -> pd.Series:
     """Return values under a column's name and rows."""
     return pd.Series(values, column.index, name=column.name, copy=False)
+
+
+def narrowed(cells: list[Any]) -> Any:
+    """Return objects as text or numbers, which are read faster; None if any would change."""
+    known = [
+        cell for cell in cells if cell is not None and (type(cell) is not float or cell == cell)
+    ]
+    types = set(map(type, known))
+    if types <= {str}:
+        return from_arrow(pa.array(cells, pa.large_string(), from_pandas=True))
+    if types <= {int, float} and max(map(abs, known)) <= _EXACT:
+        return np.array(cells, int if types == {int} and len(known) == len(cells) else float)
+    return None
 
 
 def matches(cells: pa.Array, pattern: str) -> np.ndarray:
@@ -53,7 +67,8 @@ def is_within(content: np.ndarray, first: str, last: str) -> bool:
 
 def is_known(column: pd.Series) -> np.ndarray:
     """Mask the cells that are not blank."""
-    return ~pd.isna(column.values)
+    values = column.values
+    return values == values if values.dtype == np.float64 else ~pd.isna(values)
 
 
 def count_distinct(text: pd.Series) -> int:
@@ -63,6 +78,16 @@ def count_distinct(text: pd.Series) -> int:
         if part.null_count or pc.less(part[:-1], part[1:]).false_count:
             return len(cells.unique().drop_null())
     return len(cells)
+
+
+def people_of(ids: pd.Series) -> np.ndarray | None:
+    """Return a code for each row's person, unless each row is one. A row without an id is one."""
+    if ids.dtype == "str" and count_distinct(ids) == ids.count():
+        return None
+    codes, people = pd.factorize(ids)
+    if len(people) == (codes >= 0).sum():
+        return None
+    return np.where(codes >= 0, codes, len(people) + np.arange(len(codes)))
 
 
 class Distinct:

@@ -1,6 +1,8 @@
 """What an ingested table must have to be trained on, and what is suspicious in it."""
 
 import re
+from functools import partial
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -12,6 +14,7 @@ from fair_ssl_pipeline.data.reader.arrays import from_arrow, is_known, to_arrow
 from fair_ssl_pipeline.data.reader.inference import FEW_LEVELS, objection
 from fair_ssl_pipeline.data.reader.shares import require_weights
 from fair_ssl_pipeline.data.reader.spellings import lookalikes
+from fair_ssl_pipeline.data.reader.threads import each_column
 from fair_ssl_pipeline.errors import InputError, listing
 from fair_ssl_pipeline.sample import MAX_GROUPS
 
@@ -39,6 +42,11 @@ def require_usable(table: pd.DataFrame, description: TableDescription) -> None:
 
 def doubts(table: pd.DataFrame, description: TableDescription) -> list[str]:
     """Return the warnings about what a typed table holds."""
+
+    def of_feature(name: str) -> list[str]:
+        check = {"number": far_values, "category": _amounts_as_text}.get(description.features[name])
+        return check(table[name]) if check else []
+
     return [
         *suspicious_features(table, description),
         *lookalike_groups(table[description.sensitive]),
@@ -46,12 +54,7 @@ def doubts(table: pd.DataFrame, description: TableDescription) -> list[str]:
         *_absent_classes(table[description.target], description.classes),
         *incumbent.doubts(table, description),
         *(_undated(table[description.time]) if description.time else ()),
-        *(
-            warning
-            for name, kind in description.features.items()
-            if kind != "date"
-            for warning in (far_values if kind == "number" else _amounts_as_text)(table[name])
-        ),
+        *chain(*each_column(of_feature, description.features, len(table))),
     ]
 
 
@@ -207,13 +210,15 @@ def suspicious_features(table: pd.DataFrame, description: TableDescription) -> l
     """Warn of features that give away the outcome or a group, or that cannot generalise."""
     fix = "To leave it out, list it under `drop` (--drop in fair-ssl init)."
     features = {name: table[name] for name in description.features}
-    found = list(map(objection, features.values()))
+    found = each_column(objection, features.values(), len(table))
     for secret in (description.target, *description.sensitive):
         known = np.flatnonzero(is_known(table[secret]))
         rows = np.random.default_rng(0).permutation(known)[:_MAX_ROWS]
         codes = pd.factorize(table[secret].array.take(rows))[0]
-        for name, column in features.items():
-            if _predictability(column.values.take(rows), codes) < _GIVES_AWAY:
+        samples = [column.values.take(rows) for column in features.values()]
+        scores = each_column(partial(_predictability, codes=codes), samples, len(table))
+        for name, score in zip(features, scores, strict=True):
+            if score < _GIVES_AWAY:
                 continue
             found.append(
                 f"{name!r} gives away the target {secret!r}: it alone predicts it almost "

@@ -1,6 +1,7 @@
 """Type the columns of one raw table under one number format and one date order."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from copy import copy
 from itertools import chain
 from typing import Any
 
@@ -21,6 +22,7 @@ from fair_ssl_pipeline.data.reader.labels import (
 from fair_ssl_pipeline.data.reader.layout import RawTable
 from fair_ssl_pipeline.data.reader.notes import Note
 from fair_ssl_pipeline.data.reader.quantities import SETTING, Readings, read_quantities, shown_by
+from fair_ssl_pipeline.data.reader.threads import each_column
 from fair_ssl_pipeline.data.words import Kind, fold
 from fair_ssl_pipeline.errors import InputError, listing
 
@@ -43,9 +45,9 @@ class ColumnReader:
     ) -> None:
         self._raw, self._description = raw, description
         self._forgiven = [] if rows_apart else description.typos
-        self._readings = {
-            name: self._both_ways(name, kind) for name, kind in kinds.items() if kind != "category"
-        }
+        names = [name for name, kind in kinds.items() if kind != "category"]
+        found = each_column(lambda name: self._both_ways(name, kinds[name]), names, len(raw.cells))
+        self._readings = dict(zip(names, found, strict=True))
         self._readings |= {name: self._uncut(name) for name in kinds if name in description.bands}
         self.notes = list(raw.notes)
         self.settings: dict[str, Any] = {}
@@ -76,6 +78,18 @@ class ColumnReader:
             return as_decisions(self.labels(name, approvals), approvals)
         groups = [g for g in given.probabilities.get(name, ()) if fold(g) not in MISSING_WORDS]
         return self.labels(name, [*given.spellings.get(name, []), *groups])
+
+    def typed(self, name: str) -> tuple[pd.Series, list[str]]:
+        """Return what `read` gives and notes, and leave `notes` as they are."""
+        apart = copy(self)
+        apart.notes = []
+        return apart.read(name), apart.notes
+
+    def read_all(self, names: Collection[str]) -> dict[str, pd.Series]:
+        """`read` each of these columns."""
+        found = each_column(self.typed, names, len(self._raw.cells))
+        self.notes += chain.from_iterable(notes for _, notes in found)
+        return {name: column for name, (column, _) in zip(names, found, strict=True)}
 
     def outcomes(self) -> pd.Series:
         """Return the target under its labels. An empty `negative` is settled in `settings`."""

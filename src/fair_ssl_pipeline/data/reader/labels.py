@@ -9,8 +9,10 @@ from functools import lru_cache
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from fair_ssl_pipeline.data.reader.arrays import Distinct
+from fair_ssl_pipeline.data.reader.arrays import Distinct, from_arrow, is_known, like, to_arrow
 from fair_ssl_pipeline.data.reader.notes import Note
 from fair_ssl_pipeline.data.words import REMEMBERED, fold, name_words, tidy
 from fair_ssl_pipeline.errors import listing
@@ -63,10 +65,17 @@ def as_text(column: pd.Series) -> pd.Series:
     if column.dtype == "str":
         return column
     if column.dtype.kind in "iu":
-        return column.astype("str")
-    if column.dtype == object:
-        return column.map(_cell_text, na_action="ignore").astype("str")
-    return per_distinct(column, lambda cells: pd.Series(map(_cell_text, cells.array), dtype="str"))
+        return like(column, from_arrow(pa.array(column.array).cast(pa.large_string())))
+    if column.dtype == object:  # 1 and True are equal, but their texts are not.
+        cells = zip(column.to_numpy(), is_known(column), strict=True)
+        texts = pa.array(
+            [_cell_text(c) if known else None for c, known in cells], pa.large_string()
+        )
+    else:
+        positions, distinct = column.array.factorize()
+        texts = pa.array(list(map(_cell_text, distinct)), pa.large_string())
+        texts = texts.take(pa.array(positions, mask=positions < 0))
+    return like(column, from_arrow(texts))
 
 
 def _cell_text(cell: Any) -> str | None:
@@ -82,7 +91,7 @@ def read_ids(column: pd.Series, unknown: Collection[str] = ()) -> pd.Series:
     text = as_text(column)
     if unknown:
         text = text.mask(text.map(fold, na_action="ignore").isin(list(map(fold, unknown))))
-    if not text.str.endswith(".0").any():
+    if not pc.ends_with(to_arrow(text), ".0").true_count:
         return text
     whole = text.str.replace(r"^(\d+)\.0$", r"\1", regex=True)
     return text if whole.str.contains(".", regex=False).any() else whole

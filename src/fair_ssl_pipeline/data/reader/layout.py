@@ -16,6 +16,7 @@ from fair_ssl_pipeline.data.reader.arrays import (
     from_arrow,
     is_known,
     is_within,
+    narrowed,
     to_arrow,
 )
 from fair_ssl_pipeline.data.reader.dates import EXCEL_DAY_ZERO
@@ -30,6 +31,7 @@ from fair_ssl_pipeline.data.reader.labels import (
 from fair_ssl_pipeline.data.reader.limits import require_shape
 from fair_ssl_pipeline.data.reader.notes import Note
 from fair_ssl_pipeline.data.reader.quantities import Readings, read_quantities
+from fair_ssl_pipeline.data.reader.threads import each_column
 from fair_ssl_pipeline.data.words import column_key, fold
 from fair_ssl_pipeline.errors import InputError, listing, suggestion
 
@@ -170,9 +172,9 @@ def find_header(rows: Iterable[Iterable[Any]], wanted: Collection[str]) -> tuple
 def from_frame(frame: pd.DataFrame) -> RawTable:
     """Take a frame that has its header already. Every row is kept."""
     require_shape(*frame.shape)
-    if named := [name for name in frame.index.names if name not in (None, *frame.columns)]:
+    if named := [name for name in frame.index.names if name is not None and name not in frame]:
         frame = frame.reset_index(named)
-    return RawTable(_with_names(_blank_as_na(frame), frame.columns))
+    return RawTable(_with_names(_blank_as_na(frame, narrow=True), frame.columns.tolist()))
 
 
 def from_grid(grid: pd.DataFrame, header: int, *, to_score: bool = False, cut: int = 0) -> RawTable:
@@ -219,26 +221,27 @@ def _with_names(cells: pd.DataFrame, header: Iterable[Any]) -> pd.DataFrame:
         not name.startswith(UNNAMED) or bool(cells.iloc[:, position].notna().any())
         for position, name in enumerate(names)
     ]
-    named = cells.set_axis(names, axis=1)
+    named = cells.set_axis(pd.Index(names, dtype=object), axis=1)
     return named if all(has_content) else named.loc[:, has_content]
 
 
-def _blank_as_na(frame: pd.DataFrame) -> pd.DataFrame:
+def _blank_as_na(frame: pd.DataFrame, narrow: bool = False) -> pd.DataFrame:
     """Strip each cell, and number the columns from 0 and the rows from 1."""
-    rows, columns = pd.RangeIndex(1, len(frame) + 1), {}
-    for position, (_, column) in enumerate(frame.items()):
+    rows = pd.RangeIndex(1, len(frame) + 1)
+
+    def cleaned(column: pd.Series) -> Any:
         if column.dtype == object or isinstance(column.dtype, pd.CategoricalDtype):
-            stored = column.astype(object)
+            stored = column.tolist()
             cells = [cell.strip() or None if isinstance(cell, str) else cell for cell in stored]
-            columns[position] = pd.Series(cells, index=rows, dtype=object)
-        elif pd.api.types.is_string_dtype(column.dtype):
+            plain = narrowed(cells) if narrow else None
+            return pd.Series(cells, rows, object) if plain is None else plain
+        if pd.api.types.is_string_dtype(column.dtype):
             text = column if column.dtype == "str" else column.astype("str")
-            columns[position] = from_arrow(_stripped(to_arrow(text)))
-        else:
-            columns[position] = (
-                column.values if isinstance(column.dtype, np.dtype) else column.array
-            )
-    return pd.DataFrame(columns, index=rows, copy=False)
+            return from_arrow(_stripped(to_arrow(text)))
+        return column.values if isinstance(column.dtype, np.dtype) else column.array
+
+    columns = each_column(cleaned, [column for _, column in frame.items()], len(frame))
+    return pd.DataFrame(dict(enumerate(columns)), index=rows, copy=False)
 
 
 def _stripped(cells: pa.Array) -> pa.Array:

@@ -6,13 +6,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
-import numpy as np
 import pandas as pd
 
 from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.data.rare import MIN_HOLDERS, is_rare
 from fair_ssl_pipeline.data.reader import checks, formats, notes, shares
-from fair_ssl_pipeline.data.reader.arrays import Distinct, count_distinct
+from fair_ssl_pipeline.data.reader.arrays import Distinct, people_of
 from fair_ssl_pipeline.data.reader.columns import ColumnReader
 from fair_ssl_pipeline.data.reader.inference import guess_stored_kind, lossy_codes, objection
 from fair_ssl_pipeline.data.reader.labels import (
@@ -22,6 +21,7 @@ from fair_ssl_pipeline.data.reader.labels import (
     read_ids,
 )
 from fair_ssl_pipeline.data.reader.layout import RawTable, from_frame
+from fair_ssl_pipeline.data.reader.threads import each_column
 from fair_ssl_pipeline.data.words import Kind, fold
 from fair_ssl_pipeline.errors import InputError, listing, suggestion
 
@@ -116,7 +116,7 @@ def typed_features(
     # different callers, so they must not affect each other.
     kinds = _kinds(description, names)
     reader = ColumnReader(raw, description, kinds, trust_file=is_file, rows_apart=not is_file)
-    columns = {name: reader.read(name) for name in names}
+    columns = reader.read_all(names)
     warnings = [*reader.notes, *_new_levels(columns, description)]
     if description.id is not None and description.id in raw:
         columns = {description.id: read_ids(raw.column(description.id))} | columns
@@ -169,7 +169,7 @@ def _with_codes(raw: RawTable, description: TableDescription) -> TableDescriptio
 def _typed(raw: RawTable, reader: ColumnReader, description: TableDescription) -> pd.DataFrame:
     """The described columns, under the row numbers that a user sees."""
     columns = {description.target: reader.outcomes()}
-    columns |= {name: reader.read(name) for name in _kinds(description, description.columns)}
+    columns |= reader.read_all(_kinds(description, description.columns))
     ids = [name for name in description.columns if name not in columns]
     columns |= {name: read_ids(raw.column(name), description.unknown.get(name, [])) for name in ids}
     # A copy, since the numbers may lie in Arrow's memory or in the caller's frame.
@@ -180,27 +180,21 @@ def _typed(raw: RawTable, reader: ColumnReader, description: TableDescription) -
 def _settled(
     description: TableDescription, reader: ColumnReader, table: pd.DataFrame
 ) -> TableDescription:
-    people, spellings = _people(table, description), {}
-    for name, kind in _kinds(description, description.columns).items():
-        if kind != "category" or name == description.incumbent:
-            continue
+    key = description.split_by or description.id
+    people = None if key is None else people_of(table[key])
+
+    def spelled(name: str) -> list[str]:
         labels, kept = table[name], []
         if name in description.features:
             labels = labels[~rare] if (rare := is_rare(labels, people)).any() else labels
             # "NA" is nobody's secret, and without its entry it would be a blank when scored.
             kept = [v for v in description.spellings.get(name, []) if fold(v) in MISSING_WORDS]
-        spellings[name] = sorted({*commonest(labels, MAX_SPELLINGS), *kept})
+        return sorted({*commonest(labels, MAX_SPELLINGS), *kept})
+
+    kinds = _kinds(description, description.columns).items()
+    names = [name for name, kind in kinds if kind == "category" and name != description.incumbent]
+    spellings = dict(zip(names, each_column(spelled, names, len(table)), strict=True))
     return description.model_copy(update={**reader.settings, "spellings": spellings})
-
-
-def _people(table: pd.DataFrame, description: TableDescription) -> np.ndarray | None:
-    """A code for each row's person, unless each row is one. A row without an id is one."""
-    if (key := description.split_by or description.id) is None:
-        return None
-    if table[key].dtype == "str" and count_distinct(table[key]) == table[key].count():
-        return None
-    codes = pd.factorize(table[key])[0]
-    return np.where(codes >= 0, codes, -1 - np.arange(len(codes)))
 
 
 def _unused(raw: RawTable, description: TableDescription) -> Iterable[str]:

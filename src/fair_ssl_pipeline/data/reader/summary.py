@@ -4,9 +4,10 @@ import numpy as np
 import pandas as pd
 
 from fair_ssl_pipeline.data.description import TableDescription
-from fair_ssl_pipeline.data.reader.arrays import count_distinct
+from fair_ssl_pipeline.data.reader.arrays import count_distinct, is_known
 from fair_ssl_pipeline.data.reader.checks import one_outcome, undecided
 from fair_ssl_pipeline.data.reader.reading import Ingested
+from fair_ssl_pipeline.data.reader.threads import each_column
 from fair_ssl_pipeline.errors import listing
 
 _GROUPS_SHOWN = 12
@@ -33,8 +34,9 @@ def summarise(ingested: Ingested) -> str:
         f"  {'Column':<{width}}  {'Type':<{types}}  {'Blank':>9}  Values",
     ]
     groups = {name: g for each in given.probabilities.values() for g, name in each.items()}
-    for name, column in table.items():
-        blanks, values = column.isna().sum(), _values(column, roles[name])
+    shown = each_column(lambda name: _values(table[name], roles[name]), table, len(table))
+    for (name, column), values in zip(table.items(), shown, strict=True):
+        blanks = len(column) - np.count_nonzero(is_known(column))
         if name == given.incumbent:
             values = _incumbent(column, given)
         if name in groups:

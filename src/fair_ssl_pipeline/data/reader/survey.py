@@ -19,6 +19,7 @@ from fair_ssl_pipeline.data.reader.labels import MISSING_WORDS, as_text, read_la
 from fair_ssl_pipeline.data.reader.layout import RawTable
 from fair_ssl_pipeline.data.reader.shares import name_groups
 from fair_ssl_pipeline.data.reader.spellings import same_answers
+from fair_ssl_pipeline.data.reader.threads import each_column
 from fair_ssl_pipeline.data.words import Kind, column_key, fold, tidy
 from fair_ssl_pipeline.errors import InputError, listing, suggestion
 
@@ -56,12 +57,14 @@ class Survey:
 
     def kinds(self) -> dict[str, Kind]:
         """Guess the type of each spare column. One that cannot be read is left out."""
-        kinds: dict[str, Kind] = {}
-        for name in self.spare:
+
+        def guess(name: str) -> Kind | None:
             with suppress(InputError):
-                unknown = self.fields["unknown"].get(name, [])
-                kinds[name] = guess_stored_kind(self.raw, name, unknown)
-        return kinds
+                return guess_stored_kind(self.raw, name, self.fields["unknown"].get(name, []))
+            return None
+
+        kinds = zip(self.spare, each_column(guess, self.spare, len(self.raw.cells)), strict=True)
+        return {name: kind for name, kind in kinds if kind}
 
 
 def survey(
@@ -213,12 +216,15 @@ def keep_usable(raw: RawTable, draft: TableDescription) -> tuple[TableDescriptio
             typos.append(name)
     trial = draft.model_copy(update={"codes": codes, "typos": typos})
     reader = ColumnReader(raw, trial, draft.features)
-    problems = {}
-    for name in draft.features:
+
+    def problem(name: str) -> str | None:
         try:
-            problems[name] = objection(reader.read(name))
+            return objection(reader.typed(name)[0])
         except InputError as fault:
-            problems[name] = str(fault)
+            return str(fault)
+
+    found = each_column(problem, draft.features, len(raw.cells))
+    problems = dict(zip(draft.features, found, strict=True))
     features = {name: kind for name, kind in draft.features.items() if not problems[name]}
     kept = {
         "features": features,

@@ -19,6 +19,7 @@ from fair_ssl_pipeline.data.reader.formats.quotes import records, require_closed
 from fair_ssl_pipeline.data.reader.formats.request import Request, refusing
 from fair_ssl_pipeline.data.reader.layout import HEADER_WITHIN, RawTable, find_header, from_grid
 from fair_ssl_pipeline.data.reader.limits import LIMITS, most_rows, require_shape
+from fair_ssl_pipeline.data.reader.threads import each_column
 from fair_ssl_pipeline.errors import InputError
 
 _SEPARATORS = ",;\t|"
@@ -158,8 +159,11 @@ def _even_grid(content: bytes, separator: str, header: int) -> pd.DataFrame | No
         return None
     columns = table.columns
     del table  # Each column's pieces are then freed as soon as they are joined.
-    for at in range(width):
+
+    def join(at: int) -> None:
         columns[at] = from_arrow(columns[at].combine_chunks())
+
+    each_column(join, range(width), lines)
     return pd.DataFrame(dict(enumerate(columns)), copy=False)
 
 
