@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from fair_ssl_pipeline.auditing.bands import band_codes
 from fair_ssl_pipeline.auditing.drift import compare, profile
 from fair_ssl_pipeline.errors import InputError
 
@@ -96,6 +97,16 @@ def test_another_unit_is_drift_though_the_bands_hardly_change(rows):
     (found,) = [column for column in columns if column["drifted"]]
     assert found["name"] == "income" and found["shift"] < 0.1 and "unit" in found["note"]
     assert found["clearly_off"] == (rows.start is None)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_profile_counts_each_row_in_its_own_band(seed):
+    today = table(seed).assign(code=[1, "1.0", " b", None, ""] * 400)
+    today["income"] = today.income.round(1).mask(today.income > 1).mask(today.income < -2, np.inf)
+    for column in profile(*parts(today))["columns"]:
+        codes, size = band_codes(column["bands"], today[column["name"]])
+        assert column["counts"] == np.bincount(codes, minlength=size).tolist()
+    assert (column["bands"], column["counts"]) == ({"levels": ["1", "b"]}, [800, 400, 0, 800])
 
 
 def test_an_unknown_format_is_refused():

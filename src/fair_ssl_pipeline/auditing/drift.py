@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.stats import chi2_contingency
 
 from fair_ssl_pipeline.auditing import mismatch
-from fair_ssl_pipeline.auditing.bands import band_codes, fit_bands, fit_levels
+from fair_ssl_pipeline.auditing.bands import band_codes, fit_bands, fit_levels, in_order
 from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.metrics import ratio
 
@@ -18,6 +18,10 @@ MIN_SHIFT = 0.1
 
 
 def _tally(bands: dict[str, Any], column: pd.Series) -> np.ndarray:
+    if "edges" in bands:  # The same counts, without a search for each row.
+        values = in_order(column)
+        ends = np.column_stack([values.searchsorted(bands["edges"], s) for s in ("left", "right")])
+        return np.diff([0, *ends.ravel(), len(values), len(column)])
     codes, size = band_codes(bands, column)
     return np.bincount(codes, minlength=size)
 

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import binom
 
-from fair_ssl_pipeline.auditing.bands import as_numbers, band_codes
+from fair_ssl_pipeline.auditing.bands import as_numbers, band_codes, in_order
 from fair_ssl_pipeline.intervals import MIN_SHOWN
 from fair_ssl_pipeline.sample import label_keys
 
@@ -26,7 +26,7 @@ Stored = Mapping[str, Any]
 def fit_scale(column: pd.Series) -> dict[str, Any] | None:
     """What a unit decides: how large the non-zero numbers are. No figure is an extreme."""
     values = _known(column) if column.dtype.kind in "iuf" else np.array([])
-    sizes = np.abs(values[values != 0])
+    sizes = np.sort(np.abs(values[values != 0]))  # Sorted, they give their quantiles sooner.
     if len(sizes) < MIN_ROWS:
         return None
     tail = max(_TAIL, MIN_SHOWN / len(sizes))
@@ -176,7 +176,7 @@ def _plain(number: float) -> str:
 def _swaps(stored: Mapping[str, Stored], columns: Mapping[str, pd.Series]) -> dict[str, str]:
     """Two columns of numbers are each far from their own past, and close to the other's."""
     values = {
-        name: np.sort(_known(column))
+        name: in_order(column)
         for name, column in columns.items()
         # Two flags that trade places look like a subgroup.
         if _is_number(stored[name], column) and len(stored[name]["bands"]["edges"]) >= 3

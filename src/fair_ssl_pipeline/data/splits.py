@@ -15,9 +15,9 @@ PROTOCOLS = ("A", "B", "C")
 TRAIN_SHARE, VALIDATION_SHARE = 0.6, 0.2
 FOLDS = 5
 _FOLD_EDGES = (0.2, 0.4, TRAIN_SHARE, TRAIN_SHARE + VALIDATION_SHARE)
-# The usual ids, which need not pay for `fold`: digits, or plain ASCII that is no number or switch.
+# Beside digits, the usual ids that need not pay for `fold`: ASCII that is no number or switch.
 _FOLDS_TO_LOWER = re.compile(
-    r"[0-9]+|(?![+-]?[0-9.]+(?:e[+-]?[0-9]+)?$|true$|false$)[!-~]+", re.ASCII | re.IGNORECASE
+    r"(?![+-]?[0-9.]+(?:e[+-]?[0-9]+)?$|true$|false$)[!-~]+", re.ASCII | re.IGNORECASE
 ).fullmatch
 
 
@@ -99,7 +99,7 @@ def hashed_folds(
     keyed = table[key].notna().to_numpy() if key else np.zeros(len(table), bool)
     if key:
         state[keyed] = _mix(state[keyed] + value_hash(table[key][keyed], exact=True))
-    for name in sorted(features):
+    for name in [] if keyed.all() else sorted(features):
         state[~keyed] = _mix(state[~keyed] + value_hash(table[name][~keyed], exact=False))
     return np.digitize(state / 2.0**64, _FOLD_EDGES)
 
@@ -122,10 +122,14 @@ def value_hash(column: pd.Series, exact: bool) -> np.ndarray:
 
 def _text_hash(values: pd.Index) -> np.ndarray:
     texts = map(str, values.tolist())
-    folded = (text.lower() if _FOLDS_TO_LOWER(text) else fold(text) for text in texts)
-    keys = (text.lstrip("0").encode() for text in folded)  # A spreadsheet turns 00012 into 12.
-    digests = b"".join(hashlib.blake2b(key, digest_size=8).digest() for key in keys)
-    return np.frombuffer(digests, dtype="<u8")
+    digests, empty = [], hashlib.blake2b(digest_size=8)
+    for text in texts:
+        is_plain = (text.isdecimal() and text.isascii()) or _FOLDS_TO_LOWER(text)
+        state = empty.copy()  # Twice as fast as a new one.
+        # A spreadsheet turns 00012 into 12.
+        state.update((text.lower() if is_plain else fold(text)).lstrip("0").encode())
+        digests.append(state.digest())
+    return np.frombuffer(b"".join(digests), dtype="<u8")
 
 
 def _mix(state: np.ndarray) -> np.ndarray:

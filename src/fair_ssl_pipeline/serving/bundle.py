@@ -22,7 +22,7 @@ _ALWAYS = {"sklearn": "scikit-learn"} | {
 def zip_package(folder: Path) -> Path:
     """Write this package's modules as one file that Python can import from."""
     file = folder / f"{_PACKAGE.name}.zip"
-    with ZipFile(file, "w", ZIP_DEFLATED, strict_timestamps=False) as archive:
+    with ZipFile(file, "w", ZIP_DEFLATED, compresslevel=1, strict_timestamps=False) as archive:
         for module in sorted(_PACKAGE.rglob("*.py")):
             archive.write(module, module.relative_to(_PACKAGE.parent))
     return file

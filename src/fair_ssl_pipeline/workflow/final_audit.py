@@ -5,9 +5,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fair_ssl_pipeline import metrics
 from fair_ssl_pipeline.auditing.inputs import read_references
 from fair_ssl_pipeline.auditing.of_rows import audit_rows, read_decided
 from fair_ssl_pipeline.auditing.result import AuditResult
+from fair_ssl_pipeline.data.outcomes import count_all
 from fair_ssl_pipeline.data.rows import Rows
 from fair_ssl_pipeline.goal import Goal
 from fair_ssl_pipeline.requirement import Requirement
@@ -53,7 +55,8 @@ def audit_model(
         loose = model.ask(test, lambda fit, inputs: fit.with_tolerance(1).predict(**inputs))
     is_auto = model.settings.get("tolerance") == "auto" and requirement.max_gap is not None
     dates = test.split_rule.get("dates")
-    result = audit_rows(test, decisions, requirement, reference_group).with_sections(
+    audit = audit_rows(test, decisions, requirement, reference_group)
+    result = audit.with_sections(
         model={"name": model.name, "reason": reason, "group_aware": model.group_aware},
         table={
             "target": test.description.target,
@@ -66,7 +69,7 @@ def audit_model(
         fitted_to_probabilities=True
         if test.group_proba and takes(model.estimator, "group_proba")
         else None,
-        cost=_cost(decisions, loose, board, test, requirement),
+        cost=_cost(decisions, audit.gap, loose, board, test, requirement),
         tradeoff=tradeoff(model, validation, test, requirement, goal),
         leaderboard=board.to_dict("records"),
         alternatives=None if alternatives is None else alternatives.to_dict("records"),
@@ -99,6 +102,7 @@ def _procedure(
 
 def _cost(
     decisions: np.ndarray,
+    gap: float,
     loose: np.ndarray | None,
     board: pd.DataFrame,
     test: Rows,
@@ -113,10 +117,10 @@ def _cost(
         baseline, free = BASELINE, scored[BASELINE]
     else:
         return None
-    fair, shown = score_decisions(test, decisions, requirement), ("mcc", "accuracy", "gap")
+    counts, shown = count_all(test, decisions), ("mcc", "accuracy", "gap")
     return {
         "baseline": baseline,
         "labeled_rows": test.y.count(),
-        "model": {name: fair[name] for name in shown},
+        "model": {"mcc": metrics.mcc(counts), "accuracy": metrics.accuracy(counts), "gap": gap},
         "unconstrained": {name: free[name] for name in shown},
     }

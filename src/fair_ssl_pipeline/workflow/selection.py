@@ -180,7 +180,7 @@ def choose(
             "too few to show that another is better."
         )
     rivals = [each for each in within if each is not preferred]
-    for rival in rivals:
+    for rival in (each for each in rivals if each.objective > preferred.objective):
         # The rivals share the error, or enough of them would always include a lucky one.
         tail = (1 - requirement.confidence) / 2 / len(rivals)
         lower, upper = paired_interval(

@@ -68,16 +68,15 @@ class Feature:
         """How many inputs it gives a model."""
         return self.size if self.place is None else self.size - 1
 
-    def inputs(self, rows: np.ndarray) -> np.ndarray:
-        """(width, rows), each from 0 to 1."""
+    def write_inputs(self, rows: np.ndarray, inputs: np.ndarray) -> None:
+        """Fill (width, rows) with numbers from 0 to 1."""
         if self.place is None:
-            return (
-                self.codes[rows].astype(np.int16) == np.arange(self.size, dtype=np.int16)[:, None]
-            )
-        ramps = self.place[rows] - np.arange(self.width, dtype=np.float32)[:, None]
-        np.clip(ramps, 0, 1, out=ramps)
-        ramps[-1] = self.codes[rows] == self.size - 1
-        return ramps
+            inputs[:] = 0
+            inputs[self.codes[rows], np.arange(len(rows))] = 1
+            return
+        np.subtract(self.place[rows], np.arange(self.width, dtype=np.float32)[:, None], out=inputs)
+        np.clip(inputs, 0, 1, out=inputs)
+        inputs[-1] = self.codes[rows] == self.size - 1
 
 
 def _p_value(feature: Feature, target: np.ndarray, rows: np.ndarray | slice) -> float:

@@ -43,8 +43,12 @@ class Inputs:
 
     def design(self, rows: np.ndarray) -> np.ndarray:
         """(inputs, rows). The first input is the constant 1."""
-        parts = [each.inputs(rows) for each in self.features]
-        return np.concatenate([np.ones((1, len(rows))), self.plain[:, rows], *parts], dtype="f4")
+        ends = np.cumsum([1 + len(self.plain), *(each.width for each in self.features)])
+        design = np.empty((ends[-1], len(rows)), dtype="f4")
+        design[0], design[1 : ends[0]] = 1, self.plain[:, rows]
+        for each, end in zip(self.features, ends[1:], strict=True):
+            each.write_inputs(rows, design[end - each.width : end])
+        return design
 
     def scores(self, targets: np.ndarray, taught: np.ndarray, scored: np.ndarray) -> np.ndarray:
         """Log odds of each of the (targets, rows), learned on `taught`; 0 outside `scored`.

@@ -29,13 +29,18 @@ class Design:
     def sums(self, by_row: np.ndarray) -> np.ndarray:
         """(..., columns): the centred columns' products with (..., rows)."""
         flat = by_row.reshape(-1, by_row.shape[-1]).astype(self.columns.dtype, copy=False)
-        sums = (self.columns @ flat.T).T - np.outer(flat.sum(axis=1), self.centre)
+        sums = _product(flat, self.columns.T) - np.outer(flat.sum(axis=1), self.centre)
         return sums.reshape(*by_row.shape[:-1], -1)
 
     def times(self, slopes: np.ndarray) -> np.ndarray:
         """(..., rows): the columns as they are, times (..., columns)."""
         flat = slopes.reshape(-1, slopes.shape[-1]).astype(self.columns.dtype)
-        return (flat @ self.columns).reshape(*slopes.shape[:-1], -1)
+        return _product(flat, self.columns).reshape(*slopes.shape[:-1], -1)
+
+
+def _product(few: np.ndarray, large: np.ndarray) -> np.ndarray:
+    """few @ large. BLAS copies both sides of a product of matrices, which pays from four rows."""
+    return few @ large if len(few) > 3 else np.array([row @ large for row in few])
 
 
 def fit_folds(
