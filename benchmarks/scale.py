@@ -21,11 +21,15 @@ FLAGS = ["--target", "repaid", "--positive", "yes", "--sensitive", "gender", "--
 
 
 def write_table(path: Path, rows: int) -> None:
-    """Write invented loans. A fifth have an outcome and half have a group."""
+    invent(rows).to_csv(path, index=False)
+
+
+def invent(rows: int, seed: int = 0, outcomes: float = 0.2, groups: float = 0.5):
+    """Loans, of which these shares have an outcome and a group."""
     import numpy as np
     import pandas as pd
 
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
     male = rng.random(rows) < 0.5
     numbers = rng.normal(size=(rows, NUMBERS))
     numbers[:, :3] += 0.6 * male[:, None]
@@ -43,9 +47,9 @@ def write_table(path: Path, rows: int) -> None:
     for i, levels in zip(range(CATEGORIES), (2, 3, 5, 12, 50, 5000), strict=True):
         names = np.array([f"level {level}" for level in range(levels)], dtype=object)
         table[f"kind_{i}"] = names[rng.integers(0, levels, rows)]
-    table["gender"] = partly(np.where(male, "male", "female"), 0.5)
-    table["repaid"] = partly(np.where(repaid > 1, "yes", "no"), 0.2)
-    pd.DataFrame(table).to_csv(path, index=False)
+    table["gender"] = partly(np.where(male, "male", "female"), groups)
+    table["repaid"] = partly(np.where(repaid > 1, "yes", "no"), outcomes)
+    return pd.DataFrame(table)
 
 
 def measure(step: str, rows: int, folder: Path, program: str, *arguments: str) -> float:

@@ -12,7 +12,6 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import betaincinv
 
 from fair_ssl_pipeline.metrics import ratio
 
@@ -160,6 +159,8 @@ class Rate:
     def limits(self, tail: float) -> tuple[np.ndarray, np.ndarray]:
         """Exact limits, each wrong with probability at most `tail`; 0 and 1 with no rows."""
         misses = self.rows - self.hits
+        from scipy.special import betaincinv  # `init` needs no interval, and starts sooner.
+
         lower = np.where(self.hits > 0, betaincinv(self.hits, misses + 1, tail), 0.0)
         upper = np.where(misses > 0, 1 - betaincinv(misses, self.hits + 1, tail), 1.0)
         return lower, upper

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from fair_ssl_pipeline.data.cells import stored_kind
+from fair_ssl_pipeline.data.reader.arrays import Distinct
 
 MIN_HOLDERS = 5
 RARE = "(rare)"  # In place of such a value. The encoder takes it for the level `other`.
@@ -13,6 +14,9 @@ RARE = "(rare)"  # In place of such a value. The encoder takes it for the level 
 
 def is_rare(column: pd.Series, people: Any = None) -> np.ndarray:
     """Mask the rows whose value fewer than five people hold. Without `people`, a row is one."""
+    if people is None and column.dtype == "str":
+        values = Distinct(column)
+        return values.spread(values.sizes < MIN_HOLDERS, False)
     codes, distinct = pd.factorize(column)
     held = codes
     if people is not None:

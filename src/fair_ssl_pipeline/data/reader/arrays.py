@@ -4,6 +4,7 @@ Each pandas call on a column costs as much as a thousand of its cells, which a w
 request of one row both feel.
 """
 
+import weakref
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ import pyarrow.compute as pc
 
 TEXT = pd.StringDtype("pyarrow", na_value=np.nan)
 _EXACT = 2**53  # A float holds every whole number up to this.
+_KEPT_FROM = 10_000  # rows
+_kept: dict[int, pa.DictionaryArray] = {}
 
 
 def to_arrow(text: pd.Series) -> pa.Array:
@@ -76,7 +79,7 @@ def count_distinct(text: pd.Series) -> int:
     cells = to_arrow(text)
     for part in (cells[:100], cells):
         if part.null_count or pc.less(part[:-1], part[1:]).false_count:
-            return len(cells.unique().drop_null())
+            return len(Distinct(text).cells)
     return len(cells)
 
 
@@ -90,20 +93,39 @@ def people_of(ids: pd.Series) -> np.ndarray | None:
     return np.where(codes >= 0, codes, len(people) + np.arange(len(codes)))
 
 
+def _coded(text: pd.Series) -> pa.DictionaryArray:
+    """A dozen checks ask for a column's values. Arrow's cells never change, so they are kept."""
+    if len(text) < _KEPT_FROM:
+        return pc.dictionary_encode(to_arrow(text))
+    cells = text.array.__arrow_array__()
+    if id(cells) not in _kept:
+        _kept[id(cells)] = pc.dictionary_encode(to_arrow(text))
+        weakref.finalize(cells, _kept.pop, id(cells), None)
+    return _kept[id(cells)]
+
+
 class Distinct:
     """The different values of a column of text, in the order in which they first appear."""
 
     def __init__(self, text: pd.Series) -> None:
-        coded = pc.dictionary_encode(to_arrow(text))
+        coded = _coded(text)
         self._column, self._positions = text, coded.indices
         self.cells: pa.Array = coded.dictionary
-        self.values: list[str] = self.cells.to_numpy(zero_copy_only=False).tolist()
+
+    @property
+    def values(self) -> list[str]:
+        """The values as Python's texts."""
+        return self.cells.to_numpy(zero_copy_only=False).tolist()
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """How many rows hold each value."""
+        return np.bincount(self._positions.drop_null().to_numpy(), minlength=len(self.cells))
 
     @property
     def counts(self) -> dict[str, int]:
-        """How many rows hold each value."""
-        counts = np.bincount(self._positions.drop_null().to_numpy(), minlength=len(self.values))
-        return dict(zip(self.values, counts.tolist(), strict=True))
+        """`sizes` by value."""
+        return dict(zip(self.values, self.sizes.tolist(), strict=True))
 
     def as_labels(self, labels: list[str | None]) -> pd.Series:
         """Return the column with a label, or a blank, in place of each value."""

@@ -10,8 +10,9 @@ from pandas.api.extensions import ExtensionArray
 
 from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.data.reader import incumbent
-from fair_ssl_pipeline.data.reader.arrays import from_arrow, is_known, to_arrow
+from fair_ssl_pipeline.data.reader.arrays import Distinct, from_arrow, is_known
 from fair_ssl_pipeline.data.reader.inference import FEW_LEVELS, objection
+from fair_ssl_pipeline.data.reader.labels import as_text
 from fair_ssl_pipeline.data.reader.shares import require_weights
 from fair_ssl_pipeline.data.reader.spellings import lookalikes
 from fair_ssl_pipeline.data.reader.threads import each_column
@@ -73,7 +74,7 @@ def require_outcomes(target: pd.Series) -> None:
 def require_groups(sensitive: pd.DataFrame) -> None:
     """Refuse sensitive columns that give no groups to compare, or too many."""
     for name, column in sensitive.items():
-        groups = column.unique().dropna()
+        groups = Distinct(as_text(column)).values
         if len(groups) < 2:
             held = f"{groups[0]!r} or blank" if len(groups) else "blank"
             raise InputError(
@@ -92,7 +93,7 @@ def lookalike_groups(sensitive: pd.DataFrame) -> list[str]:
     """Warn of groups whose names may be one, as "male", "male." and "M" are."""
     found = []
     for name, column in sensitive.items():
-        groups = pd.Series(column.unique()).dropna()
+        groups = pd.Series(from_arrow(Distinct(as_text(column)).cells))
         letters = groups.str.casefold().str.replace(r"[-.,'_ ]", "", regex=True)
         alike = set(groups[letters.duplicated(keep=False) & ~groups.str.contains(r"\d")])
         if alike := alike.union(*lookalikes(list(groups))):
@@ -153,7 +154,7 @@ def _undated(times: pd.Series) -> list[str]:
 
 def _amounts_as_text(labels: pd.Series) -> list[str]:
     """Warn of a category that is a number with its unit, as "72 kg" is."""
-    if len(distinct := to_arrow(labels).unique().drop_null()) <= FEW_LEVELS:
+    if len(distinct := Distinct(labels).cells) <= FEW_LEVELS:
         return []
     values = pd.Series(from_arrow(distinct))
     if values.str.fullmatch(r"-?[\d.,]+ ?[^\d]{1,12}").mean() < 0.8:
@@ -168,12 +169,12 @@ def _amounts_as_text(labels: pd.Series) -> list[str]:
 
 def far_values(numbers: pd.Series) -> list[str]:
     """Warn of a value that many rows share and that lies apart from the rest, as -999 does."""
-    known = np.sort(numbers.to_numpy(float))[: np.count_nonzero(is_known(numbers))]
+    cells = numbers.to_numpy(float)
     # A code is among the three values at an end, and several rows hold it.
-    ends = (known[: 3 * _SEVERAL], known[-3 * _SEVERAL :])
+    ends = _ends(cells, 3 * _SEVERAL)
     if not any((end[_SEVERAL - 1 :] == end[: 1 - _SEVERAL]).any() for end in ends):
         return []
-    values, counts = np.unique(known, return_counts=True)
+    values, counts = np.unique(cells[~np.isnan(cells)], return_counts=True)
     codes = _codes_at_start(values, counts) + _codes_at_start(values[::-1], counts[::-1])
     if not codes:
         return []
@@ -184,6 +185,15 @@ def far_values(numbers: pd.Series) -> list[str]:
         f"otherwise {rest.min():,.7g} to {rest.max():,.7g}. If that is a code for no value, list "
         f"it under `unknown` (--unknown {numbers.name}={shown[0]} in fair-ssl init)."
     ]
+
+
+def _ends(cells: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """The lowest and the highest values, in order. The first rows show which cannot be either."""
+    first = cells[:_MAX_ROWS]
+    first = np.sort(first[~np.isnan(first)])
+    low, high = (first[size], first[-size]) if len(first) > size else (np.inf, np.inf)
+    outer = np.sort(cells[(cells <= low) | (cells >= high)])
+    return outer[:size], outer[-size:]
 
 
 def _codes_at_start(values: np.ndarray, counts: np.ndarray) -> list[float]:

@@ -5,7 +5,14 @@ import re
 import numpy as np
 import pandas as pd
 
-from fair_ssl_pipeline.data.reader.arrays import count_distinct, is_known, matches, to_arrow
+from fair_ssl_pipeline.data.reader.arrays import (
+    Distinct,
+    count_distinct,
+    from_arrow,
+    is_known,
+    matches,
+    to_arrow,
+)
 from fair_ssl_pipeline.data.reader.digits import CURRENCY, PLAIN
 from fair_ssl_pipeline.data.reader.labels import MISSING_WORDS, as_text
 from fair_ssl_pipeline.data.reader.layout import UNNAMED, RawTable
@@ -42,7 +49,7 @@ def guess_kind(column: pd.Series, unknown: list[str]) -> Kind:
         return "date"
     if column.dtype.kind in "iuf" and not (has_date_name or _CODE_NAME.fullmatch(name)):
         return "number"
-    counts = as_text(column).value_counts(sort=False)
+    counts = _counts(as_text(column))
     if not _has_quantities(counts.index) or _are_codes(counts, name):
         return "category"
     sample = counts.iloc[:: len(counts) // _SAMPLE + 1]
@@ -72,6 +79,11 @@ def guess_stored_kind(raw: RawTable, name: str, unknown: list[str]) -> Kind:
         if readings.is_plain and readings.unreadable.empty:
             return "number"
     return guess_kind(cells, unknown)
+
+
+def _counts(text: pd.Series) -> pd.Series:
+    distinct = Distinct(text)
+    return pd.Series(distinct.sizes, from_arrow(distinct.cells))
 
 
 def _has_quantities(values: pd.Index) -> bool:
@@ -113,9 +125,9 @@ def lossy_codes(column: pd.Series) -> list[str]:
     """Return the codes of a column that are more than their number, as 250.1 and 1E5 are."""
     text = as_text(column)
     # 10001.0 is only how an export writes a whole number beside a blank.
-    if not matches(to_arrow(text).unique(), r"[0-9]+(?:\.[0-9]*[1-9][0-9]*|[eE][0-9]+)").any():
+    if not matches(Distinct(text).cells, r"[0-9]+(?:\.[0-9]*[1-9][0-9]*|[eE][0-9]+)").any():
         return []
-    counts = text.value_counts(sort=False)
+    counts = _counts(text)
     if not _are_codes(counts, " ".join(name_words(column.name))):
         return []
     values = counts.index.astype("str")
@@ -143,6 +155,9 @@ def objection(values: pd.Series) -> str | None:
         if any((part > np.floor(part)).any() for part in (numbers[:_SAMPLE], numbers)):
             return None
         known = numbers[has_value]
+        # Without an id's name, only a count of the rows is one. Its range tells without hashing.
+        if not (has_id_name(name) or len(known) - 1 <= np.ptp(known) < 1.2 * len(known)):
+            return None
         levels = len(pd.unique(known))
     if levels <= FEW_LEVELS:
         return None
