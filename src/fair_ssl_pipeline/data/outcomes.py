@@ -20,7 +20,11 @@ def outcome_codes(rows: Rows) -> np.ndarray:
 
 def decision_codes(rows: Rows, decisions: Any) -> np.ndarray:
     """Decisions in the table's own labels, as codes."""
-    return pd.Index(rows.description.labels).get_indexer(pd.Index(decisions))
+    positions, distinct = pd.factorize(
+        decisions if hasattr(decisions, "dtype") else np.array(decisions)
+    )
+    codes = pd.Index(rows.description.labels).get_indexer(pd.Index(distinct))
+    return np.append(codes, UNKNOWN)[positions]
 
 
 def count_all(rows: Rows, decisions: np.ndarray) -> np.ndarray:

@@ -192,14 +192,8 @@ class Rows:
         header |= {"description": self.description.model_dump(), "format_version": FORMAT_VERSION}
         columns = pa.Table.from_pandas(self.table, preserve_index=False)
         metadata = columns.schema.metadata | {_HEADER_KEY: json.dumps(header)}
-        # Amounts and ids seldom repeat, and a dictionary of them takes half of the time to write.
-        labels = [
-            n for n, t in self.table.dtypes.items() if t.kind != "f" and n != self.description.id
-        ]
         with atomic_path(path) as scratch:
-            pq.write_table(
-                columns.replace_schema_metadata(metadata), scratch, use_dictionary=labels
-            )
+            pq.write_table(columns.replace_schema_metadata(metadata), scratch)
 
     @classmethod
     def load(cls, path: Path) -> Self:
