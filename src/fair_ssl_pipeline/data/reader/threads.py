@@ -7,7 +7,8 @@ from typing import TypeVar
 
 import pyarrow as pa
 
-_Item, _Result = TypeVar("_Item"), TypeVar("_Result")
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
 
 MIN_ROWS = 100_000  # With fewer, most of the time is Python's, which threads cannot share.
 MAX_THREADS = 4  # Each holds copies of its column.

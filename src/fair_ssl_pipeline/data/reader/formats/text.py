@@ -134,7 +134,8 @@ def _even_grid(content: bytes, separator: str, header: int) -> pd.DataFrame | No
         return None
     content += b"" if content.endswith(b"\n") else b"\n"
     pieces = np.array_split(np.frombuffer(content, np.uint8), 1 + len(content) // (4 * _PIECE))
-    lines = sum(np.count_nonzero(piece == ord("\n")) for piece in pieces)  # 3 times `count`'s speed
+    # Three times as fast as `content.count`.
+    lines = sum(int(np.count_nonzero(piece == ord("\n"))) for piece in pieces)
     width = len(next(islice(records(content, separator), header, None)))
     if lines - header - 1 > most_rows(width) or width > LIMITS["columns"]:
         return None
