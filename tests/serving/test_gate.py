@@ -35,7 +35,7 @@ def old(mcc=0.4, verdict="pass", stored=0.4, rows=400, group_aware=False, stored
         (new(gap=Gap(0.07, 0.03, 0.11)), old(), "refused", "0.070 (0.030 to 0.110)"),
         (new(0.1), old(verdict="fail"), "promoted", "version 1 now fails"),
         (new(0.1, "fail"), old(verdict="fail"), "refused", "verdict is fail"),
-        (new(0.1), old(verdict="inconclusive"), "refused", "0.100 against"),
+        (new(0.1, "inconclusive"), old(verdict="inconclusive"), "refused", "0.100 against"),
         (new(0.4), old(-0.4), "waiting", "fell from 0.400 to -0.400"),
         (new(0.4), old(-0.4, "fail"), "waiting", "labels may be corrupt"),
         (new(0.4), old(-0.2, stored_rows=8), "waiting", "labels may be corrupt"),
@@ -52,6 +52,11 @@ def test_the_gate(challenger, champion, outcome, words):
     assert decision.outcome == outcome
     assert words in decision.reason
     assert ("fair-ssl promote 2" in decision.reason) == (outcome == "waiting")
+
+
+def test_a_refused_model_that_alone_passes_says_how_to_use_it():
+    refusal = decide(new(0.1), old(verdict="inconclusive"), AUTO)
+    assert refusal.outcome == "refused" and "fair-ssl promote 2" in refusal.reason
 
 
 def test_a_setting_demands_a_pass():

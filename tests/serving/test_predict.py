@@ -63,6 +63,22 @@ def test_categories_that_training_never_had_are_named(scorer, monkeypatch):
     assert any("'cafÃ©'" in warning and "table.encoding" in warning for warning in warnings)
 
 
+def test_a_champion_that_the_user_may_not_mean_is_warned_of(desk, monkeypatch):
+    warnings = []
+    monkeypatch.setattr(nodes.logger, "warning", lambda text, *args: warnings.append(text % args))
+    assert desk.tags(1)["verdict"] == "inconclusive"
+    desk.predict()
+    assert not any("version 1" in warning for warning in warnings)
+    desk.predict(register={"require_pass": True})
+    assert "version 1's audit is inconclusive" in warnings[-1]
+
+    kept = {name: kind for name, kind in TABLE["features"].items() if name != "late"}
+    desk.describe(features=kept, drop=["late"])
+    desk.night()
+    assert set(desk.predict().model_version) == {1}
+    assert "reads 'late'" in warnings[-1] and "fair-ssl promote 2" in warnings[-1]
+
+
 @pytest.mark.parametrize(
     ("params", "message"),
     [

@@ -72,6 +72,7 @@ def status(registry: Registry) -> str:
     lines += [
         f"Inputs:     {describe_inputs(load_and_score(registry, champion).decider)}",
         f"To serve:   mlflow models serve -m models:/{registry.name}@champion --env-manager local",
-        "            with MLFLOW_TRACKING_URI set to your server, or else to sqlite:///mlflow.db",
+        "            with MLFLOW_TRACKING_URI set to your server, or else to sqlite:///mlflow.db,",
+        "            and MLFLOW_DISABLE_TELEMETRY=true",
     ]
     return "\n".join(lines)

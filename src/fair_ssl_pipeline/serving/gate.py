@@ -151,6 +151,11 @@ def _compare(
             return Decision("waiting", f"{scores}, but only the challenger gives reasons")
         if not settings.accepts(champion.verdict):
             return Decision("waiting", f"{scores}, but only the challenger's audit passes")
+        if challenger.verdict == "pass" != champion.verdict:
+            scores += (
+                ". Only its own audit passes: if that matters more, run "
+                f"`fair-ssl promote {challenger.version}`"
+            )
         return Decision("refused", scores)
     if challenger.gap.lower > champion.gap.value:
         return Decision(

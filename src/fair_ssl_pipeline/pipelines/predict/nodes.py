@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from mlflow.entities.model_registry import ModelVersion
+
 from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.errors import InputError, listing
 from fair_ssl_pipeline.pipelines.parameters import Parameters
@@ -51,9 +53,27 @@ def score_file(root: Path, parameters: Parameters) -> None:
             )
         for warning in screen(model.profile, scored.sample, parameters.allow_mismatch):
             logger.warning("Warning: %s", warning)
-    if latest_verdict(version) == "fail":
-        logger.warning("Warning: version %s fails its audit.", version.version)
+    for warning in _doubts(registry, version, parameters):
+        logger.warning("Warning: %s", warning)
     logger.info("Version %s scored %s rows: %s", version.version, f"{scored.rows:,}", target)
+
+
+def _doubts(registry: Registry, version: ModelVersion, parameters: Parameters) -> Iterator[str]:
+    """Why this version may not be the one that the user means to decide with."""
+    verdict = latest_verdict(version)
+    if verdict == "fail":
+        yield f"version {version.version} fails its audit."
+    elif verdict and not parameters.gate.accepts(verdict):
+        yield (
+            f"version {version.version}'s audit is {verdict}, and register.require_pass demands "
+            "pass. It decides until another version is promoted."
+        )
+    newer = registry.find("challenger") if parameters.model == "champion" else None
+    if newer and newer.version != version.version and newer.tags.get("decision") == "waiting":
+        yield (
+            f"version {version.version} decided, but the latest report describes version "
+            f"{newer.version}. {newer.tags.get('reason', '')}"
+        )
 
 
 @contextmanager
