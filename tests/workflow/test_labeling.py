@@ -262,6 +262,14 @@ def test_a_ledger_that_does_not_fit_is_refused(clinic, change, message):
         clinic.load()
 
 
+def test_no_chosen_row_stands_in_for_evidence_that_was_asked_for(clinic):
+    clinic.save(lines := clinic.filled(clinic.suggest(310, evidence=300)))
+    assert clinic.said.training == 10 and 100 < clinic.said.evidence == len(lines) - 10 < 200
+    with pytest.raises(InputError, match="No held-out row is left"):
+        clinic.suggest(5, evidence=5)
+    assert len(clinic.suggest(5)) == 5
+
+
 def test_suggest_says_what_it_needs(tmp_path):
     with pytest.raises(InputError, match=r"needs table\.id"):
         Clinic(tmp_path, id=None).suggest()

@@ -41,20 +41,23 @@ def suggest(n: int, evidence: int | None) -> None:
             )
         for warning in found.warnings:
             click.echo(f"Warning: {warning}", err=True)
-        click.echo("\n".join(filter(None, _sentences(found, n))))
+        click.echo("\n".join(filter(None, _sentences(found, n, evidence))))
 
 
-def _sentences(found: "Suggestion", n: int) -> list[str]:
+def _sentences(found: "Suggestion", n: int, evidence: int | None) -> list[str]:
     from fair_ssl_pipeline.workflow.labeling.sheet import SHEET
     from fair_ssl_pipeline.workflow.next_labels import advice
 
     table, written = found.train.description, found.training + found.evidence
     words = table.classes or [*table.positive, *table.negative]
     other = "" if table.classes or table.negative else ", your word for the other outcome"
+    left = f"Only {written:,} rows are left to ask for." if written < n else ""
+    if found.evidence < (evidence or 0):
+        left = f"Only {found.evidence:,} held-out rows are left to draw as evidence."
     return [
         found.kept,
         advice(found.train),
-        f"Only {written:,} rows are left to ask for." if written < n else "",
+        left,
         f"Wrote {written:,} rows to {SHEET.as_posix()}: {found.training:,} chosen for training, "
         f"and {found.evidence:,} drawn at random as evidence.",
         f"Next: fill in its column {table.target!r} with {', '.join(words)}{other} or unknown. "

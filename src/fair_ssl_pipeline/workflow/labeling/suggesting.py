@@ -77,9 +77,15 @@ def suggest(
             "No row is left to ask for: each has an outcome or an answer, or lacks an id."
         )
     wanted = round(n * _evidence_share(rows, sides)) if evidence is None else evidence
+    if evidence == n and not len(reserve):
+        raise InputError(
+            "No held-out row is left to draw as evidence. Add rows to the table, or leave out "
+            "--evidence to choose rows for training."
+        )
     drawn = reserve[: max(wanted, n - len(pool))]
     train = rows.take(sides.train)
-    picks, candidates = _choose(train, pool, n - len(drawn), split.seed)
+    # A chosen row enters no figure, so it cannot stand in for evidence that was asked for.
+    picks, candidates = _choose(train, pool, n - max(len(drawn), evidence or 0), split.seed)
 
     ledger.round += 1
     ledger.add_candidates(finder.tags(sides.train[candidates]))
