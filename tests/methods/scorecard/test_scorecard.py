@@ -20,6 +20,7 @@ from fair_ssl_pipeline.methods import stored
 from fair_ssl_pipeline.methods.fair_classifier.aim import Aim
 from fair_ssl_pipeline.methods.fair_classifier.scorers import Scorer
 from fair_ssl_pipeline.methods.scorecard.binning import MAX_BINS, _runs
+from fair_ssl_pipeline.methods.scorecard.card import Card
 from fair_ssl_pipeline.methods.scorecard.checks import check_card
 from fair_ssl_pipeline.methods.scorecard.features import _cuts
 
@@ -90,6 +91,14 @@ def test_the_first_reason_is_the_furthest_below_those_just_above_the_cutoff(card
     short = points[selected & (total <= np.quantile(total[selected], 0.1))].mean() - points
     first = card.reasons(NEW, top=1).reason_1[~selected]
     assert (first == short.idxmax(axis=1)[~selected]).mean() > 0.9
+
+
+def test_a_trifle_is_a_reason_only_when_there_is_no_other():
+    points = [np.array([0, size]) for size in (60, 20, 4, 1)]
+    card = Card(points, 85, np.array([50, 10, 3, 0.6]), 1.0, 0.0, 0.0, 0.5, None)
+    cells = np.array([[0, 0, 0, 0], [1, 0, 0, 0], [1, 1, 1, 0], [1, 1, 1, 1]]).T
+    expected = [[0, 1, -1, -1], [1, 2, -1, -1], [3, -1, -1, -1], [-1, -1, -1, -1]]
+    assert card.reasons(cells, 4).tolist() == expected
 
 
 def test_the_model_keeps_no_rare_text_and_no_model_of_the_group(card):

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
+MINOR = 0.1  # of the first reason's shortfall. A smaller one, or one under a point, is no reason.
+
 
 @dataclass(frozen=True, eq=False)
 class Card:
@@ -31,7 +33,10 @@ class Card:
         short = np.where(own.sum(axis=0) < self.cutoff, self.marginal[:, None] - own, 0).T
         short = np.pad(short, [(0, 0), (0, max(top - len(own), 0))])
         worst = np.argsort(-short, axis=1, kind="stable")[:, :top]
-        return np.where(np.take_along_axis(short, worst, axis=1) > 0, worst, -1)
+        short = np.take_along_axis(short, worst, axis=1)
+        is_principal = short >= np.maximum(MINOR * short[:, :1], 1)
+        is_principal[:, 0] = short[:, 0] > 0
+        return np.where(is_principal, worst, -1)
 
 
 def by_feature(points: list[np.ndarray], cells: np.ndarray) -> np.ndarray:

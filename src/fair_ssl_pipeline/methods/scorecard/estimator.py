@@ -149,7 +149,8 @@ class FairScorecard(FairClassifier):
         """Name the features that most held each row back, in the columns `reason_1` and on.
 
         They are those on which it falls furthest below the average of the training rows just
-        above the cutoff. A favourable decision has none, and any other has at least one.
+        above the cutoff. A favourable decision has none, and any other has at least one. A further
+        one is short by a whole point or more, and by at least a tenth as much as the first.
         """
         require_number("top", top, 1, whole=True)
         worst = self._card.reasons(self._cells(X), top)
