@@ -13,7 +13,8 @@ from pathlib import Path
 
 from serving.desk import applicants, new_applicants
 
-from fair_ssl_pipeline.serving.saving import FORMAT_VERSION
+from fair_ssl_pipeline import FairClassifier
+from fair_ssl_pipeline.serving.saving import FORMAT_VERSION, save_object
 
 INIT = "init . --data table.csv --target outcome --positive repaid --sensitive sex --id id"
 ONE_CELL = "sweep.models=forest,sweep.seeds=1,sweep.grid.label_share=1"
@@ -34,6 +35,14 @@ KEPT = {
 }
 
 
+def save_trees(file):
+    """A FairClassifier with a forest for the outcome and boosted trees for the group."""
+    table = applicants(3000, 500).assign(sex=lambda t: t.sex.fillna("female"))
+    X = table.drop(columns=["id", "sex", "outcome"])
+    model = FairClassifier(random_state=0).fit(X, table.outcome, table.sex)
+    save_object((model, model.decision_function(new_applicants()[list(X)])), file)
+
+
 def main():
     folder = Path(__file__).with_name("fixtures") / f"format-{FORMAT_VERSION}"
     with tempfile.TemporaryDirectory() as scratch:
@@ -46,6 +55,7 @@ def main():
         for name, pattern in KEPT.items():
             (file,) = root.glob(pattern)
             shutil.copyfile(file, folder / name)
+    save_trees(folder / "trees.skops")
 
 
 if __name__ == "__main__":

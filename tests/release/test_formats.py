@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 import yaml
-from serving.desk import applicants
+from serving.desk import applicants, new_applicants
 
 from fair_ssl_pipeline.auditing import drift
 from fair_ssl_pipeline.auditing.result import AuditResult
@@ -30,6 +30,15 @@ def test_a_model_decides_the_same(folder):
     pd.testing.assert_frame_equal(model.decider.decide(rows), then, atol=1e-5)
     assert model.split_rule["key"] == "id" and model.validation.labeled_rows > 0
     assert drift.compare(model.profile, rows, rows[[]], rows.id)["rows"] == [700, 40]
+
+
+@pytest.mark.parametrize("folder", range(2, FORMAT_VERSION + 1), indirect=True)
+def test_trees_as_plain_arrays_score_the_same(folder):
+    model, then = load_object(folder / "trees.skops")
+    scorers = model.outcome_model_.model, model.groupings_.members[0].model.scorer
+    assert [scorer.folds[0][1].is_forest for scorer in scorers] == [True, False]
+    now = model.decision_function(new_applicants()[list(model.feature_names_in_)])
+    assert now == pytest.approx(then, abs=1e-5)
 
 
 def test_a_description_reads_its_table_as_it_did(folder):

@@ -9,9 +9,6 @@ from serving.servers import mlflow_server, served
 from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.workspaces.upgrading import upgrade
 
-# Release 1's default, without which today's FairClassifier is another model.
-AS_THEN = {"models": {"fair_classifier": {"min_group_size": 30}}}
-
 
 def read(desk, name):
     return pd.read_csv(desk.root / name, dtype={"id": str})
@@ -40,7 +37,6 @@ def test_it_evaluates_its_stored_models_and_retrains(old_desk):
     pd.testing.assert_frame_equal(read(old_desk, board)[before.columns], before, atol=1e-6)
     assert old_desk.audit["interval"] == pytest.approx(audit["interval"])
 
-    assert "No new version" in old_desk.night(**AS_THEN)
     reason = old_desk.night(applicants(3000, 3000))
     assert "Version 3" in reason and "against version 2's" in reason
     assert old_desk.audit["sections"]["drift"]["rows"] == [2000, 3000]
@@ -94,7 +90,8 @@ def test_an_upgrade_keeps_every_edit_and_saves_the_old_files(old_desk):
     assert list(yaml.safe_load((conf / "base/studies.yml").read_bytes())) == ["mine"]
 
     assert "Nothing was changed" in upgrade(old_desk.root)
-    assert "No new version" in old_desk.night(**AS_THEN)
+    assert "Version 3" in old_desk.night()  # Each version carries the code that made it.
+    assert "No new version" in old_desk.night()
 
 
 def test_a_new_limit_leaves_its_models_fresh_and_its_verdict_stale(old_desk):

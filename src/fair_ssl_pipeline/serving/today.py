@@ -12,10 +12,10 @@ from fair_ssl_pipeline import metrics
 from fair_ssl_pipeline.auditing.of_rows import audit_rows, judge_rows
 from fair_ssl_pipeline.auditing.operating import not_aimed_at, reached
 from fair_ssl_pipeline.auditing.result import AuditResult
-from fair_ssl_pipeline.data.description import LIMIT_FIELDS, TableDescription, fold
+from fair_ssl_pipeline.data.description import TableDescription, fold
 from fair_ssl_pipeline.data.outcomes import count_all
 from fair_ssl_pipeline.data.periods import unseen
-from fair_ssl_pipeline.data.rows import Rows, table_fingerprint
+from fair_ssl_pipeline.data.rows import Rows
 from fair_ssl_pipeline.errors import InputError, listing
 from fair_ssl_pipeline.goal import Goal
 from fair_ssl_pipeline.intervals import UNDEFINED, Gap
@@ -110,18 +110,8 @@ class Today:
 
     @property
     def rules(self) -> list[Any]:
-        """The settings that a version's fingerprint holds, in release 1's form if they can be."""
-        named = ("confidence", "min_group_size", "judge_intersections")
-        given = self.requirement.keywords
-        rules = {name: given[name] for name in named} | {"reference_group": None}
-        if given["blanks"] != Requirement.blanks:
-            rules["blanks"] = given["blanks"]
-        limit = {name: given[name] for name in LIMIT_FIELDS}
-        under_limit = self.table.description.model_copy(update=limit)
-        is_covered = table_fingerprint(self.table.table, under_limit) == self.table.fingerprint
-        rules |= {name: value for name, value in asdict(self.goal).items() if value is not None}
-        rules |= {"explainable_only": True} if self.explainable_only else {}
-        return [rules.pop("objective"), rules if is_covered else rules | limit]
+        """The settings by which a version is judged, for its fingerprint."""
+        return [self.requirement.keywords, asdict(self.goal), self.explainable_only]
 
     def obstacle(self, model: SavedModel) -> str:
         """Say why today's rows cannot judge an earlier model, or return "" when they can."""
