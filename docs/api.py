@@ -7,6 +7,7 @@ from pathlib import Path
 import fair_ssl_pipeline as fair
 
 PAGE = Path(__file__).with_suffix(".md")
+_TYPE = re.compile(r"(int|float|str|bool|dict|tuple)( or \w+)*(, optional)?")
 HEADING = """# Python reference
 
 Import these from `fair_ssl_pipeline`. `make docs` writes this page from the docstrings.
@@ -37,7 +38,8 @@ def prose(docstring):
 def sentence(text):
     """An entry's type and its description, on one line."""
     kind, _, rest = text.partition("\n")
-    stop = "." if rest[:5].strip()[:1].isupper() and not kind.endswith(".") else ""
+    is_type = bool(rest[:5].strip()[:1].isupper() or _TYPE.fullmatch(kind))
+    stop = "." if rest and is_type and not kind.endswith(".") else ""
     return " ".join(f"{kind}{stop} {rest}".split())
 
 

@@ -54,8 +54,8 @@ def audit(
     Parameters
     ----------
     decisions : (rows,) labels, with no blank. With more than two, every label's rate is judged.
-    sensitive_features : (rows,) or (rows, columns). Each column is judged on its own. It may be
-        None when `group_proba` stands in its place.
+    sensitive_features : (rows,) or (rows, columns). Each column is judged on its own. It may
+        be None when `group_proba` stands in its place.
     y_true : (rows,) outcomes, in the labels of `decisions`. Parity does not need them.
     constraint : "demographic_parity", "equal_opportunity" or "equalized_odds".
     max_gap : the limit on the largest minus the smallest rate. It may be None beside `min_ratio`.

@@ -186,17 +186,20 @@ def pair_records(evidence: Evidence) -> list[PairRecord]:
         ratios = np.stack([pair_ratios(each[selection], tails) for each in estimates], axis=1)
         for (i, j), of_gap, of_ratio in zip(pairs, gaps, ratios, strict=True):
             higher, lower = (j, i) if high[j] - low[i] > high[i] - low[j] else (i, j)
-            gap = spanning(of_gap)
+            gap, ratio = spanning(of_gap), spanning(of_ratio)
             records.append(
                 PairRecord(
                     higher=names[higher],
                     lower=names[lower],
                     rate=share.kind,
-                    verdict=requirement.verdict(gap, spanning(of_ratio)),
+                    verdict=requirement.verdict(gap, ratio),
                     gap=gap.value,
                     interval=[gap.lower, gap.upper],
                 )
             )
+            if requirement.min_ratio is not None:
+                records[-1]["ratio"] = ratio.value
+                records[-1]["ratio_interval"] = [ratio.lower, ratio.upper]
             if labels:
                 records[-1]["label"] = labels[share.decision]
                 records[-1]["outcome"] = None if share.outcome is None else labels[share.outcome]

@@ -34,6 +34,9 @@ class PairRecord(Judgement):
     higher: str
     lower: str
     rate: str  # one of `RATES`
+    # Of their selection rates, where `min_ratio` is set.
+    ratio: NotRequired[float | None]
+    ratio_interval: NotRequired[list[float]]
     # With more than two classes: the label that the rate counts, and among which outcome's rows.
     label: NotRequired[str]
     outcome: NotRequired[str | None]

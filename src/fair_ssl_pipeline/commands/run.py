@@ -41,6 +41,8 @@ def run(context: click.Context, **options: Any) -> None:
         # Kedro warns about the singular flag.
         options |= {"pipeline": None, "pipelines": [options["pipeline"]]}
     escape_unprintable()
+    # After `| head`, each further line of the log would print a traceback.
+    logging.raiseExceptions = False
     only_reads = only_scores(options["pipelines"])
     lock = nullcontext() if only_reads else workspace_lock(context.obj.project_path)
     with short_errors(), lock, _honest_run_status(), ticking(logger.info):

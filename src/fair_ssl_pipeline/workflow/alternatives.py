@@ -79,4 +79,4 @@ def _other_tolerance(model: Trained, tolerance: float) -> str:
         return "has no limit on the gap"
     if model.settings.get("tolerance") != "auto":
         return f"models.{model.name}.tolerance is {in_force:g}"
-    return "tolerance: auto picked the loosest rule that is likely to pass, by the training rows"
+    return "not the rule that tolerance: auto picked on the training rows"

@@ -174,3 +174,13 @@ def test_the_manuals_example_gives_what_it_says(tmp_path, monkeypatch):
     assert f'# "{result.verdict}"' in example and f"reaches {result.interval[1]:.3f}" in example
     assert f"rows_needed  # {result.rows_needed}\n" in example
     assert result.verdict in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_a_pair_shows_the_ratio_that_judged_it():
+    groups = np.repeat(["a", "b", "c"], 1000)
+    decisions = np.arange(3000) % 1000 < np.repeat([500, 450, 250], 1000)
+    result = audit(decisions, groups, max_gap=None, min_ratio=0.8)
+    pairs = result.to_dict()["columns"][0]["pairs"]
+    assert [each["ratio"] for each in pairs] == pytest.approx([0.5, 250 / 450, 0.9])
+    heading = '<th class="n">Ratio</th><th>Verdict'
+    assert heading in result.to_html() and heading not in audit(decisions, groups).to_html()

@@ -61,7 +61,7 @@ def _plot(state: MonitorState, column: str, limit: str) -> str:
         axes.plot(
             numbers, single, "o", color=style.MUTED, markersize=size, alpha=0.5, label="One batch"
         )
-        axes.plot(numbers, smooth, color=style.BLUE, label=f"Latest {SMOOTHED} batches")
+        axes.plot(numbers, smooth, color=style.BLUE, label=f"Up to {SMOOTHED} batches")
         axes.axhline(scale * bound, color=style.INK, linestyle="--", linewidth=1, label="Limit")
         # The limits of a short window are wide, and must not flatten the figures.
         top = 1.15 * np.nanmax([*single, *smooth, 1.5 * scale * bound]) if is_gap else 1.02

@@ -24,7 +24,9 @@ def in_people(audit: AuditRecord) -> str:
     for line in section["lines"]:
         if line["name"] in frames and (change := line.get("change")):
             size, (verb, whom) = round(1000 * change["value"]), frames[line["name"]]
-            count = f"{abs(size)} {'more' if size > 0 else 'fewer'}" if size else "as many"
+            count = (
+                f"{abs(size)} {'more' if size > 0 else 'fewer'}" if size else "no more and no fewer"
+            )
             said.append(f"{verb} {count} {whom}")
             if line["name"] != "selected":
                 is_clear |= change["interval"][0] > 0 or change["interval"][1] < 0

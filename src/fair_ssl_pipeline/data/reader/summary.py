@@ -73,7 +73,10 @@ def _incumbent(column: pd.Series, given: TableDescription) -> str:
 def _requirement(given: TableDescription) -> str:
     limits = []
     if given.max_gap is not None:
-        rates = _RATES[given.constraint] + " of each class" * bool(given.classes)
+        of = " of each class" * bool(given.classes)
+        if given.order and given.constraint == "demographic_parity":
+            of = " of each grade or better"
+        rates = _RATES[given.constraint] + of
         limits.append(f"{rates} differ between groups by at most {100 * given.max_gap:g} points")
     if given.min_ratio is not None:
         limits.append(f"the lowest selection rate is at least {given.min_ratio:g} of the highest")

@@ -170,8 +170,8 @@ def pass_out_of_reach(tolerance: float) -> None:
     """Say what "auto" did when no rule could be shown to be fair."""
     _warn(
         "Too few rows are known for any rule to be likely to pass its audit. tolerance='auto' "
-        f"took {tolerance:g}, which aims to be truly within the limit. Record more groups, or "
-        "merge small ones, to be able to show it."
+        f"took {tolerance:g}, which aims to be truly within the limit. To show it, record more "
+        "groups or merge small ones. A limit on error rates needs more known outcomes too."
     )
 
 

@@ -107,9 +107,12 @@ def score_models(
     board = leaderboard(models, selection, train, test, limit, parameters.seed, goal)
     is_crossed = selection.model is not None and selection.model.folds
     noisier = ". The audit uses all rows, so its gap is surer" if is_crossed else ""
+    has_dash = (board["gap"].isna() & board["mcc"].notna()).any()
+    dash = "\nA dash stands for a figure that too few test rows bear on." if has_dash else ""
     logger.info(
         f"\nLeaderboard, on {len(test):,} test rows ({test.y.count():,} labeled){noisier}:\n"
-        f"{short_table(board, goal)}\n{legend(limit, goal)}\n\n{fill(selection.reason, 100)}\n"
+        f"{short_table(board, goal)}\n{legend(limit, goal)}{dash}\n\n"
+        f"{fill(selection.reason, 100)}\n"
     )
     records = board.to_dict("records")
     return board, leaderboard_plot(records, limit.constraint, limit.max_gap, "gap")
