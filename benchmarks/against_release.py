@@ -3,7 +3,8 @@
     python benchmarks/against_release.py OLD_CHECKOUT
 
 Both run the workspace that the old release's `init` writes, twice, each time with no earlier run.
-The second is timed, when the imports are compiled. Today's `init` gives the third row. Linux only.
+The second is timed, when the imports are compiled. Today's `init` gives the third row. A process
+that only imports the libraries shows the part of a run that is not ours to save. Linux only.
 """
 
 import argparse
@@ -25,6 +26,13 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from serving.servers import mlflow_server
 
 OLD_INIT = "from fair_ssl_pipeline.console import main; main()"
+LIBRARIES = """
+import gc, os
+gc.disable()
+import sklearn.ensemble, skops.io, kedro.framework.cli, kedro_mlflow, matplotlib.figure, torch
+import mlflow.store.tracking.sqlalchemy_store
+os._exit(0)
+"""
 
 
 def served_ms(workspace: Path, row: pd.DataFrame) -> float:
@@ -62,6 +70,7 @@ def run(old: Path, folder: Path) -> None:
                 workspace = shutil.copytree(folder / written, folder / f"{len(figures)}-{attempt}")
                 seconds = measure(f"{case}, {attempt}", len(table), workspace, "kedro", "run")
             figures[case] = seconds, served_ms(workspace, table.head(1))
+    measure("the libraries alone", len(table), folder, "python", "-c", LIBRARIES)
     print("\n| | `kedro run`, seconds | One served row, ms |\n|---|--:|--:|")
     then = figures["the old release"]
     for case, now in figures.items():

@@ -25,6 +25,8 @@ _CAN_GROUP = r"-?[1-9][0-9]{0,2}[.,][0-9]{3}"
 def bare_numbers(cells: pa.Array) -> np.ndarray | None:
     """Return the values of cells that are digits, a point and a minus alone, with no leading 0."""
     content, edges = byte_spans(cells)
+    if cells.null_count == len(cells):
+        return np.full(len(cells), np.nan)
     if not is_within(content, "-", "9"):
         return None
     zeros = edges[:-1][(np.diff(edges) > 1) & (content.take(edges[:-1], mode="clip") == ord("0"))]
