@@ -55,6 +55,10 @@ def unchanged(model, *unused):
     return model
 
 
+def same_evidence(sums, *unused):
+    return np.full(len(sums), 3.0)
+
+
 def alone(member):
     """Give the blend's other member no weight. A prior of 0 would let the rows bring it back."""
     calibrate = scorers.calibrate
@@ -80,7 +84,7 @@ STUDIES = {
             "trees alone": alone(1),
             "additive model alone": alone(0),
             "no rank curves": patch.object(additive, "RAMP_SCALE", 0.0),
-            "one penalty for all columns": patch.object(additive, "_evidence", lambda *_: 3.0),
+            "one penalty for all columns": patch.object(additive, "_evidence", same_evidence),
             **NO_OBSERVED_GROUPS,
             "with self-training": self_training,
             "with principal components": principal_components,
