@@ -1,9 +1,10 @@
 """Time and peak memory from a large CSV to a model, and of scoring that file.
 
-    python benchmarks/scale.py [--rows 100000 1000000] [--keep FOLDER]
+    python benchmarks/scale.py [--rows 100000 1000000] [--rounds 3] [--keep FOLDER]
 
 Each size runs `fair-ssl init`, `kedro run` and `predict` as a user would, in a new workspace. The
 largest also runs their yardsticks: `pandas.read_csv`, and the two halves of plain_script.py.
+The commands take turns, and the last table has medians over the rounds.
 Linux only, for the way it reads a child's peak memory.
 """
 
@@ -14,10 +15,18 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
+from itertools import product
 from pathlib import Path
+from statistics import median
 
 NUMBERS, CATEGORIES = 20, 6  # with an id, a date, the group and the outcome: 30 columns
 FLAGS = ["--target", "repaid", "--positive", "yes", "--sensitive", "gender", "--id", "loan_id"]
+PREDICT = ["--pipeline", "predict", "--params"]
+YARDSTICKS = {"init": "read_csv", "kedro run": "script, training", "predict": "script, scoring"}
+# A virtual machine hands freed memory back to its host, and is slow to get it again. Without a
+# pause, a command would gain from the memory that the one before it has just freed.
+PAUSE = 3  # seconds
 
 
 def write_table(path: Path, rows: int) -> None:
@@ -56,6 +65,7 @@ def measure(step: str, rows: int, folder: Path, program: str, *arguments: str) -
     """Run one command, print its line of the results, and return its seconds."""
     log = folder / f"{step.replace(' ', '-')}-{rows}.log"
     command = [str(Path(sys.executable).with_name(program)), *arguments]
+    time.sleep(PAUSE)
     start = time.perf_counter()
     with log.open("w") as output:
         child = subprocess.Popen(command, cwd=folder, stdout=output, stderr=subprocess.STDOUT)
@@ -68,45 +78,46 @@ def measure(step: str, rows: int, folder: Path, program: str, *arguments: str) -
     return seconds
 
 
-def run(sizes: list[int], folder: Path) -> None:
-    print("| Rows | Step | Seconds | CPU seconds | Peak GB |\n|--:|---|--:|--:|--:|")
-    times = {}
+def run(sizes: list[int], rounds: int, folder: Path) -> None:
     for rows in sizes:
-        data, workspace = folder / f"loans-{rows}.csv", folder / f"workspace-{rows}"
         # A child's peak starts at its parent's, so this process must stay small.
-        writer = multiprocessing.Process(target=write_table, args=(data, rows))
+        arguments = folder / f"loans-{rows}.csv", rows
+        writer = multiprocessing.Process(target=write_table, args=arguments)
         writer.start()
         writer.join()
-        init = ["init", str(workspace), "--data", str(data), *FLAGS]
-        predict = ["run", "--pipeline", "predict", "--params", f"input={data}"]
-        times[rows] = [
-            measure("init", rows, folder, "fair-ssl", *init),
-            measure("kedro run", rows, workspace, "kedro", "run"),
-            measure("predict", rows, workspace, "kedro", *predict),
-        ]
-    script = str(Path(__file__).resolve().with_name("plain_script.py"))
-    read = f"import pandas; pandas.read_csv({str(data)!r})"
-    yardsticks = [
-        measure("read_csv", rows, folder, "python", "-c", read),
-        measure("script, training", rows, folder, "python", script, "train", str(data)),
-        measure("script, scoring", rows, folder, "python", script, "score", str(data)),
-    ]
-    print()
-    for at, step in enumerate(("init", "kedro run", "predict")):
-        ours, smallest = times[rows][at], times[sizes[0]][at]
-        print(
-            f"{step}: {ours / yardsticks[at]:.2f} times its yardstick, and {ours / smallest:.1f} "
-            f"times its own time on {sizes[0]:,} rows."
-        )
+    print("| Rows | Step | Seconds | CPU seconds | Peak GB |\n|--:|---|--:|--:|--:|")
+    script, times = str(Path(__file__).resolve().with_name("plain_script.py")), defaultdict(list)
+    for turn, rows in product(range(rounds), sizes):
+        data, workspace = folder / f"loans-{rows}.csv", folder / f"workspace-{rows}-{turn}"
+        steps = {
+            "init": (folder, "fair-ssl", "init", str(workspace), "--data", str(data), *FLAGS),
+            "read_csv": (folder, "python", "-c", f"import pandas; pandas.read_csv({str(data)!r})"),
+            "kedro run": (workspace, "kedro", "run"),
+            "script, training": (folder, "python", script, "train", str(data)),
+            "predict": (workspace, "kedro", "run", *PREDICT, f"input={data}"),
+            "script, scoring": (folder, "python", script, "score", str(data)),
+        }
+        for step, command in steps.items():
+            if step in YARDSTICKS or rows == sizes[-1]:
+                times[step, rows].append(measure(step, rows, *command))
+    print(f"\n| Command | {sizes[0]:,} rows | {rows:,} rows | Its yardstick | Times that (range) |")
+    print("|---|--:|--:|--:|--:|")
+    for step, yardstick in YARDSTICKS.items():
+        small, ours, theirs = times[step, sizes[0]], times[step, rows], times[yardstick, rows]
+        ratios = [own / other for own, other in zip(ours, theirs, strict=True)]
+        seconds = " | ".join(f"{median(each):.1f}" for each in (small, ours, theirs))
+        spread = f"{min(ratios):.1f} to {max(ratios):.1f}"
+        print(f"| {step} | {seconds} | {median(ratios):.2f} ({spread}) |")
     print("\n" + (workspace / "data/08_reporting/leaderboard.csv").read_text(encoding="utf-8"))
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, nargs="+", default=[100_000, 1_000_000])
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--keep", type=Path, help="a new folder for the tables and workspaces")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder = (options.keep or Path(scratch)).resolve()
         folder.mkdir(parents=True, exist_ok=True)
-        run(sorted(options.rows), folder)
+        run(sorted(options.rows), options.rounds, folder)
