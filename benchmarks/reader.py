@@ -1,9 +1,9 @@
-"""The reader's speed: `init` on a long and on a wide table, one row, and a file read in parts.
+"""The reader's speed: `init` on a wide table, one row, and a file read in parts.
 
     python benchmarks/reader.py [--rows 1000000] [--repeats 3] [--against OLD_CHECKOUT/src]
 
-The long table is scale.py's, and `init` stands beside a process that runs `pandas.read_csv`. With
---against, the wide table and the one row stand beside that release. Linux only.
+The long table is scale.py's, which times `init` on it. With --against, the wide table and the one
+row stand beside that release. Linux only.
 """
 
 import argparse
@@ -36,7 +36,7 @@ DESCRIBED = """
 import sys, time, yaml, pandas as pd
 from pathlib import Path
 from fair_ssl_pipeline.data.description import TableDescription
-settings = yaml.safe_load(Path("long-0/conf/base/parameters_table.yml").read_text("utf-8"))
+settings = yaml.safe_load(Path("long/conf/base/parameters_table.yml").read_text("utf-8"))
 described = TableDescription.parse(settings["table"])
 """
 IN_PARTS = f"""{DESCRIBED}
@@ -62,9 +62,7 @@ print(20 * (time.process_time() - start))
 def main(rows: int, repeats: int, against: Path | None, folder: Path) -> None:
     # A child's peak memory starts at its parent's, so another process makes the tables.
     subprocess.run([*PYTHON, WRITE, str(rows)], cwd=folder, check=True)
-    init = ["init", "long-{}", "--data", "long.csv", *FLAGS]
-    plain = [*PYTHON, "import pandas; pandas.read_csv('long.csv')"]
-    compare(f"init on {rows:,} rows, and read_csv", [*FAIR_SSL, *init], plain, folder, repeats)
+    timed([*FAIR_SSL, "init", "long", "--data", "long.csv", *FLAGS], folder)
     for name, count in (("short.csv", rows // 5), ("long.csv", rows)):
         _, cpu, peak = timed([*PYTHON, IN_PARTS, name], folder)
         print(f"Reading {count:,} rows in parts: CPU {cpu:.1f} s, {peak:.2f} GB", flush=True)
