@@ -74,6 +74,15 @@ def sections(model, rows, **goal):
     return plain(Showing(model, rows, model.decide(rows), None, NEED, Goal(**goal)).sections())
 
 
+def nearly(part):
+    """BLAS rounds a row's score by its place in the batch, in the last digit of a float32."""
+    if isinstance(part, dict):
+        return {key: nearly(value) for key, value in part.items()}
+    if isinstance(part, list):
+        return [nearly(value) for value in part]
+    return pytest.approx(part, abs=1e-6) if isinstance(part, float) else part
+
+
 def words(result):
     """The page's text, without the plots, which take a while to draw."""
     data = result.to_dict()
@@ -147,8 +156,8 @@ def test_with_folds_every_figure_is_out_of_fold(model):
         sections(model, rows),
     )
     for name in ("outcomes", "performance", "incumbent", "shifts"):
-        assert crossed[name] == truth[name]
-    assert sections(final, rows)["outcomes"] != truth["outcomes"]
+        assert crossed[name] == nearly(truth[name])
+    assert sections(final, rows)["outcomes"] != nearly(truth["outcomes"])
 
 
 def test_a_goal_is_met_only_when_shown_and_approved_rows_alone_cannot_show_recall(model):
