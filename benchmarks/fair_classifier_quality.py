@@ -3,7 +3,7 @@
     python benchmarks/fair_classifier_quality.py [--seeds 10] [--runs FILE] [--plot FILE]
 
 Prints three Markdown tables. `--runs` keeps every fit's figures, and an interrupted run resumes
-from it. It takes about 10 minutes of one core.
+from it. It takes about 5 minutes of one core.
 
 OxonFair and LinearPost only set thresholds. They are given FairClassifier's own probabilities,
 so those rows compare the rules alone.
