@@ -14,14 +14,15 @@ from click.testing import CliRunner
 from kedro.framework.session import KedroSession
 from kedro.framework.startup import bootstrap_project
 from kedro_mlflow.framework.hooks.mlflow_hook import mlflow_hook
+from mlflow import MlflowClient
 
-from fair_ssl_pipeline import AuditResult
 from fair_ssl_pipeline.commands.main import main
 from fair_ssl_pipeline.data.built_in import loans
 
 NIGHTS = int(sys.argv[1]) if sys.argv[1:] else 30
 FIRST, NIGHTLY = 2_500, 100
 INIT = "init . --data table.csv --target outcome --positive repaid --sensitive sex --id id"
+ENDS = {"promoted": "promotes", "refused": "keeps the champion", "waiting": "waits for a person"}
 
 
 def history():
@@ -51,9 +52,7 @@ with tempfile.TemporaryDirectory() as folder:
         is_fit = run(train="fair_classifier")["fit_to_serve"].load()
         table[rows : rows + NIGHTLY].to_csv("new.csv", index=False)
         run("predict", input="new.csv")
-        gate = AuditResult.from_json("data/08_reporting/audit.json").to_dict()["sections"]["gate"]
-        waits = "fair-ssl promote" in gate["reason"]
-        kept = "waits for a person" if waits else "keeps the better champion"
-        ends["no model is fit" if not is_fit else "promotes" if gate["promoted"] else kept] += 1
+        newest = max(MlflowClient().search_model_versions(), key=lambda each: int(each.version))
+        ends[ENDS[newest.tags["decision"]] if is_fit else "no model is fit"] += 1
     print(dict(ends))
     os.chdir(Path.home())
