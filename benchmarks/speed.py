@@ -36,7 +36,7 @@ def generated(seed, rows):
     s, numbers = rng.integers(2, size=rows), rng.normal(size=(rows, 5))
     numbers[:, 0] += s
     X = pd.DataFrame(numbers).add_prefix("x")
-    X = X.assign(**{f"kind_{i}": rng.integers(20, size=rows).astype(str) for i in range(5)})
+    X = X.assign(**{f"kind_{i}": pd.Categorical(rng.integers(20, size=rows)) for i in range(5)})
     y = numbers[:, :2].sum(axis=1) + rng.normal(size=rows) > 1
     return X, pd.Series(y, dtype=float), pd.Series(s, dtype=float)
 
