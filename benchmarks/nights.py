@@ -14,10 +14,10 @@ from click.testing import CliRunner
 from kedro.framework.session import KedroSession
 from kedro.framework.startup import bootstrap_project
 from kedro_mlflow.framework.hooks.mlflow_hook import mlflow_hook
-from mlflow import MlflowClient
 
 from fair_ssl_pipeline.commands.main import main
 from fair_ssl_pipeline.data.built_in import loans
+from fair_ssl_pipeline.workspaces.opening import open_registry
 
 NIGHTS = int(sys.argv[1]) if sys.argv[1:] else 30
 FIRST, NIGHTLY = 2_500, 100
@@ -52,7 +52,8 @@ with tempfile.TemporaryDirectory() as folder:
         is_fit = run(train="fair_classifier")["fit_to_serve"].load()
         table[rows : rows + NIGHTLY].to_csv("new.csv", index=False)
         run("predict", input="new.csv")
-        newest = max(MlflowClient().search_model_versions(), key=lambda each: int(each.version))
+        with open_registry(Path.cwd()) as registry:
+            newest = registry.find("latest")
         ends[ENDS[newest.tags["decision"]] if is_fit else "no model is fit"] += 1
     print(dict(ends))
     os.chdir(Path.home())
