@@ -2,10 +2,15 @@ import queue
 
 import pytest
 from click.testing import CliRunner
+from kedro.framework.hooks.manager import _create_hook_manager
+from kedro.io import DataCatalog
+from kedro.pipeline import Node, Pipeline
+from kedro.runner import SequentialRunner
 from tables import loans, save
 
 from fair_ssl_pipeline import progress
 from fair_ssl_pipeline.commands.main import main
+from fair_ssl_pipeline.pipelines.hooks.steps import StepHooks
 
 
 def test_long_work_is_named_until_the_block_ends(monkeypatch):
@@ -37,3 +42,12 @@ def test_quick_work_says_nothing():
     with progress.ticking(said.append):
         progress.doing("Training")
     assert said == []
+
+
+def test_a_finished_step_is_no_longer_named():
+    hooks = _create_hook_manager()
+    hooks.register(StepHooks())
+    step = Node(lambda: progress._doing, None, "during", name="split_rows")
+    ended = SequentialRunner().run(Pipeline([step]), DataCatalog(), hooks)
+    assert ended["during"].load() == "Splitting the rows"
+    assert progress._doing == "Saving the results"

@@ -27,3 +27,8 @@ class StepHooks:
     @hook_impl
     def before_node_run(self, node: Node) -> None:
         doing(STEPS.get(node.name, ""))
+
+    @hook_impl
+    def after_node_run(self) -> None:
+        # The node has printed its result, so its name would now read as a second try.
+        doing("Saving the results")
