@@ -1,4 +1,4 @@
-"""The main job, on the lowest version of each dependency that pyproject.toml allows.
+"""The main job and the reader's tests, on the lowest version of each dependency that pyproject.toml allows.
 
 It downloads them, so it runs only with FAIR_SSL_LOWEST=1.
 PyTorch is the one installed here, since an index's build of it may be several GB.
@@ -14,6 +14,11 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from packaging.requirements import Requirement
+
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not os.environ.get("FAIR_SSL_LOWEST"), reason="set FAIR_SSL_LOWEST=1"),
+]
 
 REPOSITORY = Path(__file__).parents[1]
 SERVE = """
@@ -41,22 +46,28 @@ def run(*words, **options):
     return done.stdout
 
 
-def install(venv):
+@pytest.fixture
+def venv(tmp_path):
+    venv = tmp_path / "venv"
     uv, torch = (sys.executable, "-m", "uv"), metadata.distribution("torch")
     run(*uv, "venv", "--python", sys.executable, venv)
     add = (*uv, "pip", "install", "--python", venv)
-    run(*add, *lowest_pins(), *(each for each in torch.requires if "extra ==" not in each))
+    for_torch = (each for each in torch.requires if "extra ==" not in each)
+    run(*add, *lowest_pins(), *for_torch, "pytest", "hypothesis")
     run(*add, "--no-deps", REPOSITORY)
     (site,) = venv.glob("lib/*/site-packages")
     for top in {file.parts[0] for file in torch.files} - {".."}:
         (site / top).symlink_to(torch.locate_file(top))
+    return venv
 
 
-@pytest.mark.slow
-@pytest.mark.skipif(not os.environ.get("FAIR_SSL_LOWEST"), reason="set FAIR_SSL_LOWEST=1")
-def test_the_lowest_versions_train_score_and_serve(tmp_path):
-    install(tmp_path / "venv")
-    programs, workspace = tmp_path / "venv/bin", tmp_path / "workspace"
+def test_the_lowest_versions_read_and_write_tables(venv):
+    tests = ("tests/data/reader", "tests/data/test_writing.py", "tests/data/test_rows.py")
+    run(venv / "bin/pytest", "-q", "-p", "no:cacheprovider", *tests, cwd=REPOSITORY)
+
+
+def test_the_lowest_versions_train_score_and_serve(venv, tmp_path):
+    programs, workspace = venv / "bin", tmp_path / "workspace"
     table = pd.read_csv(REPOSITORY / "examples/loans.csv")
     table.to_excel(data := tmp_path / "loans.xlsx", index=False)
     table.head(100).to_csv(new := tmp_path / "new.csv", index=False)
@@ -73,7 +84,7 @@ def test_the_lowest_versions_train_score_and_serve(tmp_path):
 
     run(programs / "kedro", "run", "--pipeline", "predict", f"--params=input={new}", cwd=workspace)
     assert "Nothing to prune" in run(programs / "fair-ssl", "prune", cwd=workspace)
-    for link in (tmp_path / "venv").glob("lib/*/site-packages/torch*"):
+    for link in venv.glob("lib/*/site-packages/torch*"):
         link.unlink()  # The champion does not declare it, so it must do without.
     run(programs / "python", "-c", SERVE, new, cwd=workspace)
     scored = pd.read_csv(workspace / "data/07_model_output/predictions.csv").decision
