@@ -1,4 +1,4 @@
-"""The main job and the reader's tests, on the lowest version of each dependency that pyproject.toml allows.
+"""The main job and the reader's tests, on the lowest versions that pyproject.toml allows.
 
 It downloads them, so it runs only with FAIR_SSL_LOWEST=1.
 PyTorch is the one installed here, since an index's build of it may be several GB.

@@ -7,31 +7,44 @@
 import hashlib
 import logging
 import os
+import re
 import shutil
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from itertools import count
 from pathlib import Path
 
 logger = logging.getLogger(__name__)
 
 SCRATCH = ".partial-"
+# SQLite adds the last part, for the files beside a database.
+SCRATCH_NAME = re.compile(
+    rf"{re.escape(SCRATCH)}(?:(?P<tag>.+)-)?[0-9a-f]{{12}}(\.[^.]+?)?(-journal|-wal|-shm)?"
+)
 KEPT = "kept"  # the folder, beside an output, for the files that stood in its way
 # In each folder of outputs: one line for each file that we wrote, with its SHA-256 and its name.
 CHECKSUMS = ".fair-ssl-checksums"
 
+_kept: ContextVar[list[Path] | None] = ContextVar("kept", default=None)
+
 
 @contextmanager
-def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
+def atomic_path(path: str | os.PathLike[str], tag: str = "") -> Iterator[Path]:
     """Yield a scratch path that replaces `path` when the block ends without an error.
 
     The new file has the old one's permissions, and a symbolic link stays a link. The scratch file
-    keeps the suffix, because many writers choose their format by it.
+    keeps the suffix, because many writers choose their format by it. A writer without the
+    workspace's lock gives a `tag`, so that a run that starts meanwhile leaves its scratch alone.
     """
+    if SCRATCH_NAME.fullmatch(Path(path).name):  # An outer block will put it in place.
+        yield Path(path)
+        return
     target = Path(os.path.realpath(path))
     target.parent.mkdir(parents=True, exist_ok=True)
-    scratch = target.with_name(f"{SCRATCH}{uuid.uuid4().hex[:12]}{Path(path).suffix}")
+    prefix = f"{SCRATCH}{tag}-" if tag else SCRATCH
+    scratch = target.with_name(f"{prefix}{uuid.uuid4().hex[:12]}{Path(path).suffix}")
     try:
         if target.exists():  # It may be private, so its successor is private while it is written.
             scratch.touch(0o600)
@@ -59,19 +72,19 @@ def copy_permissions(source: Path, destination: Path) -> None:
 
 @contextmanager
 def output_path(
-    path: str | os.PathLike[str], is_ours: Callable[[Path], bool] | None = None
+    path: str | os.PathLike[str], is_ours: Callable[[Path], bool] | None = None, tag: str = ""
 ) -> Iterator[Path]:
     """`atomic_path`, which first keeps a copy of any file at `path` that is not as we wrote it.
 
     The folder's checksums tell. A format that nobody edits by hand may tell by `is_ours` instead.
     """
     target = Path(path)
-    with atomic_path(target) as scratch:
+    with atomic_path(target, tag) as scratch:
         yield scratch
+        if is_ours is None:  # First, so that a file with the very same content needs no copy.
+            _add_lines(target.with_name(CHECKSUMS), [_checksum_line(scratch, target.name)])
         if target.is_file() and not (is_ours or is_as_written)(target):
             keep_copy(target)
-        if is_ours is None:
-            _record(_checksum_line(scratch, target.name), target.with_name(CHECKSUMS))
 
 
 def remove_output(path: Path, is_ours: Callable[[Path], bool] | None = None) -> None:
@@ -91,12 +104,45 @@ def keep_copy(path: Path) -> Path:
     """Copy a file into the folder `kept` beside it, under a name that is free, and say so."""
     names = (path.parent / KEPT / f"{path.stem}-{number}{path.suffix}" for number in count(1))
     copy = next(name for name in names if not name.exists())
-    with atomic_path(copy) as scratch:
+    ignore_in_git(path.parent, [f"/{KEPT}/"])
+    with atomic_path(copy, KEPT) as scratch:
         scratch.touch(0o600)
         shutil.copyfile(path, scratch)
     copy_permissions(path, copy)
-    logger.warning("Warning: %s may hold your own work, so it is kept as %s.", path.name, copy)
+    if (gathered := _kept.get()) is None:
+        logger.warning("%s", _about_kept([copy]))
+    else:
+        gathered.append(copy)
     return copy
+
+
+@contextmanager
+def reporting_kept(say: Callable[[str], object]) -> Iterator[None]:
+    """Name all the copies that the block keeps in one message, when it ends."""
+    token = _kept.set(copies := list[Path]())
+    try:
+        yield
+    finally:
+        _kept.reset(token)
+        if copies:
+            say(_about_kept(copies))
+
+
+def _about_kept(copies: list[Path]) -> str:
+    places = (
+        f"{', '.join(copy.name for copy in copies if copy.parent == folder)} in {folder}"
+        for folder in dict.fromkeys(copy.parent for copy in copies)
+    )
+    return f"Warning: files that may hold your own work were kept: {'; '.join(places)}."
+
+
+def ignore_in_git(folder: Path, patterns: Iterable[str]) -> None:
+    """Add the patterns that the folder's .gitignore lacks, unless the folder is read-only."""
+    try:
+        _add_lines(folder / ".gitignore", map(os.fsencode, patterns))
+    except OSError:
+        if os.access(folder, os.W_OK):
+            raise
 
 
 def _checksum_line(file: Path, name: str) -> bytes:
@@ -104,15 +150,21 @@ def _checksum_line(file: Path, name: str) -> bytes:
         return os.fsencode(f"{hashlib.file_digest(content, 'sha256').hexdigest()}  {name}")
 
 
-def _lines(checksums: Path) -> list[bytes]:
-    return checksums.read_bytes().splitlines() if checksums.exists() else []
+def _lines(file: Path) -> list[bytes]:
+    return file.read_bytes().splitlines() if file.exists() else []
 
 
-def _record(line: bytes, checksums: Path) -> None:
-    """Lines are only appended, so a crash or a second writer cannot lose one.
-
-    Each starts with its line break, which also ends a line that a full disk cut short.
-    """
-    if line not in _lines(checksums):
-        with checksums.open("ab") as file:
-            file.write(b"\n" + line)
+def _add_lines(file: Path, lines: Iterable[bytes]) -> None:
+    """Lines are appended, so a crash or a second writer cannot lose one."""
+    content = file.read_bytes() if file.exists() else b""
+    present = set(content.splitlines())
+    if not (added := b"".join(line + b"\n" for line in lines if line not in present)):
+        return
+    if content and not content.endswith(b"\n"):
+        added = b"\n" + added
+    try:
+        with file.open("ab") as opened:
+            opened.write(added)
+    except PermissionError:  # In a shared folder, the file may be a colleague's.
+        with atomic_path(file, "lines") as scratch:
+            scratch.write_bytes(content + added)

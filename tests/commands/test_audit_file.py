@@ -225,3 +225,14 @@ def test_compas_gives_fairlearns_figures_and_propublicas(run):
     wrongly_high = 100 * (1 - ours.true_positive_rate[["African-American", "Caucasian"]])
     assert list(wrongly_high.round(2)) == [44.85, 23.45]
     assert ours.impact_ratio["African-American"] < 0.8 < ours.impact_ratio["Caucasian"]
+
+
+def test_the_users_files_in_out_are_kept_and_an_earlier_audits_are_not(run):
+    Path("audit").mkdir()
+    for name in ("groups.csv", "report.html", "ll144.csv"):
+        Path("audit", name).write_text("mine")
+    said = run(STAGES)[1]
+    assert "report-1.html, groups-1.csv" in said and "ll144.csv is not from this audit" in said
+    assert "ll144-1.csv" in run(f"{SCORES} --layout ll144")[1]
+    assert "were kept" not in run(STAGES)[1] and not Path("audit/ll144.csv").exists()
+    assert [file.read_text() for file in Path("audit/kept").iterdir()] == ["mine"] * 3

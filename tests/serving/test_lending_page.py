@@ -30,7 +30,7 @@ def test_the_lenders_example(folder):
     check_reasons(decided, folder / "review")
     check_query(decided, new, folder / "review")
     check_server(decided, new, folder / "lender")
-    for file in (folder / "review").iterdir():
+    for file in (folder / "review").glob("[!.]*"):
         assert "A0000" not in file.read_text("utf-8")
 
 

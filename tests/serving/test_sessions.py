@@ -15,8 +15,9 @@ from serving.forked import command, obey_permissions, write_as_windows_does
 
 from fair_ssl_pipeline.commands.exits import short_errors
 from fair_ssl_pipeline.errors import InputError
+from fair_ssl_pipeline.files import atomic_path
 from fair_ssl_pipeline.pipelines.ingest import nodes
-from fair_ssl_pipeline.workspaces.lock import scratch_folder, workspace_lock
+from fair_ssl_pipeline.workspaces.lock import workspace_lock
 
 PREDICT = ["kedro", "run", "--pipeline", "predict", "--params"]
 
@@ -77,13 +78,21 @@ def test_a_session_leaks_neither_its_store_nor_a_cell(desk):
     assert b"'path': 'table.csv'" in stored and b"Quux" not in stored
 
 
-def test_a_run_that_starts_leaves_a_scorers_file_alone(tmp_path):
-    with scratch_folder(tmp_path / "data") as folder:
-        in_use, abandoned = folder / ".partial-1.csv", tmp_path / "data/.partial-2.csv"
+def test_a_run_that_starts_clears_only_what_a_killed_run_left(tmp_path):
+    (data := tmp_path / "data").mkdir()
+    endings = ("0123456789ab.csv", "0123456789ab.db-journal", "predict-0123456789ab.csv")
+    abandoned = [data / f".partial-{ending}" for ending in endings]
+    users = [data / ".partial-results.csv", tmp_path / ".partial-download/part"]
+    for file in (*abandoned, *users):
+        file.parent.mkdir(exist_ok=True)
+        file.touch()
+    for old in (abandoned[-1], *users, users[-1].parent):
+        os.utime(old, (0, 0))
+    with atomic_path(data / "scores.csv", "predict") as in_use:
         in_use.touch()
-        abandoned.touch()
         with workspace_lock(tmp_path):
-            assert in_use.exists() and not abandoned.exists()
+            assert all(file.exists() for file in (in_use, *users))
+            assert not any(file.exists() for file in abandoned)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs fork, and Linux's capabilities")

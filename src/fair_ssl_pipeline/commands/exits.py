@@ -5,6 +5,7 @@ import sqlite3
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import NoReturn
 
 import click
@@ -15,6 +16,7 @@ from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
 from fair_ssl_pipeline.errors import InputError, NoModelError
+from fair_ssl_pipeline.files import reporting_kept
 
 FAILED, REFUSED, NO_FIT_MODEL = 1, 2, 3
 _FREE_SPACE = "Free some space, and run the command again. `fair-ssl prune` deletes old runs."
@@ -31,7 +33,8 @@ _BAD_INPUT = (
 def short_errors() -> Iterator[None]:
     """End with a message and an exit code when the fault is not a bug in the code."""
     try:
-        yield
+        with reporting_kept(partial(click.echo, err=True)):
+            yield
     except Exception as error:
         # Kedro wraps whatever a dataset raises.
         causes = list(_causes(error))

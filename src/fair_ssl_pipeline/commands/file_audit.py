@@ -21,7 +21,7 @@ from fair_ssl_pipeline.data.reader.notes import stored
 from fair_ssl_pipeline.data.words import name_words
 from fair_ssl_pipeline.data.writing import write_csv
 from fair_ssl_pipeline.errors import InputError, listing
-from fair_ssl_pipeline.files import atomic_path
+from fair_ssl_pipeline.files import is_as_written, output_path
 from fair_ssl_pipeline.progress import doing
 from fair_ssl_pipeline.requirement import Requirement
 
@@ -78,7 +78,7 @@ def run(file: Path, out: Path, options: dict[str, Any], *, ll144: bool) -> tuple
     _write(result, out, ll144)
 
     if not ll144 and (out / _LL144).exists():
-        warnings.append(f"{out / _LL144} is from an earlier audit.")
+        warnings.append(f"{out / _LL144} is not from this audit.")
     shown = [for_command(warning, "audit") for warning in (*warnings, *of_audit)]
     return result.verdict, screen(result, rows, decisions, side, shown, [out / n for n in names])
 
@@ -187,10 +187,15 @@ def _write(result: AuditResult, out: Path, ll144: bool) -> None:
     """The page comes first, so that a fault in it leaves an earlier audit's files whole."""
     page = result.to_html()
     out.mkdir(parents=True, exist_ok=True)
-    with atomic_path(out / _REPORT) as scratch:
+    with output_path(out / _REPORT) as scratch:
         scratch.write_text(page, encoding="utf-8")
     groups = result.by_group.reset_index()
-    write_csv(groups[["column", *groups.columns.drop("column")]], out / _GROUPS)
+    with output_path(out / _GROUPS) as scratch:
+        write_csv(groups[["column", *groups.columns.drop("column")]], scratch)
     if ll144:
-        write_csv(ll144_frame(result.to_dict()["sections"]["ll144"]), out / _LL144)
-    result.to_json(out / _RECORD)
+        with output_path(out / _LL144) as scratch:
+            write_csv(ll144_frame(result.to_dict()["sections"]["ll144"]), scratch)
+    elif (out / _LL144).is_file() and is_as_written(out / _LL144):
+        (out / _LL144).unlink()
+    with output_path(out / _RECORD) as scratch:
+        result.to_json(scratch)

@@ -1,16 +1,19 @@
 """Printing and refusing, for the commands that load neither Kedro nor MLflow."""
 
+import errno
 import re
 import shlex
 import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import click
 
 from fair_ssl_pipeline.errors import InputError
+from fair_ssl_pipeline.files import reporting_kept
 
 _SETTING = re.compile(
     r"(?:`|\btable\.)(bands|decimal|drop|encoding|merge|positive|probabilities|sheet|unknown)`?"
@@ -29,8 +32,13 @@ class _Refusal(click.ClickException):
 def refusals(command: str = "init") -> Iterator[None]:
     """End with a short message and exit code 2 on bad input, or a path that cannot be used."""
     try:
-        yield
+        with reporting_kept(partial(click.echo, err=True)):
+            yield
     except (InputError, OSError) as error:
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise click.ClickException(
+                f"{error.strerror}. Free some space, and run the command again."
+            ) from None
         raise _Refusal(for_command(str(error), command)) from None
 
 

@@ -5,6 +5,7 @@ import json
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile, ZipFile
 
 import pandas as pd
 from kedro.io import AbstractDataset, DatasetError
@@ -17,12 +18,33 @@ from fair_ssl_pipeline.auditing.result import AuditResult
 from fair_ssl_pipeline.data.rows import Rows, data_fingerprint, read_header
 from fair_ssl_pipeline.data.writing import write_csv
 from fair_ssl_pipeline.errors import InputError
-from fair_ssl_pipeline.files import atomic_path
+from fair_ssl_pipeline.files import keep_copy, output_path, remove_output
 from fair_ssl_pipeline.serving.packed import Packed
-from fair_ssl_pipeline.serving.saving import load_object, save_object
+from fair_ssl_pipeline.serving.saving import VERSION_ENTRY, load_object, save_object
 from fair_ssl_pipeline.workflow.trained import Trained
 
 _TEXT_COLUMNS = ("model", "note", "why_not", "feature", "bin")
+_UNLOADABLE = "cannot be loaded"
+
+
+def _is_our_parquet(path: Path) -> bool:
+    try:
+        return bool(read_header(path))
+    except InputError:
+        return False
+
+
+def _is_our_skops(path: Path) -> bool:
+    try:
+        with ZipFile(path) as archive:
+            return VERSION_ENTRY in archive.namelist()
+    except BadZipFile:
+        return False
+
+
+def _save_object(data: Any, path: Path) -> None:
+    with output_path(path, _is_our_skops) as scratch:
+        save_object(data, scratch)
 
 
 class PathDataset(AbstractDataset):
@@ -61,7 +83,8 @@ class RowsDataset(PathDataset):
         self._read = None
 
     def save(self, data: Rows) -> None:
-        replace(data, fingerprint=self._earlier_name(data) or data.fingerprint).save(self.path)
+        with output_path(self.path, _is_our_parquet) as scratch:
+            replace(data, fingerprint=self._earlier_name(data) or data.fingerprint).save(scratch)
 
     def _earlier_name(self, data: Rows) -> str | None:
         """Release 1's fingerprint for this very table, which the stored models still carry.
@@ -96,9 +119,10 @@ class OptionalRowsDataset(PathDataset):
 
     def save(self, data: Rows) -> None:
         if len(data):
-            data.save(self.path)
+            with output_path(self.path, _is_our_parquet) as scratch:
+                data.save(scratch)
         else:
-            self.path.unlink(missing_ok=True)
+            remove_output(self.path, _is_our_parquet)
 
 
 class ObjectDataset(PathDataset):
@@ -113,7 +137,7 @@ class ObjectDataset(PathDataset):
         return self._built[1]
 
     def save(self, data: Any) -> None:
-        save_object(data, self.path)
+        _save_object(data, self.path)
 
     def fingerprint(self) -> str:
         """The fingerprint of the rows that the object was fitted on."""
@@ -128,26 +152,34 @@ class ModelsDataset(PathDataset):
         return self.path / f"{name}.skops"
 
     def load(self) -> list[Trained]:
-        models = []
-        for file in sorted(self.path.glob("[!.]*.skops")):
-            try:
-                models.append(load_object(file))
-            except InputError as error:
-                models.append(Trained(file.stem, "", problem=f"cannot be loaded: {error}"))
-        return models
+        return [model for file in self._files() if (model := self._model(file)) is not None]
+
+    def _files(self) -> list[Path]:
+        return sorted(self.path.glob("[!.]*.skops"))
+
+    def _model(self, file: Path) -> Trained | None:
+        """None for a file that we would not give this name, such as a copy that the user saved."""
+        try:
+            model = load_object(file)
+        except InputError as error:
+            return Trained(file.stem, "", problem=f"{_UNLOADABLE}: {error}")
+        return model if isinstance(model, Trained) and model.name == file.stem else None
 
     def save(self, data: list[Trained]) -> None:
         for model in data:
             try:
                 folds = Packed.of(model.folds) if model.folds else ()
-                save_object(replace(model, folds=folds), self.file(model.name))
+                _save_object(replace(model, folds=folds), self.file(model.name))
             except TypeError as error:
                 unsaved = replace(
                     model, estimator=None, folds=(), problem=f"cannot be saved: {error}"
                 )
-                save_object(unsaved, self.file(model.name))
-        for file in set(self.path.glob("*.skops")) - {self.file(model.name) for model in data}:
-            file.unlink()
+                _save_object(unsaved, self.file(model.name))
+        for file in set(self._files()) - {self.file(model.name) for model in data}:
+            if (earlier := self._model(file)) is not None:
+                if earlier.problem.startswith(_UNLOADABLE):
+                    keep_copy(file)
+                file.unlink()
 
 
 class LeaderboardDataset(PathDataset):
@@ -157,7 +189,8 @@ class LeaderboardDataset(PathDataset):
         return pd.read_csv(self.path, converters=dict.fromkeys(_TEXT_COLUMNS, str))
 
     def save(self, data: pd.DataFrame) -> None:
-        write_csv(data, self.path)
+        with output_path(self.path) as scratch:
+            write_csv(data, scratch)
 
     def preview(self) -> TablePreview:
         """What kedro-viz shows."""
@@ -174,9 +207,10 @@ class OptionalTableDataset(PathDataset):
 
     def save(self, data: pd.DataFrame) -> None:
         if len(data):
-            write_csv(data, self.path)
+            with output_path(self.path) as scratch:
+                write_csv(data, scratch)
         else:
-            self.path.unlink(missing_ok=True)
+            remove_output(self.path)
 
 
 class OptionalTextDataset(PathDataset):
@@ -187,9 +221,9 @@ class OptionalTextDataset(PathDataset):
 
     def save(self, data: str) -> None:
         if not data:
-            self.path.unlink(missing_ok=True)
+            remove_output(self.path)
             return
-        with atomic_path(self.path) as scratch:
+        with output_path(self.path) as scratch:
             scratch.write_bytes(data.encode())
 
 
@@ -200,7 +234,7 @@ class JSONDataset(PathDataset):
         return json.loads(self.path.read_bytes())
 
     def save(self, data: Any) -> None:
-        with atomic_path(self.path) as scratch:
+        with output_path(self.path) as scratch:
             scratch.write_text(json.dumps(data, indent=1) + "\n", encoding="utf-8")
 
 
@@ -208,7 +242,8 @@ class FigureDataset(PathDataset):
     """Saves a figure as PNG, and loads as the file's path."""
 
     def save(self, data: Figure) -> None:
-        style.save(data, self.path)
+        with output_path(self.path) as scratch:
+            style.save(data, scratch)
 
     def preview(self) -> ImagePreview:
         """What kedro-viz shows."""
@@ -222,7 +257,8 @@ class AuditDataset(PathDataset):
         return AuditResult.from_json(self.path)
 
     def save(self, data: AuditResult) -> None:
-        data.to_json(self.path)
+        with output_path(self.path) as scratch:
+            data.to_json(scratch)
 
     def fingerprint(self) -> str:
         """The fingerprint of the rows that were audited."""
@@ -233,4 +269,5 @@ class ReportDataset(PathDataset):
     """Saves an audit as its HTML report, and loads as the file's path."""
 
     def save(self, data: AuditResult) -> None:
-        data.to_html(self.path)
+        with output_path(self.path) as scratch:
+            data.to_html(scratch)

@@ -21,7 +21,7 @@ from fair_ssl_pipeline.files import atomic_path
 # 2 holds the default models' trees and scales as plain arrays, where 1 held scikit-learn's own.
 FORMAT_VERSION = 2
 _PACKAGE = "fair_ssl_pipeline"
-_VERSION_ENTRY = "fair_ssl_format"
+VERSION_ENTRY = "fair_ssl_format"
 # Each of scikit-learn's own estimators stores the version that saved it.
 _SAVED_UNDER = re.compile(rb'"_sklearn_version": \{[^{}]*?"content": "\\"([\w.+]+)\\""')
 # What the fitted methods hold, beyond this package's classes and the types skops trusts itself.
@@ -68,7 +68,7 @@ def save_object(obj: object, path: str | os.PathLike[str]) -> None:
         skops.io.dump(obj, scratch, compression=ZIP_DEFLATED, compresslevel=1)
         # The version has its own entry so that it can be checked before anything is built.
         with ZipFile(scratch, "a") as archive:
-            archive.writestr(_VERSION_ENTRY, str(FORMAT_VERSION))
+            archive.writestr(VERSION_ENTRY, str(FORMAT_VERSION))
 
 
 def load_object(path: str | os.PathLike[str]) -> Any:
@@ -76,7 +76,7 @@ def load_object(path: str | os.PathLike[str]) -> Any:
     file = Path(path)
     try:
         with ZipFile(file) as archive:
-            version = archive.read(_VERSION_ENTRY).decode()
+            version = archive.read(VERSION_ENTRY).decode()
             if version not in map(str, range(1, FORMAT_VERSION + 1)):
                 raise InputError(
                     f"{file} has format {version}, and this release reads up to format "

@@ -1,18 +1,16 @@
 """One writing command at a time in a workspace. Scoring only reads it, and takes no lock."""
 
-import shutil
-import tempfile
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from fair_ssl_pipeline.errors import InputError
+from fair_ssl_pipeline.files import SCRATCH, SCRATCH_NAME
 
-_SCRATCH = ".partial-"
 _ABANDONED_SECONDS = 24 * 3600
 _holders: dict[Path, int] = {}  # the thread of this process that holds each workspace
 
@@ -44,22 +42,10 @@ def join_lock(root: Path) -> AbstractContextManager[None]:
     return nullcontext() if is_held else workspace_lock(root)
 
 
-@contextmanager
-def scratch_folder(parent: Path) -> Iterator[Path]:
-    """Where a command without the lock may write: a run that starts meanwhile leaves it alone."""
-    parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=_SCRATCH, dir=parent) as name:
-        yield Path(name)
-
-
 def _clear_leftovers(root: Path) -> None:
-    """A scratch file is what a killed run left behind. A scratch folder may be in use."""
-    for leftover in [*root.glob(f"{_SCRATCH}*"), *root.glob(f"data/**/{_SCRATCH}*")]:
-        try:
-            if leftover.is_dir():
-                if time.time() - leftover.stat().st_mtime > _ABANDONED_SECONDS:
-                    shutil.rmtree(leftover)
-            elif not leftover.parent.name.startswith(_SCRATCH):
-                leftover.unlink()
-        except FileNotFoundError:  # The command that was using it has just ended.
-            continue
+    """Delete the scratch files of a killed run. One with a tag may be in use without the lock."""
+    for file in [*root.glob(f"{SCRATCH}*"), *root.glob(f"data/**/{SCRATCH}*")]:
+        if (name := SCRATCH_NAME.fullmatch(file.name)) and file.is_file():
+            with suppress(FileNotFoundError):  # The command that was using it has just ended.
+                if not name["tag"] or time.time() - file.stat().st_mtime > _ABANDONED_SECONDS:
+                    file.unlink()

@@ -8,11 +8,11 @@ from mlflow.entities.model_registry import ModelVersion
 
 from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.errors import InputError, listing
+from fair_ssl_pipeline.files import output_path
 from fair_ssl_pipeline.pipelines.parameters import Parameters
 from fair_ssl_pipeline.serving.batch import score_into
 from fair_ssl_pipeline.serving.registry import Registry, latest_verdict
 from fair_ssl_pipeline.serving.screening import screen
-from fair_ssl_pipeline.workspaces.lock import scratch_folder
 
 logger = logging.getLogger(__name__)
 
@@ -80,9 +80,8 @@ def _doubts(registry: Registry, version: ModelVersion, parameters: Parameters) -
 def _replacing(target: Path) -> Iterator[Path]:
     """A file that takes the target's place if the block ends well."""
     try:
-        with scratch_folder(target.parent) as folder:
-            yield folder / target.name
-            (folder / target.name).replace(target)
+        with output_path(target, tag="predict") as scratch:
+            yield scratch
     except OSError as error:
         if error.errno not in (errno.EACCES, errno.EPERM, errno.EROFS):
             raise

@@ -6,7 +6,7 @@ import pandas as pd
 import yaml
 
 from fair_ssl_pipeline.data.writing import write_csv
-from fair_ssl_pipeline.files import atomic_path
+from fair_ssl_pipeline.files import output_path
 from fair_ssl_pipeline.pipelines.datasets import PathDataset
 
 
@@ -17,7 +17,8 @@ class TrialsDataset(PathDataset):
         return pd.read_csv(self.path, converters={"problem": str})
 
     def save(self, data: pd.DataFrame) -> None:
-        write_csv(data, self.path)
+        with output_path(self.path) as scratch:
+            write_csv(data, scratch)
 
 
 class ParametersDataset(PathDataset):
@@ -30,5 +31,5 @@ class ParametersDataset(PathDataset):
         earlier = (self.load() or {}).get("models", {}) if self.exists() else {}
         merged = {"models": earlier | data["models"]}
         text = yaml.safe_dump(merged, sort_keys=False, default_flow_style=None)
-        with atomic_path(self.path) as scratch:
+        with output_path(self.path) as scratch:
             scratch.write_text(f"# To use these, copy this file to conf/local/.\n{text}", "utf-8")

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from fair_ssl_pipeline.auditing.report import style
 from fair_ssl_pipeline.data.writing import write_csv
-from fair_ssl_pipeline.files import atomic_path
+from fair_ssl_pipeline.files import is_as_written, output_path
 from fair_ssl_pipeline.research.studies.names import title
 
 # Tables by their headings, and figures by the stems of their files.
@@ -33,15 +33,18 @@ class Report:
         for key, part in self.parts.items():
             if isinstance(part, Figure):
                 written.add(file := folder / f"{key}.png")
-                style.save(part, file)
+                with output_path(file) as scratch:
+                    style.save(part, scratch)
                 blocks.append(f"![]({file.name})")
             else:
                 blocks += [f"## {_escaped(key)}", markdown(part)]
-        write_csv(self.cells, folder / "cells.csv")
-        with atomic_path(folder / "report.md") as scratch:
+        with output_path(folder / "cells.csv") as scratch:
+            write_csv(self.cells, scratch)
+        with output_path(folder / "report.md") as scratch:
             scratch.write_text("\n\n".join(blocks) + "\n", encoding="utf-8")
         for file in set(folder.glob("*.png")) - written:
-            file.unlink()
+            if is_as_written(file):
+                file.unlink()
 
 
 @dataclass(frozen=True)
