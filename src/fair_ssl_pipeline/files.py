@@ -43,8 +43,7 @@ def atomic_path(path: str | os.PathLike[str], tag: str = "") -> Iterator[Path]:
         return
     target = Path(os.path.realpath(path))
     target.parent.mkdir(parents=True, exist_ok=True)
-    prefix = f"{SCRATCH}{tag}-" if tag else SCRATCH
-    scratch = target.with_name(f"{prefix}{uuid.uuid4().hex[:12]}{Path(path).suffix}")
+    scratch = scratch_beside(target.with_name(Path(path).name), tag)
     try:
         if target.exists():  # It may be private, so its successor is private while it is written.
             scratch.touch(0o600)
@@ -56,6 +55,12 @@ def atomic_path(path: str | os.PathLike[str], tag: str = "") -> Iterator[Path]:
         scratch.replace(target)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def scratch_beside(path: Path, tag: str = "") -> Path:
+    """A free name that matches `SCRATCH_NAME`."""
+    prefix = f"{SCRATCH}{tag}-" if tag else SCRATCH
+    return path.with_name(f"{prefix}{uuid.uuid4().hex[:12]}{path.suffix}")
 
 
 def copy_permissions(source: Path, destination: Path) -> None:
@@ -134,6 +139,11 @@ def _about_kept(copies: list[Path]) -> str:
         for folder in dict.fromkeys(copy.parent for copy in copies)
     )
     return f"Warning: files that may hold your own work were kept: {'; '.join(places)}."
+
+
+def git_pattern(relative: str) -> str:
+    """The line of a .gitignore that matches this path below it, and no other."""
+    return "/" + re.sub(r"[\r\n]", "?", re.sub(r"[\\*?\[]| $", r"\\\g<0>", relative))
 
 
 def ignore_in_git(folder: Path, patterns: Iterable[str]) -> None:

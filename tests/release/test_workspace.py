@@ -1,5 +1,7 @@
 """Release 1's workspace does all that it did. `release_1/make.py` says what is in it."""
 
+import os
+
 import pandas as pd
 import pytest
 import yaml
@@ -79,12 +81,15 @@ def test_an_upgrade_keeps_every_edit_and_saves_the_old_files(old_desk):
     (conf / "base/parameters_ingest.yml").unlink()
     files = {file.relative_to(conf): file.read_bytes() for file in conf.rglob("*.yml")}
     before = [settings_of(old_desk, env) for env in envs]
+    (conf / "base/catalog.yml").chmod(0o640)
 
     assert "conf/base/parameters_table.yml" in upgrade(old_desk.root)
     assert [settings_of(old_desk, env) for env in envs] == before
     (backup,) = old_desk.root.glob("conf-before-*")
     for name, content in files.items():
         assert (backup / name if (backup / name).exists() else conf / name).read_bytes() == content
+    modes = {(each / "base/catalog.yml").stat().st_mode & 0o777 for each in (conf, backup)}
+    assert os.name == "nt" or modes == {0o640}
     assert not (conf / "bank").exists() and not (conf / "base/parameters_tune.yml").exists()
     assert list(yaml.safe_load((conf / "base/catalog.yml").read_bytes())) == ["leaderboard"]
     assert list(yaml.safe_load((conf / "base/studies.yml").read_bytes())) == ["mine"]

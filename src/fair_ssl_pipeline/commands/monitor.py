@@ -51,6 +51,7 @@ def monitor(file: Path | None, state: Path | None, clear: bool, **options: Any) 
         raise click.UsageError(
             "The monitor needs known groups for some rows. Use `fair-ssl audit` on probabilities."
         )
+    from fair_ssl_pipeline.workspaces.gitignore import ignore_private
     from fair_ssl_pipeline.workspaces.monitoring import workspace
     from fair_ssl_pipeline.workspaces.monitoring.counting import count_file
     from fair_ssl_pipeline.workspaces.monitoring.store import locked
@@ -65,6 +66,8 @@ def monitor(file: Path | None, state: Path | None, clear: bool, **options: Any) 
             check = partial(_check, has_champion=found is not None)
             doing("Counting the file")
             done = count_file(store, file, given, found, check)
+            if root:
+                ignore_private(root, file.absolute())
         _show(done)
         store.draw(done.monitor)
     say(f"Page: {path.with_suffix('.html')}")

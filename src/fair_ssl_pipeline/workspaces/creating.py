@@ -10,9 +10,11 @@ import pandas as pd
 
 from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.errors import InputError, listing
+from fair_ssl_pipeline.files import SCRATCH, ignore_in_git
 from fair_ssl_pipeline.goal import Goal
 from fair_ssl_pipeline.workspaces.defaults import DEFAULTS
 from fair_ssl_pipeline.workspaces.first_settings import first_settings
+from fair_ssl_pipeline.workspaces.gitignore import TABLES, ignore_private
 from fair_ssl_pipeline.workspaces.table_file import table_yaml
 
 TABLE_FILE = Path("conf/base/parameters_table.yml")
@@ -25,10 +27,7 @@ project_name = "fair-ssl-pipeline"
 kedro_init_version = "{kedro}"
 source_dir = "."
 """
-_EXTRAS = {
-    ".telemetry": "consent: false\n",
-    ".gitignore": "conf/local/\n/data/\n/mlflow.db*\n/mlartifacts/\n/mlruns/\n/.viz/\n",
-}
+_EXTRAS = {".telemetry": "consent: false\n"}
 
 
 def require_free(folder: Path) -> None:
@@ -59,7 +58,11 @@ def create(
     """
     require_free(folder)
     folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder, prefix=".partial-") as name:
+    if not any(folder.iterdir()):
+        ignore_in_git(folder, TABLES)
+    table_file = description.path if description else None
+    ignore_private(folder, table_file and Path(table_file).absolute())
+    with tempfile.TemporaryDirectory(dir=folder, prefix=SCRATCH) as name:
         staged = Path(name)
         for env in ("base", "local"):
             (staged / "conf" / env).mkdir(parents=True)

@@ -11,9 +11,10 @@ from omegaconf import OmegaConf
 
 from fair_ssl_pipeline import moved
 from fair_ssl_pipeline.errors import InputError
-from fair_ssl_pipeline.files import atomic_path
+from fair_ssl_pipeline.files import atomic_path, copy_permissions
 from fair_ssl_pipeline.workspaces import loader
 from fair_ssl_pipeline.workspaces.defaults import DEFAULTS, Config, whole_models
+from fair_ssl_pipeline.workspaces.gitignore import ignore_private
 
 # Kinds of file whose top-level entries replace the default ones whole.
 _WHOLE_ENTRIES = ("catalog", "studies")
@@ -37,10 +38,14 @@ def upgrade(root: Path) -> str:
                 "Without its copies of the defaults, this workspace would read other settings. "
                 "Nothing was changed, and it runs as it is."
             )
+    ignore_private(root)
     backup = root / f"conf-before-{datetime.now():%Y%m%d-%H%M%S}"
+    backup.mkdir(conf.stat().st_mode, exist_ok=True)
     for name in edits:
         with atomic_path(backup / name) as copy:
+            copy.touch(0o600)
             shutil.copyfile(conf / name, copy)
+        copy_permissions(conf / name, backup / name)
     _apply(edits, conf)
     left = sorted(file.relative_to(root).as_posix() for file in conf.glob("*/*.y*ml"))
     return "\n".join(

@@ -10,6 +10,7 @@ from kedro.pipeline import Pipeline
 
 from fair_ssl_pipeline.pipelines.parameters import Parameters
 from fair_ssl_pipeline.serving import saving
+from fair_ssl_pipeline.workspaces.gitignore import ignore_private
 from fair_ssl_pipeline.workspaces.loader import register_resolvers
 
 
@@ -19,6 +20,7 @@ class SetupHooks:
     @hook_impl(wrapper=True, tryfirst=True)
     def after_context_created(self, context: KedroContext) -> Generator[None, Any, Any]:
         self._parameters = Parameters.parse(context.config_loader["parameters"])
+        ignore_private(context.project_path, getattr(self._parameters.table, "path", None))
         register_resolvers(context.project_path)
         saving.trust(self._parameters.trusted)
         return (yield)

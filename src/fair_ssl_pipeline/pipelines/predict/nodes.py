@@ -13,6 +13,7 @@ from fair_ssl_pipeline.pipelines.parameters import Parameters
 from fair_ssl_pipeline.serving.batch import score_into
 from fair_ssl_pipeline.serving.registry import Registry, latest_verdict
 from fair_ssl_pipeline.serving.screening import screen
+from fair_ssl_pipeline.workspaces.gitignore import ignore_private
 
 logger = logging.getLogger(__name__)
 
@@ -39,6 +40,7 @@ def score_file(root: Path, parameters: Parameters) -> None:
     paths = filter(None, (source, decider.description.path, current.path))
     if target.resolve() in [(root / Path(path).expanduser()).resolve() for path in paths]:
         raise InputError(f"output is {output!r}, which would overwrite a table. Name another file.")
+    ignore_private(root, file, target)
     layout = current.model_dump(include=_LAYOUT, exclude_none=True)
     with _replacing(target) as scratch:
         scored = score_into(scratch, file, decider, int(version.version), **layout)
