@@ -60,6 +60,7 @@ def test_a_monitor_goes_on_with_its_ledger(monitor_2):
     ended = command(monitor_2, *words.split())
     assert ended.code == 3 and "3,000 late values" in ended.output, ended
     assert figures("then") == pytest.approx(figures("next"))
+    assert len(list(monitor_2.glob("then/*.parquet"))) == 1
 
 
 def test_every_version_of_the_workspace_scores_the_same(desk_2):

@@ -3,9 +3,11 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import threading
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -14,6 +16,7 @@ import pandas as pd
 import pyarrow.parquet
 import pytest
 from click.testing import CliRunner
+from serving.forked import at_write, command, fill_disk, send
 from worked import REPOSITORY, run_page
 
 from fair_ssl_pipeline.auditing.monitoring.monitor import Monitor
@@ -250,35 +253,60 @@ def test_only_the_ledger_has_rows_and_not_even_it_shows_an_id():
     assert "is missing or damaged" in run(night(3), code=2)
 
 
+@pytest.mark.parametrize("order", [("monitör.json", "try.json"), ("try.json", "monitör.json")])
+def test_a_state_and_its_copies_each_keep_their_ledger(order):
+    run(night(1), *BY_ID, "--state", "monitör.json")
+    shutil.copy("monitör.json", "try.json")
+    shutil.copy("monitör.json", "backup.old")
+    for state in order:
+        assert "120 rows had been" in run(pd.concat([night(1), night(2)]), "--state", state)
+    Path("backup.old").replace("monitör.json")
+    assert "120 rows had been" in run("today.csv", "--state", "monitör.json")
+    assert sums("try.json") == sums("monitör.json")
+    assert len(list(Path().glob("*.parquet"))) == 2
+
+
+def test_a_run_keeps_a_persons_files_and_the_permissions():
+    run(night(1), *BY_ID)
+    (ledger,) = Path().glob("*.parquet")
+    copy = Path(shutil.copy(ledger, f"{ledger.stem} - Copy.parquet"))
+    Path("monitor.html").write_text("my notes")
+    for file in (ledger, Path("monitor.json"), Path("monitor.html")):
+        file.chmod(0o640)
+    run(night(2))
+    assert Path("kept/monitor-1.html").read_text() == "my notes"
+    assert copy.exists() and not ledger.exists()
+    modes = {file.stat().st_mode & 0o777 for file in Path().glob("monitor.*") if file != copy}
+    assert sys.platform == "win32" or modes == {0o640}
+
+
 @pytest.mark.slow
-def test_a_kill_at_any_write_leaves_the_old_monitor_or_the_new(tmp_path):
-    """The folder is copied just before each rename and deletion, as a kill would leave it."""
-    home = tmp_path / "home"
+@pytest.mark.skipif(sys.platform == "win32", reason="needs fork and signals")
+@pytest.mark.parametrize("fault", ["kill", "full disk"])
+def test_a_fault_at_any_write_leaves_the_old_monitor_or_the_new(fault, tmp_path):
+    action, code = (partial(send, signal.SIGKILL), -9) if fault == "kill" else (fill_disk, 1)
     run(night(1).assign(sex=None), *BY_ID, "--state", "home/monitor.json")
-    before, copies = sums(home / "monitor.json"), []
+    pd.concat([night(1), night(2)]).to_csv("today.csv", index=False)
 
-    def copying(real):
-        def step(*arguments, **options):
-            copies.append(shutil.copytree(home, tmp_path / f"killed {len(copies)}"))
-            return real(*arguments, **options)
+    def interrupted(number, journal=None):
+        state = shutil.copytree("home", tmp_path / f"write {number}") / "monitor.json"
+        words = ("fair-ssl", "monitor", "today.csv", "--state", str(state))
+        return state, command(tmp_path, *words, before=partial(at_write, number, action, journal))
 
-        return step
-
-    with mock.patch.multiple(Path, replace=copying(Path.replace), unlink=copying(Path.unlink)):
-        run(pd.concat([night(1), night(2)]), "--state", "home/monitor.json")
-    after = sums(home / "monitor.json")
-    found = [sums(copy / "monitor.json") for copy in copies]
-    assert before != after and before in found and after in found
-    assert all(left in (before, after) for left in found)
-    kinds = {
-        (*sorted(each.name for each in copy.glob("monitor*")), str(left)): copy
-        for copy, left in zip(copies, found, strict=True)
-    }
-    assert len(kinds) == 4
-    for copy in kinds.values():
-        run("today.csv", "--state", str(copy / "monitor.json"))
-        assert sums(copy / "monitor.json") == after
-        assert len(list(copy.rglob("*.parquet"))) == 1
+    before, after = sums("home/monitor.json"), sums(interrupted(0, tmp_path / "journal")[0])
+    writes = Path("journal").read_text().splitlines()
+    assert before != after and writes[1:] == ["monitor.json", "monitor.html"]
+    for number, left in enumerate([before, before, after], 1):
+        state, ended = interrupted(number)
+        assert ended.code == code and "Traceback" not in ended.output, ended
+        assert sums(state) == left
+        run("today.csv", "--state", str(state))
+        assert sums(state) == after
+        assert "240 rows had been" in run(
+            pd.concat(map(night, (1, 2, 3))), "--state", str(state), name="next.csv"
+        )
+        assert len(list(state.parent.glob("*.parquet"))) == 1
+        assert not list(state.parent.glob(".partial-*")) and not (state.parent / "kept").exists()
 
 
 def test_a_second_run_waits_for_the_first_and_gives_up_in_the_end(monkeypatch):

@@ -4,10 +4,11 @@ The state names its ledger. A run writes the ledger under a new name and then re
 so that one rename commits both.
 """
 
-import glob
-import shutil
+import json
+import re
+import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -15,6 +16,15 @@ from filelock import FileLock, Timeout
 
 from fair_ssl_pipeline.auditing.monitoring.monitor import Monitor
 from fair_ssl_pipeline.errors import InputError
+from fair_ssl_pipeline.files import (
+    SCRATCH,
+    SCRATCH_NAME,
+    atomic_path,
+    copy_permissions,
+    ignore_in_git,
+    output_path,
+)
+from fair_ssl_pipeline.workspaces.gitignore import LEDGERS
 from fair_ssl_pipeline.workspaces.monitoring.ledger import Ledger
 
 WAIT_SECONDS = 600
@@ -31,11 +41,6 @@ class Store:
         """Where the page goes."""
         return self.state.with_suffix(".html")
 
-    @property
-    def scratch(self) -> Path:
-        """A folder, since a `kedro run` that starts meanwhile deletes scratch files."""
-        return self.state.with_name(f".partial-{self.state.name}")
-
     def monitor(self) -> Monitor | None:
         """The saved monitor, if there is one."""
         return Monitor.from_json(self.state) if self.state.exists() else None
@@ -49,32 +54,43 @@ class Store:
         """Save the monitor, with its ledger if that has changed."""
         source = monitor.history.source
         if ledger is not None:
-            # The random part keeps a state that was set aside from losing its ledger to a new one.
-            family = source.get("ledger", f"{self.state.stem}.ids-{ledger.salt[:6]}-0.parquet")
-            start, _, serial = family.removesuffix(".parquet").rpartition("-")
-            source = source | {"ledger": f"{start}-{int(serial) + 1}.parquet"}
-            ledger.write(self.scratch / source["ledger"])
-            self._publish(self.state.with_name(source["ledger"]))
-            monitor.history = replace(monitor.history, source=source)
-        monitor.to_json(self.scratch / self.state.name)
-        self._publish(self.state)
+            ignore_in_git(self.state.parent, [LEDGERS, f"{SCRATCH}*"])
+            # The salt keeps a state that was set aside from losing its ledger to a new one.
+            name = f"{self.state.stem}.ids-{ledger.salt[:6]}-{secrets.token_hex(4)}.parquet"
+            with atomic_path(self.state.with_name(name), self.state.name) as scratch:
+                ledger.write(scratch)
+                if "ledger" in source:
+                    copy_permissions(self.state.with_name(source["ledger"]), scratch)
+            monitor.history = replace(monitor.history, source=source | {"ledger": name})
+        with atomic_path(self.state, self.state.name) as scratch:
+            monitor.to_json(scratch)
         self.sweep(monitor)
 
     def sweep(self, monitor: Monitor) -> None:
-        """Delete the saved monitor's other ledgers, which a killed run can leave too."""
-        if name := monitor.history.source.get("ledger"):
-            family = glob.escape(name.rpartition("-")[0])
-            for other in self.state.parent.glob(f"{family}-*.parquet"):
-                if other.name != name:
-                    other.unlink()
+        """Delete the ledgers that this state wrote, unless it or a copy beside it names them."""
+        name = monitor.history.source.get("ledger", "")
+        if name.rpartition(".ids-")[0] != self.state.stem:  # A copy still names its original's.
+            return
+        own = re.compile(rf"{re.escape(name.rpartition('-')[0])}-[0-9a-f]+\.parquet")
+        files = [file for file in self.state.parent.iterdir() if file.is_file()]
+        states = b"".join(map(_state_text, files))
+        for file in files:
+            is_spent = own.fullmatch(file.name) and file.name != name
+            if is_spent and json.dumps(file.name).encode() not in states:
+                file.unlink()
 
     def draw(self, monitor: Monitor) -> None:
         """Write the page."""
-        monitor.to_html(self.scratch / self.page.name)
-        self._publish(self.page)
+        with output_path(self.page, tag=self.state.name) as scratch:
+            monitor.to_html(scratch)
 
-    def _publish(self, path: Path) -> None:
-        (self.scratch / path.name).replace(path)
+
+def _state_text(file: Path) -> bytes:
+    """A state's content, under any name, such as monitor.json.bak. Of other files, nothing."""
+    with suppress(FileNotFoundError, PermissionError), file.open("rb") as opened:
+        if b'"format_version"' in (start := opened.read(100)):
+            return start + opened.read()
+    return b""
 
 
 @contextmanager
@@ -93,8 +109,9 @@ def locked(state: Path) -> Iterator[Store]:
             "Nothing was counted; try again when it has finished."
         ) from None
     try:
-        shutil.rmtree(store.scratch, ignore_errors=True)
+        for file in store.state.parent.glob(f"{SCRATCH}*"):
+            if (name := SCRATCH_NAME.fullmatch(file.name)) and name["tag"] == store.state.name:
+                file.unlink()
         yield store
     finally:
-        shutil.rmtree(store.scratch, ignore_errors=True)
         lock.release()
