@@ -96,12 +96,17 @@ def database_of(tracking_uri: str) -> Path | None:
     return Path(make_url(tracking_uri).database or "").resolve() if is_sqlite else None
 
 
+def sqlite_uri(file: Path) -> str:
+    """The inverse of `database_of`. Whether a % must be escaped depends on SQLAlchemy's version."""
+    return str(URL.create("sqlite", database=file.as_posix()))
+
+
 def register_resolvers(root: Path) -> None:
     """Give mlflow.yml absolute paths: MLflow reads a relative one from the working directory."""
     chosen = os.environ.get("MLFLOW_TRACKING_URI", "")
 
     def tracking_uri(file: str) -> str:
-        return chosen or str(URL.create("sqlite", database=(root / file).as_posix()))
+        return chosen or sqlite_uri(root / file)
 
     def artifact_location(folder: str) -> str | None:
         if chosen and not chosen.startswith("sqlite:"):

@@ -3,10 +3,11 @@
 import os
 import sqlite3
 from collections.abc import Generator, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import mlflow
 from filelock import FileLock
 from kedro.framework.context import KedroContext
 from kedro.framework.hooks import hook_impl
@@ -14,13 +15,16 @@ from kedro.pipeline import Pipeline
 from kedro_mlflow.framework.hooks.mlflow_hook import mlflow_hook
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
+from mlflow.store.db.db_types import DATABASE_ENGINES
 from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 from sqlalchemy import Pool, event
+from sqlalchemy.exc import SQLAlchemyError
 
 from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.files import atomic_path
+from fair_ssl_pipeline.pipelines.hooks.mlflow_schema import WAIT_SECONDS, is_outdated, migrate
 from fair_ssl_pipeline.serving.relocation import follow_move
-from fair_ssl_pipeline.workspaces.loader import database_of
+from fair_ssl_pipeline.workspaces.loader import database_of, sqlite_uri
 from fair_ssl_pipeline.workspaces.lock import join_lock
 
 # MLflow's own limits wait for minutes. These apply to first contact only, not to uploads.
@@ -35,6 +39,8 @@ class TrackingHooks:
         uri = context.config_loader["mlflow"]["server"]["mlflow_tracking_uri"]
         if database := database_of(uri):
             _prepare_database(database, context.project_path)
+        elif uri.partition(":")[0].partition("+")[0] in DATABASE_ENGINES:
+            _require_migrated(uri)
         mlflow_hook.run_id = None  # Scoring would open the last session's run again.
         with _first_contact(uri):
             result = yield
@@ -68,18 +74,36 @@ def _require_mlflow_3(uri: str, experiment: str) -> None:
         ) from None
 
 
+def _require_migrated(uri: str) -> None:
+    """We cannot back up a database server."""
+    name = f"the database at {_without_password(uri)}"
+    with suppress(SQLAlchemyError):  # MLflow tries again, and has its own message.
+        if is_outdated(uri, name):
+            raise InputError(
+                f"MLflow {mlflow.__version__} must migrate {name}. Nothing was changed. Back it "
+                "up and run `mlflow db upgrade`, or install the MLflow that wrote it."
+            )
+
+
+@contextmanager
+def _lock(path: Path, root: Path) -> Iterator[None]:
+    with join_lock(root) if path.is_relative_to(root) else FileLock(f"{path}.lock"):
+        yield
+
+
 def _prepare_database(path: Path, root: Path) -> None:
     if not path.exists():
-        is_own = path.is_relative_to(root)
-        with join_lock(root) if is_own else FileLock(f"{path}.lock"):
+        with _lock(path, root):
             if not path.exists():
                 _create_database(path)
     # MLflow takes an empty file for a new store, and would forget the champion without a word.
     elif path.stat().st_size == 0 and any(path.with_name("mlruns").glob("*")):
         raise MlflowException(f"{path} is empty") from sqlite3.DatabaseError("it is empty")
     # MLflow tries a file that it cannot open ten times, for minutes.
-    with _as_mlflows_fault(path), closing(sqlite3.connect(path, timeout=20)) as connection:
-        connection.execute("SELECT count(*) FROM sqlite_master")
+    with _as_mlflows_fault(path):
+        with closing(sqlite3.connect(path, timeout=WAIT_SECONDS)) as connection:
+            connection.execute("SELECT count(*) FROM sqlite_master")
+        migrate(path, _lock(path, root))
 
 
 @contextmanager
@@ -87,7 +111,7 @@ def _as_mlflows_fault(path: Path) -> Iterator[None]:
     """Tell this database's errors from those of a table that the user reads from SQLite."""
     try:
         yield
-    except sqlite3.Error as error:
+    except (sqlite3.Error, SQLAlchemyError) as error:
         raise MlflowException(f"{path}: {error}") from error
 
 
@@ -101,7 +125,7 @@ def _create_database(path: Path) -> None:
     event.listen(Pool, "connect", without_syncing)
     try:
         with atomic_path(path) as scratch:
-            store = SqlAlchemyStore(f"sqlite:///{scratch.as_posix()}", str(path.parent / "mlruns"))
+            store = SqlAlchemyStore(sqlite_uri(scratch), (path.parent / "mlruns").as_uri())
             store.engine.dispose()
     finally:
         event.remove(Pool, "connect", without_syncing)
