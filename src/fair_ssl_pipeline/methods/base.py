@@ -15,6 +15,7 @@ from fair_ssl_pipeline import metrics
 from fair_ssl_pipeline.data.encoder import TableEncoder
 from fair_ssl_pipeline.errors import DataWarning, InputError, listing
 from fair_ssl_pipeline.methods import stored
+from fair_ssl_pipeline.methods.rare_groups import as_pooled, pool_groups
 from fair_ssl_pipeline.methods.weights import read_weights, usable_options
 from fair_ssl_pipeline.methods.weights import takes_weights as takes_weights
 from fair_ssl_pipeline.sample import (
@@ -105,6 +106,10 @@ class FairEstimator(ClassifierMixin, BaseEstimator):
         has_own_fit = type(self).fit is not FairEstimator.fit
         flagged = self._takes_weights and weights == "sample_weight"
         return flagged or (has_own_fit and has_fit_parameter(self, weights))
+
+    def _pooled(self, sensitive_features: Any, options: dict[str, Any]) -> Any:
+        """The groups as the fit may name them."""
+        return pool_groups(sensitive_features, options.get("group_proba"))
 
     def _fit(self, sample: Sample) -> None:
         raise NotImplementedError
@@ -241,7 +246,8 @@ class FairEstimator(ClassifierMixin, BaseEstimator):
             raise InputError("This model is group-aware: pass sensitive_features to decide.")
         warn_of(check_row_order(X=X, sensitive_features=sensitive_features))
         matched = match_sensitive(sensitive_features, self._sensitive_names)
-        groups = self.groups_.encode(intersect(matched), "sensitive_features")
+        pooled = as_pooled(self.groups_, intersect(matched))
+        groups = self.groups_.encode(pooled, "sensitive_features")
         _require_rows(len(encoded), sensitive_features=groups)
         if self._needs_every_group and (groups == UNKNOWN).any():
             raise InputError(
@@ -293,6 +299,7 @@ def fit_many(estimators: Sequence[Any], datasets: Sequence[tuple[Any, ...]]) -> 
         options = more[0] if more else {}
         warn_of(check_row_order(X=X, y=y, sensitive_features=s, **options))
         if isinstance(estimator, FairEstimator):
+            s = estimator._pooled(s, options)
             sample = estimator._prepare(X, y, s, **usable_options(estimator, options))
             stacks[type(estimator), estimator._stack_key(sample)].append((estimator, sample))
         else:

@@ -19,6 +19,7 @@ from fair_ssl_pipeline.data.splits import TRAIN_SHARE, VALIDATION_SHARE
 from fair_ssl_pipeline.errors import DataWarning
 from fair_ssl_pipeline.methods.base import fit_many
 from fair_ssl_pipeline.methods.cgl.completion import complete_groups
+from fair_ssl_pipeline.methods.rare_groups import pool_groups
 from fair_ssl_pipeline.requirement import Requirement
 from fair_ssl_pipeline.sample import intersect
 from fair_ssl_pipeline.workflow.building import describe
@@ -85,11 +86,12 @@ def complete(
     """Fit the group classifier and fill the blank groups. Also count what became of the rows."""
     settings = describe(classifier) | {"strategy": strategy}
     record = Trained("group_classifier", train.fingerprint, settings=settings)
-    record = _attempt(record, lambda: classifier.fit(features_to_fit(train), train.s))
+    groups = _groups_to_fit(train)
+    record = _attempt(record, lambda: classifier.fit(features_to_fit(train), groups))
     if record.problem:
         return Completed(intersect(train.s), record), {}
     filled = complete_groups(
-        train.X, train.y, train.s, record.estimator, strategy=strategy, random_state=seed
+        train.X, train.y, groups, record.estimator, strategy=strategy, random_state=seed
     )
     return Completed(filled.groups, record), filled.counts
 
@@ -135,7 +137,7 @@ def _prepare(
     )
     if problem := _needs_two_classes(estimator, train) or _too_slow(name, entry, train):
         return _Prepared(replace(record, problem=problem))
-    groups = train.s
+    groups = _groups_to_fit(train)
     if completed and needs_group_model(estimator, train):
         if problem := completed.group_model.problem:
             return _Prepared(replace(record, problem=f"the group classifier {problem}"))
@@ -162,8 +164,14 @@ def takes(estimator: Any, option: str) -> bool:
 
 
 def features_to_fit(train: Rows) -> pd.DataFrame:
-    """The features, without any text that only a few people hold: a model may store it."""
+    """The features, without any value that only a few people hold: a model may store it."""
     return pool_rare(train.X, train.clusters)
+
+
+def _groups_to_fit(train: Rows) -> Any:
+    """A fit pools the groups that few rows are in. Only here is it known who has several rows."""
+    people = train.clusters
+    return train.s if people is None else pool_groups(train.s, train.group_proba, people)
 
 
 def _fit_together(members: list[_Prepared]) -> list[Trained]:
@@ -193,7 +201,7 @@ def _share(estimator: Any, train: Rows, completed: Completed) -> tuple[Any, Any]
         estimator = fair_ssl_pipeline.CGL(estimator, strategy, random_state=seed)
     if classifier is not None and estimator.group_classifier is None and not estimator.co_teaching:
         estimator.set_params(group_classifier=FrozenEstimator(classifier))
-    return estimator, train.s
+    return estimator, _groups_to_fit(train)
 
 
 def _needs_two_classes(estimator: Any, train: Rows) -> str:

@@ -78,11 +78,11 @@ def test_confident_rows_are_kept_and_the_others_drawn(classifier, monkeypatch):
 
 
 def test_draws_follow_the_group_given_the_outcome():
-    known_y = [0] * 10 + [1] * 10
-    known_s = [*"aaaaaaabbc", *"abbbbbbbbb"]
+    known_y = ([0] * 10 + [1] * 10) * 5
+    known_s = [*"aaaaaaabbc", *"abbbbbbbbb"] * 5
     y = np.array([*known_y, *np.repeat([0, 1, np.nan, 2], 5000)])
     groups = complete_groups(None, y, known_s + [None] * 20_000, None, "random", 0).groups
-    drawn = groups[20:].to_numpy().reshape(4, -1)
+    drawn = groups[100:].to_numpy().reshape(4, -1)
     shares = np.array([(drawn == group).mean(axis=1) for group in "abc"]).T
     overall = [0.4, 0.55, 0.05]  # For a blank outcome, and for one that no known row has.
     assert shares == pytest.approx(

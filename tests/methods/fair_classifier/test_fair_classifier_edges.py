@@ -78,7 +78,10 @@ def test_by_default_a_small_group_bends_the_rule_as_far_as_its_rows_support():
 
     with pytest.warns(DataWarning, match="only as far as those rows support: 'x'"):
         partly = np.mean([shortfall(rows) for rows in (6, 10, 16)])
-    with pytest.warns(DataWarning, match="fewer than 5 known rows and do not bend"):
+    with (
+        pytest.warns(DataWarning, match="fewer than 5 known rows and do not bend"),
+        pytest.warns(DataWarning, match=r"4 row.*count as '\(rare\)'"),
+    ):
         not_at_all = shortfall(4)
     assert abs(shortfall(60)) < 0.03 < partly < not_at_all / 2
 

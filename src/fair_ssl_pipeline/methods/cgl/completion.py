@@ -10,6 +10,7 @@ import pandas as pd
 from sklearn.utils import check_random_state
 
 from fair_ssl_pipeline.errors import InputError, listing, require_choice
+from fair_ssl_pipeline.methods.rare_groups import pool_groups
 from fair_ssl_pipeline.sample import (
     INTERSECTION,
     UNKNOWN,
@@ -43,12 +44,13 @@ def complete_groups(
     strategy: str = "threshold",
     random_state: Any = None,
 ) -> Completion:
-    """Fill the blanks of the group column. A known group is never changed.
+    """Fill the blanks of the group column. A known group stays, unless `pool_groups` pools it.
 
     `classifier` is a fitted `GroupClassifier`; only the strategies in `PREDICTING` read it.
     Draws come from the known rows' P(s | y), or from P(s) where y is blank or None.
     """
     require_choice("strategy", strategy, STRATEGIES)
+    sensitive_features = pool_groups(sensitive_features)
     book, codes = encode_known_groups(sensitive_features)
     blank, weight = codes == UNKNOWN, np.ones(len(codes), dtype=np.float32)
     kept = np.zeros(len(codes), dtype=bool)

@@ -21,6 +21,7 @@ from fair_ssl_pipeline.methods.cgl.completion import (
     thin_intersections,
 )
 from fair_ssl_pipeline.methods.neural.network import Network, PlainLoss, plain_plans
+from fair_ssl_pipeline.methods.rare_groups import as_pooled, pool_groups
 from fair_ssl_pipeline.sample import (
     UNKNOWN,
     Sample,
@@ -128,7 +129,7 @@ class GroupClassifier(Network):
     def fill(self, X: Any, sensitive_features: Any) -> np.ndarray:
         """Return each row's group: its own where known, else the likeliest. Nothing is drawn."""
         given = intersect(self._matched(sensitive_features))
-        known = self.outcome_.encode(given, "sensitive_features")
+        known = self.outcome_.encode(as_pooled(self.outcome_, given), "sensitive_features")
         likeliest = self.group_proba(X, sensitive_features).argmax(axis=1)
         return self.outcome_.decode(np.where(known == UNKNOWN, likeliest, known))
 
@@ -148,7 +149,7 @@ class GroupClassifier(Network):
         return clone(self).set_params(peer=None, **self.peer or {})
 
     def _prepare(self, X: Any, y: Any, *unused: Any, **weights: Any) -> Sample:
-        groups, codes = encode_known_groups(y)
+        groups, codes = encode_known_groups(pool_groups(y))
         warn_of(thin_intersections(y))
         sample = super()._prepare(X, pd.Series(codes).mask(codes == UNKNOWN))
         self.outcome_, self.classes_ = groups, groups.labels

@@ -10,6 +10,7 @@ import pandas as pd
 from fair_ssl_pipeline.errors import InputError, listing
 from fair_ssl_pipeline.methods.fair_classifier.rule import Scores
 from fair_ssl_pipeline.methods.fair_classifier.scores import GroupModel, Rows
+from fair_ssl_pipeline.methods.rare_groups import as_pooled
 from fair_ssl_pipeline.sample import (
     INTERSECTION,
     UNKNOWN,
@@ -68,14 +69,15 @@ class Groupings:
         given = self._columns(sensitive_features)
         codes = np.full((len(given[0]), len(self.books)), UNKNOWN)
         for at, values in enumerate(given):
-            codes[:, at] = self.books[at].encode(values, "sensitive_features")
+            book = self.books[at]
+            codes[:, at] = book.encode(as_pooled(book, values), "sensitive_features")
         return codes
 
     def compared(self, sensitive_features: Any) -> list[np.ndarray]:
         """For each grouping, the (rows,) codes of the groups to compare; new groups are too."""
         given, found = self._columns(sensitive_features), []
-        for column, values in zip(self.columns, given, strict=False):
-            book, codes = encode_groups(values)
+        for column, fitted, values in zip(self.columns, self.books, given, strict=False):
+            book, codes = encode_groups(as_pooled(fitted, values))
             names = [label(column, name, len(self.columns)) for name in book.names]
             is_small = np.isin(codes, np.flatnonzero(np.isin(names, self.small)))
             found.append(np.where(is_small, UNKNOWN, codes))

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.utils import Tags
 
 from fair_ssl_pipeline import metrics
+from fair_ssl_pipeline.data.rare import MIN_HOLDERS
 from fair_ssl_pipeline.errors import InputError, listing, require_choice, require_number
 from fair_ssl_pipeline.methods.fair_classifier.columns import read_columns
 from fair_ssl_pipeline.methods.fair_classifier.incumbent import read_incumbent
@@ -124,6 +125,10 @@ class CheckedInputs(ShownRules):
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = self._needs_two() is None
         return tags
+
+    def _pooled(self, sensitive_features: Any, options: dict[str, Any]) -> Any:
+        wants_small = self.min_group_size in range(MIN_HOLDERS)
+        return sensitive_features if wants_small else super()._pooled(sensitive_features, options)
 
     def _fit_encoder(self, X: Any) -> np.ndarray:
         """No columns yet: the `Table` encodes the rows that it keeps."""
