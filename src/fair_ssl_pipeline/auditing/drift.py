@@ -8,6 +8,8 @@ from scipy.stats import chi2_contingency
 
 from fair_ssl_pipeline.auditing import mismatch
 from fair_ssl_pipeline.auditing.bands import band_codes, fit_bands, fit_levels, in_order
+from fair_ssl_pipeline.data.blurring import blur
+from fair_ssl_pipeline.data.rare import blur_repeats
 from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.metrics import ratio
 
@@ -49,11 +51,14 @@ def profile(
     """
     columns = []
     for (role, name), column in _roles(features, sensitive, target).items():
-        bands = fit_bands(column, people) if role == "feature" else fit_levels(column)
+        blurred = blur_repeats(column, people)
+        bands = fit_bands(blurred, people) if role == "feature" else fit_levels(column, people)
+        if bands.get("edges"):
+            bands["edges"] = np.unique(blur(bands["edges"], in_order(blurred))).tolist()
         counts = _tally(bands, column).tolist()
         columns.append({"role": role, "name": name, "bands": bands, "counts": counts})
         if role == "feature" and "edges" in bands:
-            columns[-1]["scale"] = mismatch.fit_scale(column)
+            columns[-1]["scale"] = mismatch.fit_scale(blurred)
     return {"format_version": FORMAT_VERSION, "rows": len(target), "columns": columns}
 
 

@@ -13,6 +13,7 @@ import pandas as pd
 from scipy.stats import binom
 
 from fair_ssl_pipeline.auditing.bands import as_numbers, band_codes, in_order
+from fair_ssl_pipeline.data.blurring import blur
 from fair_ssl_pipeline.intervals import MIN_SHOWN
 from fair_ssl_pipeline.sample import label_keys
 
@@ -30,7 +31,7 @@ def fit_scale(column: pd.Series) -> dict[str, Any] | None:
     if len(sizes) < MIN_ROWS:
         return None
     tail = max(_TAIL, MIN_SHOWN / len(sizes))
-    marks = np.quantile(sizes, [tail, 0.25, 0.5, 0.75, 1 - tail])
+    marks = np.sort(blur(np.quantile(sizes, [tail, 0.25, 0.5, 0.75, 1 - tail]), sizes))
     return {
         "sizes": marks.tolist(),
         "far": _count_far(sizes, marks) / len(sizes),

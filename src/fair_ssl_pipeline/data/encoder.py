@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted
 
+from fair_ssl_pipeline.data.blurring import blur
 from fair_ssl_pipeline.data.cells import as_matrix, has_twin_codes, stored_kind, type_text
 from fair_ssl_pipeline.data.extremes import reach
 from fair_ssl_pipeline.data.levels import BLANK, folded_key, level_places, level_sizes
@@ -35,6 +36,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     times as far out as all the others is pulled in, with a warning. A blank category is a level
     of its own. A level that fewer than five rows held, or none, goes to the column `other`, or to
     no column when training had no such level. A table of under ten rows keeps every level.
+
+    A median, extreme or quantile that fewer than five rows hold is stored as a round number near
+    it. A number in which fewer than five rows differ from the median counts as constant.
 
     Parameters
     ----------
@@ -74,10 +78,11 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             self.feature_names_in_ = np.array(X.columns, dtype=object)
         self._saw_frame = isinstance(X, pd.DataFrame)
         self._fit_kinds(table, is_typed(X))
-        self._fit_numbers(table)
         # Fewer rows cannot hold two common levels: that is an example, not a table of people.
         is_example = len(table) < 2 * MIN_HOLDERS and not is_typed(X)
-        self._fit_levels(table, 1 if is_example else MIN_HOLDERS)
+        fewest = 1 if is_example else MIN_HOLDERS
+        self._fit_numbers(table, fewest)
+        self._fit_levels(table, fewest)
         return self
 
     def _fit_kinds(self, table: pd.DataFrame, is_read: bool) -> None:
@@ -94,20 +99,24 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self._respelled = [name for name in text if name not in (*kinds, *self._codes)]
         warn_of(notes)
 
-    def _fit_numbers(self, table: pd.DataFrame) -> None:
+    def _fit_numbers(self, table: pd.DataFrame, fewest: int) -> None:
         numbers = self.numbers(table)
         self.has_blanks_ = np.isnan(numbers).any(axis=0)
         self.medians_ = np.array([_median(column) for column in numbers.T])
         self.limits_, self._scale = None, None
         if not numbers.size:
             return
+        reaches = np.full(len(self.medians_), np.inf)
         if self.scaling != "quantile":  # Ranks are the same however far out a value lies.
             reaches = np.array(list(map(reach, numbers.T, self.medians_)))
-            if np.isfinite(reaches).any():
-                self.limits_ = self.medians_ + np.outer([-1, 1], reaches)
-                extreme = np.abs(numbers - self.medians_) > reaches
-                self._warn_of_extremes(extreme)
-                numbers[extreme] = np.nan
+        # Where only a few rows differ from the median, the mean gives their values back.
+        differing = np.array([*map(_differing, numbers.T, self.medians_)])
+        reaches[(differing > 0) & (differing < fewest)] = 0
+        if np.isfinite(reaches).any():
+            self.limits_ = self.medians_ + np.outer([-1, 1], reaches)
+            extreme = np.abs(numbers - self.medians_) > reaches
+            self._warn_of_extremes(extreme & (reaches > 0))
+            numbers[extreme] = np.nan
         self._scale = Scaling.fit(self.scaling, self._filled(numbers))
 
     @property
@@ -295,5 +304,10 @@ def _as_table(X: Any) -> pd.DataFrame:
 
 
 def _median(values: np.ndarray) -> float:
-    known = values[~np.isnan(values)]
-    return float(np.median(known, overwrite_input=True)) if len(known) else 0.0
+    known = np.sort(values[~np.isnan(values)])
+    middle = known[(len(known) - 1) // 2 : len(known) // 2 + 1]
+    return blur(middle.mean(), known).item() if len(known) else 0.0
+
+
+def _differing(values: np.ndarray, median: float) -> int:
+    return int(np.count_nonzero(np.abs(values - median) > 0))

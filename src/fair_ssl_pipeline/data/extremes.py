@@ -12,7 +12,8 @@ def reach(values: np.ndarray, median: float) -> float:
 
     Among the values that differ from the median, the farthest 1% or fewer are extreme when they
     lie 10 times as far out as all others. A larger share needs a larger jump: 50 times for 5%.
-    They then count as twice the others' farthest, and so stay apart from them.
+    They then count as twice the others' farthest, and so stay apart from them. That is rounded up
+    to one digit, or it would give the farthest value away.
     """
     distances = np.abs(values - median)
     distances = distances[distances > 0]
@@ -23,4 +24,7 @@ def reach(values: np.ndarray, median: float) -> float:
     share = 1 - np.arange(1, len(distances)) / len(distances)
     needed = _JUMP * np.maximum(1, 100 * share)
     jumps = np.flatnonzero((share <= _MAX_SHARE) & (distances[1:] / needed > distances[:-1]))
-    return float(2 * distances[jumps[0]]) if len(jumps) else np.inf
+    if not len(jumps):
+        return np.inf
+    step = 10 ** np.floor(np.log10(twice := 2 * distances[jumps[0]]))
+    return float((twice // step + 1) * step)

@@ -1,14 +1,15 @@
-"""Text that so few people hold that it could point to one of them. No model stores it."""
+"""Values that so few people hold that they could point to one person. No model stores them."""
 
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from fair_ssl_pipeline.data.blurring import MIN_HOLDERS as MIN_HOLDERS
+from fair_ssl_pipeline.data.blurring import blur
 from fair_ssl_pipeline.data.cells import stored_kind
 from fair_ssl_pipeline.data.reader.arrays import Distinct
 
-MIN_HOLDERS = 5
 RARE = "(rare)"  # In place of such a value. The encoder takes it for the level `other`.
 
 
@@ -29,6 +30,7 @@ def is_rare(column: pd.Series, people: Any = None) -> np.ndarray:
 def pool_rare(table: pd.DataFrame, people: Any = None) -> pd.DataFrame:
     """Return training rows in which each rare value of a column of text is `RARE`.
 
+    Numbers and dates go through `blur_repeats`.
     Rows to decide on need no such step: a value that a fit never saw goes where `RARE` went.
     """
     pooled = table.copy(deep=False)
@@ -37,4 +39,23 @@ def pool_rare(table: pd.DataFrame, people: Any = None) -> pd.DataFrame:
             pooled[name] = (column if column.dtype == "str" else column.astype(object)).mask(
                 rare, RARE
             )
+        elif people is not None:
+            pooled[name] = blur_repeats(column, people)
     return pooled
+
+
+def blur_repeats(column: pd.Series, people: Any) -> pd.Series:
+    """Round each number or date that five rows hold but fewer people: a fit takes it for common."""
+    if people is None or column.dtype.kind not in "iufmM":
+        return column
+    if not (repeated := is_rare(column, people) & ~is_rare(column)).any():
+        return column
+    origin, unit = 0, 1
+    if column.dtype.kind in "mM":
+        origin = pd.Timestamp(0, tz=column.dt.tz) if column.dtype.kind == "M" else pd.Timedelta(0)
+        unit = pd.Timedelta(days=1)
+    values = ((column - origin) / unit).to_numpy(float, na_value=np.nan, copy=True)
+    own = pd.DataFrame({"value": values, "person": np.asarray(people)}).drop_duplicates()
+    values[repeated] = blur(values[repeated], np.sort(own["value"].dropna()))
+    blurred = pd.Series(values, column.index, name=column.name) * unit + origin
+    return blurred if unit == 1 else column.mask(repeated, blurred.astype(column.dtype))

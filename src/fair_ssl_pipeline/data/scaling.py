@@ -7,6 +7,8 @@ import numpy as np
 from sklearn.preprocessing import MinMaxScaler, QuantileTransformer, StandardScaler
 from sklearn.utils import gen_batches
 
+from fair_ssl_pipeline.data.blurring import MIN_HOLDERS, blur
+
 _QUANTILES = 256
 _BATCH_CELLS = 1_000_000  # a scaler copies what it is given, several times
 _KINDS = {StandardScaler: "standard", MinMaxScaler: "minmax", QuantileTransformer: "quantile"}
@@ -22,9 +24,16 @@ class Scaling:
     @classmethod
     def fit(cls, kind: str, numbers: np.ndarray) -> Self:
         """Learn from (rows, columns) with no blank."""
-        scaler = _scaler(kind, min(len(numbers), _QUANTILES))
-        if kind == "quantile":
-            return cls.of(scaler.fit(numbers))
+        count = int(np.clip(len(numbers) // MIN_HOLDERS, 2, _QUANTILES))
+        scaler = _scaler(kind, count)
+        if kind != "standard":  # These two need only the quantiles, or the first and the last.
+            shares = np.linspace(0, 1, count if kind == "quantile" else 2)
+            columns = map(np.sort, numbers.T)
+            quantiles = np.sort([blur(np.quantile(each, shares), each) for each in columns])
+            scaler.fit(quantiles.T)
+            if kind == "quantile":  # As they are: the fit has interpolated between them.
+                scaler.quantiles_ = quantiles.T
+            return cls.of(scaler)
         for rows in gen_batches(len(numbers), max(_BATCH_CELLS // numbers.shape[1], 1)):
             scaler.partial_fit(numbers[rows])
         return cls.of(scaler)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from fair_ssl_pipeline.data.blurring import blur_cuts
 from fair_ssl_pipeline.errors import InputError, suggestion
 from fair_ssl_pipeline.methods.base import FairEstimator
 from fair_ssl_pipeline.methods.heads import head_proba, make_head
@@ -33,6 +34,8 @@ class Forest(FairEstimator):
         # Given any weights, even equal ones, scikit-learn draws other rows from the same seed.
         weight = labeled.weight if np.ptp(labeled.weight) else None
         self.forest_.fit(self._features(labeled.X, labeled.s), labeled.y, weight)
+        trees = [(each.tree_.feature, each.tree_.threshold) for each in self.forest_.estimators_]
+        blur_cuts(trees, self._features(sample.X, sample.s))
 
     def _proba(self, X: np.ndarray, s: np.ndarray | None) -> np.ndarray:
         return head_proba(self.forest_, self._features(X, s), len(self.outcome_))

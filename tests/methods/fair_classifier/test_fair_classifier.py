@@ -18,7 +18,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
-from sklearn.utils.estimator_checks import check_estimator
+from sklearn.utils.estimator_checks import check_classifiers_train, check_estimator
 
 from fair_ssl_pipeline import FairClassifier
 from fair_ssl_pipeline.errors import InputError
@@ -195,6 +195,10 @@ def test_grid_search_over_a_pipeline_routes_the_groups():
 def test_scikit_learns_estimator_checks():
     # They pass no groups, so they fit the unconstrained rule.
     reason = "As in a forest, a row's copies would fall in several folds and samples."
-    known = {"check_sample_weight_equivalence_on_dense_data": reason}
+    known = {
+        "check_sample_weight_equivalence_on_dense_data": reason,
+        "check_classifiers_train": "Only the best rule for accuracy takes the likeliest class.",
+    }
+    check_classifiers_train("FairClassifier", FairClassifier(objective="accuracy"))
     results = check_estimator(FairClassifier(), expected_failed_checks=known, on_fail=None)
     assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import softmax
 from sklearn.exceptions import ConvergenceWarning
 
+from fair_ssl_pipeline.data.blurring import blur
 from fair_ssl_pipeline.methods.fair_classifier.logistic import Design, fit_folds
 from fair_ssl_pipeline.sample import one_hot
 
@@ -41,6 +42,7 @@ class Basis:
         """Learn each column's shape from every row, labeled or not."""
         low, high = X.min(axis=0), X.max(axis=0)
         numbers = ((low < X) & (high > X)).any(axis=0)
+        low[numbers] = high[numbers] = 0  # Only a flag needs them, and each is one row's value.
         return cls(low, high, numbers, [_knots(X[:, j]) for j in np.flatnonzero(numbers)])
 
     def transform(self, X: np.ndarray, dtype: type = float) -> np.ndarray:
@@ -70,14 +72,13 @@ def batches(X: np.ndarray) -> list[slice]:
 def _knots(column: np.ndarray) -> np.ndarray:
     ordered = np.sort(column).astype(float)
     reach = ordered.mean() + REACH * ordered.std() * np.array([-1, 1])
-    # Quantiles, not the rows' own values, so that the model holds aggregates.
-    quantiles = np.quantile(ordered, np.linspace(0, 1, QUANTILES))
-    at = np.union1d(quantiles, reach.clip(*ordered[[0, -1]]))
+    quantiles = blur(np.quantile(ordered, np.linspace(0, 1, QUANTILES)), ordered)
+    at = np.union1d(quantiles, reach.clip(quantiles.min(), quantiles.max()))
     ranks = np.searchsorted(ordered, at) + np.searchsorted(ordered, at, side="right")
     curves = [at]
     for curve in (at.clip(*reach), ranks):
         seen = np.interp(ordered, at, curve)
-        curves.append((curve - seen.mean()) / seen.std())
+        curves.append((curve - seen.mean()) / (seen.std() if np.ptp(seen) else 1))
     return np.array(curves)
 
 

@@ -17,6 +17,7 @@ import pandas as pd
 from scipy.optimize import minimize
 from scipy.special import expit, ndtri, xlogy
 
+from fair_ssl_pipeline.data.blurring import blur_cuts
 from fair_ssl_pipeline.errors import InputError, listing
 from fair_ssl_pipeline.methods.fair_classifier.additive import Additive, Basis
 from fair_ssl_pipeline.methods.fair_classifier.scorers import worth
@@ -116,8 +117,10 @@ class Imitation:
             tol=1e-4,
             random_state=seed,
         )
-        trees.fit(np.c_[X[rows], rough], score[rows] - rough, own)
-        return cls(basis, line.coef_, float(line.intercept_), Trees.of_scikit_learn(trees))
+        columns = np.c_[X[rows], rough]
+        plain = Trees.of_scikit_learn(trees.fit(columns, score[rows] - rough, own))
+        blur_cuts([(plain.splits[1], plain.cuts)], columns)
+        return cls(basis, line.coef_, float(line.intercept_), plain)
 
     def __call__(self, X: np.ndarray) -> np.ndarray:
         """(rows,)."""

@@ -10,6 +10,7 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 from sklearn.utils import _safe_indexing
 
+from fair_ssl_pipeline.data.blurring import blur_cuts
 from fair_ssl_pipeline.methods.fair_classifier.additive import BATCH_CELLS as BATCH_CELLS
 from fair_ssl_pipeline.methods.fair_classifier.additive import Additive, Basis, batches
 from fair_ssl_pipeline.methods.fair_classifier.boosting import boost
@@ -58,6 +59,7 @@ class Scorer:
         splits = _folds(codes, count, seed)
         members = _few_rows if known < BOOST_FROM else _many_rows
         folds = list(members(basis, X, codes, weight, splits, seed))
+        blur_cuts([(trees.splits[1], trees.cuts) for _, trees in folds], X)
         logs = np.zeros((len(X), classes, 2))
         held_out = np.zeros(len(X), dtype=bool)
         for (_, test), (additive, trees) in zip(splits, folds, strict=True):

@@ -1,12 +1,12 @@
 """Read each column as cells, of which bins are made. A feature's last cell is its blank."""
 
 from dataclasses import dataclass, field
-from itertools import count
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from fair_ssl_pipeline.data.blurring import is_rare_among, roundest
 from fair_ssl_pipeline.data.encoder import TableEncoder
 from fair_ssl_pipeline.data.rare import MIN_HOLDERS, RARE, is_rare
 
@@ -84,8 +84,8 @@ def _category(encoder: TableEncoder, column: pd.Series) -> Feature:
 
 def _cuts(values: np.ndarray, is_date: bool) -> np.ndarray:
     """Round numbers that part the values about evenly, with five rows or more between two."""
-    values = values[~np.isnan(values)]
-    distinct, sizes = np.unique(np.floor(values) if is_date else values, return_counts=True)
+    values = np.sort((np.floor(values) if is_date else values)[~np.isnan(values)])
+    distinct, sizes = np.unique(values, return_counts=True)
     if len(distinct) <= RANGES:
         firsts = lasts = np.arange(len(distinct) - 1)
     else:
@@ -98,8 +98,9 @@ def _cuts(values: np.ndarray, is_date: bool) -> np.ndarray:
             .astype(int)
             for side in (-LEEWAY, LEEWAY)
         )
-    roundest = _roundest_day if is_date else _roundest
-    found = np.unique([*map(roundest, distinct[firsts].tolist(), distinct[lasts + 1].tolist())])
+    spans = zip(distinct[firsts], distinct[lasts + 1], strict=True)
+    found = np.unique([(_roundest_day if is_date else roundest)(*span, values) for span in spans])
+    found = found[~np.isnan(found)]
     cuts, passed = [], 0
     for cut, below in zip(found, sizes.cumsum()[np.searchsorted(distinct, found) - 1], strict=True):
         if min(below - passed, len(values) - below) >= MIN_HOLDERS:
@@ -108,17 +109,11 @@ def _cuts(values: np.ndarray, is_date: bool) -> np.ndarray:
     return np.array(cuts, dtype=float)
 
 
-def _roundest(low: float, high: float) -> float:
-    """The number with the fewest digits that is above `low` and no more than `high`."""
-    first = -int(np.log10(max(abs(low), abs(high)))) - 1
-    near = (round(at, digits) for digits in count(first) for at in (low / 2 + high / 2, high))
-    return next(each + 0.0 for each in near if low < each <= high)
-
-
-def _roundest_day(low: float, high: float) -> float:
-    """The same among days: the first of a year if there is one, or else of a month."""
-    for unit in "YMD":
+def _roundest_day(low: float, high: float, ordered: np.ndarray) -> float:
+    """`roundest` among days: the first of a year or of a month, else no rare day, else NaN."""
+    for unit in "YM":
         day = np.datetime64(int(high), "D").astype(f"M8[{unit}]").astype("M8[D]").astype(int)
         if day > low:
-            break
-    return float(day)
+            return float(day)
+    days = np.arange(high, low, -1)
+    return next(iter(days[~is_rare_among(days, ordered)]), np.nan)
