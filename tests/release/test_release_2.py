@@ -75,6 +75,13 @@ def test_every_version_of_the_workspace_scores_the_same(desk_2):
     assert "promoted by hand" in desk_2.by_hand("promote", "3")
 
 
+def test_the_upgrade_step_puts_the_champions_query_in_place(desk_2):
+    query = desk_2.root / "data/08_reporting/scorecard.sql"
+    assert "version" not in query.read_text("utf-8")
+    desk_2.by_hand("promote", "champion")
+    assert "The scorecard in use: version 2 of" in query.read_text("utf-8")
+
+
 def test_its_champion_is_served(desk_2):
     (entry,) = desk_2.project.mlflow.search_registered_models()
     expected = desk_2.predict()

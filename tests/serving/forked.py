@@ -3,6 +3,7 @@
 import ctypes
 import multiprocessing
 import os
+import shutil
 import signal
 import sys
 import tempfile
@@ -53,7 +54,10 @@ def _main(root, words, before, env, log):
 
 
 def at_write(number, action, journal=None):
-    """Call `action` just before the process's n-th durable write: a commit or a file's rename."""
+    """Call `action` just before the process's n-th durable write: a commit or a file's rename.
+
+    With `number` None, call it before each one.
+    """
     from sqlalchemy import Engine, event
 
     writes, statements = [], []
@@ -63,7 +67,7 @@ def at_write(number, action, journal=None):
         if journal:
             with Path(journal).open("a") as file:
                 print(what, file=file)
-        if len(writes) == number:
+        if number in (None, len(writes)):
             action()
 
     @event.listens_for(Engine, "before_cursor_execute")
@@ -82,6 +86,14 @@ def at_write(number, action, journal=None):
             reached(Path(arguments[1]).name)
 
     sys.addaudithook(audit)
+
+
+def snapshot(root, folder, *patterns):
+    """Copy what `kill -9` would leave of these files to the next numbered folder."""
+    image = folder / str(len(list(folder.iterdir())))
+    for file in [file for pattern in patterns for file in root.glob(pattern)]:
+        (image / file.relative_to(root)).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(file, image / file.relative_to(root))
 
 
 def send(number):

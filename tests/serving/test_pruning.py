@@ -75,6 +75,29 @@ def test_prune_keeps_the_whole_chain_and_all_that_is_not_its_own(later_desk):
     assert desk.predict().equals(first)
 
 
+@pytest.mark.parametrize("source", ["model", "run's files", "run's folder", None])
+def test_prune_spares_what_another_registered_model_uses(source, desk):
+    with mock.patch.dict(os.environ), open_store(desk.root) as store:
+        client, old = mlflow.MlflowClient(), night(store)
+        folder = client.get_run(old.run_id).info.artifact_uri
+        uris = {
+            "model": old.source,
+            "run's files": f"runs:/{old.run_id}/models",
+            "run's folder": f"{folder}/models",
+        }
+        client.create_registered_model("pilot")
+        if source:
+            client.create_model_version("pilot", uris[source])
+        store.registry.set_challenger(night(store))
+        prune(store, 1)
+        assert numbers(store.registry.name) == [1, 3]
+        if source:
+            uri = client.get_model_version_download_uri("pilot", "1")
+            assert mlflow.artifacts.list_artifacts(uri)
+        else:
+            assert not mlflow.artifacts.list_artifacts(folder)
+
+
 def test_a_copy_without_its_files_does_not_prune_the_original(desk):
     shutil.rmtree(desk.root / "mlruns")
     with (

@@ -1,5 +1,6 @@
 """All parameters of a run, checked together before any work starts."""
 
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Annotated, Any, Self
 
 from pydantic import (
@@ -14,11 +15,11 @@ from pydantic import (
 
 from fair_ssl_pipeline.data.built_in import BUILT_IN
 from fair_ssl_pipeline.data.description import TableDescription, Text, Texts
-from fair_ssl_pipeline.data.rows import Rows
+from fair_ssl_pipeline.data.rows import Rows, digest
 from fair_ssl_pipeline.errors import InputError, require_choice, suggestion
 from fair_ssl_pipeline.requirement import Requirement
 from fair_ssl_pipeline.serving.gate import GateSettings
-from fair_ssl_pipeline.workflow.building import build
+from fair_ssl_pipeline.workflow.building import build, describe
 from fair_ssl_pipeline.workflow.config import (
     AuditSettings,
     CglSettings,
@@ -30,6 +31,7 @@ from fair_ssl_pipeline.workflow.config import (
     SplitSettings,
 )
 from fair_ssl_pipeline.workflow.study_config import SweepSettings, TuneSettings
+from fair_ssl_pipeline.workflow.trained import Trained
 from fair_ssl_pipeline.workspaces.loader import default_parameters
 
 # A model's name is also a file name and part of a metric's name.
@@ -112,6 +114,11 @@ class Parameters(Section):
         """kedro-mlflow logs this text for the whole object; a hook logs each setting."""
         return f"{self.split.mode} split, seed {self.seed}"
 
+    @property
+    def uses_built_in(self) -> bool:
+        """Whether the run reads a built-in table."""
+        return bool(self.dataset.name) or isinstance(self.table, Limit)
+
     def requirement(self, rows: Rows) -> Requirement:
         """What counts as fair in this run. Stored rows may be from a run under another limit."""
         return self.audit.requirement(rows, self.table)
@@ -133,6 +140,22 @@ class Parameters(Section):
         """Build CGL's group classifier."""
         return build(self.cgl.recipe, "cgl.group_classifier", **self.shared())
 
+    def changed_since(self, model: Trained, rows: Rows) -> list[str]:
+        """The settings that differ today from those with which a model was trained on `rows`."""
+        if model.name not in self.models:
+            return []
+        today = describe(self.estimator(model.name, rows.description.pos_label))
+        if "completed_by" in model.settings:
+            filler = describe(self.group_classifier()) | {"strategy": self.cgl.strategy}
+            today["completed_by"] = filler
+        return list(dict.fromkeys(_differences(model.settings, today)))
+
+    def selection_basis(self, models: Iterable[Trained]) -> str:
+        """A digest of all that a selection rests on. A fit's duration tells it from any other."""
+        fits = sorted((model.name, model.seconds) for model in models if not model.problem)
+        limit = dict(Limit.of(self.table))
+        return digest(fits, self.selection.model_dump(), limit, self.audit.model_dump())
+
     def check_estimators(self) -> None:
         """Refuse a bad setting of any estimator. This may load torch, so `parse` leaves it out.
 
@@ -153,3 +176,13 @@ class Parameters(Section):
         asked["order"] = getattr(self.table, "order", None) or None
         given = {name: value for name, value in asked.items() if value is not None}
         return run | dict(Limit.of(self.table)) | {"pos_label": pos_label} | given
+
+
+def _differences(then: Mapping[str, Any], now: Mapping[str, Any]) -> Iterator[str]:
+    """The names of the settings that differ, at any depth. The device changes no model."""
+    for name in sorted((then.keys() | now.keys()) - {"device"}):
+        old, new = then.get(name), now.get(name)
+        if all(isinstance(each, Mapping) and "method" in each for each in (old, new)):
+            yield from _differences(then[name], now[name])
+        elif old != new:
+            yield name

@@ -1,6 +1,7 @@
 """The node that all training pipelines share. Each trains the entries that name it."""
 
 import logging
+from collections.abc import Mapping
 from functools import partial, update_wrapper
 
 from kedro.pipeline import Node
@@ -54,6 +55,29 @@ def train_models(
         is_barred = parameters.selection.explainable_only and not models[-1].gives_reasons
         announce(models[-1], quietly=is_barred)
     return models
+
+
+def current_models(
+    parameters: Parameters, fingerprint: str, stored: Mapping[str, list[Trained]]
+) -> tuple[list[Trained], list[str]]:
+    """The models for the rows with this fingerprint, and the pipelines that are behind.
+
+    A model that is stale or missing has no estimator, and its problem says what to run.
+    """
+    models: dict[str, Trained] = {}
+    behind = []
+    for pipeline in MODELS:
+        found = {model.name: model for model in stored.get(pipeline, ())}
+        for name in dict.fromkeys([*parameters.chosen(pipeline), *found]):
+            if name in parameters.models and parameters.models[name].pipeline != pipeline:
+                continue
+            model = found.get(name)
+            if model is None or model.fingerprint not in (fingerprint, ""):
+                state = "not trained" if model is None else "stale: trained on other rows"
+                model = Trained(name, "", problem=f"{state}; run `kedro run --pipeline {pipeline}`")
+                behind.append(pipeline)
+            models[name] = model
+    return list(models.values()), behind
 
 
 def all_rows(cross: Rows | None, side: Rows) -> Rows:

@@ -1,6 +1,7 @@
 """What travels with a registered model: this package's code, the user's, and the requirements."""
 
 import ast
+import pkgutil
 import sys
 from collections.abc import Iterator
 from importlib import import_module, metadata
@@ -11,8 +12,10 @@ from zipfile import ZIP_DEFLATED, ZipFile
 
 import skops.io
 
+from fair_ssl_pipeline.own_code import own_sources, require_unedited, top_name
+
 _PACKAGE = Path(__file__).parents[1]
-_SERVER = ("fair_ssl_pipeline.serving.answering", "fair_ssl_pipeline.serving.saving")
+_SERVER = ("fair_ssl_pipeline.serving.answering", "fair_ssl_pipeline.serving.frozen")
 # By the name that is imported. pandas reads text through pyarrow without our importing it.
 _ALWAYS = {"sklearn": "scikit-learn"} | {
     name: name for name in ("mlflow", "numpy", "pandas", "pyarrow", "pydantic", "scipy", "skops")
@@ -34,38 +37,25 @@ def needs(model_file: Path) -> tuple[list[str], list[str]]:
     These follow the imports that loading it runs, so only a network brings in torch.
     """
     classes = skops.io.get_untrusted_types(file=model_file)
-    own = {_PACKAGE.name} | {top for top in map(_top, classes) if _is_users(top)}
+    kinds = [kind for kind in map(pkgutil.resolve_name, classes) if isinstance(kind, type)]
+    require_unedited(kinds)
+    sources = own_sources(kinds)
+    own = {_PACKAGE.name, *(top_name(source.name) for source in sources)}
     seen: set[str] = set()
     waiting = [*_SERVER, *(name.rpartition(".")[0] for name in classes)]
     while waiting:
         name = waiting.pop()
         if name and name not in seen:
             seen.add(name)
-            if _top(name) in own:
+            if top_name(name) in own:
                 waiting += [name.rpartition(".")[0], *_imports(import_module(name))]
     packages = set(_ALWAYS.values())
-    if others := set(map(_top, seen)) - own - sys.stdlib_module_names - _ALWAYS.keys():
+    if others := set(map(top_name, seen)) - own - sys.stdlib_module_names - _ALWAYS.keys():
         packages |= {name for top in others for name in _distributions(top)}
-    code = [str(_home(top)) for top in sorted(own - {_PACKAGE.name})]
     # A local label such as "+cpu" names a build that an index does not have.
-    return code, [
+    return list(map(str, sources)), [
         f"{name}=={metadata.version(name).partition('+')[0]}" for name in sorted(packages)
     ]
-
-
-def _top(name: str) -> str:
-    return name.partition(".")[0]
-
-
-def _home(top: str) -> Path:
-    module = import_module(top)
-    return Path(next(iter(getattr(module, "__path__", [module.__file__]))))
-
-
-def _is_users(top: str) -> bool:
-    if top in sys.stdlib_module_names or top in _ALWAYS:
-        return False
-    return _home(top).parent.name not in ("site-packages", "dist-packages")
 
 
 def _distributions(top: str) -> list[str]:

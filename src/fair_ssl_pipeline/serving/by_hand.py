@@ -27,6 +27,7 @@ def promote(registry: Registry, version: str | None = None) -> str:
     if registry.rolled_back:
         registry.rolled_back = False
         message += " The rollback no longer holds up promotion."
+    registry.publish()
     return message
 
 
@@ -47,6 +48,7 @@ def rollback(registry: Registry) -> str:
     back = f"Version {earlier.version} is the champion again"
     registry.tag(champion, reason=left, decision="rolled back")
     registry.tag(earlier, reason=f"{back}, after a rollback.", decision="promoted")
+    registry.publish()
     return (
         f"{left} {back}; its audit's verdict is {latest_verdict(earlier)}.\nPromotion is "
         f"manual until the next promote. `fair-ssl promote {earlier.version}` ends that and "

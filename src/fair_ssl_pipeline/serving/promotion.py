@@ -16,6 +16,7 @@ from fair_ssl_pipeline.serving.champion import Examined, contender, examine, loa
 from fair_ssl_pipeline.serving.gate import Decision, GateSettings, decide, may_be_guessing
 from fair_ssl_pipeline.serving.model import Decider, SavedModel
 from fair_ssl_pipeline.serving.packed import Packed
+from fair_ssl_pipeline.serving.points import ChampionFiles
 from fair_ssl_pipeline.serving.registry import Registry
 from fair_ssl_pipeline.serving.shortfall import Count, evidence_of, high_water
 from fair_ssl_pipeline.serving.today import Entrant, Today
@@ -44,9 +45,10 @@ def register(
     today: Today,
     settings: GateSettings,
     folds: Sequence[Any] = (),
+    files: ChampionFiles | None = None,
 ) -> Night:
     """Register today's model unless it is there already, and promote it if the gate allows."""
-    registry, entrant, rows = Registry(settings.name), Entrant(decider, folds), today.table
+    registry, entrant, rows = Registry(settings.name, files), Entrant(decider, folds), today.table
     profile = drift.profile(rows.X, rows.s, rows.y, rows.clusters)
     in_use = registry.find("champion")
     found = examine(registry, in_use, entrant, today, evidence_of(profile)) if in_use else None
@@ -89,6 +91,7 @@ def register(
         )
         reason = _carry_out(decision, registry, version, decider, found)
         promoted = decision.outcome == "promoted"
+    registry.publish()
 
     if promoted or version is in_use:
         ending, is_fit = (

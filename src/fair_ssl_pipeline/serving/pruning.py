@@ -2,13 +2,15 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePath
 
 import mlflow
 from mlflow.entities import Experiment, LoggedModel, Run
 from mlflow.entities.model_registry import ModelVersion
 from mlflow.store.artifact.artifact_repo import ArtifactRepository
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+from mlflow.store.artifact.models_artifact_repo import ModelsArtifactRepository
+from mlflow.store.artifact.runs_artifact_repo import RunsArtifactRepository
 from mlflow.utils.file_utils import local_file_uri_to_path
 
 from fair_ssl_pipeline.errors import InputError
@@ -60,7 +62,7 @@ def prune(store: Store, keep: int, *, dry_run: bool = False) -> str:
     files = [size for each in sizes.values() for size in each]
     kept = (
         f"Kept: the newest {keep:,} version(s) and run(s), and the champion and every version "
-        "that a rollback can reach, with their reports."
+        "that a rollback can reach, with their reports; and whatever another registered model uses."
     )
     if not (files or plan.versions or plan.runs):
         return f"Nothing to prune in {store.registry.name}.\n{kept}"
@@ -93,20 +95,46 @@ def _plan(store: Store, keep: int) -> _Plan:
         for version in ours[keep:]
         if str(version.version) not in in_use and version.current_stage in ("None", "Archived")
     ]
-    # A version under another name may be a copy of one of ours, and share its files.
+    # Any other version may be a copy of one of ours, or be registered from one of our runs.
     going = {(version.name, version.version) for version in versions}
-    needed = {each.run_id for each in every_version if (each.name, each.version) not in going}
+    staying = [each for each in every_version if (each.name, each.version) not in going]
+    used = [_files_of(version) for version in staying]
+    models = mlflow.search_logged_models(ids, output_format="list")
+    needed = {version.run_id for version in staying}
+    needed |= {model.source_run_id for model in models if _overlaps(model.artifact_location, used)}
+    needed |= {run.info.run_id for run in runs if _overlaps(run.info.artifact_uri, used)}
     whole = {version.run_id for version in ours[:keep]}
     old = [run for run in runs[keep:] if run.info.run_id not in whole]
     spent = {run.info.run_id for run in old} - needed
     freed = spent | ({version.run_id for version in versions} - needed)
-    models = mlflow.search_logged_models(ids, output_format="list")
+    trimmed = [run for run in old if run.info.run_id not in spent]
     return _Plan(
         versions,
         [model for model in models if model.source_run_id in freed],
         [run for run in old if run.info.run_id in spent],
-        [run for run in old if run.info.run_id not in spent],
+        [run for run in trimmed if not _overlaps(f"{run.info.artifact_uri}/{_CANDIDATES}", used)],
     )
+
+
+def _files_of(version: ModelVersion) -> str:
+    """Where MLflow loads a version from, whichever way it was registered."""
+    client = mlflow.MlflowClient()
+    uri = client.get_model_version_download_uri(version.name, version.version)
+    with suppress(mlflow.MlflowException):  # Its run or its model may be gone already.
+        if RunsArtifactRepository.is_runs_uri(uri):
+            return RunsArtifactRepository.get_underlying_uri(uri)
+        if ModelsArtifactRepository.is_models_uri(uri):
+            return ModelsArtifactRepository.get_underlying_uri(uri)
+    return uri
+
+
+def _overlaps(folder: str, used: list[str]) -> bool:
+    """Whether deleting a folder would take any of these files."""
+    return any(_as_path(each).is_relative_to(_as_path(folder)) for each in used)
+
+
+def _as_path(uri: str) -> PurePath:
+    return PurePath(local_file_uri_to_path(uri))
 
 
 def _is_ours(run: Run, store: Store) -> bool:

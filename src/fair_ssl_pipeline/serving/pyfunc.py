@@ -5,6 +5,7 @@ column whose name differs in case. The version's description and metadata list t
 """
 
 import sys
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -20,11 +21,12 @@ class ServedModel(PythonModel):
         if "code" in context.artifacts and "fair_ssl_pipeline" not in sys.modules:
             sys.path.insert(0, context.artifacts["code"])
         from fair_ssl_pipeline.serving import requests
-        from fair_ssl_pipeline.serving.saving import load_object, trust
+        from fair_ssl_pipeline.serving.frozen import load_version
+        from fair_ssl_pipeline.serving.saving import trust
 
-        if trusted := (context.model_config or {}).get("trusted"):
+        if trusted := (context.model_config or {}).get("trusted_classes"):
             trust(trusted)
-        self.model = load_object(context.artifacts["model"])
+        self.model = load_version(Path(context.artifacts["model"]))
         self.decider = self.model.decider
         requests.keep_cells_as_sent()
 

@@ -14,7 +14,9 @@ from mlflow.entities.model_registry import ModelVersion, RegisteredModel
 from fair_ssl_pipeline.errors import InputError, NoModelError, listing
 from fair_ssl_pipeline.serving import bundle, relocation
 from fair_ssl_pipeline.serving.answering import describe_inputs, input_kinds
+from fair_ssl_pipeline.serving.frozen import load_version
 from fair_ssl_pipeline.serving.model import FILE_NAME, SavedModel
+from fair_ssl_pipeline.serving.points import ChampionFiles
 from fair_ssl_pipeline.serving.saving import (
     FORMAT_VERSION,
     load_object,
@@ -30,8 +32,8 @@ os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
 class Registry:
     """One model's versions, in the registry that MLflow is currently set to."""
 
-    def __init__(self, name: str = NAME) -> None:
-        self.name = name
+    def __init__(self, name: str = NAME, files: ChampionFiles | None = None) -> None:
+        self.name, self._files = name, files
         self._client = mlflow.MlflowClient()
 
     def _entry(self) -> RegisteredModel | None:
@@ -91,12 +93,13 @@ class Registry:
         )
 
     def load(self, version: ModelVersion) -> SavedModel:
-        """Read a version with the installed code; the copy stored with it is only for serving."""
+        """Read a version with the installed package, and the user's method as it was then."""
         folder = self._client.get_model_version_download_uri(self.name, version.version)
         with tempfile.TemporaryDirectory() as scratch:
             try:
-                uri = f"{relocation.current(folder)}/artifacts/{FILE_NAME}"
-                return load_object(mlflow.artifacts.download_artifacts(uri, dst_path=scratch))
+                uri = relocation.current(folder)
+                local = mlflow.artifacts.download_artifacts(uri, dst_path=scratch)
+                return load_version(Path(local) / "artifacts" / FILE_NAME)
             except (InputError, FileNotFoundError, mlflow.MlflowException) as error:
                 detail = str(error).replace(f"{scratch}{os.sep}", "")
                 raise InputError(f"Version {version.version} cannot be read: {detail}") from error
@@ -115,7 +118,7 @@ class Registry:
                 artifacts={"model": str(file), "code": str(bundle.zip_package(Path(scratch)))},
                 code_paths=code or None,
                 pip_requirements=requirements,
-                model_config={"trusted": trusted} if trusted else None,
+                model_config={"trusted_classes": trusted} if trusted else None,
                 signature=False,
                 metadata={"format_version": FORMAT_VERSION, "inputs": input_kinds(model.decider)},
             )
@@ -136,8 +139,15 @@ class Registry:
         self._client.set_registered_model_alias(self.name, "challenger", version.version)
 
     def set_champion(self, version: ModelVersion) -> None:
-        """Put a version in use."""
+        """Put a version in use. `publish` must follow."""
+        if self._files:
+            self._files.withdraw()
         self._client.set_registered_model_alias(self.name, "champion", version.version)
+
+    def publish(self) -> None:
+        """Make scorecard.sql and scorecard.csv the champion's, whatever has happened to them."""
+        if self._files:
+            self._files.publish(self)
 
     def promote(self, version: ModelVersion) -> None:
         """Put a version in use, and note the one to which a rollback returns."""

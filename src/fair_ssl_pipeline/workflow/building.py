@@ -7,6 +7,7 @@ from typing import Any
 
 import fair_ssl_pipeline
 from fair_ssl_pipeline.errors import InputError, suggestion
+from fair_ssl_pipeline.own_code import code_digest
 from fair_ssl_pipeline.workflow.config import UnknownSetting
 
 
@@ -49,11 +50,14 @@ def describe(estimator: Any) -> dict[str, Any]:
     """The method and its settings, defaults included, as plain data. Fingerprints rest on it.
 
     So it leaves out a setting that release 1 lacked while that is at its default, or unread.
+    A user's own method also has the digest of its code.
     """
     given, added = estimator.get_params(deep=False), getattr(estimator, "_added_settings", {})
     if "max_gap" in added and given.get("tolerance") != "auto":
         del given["max_gap"]
     settings: dict[str, Any] = {"method": type(estimator).__name__}
+    if code := code_digest(estimator.__class__):
+        settings["source_code"] = code
     for key, value in given.items():
         if key not in added or value != added[key]:
             settings[key] = describe(value) if hasattr(value, "get_params") else value

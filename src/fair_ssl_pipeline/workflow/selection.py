@@ -35,6 +35,7 @@ class Selection:
     reason: str
     fingerprint: str
     standings: dict[str, dict[str, Any]]  # by name: eligible, note and the validation figures
+    basis: str = ""  # a digest of the fits and the settings that it chose among and by
 
     @property
     def passed_over(self) -> dict[str, str]:

@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 DEFAULTS = Path(__file__).parents[1] / "conf"
 Config = dict[str, Any]
 
@@ -21,6 +23,16 @@ def whole_models(parameters: Config) -> set[str]:
     models = parameters.get("models")
     entries = models.items() if isinstance(models, dict) else ()
     return {name for name, entry in entries if isinstance(entry, dict) and "method" in entry}
+
+
+def describes_a_table(root: Path) -> bool:
+    """Whether a workspace has a table of its own, in any env: a run reads only one of them."""
+    for file in root.glob("conf/**/*.y*ml"):
+        if "parameters" in file.relative_to(root).as_posix():
+            settings = yaml.safe_load(file.read_bytes()) or {}
+            if "target" in (settings.get("table") or {}):
+                return True
+    return False
 
 
 def names_dataset(parameters: Config) -> bool:

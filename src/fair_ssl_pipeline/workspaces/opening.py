@@ -12,6 +12,7 @@ from kedro.utils import find_kedro_project
 
 from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.serving.gate import GateSettings
+from fair_ssl_pipeline.serving.points import ChampionFiles
 from fair_ssl_pipeline.serving.pruning import Store
 from fair_ssl_pipeline.serving.registry import Registry
 from fair_ssl_pipeline.workspaces.loader import database_of
@@ -37,7 +38,7 @@ def open_store(folder: Path, *, lock: bool = True) -> Iterator[Store]:
         database = database_of(context.mlflow.server.mlflow_tracking_uri)
         experiment = context.mlflow.tracking.experiment
         yield Store(
-            Registry(gate.name),
+            Registry(gate.name, ChampionFiles(context.catalog) if lock else None),
             mlflow.set_experiment(experiment.name),
             root,
             is_shared=not (database and database.is_relative_to(root)),

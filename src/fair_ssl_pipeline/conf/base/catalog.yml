@@ -118,15 +118,24 @@ alternatives:
   metadata: {kedro-viz: {layer: reporting}, mlflow: reports}
 
 # The selected model's rule, if it is a scorecard. Otherwise there are no such files.
+candidate_points:
+  type: fair_ssl_pipeline.pipelines.datasets.OptionalTableDataset
+  filepath: data/08_reporting/candidate/scorecard.csv
+  metadata: {kedro-viz: {layer: reporting}, mlflow: reports}
+
+candidate_sql:
+  type: fair_ssl_pipeline.pipelines.datasets.OptionalTextDataset
+  filepath: data/08_reporting/candidate/scorecard.sql
+  metadata: {kedro-viz: {layer: reporting}, mlflow: reports}
+
+# The champion's rule, likewise. A promotion or a rollback writes these two.
 scorecard_points:
   type: fair_ssl_pipeline.pipelines.datasets.OptionalTableDataset
   filepath: data/08_reporting/scorecard.csv
-  metadata: {kedro-viz: {layer: reporting}, mlflow: reports}
 
 scorecard_sql:
   type: fair_ssl_pipeline.pipelines.datasets.OptionalTextDataset
   filepath: data/08_reporting/scorecard.sql
-  metadata: {kedro-viz: {layer: reporting}, mlflow: reports}
 
 audit:
   type: fair_ssl_pipeline.pipelines.datasets.AuditDataset

@@ -7,58 +7,39 @@ from matplotlib.figure import Figure
 
 from fair_ssl_pipeline.auditing.report.plots import leaderboard_plot
 from fair_ssl_pipeline.auditing.result import AuditResult
-from fair_ssl_pipeline.data.description import LIMIT_FIELDS
 from fair_ssl_pipeline.data.rows import Rows
 from fair_ssl_pipeline.errors import InputError, NoModelError
 from fair_ssl_pipeline.pipelines.hooks.run_log import run_provenance
 from fair_ssl_pipeline.pipelines.parameters import Parameters
-from fair_ssl_pipeline.pipelines.training import MODELS, all_rows
+from fair_ssl_pipeline.pipelines.training import all_rows, current_models
+from fair_ssl_pipeline.serving.points import CANDIDATE, scorecard_files
 from fair_ssl_pipeline.workflow.alternatives import alternatives
-from fair_ssl_pipeline.workflow.building import describe
 from fair_ssl_pipeline.workflow.final_audit import audit_model
 from fair_ssl_pipeline.workflow.leaderboard import leaderboard, legend, short_table
 from fair_ssl_pipeline.workflow.next_labels import labeling_section
-from fair_ssl_pipeline.workflow.points import points_query, points_table
 from fair_ssl_pipeline.workflow.selection import Selection, select
 from fair_ssl_pipeline.workflow.trained import Trained
 
 logger = logging.getLogger(__name__)
 
-_AIMS = (*LIMIT_FIELDS, "cost_ratio", "selection_rate", "min_recall")
 _TAKE_BLANK_GROUPS = {"train_fair_classifier", "train_scorecard"}
 
 
 def gather_models(parameters: Parameters, train: Rows, **stored: list[Trained]) -> list[Trained]:
     """Every stored model, by pipeline. One that is stale or missing says what to run."""
-    models: dict[str, Trained] = {}
-    behind = []
-    for pipeline in MODELS:
-        found = {model.name: model for model in stored.get(pipeline, ())}
-        for name in dict.fromkeys([*parameters.chosen(pipeline), *found]):
-            if name in parameters.models and parameters.models[name].pipeline != pipeline:
-                continue
-            model = found.get(name)
-            if model is None or model.fingerprint not in (train.fingerprint, ""):
-                state = "not trained" if model is None else "stale: trained on other rows"
-                problem = f"{state}; run `kedro run --pipeline {pipeline}`"
-                model = Trained(name, "", problem=problem)
-                behind.append(pipeline)
-            models[name] = _with_old_limit_noted(model, parameters)
-    if behind and not any(model.fingerprint for model in models.values()):
+    models, behind = current_models(parameters, train.fingerprint, stored)
+    if behind and not any(model.fingerprint for model in models):
         needed = ["cgl_pseudolabel"] if set(behind) - _TAKE_BLANK_GROUPS else []
         raise InputError(
             "No model was trained on the current rows. Run `kedro run --pipelines "
             f"{','.join(dict.fromkeys(needed + behind))}` first."
         )
-    return list(models.values())
+    return [_with_old_settings_noted(model, train, parameters) for model in models]
 
 
-def _with_old_limit_noted(model: Trained, parameters: Parameters) -> Trained:
-    """A new limit leaves a model usable, and its verdict right, but it aims at the old one."""
-    if model.problem or model.name not in parameters.models:
-        return model
-    now = describe(parameters.estimator(model.name))
-    if not (changed := [n for n in _AIMS if model.settings.get(n) != now.get(n)]):
+def _with_old_settings_noted(model: Trained, train: Rows, parameters: Parameters) -> Trained:
+    """A stored model's figures are right under any settings, but they may ask for another."""
+    if model.problem or not (changed := parameters.changed_since(model, train)):
         return model
     warning = (
         f"{model.name} was trained under another {' and '.join(changed)}. To train it for "
@@ -72,7 +53,8 @@ def select_model(
     models: list[Trained], train: Rows, validation: Rows, parameters: Parameters
 ) -> Selection:
     """Choose on the validation rows."""
-    return select(models, train, validation, parameters.selection, parameters.requirement(train))
+    chosen = select(models, train, validation, parameters.selection, parameters.requirement(train))
+    return replace(chosen, basis=parameters.selection_basis(models))
 
 
 def list_alternatives(
@@ -88,15 +70,8 @@ def write_rule(selection: Selection, audit: AuditResult, test: Rows) -> tuple[pd
 
     It waits for the audit, so that a run which fails leaves the old rule beside the old report.
     """
-    model = selection.model
-    if model is None or not hasattr(model.estimator, "points_"):
-        return pd.DataFrame(), ""
-    try:
-        query = points_query(model, test.description)
-    except InputError as error:  # The model is as good without it.
-        logger.warning("Warning: there is no scorecard.sql. %s", error)
-        query = ""
-    return points_table(model), query
+    estimator = selection.model.estimator if selection.model else None
+    return scorecard_files(estimator, test.description, CANDIDATE)
 
 
 def score_models(

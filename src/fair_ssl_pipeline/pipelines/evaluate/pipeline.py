@@ -50,7 +50,7 @@ def create_pipeline() -> Pipeline:
             Node(
                 nodes.write_rule,
                 ["selected_model", "audit", "test_rows"],
-                ["scorecard_points", "scorecard_sql"],
+                ["candidate_points", "candidate_sql"],
                 name="write_rule",
             ),
         ]

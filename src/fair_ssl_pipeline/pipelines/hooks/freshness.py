@@ -9,7 +9,7 @@ from kedro.pipeline import Pipeline
 from fair_ssl_pipeline.auditing.result import plain
 from fair_ssl_pipeline.data.rows import read_header
 from fair_ssl_pipeline.errors import InputError
-from fair_ssl_pipeline.pipelines.training import MODELS
+from fair_ssl_pipeline.pipelines.training import MODELS, current_models
 from fair_ssl_pipeline.workflow.config import Limit
 from fair_ssl_pipeline.workflow.tables import is_from, split_fingerprint
 
@@ -23,7 +23,10 @@ MAKERS = {
 
 
 class FreshnessHooks:
-    """Checks what a run reads and does not make itself, just before the first such read."""
+    """Checks what a run reads and has not made itself, just before the first such read.
+
+    The pipeline does not tell which those are: `--only-missing-outputs` skips some of its nodes.
+    """
 
     def __init__(self) -> None:
         self._unchecked: set[str] = set()
@@ -33,7 +36,12 @@ class FreshnessHooks:
         self, run_params: dict[str, Any], pipeline: Pipeline, catalog: DataCatalog
     ) -> None:
         self._catalog, self._env = catalog, run_params["env"]
-        self._unchecked = pipeline.inputs() & MAKERS.keys()
+        self._unchecked = pipeline.all_inputs() & MAKERS.keys()
+        self._given = pipeline.inputs() & MAKERS.keys()
+
+    @hook_impl
+    def after_dataset_saved(self, dataset_name: str) -> None:
+        self._unchecked.discard(dataset_name)
 
     @hook_impl
     def before_dataset_loaded(self, dataset_name: str) -> None:
@@ -43,7 +51,7 @@ class FreshnessHooks:
         if not (state := _state(self._catalog, dataset_name)):
             return
         # The others that this run reads may be behind too, and one message should name them all.
-        names = {dataset_name, "table", *self._unchecked}
+        names = {dataset_name, "table", *self._unchecked & self._given}
         if names - {"table"}:
             names.add("train_rows")
         steps = [MAKERS[name] for name in MAKERS if name in names and _state(self._catalog, name)]
@@ -75,18 +83,30 @@ def _state(catalog: Any, name: str) -> str:
         else:
             expected = split_fingerprint(catalog["table"].fingerprint(), parameters.split)
             fresh = catalog[name].fingerprint() == expected
+            if fresh and name == "selected_model":
+                fresh = _chose_among_todays(catalog)
             if fresh and name == "audit":
                 fresh = _audits_selected_model(catalog) and _judges_as_today(catalog)
     except (InputError, DatasetError):
         return "unreadable"
-    return "" if fresh else "stale: it was made from other data or settings"
+    return "" if fresh else "stale: it was made from other data, models or settings"
+
+
+def _chose_among_todays(catalog: Any) -> bool:
+    """A model may have been trained since, or the rules of the choice changed."""
+    selection, parameters = catalog.load("selected_model"), catalog.load("parameters")
+    stored = {pipeline: catalog.load(entry) for pipeline, entry in MODELS.items()}
+    models, _ = current_models(parameters, selection.fingerprint, stored)
+    # One without a basis can be reported on. Its audit counts as stale, so it is not promoted.
+    return selection.basis in ("", parameters.selection_basis(models))
 
 
 def _audits_selected_model(catalog: Any) -> bool:
     """A run that was killed between the two leaves one model beside another's verdict."""
-    model = catalog.load("selected_model").model
+    selection = catalog.load("selected_model")
     audited = catalog.load("audit").to_dict()["provenance"]["Settings"]
-    return model is None or plain(model.settings) == audited
+    model = selection.model
+    return bool(selection.basis) and (model is None or plain(model.settings) == audited)
 
 
 def _judges_as_today(catalog: Any) -> bool:

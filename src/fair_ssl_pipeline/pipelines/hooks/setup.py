@@ -5,11 +5,12 @@ from typing import Any
 
 from kedro.framework.context import KedroContext
 from kedro.framework.hooks import hook_impl
-from kedro.io import DataCatalog
+from kedro.io import DataCatalog, MemoryDataset
 from kedro.pipeline import Pipeline
 
 from fair_ssl_pipeline.pipelines.parameters import Parameters
 from fair_ssl_pipeline.serving import saving
+from fair_ssl_pipeline.serving.points import ChampionFiles
 from fair_ssl_pipeline.workspaces.gitignore import ignore_private
 from fair_ssl_pipeline.workspaces.loader import register_resolvers
 
@@ -28,6 +29,8 @@ class SetupHooks:
     @hook_impl
     def after_catalog_created(self, catalog: DataCatalog) -> None:
         catalog["parameters"] = self._parameters
+        # The gate writes two entries in the midst of its work, so they cannot be a node's outputs.
+        catalog["champion_files"] = MemoryDataset(ChampionFiles(catalog), copy_mode="assign")
 
     @hook_impl(tryfirst=True)
     def before_pipeline_run(self, pipeline: Pipeline) -> None:

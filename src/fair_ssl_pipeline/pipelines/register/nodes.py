@@ -1,16 +1,28 @@
 import logging
+from pathlib import Path
 
 from fair_ssl_pipeline.auditing.result import AuditResult
+from fair_ssl_pipeline.data.description import LIMIT_FIELDS
 from fair_ssl_pipeline.data.rows import Rows
-from fair_ssl_pipeline.errors import NoModelError
+from fair_ssl_pipeline.errors import InputError, NoModelError
 from fair_ssl_pipeline.pipelines.parameters import Parameters
 from fair_ssl_pipeline.serving.model import Decider
-from fair_ssl_pipeline.serving.promotion import register
+from fair_ssl_pipeline.serving.points import ChampionFiles
+from fair_ssl_pipeline.serving.promotion import Night, register
 from fair_ssl_pipeline.serving.today import Today
 from fair_ssl_pipeline.workflow.config import Limit
 from fair_ssl_pipeline.workflow.selection import Selection
+from fair_ssl_pipeline.workflow.trained import Trained
+from fair_ssl_pipeline.workspaces.defaults import describes_a_table
 
 logger = logging.getLogger(__name__)
+
+_FOREIGN = (
+    "The model is not registered: it was trained on a built-in table, and this workspace's "
+    "registry is for its own table."
+)
+# The audit and the gate hold a model to today's values of these, whichever it was trained for.
+_AIMS = (*LIMIT_FIELDS, "intersections", "objective", "cost_ratio", "selection_rate", "min_recall")
 
 
 def register_model(
@@ -20,11 +32,17 @@ def register_model(
     validation: Rows,
     test: Rows,
     parameters: Parameters,
+    files: ChampionFiles,
+    root: Path,
 ) -> tuple[AuditResult, AuditResult, bool]:
     """Put the selected model to the gate, and add the decision to its audit and report."""
     model = selection.model
     if model is None:
         raise NoModelError(selection.reason)
+    if parameters.uses_built_in and describes_a_table(root):
+        gate = {"promoted": False, "version": None, "reason": _FOREIGN}
+        return _conclude(audit, Night({"gate": gate}, parameters.gate.accepts(audit.verdict)))
+    _require_todays_model(model, table, parameters)
     described = Limit.of(parameters.table).applied_to(table.description)
     asked, requirement = parameters.selection, parameters.requirement(table)
     night = register(
@@ -35,7 +53,23 @@ def register_model(
         Today(table, validation, test, asked.goal, requirement, asked.explainable_only),
         parameters.gate,
         model.folds,
+        files,
     )
+    return _conclude(audit, night)
+
+
+def _require_todays_model(model: Trained, table: Rows, parameters: Parameters) -> None:
+    if changed := [name for name in parameters.changed_since(model, table) if name not in _AIMS]:
+        steps = ["cgl_pseudolabel"] if "completed_by" in model.settings else []
+        steps += [parameters.models[model.name].pipeline, "evaluate"]
+        raise InputError(
+            f"The selected model, {model.name}, is stale: it was trained under another "
+            f"{' and '.join(changed)}. Nothing was registered. Run `kedro run --pipelines "
+            f"{','.join(dict.fromkeys(steps))}` first, with the same --env and --params."
+        )
+
+
+def _conclude(audit: AuditResult, night: Night) -> tuple[AuditResult, AuditResult, bool]:
     logger.info(night.sections["gate"]["reason"])
     if not night.fit_to_serve:
         logger.warning("No model is fit to serve. The report says why.")
