@@ -144,6 +144,12 @@ def test_a_person_with_many_rows_counts_once():
     assert all(find_marks([X.income.median(), WRITE_IN], each)[1:] for each in stored(None))
 
 
+def test_a_persons_infinity_is_not_rounded_to_a_number():
+    person = np.arange(20).repeat(6)
+    X = pd.DataFrame({"ratio": np.where(person == 0, np.inf, person + 0.25)})
+    assert np.array_equal(np.isinf(pool_rare(X, person).ratio), person == 0)
+
+
 @pytest.mark.parametrize("rows", [41, 321])
 def test_the_drift_profile_holds_no_mark(rows):
     X, y, s, marks = people(rows)

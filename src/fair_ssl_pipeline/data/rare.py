@@ -48,14 +48,15 @@ def blur_repeats(column: pd.Series, people: Any) -> pd.Series:
     """Round each number or date that five rows hold but fewer people: a fit takes it for common."""
     if people is None or column.dtype.kind not in "iufmM":
         return column
-    if not (repeated := is_rare(column, people) & ~is_rare(column)).any():
-        return column
     origin, unit = 0, 1
     if column.dtype.kind in "mM":
         origin = pd.Timestamp(0, tz=column.dt.tz) if column.dtype.kind == "M" else pd.Timedelta(0)
         unit = pd.Timedelta(days=1)
     values = ((column - origin) / unit).to_numpy(float, na_value=np.nan, copy=True)
-    own = pd.DataFrame({"value": values, "person": np.asarray(people)}).drop_duplicates()
-    values[repeated] = blur(values[repeated], np.sort(own["value"].dropna()))
+    finite = np.isfinite(values)  # Infinity stays, for the encoder to refuse.
+    if not (repeated := finite & is_rare(column, people) & ~is_rare(column)).any():
+        return column
+    own = pd.DataFrame({"value": values, "person": np.asarray(people)})[finite].drop_duplicates()
+    values[repeated] = blur(values[repeated], np.sort(own["value"]))
     blurred = pd.Series(values, column.index, name=column.name) * unit + origin
     return blurred if unit == 1 else column.mask(repeated, blurred.astype(column.dtype))
