@@ -99,6 +99,17 @@ def test_its_answers_are_all_there_without_the_sheets(desk_2):
     desk_2.project.run("ingest")
     pd.testing.assert_frame_equal(pd.read_parquet(desk_2.root / TABLE), then)
     assert then.outcome.count() == 550
+    assert (
+        json.loads((desk_2.root / "data/01_raw/answers.json").read_bytes())["format_version"] == 2
+    )
+
+
+def test_its_answers_follow_their_people_to_new_ids(desk_2):
+    then, path = pd.read_parquet(desk_2.root / TABLE), desk_2.root / "table.csv"
+    export = pd.read_csv(path, dtype=str)
+    export.assign(id=export.id.to_numpy()[::-1]).to_csv(path, index=False)
+    desk_2.project.run("ingest")
+    pd.testing.assert_series_equal(pd.read_parquet(desk_2.root / TABLE).outcome, then.outcome)
 
 
 def test_its_open_sheet_can_still_be_filled_in(desk_2):

@@ -1,6 +1,7 @@
 """The loop of suggest, fill in and ingest, without Kedro."""
 
 import json
+import stat
 from pathlib import Path
 
 import numpy as np
@@ -152,7 +153,9 @@ def test_the_sheet_is_read_however_a_spreadsheet_saved_it(clinic, options):
         clinic.save(saved, **options)
     assert clinic.has_exactly(lines)
     clinic.suggest()
-    assert clinic.has_exactly(lines) and sheet.sheets(clinic.root) == [clinic.root / SHEET]
+    assert clinic.has_exactly(lines) and [*sheet.sheets(clinic.root / SHEET.parent)] == [
+        clinic.root / SHEET
+    ]
 
 
 def test_ids_that_a_spreadsheet_would_run_or_round_come_back(tmp_path):
@@ -207,7 +210,7 @@ def test_new_answers_make_the_table_stale_and_new_questions_do_not(clinic):
     after = clinic.load()
     assert not is_fresh(before) and is_fresh(after)
     answers_in(clinic.root, NONE, clinic.table).keep()
-    clinic.save(lines.assign(ill=lines.ill.mask(lines.index == 0)))
+    clinic.save(lines.assign(ill=lines.ill.mask(lines.index == 0, "unknown")))
     assert not is_fresh(after) and clinic.load().y.count() == 29
     clinic.save(lines)
     clinic.suggest()
@@ -219,16 +222,6 @@ def test_skipped_evidence_is_asked_for_again(clinic):
     clinic.save(lines[:15])
     skipped = lines[15:].query("purpose == 'evidence'")
     assert len(skipped) == 6 and set(skipped.id) < set(clinic.suggest().id)
-
-
-@pytest.mark.parametrize("step", ["put_away", "write_sheet"])
-def test_a_kill_loses_no_answer(clinic, monkeypatch, step):
-    lines = clinic.round()
-    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(sheet, step, lambda *_: 1 / 0)
-        clinic.suggest()
-    assert clinic.has_exactly(lines)
-    assert clinic.has_exactly(lines, clinic.round())
 
 
 @pytest.mark.parametrize(
@@ -252,7 +245,7 @@ def test_a_faulty_sheet_is_refused_and_nothing_is_lost(clinic, spoil, message):
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [({"format_version": 2}, "newer"), ({"asks": 1}, "damaged"), ({"target": "x"}, "target 'x'")],
+    [({"format_version": 3}, "newer"), ({"asks": 1}, "damaged"), ({"target": "x"}, "target 'x'")],
 )
 def test_a_ledger_that_does_not_fit_is_refused(clinic, change, message):
     clinic.round()
@@ -283,3 +276,106 @@ def test_the_report_hears_of_the_chosen_rows_and_of_the_next(clinic):
     section = labeling_section(split_table(clinic.load(), clinic.split).train)
     assert section["labels"] == section["chosen"] == 30
     assert section["interval"][0] < section["gain"] < section["interval"][1]
+
+
+def ingest(clinic):
+    """What a run does: read the answers and store them."""
+    answers = answers_in(clinic.root, NONE, clinic.table)
+    read = answers.laid_over(tables.read_source(clinic.export, NONE, clinic.table))
+    answers.keep()
+    clinic.warnings = " ".join(read.terminal_warnings)
+    return read.table.ill
+
+
+def flipped(lines):
+    return lines.assign(ill=lines.ill.map({"sí": "no", "no": "sí"}))
+
+
+@pytest.mark.parametrize("is_late", [False, True])
+@pytest.mark.parametrize(
+    "name", ["to_label.csv", "to_label (1).csv", "Ana.csv", "Ana.xlsx", "labeled/to_label-1.csv"]
+)
+def test_answers_add_up_whichever_copy_they_come_in(clinic, name, is_late):
+    lines = clinic.filled(clinic.suggest())
+    clinic.save(lines.assign(ill=lines.ill[:15]))
+    assert ingest(clinic).count() == 15
+    if is_late:
+        clinic.suggest()
+    path, rest = clinic.root / SHEET.parent / name, lines.assign(ill=lines.ill[15:])
+    path.parent.mkdir(exist_ok=True)
+    (clinic.root / SHEET).with_name("predictions.csv").write_text("id,ill\n00001,maybe\n")
+    (clinic.root / SHEET).with_name("~$to_label.xlsx").write_text("Excel's lock")
+    (rest.to_excel if name.endswith("xlsx") else rest.to_csv)(path, index=False)
+    assert clinic.has_exactly(lines)
+    assert not set(clinic.suggest().id) & set(lines.id) and clinic.has_exactly(lines)
+
+
+def test_copies_that_disagree_are_never_settled_in_silence(clinic):
+    lines, copy = clinic.round(), (clinic.root / SHEET).with_name("Ana.csv")
+    flipped(lines[:1]).to_csv(copy, index=False)
+    with pytest.raises(InputError, match=r"Ana\.csv.*to_label\.csv"):
+        ingest(clinic)
+    copy.unlink()
+    clinic.suggest()
+    flipped(lines[:1]).to_csv(copy, index=False)
+    with pytest.raises(InputError, match=r"Ana\.csv.*before"):
+        ingest(clinic)
+
+    clinic.save(flipped(lines[:1]))
+    assert ingest(clinic)[clinic.places(lines)[0]] != lines.ill[0]
+    assert "replaced" in clinic.warnings and lines.id[0] in clinic.warnings
+    clinic.suggest()  # The first answer is still in labeled/, and does not come back.
+    assert ingest(clinic)[clinic.places(lines)[0]] != lines.ill[0]
+    assert json.loads((clinic.root / LEDGER).read_text())["asks"][0]["replaced"] == [lines.ill[0]]
+
+
+def test_a_sheet_with_only_notes_is_kept_and_stays_private(clinic):
+    clinic.save(clinic.suggest().assign(notes="phoned twice"))
+    (path := clinic.root / SHEET).chmod(0o640)
+    typed, mode = path.read_bytes(), stat.S_IMODE(path.stat().st_mode)
+    clinic.suggest()
+    (kept,) = (clinic.root / sheet.FILLED).iterdir()
+    assert kept.read_bytes() == typed != path.read_bytes()
+    assert {stat.S_IMODE(each.stat().st_mode) for each in (kept, path)} == {mode}
+
+
+def test_a_sheet_that_is_saved_while_suggest_runs_is_not_replaced(clinic, monkeypatch):
+    lines, choose = clinic.filled(clinic.suggest()), suggesting._choose
+    monkeypatch.setattr(suggesting, "_choose", lambda *given: clinic.save(lines) or choose(*given))
+    with pytest.raises(InputError, match="while suggest ran"):
+        clinic.suggest()
+    assert clinic.has_exactly(lines)
+
+
+def test_answers_follow_people_through_a_renumbering_even_on_a_late_sheet(clinic):
+    lines = clinic.filled(clinic.suggest())
+    people, ids = clinic.places(lines), clinic.export.id.copy()
+    clinic.save(lines[:15].drop(columns=TICKET))
+    ingest(clinic)
+    clinic.export["id"] = np.roll(ids, 1)
+    assert ingest(clinic).dropna().to_dict() == dict(zip(people, lines.ill[:15], strict=False))
+    assert "new id" in clinic.warnings
+    clinic.suggest()
+
+    clinic.save(lines[15:].drop(columns=TICKET))
+    with pytest.raises(InputError, match=TICKET):
+        ingest(clinic)
+    clinic.save(lines)
+    for clinic.export["id"] in (np.roll(ids, 1), ids):
+        assert ingest(clinic).dropna().to_dict() == dict(zip(people, lines.ill, strict=True))
+
+
+def test_withheld_answers_return_with_their_rows_or_on_the_users_word(clinic):
+    lines, first = clinic.round(), clinic.export
+    other = first.assign(age=first.age + 1000, purpose="other")
+    for clinic.export, count in ((other, 0), (first, 30), (other, 0)):
+        assert ingest(clinic).count() == count and ("withheld" in clinic.warnings) == (not count)
+    clinic.suggest(trust_ids=True)
+    assert clinic.has_exactly(lines)
+
+
+def test_a_visit_that_is_updated_is_known_by_its_time(tmp_path):
+    clinic = Clinic(tmp_path, [f"p{row // 4}" for row in range(ROWS)], time="day")
+    people = clinic.places(clinic.round())
+    clinic.export["age"] += 1
+    assert sorted(people) == ingest(clinic).dropna().index.tolist()

@@ -19,7 +19,12 @@ if TYPE_CHECKING:
     help="How many of the N to draw at random, to judge the model on. By default two fifths, "
     "and one fifth once there are enough.",
 )
-def suggest(n: int, evidence: int | None) -> None:
+@click.option(
+    "--trust-ids",
+    is_flag=True,
+    help="Give each withheld answer to the row that has its id now.",
+)
+def suggest(n: int, evidence: int | None, trust_ids: bool) -> None:
     """List the N rows whose outcome is most worth finding out, in to_label.csv."""
     from kedro.framework.session import KedroSession
     from kedro.framework.startup import bootstrap_project
@@ -37,7 +42,7 @@ def suggest(n: int, evidence: int | None) -> None:
             given, source = catalog.load("parameters"), catalog.load("raw_table")
             doing("Choosing the rows")
             found = suggesting.suggest(
-                root, source, given.dataset, given.table, given.split, n, evidence
+                root, source, given.dataset, given.table, given.split, n, evidence, trust_ids
             )
         for warning in found.warnings:
             click.echo(f"Warning: {warning}", err=True)

@@ -19,10 +19,29 @@ from fair_ssl_pipeline.workflow.labeling.ids import MISSING, Finder, id_keys
 from fair_ssl_pipeline.workflow.labeling.ledger import LEDGER, Ledger
 from fair_ssl_pipeline.workflow.labeling.sheet import SHEET, TICKET, Line, sheets, take_in
 
+_CONFLICTING = (
+    "conflict with the export, whose outcome is used",
+    f"Correct the export, or the answer with a line in {SHEET.name}.",
+)
+_REPLACED = (
+    "were replaced by a different one",
+    f"The later one is used, and {LEDGER.name} keeps both.",
+)
+_MOVED = (
+    "are for people who have a new id",
+    "Each follows its person, who was found by the cells.",
+)
+_WITHHELD = (
+    "are withheld, since the row with that id has changed so much that it may be another person",
+    "They are kept, and return with their rows. If the ids still name the same people, run "
+    "`fair-ssl suggest N --trust-ids`.",
+)
+_ABSENT = ("are for rows that the export no longer has", "They are kept, in case those return.")
+
 
 def has_asked(root: Path) -> bool:
     """Whether this workspace has a ledger or a sheet."""
-    return (root / LEDGER).exists() or bool(sheets(root))
+    return (root / LEDGER).exists() or bool(sheets(root / SHEET.parent))
 
 
 class Answers:
@@ -30,8 +49,10 @@ class Answers:
 
     def __init__(self, root: Path, description: TableDescription) -> None:
         self._root, self.ledger = root, Ledger.load(root, description)
-        self._stored = len(self.ledger.asks)
-        self.lines: list[Line] = take_in(root, self.ledger, description)
+        self._stored = [ask.answer for ask in self.ledger.asks]
+        self.sheets = sheets(root / SHEET.parent)
+        self._lines: list[Line] = take_in(root, self.sheets, self.ledger, description)
+        self.places = np.empty(0, int)  # each ask's row, once `laid_over` has found them
 
     @property
     def digest(self) -> str:
@@ -58,9 +79,9 @@ class Answers:
     def laid_over(self, read: Ingested) -> Ingested:
         """Fill the table's blank outcomes, and mark each outcome that a choice bears on."""
         asks, finder = self.ledger.asks, Finder(read.table, read.description)
-        places = finder.find(asks)
-        self._require_own_tickets(finder)
-        self._settle_added(finder, places)
+        before = [ask.ids[-1] for ask in asks]
+        self.places = places = finder.find(asks)
+        self._require_known_rows(finder, places)
         labels, description = self._read(read.description)
         # Naming the other outcome can rename the favourable one.
         renamed = dict(zip(read.description.labels, description.labels, strict=True))
@@ -69,38 +90,61 @@ class Answers:
         exported = outcomes.iloc[places].reset_index(drop=True)
         fills = is_found & has_answer & exported.isna().to_numpy()
         clashes = is_found & has_answer & ~fills & (exported != labels).to_numpy()
+        # A renumbered person can have two asks. The later one is their correction.
+        fills[fills] = ~pd.Series(places[fills]).duplicated(keep="last").to_numpy()
         outcomes.iloc[places[fills]] = labels[fills].to_numpy()
+        laid = outcomes.iloc[places].reset_index(drop=True)
+        is_replaced = is_found & has_answer & ~clashes & (laid != labels).to_numpy()
+        for at, answer in enumerate(self._stored):
+            is_replaced[at] |= answer not in (None, asks[at].answer)
 
         table = read.table.assign(**{description.target: outcomes})
         if (marks := self._marks(finder, places, outcomes.notna().to_numpy())).any():
             table[ASKED] = marks
-        ids = np.array([ask.id for ask in asks], dtype=object)
-        notes = _notes(ids[clashes], ids[has_answer & ~is_found])
+        ids = np.array([ask.ids[-1] for ask in asks], dtype=object)
+        is_withheld = np.array([ask.withheld for ask in asks], dtype=bool)
+        problems = {
+            _CONFLICTING: clashes,
+            _REPLACED: is_replaced,
+            _MOVED: has_answer & (ids != np.array(before, dtype=object)),
+            _WITHHELD: has_answer & is_withheld,
+            _ABSENT: has_answer & ~is_found & ~is_withheld,
+        }
+        notes = [_note(ids[mask], *words) for words, mask in problems.items() if mask.any()]
         return replace(read, table=table, description=description).warned(notes)
 
-    def _require_own_tickets(self, finder: Finder) -> None:
-        """A ticket stands in for an id that a spreadsheet has spoilt, but not for another's."""
-        lines = [line for line in self.lines if line.other_id]
-        is_real = id_keys([str(line.other_id) for line in lines]).isin(finder.keys)
+    def trust_ids(self) -> None:
+        """Forget the cells of the withheld asks, so that their ids alone find them."""
+        for ask in self.ledger.asks:
+            if ask.withheld:
+                ask.cells = {}
+
+    def _require_known_rows(self, finder: Finder, places: np.ndarray) -> None:
+        """Refuse a line that may be for another person than its ask's."""
+        asks = self.ledger.asks
+        # A ticket stands in for an id that a spreadsheet has spoilt, but not for another's.
+        lines = [line for line in self._lines if line.other_id]
+        written = id_keys([str(line.other_id) for line in lines])
+        is_real = written.isin(finder.keys) | written.isin(id_keys([ask.id for ask in asks]))
         for line in compress(lines, is_real):
             raise InputError(
-                f"The {TICKET} in {line.where} was given to the id "
-                f"{self.ledger.asks[line.ask].id!r}, not to {line.other_id!r}. If one column was "
-                "sorted alone, undo that. If you added the line, leave its ticket blank."
+                f"The {TICKET} in {line.where} was given to the id {asks[line.ask].id!r}, not to "
+                f"{line.other_id!r}. If one column was sorted alone, undo that. If you added the "
+                "line, leave its ticket blank."
             )
-
-    def _settle_added(self, finder: Finder, places: np.ndarray) -> None:
-        """Tie each line that the user added to its row, or refuse it: its id may be a slip."""
-        for line in self.lines:
-            if line.ask < self._stored:
-                continue
-            ask, at = self.ledger.asks[line.ask], places[line.ask : line.ask + 1]
-            if at[0] == MISSING:
+        for line in self._lines:
+            ask = asks[line.ask]
+            if line.ask >= len(self._stored) and places[line.ask] == MISSING:
                 raise InputError(
                     f"The id {ask.id!r} in {line.where} was not suggested, and does not name one "
                     "row of the table. Correct it, or delete the line."
                 )
-            ask.cells = finder.cells(at)[0]
+            if not line.is_ticketed and (ask.withheld or ask.later_ids):
+                raise InputError(
+                    f"The id in {line.where} has named more than one person. If the line is for "
+                    f"the one who was suggested as {ask.id!r}, write T{line.ask + 1} in its column "
+                    f"{TICKET}. If not, put the outcome in the export instead."
+                )
 
     def _read(self, description: TableDescription) -> tuple[pd.Series, TableDescription]:
         """Each ask's answer as the export's cell would be read, and the description after that."""
@@ -117,7 +161,7 @@ class Answers:
             except InputError:
                 break
         at = int((typed == order[size - 1]).argmax())
-        where = next((line.where for line in self.lines if line.ask == at), LEDGER.as_posix())
+        where = next((line.where for line in self._lines if line.ask == at), LEDGER.as_posix())
         known = description.classes or [*description.positive, *description.negative]
         raise InputError(
             f"The answer {typed[at]!r} for the id {self.ledger.asks[at].id!r} ({where}) is not "
@@ -133,7 +177,7 @@ class Answers:
         marks[places[is_found & ~is_chosen]] = Asked.FOR_EVIDENCE
         marks[known[finder.has_tag(known, self.ledger.tags)]] = Asked.PASSED_OVER
         # A chosen row whose cells have changed may be any row with its id.
-        lost = [ask.id for ask, at in zip(asks, is_chosen & ~is_found, strict=True) if at]
+        lost = [ask.ids[-1] for ask, at in zip(asks, is_chosen & ~is_found, strict=True) if at]
         marks[finder.keys.isin(id_keys(lost)).to_numpy()] = Asked.PASSED_OVER
         marks[places[is_found & is_chosen]] = Asked.FOR_TRAINING
         return marks * labeled
@@ -146,22 +190,7 @@ def _outcomes(typed: pd.Series, given: TableDescription) -> tuple[pd.Series, Tab
     return labels, given.model_copy(update={"negative": negative})
 
 
-def _notes(clashing: np.ndarray, lost: np.ndarray) -> list[str]:
+def _note(ids: np.ndarray, problem: str, remedy: str) -> Note:
     """Only the terminal shows the ids."""
-    problems = [
-        (
-            clashing,
-            "conflict with the export, whose outcome is used",
-            f"Correct the export, or the answer with a line in {SHEET.name}.",
-        ),
-        (
-            lost,
-            "are for rows that the export no longer has",
-            "They are kept, in case those return.",
-        ),
-    ]
-    return [
-        Note(f"{start}: the id(s) {listing(ids, 10)}. {end}", f"{start}. {end}")
-        for ids, problem, end in problems
-        if len(ids) and (start := f"{len(ids):,} answer(s) to `fair-ssl suggest` {problem}")
-    ]
+    start = f"{len(ids):,} answer(s) to `fair-ssl suggest` {problem}"
+    return Note(f"{start}: the id(s) {listing(ids, 10)}. {remedy}", f"{start}. {remedy}")

@@ -22,12 +22,23 @@ class Ask(BaseModel):
 
     model_config = ConfigDict(extra="forbid")
 
-    id: str
+    id: str  # when it was first asked for
+    later_ids: list[str] = []  # in exports that were renumbered
     purpose: Purpose = "training"
     round: int = 0  # the last one that asked for it
     answer: str | None = None  # as typed, so that it follows the description as the export does
-    repeats: bool = False  # whether other rows had this id
-    cells: dict[str, int] = {}  # hashes, which tell it from them
+    sheet: str = ""  # the name of the file that gave the answer
+    replaced: list[str] = []  # its earlier answers
+    # The row, in the last export that had it:
+    cells: dict[str, int] = {}  # a hash of each
+    repeats: bool = False  # whether other rows had its id
+    has_twin: bool | None = None  # whether other rows had its cells; version 1 does not say
+    withheld: bool = False  # whether its id has since gone to a row that may be another person
+
+    @property
+    def ids(self) -> list[str]:
+        """Every id that the row has had, the latest at the end."""
+        return [self.id, *self.later_ids]
 
 
 class Ledger(BaseModel):
@@ -35,7 +46,7 @@ class Ledger(BaseModel):
 
     model_config = ConfigDict(extra="forbid")
 
-    format_version: Literal[1] = 1
+    format_version: Literal[1, 2] = 2  # Version 2 only adds fields to `Ask`.
     id: str
     target: str
     round: int = 0
@@ -50,6 +61,7 @@ class Ledger(BaseModel):
         try:
             ledger = cls.model_validate_json((root / LEDGER).read_bytes())
             _ = ledger.tags
+            ledger.format_version = 2
         except ValueError as error:
             faults = error.errors() if isinstance(error, ValidationError) else []
             is_newer = any(fault["loc"] == ("format_version",) for fault in faults)

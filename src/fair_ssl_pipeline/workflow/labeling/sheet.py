@@ -2,8 +2,10 @@
 
 import codecs
 import re
+import shutil
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import NamedTuple
@@ -17,6 +19,7 @@ from fair_ssl_pipeline.data.reader.layout import RawTable
 from fair_ssl_pipeline.data.words import column_key, fold, tidy
 from fair_ssl_pipeline.data.writing import write_csv
 from fair_ssl_pipeline.errors import InputError
+from fair_ssl_pipeline.files import atomic_path, copy_permissions
 from fair_ssl_pipeline.workflow.labeling.ids import id_keys
 from fair_ssl_pipeline.workflow.labeling.ledger import Ask, Ledger
 
@@ -24,16 +27,23 @@ SHEET = Path("data/07_model_output/to_label.csv")
 FILLED = SHEET.with_name("labeled")
 # A spreadsheet turns a long id into 1.23457E+15, and 1-2 into a date. It leaves "T12" alone.
 TICKET = "label_ticket"
-_SUFFIXES = (".csv", ".xlsx", ".xls")
+_TEXTS, _WORKBOOKS = (".csv", ".tsv", ".txt"), (".xlsx", ".xlsm", ".xls")
 
 
 class Line(NamedTuple):
     """A line of a sheet, with the position of its ask in the ledger."""
 
     ask: int
-    answer: str | None
-    where: str
+    answer: str
+    file: str
+    row: int
+    is_ticketed: bool = False
     other_id: str | None = None  # what the line has in place of its ticket's id
+
+    @property
+    def where(self) -> str:
+        """For a message."""
+        return f"row {self.row:,} of {self.file}"
 
 
 def write_sheet(
@@ -50,35 +60,88 @@ def write_sheet(
     write_csv(sheet.assign(**{TICKET: [f"T{at + 1}" for at in asks]}), root / SHEET)
 
 
-def sheets(root: Path) -> list[Path]:
-    """to_label.csv and any workbook that it was saved as, the one saved last at the end."""
-    paths = [(root / SHEET).with_suffix(suffix) for suffix in _SUFFIXES]
-    return sorted(filter(Path.is_file, paths), key=lambda path: path.stat().st_mtime_ns)
+def sheets(folder: Path) -> dict[Path, int]:
+    """to_label.csv and its copies under any name, each with the time when it was saved."""
+    # Editors keep their locks in hidden files and in ~$NAME.
+    paths = sorted(folder.glob("[!.~]*"))
+    return {path: path.stat().st_mtime_ns for path in paths if path.is_file() and _is_sheet(path)}
 
 
-def put_away(root: Path) -> None:
-    """Move the sheets aside, with any notes on them, so that they are not read again."""
-    (root / FILLED).mkdir(exist_ok=True)
-    for path in sheets(root):
+def put_away(root: Path, read: dict[Path, int]) -> None:
+    """Move the `sheets` that were read to labeled/, with whatever else was typed on them.
+
+    to_label.csv stays until the next replaces it, which so inherits its permissions.
+    """
+    if sheets(root / SHEET.parent) != read:
+        raise InputError(
+            f"A sheet in {SHEET.parent.as_posix()} was saved while suggest ran. Run it again."
+        )
+    for path in read:
         names = (root / FILLED / f"{path.stem}-{number}{path.suffix}" for number in count(1))
-        path.rename(next(name for name in names if not name.exists()))
+        with atomic_path(next(name for name in names if not name.exists())) as scratch:
+            scratch.touch(0o600)
+            shutil.copyfile(path, scratch)
+            copy_permissions(path, scratch)
+        if path != root / SHEET:
+            path.unlink()
 
 
-def take_in(root: Path, ledger: Ledger, table: TableDescription) -> list[Line]:
-    """Enter the sheets' answers in the ledger, and return the lines that have one."""
-    lines = []
-    is_lost = not ledger.asks  # The sheet is then all that says why a row was asked for.
-    for path in sheets(root):
-        found = list(_lines(_load(path, table), path.name, ledger, table, is_lost))
-        _require_one_answer(found, ledger)
-        lines += found
-    for line in lines:
-        if ledger.asks[line.ask].round == ledger.round:  # An answer can be rubbed out again.
-            ledger.asks[line.ask].answer = None
-    answered = [line for line in lines if line.answer]
-    for line in answered:
-        ledger.asks[line.ask].answer = line.answer
-    return answered
+def take_in(
+    root: Path, paths: Iterable[Path], ledger: Ledger, table: TableDescription
+) -> list[Line]:
+    """Enter the sheets' answers in the ledger, and return the lines that are still to be checked.
+
+    A blank says nothing, since that line may have been answered in another copy.
+    """
+    is_lost = not ledger.asks  # The sheets are then all that says why a row was asked for.
+    lines = [line for path in paths for line in _lines(path, path.name, ledger, table, is_lost)]
+    _require_one_answer(lines, ledger)
+    # A sheet that was put away may have been corrected since, so it can only fill a blank.
+    answered = {line.ask for line in lines}
+    lines += [line for line in _late_lines(root, ledger, table) if line.ask not in answered]
+    _require_one_answer(lines, ledger)
+    # to_label.csv goes first, since it may correct any answer.
+    lines.sort(key=lambda line: Path(line.file).stem != SHEET.stem)
+    return [line for line in lines if _enter(line, ledger.asks[line.ask]) or line.other_id]
+
+
+def _enter(line: Line, ask: Ask) -> bool:
+    """Give the ask the line's answer, and say whether it is new."""
+    if ask.answer and fold(ask.answer) == fold(line.answer):
+        return False
+    if ask.answer:
+        if Path(line.file).stem != SHEET.stem and line.file != ask.sheet:
+            raise InputError(
+                f"The id {ask.id!r} has {line.answer!r} in {line.where}, but was answered with "
+                f"{ask.answer!r} before. Clear that cell, or to change the answer copy the line "
+                f"to {SHEET.name}."
+            )
+        ask.replaced.append(ask.answer)
+    ask.answer, ask.sheet = line.answer, line.file
+    return True
+
+
+def _late_lines(root: Path, ledger: Ledger, table: TableDescription) -> Iterator[Line]:
+    """The answers in labeled/ that the ledger lacks, by their tickets."""
+    for path in sheets(root / FILLED):
+        with suppress(InputError):  # It may be of an earlier table, or of a ledger that was lost.
+            file = f"{FILLED.name}/{path.name}"
+            for line in _lines(path, file, ledger, table, is_lost=False, needs_ticket=True):
+                if not (line.other_id or ledger.asks[line.ask].answer):
+                    yield line
+
+
+def _is_sheet(path: Path) -> bool:
+    suffix = path.suffix.lower()
+    if suffix in (".csv", *_WORKBOOKS) and SHEET.stem in path.stem:
+        return True
+    if suffix in _TEXTS:
+        with path.open("rb") as file:  # The folder holds predictions too, which may be large.
+            return TICKET.encode() in file.readline(2**20).replace(b"\0", b"")
+    if suffix in _WORKBOOKS:
+        with suppress(InputError):
+            return TICKET in formats.load(path, [TICKET], "utf-8", None, to_score=True)
+    return False
 
 
 def _purpose_column(table: TableDescription) -> str:
@@ -112,8 +175,16 @@ def _encoding(content: bytes, exports: str) -> str:
 
 
 def _lines(
-    raw: RawTable, file: str, ledger: Ledger, table: TableDescription, is_lost: bool
+    path: Path,
+    file: str,
+    ledger: Ledger,
+    table: TableDescription,
+    is_lost: bool,
+    needs_ticket: bool = False,
 ) -> Iterator[Line]:
+    """The lines that have an answer. One for a row that was not suggested gets a new ask."""
+    raw = _load(path, table)
+
     def texts(name: str) -> list[str]:
         cells = as_text(raw.column(name)).fillna("") if name in raw else [""] * len(raw.cells)
         return list(map(tidy, cells))
@@ -121,28 +192,38 @@ def _lines(
     if not len(raw.cells):
         return
     ids, by_key = read_ids(raw.column(str(table.id))).fillna(""), defaultdict(list)
-    for at, key in enumerate(id_keys([ask.id for ask in ledger.asks])):
+    known = [(at, name) for at, ask in enumerate(ledger.asks) for name in ask.ids]
+    for (at, _), key in zip(known, id_keys([name for _, name in known]), strict=True):
         by_key[key].append(at)
     tickets = [""] * len(ids) if is_lost else texts(TICKET)
     columns = ids, id_keys(ids), tickets, texts(table.target), texts(_purpose_column(table))
     for row, name, key, ticket, answer, purpose in zip(ids.index, *columns, strict=True):
-        where, alike = f"row {row:,} of {file}", by_key[key] if name else []
-        alike = [at for at in alike if ledger.asks[at].id == name] or alike
+        if not answer or (needs_ticket and not ticket):
+            continue
+        line, alike = Line(len(ledger.asks), answer, file, row), by_key[key] if name else []
         if ticket:
-            at = _ticketed(ticket, ledger, where)
-            fits = at in alike or not name or _is_rounded(name, ledger.asks[at].id)
-            yield Line(at, answer or None, where, None if fits else name)
-        elif len(alike) == 1:
-            yield Line(alike[0], answer or None, where)
-        elif answer and (alike or not name):
+            at = _ticketed(ticket, ledger, line.where)
+            is_rounded = any(_is_rounded(name, asked) for asked in ledger.asks[at].ids)
+            fits = at in alike or not name or is_rounded
+            yield line._replace(ask=at, is_ticketed=True, other_id=None if fits else name)
+            continue
+        alike = [at for at in alike if name in ledger.asks[at].ids] or alike
+        if len(set(alike)) > 1:  # The line may have been taken in before its id was shared.
+            given = file, answer
+            alike = [
+                at for at in alike if (ledger.asks[at].sheet, ledger.asks[at].answer) == given
+            ] or alike
+        if len(set(alike)) == 1:
+            yield line._replace(ask=alike[0])
+        elif alike or not name:
             raise InputError(
-                f"The id {name!r} in {where} does not name one row. Keep the column {TICKET}."
+                f"The id {name!r} in {line.where} does not name one row. Keep the column {TICKET}."
             )
-        elif answer:
+        else:
             is_evidence = is_lost and fold(purpose) == "evidence"
-            by_key[key].append(len(ledger.asks))
+            by_key[key].append(line.ask)
             ledger.asks.append(Ask(id=name, purpose="evidence" if is_evidence else "training"))
-            yield Line(len(ledger.asks) - 1, answer, where)
+            yield line
 
 
 def _ticketed(ticket: str, ledger: Ledger, where: str) -> int:
@@ -163,9 +244,9 @@ def _is_rounded(written: str, asked: str) -> bool:
 
 def _require_one_answer(lines: list[Line], ledger: Ledger) -> None:
     said: dict[int, Line] = {}
-    for line in (line for line in lines if line.answer):
+    for line in lines:
         first = said.setdefault(line.ask, line)
-        if fold(str(first.answer)) != fold(str(line.answer)):
+        if fold(first.answer) != fold(line.answer):
             raise InputError(
                 f"The id {ledger.asks[line.ask].id!r} has {first.answer!r} in {first.where} and "
                 f"{line.answer!r} in {line.where}. Keep one."

@@ -48,28 +48,30 @@ def suggest(
     split: SplitSettings,
     n: int,
     evidence: int | None = None,
+    trust_ids: bool = False,
 ) -> Suggestion:
-    """Keep the answers in to_label.csv, and write n rows there anew. The caller holds the lock."""
+    """Keep the sheets' answers, and write n rows to to_label.csv. The caller holds the lock."""
     table = _require_own_table(dataset, table, split)
     if evidence is not None and evidence > n:
         raise InputError(f"--evidence is {evidence:,}, more than the {n:,} rows asked for.")
     answers = Answers(root, table)
+    if trust_ids:
+        answers.trust_ids()
     read = answers.laid_over(read_source(source, dataset, table))
     rows, ledger = Rows(read.table, read.description, [], "", ""), answers.ledger
     answers.keep()
     kept = answers.summary if answers.digest else ""
     finder, sides = Finder(rows.table, rows.description), place_rows(rows, split)[0]
-    places = finder.find(ledger.asks)
-    asked = {int(row): at for at, row in enumerate(places) if row != MISSING}
+    found = [(int(row), at) for at, row in enumerate(answers.places) if row != MISSING]
 
     is_open = ~rows.labeled & finder.ids.notna().to_numpy()
-    is_open[[row for row, at in asked.items() if ledger.asks[at].answer]] = False
+    is_open[[row for row, at in found if ledger.asks[at].answer]] = False
     if rows.weight is not None:
         is_open &= rows.weight > 0
     lots = _lots(finder, split.seed)
     reserve = _reserve(sides, is_open, lots)
     # After a change of the split, a held-out row may have been a candidate.
-    chosen = [row for row, at in asked.items() if ledger.asks[at].purpose == "training"]
+    chosen = [row for row, at in found if ledger.asks[at].purpose == "training"]
     reserve = reserve[~finder.has_tag(reserve, ledger.tags) & ~np.isin(reserve, chosen)]
     pool = _by_lot(np.flatnonzero(is_open[sides.train]), lots[sides.train])
     if not len(reserve) + len(pool):
@@ -91,11 +93,10 @@ def suggest(
     ledger.add_candidates(finder.tags(sides.train[candidates]))
     batch = _interleaved(sides.train[picks], drawn)
     purposes: list[Purpose] = ["evidence" if at else "training" for at in np.isin(batch, drawn)]
-    tickets = _enter(ledger, finder, asked, batch, purposes)
+    tickets = _enter(ledger, finder, dict(found), batch, purposes)
     # In this order a kill loses nothing, and no row is on a sheet without being remembered.
     answers.keep()
-    if answers.lines or len(sheet.sheets(root)) > 1:
-        sheet.put_away(root)
+    sheet.put_away(root, answers.sheets)
     sheet.write_sheet(root, rows.table.iloc[batch], tickets, ledger, rows.description)
     return Suggestion(len(picks), len(drawn), kept, train, read.terminal_warnings)
 
@@ -171,9 +172,12 @@ def _enter(
     purposes: list[Purpose],
 ) -> list[int]:
     """Record the batch, and return each row's position in the ledger."""
-    for row, purpose, cells in zip(batch.tolist(), purposes, finder.cells(batch), strict=True):
-        name, repeats = finder.ids.iloc[row], bool(finder.repeats[row])
-        ask = Ask(id=name, purpose=purpose, round=ledger.round, repeats=repeats, cells=cells)
-        at = asked.setdefault(row, len(ledger.asks))
-        ledger.asks[at : at + 1] = [ask]
-    return [asked[row] for row in batch.tolist()]
+    tickets = [asked.get(row, MISSING) for row in batch.tolist()]
+    for line, (name, purpose) in enumerate(zip(finder.ids.iloc[batch], purposes, strict=True)):
+        if tickets[line] == MISSING:
+            tickets[line] = len(ledger.asks)
+            ledger.asks.append(Ask(id=name))
+        ask = ledger.asks[tickets[line]]
+        ask.purpose, ask.round = purpose, ledger.round
+    finder.remember([ledger.asks[at] for at in tickets], batch)
+    return tickets
