@@ -1,21 +1,66 @@
-"""How the project refuses input and how it warns."""
+"""Refusals and warnings as data: a code, the settings at fault, and the values."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass
 from difflib import get_close_matches
 from itertools import islice
 from math import inf
 from numbers import Integral, Real
+from typing import Any
 
 
-class InputError(ValueError):
+@dataclass(frozen=True)
+class Setting:
+    """A setting that a message names. Each interface spells it in its own way."""
+
+    name: str
+
+    def __format__(self, style: str) -> str:
+        return f"table.{self.name}" if style == "table" else f"`{self.name}`"
+
+
+class Problem(Exception):
+    """Something to tell the user. Programs and tests read its `code` and its `values`.
+
+    With values, the message is a literal `str.format` template, so the user's text is never
+    parsed. A list among the values is quoted by `listing`. `stored` is the wording for a report or
+    a model, where the message quotes a cell that only the terminal may show.
+    """
+
+    def __init__(self, message: str, *, code: str = "", stored: str = "", **values: Any) -> None:
+        self.code, self.values = code, values
+        self._shown, self._stored = message, stored or message
+        super().__init__(self.worded())
+
+    @property
+    def settings(self) -> list[str]:
+        """The names of the settings that would mend it."""
+        return [value.name for value in self.values.values() if isinstance(value, Setting)]
+
+    def worded(self, spell: Callable[[Setting], Any] | None = None, *, stored: bool = False) -> str:
+        """The message, with each setting as `spell` gives it: a command's flag, say."""
+
+        def show(value: Any) -> Any:
+            if isinstance(value, Problem):
+                return value.worded(spell, stored=stored)
+            if isinstance(value, Setting) and spell:
+                return spell(value)
+            return listing(value) if isinstance(value, list) else value
+
+        template = self._stored if stored else self._shown
+        shown = {name: show(value) for name, value in self.values.items()}
+        return template.format(**shown) if shown else template
+
+
+class InputError(Problem, ValueError):
     """Bad input or settings. The commands print the message alone and exit with code 2."""
 
 
-class NoModelError(RuntimeError):
+class NoModelError(Problem, RuntimeError):
     """No model is fit to serve. The commands print the message alone and exit with code 3."""
 
 
-class DataWarning(UserWarning):
+class DataWarning(Problem, UserWarning):
     """The work went on, but the data weakened it in a way that the user should know about."""
 
 
@@ -35,8 +80,12 @@ def require_choice(setting: str, value: object, options: Collection[object]) -> 
     """Refuse a setting whose value is not one of `options`."""
     if value not in list(options):
         raise InputError(
-            f"{setting} must be one of {listing(options, 20)}, not {value!r}."
-            + suggestion(value, options)
+            "{setting} must be one of {options}, not {value}.{hint}",
+            code="unknown_choice",
+            setting=setting,
+            options=listing(options, 20),
+            value=repr(value),
+            hint=suggestion(value, options),
         )
 
 
@@ -48,4 +97,10 @@ def require_number(
     if not (is_number and low <= value <= high and value != inf):  # type: ignore[operator]
         bounds = f"of at least {low}" if high == inf else f"from {low} to {high}"
         kind = "a whole number" if whole else "a number"
-        raise InputError(f"{setting} must be {kind} {bounds}, not {value!r}.")
+        raise InputError(
+            "{setting} must be {allowed}, not {value}.",
+            code="out_of_range",
+            setting=setting,
+            allowed=f"{kind} {bounds}",
+            value=repr(value),
+        )

@@ -102,7 +102,9 @@ def test_no_kill_and_no_full_disk_leaves_another_versions_query(change, tmp_path
     start, words = change
     desk, images = start.copy(tmp_path / "unharmed"), tmp_path / "images"
     images.mkdir()
-    watch = partial(at_write, None, partial(snapshot, desk.root, images, "mlflow.db*", f"{REPORTS}/*.*"))
+    watch = partial(
+        at_write, None, partial(snapshot, desk.root, images, "mlflow.db*", f"{REPORTS}/*.*")
+    )
     assert command(desk.root, *words, before=watch).code == 0
     moments = sorted(images.iterdir(), key=lambda image: int(image.name))
     states = [(champion(image), *named(image)) for image in moments]
