@@ -225,4 +225,4 @@ def test_the_files_hold_every_label_as_text_and_no_lone_persons_decision(constra
         f"{(d[s == 1] >= 1).mean():.1%}" in page
         and f"{(d[(s == 1) & (y == 2)] == 2).mean():.1%}" in page
     )
-    assert result.by_group.loc["9"].filter(regex="rate|ratio").isna().all(axis=None)
+    assert result.by_group.loc["(rare)"].filter(regex="rate|ratio").isna().all(axis=None)

@@ -47,14 +47,16 @@ def test_no_time_and_no_person_is_on_two_sides(seed, people, days):
     rows = visits(seed, people=people, days=days)
     train, validation, test, _ = split_table(rows, BY_TIME)
     assert train.time.max() < validation.time.min() <= validation.time.max() < test.time.min()
-    assert test.time.max() == rows.time.max()
+    assert test.time.max() == rows.time.max() or test.split_rule["by_lot"]
     sides = [set(side.table.person) for side in (train, validation, test)]
     assert sum(map(len, sides)) == len(set.union(*sides))
 
     rule = json.loads(json.dumps(test.split_rule))
     assert sum(rule["rows"].values()) == len(rows)
     assert (rule["rows"]["left_out"] > 0) == bool(people) == ("left out" in "".join(test.warnings))
-    assert [*map(pd.Timestamp, rule["dates"]["train"])] == [train.time.min(), train.time.max()]
+    for shown, time in zip(rule["dates"]["train"], train.time.agg(["min", "max"]), strict=True):
+        is_common = rows.table.person[rows.time == time].nunique() >= 5
+        assert str(time).startswith(shown) and (shown == str(time.date())) == is_common
     shuffled = split_table(rows.take(np.random.default_rng(0).permutation(len(rows))), BY_TIME)
     assert set(shuffled.test.table.id) == set(test.table.id)
 

@@ -179,7 +179,7 @@ def _of_labels(audited: Audited, requirement: Requirement) -> list[str]:
             found.append(f"Every row received the decision {label!r}. {_NO_USE}")
         elif not given.all():
             found.append(f"No row received {listing(np.array(decisions.labels)[~given])}.")
-        if not requirement.order and all(map(_is_number, decisions.labels)):
+        if not requirement.order and decisions.numbers:
             found.append(_as_grades(audited, requirement))
         return found
     if np.ptp(decisions.decided) == 0:
@@ -193,13 +193,9 @@ def _of_labels(audited: Audited, requirement: Requirement) -> list[str]:
     return found
 
 
-def _is_number(label: str) -> bool:
-    return label.removeprefix("-").replace(".", "", 1).isdecimal()
-
-
 def _as_grades(audited: Audited, requirement: Requirement) -> str:
     """Small gaps in each of a score's values can add up to a wide one at a cutoff."""
-    rising = np.argsort([float(label) for label in audited.decisions.labels])
+    rising = np.argsort(audited.decisions.numbers)
     graded = Requirement(min_group_size=requirement.min_group_size, order=tuple(rising))
     gap = graded.gap([each.counts[:, :, rising] for each in audited.judged]).value
     said = (

@@ -103,4 +103,9 @@ def code_decisions(decisions: Any, y_true: Any, requirement: Requirement) -> Dec
         label, is_favourable = _counted_label(labels, requirement)
         code, name, names = {label_key(label): 1}, _name(label), ()
     decided, y = coded(decided_book, decided, code), coded(y_book, y, code)
-    return Decisions(decided, y, name, is_favourable, labels=names)
+    numbers = tuple(map(float, names)) if all(map(_is_number, names)) else ()
+    return Decisions(decided, y, name, is_favourable, labels=names, numbers=numbers)
+
+
+def _is_number(label: str) -> bool:
+    return label.removeprefix("-").replace(".", "", 1).isdecimal()

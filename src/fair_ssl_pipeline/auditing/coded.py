@@ -27,6 +27,7 @@ class Decisions:
     weight: np.ndarray | None = None  # None when all rows weigh the same
     clusters: np.ndarray | None = None  # each row's person, from 0; None when nobody repeats
     labels: tuple[str, ...] = ()  # empty with two classes
+    numbers: tuple[float, ...] = ()  # the labels' values, if all are numbers
 
     @property
     def size(self) -> int:
@@ -61,6 +62,7 @@ class Grouping:
     s: np.ndarray  # positions in `groups`, or UNKNOWN
     decisions: Decisions
     proba: np.ndarray | None = None  # (rows, groups) from the user; NaN in a row that has none
+    given: tuple[str, ...] = ()  # the groups' own names, once `groups` hides the rare ones
 
     @cached_property
     def is_proxy(self) -> bool:
@@ -107,7 +109,8 @@ class Grouping:
         """Where the group with this label is, however the label is spelled."""
         # `groups` spells the label True as "True", and `label_key` spells it "1".
         spellings = (label_key(label), str(label))
-        return next((at for at, group in enumerate(self.groups) if group in spellings), None)
+        names = self.given or self.groups
+        return next((at for at, group in enumerate(names) if group in spellings), None)
 
 
 def require_length(name: str, length: int, rows: int) -> None:

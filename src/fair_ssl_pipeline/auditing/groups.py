@@ -10,6 +10,7 @@ from fair_ssl_pipeline import moved
 from fair_ssl_pipeline.auditing.coded import Grouping
 from fair_ssl_pipeline.auditing.estimates.evidence import Evidence
 from fair_ssl_pipeline.auditing.estimates.observed import observed_rate
+from fair_ssl_pipeline.auditing.privacy import pooled
 from fair_ssl_pipeline.auditing.records import GroupRecord, OtherGap, PairRecord
 from fair_ssl_pipeline.intervals import (
     FOUR_FIFTHS,
@@ -146,7 +147,7 @@ def group_records(
     else:
         table |= _figures(grouping, requirement, RATES, reference)
         table = {key: table[key] for key in _KEYS}
-    return [cast(GroupRecord, record) for record in _rows(table) if record["rows"]]
+    return [cast(GroupRecord, record) for record in pooled(_rows(table)) if record["rows"]]
 
 
 def other_gap_records(grouping: Grouping, requirement: Requirement) -> list[OtherGap]:

@@ -11,6 +11,7 @@ import scipy
 from fair_ssl_pipeline import moved
 from fair_ssl_pipeline.auditing.classes import code_decisions
 from fair_ssl_pipeline.auditing.coded import Decisions, Grouping, require_columns, require_length
+from fair_ssl_pipeline.auditing.privacy import hide_groups, hide_labels
 from fair_ssl_pipeline.auditing.probabilities import joint_probabilities, with_probabilities
 from fair_ssl_pipeline.errors import InputError, listing
 from fair_ssl_pipeline.requirement import MAX_CLASSES, Requirement  # noqa: F401 (released here)
@@ -53,9 +54,11 @@ def read_rows(
     rows = len(decided.y)
     weight = _read_weights(sample_weight, rows)
     decided = replace(decided, weight=weight, clusters=_read_clusters(clusters, rows))
+    decided = hide_labels(decided, requirement)
     by_proba = sensitive_features is None and group_proba is not None
     groupings = [] if by_proba else read_groupings(sensitive_features, decided)
     groupings = with_probabilities(groupings, group_proba, decided)
+    groupings = [hide_groups(each, requirement) for each in groupings]
     features = read_features(X, rows)
     if weight is not None and not weight.all():
         # A row of no weight is no evidence, so it must not count toward a group's size.
@@ -166,7 +169,7 @@ def read_references(reference_group: Any, groupings: list[Grouping]) -> dict[str
     for label, among in asked:
         found = {each.name: at for each in among if (at := each.position(label)) is not None}
         if not found:
-            groups = [group for each in among for group in each.groups]
+            groups = [group for each in among for group in each.given or each.groups]
             raise InputError(f"reference_group is {label!r}, but the groups are {listing(groups)}.")
         references |= found
     return references

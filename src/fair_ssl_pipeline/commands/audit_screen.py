@@ -28,7 +28,7 @@ def screen(
         _wrapped(result.summary),
         *_tables(result, rows),
         "\n".join(_wrapped(f"Warning: {warning}") for warning in dict.fromkeys(warnings)),
-        "\n".join(_features(rows)),
+        "\n".join([*_rare(rows), *_features(rows)]),
         f"Open {written[0]}. Beside it are {', '.join(path.name for path in written[1:])}.",
     ]
     return "\n\n".join(filter(None, parts))
@@ -79,6 +79,13 @@ def _figure(value: float, form: str) -> str:
 def _some(names: list[str]) -> str:
     more = len(names) - _MOST_COLUMNS
     return listing(names[:_MOST_COLUMNS], _MOST_COLUMNS) + f" and {more:,} more" * (more > 0)
+
+
+def _rare(rows: DecisionFile) -> list[str]:
+    if not rows.rare:
+        return []
+    said = f"Fewer than five people have {listing(rows.rare)}, so the report does not name them."
+    return [_wrapped(said)]
 
 
 def _features(rows: DecisionFile) -> list[str]:

@@ -12,13 +12,16 @@ from fair_ssl_pipeline.auditing.audit import audit
 from fair_ssl_pipeline.auditing.exhibits.cutoffs import Score
 from fair_ssl_pipeline.auditing.exhibits.ll144 import ll144_frame
 from fair_ssl_pipeline.auditing.exhibits.of_file import file_sections
+from fair_ssl_pipeline.auditing.privacy import numbered
 from fair_ssl_pipeline.auditing.result import AuditResult
 from fair_ssl_pipeline.commands.audit_screen import screen
 from fair_ssl_pipeline.commands.plain import for_command
+from fair_ssl_pipeline.data.rare import RARE, is_rare
+from fair_ssl_pipeline.data.reader import checks
 from fair_ssl_pipeline.data.reader.decisions import SIDES, DecisionFile, read_decisions
 from fair_ssl_pipeline.data.reader.incumbent import runs_against
-from fair_ssl_pipeline.data.reader.notes import stored
-from fair_ssl_pipeline.data.words import name_words
+from fair_ssl_pipeline.data.reader.privacy import redacted
+from fair_ssl_pipeline.data.words import alias, name_words
 from fair_ssl_pipeline.data.writing import write_csv
 from fair_ssl_pipeline.errors import InputError, listing
 from fair_ssl_pipeline.files import is_as_written, output_path
@@ -40,10 +43,14 @@ def run(file: Path, out: Path, options: dict[str, Any], *, ll144: bool) -> tuple
 
     doing("Reading the file")
     rows, warnings = _decided(read_decisions(file, **options))
+    if not (rows.pos_label or rows.order):
+        rows = _without_rare_classes(rows)
     doing(f"Auditing {len(rows.table):,} rows")
     decisions, score = rows.decisions, None
     if rows.scores is not None:
-        score = Score(rows.description.target, rows.scores.to_numpy(), cutoff, lower_is_better)
+        score = Score(
+            rows.description.target, rows.scores.to_numpy(), cutoff, lower_is_better, rows.people
+        )
         decisions = pd.Series(pd.Categorical.from_codes(_selected(score), SIDES), rows.table.index)
         warnings += _ties(score)
     assert decisions is not None
@@ -72,7 +79,9 @@ def run(file: Path, out: Path, options: dict[str, Any], *, ll144: bool) -> tuple
         **beside,
     )
     of_audit = result.warnings
-    sections["warnings"] = [for_command(stored(warning), "audit") for warning in warnings]
+    sections["warnings"] = [
+        for_command(redacted(warning, rows.rare).stored, "audit") for warning in warnings
+    ]
     sections["provenance"] = {"Features": ", ".join(rows.description.features) or "none"}
     result = result.with_sections(**sections)
     _write(result, out, ll144)
@@ -115,6 +124,16 @@ def _decided(rows: DecisionFile) -> tuple[DecisionFile, list[str]]:
             + "".join(_uneven(blank, groups) for _, groups in rows.sensitive.items())
         )
     return rows.take(~blank), warnings
+
+
+def _without_rare_classes(rows: DecisionFile) -> DecisionFile:
+    """`audit` takes the classes that it is given for the user's words. These are the file's."""
+    decisions = rows.table[rows.description.target]
+    rare = set(decisions[is_rare(decisions, checks.people(rows.table, rows.description))])
+    labels = numbered(rows.labels, [label in rare for label in rows.labels])
+    names = dict(zip(rows.labels, labels, strict=True))
+    columns = dict.fromkeys(filter(None, [rows.description.target, rows.outcome]), names)
+    return replace(rows, table=rows.table.replace(columns), labels=labels)
 
 
 def _uneven(blank: pd.Series, groups: pd.Series) -> str:
@@ -176,10 +195,12 @@ def _favourable(rows: DecisionFile, name: str) -> str | None:
 def _outcome(rows: DecisionFile) -> dict[str, str | None] | None:
     if (words := rows.words.get(rows.outcome or "")) is None:
         return None
+    rare = set(map(alias, rows.rare))
+    negative = dict.fromkeys(RARE if alias(word) in rare else word for word in words["negative"])
     return {
         "column": rows.outcome,
         "favourable": " or ".join(words["positive"]),
-        "unfavourable": " or ".join(words["negative"]) or None,
+        "unfavourable": " or ".join(negative) or None,
     }
 
 

@@ -86,6 +86,7 @@ def _write_workspace(folder: Path, data: Path | None, options: dict[str, Any]) -
     """Return the commands to run next."""
     from fair_ssl_pipeline.data.reader.describing import describe
     from fair_ssl_pipeline.data.reader.summary import summarise
+    from fair_ssl_pipeline.data.words import ALIAS
     from fair_ssl_pipeline.goal import Goal
     from fair_ssl_pipeline.workspaces import creating
 
@@ -105,7 +106,12 @@ def _write_workspace(folder: Path, data: Path | None, options: dict[str, Any]) -
             "classifier needs rows with another outcome too. If a blank stands for it, write that "
             "in; if not, add such rows."
         )
-    choices = creating.create(folder, description, table, goal)
+    choices = creating.create(folder, ingested.settings, table, goal)
+    if ALIAS.search(ingested.settings.model_dump_json()):
+        choices.append(
+            "Fewer than five people have some of these values, so the settings hold an alias such "
+            "as '(rare 1f3a9c07)' for each. The table is read as shown."
+        )
     say("\n\n".join([summarise(ingested), *choices]))
     say(f"\nTo correct any of this, edit {folder / creating.TABLE_FILE}.")
     if table[description.target].nunique() > 1:

@@ -113,6 +113,7 @@ def _without_file(store: "Store", clear: bool) -> "Counted":
 
 def _show(done: "Counted") -> None:
     from fair_ssl_pipeline.auditing.monitoring import words
+    from fair_ssl_pipeline.data.reader.notes import printed
 
     state, history = done.monitor.state, done.monitor.history
     summary = state.summary.removesuffix(".") + " with --clear." if state.alarm else state.summary
@@ -122,6 +123,6 @@ def _show(done: "Counted") -> None:
         lines.append(f"Drifted from {history.drift['against']}: {listing(state.drifted)}.")
         features = history.drift["features"]
         done.warnings += [f"{each['name']!r} {each['note']}." for each in features if each["note"]]
-    warnings = dict.fromkeys(map(str, [*done.warnings, *state.warnings]))
+    warnings = dict.fromkeys(map(printed, [*done.warnings, *state.warnings]))
     lines += [f"Warning: {for_command(each, 'monitor')}" for each in warnings]
     say("\n".join(filter(None, lines)).lstrip())

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fair_ssl_pipeline.data.rare import MIN_HOLDERS
 from fair_ssl_pipeline.data.rows import Asked, Rows
 from fair_ssl_pipeline.data.splits import TRAIN_SHARE, VALIDATION_SHARE, Split, hashed_sides
 from fair_ssl_pipeline.errors import InputError
@@ -20,6 +21,7 @@ SHARES = np.array([TRAIN_SHARE, VALIDATION_SHARE, 1 - TRAIN_SHARE - VALIDATION_S
 MIN_OUTCOMES = 30  # fewer say too little of when outcomes arrive to place the cuts
 LEFT_OUT = -1
 _UNIT = "datetime64[us]"
+_DAY = 86_400 * 10**6
 _BLANK = np.iinfo(np.int64).min  # NaT as a number, so that a blank time is the earliest
 
 
@@ -57,11 +59,11 @@ def time_split(rows: Rows, seed: int) -> tuple[Split, dict[str, Any], list[str]]
     places = {side: np.flatnonzero(plan.side == code) for code, side in enumerate(SIDES)}
     rule = {
         **{"mode": "time", "seed": seed, "time": name, "key": key},
-        "dates": {side: _span(times[at]) for side, at in places.items()},
+        "dates": {side: _span(rows, times[at]) for side, at in places.items()},
         "rows": {side: len(at) for side, at in places.items()}
         | {"left_out": int((plan.side == LEFT_OUT).sum())},
-        "cuts": [_text(cut) for cut in plan.cuts],
-        "horizon": _text(horizon),
+        "cuts": [_text(_stored_cut(rows, cut)) for cut in plan.cuts],
+        "horizon": _text(_stored_horizon(rows, horizon)),
         "by_lot": plan.by_lot,
     }
     nothing = np.zeros(len(places["train"]), bool)
@@ -136,8 +138,9 @@ def _notes(rows: Rows, plan: _Plan, pending: np.ndarray, horizon: int) -> list[s
     tested = plan.side == SIDES.index("test")
     if (waiting := (pending & tested).sum()) > tested.sum() / 5:
         notes.append(
-            f"Outcomes stop at {_text(horizon)}, so the dates were cut by the rows that have one. "
-            f"The {waiting:,} later rows are test rows too, and count in the selection rates."
+            f"Outcomes stop at {_period(rows, horizon)}, so the dates were cut by the rows that "
+            f"have one. The {waiting:,} later rows are test rows too, and count in the selection "
+            "rates."
         )
     return notes
 
@@ -153,9 +156,45 @@ def _by_person(rows: Rows, times: np.ndarray) -> np.ndarray:
     return pd.Series(times).groupby(people).transform("max").to_numpy()
 
 
-def _span(times: np.ndarray) -> list[str] | None:
+def _is_common(rows: Rows, mask: np.ndarray) -> bool:
+    people = np.flatnonzero(mask) if rows.clusters is None else np.unique(rows.clusters[mask])
+    return len(people) >= MIN_HOLDERS
+
+
+def _span(rows: Rows, times: np.ndarray) -> list[str] | None:
     dated = times[times != _BLANK]
-    return [_text(dated.min()), _text(dated.max())] if len(dated) else None
+    return [_period(rows, dated.min()), _period(rows, dated.max())] if len(dated) else None
+
+
+def _period(rows: Rows, time: int) -> str:
+    """A time as it may be shown: itself, or else its day, month or year, if five people have it."""
+    times, moment = _times(rows).view(_UNIT), np.datetime64(int(time), "us")
+    if _is_common(rows, times == moment):
+        return _text(time)
+    for unit in ("datetime64[D]", "datetime64[M]"):
+        if _is_common(rows, times.astype(unit) == moment.astype(unit)):
+            return str(moment.astype(unit))
+    return str(moment.astype("datetime64[Y]"))
+
+
+def _stored_cut(rows: Rows, cut: int) -> int:
+    """The cut or, if few people have that time, a moment before it that parts the rows alike."""
+    times = _times(rows)
+    if _is_common(rows, times == cut):
+        return cut
+    earlier = times[(times < cut) & (times != _BLANK)]
+    return (int(earlier.max() if len(earlier) else cut - _DAY) + int(cut) + 1) // 2
+
+
+def _stored_horizon(rows: Rows, horizon: int) -> int:
+    """A rare horizon goes back by a few people. `unseen` then errs toward leaving a person out."""
+    times = _times(rows)
+    if _is_common(rows, times == horizon):
+        return horizon
+    latest = pd.Series(times[times <= horizon])
+    if rows.clusters is not None:
+        latest = latest.groupby(rows.clusters[times <= horizon]).max()
+    return _stored_cut(rows, latest[latest != _BLANK].nlargest(MIN_HOLDERS).min())
 
 
 def _text(time: int) -> str:

@@ -1,5 +1,6 @@
 """When two pieces of text are one value, or one column's name. It imports no pydantic."""
 
+import hashlib
 import re
 import unicodedata
 from functools import lru_cache
@@ -10,6 +11,8 @@ from fair_ssl_pipeline.sample import label_key
 Kind = Literal["number", "category", "date"]
 
 REMEMBERED = 1 << 15  # A server folds the same names and spellings for every request.
+ALIAS = re.compile(r"\(rare [0-9a-f]{8}\)")
+_PLAIN = str.maketrans("‘’“”‐–—", "''\"\"---")
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u2060"))
 
 
@@ -23,6 +26,23 @@ def fold(text: str) -> str:
     """Return the key under which spellings of one value meet: case, spaces and 1 or 1.0 aside."""
     key = (label_key(tidy(unicodedata.normalize("NFKC", text))) or "").casefold()
     return {"true": "1", "false": "0"}.get(key, key)
+
+
+def plain_marks(text: str) -> str:
+    """Return text with straight quotes and hyphens."""
+    return text if text.isascii() else text.translate(_PLAIN)
+
+
+def alias(value: str, column: str = "") -> str:
+    """Return a digest to store in place of a rare value that must be recognised later.
+
+    >>> alias("No - rang twice") == alias("no – RANG twice") == alias(alias("no - rang twice"))
+    True
+    """
+    if ALIAS.fullmatch(value):
+        return value
+    key = f"{column}={plain_marks(fold(value))}".encode(errors="replace")
+    return f"(rare {hashlib.sha256(key).hexdigest()[:8]})"
 
 
 def column_key(name: object) -> str:

@@ -41,7 +41,7 @@ def answer(model: SavedModel, request: Any) -> pd.DataFrame:
     try:
         read = decider.read(as_rows(request, input_kinds(decider)))
         # Rows may come from different callers, so one's fault must not cost the others an answer.
-        for warning in [*read.terminal_warnings, *screen(model.profile, read.table, allowed=True)]:
+        for warning in [*read.warnings, *screen(model.profile, read.table, allowed=True)]:
             logger.warning(warning)
         decided = decider.decide(read.table)
     except InputError as error:

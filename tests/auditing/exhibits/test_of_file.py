@@ -43,8 +43,8 @@ def words(result):
     [
         (2, False, [0, 1, 1, 1], "x is 2 or more"),
         (2, True, [1, 0, 0, 0], "x is under 2"),
-        (None, False, [0, 0, 0, 1], "x is above its median, 2"),
-        (None, True, [1, 0, 0, 0], "x is below its median, 2"),
+        (None, False, [0, 0, 0, 1], "x is above its median, about 2.5"),
+        (None, True, [1, 0, 0, 0], "x is below its median, about 1.5"),
     ],
 )
 def test_which_side_is_favourable(cutoff, lower, selected, side):
@@ -120,9 +120,9 @@ def test_ll144_counts_people_and_a_small_category_never_sets_the_bar():
         np.testing.assert_allclose(found, truth)
         assert frame.applicants[section, "(unknown)"] == keys.isna().sum()
     assert frame.impact_ratio["race", "rare"] > 1 and frame.note["race", "rare"] == "under 2%"
-    assert frame.loc[("race", "<b>lone"), "selected":"impact_ratio"].isna().all()
+    assert frame.loc[("race", "(rare)"), "selected":"impact_ratio"].isna().all()
     assert "no independent audit" in words(result) and "Scoring rate" in words(result)
-    assert "<b>lone" not in result.to_html()
+    assert not re.search(r"\blone\b", result.to_html())
     assert "Scoring rate" not in words(audited(Score("x", SCORE, 0), ll144=True))
 
 
@@ -147,7 +147,7 @@ def test_each_groups_figures_are_scikit_learns(weight):
             "auc": metrics.roc_auc_score(Y[rows], SCORE.round(1)[rows], **weighted),
         }
         assert {key: sex[name][key]["value"] for key in truth} == pytest.approx(truth)
-    assert {race["<b>lone"][key] for key in (*truth, "selected", "labeled_rows")} == {None}
+    assert {race["(rare)"][key] for key in (*truth, "selected", "labeled_rows")} == {None}
     assert "approved_only" not in sections
 
 

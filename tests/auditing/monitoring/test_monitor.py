@@ -53,7 +53,7 @@ def test_the_figures_are_an_audits_of_the_same_rows(constraint, labels):
         {
             "decisions": rng.integers(size, size=1500),
             "y_true": np.where(rng.random(1500) < 0.7, rng.integers(size, size=1500), np.nan),
-            "sample_weight": rng.lognormal(size=1500),
+            "sample_weight": rng.lognormal(size=1500).clip(max=9).round(2) + 0.01,
         }
     )
     groups = pd.DataFrame(
@@ -279,9 +279,9 @@ def test_a_state_of_another_version_or_a_damaged_one_is_refused(tmp_path):
     monitor.to_json(path)
     text = path.read_text()
     stored = json.loads(text)
-    assert stored["format_version"] == 1
+    assert stored["format_version"] == 2
     for content, said in [
-        (json.dumps(stored | {"format_version": 2}), "format version 2"),
+        (json.dumps(stored | {"format_version": 3}), "format version 3"),
         (json.dumps(stored | {"batches": []}), "damaged"),
         (text[:200], "damaged"),
         ("[]", "not a monitor's state"),

@@ -5,6 +5,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 from tables import changed, init, loans, save
 
+from fair_ssl_pipeline.data.reader.notes import printed
 from fair_ssl_pipeline.data.reader.parts import read_in_parts
 from fair_ssl_pipeline.data.reader.reading import read_features
 from fair_ssl_pipeline.errors import InputError
@@ -23,7 +24,7 @@ def parts_of(path, description):
     warnings = read_in_parts(path, description, lambda parts: tries.append(list(parts)), size=4000)
     whole = read_features(path, description)
     assert_frame_equal(pd.concat(tries[-1]), whole.table)
-    assert sorted(warnings) == sorted(whole.terminal_warnings)
+    assert sorted(warnings) == sorted(map(printed, whole.terminal_warnings))
     return len(tries[-1])
 
 

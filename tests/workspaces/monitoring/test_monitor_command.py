@@ -21,6 +21,7 @@ from worked import REPOSITORY, run_page
 
 from fair_ssl_pipeline.auditing.monitoring.monitor import Monitor
 from fair_ssl_pipeline.commands.monitor import monitor
+from fair_ssl_pipeline.data.words import alias
 from fair_ssl_pipeline.workspaces.monitoring import store
 
 DECIDED = ["--decision", "stage", "--positive", "hired", "--sensitive", "sex"]
@@ -62,7 +63,9 @@ def run(table, *flags, code=0, name="today.csv"):
 def sums(state="monitor.json"):
     """(batches, groups, outcomes, decisions) counts, whichever group came first."""
     tally = Monitor.from_json(state).history.tallies["sex"]
-    return tally.sums[..., 0][:, [*np.argsort(tally.groups), -1]].tolist()
+    named = {alias(group, "sex"): group for group in ("female", "male")}
+    order = np.argsort([named.get(group, group) for group in tally.groups])
+    return tally.sums[..., 0][:, [*order, -1]].tolist()
 
 
 def rows_of_batches():
@@ -184,7 +187,7 @@ def test_a_quiet_night_is_ordinary_and_groups_keep_their_spelling():
     said = run(pd.DataFrame({"sex": ["F", "M", "M"], "stage": ["Hired", "hired", None]}))
     assert "Left out 1 row with no decision" in said and rows_of_batches() == [120, 1, 2]
     assert Monitor.from_json("monitor.json").history.tallies["sex"].groups == ["female", "male"]
-    assert "the new group 'woman'" in run(pd.DataFrame({"sex": ["woman"], "stage": ["hired"]}))
+    assert "the new group 'woman'" in run(pd.DataFrame({"sex": ["woman"] * 5, "stage": "hired"}))
     run(
         pd.DataFrame({"sex": ["lady", "x", "y"], "stage": "hired"}),
         "--merge",

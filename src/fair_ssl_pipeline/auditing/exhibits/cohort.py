@@ -11,6 +11,7 @@ from scipy.special import ndtri
 from fair_ssl_pipeline.auditing.coded import Decisions, Grouping
 from fair_ssl_pipeline.auditing.estimates.weighting import by_person, weighted_rate
 from fair_ssl_pipeline.auditing.groups import UNKNOWN_GROUP
+from fair_ssl_pipeline.auditing.privacy import pooled
 from fair_ssl_pipeline.intervals import MIN_SHOWN, Rate
 from fair_ssl_pipeline.requirement import Requirement
 from fair_ssl_pipeline.sample import UNKNOWN
@@ -145,7 +146,7 @@ def for_each_group(
         {
             "name": grouping.name,
             "by_probability": grouping.is_proxy,
-            "groups": [label | figures(cohort) for label, cohort in _groups(everyone, grouping)],
+            "groups": pooled(label | figures(each) for label, each in _groups(everyone, grouping)),
         }
         for grouping in groupings
     ]

@@ -5,10 +5,12 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from fair_ssl_pipeline.auditing.coded import Grouping
 from fair_ssl_pipeline.auditing.exhibits.cohort import Cohort, fewest_shown
 from fair_ssl_pipeline.auditing.inputs import Audited
+from fair_ssl_pipeline.data.rare import MIN_HOLDERS
 from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.intervals import Gap, Rate
 from fair_ssl_pipeline.metrics import ratio
@@ -25,6 +27,7 @@ class Score:
     values: np.ndarray
     cutoff: float | None = None  # None is the median
     lower_is_better: bool = False
+    people: pd.Series | None = None  # behind each row; a blank is a person
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "values", np.asarray(self.values, dtype=float))
@@ -36,8 +39,23 @@ class Score:
 
     @cached_property
     def edge(self) -> float:
-        """The cutoff, or else the median."""
-        return float(np.median(self.values) if self.cutoff is None else self.cutoff)
+        """The cutoff, or else the median as it may be shown."""
+        if self.cutoff is not None:
+            return float(self.cutoff)
+        return self.public(float(np.median(self.values)), -1 if self.lower_is_better else 1)
+
+    def public(self, value: float, side: int) -> float:
+        """The value or, if it is the score of a few people, a round number just beside it.
+
+        No score lies between the two. `side` is 1 for a number above, and -1 for one below.
+        """
+        at = np.flatnonzero(self.values == value)
+        ids = pd.Series(at) if self.people is None else self.people.iloc[at]
+        if not 0 < ids.nunique() + ids.isna().sum() < MIN_HOLDERS:
+            return value
+        gaps = side * (self.values - value)
+        gap = gaps[gaps > 0].min() if (gaps > 0).any() else 1.0
+        return round(float(value + side * gap / 2), int(np.ceil(-np.log10(gap / 2))))
 
     @property
     def lowest_high(self) -> float:
@@ -56,7 +74,8 @@ class Score:
         edge = f"{self.edge:.12g}"
         if self.cutoff is None:
             way = "below" if self.lower_is_better else "above"
-            return f"{self.column} is {way} its median, {edge}"
+            about = "" if self.edge == np.median(self.values) else "about "
+            return f"{self.column} is {way} its median, {about}{edge}"
         return f"{self.column} is " + (
             f"under {edge}" if self.lower_is_better else f"{edge} or more"
         )
@@ -75,7 +94,7 @@ def _cutoffs(score: Score, values: np.ndarray, apart: int) -> np.ndarray:
     tried = tried[tried != score.edge]
     for cutoff, below in zip(tried, np.searchsorted(ordered, tried), strict=True):
         if min(below - passed, len(ordered) - below, abs(below - chosen)) >= apart:
-            kept.append(cutoff)
+            kept.append(score.public(cutoff, -1))
             passed = below
     return np.sort(kept)
 

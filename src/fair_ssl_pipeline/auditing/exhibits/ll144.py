@@ -15,6 +15,7 @@ from fair_ssl_pipeline.auditing.coded import Grouping
 from fair_ssl_pipeline.auditing.exhibits.cohort import fewest_shown
 from fair_ssl_pipeline.auditing.groups import UNKNOWN_GROUP
 from fair_ssl_pipeline.auditing.inputs import Audited
+from fair_ssl_pipeline.auditing.privacy import pooled
 from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.metrics import ratio
 from fair_ssl_pipeline.requirement import Requirement
@@ -46,6 +47,7 @@ def _table(grouping: Grouping, fewest: int) -> dict[str, Any]:
         for at, name in enumerate(grouping.groups)
         if applicants[at]
     ]
+    categories = pooled(categories, "category", "applicants")
     return {"name": grouping.name, "categories": categories, "unknown": int(applicants[-1])}
 
 

@@ -4,10 +4,12 @@ It stays on until the latest batches show every comparison that raised it to be 
 or until a person clears it. Either way it is kept on record, and the detector starts afresh.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, Self
 
 from fair_ssl_pipeline.auditing.monitoring.evidence import Comparison, Evidence
+from fair_ssl_pipeline.auditing.monitoring.sums import Tally
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,15 @@ class Alarm:
     ended: int | None = None
     ended_by: Literal["evidence", "hand"] | None = None
     restart: int | None = None  # the first batch that counts toward the next alarm
+
+    def renamed(self, before: Mapping[str, Tally], now: Mapping[str, Tally]) -> Self:
+        """The same alarm, once a group that it names has lost its alias."""
+        causes = []
+        for cause in self.causes:
+            old, new = before[cause.column].groups, now[cause.column].groups
+            higher, lower = new[old.index(cause.higher)], new[old.index(cause.lower)]
+            causes.append(cause._replace(higher=higher, lower=lower))
+        return replace(self, causes=causes)
 
 
 def active(alarms: list[Alarm]) -> Alarm | None:

@@ -9,6 +9,8 @@ from fair_ssl_pipeline.auditing.monitoring import sums
 from fair_ssl_pipeline.auditing.monitoring.evidence import Watched
 from fair_ssl_pipeline.auditing.monitoring.history import History
 from fair_ssl_pipeline.auditing.monitoring.sums import ROWS, WEIGHT
+from fair_ssl_pipeline.data.rare import RARE
+from fair_ssl_pipeline.data.words import ALIAS
 from fair_ssl_pipeline.errors import listing
 from fair_ssl_pipeline.intervals import Share
 
@@ -45,9 +47,9 @@ def _blind_spots(history: History, column: str) -> Iterator[str]:
             f"{requirement.min_group_size} known rows each."
         )
         return
-    if small := [group for at, group in enumerate(tally.groups) if at not in judged]:
+    if small := [ALIAS.sub(RARE, name) for at, name in enumerate(tally.groups) if at not in judged]:
         yield (
-            f"In {column!r}, {listing(small)} will be judged from "
+            f"In {column!r}, {listing(dict.fromkeys(small))} will be judged from "
             f"{requirement.min_group_size} rows on."
         )
     if not tally.rows(slice(-1, None))[:-1].any():

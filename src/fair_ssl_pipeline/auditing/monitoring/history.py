@@ -17,7 +17,7 @@ from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.files import atomic_path
 from fair_ssl_pipeline.requirement import Requirement
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # 1 had no aliases
 _KIND = "fair-ssl monitor"
 
 
@@ -76,7 +76,7 @@ class History:
             raise InputError(fault) from None
         if not isinstance(stored, dict) or stored.get("kind") != _KIND:
             raise InputError(fault)
-        if (version := stored.get("format_version")) != FORMAT_VERSION:
+        if (version := stored.get("format_version")) not in (1, FORMAT_VERSION):
             raise InputError(
                 f"'{path}' has format version {version!r}, but this release reads version "
                 f"{FORMAT_VERSION}. Upgrade fair-ssl-pipeline."

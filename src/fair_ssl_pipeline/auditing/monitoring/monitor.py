@@ -130,15 +130,19 @@ class Monitor:
             "clusters": clusters,
         }
         groups = {name: each.groups for name, each in history.tallies.items()}
-        summed = sum_rows(history.requirement, history.coding, groups, **given)
+        names = [each.name for each in history.batches]
+        name = _name(batch, names)
+        at = names.index(name) if name in names else len(names)
+        earlier = {
+            column: each.sums[np.arange(len(names)) != at, ..., ROWS].sum(axis=0)
+            for column, each in history.tallies.items()
+        }
+        summed = sum_rows(history.requirement, history.coding, groups, earlier, **given)
         features = read_features(X, len(decisions))
         notes = [*summed.warnings, *check_row_order(**given, X=X)]
         if any(names != groups.get(name) for name, (names, _) in summed.columns.items()):
             notes += doubtful_labels(sensitive_features=sensitive_features)
 
-        names = [each.name for each in history.batches]
-        name = _name(batch, names)
-        at = names.index(name) if name in names else len(names)
         if at == len(names):
             history = _with_new_batch(history, name, features, summed.people)
         elif not _is_revision(history, at, summed):
@@ -149,7 +153,8 @@ class Monitor:
             else Tally(found, sums[None])
             for column, (found, sums) in summed.columns.items()
         }
-        self.history = replace(history, coding=summed.coding, tallies=tallies)
+        raised = [each.renamed(history.tallies, tallies) for each in history.alarms]
+        self.history = replace(history, coding=summed.coding, tallies=tallies, alarms=raised)
         return notes
 
     def judge(self) -> MonitorState:

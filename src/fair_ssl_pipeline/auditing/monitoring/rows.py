@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,15 @@ import pandas as pd
 from fair_ssl_pipeline.auditing.classes import code_decisions
 from fair_ssl_pipeline.auditing.coded import require_length
 from fair_ssl_pipeline.auditing.inputs import checked_weights
+from fair_ssl_pipeline.auditing.monitoring.names import (
+    Holders,
+    name_groups,
+    name_labels,
+    under_aliases,
+)
 from fair_ssl_pipeline.auditing.monitoring.sums import add_up
+from fair_ssl_pipeline.auditing.privacy import fewest_named
+from fair_ssl_pipeline.data.words import ALIAS
 from fair_ssl_pipeline.errors import InputError, listing
 from fair_ssl_pipeline.requirement import MAX_CLASSES, Requirement
 from fair_ssl_pipeline.sample import (
@@ -36,6 +44,13 @@ class Coding:
     counted: str | None  # the label that the rates count, when two sides are judged
     classes: list[str]  # otherwise all of them
     seen: list[str]
+    buckets: dict[str, list[int]] | None = None  # see `Holders`
+
+    def renamed(self, names: Mapping[str, str]) -> Self:
+        """The same coding, with other names for some labels."""
+        classes, seen = ([names.get(x, x) for x in each] for each in (self.classes, self.seen))
+        counted = self.counted and names.get(self.counted, self.counted)
+        return replace(self, counted=counted, classes=classes, seen=seen)
 
 
 class Summed(NamedTuple):
@@ -51,6 +66,7 @@ def sum_rows(
     requirement: Requirement,
     coding: Coding | None,
     groups: Mapping[str, list[str]],
+    earlier: Mapping[str, np.ndarray],
     *,
     decisions: Any,
     sensitive_features: Any,
@@ -58,25 +74,47 @@ def sum_rows(
     sample_weight: Any,
     clusters: Any,
 ) -> Summed:
-    """Read `Monitor.update`'s arguments. `coding` and `groups` are those of the batches so far."""
+    """Read `Monitor.update`'s arguments. `coding` and `groups` are those of the batches so far.
+
+    `earlier` has each column's rows by group, outcome and decision, in all batches but this one.
+    """
     decided = as_column(decisions, "decisions")
     rows = len(decided)
     y = as_column(np.full(rows, np.nan) if y_true is None else y_true, "y_true")
     require_length("y_true", len(y), rows)
     columns = _columns(sensitive_features, coding, rows)
+    listed = [*map(str, requirement.order or requirement.classes or ())]
+    stored, as_given = coding.seen if coding else listed, [decided, y]
+    decided, y = (under_aliases(each, stored) for each in as_given)
     if coding is None:
+        stored = []
         first = code_decisions(decided, y, requirement)
         counted, classes = None if first.labels else first.label, list(first.labels)
         coding = Coding(list(columns), sample_weight is not None, counted, classes, classes)
     weight, people = _weights(sample_weight, coding, rows), _people(clusters, rows)
     coding, decision, outcome, warnings = _labels(requirement, coding, decided, y)
 
-    coded = {name: _code(each, groups.get(name, []), name) for name, each in columns.items()}
+    ids = None if clusters is None else as_column(clusters, "clusters")
+    holders = Holders(fewest_named(requirement), ids, dict(coding.buckets or {}))
+    typed_keys = set(map(_key, [*listed, requirement.pos_label]))
+    free = [each for each in coding.seen if each not in stored or ALIAS.fullmatch(each)]
+    free = [each for each in free if _key(each) not in typed_keys]
+    by_decision = next((each.sum(axis=(0, 1)) for each in earlier.values()), ())
+    received = dict(zip(coding.classes, by_decision, strict=False))
+    coding = coding.renamed(name_labels(as_given, free, received, holders) if free else {})
+
+    coded, named = {}, dict[str, str]()
+    for name, column in columns.items():
+        known = groups.get(name, [])
+        sizes = earlier[name].sum(axis=(1, 2))[:-1] if name in earlier else np.zeros(0)
+        coded[name] = name_groups(name, _code(column, known, name), sizes, holders)
+        named |= dict(zip(known, coded[name][1], strict=False))
     if requirement.judge_intersections and len(coded) > 1:
         parts = [pd.Series([*names, None], dtype="str").array[s] for s, names in coded.values()]
         joint = pd.Series(parts[0]).str.cat(map(pd.Series, parts[1:]), sep=INTERSECTION)
         name = INTERSECTION.join(coded)
-        coded[name] = _code(typed(joint), groups.get(name, []), name)
+        cells = [ALIAS.sub(lambda m: named.get(m[0], m[0]), each) for each in groups.get(name, [])]
+        coded[name] = _code(typed(joint), cells, name)
     # A row of no weight is no evidence, so it must not count toward a group's size.
     kept = weight > 0
     summed = {}
@@ -90,7 +128,7 @@ def sum_rows(
         persons = None if people is None else people[kept]
         sums = add_up(codes, len(names), len(coding.classes) or 2, weight[kept], persons)
         summed[name] = names, sums
-    return Summed(coding, summed, people, warnings)
+    return Summed(replace(coding, buckets=holders.buckets), summed, people, warnings)
 
 
 def _key(label: object) -> str | None:

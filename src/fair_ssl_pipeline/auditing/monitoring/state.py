@@ -11,6 +11,9 @@ from fair_ssl_pipeline.auditing.monitoring.bets import YEAR
 from fair_ssl_pipeline.auditing.monitoring.figures import Figures, column_figures, rates
 from fair_ssl_pipeline.auditing.monitoring.history import History
 from fair_ssl_pipeline.auditing.monitoring.sums import ROWS
+from fair_ssl_pipeline.auditing.privacy import pooled
+from fair_ssl_pipeline.data.rare import RARE
+from fair_ssl_pipeline.data.words import ALIAS
 from fair_ssl_pipeline.intervals import Gap, lowest, worst
 
 
@@ -85,10 +88,17 @@ class MonitorState:
                 cells = watched.cells[0][self.span].sum(axis=0)
                 values = rates(cells, evidence.requirement.min_group_size)
                 name, rows = words.rate_name(rate, evidence.requirement), cells[..., ROWS].sum(-1)
-                records += [
-                    (column, group, name, values[at], int(rows[at]), at in figures.groups)
+                records += pooled(
+                    {
+                        "column": column,
+                        "group": ALIAS.sub(RARE, group) if np.isnan(values[at]) else group,
+                        "rate": name,
+                        "value": values[at],
+                        "rows": int(rows[at]),
+                        "judged": at in figures.groups,
+                    }
                     for at, group in sorted(enumerate(watched.groups), key=lambda each: each[1])
-                ]
+                )
         return pd.DataFrame(records, columns=["column", "group", "rate", "value", "rows", "judged"])
 
     @cached_property

@@ -10,6 +10,8 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from fair_ssl_pipeline.auditing.privacy import holders
+from fair_ssl_pipeline.data.rare import MIN_HOLDERS
 from fair_ssl_pipeline.intervals import Share
 from fair_ssl_pipeline.metrics import ratio
 
@@ -49,6 +51,11 @@ def add_up(
     """One batch's sums, from each row's group, outcome and decision."""
     shape = (n_groups + 1, n_classes + 1, n_classes)
     cells = np.ravel_multi_index(codes, shape, mode="wrap")
+    if (weight != 1).any():
+        # The sum over a few people could be one person's exact weight.
+        is_few = (holders(cells, int(np.prod(shape)), people) < MIN_HOLDERS)[cells]
+        weight = weight.copy()
+        weight[is_few] = [float(f"{each:.3g}") for each in weight[is_few]]
     own = weight
     if people is not None:
         # A person's rows with one decision move a rate together, whatever their outcomes.

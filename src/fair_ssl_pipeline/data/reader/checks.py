@@ -9,10 +9,12 @@ import pandas as pd
 from pandas.api.extensions import ExtensionArray
 
 from fair_ssl_pipeline.data.description import TableDescription
+from fair_ssl_pipeline.data.rare import is_rare
 from fair_ssl_pipeline.data.reader import incumbent
-from fair_ssl_pipeline.data.reader.arrays import Distinct, from_arrow, is_known
+from fair_ssl_pipeline.data.reader.arrays import Distinct, from_arrow, is_known, people_of
 from fair_ssl_pipeline.data.reader.inference import FEW_LEVELS, objection
 from fair_ssl_pipeline.data.reader.labels import as_text
+from fair_ssl_pipeline.data.reader.notes import Note
 from fair_ssl_pipeline.data.reader.shares import require_weights
 from fair_ssl_pipeline.data.reader.spellings import lookalikes
 from fair_ssl_pipeline.data.reader.threads import each_column
@@ -41,12 +43,20 @@ def require_usable(table: pd.DataFrame, description: TableDescription) -> None:
             raise InputError(f"{name!r} is blank in every row. Name another `{setting}`, or none.")
 
 
+def people(table: pd.DataFrame, description: TableDescription) -> np.ndarray | None:
+    """Return a code for the person behind each row, if anyone has several."""
+    key = description.split_by or description.id
+    return None if key is None else people_of(table[key])
+
+
 def doubts(table: pd.DataFrame, description: TableDescription) -> list[str]:
     """Return the warnings about what a typed table holds."""
+    holders = people(table, description)
 
     def of_feature(name: str) -> list[str]:
-        check = {"number": far_values, "category": _amounts_as_text}.get(description.features[name])
-        return check(table[name]) if check else []
+        if (kind := description.features[name]) == "number":
+            return far_values(table[name], holders)
+        return _amounts_as_text(table[name]) if kind == "category" else []
 
     return [
         *suspicious_features(table, description),
@@ -167,7 +177,7 @@ def _amounts_as_text(labels: pd.Series) -> list[str]:
     ]
 
 
-def far_values(numbers: pd.Series) -> list[str]:
+def far_values(numbers: pd.Series, people: np.ndarray | None = None) -> list[str]:
     """Warn of a value that many rows share and that lies apart from the rest, as -999 does."""
     cells = numbers.to_numpy(float)
     # A code is among the three values at an end, and several rows hold it.
@@ -180,11 +190,14 @@ def far_values(numbers: pd.Series) -> list[str]:
         return []
     is_code, shown = np.isin(values, codes), [f"{code:.15g}" for code in sorted(codes)]
     rest = values[~is_code]
-    return [
-        f"{numbers.name!r} is {' or '.join(shown)} in {counts[is_code].sum():,} rows, and "
-        f"otherwise {rest.min():,.7g} to {rest.max():,.7g}. If that is a code for no value, list "
-        f"it under `unknown` (--unknown {numbers.name}={shown[0]} in fair-ssl init)."
-    ]
+    name, rows = numbers.name, f"in {counts[is_code].sum():,} rows"
+    advice = "If that is a code for no value, list it under `unknown`"
+    start = f"{name!r} is {' or '.join(shown)} {rows}"
+    end = f"{advice} (--unknown {name}={shown[0]} in fair-ssl init)."
+    stored = f"{start}, far from its other values. {end}"
+    if people is not None and is_rare(numbers, people)[np.isin(cells, codes)].any():
+        stored = f"{name!r} is far from its other values {rows}. {advice}."
+    return [Note(f"{start}, and otherwise {rest.min():,.7g} to {rest.max():,.7g}. {end}", stored)]
 
 
 def _ends(cells: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:

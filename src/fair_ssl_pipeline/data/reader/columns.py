@@ -21,6 +21,7 @@ from fair_ssl_pipeline.data.reader.labels import (
 )
 from fair_ssl_pipeline.data.reader.layout import RawTable
 from fair_ssl_pipeline.data.reader.notes import Note
+from fair_ssl_pipeline.data.reader.privacy import people_in
 from fair_ssl_pipeline.data.reader.quantities import SETTING, Readings, read_quantities, shown_by
 from fair_ssl_pipeline.data.reader.threads import each_column
 from fair_ssl_pipeline.data.words import Kind, fold
@@ -69,7 +70,8 @@ class ColumnReader:
         """Return one typed column, and add to `notes` what reading it changed."""
         if name in self._description.bands:
             numbers = self._quantities(name)
-            self.notes += far_values(numbers)
+            key = self._description.split_by or self._description.id
+            self.notes += far_values(numbers, people_in(self._raw, key))
             return bands.cut(numbers, self._description.bands[name]).fillna(self._named_bands(name))
         if name in self._readings:
             return self._quantities(name)
@@ -126,8 +128,6 @@ class ColumnReader:
         unknown = [self._raw.labelled(name, value) for value in given.unknown.get(name, [])]
         unknown += self._declined(cells, chain(spellings, merge, *merge.values()))
         labels, notes = read_labels(cells, spellings, unknown, merge, are_codes=name in given.codes)
-        # Outcomes and the names of groups are no secret.
-        notes = notes if name in given.features else [str(note) for note in notes]
         self.notes += [note for note in notes if note not in self.notes]
         return labels
 

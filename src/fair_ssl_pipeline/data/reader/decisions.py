@@ -10,7 +10,7 @@ import pandas as pd
 from pydantic import Field
 
 from fair_ssl_pipeline.data.description import TableDescription, Text, Texts
-from fair_ssl_pipeline.data.reader import checks, notes, outcomes, shares
+from fair_ssl_pipeline.data.reader import checks, outcomes, privacy, shares
 from fair_ssl_pipeline.data.reader.arrays import Distinct
 from fair_ssl_pipeline.data.reader.columns import ColumnReader
 from fair_ssl_pipeline.data.reader.hints import column_hints, joined
@@ -49,6 +49,7 @@ class DecisionFile:
     absent: list[str]
     unused: list[str]
     terminal_warnings: list[str]
+    rare: list[str]  # decisions, outcomes and groups that few people hold
 
     def take(self, rows: Any) -> Self:
         """Return the rows of a mask."""
@@ -60,7 +61,7 @@ class DecisionFile:
     @property
     def warnings(self) -> list[str]:
         """The warnings, in a wording that quotes no person's cell."""
-        return list(map(notes.stored, self.terminal_warnings))
+        return [privacy.redacted(each, self.rare).stored for each in self.terminal_warnings]
 
     @property
     def pos_label(self) -> str | None:
@@ -179,6 +180,7 @@ def read_decisions(
         absent=[name for name in table if name not in found.raw],
         unused=[name for name in found.spare if name not in given.features],
         terminal_warnings=said,
+        rare=found.rare(*worded, *given.sensitive),
     )
 
 
@@ -244,7 +246,8 @@ def _typed(
     }
     table, rescaled = shares.with_probabilities(table, estimated)
     said += [*rescaled, *checks.lookalike_groups(table[given.sensitive])]
-    said += [warning for name in amounts for warning in checks.far_values(table[name])]
+    for name in amounts:
+        said += checks.far_values(table[name], checks.people(table, given))
     return table, said
 
 

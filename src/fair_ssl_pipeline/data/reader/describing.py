@@ -1,13 +1,15 @@
 """Work out a table's full description from the file and the few things only its user knows."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from fair_ssl_pipeline.data.description import TableDescription
-from fair_ssl_pipeline.data.reader import outcomes
+from fair_ssl_pipeline.data.reader import outcomes, privacy
 from fair_ssl_pipeline.data.reader.hints import hints
 from fair_ssl_pipeline.data.reader.incumbent import approvals_shown
 from fair_ssl_pipeline.data.reader.inference import guess_stored_kind
@@ -17,6 +19,13 @@ from fair_ssl_pipeline.data.reader.reading import Ingested, ingest
 from fair_ssl_pipeline.data.reader.survey import Survey, folded_values, keep_usable, survey
 from fair_ssl_pipeline.data.words import fold, tidy
 from fair_ssl_pipeline.errors import InputError, listing, suggestion
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Described(Ingested):
+    """An ingested table, and the `settings` to write for it, which name no rare value."""
+
+    settings: TableDescription
 
 
 def describe(
@@ -31,7 +40,7 @@ def describe(
     incumbent_cutoff: Sequence[str] = (),
     time: str | None = None,
     **reading: Any,
-) -> Ingested:
+) -> Described:
     """Describe the file and ingest it. `reading` is what `survey` takes."""
     target = tidy(target)
     incumbent, time = (name and tidy(name) for name in (incumbent, time))
@@ -49,7 +58,12 @@ def describe(
     if not description.features:
         raise InputError("\n".join(["No column can be a feature.", *reasons[:5]]))
     ingested = ingest(found.raw, description)
-    return ingested.warned(hints(found.raw, ingested.table, ingested.description))
+    ingested = ingested.warned(hints(found.raw, ingested.table, ingested.description))
+    rare = {name: found.rare(name) for name in privacy.answer_columns(description)}
+    typed = [*description.positive, *order, *incumbent_cutoff]
+    typed += chain.from_iterable(values for _, values in reading.get("merge", ()))
+    settings = privacy.with_aliases(ingested.description, rare, typed)
+    return Described(**vars(ingested), settings=settings)
 
 
 def _outcomes(

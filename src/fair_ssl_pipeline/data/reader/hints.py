@@ -13,6 +13,7 @@ from fair_ssl_pipeline.data.reader.incumbent import one_sided
 from fair_ssl_pipeline.data.reader.inference import FEW_LEVELS, has_id_name
 from fair_ssl_pipeline.data.reader.labels import read_ids
 from fair_ssl_pipeline.data.reader.layout import RawTable
+from fair_ssl_pipeline.data.reader.notes import Note
 from fair_ssl_pipeline.data.reader.shares import rounding_room
 from fair_ssl_pipeline.data.words import name_words
 from fair_ssl_pipeline.errors import InputError, listing, suggestion
@@ -174,8 +175,9 @@ def _bands(sensitive: pd.DataFrame) -> Iterator[str]:
         numbers = pd.to_numeric(column, errors="coerce")
         if numbers.nunique() > _MANY_AGES and numbers.count() > 0.8 * column.count():
             cuts = numbers.quantile([1 / 3, 2 / 3], interpolation="nearest").unique()
-            yield (
+            start = (
                 f"Each of the {column.nunique():,} values of {name!r} is a group of its own. To "
-                f"compare ranges, add --bands {name}={','.join(f'{cut:g}' for cut in cuts)}, "
-                "with the cuts that matter to you."
+                "compare ranges, add --bands"
             )
+            example, end = ",".join(f"{cut:g}" for cut in cuts), "with the cuts that matter to you."
+            yield Note(f"{start} {name}={example}, {end}", f"{start} {end}")

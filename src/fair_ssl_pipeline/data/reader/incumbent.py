@@ -8,6 +8,7 @@ import pandas as pd
 from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.data.reader.arrays import count_distinct
 from fair_ssl_pipeline.data.reader.inference import FEW_LEVELS
+from fair_ssl_pipeline.data.reader.notes import Note
 from fair_ssl_pipeline.data.words import fold
 from fair_ssl_pipeline.errors import InputError, listing
 
@@ -128,10 +129,9 @@ def doubts(table: pd.DataFrame, description: TableDescription) -> Iterator[str]:
     scores, outcomes = table[name], table[description.target]
     least = description.approved_from
     if least is not None and (scores.dropna() >= least).nunique() == 1:
-        yield (
-            f"{name!r} is on one side of `incumbent_cutoff` in every row: it runs from "
-            f"{scores.min():,.7g} to {scores.max():,.7g}. Check the cutoff."
-        )
+        start = f"{name!r} is on one side of `incumbent_cutoff` in every row"
+        span = f"it runs from {scores.min():,.7g} to {scores.max():,.7g}"
+        yield Note(f"{start}: {span}. Check the cutoff.", f"{start}. Check the cutoff.")
     is_good = (outcomes == description.favourable).astype(float).where(outcomes.notna())
     if runs_against(scores, is_good):
         fix = "Check `incumbent_cutoff`, and that a higher score is the more favourable"

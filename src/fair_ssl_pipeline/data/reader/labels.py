@@ -14,7 +14,15 @@ import pyarrow.compute as pc
 
 from fair_ssl_pipeline.data.reader.arrays import Distinct, from_arrow, is_known, like, to_arrow
 from fair_ssl_pipeline.data.reader.notes import Note
-from fair_ssl_pipeline.data.words import REMEMBERED, fold, name_words, tidy
+from fair_ssl_pipeline.data.words import (
+    ALIAS,
+    REMEMBERED,
+    alias,
+    fold,
+    name_words,
+    plain_marks,
+    tidy,
+)
 from fair_ssl_pipeline.errors import listing
 from fair_ssl_pipeline.sample import label_key
 
@@ -27,7 +35,6 @@ MISSING_WORDS = {
     *("<na>", "nan", "nat", "null", "(null)", "\\n"),
     *("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),
 }
-_PLAIN = str.maketrans("‘’“”‐–—", "''\"\"---")
 _DECLINED = re.compile(
     r"(?:(?:i|patient|pt|applicant|candidate|race|sex|gender|ethnicity|information|unknown|or) )*"
     r"(?:(?:would )?(?:prefer(?:s|red)?|choose|chose|rather) not\b.*"
@@ -128,6 +135,8 @@ def read_labels(
     distinct = Distinct(text)
     counts = distinct.counts
     keys = _with_plain_marks({value: key_of(value) for value in counts}, fixed)
+    if any(map(ALIAS.fullmatch, fixed)):
+        keys |= {v: alias(v) for v, key in keys.items() if key not in fixed and alias(v) in fixed}
     forms: dict[str, dict[str, int]] = defaultdict(dict)
     for value, count in counts.items():
         seen, form = forms[keys[value]], form_of(value)
@@ -141,7 +150,7 @@ def read_labels(
         form: label
         for key, label in chosen.items()
         for form in forms[key]
-        if label not in (None, form) and _plain_marks(key_of(label)) == _plain_marks(key)
+        if label not in (None, form) and plain_marks(key_of(label)) == plain_marks(key)
     }
     if respelled:
         rows = text.isin([value for value in counts if form_of(value) in respelled])
@@ -158,14 +167,10 @@ def read_labels(
 
 def _with_plain_marks(keys: dict[str, str], listed: Collection[str]) -> dict[str, str]:
     """Join "18–24" to "18-24" and curly quotes to straight ones, unless both are `listed`."""
-    by_plain = {_plain_marks(key): key for key in listed}
-    plain = {key: _plain_marks(key) for key in keys.values() if key not in listed}
+    by_plain = {plain_marks(key): key for key in listed}
+    plain = {key: plain_marks(key) for key in keys.values() if key not in listed}
     joined = {key: by_plain.get(form, form) for key, form in plain.items()}
     return {value: joined.get(key, key) for value, key in keys.items()}
-
-
-def _plain_marks(text: str) -> str:
-    return text if text.isascii() else text.translate(_PLAIN)
 
 
 def _code_key(text: str) -> str:

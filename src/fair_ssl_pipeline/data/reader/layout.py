@@ -32,7 +32,7 @@ from fair_ssl_pipeline.data.reader.limits import require_shape
 from fair_ssl_pipeline.data.reader.notes import Note
 from fair_ssl_pipeline.data.reader.quantities import Readings, read_quantities
 from fair_ssl_pipeline.data.reader.threads import each_column
-from fair_ssl_pipeline.data.words import column_key, fold
+from fair_ssl_pipeline.data.words import ALIAS, alias, column_key, fold
 from fair_ssl_pipeline.errors import InputError, listing, suggestion
 
 HEADER_WITHIN = 100
@@ -92,7 +92,10 @@ class RawTable:
         self._labels[column_key(name)] = labels
 
     def labelled(self, name: str, value: str) -> str:
-        """Return the label of a code that a user gave, or else the value itself."""
+        """Return the label of a code, the cell behind an alias, or else the value itself."""
+        if ALIAS.fullmatch(value) and name in self:
+            cells = as_text(self.column(name)).dropna().unique()
+            return next((cell for cell in cells if alias(cell) == value), value)
         labels = self._labels.get(column_key(name), {})
         is_label = fold(value) in map(fold, labels.values())
         return value if is_label else labels.get(fold(value), value)

@@ -1,5 +1,6 @@
-"""A warning has two wordings: the terminal may quote a cell, and a model or a report may not."""
+"""A warning has two wordings: the terminal may quote a cell, and a file or a log may not."""
 
+import sys
 from typing import Self
 
 
@@ -17,6 +18,11 @@ class Note(str):
 def stored(warning: str) -> str:
     """Return the wording that may be kept in a model or a report."""
     return warning.stored if isinstance(warning, Note) else warning
+
+
+def printed(warning: str) -> str:
+    """Return the wording for a command that a scheduler may run, with its output sent to a log."""
+    return str(warning if sys.stdout and sys.stdout.isatty() else stored(warning))
 
 
 def extended(warning: str, ending: str) -> Note:

@@ -11,6 +11,7 @@ from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.data.reader.columns import ColumnReader
 from fair_ssl_pipeline.data.reader.formats.parts import load_parts
 from fair_ssl_pipeline.data.reader.formats.request import Request
+from fair_ssl_pipeline.data.reader.notes import printed
 from fair_ssl_pipeline.data.reader.quantities import SETTING
 from fair_ssl_pipeline.data.reader.reading import needed_to_score, read_features, typed_features
 from fair_ssl_pipeline.errors import InputError
@@ -32,7 +33,7 @@ def read_in_parts(
     with_groups: bool = False,
     size: int = PART_BYTES,
 ) -> list[str]:
-    """Give `work` the table of `read_features` in parts, and return the terminal's warnings.
+    """Give `work` the table of `read_features` in parts, and return the warnings to print.
 
     A part's index counts the rows from the file's first. Text and Parquet come in parts of about
     `size` bytes; other files, and small ones, in one. If a part turns out to depend on the rest of
@@ -49,7 +50,7 @@ def read_in_parts(
             return _added_up(said)
     whole = read_features(path, description, with_groups=with_groups)
     work(iter([whole.table]))
-    return whole.terminal_warnings
+    return [*map(printed, whole.terminal_warnings)]
 
 
 def _parts(
@@ -63,7 +64,7 @@ def _parts(
             part, reader = typed_features(raw, given, with_groups, is_file=True)
             formats.require_same(reader)
             given = given.model_copy(update=reader.settings)
-            said += zip(part.warnings, part.terminal_warnings, strict=True)
+            said += zip(part.warnings, map(printed, part.terminal_warnings), strict=True)
             yield part.table.set_axis(part.table.index + done)
             done += len(part.table)
     except InputError as fault:

@@ -10,8 +10,8 @@ import pandas as pd
 
 from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.data.rare import MIN_HOLDERS, is_rare
-from fair_ssl_pipeline.data.reader import checks, formats, notes, shares
-from fair_ssl_pipeline.data.reader.arrays import Distinct, people_of
+from fair_ssl_pipeline.data.reader import checks, formats, notes, privacy, shares
+from fair_ssl_pipeline.data.reader.arrays import Distinct
 from fair_ssl_pipeline.data.reader.columns import ColumnReader
 from fair_ssl_pipeline.data.reader.inference import guess_stored_kind, lossy_codes, objection
 from fair_ssl_pipeline.data.reader.labels import (
@@ -32,7 +32,7 @@ class Ingested:
 
     `description` is settled: it has the number format, date order and spellings that the table
     showed. Stored with a model, it reads one new row as that row is read inside the table. It has
-    no value of a feature that fewer than five people hold.
+    no value of a feature or a group that fewer than five people hold.
     `warnings` may be stored too. `terminal_warnings` are the same, but may quote a person's cell.
     """
 
@@ -40,14 +40,15 @@ class Ingested:
     description: TableDescription
     warnings: list[str]
     terminal_warnings: list[str] = field(default_factory=list)
+    rare: list[str] = field(default_factory=list)  # outcomes and groups that few people hold
 
     def warned(self, warnings: Iterable[str]) -> Self:
         """Return the same table with further warnings."""
-        found = list(warnings)
+        found = [privacy.redacted(each, self.rare) for each in warnings]
         return replace(
             self,
             warnings=[*self.warnings, *map(notes.stored, found)],
-            terminal_warnings=[*self.terminal_warnings, *map(str, found)],
+            terminal_warnings=[*self.terminal_warnings, *found],
         )
 
 
@@ -75,14 +76,16 @@ def ingest(raw: RawTable, description: TableDescription) -> Ingested:
     """Type and check the cells of a training table. Its outcomes may still be to come."""
     raw.require(_in_file(description, description.columns))
     _require_known_names(raw, description)
-    description = _with_codes(raw, description)
+    people = privacy.people_in(raw, description.split_by or description.id)
+    rare = privacy.rare_cells(raw, privacy.answer_columns(description), people)
+    description = privacy.without_aliases(_with_codes(raw, description), raw, rare)
     reader = ColumnReader(raw, description, _kinds(description, description.columns))
     table = _typed(raw, reader, description)
     table, rescaled = shares.with_probabilities(table, description.probabilities)
     checks.require_usable(table, description)
     settled = _settled(description, reader, table)
     warnings = [*checks.doubts(table, settled), *_unused(raw, settled), *reader.notes, *rescaled]
-    return Ingested(table.reset_index(drop=True), settled, []).warned(warnings)
+    return Ingested(table.reset_index(drop=True), settled, [], rare=rare).warned(warnings)
 
 
 def read_features(
@@ -180,15 +183,13 @@ def _typed(raw: RawTable, reader: ColumnReader, description: TableDescription) -
 def _settled(
     description: TableDescription, reader: ColumnReader, table: pd.DataFrame
 ) -> TableDescription:
-    key = description.split_by or description.id
-    people = None if key is None else people_of(table[key])
+    people = checks.people(table, description)
 
     def spelled(name: str) -> list[str]:
-        labels, kept = table[name], []
-        if name in description.features:
-            labels = labels[~rare] if (rare := is_rare(labels, people)).any() else labels
-            # "NA" is nobody's secret, and without its entry it would be a blank when scored.
-            kept = [v for v in description.spellings.get(name, []) if fold(v) in MISSING_WORDS]
+        labels = table[name]
+        labels = labels[~rare] if (rare := is_rare(labels, people)).any() else labels
+        # "NA" is nobody's secret, and without its entry it would be a blank when scored.
+        kept = [v for v in description.spellings.get(name, []) if fold(v) in MISSING_WORDS]
         return sorted({*commonest(labels, MAX_SPELLINGS), *kept})
 
     kinds = _kinds(description, description.columns).items()
@@ -215,14 +216,13 @@ def _unused(raw: RawTable, description: TableDescription) -> Iterable[str]:
 
 
 def _new_levels(table: dict[str, pd.Series], description: TableDescription) -> Iterable[str]:
-    features = description.features
     for name, seen in description.spellings.items():
         if name not in table or table[name].dtype != "str" or len(seen) >= MAX_SPELLINGS:
             continue
         if set(Distinct(table[name]).values).difference(seen):
             new = table[name][~table[name].isin(seen)].dropna()
             end = f"in {len(new):,} row(s), which the training table did not have"
-            end += f", or had for fewer than {MIN_HOLDERS} people." if name in features else "."
+            end += f", or had for fewer than {MIN_HOLDERS} people."
             yield notes.Note(
                 f"{name!r} has {listing(new.unique())} {end}",
                 f"{name!r} has values, first in row {new.index[0]:,}, {end}",

@@ -16,8 +16,12 @@ _TRUTH = {"t": "yes", "f": "no"}
 _NEAR_SYNONYMS = ({"female", "f", "woman", "women"}, {"male", "m", "man", "men"})
 
 
-def same_answers(values: Collection[str], preferred: Sequence[str] = ()) -> dict[str, list[str]]:
-    """Return a `merge` of the values that are surely one. It keeps a `preferred` spelling.
+def same_answers(
+    values: Collection[str], preferred: Sequence[str] = (), rare: Collection[str] = ()
+) -> dict[str, list[str]]:
+    """Return a `merge` of the values that are surely one.
+
+    It keeps a `preferred` spelling, or else one that is not `rare`.
 
     >>> same_answers(["F", "M", "female", "male", "male."])
     {'female': ['F'], 'male': ['male.', 'M']}
@@ -34,7 +38,11 @@ def same_answers(values: Collection[str], preferred: Sequence[str] = ()) -> dict
     ):
         keys = {value: answers.get(key, key) for value, key in keys.items()}
     alike, wanted = defaultdict(list), set(map(fold, preferred))
-    for value in sorted(values, key=lambda v: (fold(v) not in wanted, v[-1] in ".!", -len(v), v)):
+    avoided = set(map(fold, rare))
+    for value in sorted(
+        values,
+        key=lambda v: (fold(v) not in wanted, fold(v) in avoided, v[-1] in ".!", -len(v), v),
+    ):
         alike[keys[value]].append(value)
     return {
         first: sorted(others, key=len, reverse=True)

@@ -4,11 +4,12 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
 import pandas as pd
 
 from fair_ssl_pipeline.data.description import TableDescription
@@ -17,6 +18,7 @@ from fair_ssl_pipeline.data.reader.columns import ColumnReader
 from fair_ssl_pipeline.data.reader.inference import guess_stored_kind, lossy_codes, objection
 from fair_ssl_pipeline.data.reader.labels import MISSING_WORDS, as_text, read_labels
 from fair_ssl_pipeline.data.reader.layout import RawTable
+from fair_ssl_pipeline.data.reader.privacy import people_in, rare_cells
 from fair_ssl_pipeline.data.reader.shares import name_groups
 from fair_ssl_pipeline.data.reader.spellings import same_answers
 from fair_ssl_pipeline.data.reader.threads import each_column
@@ -35,6 +37,15 @@ class Survey:
     fields: dict[str, Any]
     spare: list[str]
 
+    @cached_property
+    def people(self) -> np.ndarray | None:
+        """A code for the person behind each row, if anyone has several."""
+        return people_in(self.raw, self.fields["split_by"] or self.fields["id"])
+
+    def rare(self, *names: str) -> list[str]:
+        """Return the values of these columns that fewer than five people hold."""
+        return rare_cells(self.raw, names, self.people)
+
     def answers(self, name: str, listed: Sequence[str] = ()) -> tuple[list[str], Merge]:
         """Return a column's distinct values, and the other spellings that were joined to them.
 
@@ -46,7 +57,8 @@ class Survey:
         unknown = [self.raw.labelled(name, v) for v in self.fields["unknown"].get(name, [])]
         labels = read_labels(self.raw.column(name), words, unknown)[0]
         values = sorted(labels.unique().dropna())
-        merge = same_answers(values, listed)
+        if merge := same_answers(values, listed):
+            merge = same_answers(values, listed, self.rare(name))
         joined = set(chain(*merge.values()))
         return [value for value in values if value not in joined], merge
 

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from fair_ssl_pipeline.data.reader.notes import printed
 from fair_ssl_pipeline.data.rows import Rows
 from fair_ssl_pipeline.pipelines.parameters import Parameters
 from fair_ssl_pipeline.workflow.final_audit import check_audit
@@ -30,5 +31,5 @@ def ingest_table(
     if answers:
         logger.info(answers.summary)
     for warning in read.terminal_warnings:
-        logger.warning("Warning: %s", warning)
+        logger.warning("Warning: %s", printed(warning))
     return rows

@@ -7,6 +7,7 @@ from pathlib import Path
 from mlflow.entities.model_registry import ModelVersion
 
 from fair_ssl_pipeline.data.description import TableDescription
+from fair_ssl_pipeline.data.reader.notes import Note, printed
 from fair_ssl_pipeline.errors import InputError, listing
 from fair_ssl_pipeline.files import output_path
 from fair_ssl_pipeline.pipelines.parameters import Parameters
@@ -47,12 +48,9 @@ def score_file(root: Path, parameters: Parameters) -> None:
         for warning in scored.warnings:
             logger.warning("Warning: %s", warning)
         for name, values in scored.unseen.items():
-            logger.warning(
-                "Warning: %r has values that training never or hardly had: %s. "
-                "If they look garbled, add table.encoding=utf-8, or the file's own, to --params.",
-                name,
-                listing(values),
-            )
+            start = f"Warning: {name!r} has values that training never or hardly had"
+            end = "If they look garbled, add table.encoding=utf-8, or the file's own, to --params."
+            logger.warning(printed(Note(f"{start}: {listing(values)}. {end}", f"{start}. {end}")))
         for warning in screen(model.profile, scored.sample, parameters.allow_mismatch):
             logger.warning("Warning: %s", warning)
     for warning in _doubts(registry, version, parameters):

@@ -12,6 +12,8 @@ import pandas as pd
 from fair_ssl_pipeline.auditing.monitoring.monitor import Monitor
 from fair_ssl_pipeline.auditing.report.terms import plural
 from fair_ssl_pipeline.data.reader.layout import RawTable
+from fair_ssl_pipeline.data.reader.privacy import redacted
+from fair_ssl_pipeline.data.words import fold
 from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.sample import typed
 from fair_ssl_pipeline.workspaces.monitoring import ledger as columns
@@ -66,7 +68,8 @@ def count_file(
     night = night_of(file, read, options, monitor.history, workspace)
     if not monitor.history.batches:
         monitor = settings.new_monitor(options, night.read.labels, night.read.pos_label)
-    done = Counted(monitor, warnings=[*warnings, *night.warnings])
+    warnings += [redacted(each, night.read.rare) for each in night.warnings]
+    done = Counted(monitor, warnings=warnings)
     ledger, is_whole = None, True
     is_new = pd.Series(mark.rows_after(source.get("latest")), raw.cells.index)
     if has_ids(raw, options):
@@ -234,6 +237,12 @@ def _count(
 ) -> list[str]:
     rows = typed(rows.reset_index(drop=True))
     groups = [each for each in rows if each.startswith(columns.GROUP)]
+    for each in groups:
+        # The ledger may spell a group as it was written while it was rare.
+        tally = monitor.history.tallies.get(each.removeprefix(columns.GROUP))
+        known = {fold(group): group for group in (tally.groups if tally else ())}
+        values = rows[each].dropna().unique()
+        rows[each] = rows[each].replace({v: known[fold(v)] for v in values if fold(v) in known})
     return monitor.count(
         rows[columns.DECISION],
         {each.removeprefix(columns.GROUP): rows[each] for each in groups},

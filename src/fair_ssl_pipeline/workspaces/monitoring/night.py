@@ -14,7 +14,7 @@ from fair_ssl_pipeline.data.reader.decisions import SIDES, DecisionFile, read_de
 from fair_ssl_pipeline.data.reader.labels import as_text
 from fair_ssl_pipeline.data.reader.layout import RawTable
 from fair_ssl_pipeline.data.reader.spellings import lookalikes, same_answers
-from fair_ssl_pipeline.data.words import column_key, fold
+from fair_ssl_pipeline.data.words import ALIAS, alias, column_key, fold
 from fair_ssl_pipeline.errors import InputError, listing, suggestion
 from fair_ssl_pipeline.workspaces.monitoring.ledger import (
     DECISION,
@@ -120,9 +120,10 @@ def _add_groups(night: Night, history: History) -> None:
     for given, column in night.read.sensitive.items():
         name = names.get(column_key(given), given)
         known = history.tallies[name].groups if name in history.tallies else []
+        known = [group for group in known if not ALIAS.fullmatch(group)]
         values = sorted(column.dropna().unique())
         spelled = {fold(group): group for group in known}
-        for first, others in same_answers({*known, *values}, known).items():
+        for first, others in same_answers({*known, *values}, known, night.read.rare).items():
             spelled = dict.fromkeys(map(fold, others), first) | spelled
         respelled = {value: spelled.get(fold(value), value) for value in values}
         night.rows[GROUP + name] = column.map(respelled).astype("str")
@@ -140,10 +141,10 @@ def _check_words(night: Night, history: History, workspace: Workspace | None) ->
     seen = night.notes["unfavourable"] = dict(history.source.get("unfavourable", {}))
     for name, sides in night.read.words.items():
         role = OUTCOME if name == night.read.outcome else DECISION
-        before = seen.get(role, [])
+        before = [*map(alias, seen.get(role, []))]  # They are only compared, never shown.
         if role == OUTCOME and workspace and name == workspace.description.target:
-            before = [*before, *map(fold, workspace.description.negative)]
-        new = [value for value in sides["negative"] if fold(value) not in before]
+            before = [*before, *map(alias, workspace.description.negative)]
+        new = [value for value in sides["negative"] if alias(value) not in before]
         lacks_favourable = bool(new) and not (night.rows[role] == SIDES[1]).any()
         # Nothing is usual yet in a first file, but several values should include the named one.
         is_odd = role == DECISION and not before and len(new) > 1
@@ -160,7 +161,7 @@ def _check_words(night: Night, history: History, workspace: Workspace | None) ->
                 f"{name!r} has the new value {listing(new)}, which counts as unfavourable: only "
                 f"{listing(sides['positive'])} is favourable."
             )
-        seen[role] = sorted({*before, *map(fold, new)})
+        seen[role] = sorted({*before, *map(alias, new)})
 
 
 def _usual_favourable(history: History, values: pd.Series, role: str) -> float:
@@ -178,7 +179,8 @@ def _cut(night: Night, scores: pd.Series, options: Options, cut: dict[str, Any] 
         return
     name, is_reversed = options["score"], bool(options.get("lower_is_better"))
     if cut is None:
-        first = Score(name, scores.to_numpy(), options.get("cutoff"), is_reversed)
+        people = None if night.read.people is None else night.read.people[scores.index]
+        first = Score(name, scores.to_numpy(), options.get("cutoff"), is_reversed, people)
         side = first.side.replace("its median", "the first file's median")
         cut = {"lowest_high": first.lowest_high}
         night.notes |= {"cut": cut, "words": f"Selected: {side}."}

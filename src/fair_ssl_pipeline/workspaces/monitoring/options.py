@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from fair_ssl_pipeline.auditing.monitoring.monitor import Monitor
-from fair_ssl_pipeline.data.words import column_key, fold
+from fair_ssl_pipeline.data.words import alias, column_key, fold
 from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.requirement import Requirement
 
@@ -63,8 +63,8 @@ def require_same(
     """
     before, today = _meaning(then), _meaning(now)
     for name, role in (("positive", "decision"), ("outcome_positive", "outcome")):
-        counted = {*before[name], *unfavourable.get(role, ())}
-        today[name] = [value for value in today[name] if value in counted]
+        counted = set(map(alias, [*before[name], *unfavourable.get(role, ())]))
+        today[name] = [value for value in today[name] if alias(value) in counted]
     if changed := [name for name, value in before.items() if today[name] != value]:
         was, is_now = (", ".join(_flag(name, each) for name in changed) for each in (then, now))
         raise InputError(
@@ -100,6 +100,7 @@ def new_monitor(options: Mapping[str, Any], labels: list[str], pos_label: str | 
             "--classes takes the classes from the first file, and this one has fewer than three. "
             "List them in --order, or start with a larger file."
         )
-    return (
-        Monitor(**limits, order=labels) if "order" in options else Monitor(**limits, classes=labels)
-    )
+    if "order" in options:
+        return Monitor(**limits, order=labels)
+    # Classes that only the file names are left for the monitor to find, so it hides a rare one.
+    return Monitor(**limits, classes=options.get("labels"))
