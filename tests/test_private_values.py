@@ -1,5 +1,6 @@
 """Every command, on a table with marked values: only the files of rows may hold a mark."""
 
+import logging
 import os
 import re
 from pathlib import Path
@@ -33,6 +34,12 @@ NUMBERS = {"income": 765_432.98, "age": 103.456789, "score": 987.654321, "weight
 DATES = {"born": "1931-03-17 04:05:06", "applied": "2025-11-23 07:08:09"}
 PLAIN = "--sensitive gender --id id --split-by person"
 FULL = f"{PLAIN} --sensitive age --bands age=40 --weight weight"
+# Shorter training changes no kind of output. tests/methods/test_private_values.py has every method.
+SHORT = {
+    "cgl": {"group_classifier": {"epochs": 1}},
+    "models": {"fairswirl": {"steps": 3}, "cgl_mfd": {"estimator": {"epochs": 1}}},
+    "tune": {"trials": 1, "max_epochs": 1, "jobs": 1},
+}
 
 
 def applicants(rows=601):
@@ -118,6 +125,31 @@ def test_the_search_finds_a_group_that_is_named_on_request(folder):
     fair_ssl(f"audit ../table.csv --decision approved --positive yes {PLAIN} --min-group-size 1")
     found = {Path(place).name for place, mark in leaks(folder) if mark == "Okafor"}
     assert found == {"audit.json", "groups.csv", "report.html"}
+
+
+def test_a_workspace_holds_marks_in_its_rows_alone(folder, open_project, caplog):
+    assert set(main.list_commands(None)) == {
+        *("audit", "init", "monitor", "promote", "prune", "rollback", "status", "suggest"),
+        "upgrade",
+    }, "Add the new command to this file."
+    caplog.set_level(logging.INFO, "fair_ssl_pipeline")
+    roles = f"{PLAIN} --sensitive age --bands age=40 --drop weight --time applied"
+    today = "--incumbent score --incumbent-cutoff 600"
+    fair_ssl(f"init . --data ../table.csv --target repaid --positive yes {roles} {today}")
+    project = open_project(folder)
+    project.configure("parameters", SHORT)
+    project.run()
+    # The networks take no weights.
+    project.run(train=["scorecard"], table={"weight": "weight"}, register={"promotion": "manual"})
+    project.run("predict", input="../table.csv", model="latest")
+    project.run("tune")
+    for command in ("promote 2", "monitor ../table.csv", "rollback", "status", "upgrade"):
+        caplog.handler.stream.write(fair_ssl(command))
+    fair_ssl("suggest 10")
+    assert leaks(folder) == []
+    fair_ssl("prune")
+    assert leaks(folder) + find_marks(MARKS, caplog.text.encode()) == []
+    assert find_marks(["Okafor"], folder / "data/02_intermediate")
 
 
 @pytest.mark.parametrize("is_terminal", [False, True])

@@ -46,7 +46,7 @@ def require_usable(table: pd.DataFrame, description: TableDescription) -> None:
 def people(table: pd.DataFrame, description: TableDescription) -> np.ndarray | None:
     """Return a code for the person behind each row, if anyone has several."""
     key = description.split_by or description.id
-    return None if key is None else people_of(table[key])
+    return people_of(table[key]) if key is not None and key in table else None
 
 
 def doubts(table: pd.DataFrame, description: TableDescription) -> list[str]:

@@ -7,7 +7,10 @@ from pathlib import Path
 from mlflow.entities.model_registry import ModelVersion
 
 from fair_ssl_pipeline.data.description import TableDescription
-from fair_ssl_pipeline.data.reader.notes import Note, printed
+from fair_ssl_pipeline.data.rare import is_rare
+from fair_ssl_pipeline.data.reader.checks import people
+from fair_ssl_pipeline.data.reader.notes import printed
+from fair_ssl_pipeline.data.reader.privacy import redacted
 from fair_ssl_pipeline.errors import InputError, listing
 from fair_ssl_pipeline.files import output_path
 from fair_ssl_pipeline.pipelines.parameters import Parameters
@@ -48,9 +51,13 @@ def score_file(root: Path, parameters: Parameters) -> None:
         for warning in scored.warnings:
             logger.warning("Warning: %s", warning)
         for name, values in scored.unseen.items():
-            start = f"Warning: {name!r} has values that training never or hardly had"
-            end = "If they look garbled, add table.encoding=utf-8, or the file's own, to --params."
-            logger.warning(printed(Note(f"{start}: {listing(values)}. {end}", f"{start}. {end}")))
+            warning = (
+                f"{name!r} has values that training never or hardly had: {listing(values)}. If "
+                "they look garbled, add table.encoding=utf-8, or the file's own, to --params."
+            )
+            column = scored.sample[name]
+            common = set(column[~is_rare(column, people(scored.sample, decider.description))])
+            logger.warning("Warning: %s", printed(redacted(warning, set(values) - common)))
         for warning in screen(model.profile, scored.sample, parameters.allow_mismatch):
             logger.warning("Warning: %s", warning)
     for warning in _doubts(registry, version, parameters):
