@@ -39,6 +39,7 @@ SHORT = {
     "cgl": {"group_classifier": {"epochs": 1}},
     "models": {"fairswirl": {"steps": 3}, "cgl_mfd": {"estimator": {"epochs": 1}}},
     "tune": {"trials": 1, "max_epochs": 1, "jobs": 1},
+    "sweep": {"seeds": 1, "models": "forest", "grid": {"label_share": 1}, "jobs": 1},
 }
 
 
@@ -143,6 +144,7 @@ def test_a_workspace_holds_marks_in_its_rows_alone(folder, open_project, caplog)
     project.run(train=["scorecard"], table={"weight": "weight"}, register={"promotion": "manual"})
     project.run("predict", input="../table.csv", model="latest")
     project.run("tune")
+    project.run("sweep")
     for command in ("promote 2", "monitor ../table.csv", "rollback", "status", "upgrade"):
         caplog.handler.stream.write(fair_ssl(command))
     fair_ssl("suggest 10")
