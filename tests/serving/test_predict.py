@@ -73,7 +73,7 @@ def test_a_champion_that_the_user_may_not_mean_is_warned_of(desk, monkeypatch):
     assert "version 1's audit is inconclusive" in warnings[-1]
 
     kept = {name: kind for name, kind in TABLE["features"].items() if name != "late"}
-    desk.describe(features=kept, drop=["late"])
+    desk.describe(features=kept, drop=["late"], max_gap=0.2)  # A failed audit would hide it.
     desk.night()
     assert set(desk.predict().model_version) == {1}
     assert "reads 'late'" in warnings[-1] and "fair-ssl promote 2" in warnings[-1]
