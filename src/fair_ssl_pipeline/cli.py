@@ -1,10 +1,8 @@
 """Kedro finds a project's own commands under this module's name. They are in `commands/`."""
 
-from fair_ssl_pipeline import moved
 from fair_ssl_pipeline.startup import quick_imports
 
 with quick_imports():
     from fair_ssl_pipeline.commands.run import cli, run
 
 __all__ = ["cli", "run"]
-__getattr__ = moved.forward(__name__)

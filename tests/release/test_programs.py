@@ -1,9 +1,8 @@
-"""Release 1's programs, import paths and saved estimators, as `release_1/make.py` recorded them."""
+"""Release 1's program and saved estimators, as `release_1/make.py` recorded them."""
 
 import json
 import pickle
 import shutil
-from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +15,6 @@ from fair_ssl_pipeline.serving.saving import load_object
 pytestmark = pytest.mark.filterwarnings("ignore::fair_ssl_pipeline.errors.DataWarning")
 
 RECORDED = Path(program.__file__).parent
-PATHS = [line.split() for line in (RECORDED / "import_paths.txt").read_text("utf-8").splitlines()]
 
 
 @pytest.fixture(scope="module")
@@ -67,30 +65,3 @@ def test_the_program_fits_the_same_models(then):
     X, y, s, _ = program.table()
     other = fair.FairClassifier(tolerance=1, random_state=0).fit(X, y, s)
     assert agreement(program.answers(other), then["FairClassifier"]) < 0.95
-
-
-def test_every_import_path_leads_to_its_names():
-    gone = [
-        f"{module}.{name}"
-        for module, *names in PATHS
-        for name in ("__name__", *names)
-        if not hasattr(import_module(module), name)
-    ]
-    assert gone == [] and len(PATHS) > 100
-    assert not hasattr(import_module("fair_ssl_pipeline.methods.mfd"), "LBC")
-    with pytest.raises(ModuleNotFoundError):
-        import_module("fair_ssl_pipeline.experiments.never")
-
-
-def test_a_function_whose_arguments_changed_takes_the_old_ones():
-    from fair_ssl_pipeline.auditing.intervals import gap_interval
-    from fair_ssl_pipeline.experiments.config import AuditSettings, DatasetSettings, Limit
-    from fair_ssl_pipeline.experiments.scoring import count_rows, measure_gap, score_decisions
-    from fair_ssl_pipeline.experiments.tables import load_table
-
-    rows = load_table(Path(), DatasetSettings(rows=2000), Limit())
-    table = rows.description
-    decisions = np.where(rows.X.income > 40_000, table.favourable, table.unfavourable)
-    gap = gap_interval(count_rows(rows, decisions), "demographic_parity", confidence=0.9)
-    assert measure_gap(rows, decisions, settings=AuditSettings(confidence=0.9)) == gap
-    assert score_decisions(rows, decisions, AuditSettings())["gap_upper"] > gap.upper

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import scipy  # It loads `stats`, which takes long, only when that is used.
 
-from fair_ssl_pipeline import moved
 from fair_ssl_pipeline.auditing.coded import Grouping
 from fair_ssl_pipeline.auditing.guessing import MIN_ROWS, cross_fit, draw, encode
 from fair_ssl_pipeline.auditing.records import Randomness
@@ -119,6 +118,3 @@ def randomness(
         "decisions_differ": bool(differ),
     }
     return found if X is None else found | _tell_apart(known, decided, X)
-
-
-__getattr__ = moved.forward(__name__)

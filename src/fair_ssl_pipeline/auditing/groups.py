@@ -6,7 +6,6 @@ from typing import Any, cast
 
 import numpy as np
 
-from fair_ssl_pipeline import moved
 from fair_ssl_pipeline.auditing.coded import Grouping
 from fair_ssl_pipeline.auditing.estimates.evidence import Evidence
 from fair_ssl_pipeline.auditing.estimates.observed import observed_rate
@@ -205,6 +204,3 @@ def pair_records(evidence: Evidence) -> list[PairRecord]:
                 records[-1]["label"] = labels[share.decision]
                 records[-1]["outcome"] = None if share.outcome is None else labels[share.outcome]
     return sorted(records, key=lambda record: -np.nan_to_num(record["gap"], nan=-1))
-
-
-__getattr__ = moved.forward(__name__)

@@ -8,13 +8,12 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from fair_ssl_pipeline import moved
 from fair_ssl_pipeline.auditing.classes import code_decisions
 from fair_ssl_pipeline.auditing.coded import Decisions, Grouping, require_columns, require_length
 from fair_ssl_pipeline.auditing.privacy import hide_groups, hide_labels
 from fair_ssl_pipeline.auditing.probabilities import joint_probabilities, with_probabilities
 from fair_ssl_pipeline.errors import InputError, listing
-from fair_ssl_pipeline.requirement import MAX_CLASSES, Requirement  # noqa: F401 (released here)
+from fair_ssl_pipeline.requirement import Requirement
 from fair_ssl_pipeline.sample import (
     INTERSECTION,
     MAX_GROUPS,
@@ -187,6 +186,3 @@ def read_features(X: Any, rows: int) -> pd.DataFrame | None:
     if frame.shape[1] == 0:
         raise InputError("X has no columns. Pass the features, or leave X out.")
     return frame
-
-
-__getattr__ = moved.forward(__name__)

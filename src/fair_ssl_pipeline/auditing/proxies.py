@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import scipy  # It loads `stats`, which takes long, only when that is used.
 
-from fair_ssl_pipeline import moved
 from fair_ssl_pipeline.auditing.bands import band_codes, fit_bands
 from fair_ssl_pipeline.auditing.coded import Grouping
 from fair_ssl_pipeline.auditing.guessing import draw
@@ -40,6 +39,3 @@ def stand_ins(grouping: Grouping, requirement: Requirement, X: pd.DataFrame) -> 
         if strength >= MIN_STRENGTH and p_value < LEVEL / X.shape[1]:
             found.append({"feature": str(name), "strength": strength})
     return sorted(found, key=lambda proxy: -proxy["strength"])[:MAX_LISTED]
-
-
-__getattr__ = moved.forward(__name__)

@@ -16,7 +16,6 @@ from pydantic import (
     model_validator,
 )
 
-from fair_ssl_pipeline import moved
 from fair_ssl_pipeline.data.words import Kind, column_key, fold
 from fair_ssl_pipeline.errors import InputError, listing, suggestion
 
@@ -256,6 +255,3 @@ class TableDescription(BaseModel):
 def _repeated(names: list[str], key: Callable[[str], str]) -> list[str]:
     counts = Counter(map(key, names))
     return list(dict.fromkeys(name for name in names if counts[key(name)] > 1))
-
-
-__getattr__ = moved.forward(__name__)

@@ -130,6 +130,6 @@ def _is_named(name: str) -> bool:
         raise InputError(f"The model needs {name}, which cannot be imported: {error}.") from error
     if not isinstance(found, type):
         return False
-    if moved.has_moved(name):
+    if moved.current(name) != name:
         return _is_within(found.__module__, [_PACKAGE])
     return found.__module__ == module

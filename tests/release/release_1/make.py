@@ -6,7 +6,6 @@
 They stand for what users hold, so they are never written again by other code.
 """
 
-import ast
 import json
 import pickle
 import shutil
@@ -86,22 +85,8 @@ def write_estimators(folder):
     (folder / "results.json").write_text(json.dumps(program.results(models)))
 
 
-def import_paths():
-    """Each module, with the public names that it defines."""
-    for file in sorted(PACKAGE.rglob("*.py")):
-        names = []
-        for node in ast.parse(file.read_text("utf-8")).body:
-            targets = getattr(node, "targets", [getattr(node, "target", node)])
-            for target in (each for whole in targets for each in getattr(whole, "elts", [whole])):
-                names.append(getattr(target, "name", getattr(target, "id", "_")))
-        parts = file.relative_to(PACKAGE.parent).with_suffix("").parts
-        module = ".".join(parts).removesuffix(".__init__")
-        yield " ".join([module, *(n for n in names if n[0] != "_" and n != "logger")])
-
-
 def main():
     assert (PACKAGE / "experiments").is_dir(), "This is not release 1's code."
-    (HERE / "import_paths.txt").write_text("\n".join(import_paths()) + "\n")
     for name, write in {"estimators": write_estimators, "workspace": write_workspace}.items():
         with tempfile.TemporaryDirectory() as scratch:
             write(Path(scratch))

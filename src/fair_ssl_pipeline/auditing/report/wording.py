@@ -6,14 +6,8 @@ from typing import Any
 from fair_ssl_pipeline.auditing.records import AuditRecord, ColumnRecord, Need, Randomness, current
 from fair_ssl_pipeline.auditing.report import opening
 from fair_ssl_pipeline.auditing.report.opening import judged_columns
-from fair_ssl_pipeline.auditing.report.terms import (  # noqa: F401 (released under this module)
-    GAP_NAMES,
-    MEANINGS,
-    RATE_NAMES,
-    limits,
-    percent,
+from fair_ssl_pipeline.auditing.report.terms import (
     plural,
-    points,
 )
 from fair_ssl_pipeline.errors import listing
 

@@ -48,7 +48,3 @@ Three or more classes have `class_scores.py` and `class_search.py`, and share al
 
 From `problem.py` on, nothing knows of the estimator or of the user's labels.
 """
-
-from fair_ssl_pipeline import moved
-
-__getattr__ = moved.forward(__name__)

@@ -53,7 +53,7 @@ class Model:
         scoring: list[Any] = [self.audit.min_group_size, self.audit.confidence]
         scoring += ["intersections"] * self.audit.judge_intersections
         scoring += [self.audit.blanks] * (self.audit.blanks != "either")
-        code = RESULTS_VERSION, moved.first_home(type(estimator).__module__)
+        code = RESULTS_VERSION, moved.first_module(type(estimator))
         scoring += [
             f"revision {n}" for each in self.parts() if (n := getattr(each, "_revision", 0))
         ]
