@@ -15,10 +15,10 @@ import pandas as pd
 from audit_populations import TABLES, Population, chance_known, decisions, population, rates
 from scipy.stats import binom
 
-from fair_ssl_pipeline.auditing.estimates.evidence import Evidence, weigh
-from fair_ssl_pipeline.auditing.estimates.tipping import tipping_point
-from fair_ssl_pipeline.auditing.inputs import read_rows
-from fair_ssl_pipeline.requirement import Requirement
+from fair_ssl_pipeline.core.requirement import Requirement
+from fair_ssl_pipeline.judging.inputs import read_rows
+from fair_ssl_pipeline.judging.judge import ColumnEvidence, weigh
+from fair_ssl_pipeline.judging.sensitivity import tipping_point
 
 ROWS, KNOWN, HAIR = 6_000, 0.4, 1e-6
 BASES = {"either": "both", "features": "adjusted", "group": "observed"}
@@ -80,7 +80,7 @@ def draw(rng, people: Population, decided: np.ndarray, chance: np.ndarray, case:
     return given | {"X": X.take(rows)}
 
 
-def evidence_of(requirement: Requirement, given: dict) -> Evidence:
+def evidence_of(requirement: Requirement, given: dict) -> ColumnEvidence:
     """The steps of `audit` that lead to its verdict."""
     return weigh(read_rows(requirement, **given), requirement)[0]
 

@@ -14,11 +14,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from fair_ssl_pipeline.auditing.estimates.evidence import weigh
-from fair_ssl_pipeline.auditing.inputs import read_rows
-from fair_ssl_pipeline.intervals import Gap
-from fair_ssl_pipeline.metrics import CONSTRAINTS
-from fair_ssl_pipeline.requirement import Requirement
+from fair_ssl_pipeline.core.intervals import Gap
+from fair_ssl_pipeline.core.metrics import CONSTRAINTS
+from fair_ssl_pipeline.core.requirement import Requirement
+from fair_ssl_pipeline.judging.inputs import read_rows
+from fair_ssl_pipeline.judging.judge import weigh
 
 CLASSES, GAP, HAIR = (3, 4, 5), 0.05, 1e-6
 ROWS, PEOPLE = 12_000, 400_000

@@ -9,9 +9,9 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from fair_ssl_pipeline.intervals import Gap
-from fair_ssl_pipeline.metrics import CONSTRAINTS
-from fair_ssl_pipeline.requirement import Requirement
+from fair_ssl_pipeline.core.intervals import Gap
+from fair_ssl_pipeline.core.metrics import CONSTRAINTS
+from fair_ssl_pipeline.core.requirement import Requirement
 
 LIMIT, HAIR = 0.05, 1e-6
 GROUPS = (2, 3, 5, 8)

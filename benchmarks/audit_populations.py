@@ -10,8 +10,7 @@ from scipy.optimize import brentq
 from scipy.special import expit
 from sklearn.ensemble import HistGradientBoostingClassifier
 
-from fair_ssl_pipeline.data.built_in import BUILT_IN, load_dataset
-from fair_ssl_pipeline.data.downloads import data_folder
+from fair_ssl_pipeline.data.built_in import BUILT_IN, data_folder, load_dataset
 
 TABLES = ("adult", "compas", "generated")
 

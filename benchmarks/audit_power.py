@@ -10,9 +10,9 @@ import pandas as pd
 from audit_blanks import evidence_of
 from audit_populations import chance_known, decisions, population, rates
 
-from fair_ssl_pipeline.auditing.estimates.evidence import Evidence
-from fair_ssl_pipeline.auditing.estimates.tipping import tipping_point
-from fair_ssl_pipeline.requirement import Requirement
+from fair_ssl_pipeline.core.requirement import Requirement
+from fair_ssl_pipeline.judging.judge import ColumnEvidence
+from fair_ssl_pipeline.judging.sensitivity import tipping_point
 
 KNOWN_GROUPS = (600, 900, 1400, 2000, 2900, 4200)
 FEATURE_CAUSES = ("random", "flag", "features, strong", "a feature, for the selected")
@@ -47,7 +47,7 @@ def groups_for_a_pass(rng, audits: int, fair: np.ndarray) -> pd.DataFrame:
     return pd.DataFrame(needed, index=["50%", "80%"]).T
 
 
-def difference(evidence: Evidence, truth: float) -> tuple[float, bool]:
+def difference(evidence: ColumnEvidence, truth: float) -> tuple[float, bool]:
     """The adjusted difference's error, and whether its interval holds the truth."""
     rate = evidence.estimate("adjusted")["selection_rate"]
     limit = rate.difference_limit(0.025)

@@ -14,8 +14,8 @@ from common import load_split
 from seeds import score_models
 
 from fair_ssl_pipeline import CGL, LBC, MFD, FairHSIC, fit_many
-from fair_ssl_pipeline.auditing.report import style
 from fair_ssl_pipeline.methods.cgl.group_classifier import GroupClassifier
+from fair_ssl_pipeline.report import style
 
 FIGURES = ["accuracy", "balanced_accuracy", "deo_max", "deo_mean"]
 STRENGTHS = {MFD: (0, 1, 3, 10, 30), FairHSIC: (0, 1, 10, 100), LBC: (0, 0.3, 1, 3, 10)}

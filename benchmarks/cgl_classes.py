@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 from scipy.stats import t
 
-from fair_ssl_pipeline import CGL, MFD, FairHSIC, fit_many, metrics
-from fair_ssl_pipeline.data.built_in import BUILT_IN, load_dataset
-from fair_ssl_pipeline.data.downloads import data_folder
+from fair_ssl_pipeline import CGL, MFD, FairHSIC, fit_many
+from fair_ssl_pipeline.core import metrics
+from fair_ssl_pipeline.data.built_in import BUILT_IN, data_folder, load_dataset
 
 FIGURES = ["accuracy", "deo_max", "deo_mean"]
 KNOWN = 0.1

@@ -6,9 +6,8 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
-from fair_ssl_pipeline import metrics
-from fair_ssl_pipeline.data.built_in import BUILT_IN, load_dataset
-from fair_ssl_pipeline.data.downloads import data_folder
+from fair_ssl_pipeline.core import metrics
+from fair_ssl_pipeline.data.built_in import BUILT_IN, data_folder, load_dataset
 from fair_ssl_pipeline.data.splits import paper_split
 from fair_ssl_pipeline.sample import encode_groups, encode_outcome
 

@@ -17,13 +17,13 @@ from fair_ssl_pipeline.auditing.of_rows import audit_rows
 from fair_ssl_pipeline.data.built_in import ID, loans
 from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.data.reader.describing import describe
+from fair_ssl_pipeline.lifecycle.fitting import is_steady
+from fair_ssl_pipeline.lifecycle.selection import select
+from fair_ssl_pipeline.lifecycle.tables import cross_rows, load_table, split_table
 from fair_ssl_pipeline.methods.fair_classifier import estimator
 from fair_ssl_pipeline.pipelines.cgl_pseudolabel.nodes import complete_group_column
 from fair_ssl_pipeline.pipelines.parameters import Parameters
 from fair_ssl_pipeline.pipelines.training import MODELS, train_models
-from fair_ssl_pipeline.workflow.crossing import is_steady
-from fair_ssl_pipeline.workflow.selection import select
-from fair_ssl_pipeline.workflow.tables import cross_rows, load_table, split_table
 
 EXAMPLE = Path(__file__).parents[1] / "examples/loans.csv"
 FRESH_ROWS = 100_000

@@ -18,7 +18,7 @@ from common import FIVE_SETS, load_split
 from sklearn.decomposition import PCA
 
 from fair_ssl_pipeline import FairClassifier, FairSwiRL, TableEncoder
-from fair_ssl_pipeline.methods.fair_classifier import additive, problem, scorers, search
+from fair_ssl_pipeline.methods.fair_classifier import additive, ensemble, problem, search
 from fair_ssl_pipeline.methods.fair_classifier import scores as fair_scores
 
 
@@ -61,13 +61,13 @@ def same_evidence(sums, *unused):
 
 def alone(member):
     """Give the blend's other member no weight. A prior of 0 would let the rows bring it back."""
-    calibrate = scorers.calibrate
+    calibrate = ensemble.calibrate
 
     def calibrate_one(logs, codes, prior, **settings):
         weight, intercepts = calibrate(logs[..., [member]], codes, np.ones(1), **settings)
         return weight * np.eye(2)[member], intercepts
 
-    return patch.object(scorers, "calibrate", calibrate_one)
+    return patch.object(ensemble, "calibrate", calibrate_one)
 
 
 NO_OBSERVED_GROUPS = {

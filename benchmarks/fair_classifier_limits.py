@@ -17,8 +17,7 @@ from scipy.special import softmax
 from sklearn.metrics import matthews_corrcoef
 
 from fair_ssl_pipeline import FairClassifier, audit
-from fair_ssl_pipeline.data.built_in import load_dataset
-from fair_ssl_pipeline.data.downloads import data_folder
+from fair_ssl_pipeline.data.built_in import data_folder, load_dataset
 from fair_ssl_pipeline.sample import intersect
 
 ROWS, OUTCOMES, KNOWN = 4000, 150, 0.15

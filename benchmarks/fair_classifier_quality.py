@@ -24,10 +24,10 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 
 from fair_ssl_pipeline import FairClassifier, TableEncoder
-from fair_ssl_pipeline.auditing.report import style
 from fair_ssl_pipeline.errors import InputError
+from fair_ssl_pipeline.methods.fair_classifier.ensemble import Ensemble
 from fair_ssl_pipeline.methods.fair_classifier.rule import content_hash
-from fair_ssl_pipeline.methods.fair_classifier.scorers import Scorer
+from fair_ssl_pipeline.report import style
 from fair_ssl_pipeline.sample import UNKNOWN
 
 BLIND, AWARE = "FairClassifier", "FairClassifier, group-aware"
@@ -92,7 +92,7 @@ def post_processors(name, seed):
 
     def learn(X, codes, new):
         """The probabilities of the training rows, out of fold, and of the test rows."""
-        scorer, proba = Scorer.fit(X, codes, content_hash(X), seed)
+        scorer, proba = Ensemble.fit(X, codes, content_hash(X), seed)
         return proba[:, 1], scorer.predict_proba(new)[:, 1]
 
     groups = s.astype(float), split.test.s.to_numpy()

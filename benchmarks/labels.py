@@ -23,14 +23,14 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 from fair_ssl_pipeline import FairClassifier, TableEncoder
-from fair_ssl_pipeline.auditing.report import style
+from fair_ssl_pipeline.methods import labeling
 from fair_ssl_pipeline.methods.fair_classifier.additive import Additive, Basis
 from fair_ssl_pipeline.methods.fair_classifier.groupings import side_by_side
+from fair_ssl_pipeline.methods.fair_classifier.problem import Aim
 from fair_ssl_pipeline.methods.fair_classifier.rule import content_hash
-from fair_ssl_pipeline.methods.fair_classifier.search import Aim, solve
-from fair_ssl_pipeline.methods.labeling import belief, rows_to_label
-from fair_ssl_pipeline.methods.labeling.choosing import CANDIDATES
-from fair_ssl_pipeline.methods.labeling.outlook import outlook
+from fair_ssl_pipeline.methods.fair_classifier.search import solve
+from fair_ssl_pipeline.methods.labeling import CANDIDATES, expected_gain, rows_to_label
+from fair_ssl_pipeline.report import style
 from fair_ssl_pipeline.sample import UNKNOWN
 
 FIRST, SCREENING_SEEDS = 20, range(100, 103)
@@ -129,7 +129,7 @@ class Run:
         drawn = np.random.default_rng([self.seed, len(labeled)]).permutation(blank)[:CANDIDATES]
         rows, inputs = np.append(labeled, drawn), {}
         if name not in ("CoreSet", "TypiClust", "MaxHerding"):
-            model = LogisticRegression(C=belief.PRIOR_VARIANCE, tol=1e-3)
+            model = LogisticRegression(C=labeling.PRIOR_VARIANCE, tol=1e-3)
             model = SklearnClassifier(model, classes=[0, 1], random_state=self.seed)
             inputs = {"estimator" if name == "Clue" else "clf": model}
         X, y = self.columns[0][rows], self.y(labeled).to_numpy()[rows]
@@ -166,7 +166,7 @@ JOBS = {job.__name__: job for job in (at_random, chosen, peers, to_a_thousand)}
 
 
 def forecast(run, labeled, sizes):
-    found = len(labeled) in sizes and outlook(run.truth.X, run.y(labeled), 100)
+    found = len(labeled) in sizes and expected_gain(run.truth.X, run.y(labeled), 100)
     return found._asdict() if found else {}
 
 

@@ -37,10 +37,10 @@ def population(rows, rng):
 
 def one_run(seed, root):
     from fair_ssl_pipeline.data.description import TableDescription
-    from fair_ssl_pipeline.workflow.config import DatasetSettings, SplitSettings
-    from fair_ssl_pipeline.workflow.labeling.sheet import SHEET
-    from fair_ssl_pipeline.workflow.labeling.suggesting import suggest
-    from fair_ssl_pipeline.workflow.tables import load_table, split_table
+    from fair_ssl_pipeline.lifecycle.config import DatasetSettings, SplitSettings
+    from fair_ssl_pipeline.lifecycle.labeling.sheet import SHEET
+    from fair_ssl_pipeline.lifecycle.labeling.suggesting import suggest
+    from fair_ssl_pipeline.lifecycle.tables import load_table, split_table
 
     rng, dataset, split = np.random.default_rng(seed), DatasetSettings(), SplitSettings(seed=seed)
     truth, new = population(2_000, rng), population(20_000, rng)

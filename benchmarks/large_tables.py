@@ -14,7 +14,7 @@ from common import Rows
 from scale import invent
 
 from fair_ssl_pipeline import FairClassifier, FairScorecard
-from fair_ssl_pipeline.methods.fair_classifier import thinning
+from fair_ssl_pipeline.methods.fair_classifier import table
 
 
 def as_rows(table):
@@ -27,9 +27,9 @@ def as_rows(table):
 def measure(rows, seed):
     train, test = as_rows(invent(rows, seed)), as_rows(invent(400_000, 1000 + seed, 1, 1))
     for method in (FairScorecard, FairClassifier):
-        for fitted_on, limit in (("a sample", thinning.THIN_FROM), ("every row", rows)):
+        for fitted_on, limit in (("a sample", table.THIN_FROM), ("every row", rows)):
             start = time.process_time()
-            with mock.patch.object(thinning, "THIN_FROM", limit):
+            with mock.patch.object(table, "THIN_FROM", limit):
                 model = method(random_state=seed).fit(train.X, train.y, train.s)
             named = {"method": method.__name__, "fitted on": fitted_on}
             yield named | {"cpu_s": time.process_time() - start} | test.score(model.predict(test.X))

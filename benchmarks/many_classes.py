@@ -20,9 +20,8 @@ from scipy.special import softmax
 from scorecard import save_time
 
 from fair_ssl_pipeline import FairClassifier
-from fair_ssl_pipeline.data.built_in import BUILT_IN
-from fair_ssl_pipeline.data.downloads import data_folder, fetch
-from fair_ssl_pipeline.methods.fair_classifier.scorers import Scorer
+from fair_ssl_pipeline.data.built_in import BUILT_IN, data_folder, fetch
+from fair_ssl_pipeline.methods.fair_classifier.ensemble import Ensemble
 from fair_ssl_pipeline.methods.fair_classifier.training import Training
 
 TRAINING_ROWS, LABELS, GROUP_SHARE = {"compas": 4000, "adult": 6000, "generated": 6000}, 200, 0.1
@@ -60,7 +59,7 @@ def generated(seed):
 
 def share_work():
     """Keep each posed problem, and score the same rows only once. No decision changes."""
-    pose, predict, given = Training.pose, Scorer.predict_proba, {}
+    pose, predict, given = Training.pose, Ensemble.predict_proba, {}
 
     def kept(*arguments):
         POSED[:] = [pose(*arguments)]
@@ -75,7 +74,7 @@ def share_work():
         given[key := hash(X.tobytes())] = X
         return scored(scorer, key)
 
-    Training.pose, Scorer.predict_proba = kept, once
+    Training.pose, Ensemble.predict_proba = kept, once
 
 
 def linear_post(model, X):

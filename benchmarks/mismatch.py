@@ -12,9 +12,8 @@ from collections import defaultdict
 import numpy as np
 import pandas as pd
 
-from fair_ssl_pipeline.auditing import drift, mismatch
-from fair_ssl_pipeline.data.built_in import BUILT_IN, load_dataset
-from fair_ssl_pipeline.data.downloads import data_folder
+from fair_ssl_pipeline.data import drift
+from fair_ssl_pipeline.data.built_in import BUILT_IN, data_folder, load_dataset
 
 TABLES = ("loans", "adult", "bank", "card", "compas")
 SIZES = (20, 100, 1000)
@@ -86,7 +85,9 @@ def main():
     def record(kind, rows, profiles, file):
         for age, profile in profiles.items():
             if age == "today" or rows == SIZES[-1]:
-                refused[kind, f"{rows:,} rows, {age}"].append(bool(mismatch.faults(profile, file)))
+                refused[kind, f"{rows:,} rows, {age}"].append(
+                    bool(drift.export_faults(profile, file))
+                )
 
     for name in TABLES:
         table = features(name)

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy.stats import norm
 
+from fair_ssl_pipeline.auditing.monitoring.batches import Tally
 from fair_ssl_pipeline.auditing.monitoring.evidence import Evidence, pairs
 from fair_ssl_pipeline.auditing.monitoring.monitor import Monitor
-from fair_ssl_pipeline.auditing.monitoring.sums import Tally
 
 # Twelve equally common weights, the heaviest 32 times the lightest.
 SKEWED = dict.fromkeys(np.exp(norm.ppf((np.arange(12) + 0.5) / 12)), 1 / 12)

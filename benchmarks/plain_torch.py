@@ -12,7 +12,7 @@ from torch import nn
 from torch.nn import functional as F
 
 from fair_ssl_pipeline import TableEncoder
-from fair_ssl_pipeline.methods.fairswirl.presets import PRESETS
+from fair_ssl_pipeline.methods.fairswirl import PRESETS
 
 
 def blocks(*widths):

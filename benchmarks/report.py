@@ -13,16 +13,17 @@ from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
 from fair_ssl_pipeline import audit
-from fair_ssl_pipeline.auditing.exhibits import declined, ranking
-from fair_ssl_pipeline.auditing.exhibits.cohort import Cohort
-from fair_ssl_pipeline.auditing.exhibits.cutoffs import Score
-from fair_ssl_pipeline.auditing.exhibits.ll144 import ll144_frame
-from fair_ssl_pipeline.auditing.exhibits.of_file import file_sections
-from fair_ssl_pipeline.auditing.inputs import read_rows
 from fair_ssl_pipeline.auditing.of_rows import judge_rows
+from fair_ssl_pipeline.core.requirement import Requirement
+from fair_ssl_pipeline.data.dataset import Dataset
 from fair_ssl_pipeline.data.description import TableDescription
-from fair_ssl_pipeline.data.rows import Rows
-from fair_ssl_pipeline.requirement import Requirement
+from fair_ssl_pipeline.judging.inputs import read_rows
+from fair_ssl_pipeline.report import cohort as ranking
+from fair_ssl_pipeline.report.cohort import Cohort
+from fair_ssl_pipeline.report.of_file import file_sections
+from fair_ssl_pipeline.report.sections import approved_only
+from fair_ssl_pipeline.report.sections.cutoffs import ThresholdedScore
+from fair_ssl_pipeline.report.sections.ll144 import ll144_frame
 
 NEED, DRAWS, COST_RATIO = Requirement(), 1000, 5
 
@@ -114,12 +115,12 @@ def approved(draws: int = 50) -> None:
         frame = applicants(rng, 20_000)
         frame["y"] = frame.y.where(frame.old > 0)
         for name, settings in cases.items():
-            rows = Rows(frame, TableDescription.parse(table | settings), [], "", "")
+            rows = Dataset(frame, TableDescription.parse(table | settings), [], "", "")
             verdict = judge_rows(rows, frame.decision.to_numpy(), need).verdict
             found[f"wrong passes, {name}"].append(verdict == "pass")
         coded = read_rows(need, frame.decision, frame.sex, y_true=frame.y)
-        unseen = declined.declined_rows(frame.y.notna().to_numpy(), None, frame.old.to_numpy())
-        lower, upper = declined.bounds(Cohort.of(coded.decisions, need), unseen)["recall"]
+        unseen = approved_only.declined_rows(frame.y.notna().to_numpy(), None, frame.old.to_numpy())
+        lower, upper = approved_only.bounds(Cohort.of(coded.decisions, need), unseen)["recall"]
         found["bounds hold the recall"].append(lower <= recalls.mean() <= upper)
     for name, each in found.items():
         print(f"{name}: {np.mean(each):.0%}")
@@ -140,7 +141,7 @@ def ll144(tables: int = 100) -> None:
     rng, compared, differing = np.random.default_rng(1), 0, 0
     for _ in range(tables):
         s, values = hiring(rng, rng.integers(200, 5000))
-        for score in (Score("score", values), Score("score", values, 65)):
+        for score in (ThresholdedScore("score", values), ThresholdedScore("score", values, 65)):
             given = (Requirement(min_group_size=1), score.selected, s)
             section = file_sections(*given, file="", score=score, ll144=True)["ll144"]
             data = s.assign(score=values, selected=values >= 65)
@@ -167,7 +168,7 @@ def ll144(tables: int = 100) -> None:
 def speed(size: int = 1_000_000) -> None:
     """CPU seconds of what the page adds to the audit of a score."""
     s, values = hiring(np.random.default_rng(1), size)
-    s, score = s.astype("category"), Score("score", values + np.linspace(0, 1, size), 65)
+    s, score = s.astype("category"), ThresholdedScore("score", values + np.linspace(0, 1, size), 65)
     result, start = audit(score.selected, s), time.process_time()
     sections = file_sections(NEED, score.selected, s, file="", score=score, ll144=True)
     middle = time.process_time()

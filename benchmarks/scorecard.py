@@ -21,14 +21,14 @@ from sklearn.metrics import matthews_corrcoef
 
 from fair_ssl_pipeline import FairClassifier, FairScorecard, TableEncoder
 from fair_ssl_pipeline.methods.fair_classifier import estimator
-from fair_ssl_pipeline.methods.fair_classifier.scorers import Scorer
+from fair_ssl_pipeline.methods.fair_classifier.ensemble import Ensemble
 
 FEW, EVERY = "100 labels", "Every label"
 
 
 def save_time():
     """Let our two methods share their scorers, and store no spare rules. No decision changes."""
-    fit, fitted = Scorer.fit, {}
+    fit, fitted = Ensemble.fit, {}
 
     def shared(*arguments):
         if (key := joblib.hash(arguments)) not in fitted:
@@ -38,7 +38,7 @@ def save_time():
         scorer, proba = fitted[key]
         return scorer, proba.copy()
 
-    Scorer.fit, estimator.TOLERANCES = shared, ()
+    Ensemble.fit, estimator.TOLERANCES = shared, ()
 
 
 def scorecard(train, new, seed):

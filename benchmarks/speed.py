@@ -22,7 +22,8 @@ import torch
 from plain_torch import PlainFairSwiRL, PlainMFD
 from threadpoolctl import threadpool_limits
 
-from fair_ssl_pipeline import MFD, FairSwiRL, fit_many, metrics
+from fair_ssl_pipeline import MFD, FairSwiRL, fit_many
+from fair_ssl_pipeline.core import metrics
 
 SPLITS = 10  # Member i has the seed i, and the split of the seed i % 10.
 MFD_STEPS = 1500  # What the default MFD takes on either table.

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import linprog, minimize_scalar
 from scipy.special import expit
 
-from fair_ssl_pipeline import metrics
+from fair_ssl_pipeline.core import metrics
 
 
 class World:

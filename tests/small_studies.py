@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from fair_ssl_pipeline.research.sweeps.cells import CellStore
-from fair_ssl_pipeline.research.sweeps.plan import Project, plan_study
-from fair_ssl_pipeline.research.sweeps.running import run_sweep
-from fair_ssl_pipeline.workflow.study_config import Study, SweepSettings
+from fair_ssl_pipeline.lifecycle.study_config import Study, SweepSettings
+from fair_ssl_pipeline.research.cells import CellStore
+from fair_ssl_pipeline.research.plan import Project, plan_study
+from fair_ssl_pipeline.research.sweep import run_sweep
 
 FAIRSWIRL = {"method": "FairSwiRL", "steps": 20, "head": "lr", "w_teacher": 0}
 FESF = {"method": "FESF", "n_models": 2}

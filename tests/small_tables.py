@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from fair_ssl_pipeline import metrics
+from fair_ssl_pipeline.core import metrics
 
 
 def biased_table(rows=1200, seed=0, n_classes=2, n_groups=2):

@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy import stats
 
-from fair_ssl_pipeline import metrics
-from fair_ssl_pipeline.intervals import Rate
-from fair_ssl_pipeline.requirement import Requirement
+from fair_ssl_pipeline.core import metrics
+from fair_ssl_pipeline.core.intervals import Rate
+from fair_ssl_pipeline.core.requirement import Requirement
 
 COUNTS = st.integers(2, 5).flatmap(
     lambda groups: arrays(int, (groups + 1, 3, 2), elements=st.integers(0, 400))

@@ -3,7 +3,7 @@ import pytest
 from fairlearn import metrics as fairlearn
 from sklearn import metrics as sklearn
 
-from fair_ssl_pipeline import metrics
+from fair_ssl_pipeline.core import metrics
 
 
 def generated(seed, n_classes):

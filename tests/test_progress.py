@@ -10,7 +10,7 @@ from tables import loans, save
 
 from fair_ssl_pipeline import progress
 from fair_ssl_pipeline.commands.main import main
-from fair_ssl_pipeline.pipelines.hooks.steps import StepHooks
+from fair_ssl_pipeline.pipelines.hooks.run_log import StepHooks
 
 
 def test_long_work_is_named_until_the_block_ends(monkeypatch):

@@ -7,21 +7,22 @@ import pandas as pd
 import pytest
 from pydantic import BaseModel
 
-from fair_ssl_pipeline import audit, metrics
+from fair_ssl_pipeline import audit
 from fair_ssl_pipeline.auditing.of_rows import audit_rows, judge_rows, judged_counts
+from fair_ssl_pipeline.core import metrics
+from fair_ssl_pipeline.core.metrics import CONSTRAINTS
+from fair_ssl_pipeline.core.requirement import BLANKS, Requirement
+from fair_ssl_pipeline.data.dataset import Dataset
 from fair_ssl_pipeline.data.description import TableDescription, added
-from fair_ssl_pipeline.data.rows import Rows
+from fair_ssl_pipeline.lifecycle.config import DatasetSettings, SelectionSettings
+from fair_ssl_pipeline.lifecycle.evaluation import Today
+from fair_ssl_pipeline.lifecycle.final_audit import audit_model
+from fair_ssl_pipeline.lifecycle.leaderboard import leaderboard
+from fair_ssl_pipeline.lifecycle.selection import select
+from fair_ssl_pipeline.lifecycle.tables import load_table
+from fair_ssl_pipeline.lifecycle.trained import Trained
 from fair_ssl_pipeline.methods.reference import Forest
-from fair_ssl_pipeline.metrics import CONSTRAINTS
-from fair_ssl_pipeline.requirement import BLANKS, Requirement
 from fair_ssl_pipeline.serving.model import Decider
-from fair_ssl_pipeline.serving.today import Today
-from fair_ssl_pipeline.workflow.config import DatasetSettings, SelectionSettings
-from fair_ssl_pipeline.workflow.final_audit import audit_model
-from fair_ssl_pipeline.workflow.leaderboard import leaderboard
-from fair_ssl_pipeline.workflow.selection import select
-from fair_ssl_pipeline.workflow.tables import load_table
-from fair_ssl_pipeline.workflow.trained import Trained
 
 TABLE = TableDescription(
     target="y", positive="yes", negative="no", sensitive=["sex", "age"], features={"x": "number"}
@@ -84,7 +85,7 @@ def surveyed(frame):
         "split_by": "who",
         "probabilities": {"sex": {"m": "p", "f": "q"}, "race": {"a": "p", "b": "q"}},
     }
-    return Rows(table, TABLE.model_copy(update=settings), [], "", "")
+    return Dataset(table, TABLE.model_copy(update=settings), [], "", "")
 
 
 @pytest.mark.parametrize("blanks", BLANKS)

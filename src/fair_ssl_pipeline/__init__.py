@@ -49,7 +49,7 @@ _HOMES = {
     "FairHSIC": "methods.neural.fairhsic",
     "FairSSL": "methods.resampling.fairssl",
     "FairScorecard": "methods.scorecard.estimator",
-    "FairSwiRL": "methods.fairswirl.estimator",
+    "FairSwiRL": "methods.fairswirl",
     "GroupClassifier": "methods.cgl.group_classifier",
     "LBC": "methods.neural.lbc",
     "MFD": "methods.neural.mfd",
@@ -74,7 +74,7 @@ if TYPE_CHECKING:
     from fair_ssl_pipeline.methods.cgl.estimator import CGL
     from fair_ssl_pipeline.methods.cgl.group_classifier import GroupClassifier
     from fair_ssl_pipeline.methods.fair_classifier.estimator import FairClassifier
-    from fair_ssl_pipeline.methods.fairswirl.estimator import FairSwiRL
+    from fair_ssl_pipeline.methods.fairswirl import FairSwiRL
     from fair_ssl_pipeline.methods.folds import BlankAwareKFold
     from fair_ssl_pipeline.methods.labeling import rows_to_label
     from fair_ssl_pipeline.methods.neural.fairhsic import FairHSIC

@@ -16,11 +16,11 @@ _PACKAGE = "fair_ssl_pipeline."
 # From a stored path to today's, the oldest release first. A line is never removed.
 _PATHS = {
     # Release 1
-    "auditing.inputs.Settings": "requirement.Requirement",
-    "auditing.intervals.Gap": "intervals.Gap",
+    "auditing.inputs.Settings": "core.requirement.Requirement",
+    "auditing.intervals.Gap": "core.intervals.Gap",
     "decision.rule.Rule": "methods.fair_classifier.rule.Rule",
-    "experiments.selection.Selection": "workflow.selection.Selection",
-    "experiments.trained.Trained": "workflow.trained.Trained",
+    "experiments.selection.Selection": "lifecycle.selection.Selection",
+    "experiments.trained.Trained": "lifecycle.trained.Trained",
     "methods.additive.Additive": "methods.fair_classifier.additive.Additive",
     "methods.additive.Basis": "methods.fair_classifier.additive.Basis",
     "methods.cgl.CGL": "methods.cgl.estimator.CGL",
@@ -29,15 +29,30 @@ _PATHS = {
     "methods.fair_scores.OutcomeModel": "methods.fair_classifier.scores.OutcomeModel",
     "methods.fairhsic.FairHSIC": "methods.neural.fairhsic.FairHSIC",
     "methods.fairssl.FairSSL": "methods.resampling.fairssl.FairSSL",
-    "methods.fairswirl.FairSwiRL": "methods.fairswirl.estimator.FairSwiRL",
+    "methods.fairswirl.FairSwiRL": "methods.fairswirl.FairSwiRL",  # for `first_module`
     "methods.fesf.FESF": "methods.resampling.fesf.FESF",
     "methods.foreign.Foreign": "methods.cgl.foreign.Foreign",
     "methods.group_classifier.GroupClassifier": "methods.cgl.group_classifier.GroupClassifier",
     "methods.lbc.LBC": "methods.neural.lbc.LBC",
     "methods.mfd.MFD": "methods.neural.mfd.MFD",
-    "methods.scorers.Scorer": "methods.fair_classifier.scorers.Scorer",
+    "methods.scorers.Scorer": "methods.fair_classifier.ensemble.Ensemble",
     "methods.vfae.VFAE": "methods.neural.vfae.VFAE",
     # Release 2
+    "auditing.monitoring.alarms.Alarm": "auditing.monitoring.history.Alarm",
+    "auditing.monitoring.bets.Claim": "auditing.monitoring.sequential_test.NullHypothesis",
+    "auditing.monitoring.bets.Stream": "auditing.monitoring.sequential_test.RateStream",
+    "auditing.monitoring.evidence.Watched": "auditing.monitoring.evidence.RateSeries",
+    "auditing.monitoring.figures.Figures": "auditing.monitoring.evidence.WindowFigures",
+    "auditing.monitoring.history.History": "auditing.monitoring.history.MonitorHistory",
+    "auditing.monitoring.rows.Coding": "auditing.monitoring.batches.Coding",
+    "auditing.monitoring.sums.Tally": "auditing.monitoring.batches.Tally",
+    "intervals.Gap": "core.intervals.Gap",
+    "methods.fair_classifier.fitted.Reading": "methods.fair_classifier.estimator.GroupAwareRules",
+    "methods.fair_classifier.scorers.Scorer": "methods.fair_classifier.ensemble.Ensemble",
+    "methods.fairswirl.estimator.FairSwiRL": "methods.fairswirl.FairSwiRL",
+    "requirement.Requirement": "core.requirement.Requirement",
+    "workflow.selection.Selection": "lifecycle.selection.Selection",
+    "workflow.trained.Trained": "lifecycle.trained.Trained",
 }
 _MOVED = {_PACKAGE + old: _PACKAGE + new for old, new in _PATHS.items()}
 _OLD_MODULES = {path.rsplit(".", up)[0] for path in _MOVED for up in range(1, path.count("."))}

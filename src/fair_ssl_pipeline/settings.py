@@ -16,12 +16,14 @@ with quick_imports():
     with warnings.catch_warnings(record=True):
         import_module("kedro_mlflow.mlflow")
 
-    from fair_ssl_pipeline.pipelines.hooks.freshness import FreshnessHooks
+    from fair_ssl_pipeline.pipelines.hooks.checks import FreshnessHooks, SetupHooks
     from fair_ssl_pipeline.pipelines.hooks.guard import GuardHooks
     from fair_ssl_pipeline.pipelines.hooks.mlflow_store import TrackingHooks
-    from fair_ssl_pipeline.pipelines.hooks.run_log import MlflowLoggingHooks, ReportPathHooks
-    from fair_ssl_pipeline.pipelines.hooks.setup import SetupHooks
-    from fair_ssl_pipeline.pipelines.hooks.steps import StepHooks
+    from fair_ssl_pipeline.pipelines.hooks.run_log import (
+        MlflowLoggingHooks,
+        ReportPathHooks,
+        StepHooks,
+    )
     from fair_ssl_pipeline.workspaces import loader
 
 HOOKS = (

@@ -5,10 +5,11 @@ import pandas as pd
 import pytest
 from scipy.stats import binomtest
 
-from fair_ssl_pipeline import audit, metrics
-from fair_ssl_pipeline.auditing.estimates.evidence import weigh
-from fair_ssl_pipeline.auditing.inputs import read_rows
-from fair_ssl_pipeline.requirement import Requirement
+from fair_ssl_pipeline import audit
+from fair_ssl_pipeline.core import metrics
+from fair_ssl_pipeline.core.requirement import Requirement
+from fair_ssl_pipeline.judging.inputs import read_rows
+from fair_ssl_pipeline.judging.judge import weigh
 
 
 def people(rng, rows, rates=(0.3, 0.5), known=0.1):

@@ -7,15 +7,16 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fair_ssl_pipeline import audit, metrics
+from fair_ssl_pipeline import audit
 from fair_ssl_pipeline.auditing.of_rows import audit_rows, judge_rows, judged_counts
 from fair_ssl_pipeline.auditing.result import AuditResult
 from fair_ssl_pipeline.auditing.scorers import gap_scorer, ratio_scorer
+from fair_ssl_pipeline.core import metrics
+from fair_ssl_pipeline.core.metrics import CONSTRAINTS
+from fair_ssl_pipeline.core.requirement import Requirement
+from fair_ssl_pipeline.data.dataset import Dataset
 from fair_ssl_pipeline.data.description import TableDescription
-from fair_ssl_pipeline.data.rows import Rows
 from fair_ssl_pipeline.errors import InputError
-from fair_ssl_pipeline.metrics import CONSTRAINTS
-from fair_ssl_pipeline.requirement import Requirement
 
 GRADES = ["poor", "fair", "good", "top"]
 
@@ -188,7 +189,7 @@ def test_a_tables_rows_are_judged_and_counted_in_its_own_order():
     decisions, s = by_shares(100, f=[60, 0, 40, 0], m=[30, 0, 70, 0])
     roles = {"target": "y", "sensitive": "s", "features": {"x": "number"}}
     table = TableDescription.parse(roles | {"classes": sorted(GRADES), "order": GRADES})
-    rows = Rows(pd.DataFrame({"x": 0.0, "s": s, "y": decisions}), table, [], "", "")
+    rows = Dataset(pd.DataFrame({"x": 0.0, "s": s, "y": decisions}), table, [], "", "")
     for need in (Requirement(), Requirement(order=GRADES)):
         (counts,) = judged_counts(rows, decisions, need)
         assert counts[:2].sum(axis=1).tolist() == [[60, 0, 40, 0], [30, 0, 70, 0]]
@@ -206,7 +207,7 @@ def test_outcomes_that_only_an_older_rules_approvals_have_cannot_pass():
     outcomes = pd.Series(np.where(y, "yes", "no")).where(approved)
     decisions[~y & (rng.random(len(y)) < 0.3)] = "yes"
     frame = pd.DataFrame({"x": 0.0, "s": s.astype(str), "y": outcomes, "old": approved * 1.0})
-    rows = Rows(frame, table, [], "", "")
+    rows = Dataset(frame, table, [], "", "")
     need = Requirement("equal_opportunity", pos_label="yes")
     assert judge_rows(rows, decisions, need).verdict == "pass"
     told = table.model_copy(update={"incumbent": "old", "incumbent_cutoff": 1.0})

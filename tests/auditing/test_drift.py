@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fair_ssl_pipeline.auditing.bands import band_codes
-from fair_ssl_pipeline.auditing.drift import compare, profile
+from fair_ssl_pipeline.data.binning import band_codes
+from fair_ssl_pipeline.data.drift import compare, profile
 from fair_ssl_pipeline.errors import InputError
 
 

@@ -6,11 +6,11 @@ import pytest
 from scipy.special import expit, logit
 
 from fair_ssl_pipeline import audit
-from fair_ssl_pipeline.auditing.estimates.evidence import weigh
-from fair_ssl_pipeline.auditing.estimates.features import Feature
-from fair_ssl_pipeline.auditing.inputs import read_rows
+from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.errors import InputError
-from fair_ssl_pipeline.requirement import Requirement
+from fair_ssl_pipeline.judging.inputs import read_rows
+from fair_ssl_pipeline.judging.judge import weigh
+from fair_ssl_pipeline.judging.nuisance import BinnedFeature
 
 ROWS = 40_000
 
@@ -123,7 +123,7 @@ def test_numbers_in_any_container_are_one_feature():
     dates = pd.Timestamp("2020-01-01") + pd.to_timedelta(numbers, "D")
     text = numbers.astype(object).fillna("?").map(str)
     for other in (numbers.astype("Int64"), numbers.astype(object), dates, text):
-        assert (Feature.of(other).codes == Feature.of(numbers).codes).all()
+        assert (BinnedFeature.of(other).codes == BinnedFeature.of(numbers).codes).all()
 
 
 def test_at_the_tipping_point_the_tilted_table_reaches_the_limit():

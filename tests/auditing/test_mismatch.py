@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fair_ssl_pipeline.auditing.drift import profile
+from fair_ssl_pipeline.data.drift import profile
 from fair_ssl_pipeline.errors import InputError
-from fair_ssl_pipeline.serving.screening import screen
+from fair_ssl_pipeline.serving.answering import screen
 
 
 def people(rows, seed):

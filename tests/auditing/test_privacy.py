@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from fair_ssl_pipeline import Monitor, audit
-from fair_ssl_pipeline.auditing.exhibits.cutoffs import Score
+from fair_ssl_pipeline.report.sections.cutoffs import ThresholdedScore
 
 
 def rows(rare, each):
@@ -29,7 +29,7 @@ def test_hiding_names_changes_no_verdict(each):
         0
     ]
     hidden = audit(decisions, groups, clusters=people)
-    with mock.patch("fair_ssl_pipeline.auditing.privacy.MIN_HOLDERS", 0):
+    with mock.patch("fair_ssl_pipeline.judging.privacy.MIN_HOLDERS", 0):
         named = audit(decisions, groups, clusters=people)
     assert (hidden.verdict, hidden.gap, hidden.interval) == (
         named.verdict,
@@ -66,7 +66,7 @@ def test_a_monitor_counts_a_rare_class_under_its_alias(tmp_path):
 @pytest.mark.parametrize("lower_is_better", [False, True])
 def test_the_median_that_is_shown_is_no_score_and_cuts_alike(lower_is_better):
     values = np.random.default_rng(0).normal(size=101)
-    score, median = Score("s", values, None, lower_is_better), np.median(values)
+    score, median = ThresholdedScore("s", values, None, lower_is_better), np.median(values)
     assert score.edge not in values
     is_selected = (values >= score.lowest_high) != lower_is_better
     assert np.array_equal(is_selected, values < median if lower_is_better else values > median)

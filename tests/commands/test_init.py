@@ -16,7 +16,7 @@ from tables import FLAGS, loans, save
 
 from fair_ssl_pipeline.commands import main as console
 from fair_ssl_pipeline.data.description import TableDescription
-from fair_ssl_pipeline.data.reader.limits import LIMITS
+from fair_ssl_pipeline.data.reader.raw_table import LIMITS
 from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.workspaces import creating
 
@@ -127,7 +127,7 @@ def test_on_windows_an_emoji_fits_a_pipe_and_a_folder_fits_the_shell(tmp_path, m
     data = save(TABLE.replace({"gender": {"male": "🙂"}}), tmp_path)
     monkeypatch.chdir(tmp_path)
     windows = SimpleNamespace(platform="win32", stdout=SimpleNamespace(encoding="cp1252"))
-    monkeypatch.setattr("fair_ssl_pipeline.commands.plain.sys", windows)
+    monkeypatch.setattr("fair_ssl_pipeline.commands.terminal.sys", windows)
     arguments = ["init", "my models\\new", "--data", str(data), *FLAGS]
     result = CliRunner(charset="cp1252").invoke(console.main, arguments)
     assert result.exit_code == 0 and "\\U0001f642" in result.output

@@ -6,8 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from fair_ssl_pipeline.data.built_in import BUILT_IN, load_dataset
-from fair_ssl_pipeline.data.downloads import PublicFile, fetch
+from fair_ssl_pipeline.data.built_in import BUILT_IN, PublicFile, fetch, load_dataset
 from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.sample import encode_groups, encode_outcome
 

@@ -7,12 +7,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from fair_ssl_pipeline.data.dataset import ASKED, Asked, Dataset
 from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.data.periods import unseen
-from fair_ssl_pipeline.data.rows import ASKED, Asked, Rows
 from fair_ssl_pipeline.errors import InputError
-from fair_ssl_pipeline.workflow.config import SplitSettings
-from fair_ssl_pipeline.workflow.tables import split_table
+from fair_ssl_pipeline.lifecycle.config import SplitSettings
+from fair_ssl_pipeline.lifecycle.tables import split_table
 
 quick = settings(max_examples=8, deadline=None, derandomize=True)
 BY_TIME, START = SplitSettings(mode="time"), pd.Timestamp("2020-01-01")
@@ -34,7 +34,7 @@ def visits(seed=0, rows=1000, people=None, days=400, **columns):
             "day": START + pd.to_timedelta(rng.integers(days, size=rows), "D"),
         }
     )
-    return Rows(table.assign(**columns), TABLE, [], "", "")
+    return Dataset(table.assign(**columns), TABLE, [], "", "")
 
 
 def after(days):

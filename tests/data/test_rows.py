@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from fair_ssl_pipeline.data.dataset import ASKED, Asked, Dataset
 from fair_ssl_pipeline.data.description import TableDescription
-from fair_ssl_pipeline.data.rows import ASKED, Asked, Rows
 
 TABLE = {"target": "y", "positive": "yes", "negative": "no", "sensitive": "s"}
 
@@ -13,7 +13,7 @@ TABLE = {"target": "y", "positive": "yes", "negative": "no", "sensitive": "s"}
 def rows_with(settings=None, **columns):
     described = TableDescription.parse(TABLE | {"features": {"x": "number"}} | (settings or {}))
     table = pd.DataFrame({"x": 1.0, "s": "a", "y": ["yes", "no", "yes", "no"], **columns})
-    return Rows(table, described, [], "", "")
+    return Dataset(table, described, [], "", "")
 
 
 @pytest.mark.parametrize(
@@ -37,7 +37,7 @@ def test_only_outcomes_that_no_choice_touched_are_evidence(tmp_path):
     assert plain.incumbent is plain.incumbent_approved is plain.time is None
 
     replace(plain, table=plain.table.assign(**{ASKED: np.int8(list(Asked))})).save(tmp_path / "r")
-    rows = Rows.load(tmp_path / "r")
+    rows = Dataset.load(tmp_path / "r")
     assert rows.chosen.tolist() == [False, False, True, False]
     assert rows.as_evidence().labeled.tolist() == [True, True, False, False]
     assert rows.y.count() == 4

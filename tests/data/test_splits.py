@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fair_ssl_pipeline.data import splits
+from fair_ssl_pipeline.data.spellings import normalize_value
 from fair_ssl_pipeline.data.splits import own_split, paper_split
-from fair_ssl_pipeline.data.words import fold
 from fair_ssl_pipeline.errors import InputError
 
 quick = settings(max_examples=25, deadline=None, derandomize=True)
@@ -128,6 +128,6 @@ def test_the_short_cut_for_plain_ids_changes_no_hash():
     rng = np.random.default_rng(0)
     ids = ["".join(rng.choice(list("0019.eE+-_aN é"), size)) for size in rng.integers(1, 7, 5000)]
     ids += ["TRUE", "false", "NaN", "inf", "1" * 40, "12\n", "ſ", "١٢"]
-    keys = [fold(each).lstrip("0").encode() for each in ids]
+    keys = [normalize_value(each).lstrip("0").encode() for each in ids]
     expected = b"".join(hashlib.blake2b(key, digest_size=8).digest() for key in keys)
     assert splits._text_hash(pd.Index(ids)).tobytes() == expected

@@ -10,11 +10,11 @@ from small_studies import FAIRSWIRL, FESF, plan
 from small_tables import biased_table
 
 from fair_ssl_pipeline import FairSwiRL
-from fair_ssl_pipeline.engine import devices
-from fair_ssl_pipeline.engine.devices import pick_device
-from fair_ssl_pipeline.engine.graph import Captured
+from fair_ssl_pipeline.engine import stack
+from fair_ssl_pipeline.engine.loop import Captured
+from fair_ssl_pipeline.engine.stack import pick_device
 from fair_ssl_pipeline.errors import InputError
-from fair_ssl_pipeline.research.sweeps import processes
+from fair_ssl_pipeline.research import processes
 
 
 @pytest.fixture
@@ -32,9 +32,9 @@ def gpus(monkeypatch):
     monkeypatch.setattr(torch, "ones", on_gpu)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
-    devices._fault.cache_clear()
+    stack._fault.cache_clear()
     yield state
-    devices._fault.cache_clear()
+    stack._fault.cache_clear()
 
 
 def test_a_working_gpu_is_taken_and_tried_once(gpus):

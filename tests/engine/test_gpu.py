@@ -11,7 +11,7 @@ import torch
 from small_tables import biased_table, figures, keep_first
 
 from fair_ssl_pipeline import LBC, MFD, VFAE, FairHSIC, FairSwiRL
-from fair_ssl_pipeline.engine.graph import VARIABLE
+from fair_ssl_pipeline.engine.loop import VARIABLE
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 

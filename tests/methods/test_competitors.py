@@ -9,7 +9,7 @@ from fair_ssl_pipeline import FESF, VFAE, FairSSL, fit_many
 from fair_ssl_pipeline.data.built_in import load_dataset
 from fair_ssl_pipeline.errors import DataWarning, InputError
 from fair_ssl_pipeline.methods.reference import DebiasedForest, Forest
-from fair_ssl_pipeline.methods.resampling.fairssl import Preset, oversample, spread_labels
+from fair_ssl_pipeline.methods.resampling.fairssl import FairSSLSettings, oversample, spread_labels
 
 X, Y, S = biased_table()
 TEST_X, TEST_Y, TEST_S = biased_table(4000, seed=1)
@@ -94,8 +94,8 @@ def test_labels_spread_along_the_data_and_reach_an_island():
 
 def test_a_synthetic_row_moves_by_the_difference_of_its_neighbours():
     cell, rng = np.array([[0.0], [1.0], [10.0]]), np.random.default_rng(0)
-    assert set(oversample(cell, 50, Preset(1, 0.5, None), rng)[3:, 0]) == {-4.5, -4, 10.5}
-    assert set(oversample(cell, 50, Preset(0, 0.5, None), rng)[:, 0]) == {0, 1, 10}
+    assert set(oversample(cell, 50, FairSSLSettings(1, 0.5, None), rng)[3:, 0]) == {-4.5, -4, 10.5}
+    assert set(oversample(cell, 50, FairSSLSettings(0, 0.5, None), rng)[:, 0]) == {0, 1, 10}
 
 
 def test_fairssl_samples_a_large_table_and_keeps_its_labels():

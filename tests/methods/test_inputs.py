@@ -36,9 +36,10 @@ from fair_ssl_pipeline import (
     fit_many,
 )
 from fair_ssl_pipeline.errors import DataWarning, InputError
-from fair_ssl_pipeline.methods.heads import make_head, stores_rows
+from fair_ssl_pipeline.methods.base import takes_weights
+from fair_ssl_pipeline.methods.heads import make_head
+from fair_ssl_pipeline.methods.privacy import stores_rows
 from fair_ssl_pipeline.methods.reference import Forest
-from fair_ssl_pipeline.methods.weights import takes_weights
 
 pytestmark = pytest.mark.filterwarnings("ignore::pandas.errors.Pandas4Warning")
 

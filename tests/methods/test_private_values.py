@@ -12,16 +12,14 @@ from marks import find_marks
 from sklearn.neighbors import KNeighborsClassifier
 
 import fair_ssl_pipeline as fair
-from fair_ssl_pipeline.auditing.drift import profile
-from fair_ssl_pipeline.data.blurring import blur, blur_cuts
-from fair_ssl_pipeline.data.rare import RARE, pool_rare
+from fair_ssl_pipeline.data.drift import profile
+from fair_ssl_pipeline.data.rare import RARE, blur, blur_cuts, pool_rare
+from fair_ssl_pipeline.lifecycle.config import ModelEntry
+from fair_ssl_pipeline.lifecycle.fitting import build
 from fair_ssl_pipeline.methods.fair_classifier.additive import Basis
 from fair_ssl_pipeline.methods.fair_classifier.trees import Trees
-from fair_ssl_pipeline.methods.rare_groups import pool_groups
-from fair_ssl_pipeline.methods.stored import parts
+from fair_ssl_pipeline.methods.privacy import parts, pool_groups
 from fair_ssl_pipeline.serving.saving import save_object
-from fair_ssl_pipeline.workflow.building import build
-from fair_ssl_pipeline.workflow.config import ModelEntry
 
 pytestmark = pytest.mark.filterwarnings("ignore::fair_ssl_pipeline.errors.DataWarning")
 

@@ -7,10 +7,10 @@ import pytest
 from matplotlib.figure import Figure
 
 from fair_ssl_pipeline.files import KEPT
+from fair_ssl_pipeline.lifecycle.trained import Trained
 from fair_ssl_pipeline.pipelines import datasets
 from fair_ssl_pipeline.pipelines.tune.datasets import ParametersDataset, TrialsDataset
-from fair_ssl_pipeline.research.studies.report import Report
-from fair_ssl_pipeline.workflow.trained import Trained
+from fair_ssl_pipeline.research.studies.document import StudyReport
 
 MINE = b"note: my own work\n"
 
@@ -71,6 +71,6 @@ def test_a_study_deletes_only_the_figures_that_it_drew(tmp_path):
     for name in ("sketch.png", "report.md"):
         (tmp_path / name).write_bytes(MINE)
     for name in ("first", "second"):
-        Report("study", name, table(1), {name: Figure((1, 1))}).save(tmp_path)
+        StudyReport("study", name, table(1), {name: Figure((1, 1))}).save(tmp_path)
     assert {file.stem for file in tmp_path.glob("*.png")} == {"sketch", "second"}
     assert kept(tmp_path) == [MINE]

@@ -8,12 +8,12 @@ import pytest
 import yaml
 from serving.desk import applicants, new_applicants
 
-from fair_ssl_pipeline.auditing import drift
 from fair_ssl_pipeline.auditing.result import AuditResult
+from fair_ssl_pipeline.data import drift
+from fair_ssl_pipeline.data.dataset import Dataset, table_fingerprint
 from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.data.reader.reading import read_frame
-from fair_ssl_pipeline.data.rows import Rows, table_fingerprint
-from fair_ssl_pipeline.research.sweeps.cells import CellStore, Outcome
+from fair_ssl_pipeline.research.cells import CellResult, CellStore
 from fair_ssl_pipeline.serving.saving import FORMAT_VERSION, load_object
 
 
@@ -44,7 +44,7 @@ def test_trees_as_plain_arrays_score_the_same(folder):
 def test_a_description_reads_its_table_as_it_did(folder):
     settings = yaml.safe_load((folder / "parameters_table.yml").read_text("utf-8"))["table"]
     now = read_frame(applicants(700, 500), TableDescription.parse(settings))
-    then = Rows.load(folder / "table.parquet")
+    then = Dataset.load(folder / "table.parquet")
     pd.testing.assert_frame_equal(now.table, then.table)
     # With another fingerprint, every stored model of the workspace would count as stale.
     assert table_fingerprint(now.table, now.description) == then.fingerprint
@@ -59,4 +59,6 @@ def test_an_audit_gives_its_figures_and_its_report(folder):
 
 def test_a_cell_keeps_its_figures(folder):
     stored = json.loads((folder / "cell.json").read_bytes())
-    assert CellStore(folder).load("cell") == Outcome(stored["figures"], "", stored["cpu_seconds"])
+    assert CellStore(folder).load("cell") == CellResult(
+        stored["figures"], "", stored["cpu_seconds"]
+    )

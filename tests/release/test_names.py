@@ -11,11 +11,11 @@ from small_studies import FAIRSWIRL, plan, setting, sweep
 
 import fair_ssl_pipeline as fair
 from fair_ssl_pipeline.commands import main as console
+from fair_ssl_pipeline.lifecycle import leaderboard
+from fair_ssl_pipeline.lifecycle.study_config import SearchSettings, Study
 from fair_ssl_pipeline.pipeline_registry import register_pipelines
 from fair_ssl_pipeline.pipelines.parameters import Parameters
-from fair_ssl_pipeline.research.tuning.search import tune
-from fair_ssl_pipeline.workflow import leaderboard
-from fair_ssl_pipeline.workflow.study_config import Search, Study
+from fair_ssl_pipeline.research.tuning import tune
 from fair_ssl_pipeline.workspaces.defaults import DEFAULTS
 
 
@@ -82,7 +82,7 @@ def experiment_names(folder):
     yield "cells.csv", list(sweep(planned, folder))
 
     model, *rows = setting(FAIRSWIRL)
-    search = Search(space="fairswirl", trials=1, max_epochs=1)
+    search = SearchSettings(space="fairswirl", trials=1, max_epochs=1)
     yield "trials.csv", list(tune(model, search, *rows).trials)
 
 

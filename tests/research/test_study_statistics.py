@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from fair_ssl_pipeline.research.studies.illustrations import toy_rows
-from fair_ssl_pipeline.research.studies.report import markdown
-from fair_ssl_pipeline.research.studies.statistics import Interval, differences, ranks
+from fair_ssl_pipeline.research.studies.document import markdown
+from fair_ssl_pipeline.research.studies.fairswirl import toy_rows
+from fair_ssl_pipeline.research.studies.statistics import SeedInterval, differences, ranks
 
 
 def test_a_paired_interval_is_that_of_the_paired_t_test():
@@ -19,7 +19,7 @@ def test_a_paired_interval_is_that_of_the_paired_t_test():
         for model, values in {"a": a, "b": b}.items()
         for (seed, epochs), value in np.ndenumerate(values)
     ).sample(frac=1, random_state=0)
-    found = Interval.of(differences(cells, "mcc", "model", ("a", "b"), ["epochs"]))
+    found = SeedInterval.of(differences(cells, "mcc", "model", ("a", "b"), ["epochs"]))
     assert found[1:] == pytest.approx(stats.ttest_rel(a.mean(1), b.mean(1)).confidence_interval())
     assert found.lower > 0 > stats.ttest_ind(a.mean(1), b.mean(1)).confidence_interval().low
 

@@ -12,12 +12,12 @@ from small_tables import biased_table
 from fair_ssl_pipeline import FairSwiRL
 from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.errors import InputError
+from fair_ssl_pipeline.lifecycle.config import DatasetSettings, Limit, SplitSettings
+from fair_ssl_pipeline.lifecycle.tables import load_table
+from fair_ssl_pipeline.research import sweep as running
+from fair_ssl_pipeline.research.cells import CellStore, MaskedSplit
 from fair_ssl_pipeline.research.studies.reports import make_report
-from fair_ssl_pipeline.research.sweeps import running
-from fair_ssl_pipeline.research.sweeps.cells import CellStore, Draw
-from fair_ssl_pipeline.research.sweeps.stacks import stacks_of
-from fair_ssl_pipeline.workflow.config import DatasetSettings, Limit, SplitSettings
-from fair_ssl_pipeline.workflow.tables import load_table
+from fair_ssl_pipeline.research.sweep import stacks_of
 
 
 def keys(planned):
@@ -149,7 +149,7 @@ def test_the_grid_wins_over_a_setting_and_reaches_inner_models():
 def test_thinning_keeps_a_part_of_the_larger_share_and_the_scored_rows():
     table = load_table(Path(), DatasetSettings(rows=4000), Limit())
     full, half, tenth = (
-        Draw(SplitSettings(), 0, label_share=share, group_share=share).sides(table)
+        MaskedSplit(SplitSettings(), 0, label_share=share, group_share=share).sides(table)
         for share in (1, 0.5, 0.1)
     )
     assert half.train.y.count() == round(full.train.y.count() / 2)

@@ -12,9 +12,9 @@ from pandas.testing import assert_frame_equal
 from small_studies import figures, plan
 
 from fair_ssl_pipeline.errors import InputError
-from fair_ssl_pipeline.research.sweeps import running
-from fair_ssl_pipeline.research.sweeps.cells import CellStore
-from fair_ssl_pipeline.workflow.study_config import SweepSettings
+from fair_ssl_pipeline.lifecycle.study_config import SweepSettings
+from fair_ssl_pipeline.research import sweep
+from fair_ssl_pipeline.research.cells import CellStore
 
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 # Both runs make the same stacks, so only a machine's rounding could tell them apart.
@@ -59,19 +59,17 @@ def test_a_cluster_that_loses_a_worker_gives_the_cells_of_a_local_run(cluster, t
                         killed.append(len(list(self.folder.iterdir())))
 
     settings = SweepSettings(dask_address=address, stack=2)
-    remote = running.run_sweep(planned, KillingStore(tmp_path / "remote"), settings)
+    remote = sweep.run_sweep(planned, KillingStore(tmp_path / "remote"), settings)
     assert killed == [1] and len(client.nthreads()) == 1
-    local = running.run_sweep(
-        planned, CellStore(tmp_path / "local"), SweepSettings(jobs=1, stack=2)
-    )
+    local = sweep.run_sweep(planned, CellStore(tmp_path / "local"), SweepSettings(jobs=1, stack=2))
     assert len(remote) == 32 and not remote["problem"].any()
     assert_frame_equal(figures(remote), figures(local), rtol=0, atol=TOLERANCE)
 
 
 def test_an_address_with_no_scheduler_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(running, "_CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr(sweep, "_CONNECT_SECONDS", 0.2)
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         settings = SweepSettings(dask_address=f"tcp://127.0.0.1:{closed.getsockname()[1]}")
         with pytest.raises(InputError, match="No Dask scheduler answers"):
-            running.run_sweep(plan(), CellStore(tmp_path), settings)
+            sweep.run_sweep(plan(), CellStore(tmp_path), settings)

@@ -9,11 +9,9 @@ from pandas.testing import assert_frame_equal
 from small_studies import FAIRSWIRL, FESF, figures, setting
 
 from fair_ssl_pipeline.errors import InputError
-from fair_ssl_pipeline.research.sweeps.cells import CellStore, Outcome
-from fair_ssl_pipeline.research.tuning.objective import Objective
-from fair_ssl_pipeline.research.tuning.search import tune
-from fair_ssl_pipeline.research.tuning.spaces import SPACES
-from fair_ssl_pipeline.workflow.study_config import Search
+from fair_ssl_pipeline.lifecycle.study_config import SearchSettings
+from fair_ssl_pipeline.research.cells import CellResult, CellStore
+from fair_ssl_pipeline.research.tuning import SPACES, TuningObjective, tune
 
 
 @pytest.mark.parametrize("space", SPACES)
@@ -24,7 +22,7 @@ def test_each_space_proposes_settings_that_fit(space):
     model, train, validation = setting(FAIRSWIRL if method == "FairSwiRL" else {"method": method})
     assert len({model.changed(settings).key for settings in proposed}) == 20
     cheapest = min(proposed, key=lambda settings: settings.get("n_models", 0))
-    outcome = Objective(model, train, validation, head_only=False)(cheapest)
+    outcome = TuningObjective(model, train, validation, head_only=False)(cheapest)
     found = outcome.figures
     assert not outcome.problem
     assert (found["mcc_s"] == 0) == (space in ("fesf", "fairssl"))
@@ -34,7 +32,7 @@ def test_each_space_proposes_settings_that_fit(space):
 
 def test_sad_comes_from_half_of_the_unlabeled_rows_and_mcc_from_the_validation_rows():
     model, train, validation = setting(FESF)
-    objective = Objective(model, train, validation, head_only=False)
+    objective = TuningObjective(model, train, validation, head_only=False)
     taught, judged = objective._halves
     assert (len(judged), judged.y.count(), len(taught)) == (150, 0, 250)
     flipped = validation.table.assign(Y=validation.y.map({"yes": "no", "no": "yes"}))
@@ -47,7 +45,7 @@ def test_sad_comes_from_half_of_the_unlabeled_rows_and_mcc_from_the_validation_r
 def test_a_forest_on_the_shared_network_scores_as_the_whole_model_does():
     model, train, validation = setting(FAIRSWIRL)
     head = {"head": {"method": "sklearn.ensemble.RandomForestClassifier", "n_estimators": 5}}
-    shared, whole = (Objective(model, train, validation, only) for only in (True, False))
+    shared, whole = (TuningObjective(model, train, validation, only) for only in (True, False))
     assert shared(head).figures == whole(head).figures != shared({}).figures
 
 
@@ -59,17 +57,17 @@ def tried(monkeypatch):
     def hill(self, settings):
         seen.append(settings)
         if settings.get("head") == "svc":
-            return Outcome(problem="no svc")
+            return CellResult(problem="no svc")
         x, y = settings.get("crossover", 1), settings.get("mutation", 0)
-        return Outcome({"edis_mcc": -np.hypot(x - 0.3, y - 0.7)})
+        return CellResult({"edis_mcc": -np.hypot(x - 0.3, y - 0.7)})
 
-    monkeypatch.setattr(Objective, "__call__", hill)
+    monkeypatch.setattr(TuningObjective, "__call__", hill)
     return seen
 
 
 def test_the_search_learns_from_its_trials_and_survives_failures(tried):
     model, *rows = setting({"method": "FairSSL"})
-    tuned = tune(model, Search(space="fairssl", trials=48), *rows)
+    tuned = tune(model, SearchSettings(space="fairssl", trials=48), *rows)
     scores = tuned.trials["edis_mcc"]
     assert scores[-16:].mean() > scores[1:9].mean() + 0.1
     assert scores[tuned.best] == scores.max() > -0.1
@@ -79,9 +77,9 @@ def test_the_search_learns_from_its_trials_and_survives_failures(tried):
 
 def test_a_resumed_search_repeats_no_trial_and_ends_as_an_unbroken_one(tried, tmp_path):
     model, *rows = setting({"method": "FairSSL"})
-    store, search = CellStore(tmp_path), Search(space="fairssl", trials=20)
+    store, search = CellStore(tmp_path), SearchSettings(space="fairssl", trials=20)
     unbroken = tune(model, search, *rows)
-    first = tune(model, Search(space="fairssl", trials=14), *rows, store).trials
+    first = tune(model, SearchSettings(space="fairssl", trials=14), *rows, store).trials
     tried.clear()
     resumed = tune(model, search, *rows, store)
     assert_frame_equal(figures(resumed.trials), figures(unbroken.trials))
@@ -91,6 +89,6 @@ def test_a_resumed_search_repeats_no_trial_and_ends_as_an_unbroken_one(tried, tm
 def test_a_search_needs_validation_labels_and_a_model_of_its_space():
     model, train, validation = setting(FESF)
     with pytest.raises(InputError, match="Tuning needs validation rows"):
-        tune(model, Search(space="fesf"), train, validation.take(slice(0)))
+        tune(model, SearchSettings(space="fesf"), train, validation.take(slice(0)))
     with pytest.raises(InputError, match="is for VFAE"):
-        tune(model, Search(space="vfae"), train, validation)
+        tune(model, SearchSettings(space="vfae"), train, validation)

@@ -8,9 +8,9 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 
-from fair_ssl_pipeline.serving import by_hand
-from fair_ssl_pipeline.serving.registry import NAME
-from fair_ssl_pipeline.workspaces.lock import workspace_lock
+from fair_ssl_pipeline.lifecycle import promotion
+from fair_ssl_pipeline.lifecycle.registry import NAME
+from fair_ssl_pipeline.workspaces.folder import workspace_lock
 from fair_ssl_pipeline.workspaces.opening import open_registry
 
 TABLE = {
@@ -96,7 +96,7 @@ class Desk:
 
     def by_hand(self, name, *arguments):
         with mock.patch.dict(os.environ), open_registry(self.root) as registry:
-            return getattr(by_hand, name)(registry, *arguments)
+            return getattr(promotion, name)(registry, *arguments)
 
     def copy(self, root):
         shutil.copytree(self.root, root)

@@ -13,9 +13,9 @@ from serving.desk import applicants
 from serving.forked import at_write, command, fill_disk, send
 
 from fair_ssl_pipeline.data.description import TableDescription
-from fair_ssl_pipeline.workflow.config import DatasetSettings
-from fair_ssl_pipeline.workflow.labeling.sheet import SHEET
-from fair_ssl_pipeline.workflow.tables import load_table
+from fair_ssl_pipeline.lifecycle.config import DatasetSettings
+from fair_ssl_pipeline.lifecycle.labeling.sheet import SHEET
+from fair_ssl_pipeline.lifecycle.tables import load_table
 
 pytestmark = [
     pytest.mark.skipif(sys.platform == "win32", reason="needs fork and signals"),

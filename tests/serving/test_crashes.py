@@ -9,7 +9,7 @@ import pytest
 from serving.desk import applicants
 from serving.forked import at_write, command, fill_disk, send
 
-from fair_ssl_pipeline.workspaces.lock import workspace_lock
+from fair_ssl_pipeline.workspaces.folder import workspace_lock
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs fork and signals")
 

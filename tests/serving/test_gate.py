@@ -4,8 +4,14 @@ import numpy as np
 import pytest
 from sklearn.metrics import matthews_corrcoef
 
-from fair_ssl_pipeline.intervals import UNDEFINED, Gap
-from fair_ssl_pipeline.serving.gate import Champion, Contender, GateSettings, decide, has_dropped
+from fair_ssl_pipeline.core.intervals import UNDEFINED, Gap
+from fair_ssl_pipeline.lifecycle.gate import (
+    CandidateMetrics,
+    Champion,
+    GateSettings,
+    decide,
+    has_dropped,
+)
 from fair_ssl_pipeline.serving.model import Score
 
 SMALL_GAP = Gap(0.02, 0.0, 0.06)
@@ -13,11 +19,11 @@ AUTO = GateSettings()
 
 
 def new(mcc=0.5, verdict="pass", gap=SMALL_GAP, rows=400):
-    return Contender("2", Score(mcc, mcc, rows), gap, verdict)
+    return CandidateMetrics("2", Score(mcc, mcc, rows), gap, verdict)
 
 
 def old(mcc=0.4, verdict="pass", stored=0.4, rows=400, group_aware=False, stored_rows=400):
-    today = Contender("1", Score(mcc, mcc, rows), SMALL_GAP, verdict, group_aware)
+    today = CandidateMetrics("1", Score(mcc, mcc, rows), SMALL_GAP, verdict, group_aware)
     return Champion("1", today, Score(stored, stored, stored_rows))
 
 
@@ -76,7 +82,7 @@ def test_only_a_person_promotes_in_manual_mode_or_after_a_rollback(champion):
 
 
 def test_the_objective_decides_and_not_the_mcc():
-    challenger = Contender("2", Score(0.45, 0.3, 400), SMALL_GAP, "pass")
+    challenger = CandidateMetrics("2", Score(0.45, 0.3, 400), SMALL_GAP, "pass")
     decision = decide(challenger, old(), AUTO, objective="balanced_accuracy")
     assert decision.outcome == "promoted"
     assert "balanced accuracy is 0.450" in decision.reason

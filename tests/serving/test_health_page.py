@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from worked import run_page
 
-from fair_ssl_pipeline.data.rows import Rows
+from fair_ssl_pipeline.data.dataset import Dataset
 
 
 @pytest.mark.slow
@@ -22,7 +22,7 @@ def test_the_health_example(tmp_path, empty_mlflow_db):
     audit = json.loads((data / "08_reporting/audit.json").read_text())
     assert audit["verdict"] == "inconclusive"
     assert audit["sections"]["labeling"]["chosen"] == 120
-    assert Rows.load(data / "02_intermediate/table.parquet").y.count() == 700
+    assert Dataset.load(data / "02_intermediate/table.parquet").y.count() == 700
     assert audit["sections"]["cost"]["labeled_rows"] == 580
     kept = [path for path in (tmp_path / "clinic/mlruns").rglob("*") if path.is_file()]
     assert kept and not any(sheet.visit[0].encode() in path.read_bytes() for path in kept)

@@ -11,8 +11,8 @@ from alembic.command import downgrade
 from mlflow.store.db.utils import _get_alembic_config
 from serving.forked import at_write, command, fill_disk, send
 
+from fair_ssl_pipeline.workspaces.folder import workspace_lock
 from fair_ssl_pipeline.workspaces.loader import sqlite_uri
-from fair_ssl_pipeline.workspaces.lock import workspace_lock
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs fork and signals")
 

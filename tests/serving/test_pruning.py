@@ -9,8 +9,8 @@ import pytest
 from serving.desk import SETTINGS
 
 from fair_ssl_pipeline.errors import InputError
-from fair_ssl_pipeline.serving import by_hand
-from fair_ssl_pipeline.serving.pruning import OWNER_TAG, prune
+from fair_ssl_pipeline.lifecycle import promotion
+from fair_ssl_pipeline.lifecycle.pruning import OWNER_TAG, prune
 from fair_ssl_pipeline.workspaces.opening import open_store
 
 
@@ -71,7 +71,7 @@ def test_prune_keeps_the_whole_chain_and_all_that_is_not_its_own(later_desk):
         assert [file.name for file in gone].count("report.html") == 2
         assert "Nothing to prune" in prune(store, 1)
         for version in (2, 1):
-            assert f"Version {version} is the champion again" in by_hand.rollback(registry)
+            assert f"Version {version} is the champion again" in promotion.rollback(registry)
     assert desk.predict().equals(first)
 
 

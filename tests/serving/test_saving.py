@@ -23,8 +23,8 @@ import fair_ssl_pipeline as fair
 from fair_ssl_pipeline.data.built_in import loans
 from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.errors import DataWarning, InputError
+from fair_ssl_pipeline.lifecycle import bundle
 from fair_ssl_pipeline.methods.cgl.group_classifier import GroupClassifier
-from fair_ssl_pipeline.serving import bundle
 from fair_ssl_pipeline.serving import model as saved
 from fair_ssl_pipeline.serving.model import Decider
 from fair_ssl_pipeline.serving.saving import FORMAT_VERSION, load_object, save_object

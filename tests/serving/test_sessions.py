@@ -17,7 +17,7 @@ from fair_ssl_pipeline.commands.exits import short_errors
 from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.files import atomic_path
 from fair_ssl_pipeline.pipelines.ingest import nodes
-from fair_ssl_pipeline.workspaces.lock import workspace_lock
+from fair_ssl_pipeline.workspaces.folder import workspace_lock
 
 PREDICT = ["kedro", "run", "--pipeline", "predict", "--params"]
 

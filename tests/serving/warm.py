@@ -10,9 +10,9 @@ from fair_ssl_pipeline.pipeline_registry import register_pipelines
 for name in (
     "fair_ssl_pipeline.cli",
     "fair_ssl_pipeline.settings",
-    "fair_ssl_pipeline.auditing.report.page",
+    "fair_ssl_pipeline.report.page",
     "fair_ssl_pipeline.methods.fair_classifier.estimator",
-    "fair_ssl_pipeline.serving.by_hand",
+    "fair_ssl_pipeline.lifecycle.promotion",
     "fair_ssl_pipeline.workspaces.opening",
     "kedro.framework.cli.cli",
     "kedro_mlflow.framework.cli.cli",

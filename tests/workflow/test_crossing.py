@@ -9,13 +9,13 @@ from serving.desk import TABLE, applicants
 from sklearn.linear_model import LogisticRegression
 
 from fair_ssl_pipeline import FairClassifier
+from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.data.description import TableDescription
-from fair_ssl_pipeline.requirement import Requirement
-from fair_ssl_pipeline.workflow.config import DatasetSettings, ModelEntry, SplitSettings
-from fair_ssl_pipeline.workflow.crossing import cross_fit, is_steady
-from fair_ssl_pipeline.workflow.tables import cross_rows, load_table, split_table
-from fair_ssl_pipeline.workflow.trained import Trained
-from fair_ssl_pipeline.workspaces.first_settings import fifth_is_too_little
+from fair_ssl_pipeline.lifecycle.config import DatasetSettings, ModelEntry, SplitSettings
+from fair_ssl_pipeline.lifecycle.fitting import cross_fit, is_steady
+from fair_ssl_pipeline.lifecycle.tables import cross_rows, load_table, split_table
+from fair_ssl_pipeline.lifecycle.trained import Trained
+from fair_ssl_pipeline.workspaces.creating import needs_cross_fitting
 
 CROSS, NEED = SplitSettings(mode="cross"), Requirement(pos_label="repaid")
 
@@ -92,9 +92,9 @@ def test_gaps_that_cancel_or_an_unfair_final_fit_are_not_steady(fold_gaps, final
 
 def test_a_new_workspace_crosses_only_where_a_fifth_is_too_little():
     table = applicants(3000, 600)
-    assert fifth_is_too_little(load(table, max_gap=0.05))
-    assert not fifth_is_too_little(load(table, max_gap=0.2))
-    assert fifth_is_too_little(load(table, max_gap=0.2, constraint="equal_opportunity"))
-    assert fifth_is_too_little(load(table.assign(sex=table.sex[:600]), max_gap=0.2))
+    assert needs_cross_fitting(load(table, max_gap=0.05))
+    assert not needs_cross_fitting(load(table, max_gap=0.2))
+    assert needs_cross_fitting(load(table, max_gap=0.2, constraint="equal_opportunity"))
+    assert needs_cross_fitting(load(table.assign(sex=table.sex[:600]), max_gap=0.2))
     people = table.assign(id=(table.index // 5).astype(str))
-    assert fifth_is_too_little(load(people, max_gap=0.2))
+    assert needs_cross_fitting(load(people, max_gap=0.2))

@@ -11,15 +11,15 @@ from sklearn.metrics import roc_auc_score
 
 from fair_ssl_pipeline import FairClassifier
 from fair_ssl_pipeline.auditing.result import AuditResult, plain
+from fair_ssl_pipeline.core.goal import Goal
+from fair_ssl_pipeline.core.requirement import Requirement
+from fair_ssl_pipeline.data.dataset import ASKED, Asked, Dataset
 from fair_ssl_pipeline.data.description import TableDescription
-from fair_ssl_pipeline.data.rows import ASKED, Asked, Rows
 from fair_ssl_pipeline.errors import InputError
-from fair_ssl_pipeline.goal import Goal
+from fair_ssl_pipeline.lifecycle.final_audit import audit_model, check_audit
+from fair_ssl_pipeline.lifecycle.model_sections import Showing
+from fair_ssl_pipeline.lifecycle.trained import Trained
 from fair_ssl_pipeline.methods.scorecard.estimator import FairScorecard
-from fair_ssl_pipeline.requirement import Requirement
-from fair_ssl_pipeline.workflow.final_audit import audit_model, check_audit
-from fair_ssl_pipeline.workflow.model_sections import Showing
-from fair_ssl_pipeline.workflow.trained import Trained
 
 NEED = Requirement(pos_label="yes", blanks="group")
 ORDER = ["low", "middle", "high"]
@@ -48,7 +48,7 @@ def people(seed, size=1200, **settings):
         "old": income + unseen,
         "w": rng.lognormal(size=size) * (rng.random(size) > 0.05),
     }
-    return Rows(pd.DataFrame(table), TableDescription.parse(TABLE | settings), [], "", "")
+    return Dataset(pd.DataFrame(table), TableDescription.parse(TABLE | settings), [], "", "")
 
 
 def edited(rows, **columns):

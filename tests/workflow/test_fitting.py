@@ -10,8 +10,7 @@ from fairlearn.metrics import demographic_parity_difference, equalized_odds_diff
 from sklearn import metrics as reference
 
 from fair_ssl_pipeline.errors import InputError
-from fair_ssl_pipeline.workflow.building import build
-from fair_ssl_pipeline.workflow.config import (
+from fair_ssl_pipeline.lifecycle.config import (
     AuditSettings,
     CglSettings,
     DatasetSettings,
@@ -20,12 +19,12 @@ from fair_ssl_pipeline.workflow.config import (
     SelectionSettings,
     SplitSettings,
 )
-from fair_ssl_pipeline.workflow.fitting import complete, fit_model
-from fair_ssl_pipeline.workflow.leaderboard import leaderboard, short_table
-from fair_ssl_pipeline.workflow.scoring import group_recovery, score, score_decisions
-from fair_ssl_pipeline.workflow.selection import select
-from fair_ssl_pipeline.workflow.tables import load_table, split_table
-from fair_ssl_pipeline.workflow.trained import Trained
+from fair_ssl_pipeline.lifecycle.fitting import build, complete, fit_model
+from fair_ssl_pipeline.lifecycle.leaderboard import leaderboard, short_table
+from fair_ssl_pipeline.lifecycle.scoring import group_recovery, score, score_decisions
+from fair_ssl_pipeline.lifecycle.selection import select
+from fair_ssl_pipeline.lifecycle.tables import load_table, split_table
+from fair_ssl_pipeline.lifecycle.trained import Trained
 
 FOREST = "fair_ssl_pipeline.methods.reference.Forest"
 AUDIT = AuditSettings()

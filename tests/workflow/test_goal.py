@@ -6,18 +6,17 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fair_ssl_pipeline.auditing.operating import reached
+from fair_ssl_pipeline.core.goal import Goal
+from fair_ssl_pipeline.core.requirement import Requirement
+from fair_ssl_pipeline.data.dataset import Dataset
 from fair_ssl_pipeline.data.description import TableDescription
-from fair_ssl_pipeline.data.rows import Rows
 from fair_ssl_pipeline.errors import InputError
-from fair_ssl_pipeline.goal import Goal
+from fair_ssl_pipeline.judging.operating_point import reached
+from fair_ssl_pipeline.lifecycle.config import SelectionSettings
+from fair_ssl_pipeline.lifecycle.leaderboard import alternatives
+from fair_ssl_pipeline.lifecycle.selection import paired_interval, select
+from fair_ssl_pipeline.lifecycle.trained import Trained
 from fair_ssl_pipeline.pipelines.parameters import Parameters
-from fair_ssl_pipeline.requirement import Requirement
-from fair_ssl_pipeline.workflow.alternatives import alternatives
-from fair_ssl_pipeline.workflow.config import SelectionSettings
-from fair_ssl_pipeline.workflow.pairing import paired_interval
-from fair_ssl_pipeline.workflow.selection import select
-from fair_ssl_pipeline.workflow.trained import Trained
 
 TABLE = {"target": "y", "positive": "good", "negative": "bad", "sensitive": "s"}
 DESCRIPTION = TableDescription.parse(TABLE | {"features": {"p": "number"}})
@@ -31,7 +30,7 @@ def chances(size=3000, seed=0, **described):
     p = rng.random(size)
     table = {"p": p, "s": rng.choice(["f", "m"], size), "w": np.where(p > 0.5, 3.0, 1.0)}
     table["y"] = np.where(rng.random(size) < p, "good", "bad")
-    return Rows(pd.DataFrame(table), DESCRIPTION.model_copy(update=described), [], "", "")
+    return Dataset(pd.DataFrame(table), DESCRIPTION.model_copy(update=described), [], "", "")
 
 
 class Cutoff:

@@ -10,20 +10,20 @@ import pytest
 
 from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.errors import InputError
-from fair_ssl_pipeline.methods.labeling import belief
-from fair_ssl_pipeline.workflow import tables
-from fair_ssl_pipeline.workflow.config import DatasetSettings, SplitSettings
-from fair_ssl_pipeline.workflow.labeling import sheet, suggesting
-from fair_ssl_pipeline.workflow.labeling.ledger import LEDGER
-from fair_ssl_pipeline.workflow.labeling.sheet import SHEET, TICKET
-from fair_ssl_pipeline.workflow.next_labels import labeling_section
-from fair_ssl_pipeline.workflow.tables import (
+from fair_ssl_pipeline.lifecycle import tables
+from fair_ssl_pipeline.lifecycle.config import DatasetSettings, SplitSettings
+from fair_ssl_pipeline.lifecycle.labeling import sheet, suggesting
+from fair_ssl_pipeline.lifecycle.labeling.ledger import LEDGER
+from fair_ssl_pipeline.lifecycle.labeling.sheet import SHEET, TICKET
+from fair_ssl_pipeline.lifecycle.labeling.suggesting import labeling_section
+from fair_ssl_pipeline.lifecycle.tables import (
     answers_in,
     cross_rows,
     is_from,
     load_table,
     split_table,
 )
+from fair_ssl_pipeline.methods import labeling
 
 pytestmark = pytest.mark.slow
 
@@ -91,7 +91,7 @@ def quickly(monkeypatch):
         return read.get(key) or read.setdefault(key, ingest(frame, description))
 
     monkeypatch.setattr(tables, "read_frame", read_once)
-    monkeypatch.setattr(belief, "POOL", 200)
+    monkeypatch.setattr(labeling, "POOL", 200)
 
 
 @pytest.fixture

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from fair_ssl_pipeline.data.description import TableDescription
-from fair_ssl_pipeline.workflow.labeling.ids import MISSING, Finder
-from fair_ssl_pipeline.workflow.labeling.ledger import Ask
+from fair_ssl_pipeline.lifecycle.labeling.ledger import Ask
+from fair_ssl_pipeline.lifecycle.labeling.linkage import MISSING, RowLinker
 
 ROWS, ASKED = 1500, np.arange(7, 1500, 15)
 RICH, COARSE = ["income", "debt", "years", "job"], ["years", "job"]
@@ -32,7 +32,7 @@ def links(features, *exports):
     asks = [Ask(id=str(row + 1)) for row in ASKED]
     for export in (people(), *exports, exports[-1]):  # A second run must not change its mind.
         table = export.reset_index(drop=True)
-        places = Finder(table.assign(id=(table.index + 1).astype(str)), description).find(asks)
+        places = RowLinker(table.assign(id=(table.index + 1).astype(str)), description).find(asks)
     is_own = table.person.to_numpy()[places] == people().person.to_numpy()[ASKED]
     return (is_own & (places != MISSING)).sum(), (~is_own & (places != MISSING)).sum()
 
@@ -90,5 +90,5 @@ def test_an_answer_does_not_pass_to_the_twin_of_a_person_who_left():
     description = TableDescription.parse(roles | {"features": {"income": "number"}})
     table = pd.DataFrame({"id": np.arange(1, 101).astype(str), "income": [1, *range(1, 100)]})
     asks = [Ask(id="1")]
-    assert Finder(table, description).find(asks).tolist() == [0]
-    assert Finder(table[1:], description).find(asks).tolist() == [MISSING]
+    assert RowLinker(table, description).find(asks).tolist() == [0]
+    assert RowLinker(table[1:], description).find(asks).tolist() == [MISSING]

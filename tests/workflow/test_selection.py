@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from sklearn.metrics import matthews_corrcoef
 
-from fair_ssl_pipeline.intervals import UNDEFINED, Gap
-from fair_ssl_pipeline.requirement import Requirement
-from fair_ssl_pipeline.workflow.config import SelectionSettings
-from fair_ssl_pipeline.workflow.selection import Candidate, choose, paired_interval
+from fair_ssl_pipeline.core.intervals import UNDEFINED, Gap
+from fair_ssl_pipeline.core.requirement import Requirement
+from fair_ssl_pipeline.lifecycle.config import SelectionSettings
+from fair_ssl_pipeline.lifecycle.selection import Candidate, choose, paired_interval
 
 FAIR, UNSURE, OVER = Gap(0.01, 0.0, 0.03), Gap(0.06, 0.0, 0.2), Gap(0.2, 0.15, 0.25)
 

@@ -9,7 +9,7 @@ from tables import FLAGS, loans
 from worked import REPOSITORY
 
 from fair_ssl_pipeline.commands.main import main
-from fair_ssl_pipeline.workspaces.gitignore import ignore_private
+from fair_ssl_pipeline.workspaces.folder import ignore_private
 
 pytestmark = pytest.mark.skipif(not shutil.which("git"), reason="needs git")
 

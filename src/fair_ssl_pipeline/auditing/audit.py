@@ -9,16 +9,17 @@ import pandas as pd
 import scipy
 
 from fair_ssl_pipeline import __version__
-from fair_ssl_pipeline.auditing.blanks import randomness
-from fair_ssl_pipeline.auditing.columns import column_record, finding_record
-from fair_ssl_pipeline.auditing.estimates.evidence import Evidence, weigh
-from fair_ssl_pipeline.auditing.inputs import Audited, read_references, read_rows
-from fair_ssl_pipeline.auditing.records import FORMAT_VERSION, AuditRecord, SettingsRecord
-from fair_ssl_pipeline.auditing.report import wording
 from fair_ssl_pipeline.auditing.result import AuditResult, plain
-from fair_ssl_pipeline.auditing.rows_needed import deciding_need
+from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.errors import listing
-from fair_ssl_pipeline.requirement import Requirement
+from fair_ssl_pipeline.judging.diagnostics import randomness
+from fair_ssl_pipeline.judging.figures import column_record, finding_record
+from fair_ssl_pipeline.judging.inputs import Audited, read_references, read_rows
+from fair_ssl_pipeline.judging.judge import ColumnEvidence, weigh
+from fair_ssl_pipeline.judging.records import FORMAT_VERSION, AuditRecord, SettingsRecord
+from fair_ssl_pipeline.judging.sensitivity import deciding_need
+from fair_ssl_pipeline.report import summary
+from fair_ssl_pipeline.report.terms import points
 from fair_ssl_pipeline.sample import MAX_GROUPS, UNKNOWN, check_row_order, doubtful_labels
 
 _NO_USE = "Such a rule has no gap, but it tells nobody apart."
@@ -119,13 +120,16 @@ def audit_under(
     references = read_references(reference_group, audited.columns)
     evidence = weigh(audited, requirement)
     record = _record(audited, requirement, evidence, references)
-    record["summary"] = wording.summary(record)
+    record["summary"] = summary.summary(record)
     record["warnings"] = doubts + _of_labels(audited, requirement) + _warnings(record, audited)
     return AuditResult(record)
 
 
 def _record(
-    audited: Audited, requirement: Requirement, evidence: list[Evidence], references: dict[str, int]
+    audited: Audited,
+    requirement: Requirement,
+    evidence: list[ColumnEvidence],
+    references: dict[str, int],
 ) -> AuditRecord:
     """Every figure of the audit, as plain data."""
     decisions, seen = audited.decisions, evidence[0].features.with_causes
@@ -204,7 +208,7 @@ def _as_grades(audited: Audited, requirement: Requirement) -> str:
     )
     if np.isnan(gap) or audited.decisions.weight is not None:
         return said
-    return f"{said} At the worst cutoff, the known rows differ by {wording.points(gap)} points."
+    return f"{said} At the worst cutoff, the known rows differ by {points(gap)} points."
 
 
 def _warnings(record: AuditRecord, audited: Audited) -> list[str]:
@@ -213,7 +217,7 @@ def _warnings(record: AuditRecord, audited: Audited) -> list[str]:
         found.append(f"Intersections are not shown: there are over {MAX_GROUPS} of them.")
     blanks = [(each["name"], each["blanks"]) for each in record["columns"] if each["blanks"]]
     for what, test in [*blanks, ("the outcome", record["outcome_blanks"])]:
-        if warning := wording.not_random(what, test):
+        if warning := summary.not_random(what, test):
             found.append(warning)
     return found
 

@@ -11,18 +11,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fair_ssl_pipeline.auditing.audit import audit_under
-from fair_ssl_pipeline.auditing.estimates.evidence import weigh
-from fair_ssl_pipeline.auditing.inputs import Audited, read_rows
 from fair_ssl_pipeline.auditing.result import AuditResult
-from fair_ssl_pipeline.intervals import UNDEFINED, Gap
-from fair_ssl_pipeline.requirement import Finding, Requirement
+from fair_ssl_pipeline.core.intervals import UNDEFINED, Gap
+from fair_ssl_pipeline.core.requirement import Finding, Requirement
+from fair_ssl_pipeline.judging.inputs import Audited, read_rows
+from fair_ssl_pipeline.judging.judge import weigh
 from fair_ssl_pipeline.sample import label_key
 
 if TYPE_CHECKING:  # At run time the audit does without pydantic.
-    from fair_ssl_pipeline.data.rows import Rows
+    from fair_ssl_pipeline.data.dataset import Dataset
 
 
-def _beside_decisions(rows: Rows) -> dict[str, Any]:
+def _beside_decisions(rows: Dataset) -> dict[str, Any]:
     """`audit`'s arguments that the table holds."""
     proba = rows.group_proba or {}
     for name, table in proba.items():
@@ -42,7 +42,7 @@ def _beside_decisions(rows: Rows) -> dict[str, Any]:
     }
 
 
-def _for(rows: Rows, requirement: Requirement) -> Requirement:
+def _for(rows: Dataset, requirement: Requirement) -> Requirement:
     """The requirement with the table's classes, which a part of its rows may not all show."""
     table = rows.description
     if not table.classes or requirement.labels or requirement.pos_label is not None:
@@ -50,20 +50,20 @@ def _for(rows: Rows, requirement: Requirement) -> Requirement:
     return replace(requirement, classes=tuple(table.labels), order=tuple(table.order or ()) or None)
 
 
-def read_decided(rows: Rows, decisions: np.ndarray, requirement: Requirement) -> Audited:
+def read_decided(rows: Dataset, decisions: np.ndarray, requirement: Requirement) -> Audited:
     """The rows and their decisions as codes."""
     return read_rows(_for(rows, requirement), decisions, **_beside_decisions(rows))
 
 
 def audit_rows(
-    rows: Rows, decisions: np.ndarray, requirement: Requirement, reference_group: Any = None
+    rows: Dataset, decisions: np.ndarray, requirement: Requirement, reference_group: Any = None
 ) -> AuditResult:
     """The whole audit of decisions in the table's own labels."""
     given = {"decisions": decisions, **_beside_decisions(rows)}
     return audit_under(_for(rows, requirement), given, reference_group)
 
 
-def judge_rows(rows: Rows, decisions: np.ndarray, requirement: Requirement) -> Finding:
+def judge_rows(rows: Dataset, decisions: np.ndarray, requirement: Requirement) -> Finding:
     """The gap, the ratio and the verdict of `audit_rows`, without its other figures.
 
     It fits no model under `blanks="group"`, or when nothing is blank.
@@ -76,12 +76,14 @@ def judge_rows(rows: Rows, decisions: np.ndarray, requirement: Requirement) -> F
     return requirement.overall([each.finding for each in columns])
 
 
-def measure_gap(rows: Rows, decisions: np.ndarray, requirement: Requirement) -> Gap:
+def measure_gap(rows: Dataset, decisions: np.ndarray, requirement: Requirement) -> Gap:
     """The gap of `judge_rows`."""
     return judge_rows(rows, decisions, requirement).gap
 
 
-def judged_counts(rows: Rows, decisions: np.ndarray, requirement: Requirement) -> list[np.ndarray]:
+def judged_counts(
+    rows: Dataset, decisions: np.ndarray, requirement: Requirement
+) -> list[np.ndarray]:
     """Weighted `metrics.count` of each column that the verdict rests on.
 
     Groups that are too small to judge count as blanks, as in the audit, if two others remain.

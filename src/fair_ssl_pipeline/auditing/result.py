@@ -12,10 +12,11 @@ from typing import Any, Self, Unpack
 import numpy as np
 import pandas as pd
 
-from fair_ssl_pipeline.auditing.records import FORMAT_VERSION, AuditRecord, ColumnRecord, current
-from fair_ssl_pipeline.auditing.report import sections, wording
 from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.files import atomic_path
+from fair_ssl_pipeline.judging.records import FORMAT_VERSION, AuditRecord, ColumnRecord, current
+from fair_ssl_pipeline.report import section as sections
+from fair_ssl_pipeline.report import summary
 
 
 def plain(value: Any) -> Any:
@@ -189,7 +190,7 @@ class AuditResult:
             is_steady = data["sections"].get("procedure", {}).get("steady", True)
             if data["verdict"] == "pass" and not is_steady:
                 _withhold_pass(data)
-            data["summary"] = wording.summary(data)
+            data["summary"] = summary.summary(data)
         return type(self)(data)
 
     def to_dict(self) -> dict[str, Any]:
@@ -222,6 +223,6 @@ class AuditResult:
     def to_html(self, path: str | os.PathLike[str] | None = None) -> str:
         """Return the report, a page that loads nothing, and write it to `path` if there is one."""
         # Imported here so that auditing needs neither matplotlib nor jinja2.
-        from fair_ssl_pipeline.auditing.report.page import render
+        from fair_ssl_pipeline.report.page import render
 
         return _write(render(self._data), path)

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_object
 
-from fair_ssl_pipeline import metrics
 from fair_ssl_pipeline.auditing.audit import audit
+from fair_ssl_pipeline.core import metrics
+from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.errors import InputError, require_choice
-from fair_ssl_pipeline.requirement import Requirement
 from fair_ssl_pipeline.sample import UNKNOWN, Codebook, as_column
 
 _GROUPS = "sensitive_features"

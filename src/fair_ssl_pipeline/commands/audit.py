@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from fair_ssl_pipeline.commands import flags
-from fair_ssl_pipeline.commands.plain import refusals, say
+from fair_ssl_pipeline.commands.terminal import refusals, say
 
 _NOT_FAIR = 3
 

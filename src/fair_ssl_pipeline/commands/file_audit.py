@@ -9,24 +9,24 @@ import numpy as np
 import pandas as pd
 
 from fair_ssl_pipeline.auditing.audit import audit
-from fair_ssl_pipeline.auditing.exhibits.cutoffs import Score
-from fair_ssl_pipeline.auditing.exhibits.ll144 import ll144_frame
-from fair_ssl_pipeline.auditing.exhibits.of_file import file_sections
-from fair_ssl_pipeline.auditing.privacy import numbered
 from fair_ssl_pipeline.auditing.result import AuditResult
 from fair_ssl_pipeline.commands.audit_screen import screen
-from fair_ssl_pipeline.commands.plain import for_command
+from fair_ssl_pipeline.commands.terminal import for_command
+from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.data.rare import RARE, is_rare
 from fair_ssl_pipeline.data.reader import checks
 from fair_ssl_pipeline.data.reader.decisions import SIDES, DecisionFile, read_decisions
 from fair_ssl_pipeline.data.reader.incumbent import runs_against
 from fair_ssl_pipeline.data.reader.privacy import redacted
-from fair_ssl_pipeline.data.words import alias, name_words
+from fair_ssl_pipeline.data.spellings import alias, name_words
 from fair_ssl_pipeline.data.writing import write_csv
 from fair_ssl_pipeline.errors import InputError, listing
 from fair_ssl_pipeline.files import is_as_written, output_path
+from fair_ssl_pipeline.judging.privacy import numbered
 from fair_ssl_pipeline.progress import doing
-from fair_ssl_pipeline.requirement import Requirement
+from fair_ssl_pipeline.report.of_file import file_sections
+from fair_ssl_pipeline.report.sections.cutoffs import ThresholdedScore
+from fair_ssl_pipeline.report.sections.ll144 import ll144_frame
 
 _REPORT, _GROUPS, _RECORD, _LL144 = "report.html", "groups.csv", "audit.json", "ll144.csv"
 _LIMITS = {field.name for field in fields(Requirement)} - {"order", "classes"}
@@ -48,7 +48,7 @@ def run(file: Path, out: Path, options: dict[str, Any], *, ll144: bool) -> tuple
     doing(f"Auditing {len(rows.table):,} rows")
     decisions, score = rows.decisions, None
     if rows.scores is not None:
-        score = Score(
+        score = ThresholdedScore(
             rows.description.target, rows.scores.to_numpy(), cutoff, lower_is_better, rows.people
         )
         decisions = pd.Series(pd.Categorical.from_codes(_selected(score), SIDES), rows.table.index)
@@ -151,7 +151,7 @@ def _uneven(blank: pd.Series, groups: pd.Series) -> str:
     )
 
 
-def _selected(score: Score) -> np.ndarray:
+def _selected(score: ThresholdedScore) -> np.ndarray:
     selected = score.selected
     if selected.all() or not selected.any():
         raise InputError(
@@ -162,7 +162,7 @@ def _selected(score: Score) -> np.ndarray:
     return selected.astype("int8")
 
 
-def _ties(score: Score) -> Iterator[str]:
+def _ties(score: ThresholdedScore) -> Iterator[str]:
     tied = np.count_nonzero(score.values == score.edge)
     if score.cutoff is None and tied > max(1, _MANY_TIES * len(score.values)):
         yield (
@@ -171,7 +171,9 @@ def _ties(score: Score) -> Iterator[str]:
         )
 
 
-def _upside_down(rows: DecisionFile, decisions: pd.Series, score: Score | None) -> Iterator[str]:
+def _upside_down(
+    rows: DecisionFile, decisions: pd.Series, score: ThresholdedScore | None
+) -> Iterator[str]:
     """With the wrong side taken as favourable, the impact ratio names the wrong group."""
     flag = "--lower-is-better" if score else "--positive"
     if rows.pos_label and (outcomes := rows.outcomes) is not None:

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from fair_ssl_pipeline.commands import flags
-from fair_ssl_pipeline.commands.plain import for_shell, refusals, say
+from fair_ssl_pipeline.commands.terminal import for_shell, refusals, say
 from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.progress import doing
 
@@ -84,10 +84,10 @@ def _check_usage(given: dict[str, Any]) -> None:
 
 def _write_workspace(folder: Path, data: Path | None, options: dict[str, Any]) -> list[str]:
     """Return the commands to run next."""
+    from fair_ssl_pipeline.core.goal import Goal
     from fair_ssl_pipeline.data.reader.describing import describe
     from fair_ssl_pipeline.data.reader.summary import summarise
-    from fair_ssl_pipeline.data.words import ALIAS
-    from fair_ssl_pipeline.goal import Goal
+    from fair_ssl_pipeline.data.spellings import ALIAS
     from fair_ssl_pipeline.workspaces import creating
 
     goal = Goal(**{name: options.pop(name) for name in _GOAL if name in options})

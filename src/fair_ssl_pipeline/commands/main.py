@@ -9,13 +9,8 @@ from fair_ssl_pipeline import __version__
 from fair_ssl_pipeline.commands.audit import audit
 from fair_ssl_pipeline.commands.init import init
 from fair_ssl_pipeline.commands.monitor import monitor
-from fair_ssl_pipeline.commands.promote import promote
-from fair_ssl_pipeline.commands.prune import prune
-from fair_ssl_pipeline.commands.rollback import rollback
-from fair_ssl_pipeline.commands.status import status
-from fair_ssl_pipeline.commands.suggest import suggest
 from fair_ssl_pipeline.commands.terminal import escape_unprintable
-from fair_ssl_pipeline.commands.upgrade import upgrade
+from fair_ssl_pipeline.commands.workspace import promote, prune, rollback, status, suggest, upgrade
 from fair_ssl_pipeline.progress import ticking
 
 

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from fair_ssl_pipeline.commands import flags
-from fair_ssl_pipeline.commands.plain import for_command, refusals, say
+from fair_ssl_pipeline.commands.terminal import for_command, refusals, say
 from fair_ssl_pipeline.errors import InputError, listing
 from fair_ssl_pipeline.progress import doing
 
 if TYPE_CHECKING:
     from fair_ssl_pipeline.workspaces.monitoring.counting import Counted
-    from fair_ssl_pipeline.workspaces.monitoring.store import Store
+    from fair_ssl_pipeline.workspaces.monitoring.store import MonitorStore
 
 _ALARM = 3
 
@@ -51,8 +51,8 @@ def monitor(file: Path | None, state: Path | None, clear: bool, **options: Any) 
         raise click.UsageError(
             "The monitor needs known groups for some rows. Use `fair-ssl audit` on probabilities."
         )
-    from fair_ssl_pipeline.workspaces.gitignore import ignore_private
-    from fair_ssl_pipeline.workspaces.monitoring import workspace
+    from fair_ssl_pipeline.workspaces.folder import ignore_private
+    from fair_ssl_pipeline.workspaces.monitoring import options as workspace
     from fair_ssl_pipeline.workspaces.monitoring.counting import count_file
     from fair_ssl_pipeline.workspaces.monitoring.store import locked
 
@@ -96,7 +96,7 @@ def _check(options: Mapping[str, Any], *, has_champion: bool) -> None:
     flags.check_decisions(options)
 
 
-def _without_file(store: "Store", clear: bool) -> "Counted":
+def _without_file(store: "MonitorStore", clear: bool) -> "Counted":
     from fair_ssl_pipeline.workspaces.monitoring.counting import Counted
 
     watching = store.monitor()
@@ -112,7 +112,7 @@ def _without_file(store: "Store", clear: bool) -> "Counted":
 
 
 def _show(done: "Counted") -> None:
-    from fair_ssl_pipeline.auditing.monitoring import words
+    from fair_ssl_pipeline.auditing.monitoring import state as words
     from fair_ssl_pipeline.data.reader.notes import printed
 
     state, history = done.monitor.state, done.monitor.history

@@ -21,7 +21,7 @@ from fair_ssl_pipeline.commands.terminal import escape_unprintable
 from fair_ssl_pipeline.errors import InputError, require_choice
 from fair_ssl_pipeline.pipelines.hooks.guard import POOLED_RUNNERS, only_scores
 from fair_ssl_pipeline.progress import ticking
-from fair_ssl_pipeline.workspaces.lock import workspace_lock
+from fair_ssl_pipeline.workspaces.folder import workspace_lock
 
 logger = logging.getLogger(__name__)
 

@@ -21,7 +21,7 @@ _FEW_ROWS = 1_000  # with no more, picking each column out of a frame costs more
 _AS_CODES = 'To keep a column of codes, pass it astype("category").'
 
 
-class Typing(NamedTuple):
+class InferredTypes(NamedTuple):
     """What the text columns of a frame turned out to hold."""
 
     kinds: dict[str, str]  # of those that hold numbers or dates
@@ -39,7 +39,7 @@ def stored_kind(column: pd.Series) -> str:
     return "date" if content in _DATES else "category"
 
 
-def type_text(columns: dict[str, pd.Series]) -> Typing:
+def type_text(columns: dict[str, pd.Series]) -> InferredTypes:
     """Find the numbers and dates among columns of text."""
     found: dict[str, Readings] = {}
     for name, column in columns.items():
@@ -49,7 +49,7 @@ def type_text(columns: dict[str, pd.Series]) -> Typing:
             kind = guess_kind(text, [])
             found |= {} if kind == "category" else {name: read_quantities(text, kind)}
     shown = {kind: shown_by(found.values(), kind) for kind in ("number", "date")}
-    typing = Typing({}, {}, [])
+    typing = InferredTypes({}, {}, [])
     for name, readings in found.items():
         setting, strays = shown[readings.kind], readings.unreadable
         if not _has_only_slips(readings):

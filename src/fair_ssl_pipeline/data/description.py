@@ -16,7 +16,7 @@ from pydantic import (
     model_validator,
 )
 
-from fair_ssl_pipeline.data.words import Kind, column_key, fold
+from fair_ssl_pipeline.data.spellings import Kind, column_key, normalize_value
 from fair_ssl_pipeline.errors import InputError, listing, suggestion
 
 Constraint = Literal["demographic_parity", "equal_opportunity", "equalized_odds"]
@@ -158,7 +158,7 @@ class TableDescription(BaseModel):
         if self.order and sorted(self.order) != sorted(self.classes):
             raise ValueError(f"`order` must list each of {listing(self.classes, 12)} once")
         sides = [self.positive, self.negative, self.classes, self.unknown.get(self.target, [])]
-        if repeated := _repeated([value for side in sides for value in side], fold):
+        if repeated := _repeated([value for side in sides for value in side], normalize_value):
             lists = "classes" if self.classes else "positive, negative"
             raise ValueError(f"{listing(repeated)} can be listed only once in {lists} and unknown")
         return self
@@ -197,7 +197,7 @@ class TableDescription(BaseModel):
                         f"{listing(self.sensitive)}. Name one of them, or add it to `sensitive`"
                     )
         for name, by_group in self.probabilities.items():
-            if len(set(map(fold, by_group))) < max(2, len(by_group)):
+            if len(set(map(normalize_value, by_group))) < max(2, len(by_group)):
                 raise ValueError(
                     f"`probabilities` needs one column for each group of {name!r}, so two or more"
                 )

@@ -1,6 +1,8 @@
 """Turn a raw table, with strings, dates and blanks, into a matrix of numbers."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -10,14 +12,72 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted
 
-from fair_ssl_pipeline.data.blurring import blur
 from fair_ssl_pipeline.data.cells import as_matrix, has_twin_codes, stored_kind, type_text
-from fair_ssl_pipeline.data.extremes import reach
-from fair_ssl_pipeline.data.levels import BLANK, folded_key, level_places, level_sizes
-from fair_ssl_pipeline.data.rare import MIN_HOLDERS, RARE
+from fair_ssl_pipeline.data.rare import MIN_HOLDERS, RARE, blur
+from fair_ssl_pipeline.data.reader.labels import MISSING_WORDS
 from fair_ssl_pipeline.data.scaling import Scaling
+from fair_ssl_pipeline.data.spellings import normalize_value
 from fair_ssl_pipeline.errors import InputError, listing, require_choice, require_number
 from fair_ssl_pipeline.sample import is_typed, label_key, to_pandas, warn_of
+
+# Find values so far out that scaling by them would flatten the rest of their column.
+
+
+# A heavy tail thins out step by step. A slip, or a code such as 9999999, comes after a jump.
+_JUMP = 10
+_MAX_SHARE = 0.25
+
+
+def outlier_distance(values: np.ndarray, median: float) -> float:
+    """Return how far from the median a value may count as; infinity when none is extreme.
+
+    Among the values that differ from the median, the farthest 1% or fewer are extreme when they
+    lie 10 times as far out as all others. A larger share needs a larger jump: 50 times for 5%.
+    They then count as twice the others' farthest, and so stay apart from them. That is rounded up
+    to one digit, or it would give the farthest value away.
+    """
+    distances = np.abs(values - median)
+    distances = distances[distances > 0]
+    # Sorting takes time, and few columns reach 10 times as far as most of their values.
+    if np.count_nonzero(distances < distances.max(initial=0) / _JUMP) < len(distances) / 2:
+        return np.inf
+    distances.sort()
+    share = 1 - np.arange(1, len(distances)) / len(distances)
+    needed = _JUMP * np.maximum(1, 100 * share)
+    jumps = np.flatnonzero((share <= _MAX_SHARE) & (distances[1:] / needed > distances[:-1]))
+    if not len(jumps):
+        return np.inf
+    step = 10 ** np.floor(np.log10(twice := 2 * distances[jumps[0]]))
+    return float((twice // step + 1) * step)
+
+
+# The keys of a category's levels, as the encoder counts them and looks them up.
+
+
+BLANK = ""  # No label has the empty key, so it can stand for the blank level.
+
+
+@lru_cache(maxsize=4096)
+def level_places(levels: tuple[str | None, ...], spell: Callable[[str], str]) -> dict[str, int]:
+    """Each level's position, by its key as `spell` gives it."""
+    return {spell(level): at for at, level in enumerate(levels) if level is not None}
+
+
+def normalized_key(key: str) -> str:
+    """The key under which the spellings of a text meet."""
+    return BLANK if (folded := normalize_value(key)) in MISSING_WORDS else folded
+
+
+def level_sizes(positions: np.ndarray, keys: list[str], respelled: bool) -> pd.Series:
+    """Each level's number of rows, the largest first. Its commonest spelling names a level."""
+    sizes = pd.Series(np.bincount(positions), index=keys).groupby(level=0).sum()
+    if respelled:
+        names, totals = {BLANK: BLANK}, Counter[str]()
+        for key, size in sizes.sort_values(ascending=False, kind="stable").items():
+            totals[names.setdefault(normalized_key(key), key)] += size
+        sizes = pd.Series(totals).sort_index()
+    return sizes.sort_values(ascending=False, kind="stable")
+
 
 # With more cells than this (800 MB), category columns keep fewer levels.
 MAX_CELLS = 200_000_000
@@ -108,7 +168,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             return
         reaches = np.full(len(self.medians_), np.inf)
         if self.scaling != "quantile":  # Ranks are the same however far out a value lies.
-            reaches = np.array(list(map(reach, numbers.T, self.medians_)))
+            reaches = np.array(list(map(outlier_distance, numbers.T, self.medians_)))
         # Where only a few rows differ from the median, the mean gives their values back.
         differing = np.array([*map(_differing, numbers.T, self.medians_)])
         reaches[(differing > 0) & (differing < fewest)] = 0
@@ -186,7 +246,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             if None not in levels or name in self._few_others:
                 keys = sorted(set(self._keys(table[name])[1]) - {BLANK})
                 if name in self._respelled:
-                    keys = [key for key in keys if folded_key(key) != BLANK]
+                    keys = [key for key in keys if normalized_key(key) != BLANK]
                 slots = zip(keys, self._slots(name, keys, -1), strict=True)
                 unseen[name] = [key for key, slot in slots if slot < 0]
         return {name: values for name, values in unseen.items() if values}
@@ -203,7 +263,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     def level_codes(self, column: pd.Series) -> np.ndarray:
         """Return each row's position among the n named levels; n is any other, and n + 1 blank."""
         named = tuple(level for level in self.levels_[str(column.name)] if level)
-        spell = folded_key if column.name in self._respelled else str
+        spell = normalized_key if column.name in self._respelled else str
         codes = level_places(named, spell) | {BLANK: len(named) + 1}
         positions, keys = self._keys(column)
         return np.array([codes.get(spell(key), len(named)) for key in keys], dtype=int)[positions]
@@ -241,7 +301,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
     def _slots(self, name: str, keys: list[str], otherwise: int) -> list[int]:
         """Each key's position among the column's levels."""
-        spell = folded_key if name in self._respelled else str
+        spell = normalized_key if name in self._respelled else str
         slots = level_places(tuple(self.levels_[name]), spell)
         return [slots.get(spell(key), otherwise) for key in keys]
 

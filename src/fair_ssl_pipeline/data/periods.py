@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fair_ssl_pipeline.data.dataset import Asked, Dataset
 from fair_ssl_pipeline.data.rare import MIN_HOLDERS
-from fair_ssl_pipeline.data.rows import Asked, Rows
 from fair_ssl_pipeline.data.splits import TRAIN_SHARE, VALIDATION_SHARE, Split, hashed_sides
 from fair_ssl_pipeline.errors import InputError
 
@@ -26,14 +26,14 @@ _BLANK = np.iinfo(np.int64).min  # NaT as a number, so that a blank time is the 
 
 
 @dataclass(frozen=True, eq=False)
-class _Plan:
+class _TimeCuts:
     cuts: np.ndarray  # the first times of the validation period and of the test period
     side: np.ndarray  # (rows,) a position in SIDES, or LEFT_OUT
     by_lot: bool
     fill: float  # of its share of the counted rows, for the side that has least of it
 
 
-def time_split(rows: Rows, seed: int) -> tuple[Split, dict[str, Any], list[str]]:
+def time_split(rows: Dataset, seed: int) -> tuple[Split, dict[str, Any], list[str]]:
     """Return the split, its rule as plain data, and what the user should know about it."""
     name, key = rows.description.time, rows.description.split_by or rows.description.id
     if name is None:
@@ -71,7 +71,7 @@ def time_split(rows: Rows, seed: int) -> tuple[Split, dict[str, Any], list[str]]
     return split, rule, _notes(rows, plan, (times > horizon) & ~rows.labeled, horizon)
 
 
-def unseen(rule: dict[str, Any], side: Rows, whole: Rows) -> np.ndarray:
+def unseen(rule: dict[str, Any], side: Dataset, whole: Dataset) -> np.ndarray:
     """A mask of the rows of `side` whose person a model split by an earlier `rule` never saw.
 
     `whole` is today's table. Its rows up to that rule's dates are taken to be the same as then.
@@ -93,7 +93,7 @@ def unseen(rule: dict[str, Any], side: Rows, whole: Rows) -> np.ndarray:
     return is_later & ~side.table[key].isin(people[trained]).to_numpy()
 
 
-def _counted(rows: Rows, times: np.ndarray) -> tuple[np.ndarray, int]:
+def _counted(rows: Dataset, times: np.ndarray) -> tuple[np.ndarray, int]:
     """The rows that the cuts share out, and the time up to which outcomes have arrived.
 
     Those are the rows with an outcome, or the test period might have none. An outcome that
@@ -112,7 +112,7 @@ def _counted(rows: Rows, times: np.ndarray) -> tuple[np.ndarray, int]:
 
 def _plan(
     times: np.ndarray, counted: np.ndarray, placed: np.ndarray, lots: np.ndarray | None = None
-) -> _Plan | None:
+) -> _TimeCuts | None:
     """Cut the `placed` times nearest to the usual shares. `lots` give each person a side."""
     distinct, sizes = np.unique(placed[counted], return_counts=True)
     if len(distinct) < len(SIDES):
@@ -124,10 +124,10 @@ def _plan(
     wanted = np.searchsorted(cuts, placed, side="right") if lots is None else lots
     side = np.where(np.searchsorted(cuts, times, side="right") == wanted, wanted, LEFT_OUT)
     kept = np.bincount(side[counted & (side != LEFT_OUT)], minlength=len(SIDES))
-    return _Plan(cuts, side, lots is not None, float((kept / counted.sum() / SHARES).min()))
+    return _TimeCuts(cuts, side, lots is not None, float((kept / counted.sum() / SHARES).min()))
 
 
-def _notes(rows: Rows, plan: _Plan, pending: np.ndarray, horizon: int) -> list[str]:
+def _notes(rows: Dataset, plan: _TimeCuts, pending: np.ndarray, horizon: int) -> list[str]:
     notes, left_out = [], plan.side == LEFT_OUT
     if left_out.any():
         notes.append(
@@ -145,28 +145,28 @@ def _notes(rows: Rows, plan: _Plan, pending: np.ndarray, horizon: int) -> list[s
     return notes
 
 
-def _times(rows: Rows) -> np.ndarray:
+def _times(rows: Dataset) -> np.ndarray:
     return rows.table[rows.description.time].to_numpy(_UNIT).view(np.int64)
 
 
-def _by_person(rows: Rows, times: np.ndarray) -> np.ndarray:
+def _by_person(rows: Dataset, times: np.ndarray) -> np.ndarray:
     """For each row, the latest of its person's times."""
     if (people := rows.clusters) is None:
         return times
     return pd.Series(times).groupby(people).transform("max").to_numpy()
 
 
-def _is_common(rows: Rows, mask: np.ndarray) -> bool:
+def _is_common(rows: Dataset, mask: np.ndarray) -> bool:
     people = np.flatnonzero(mask) if rows.clusters is None else np.unique(rows.clusters[mask])
     return len(people) >= MIN_HOLDERS
 
 
-def _span(rows: Rows, times: np.ndarray) -> list[str] | None:
+def _span(rows: Dataset, times: np.ndarray) -> list[str] | None:
     dated = times[times != _BLANK]
     return [_period(rows, dated.min()), _period(rows, dated.max())] if len(dated) else None
 
 
-def _period(rows: Rows, time: int) -> str:
+def _period(rows: Dataset, time: int) -> str:
     """A time as it may be shown: itself, or else its day, month or year, if five people have it."""
     times, moment = _times(rows).view(_UNIT), np.datetime64(int(time), "us")
     if _is_common(rows, times == moment):
@@ -177,7 +177,7 @@ def _period(rows: Rows, time: int) -> str:
     return str(moment.astype("datetime64[Y]"))
 
 
-def _stored_cut(rows: Rows, cut: int) -> int:
+def _stored_cut(rows: Dataset, cut: int) -> int:
     """The cut or, if few people have that time, a moment before it that parts the rows alike."""
     times = _times(rows)
     if _is_common(rows, times == cut):
@@ -186,7 +186,7 @@ def _stored_cut(rows: Rows, cut: int) -> int:
     return (int(earlier.max() if len(earlier) else cut - _DAY) + int(cut) + 1) // 2
 
 
-def _stored_horizon(rows: Rows, horizon: int) -> int:
+def _stored_horizon(rows: Dataset, horizon: int) -> int:
     """A rare horizon goes back by a few people. `unseen` then errs toward leaving a person out."""
     times = _times(rows)
     if _is_common(rows, times == horizon):

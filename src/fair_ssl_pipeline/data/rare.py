@@ -1,14 +1,81 @@
 """Values that so few people hold that they could point to one person. No model stores them."""
 
+from collections.abc import Sequence
+from math import floor, log10
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fair_ssl_pipeline.data.blurring import MIN_HOLDERS as MIN_HOLDERS
-from fair_ssl_pipeline.data.blurring import blur
 from fair_ssl_pipeline.data.cells import stored_kind
 from fair_ssl_pipeline.data.reader.arrays import Distinct
+
+# Round the medians, extremes, quantiles and cuts that a model stores away from rare values.
+#
+# An order statistic is one person's own number. A round number among its neighbours serves as well.
+
+
+MIN_HOLDERS = 5
+_TRIM_FROM = 100  # values; fewer cannot spare their ends
+_DIGITS = 18  # more than a float has
+
+
+def blur(statistics: Any, ordered: np.ndarray) -> np.ndarray:
+    """Replace each statistic by the roundest number within the five sorted values around it.
+
+    One that is a common value, or lies between two, stays. The four values at either end never
+    count, so an extreme becomes a number that five rows reach. Under 100, it is rounded outward.
+    """
+    ordered = np.asarray(ordered, dtype=float)
+    span = min(MIN_HOLDERS, len(ordered))
+    margin = MIN_HOLDERS - 1 if len(ordered) >= _TRIM_FROM else 0
+    blurred = np.array(statistics, dtype=float, ndmin=1).clip(ordered[margin], ordered[-1 - margin])
+    above, below = ordered.searchsorted(blurred), ordered.searchsorted(blurred, "right") - 1
+    moves = is_rare_among(ordered[above], ordered) | is_rare_among(ordered[below], ordered)
+    firsts = (above[moves] - span // 2).clip(margin, len(ordered) - margin - span)
+    firsts, places = np.unique(firsts, return_inverse=True)
+    spans = zip(ordered[firsts].tolist(), ordered[firsts + span - 1].tolist(), strict=True)
+    # Short of both ends, a cut keeps a common value on its side.
+    found = [roundest(low, np.nextafter(high, low), ordered) for low, high in spans]
+    ends = [moves & (blurred == end) for end in ordered[[0, -1]]]
+    blurred[moves] = np.array(found)[places]
+    if not margin:
+        room = (ordered[-1] - ordered[0]) / 4
+        blurred[ends[0]] = roundest(ordered[0] - room, ordered[0], ordered)
+        blurred[ends[1]] = roundest(ordered[-1], ordered[-1] + room, ordered)
+    return blurred
+
+
+def blur_cuts(trees: Sequence[tuple[np.ndarray, np.ndarray]], X: np.ndarray) -> None:
+    """`blur` trees' cuts in place. Each tree is (columns of X, cuts); a leaf's column is < 0."""
+    columns, cuts = map(np.concatenate, zip(*trees, strict=True))
+    for column in np.unique(columns[columns >= 0]):
+        own = columns == column
+        blurred = blur(cuts[own], np.sort(X[:, column]))
+        # A row at the cut goes left, so a cut that rises to a common value stops just short.
+        cuts[own] = np.where(blurred > cuts[own], np.nextafter(blurred, -np.inf), blurred)
+    ends = np.cumsum([len(own) for _, own in trees])
+    for (_, stored), own in zip(trees, np.split(cuts, ends[:-1]), strict=True):
+        stored[:] = own
+
+
+def roundest(low: float, high: float, ordered: np.ndarray) -> float:
+    """The number with the fewest digits above `low`, up to `high`, that is no rare value; or 0."""
+    low, high = float(low), float(high)
+    first = -floor(log10(max(abs(low), abs(high)) or 1)) - 1
+    for digits in range(first, first + _DIGITS):
+        for share in (0.5, 0.5**0.5):  # The middle may be a rare value, however many its digits.
+            near = low * (1 - share) + high * share
+            if low < (found := round(near, digits)) <= high and not is_rare_among(found, ordered):
+                return found + 0.0
+    return high if low < high else 0.0
+
+
+def is_rare_among(values: Any, ordered: np.ndarray) -> Any:
+    """Whether each value occurs in `ordered`, but fewer than five times."""
+    holders = ordered.searchsorted(values, "right") - ordered.searchsorted(values)
+    return (holders > 0) & (holders < MIN_HOLDERS)
+
 
 RARE = "(rare)"  # In place of such a value. The encoder takes it for the level `other`.
 

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.preprocessing import MinMaxScaler, QuantileTransformer, StandardScaler
 from sklearn.utils import gen_batches
 
-from fair_ssl_pipeline.data.blurring import MIN_HOLDERS, blur
+from fair_ssl_pipeline.data.rare import MIN_HOLDERS, blur
 
 _QUANTILES = 256
 _BATCH_CELLS = 1_000_000  # a scaler copies what it is given, several times

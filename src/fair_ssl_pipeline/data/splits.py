@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from fair_ssl_pipeline.data.description import fold
+from fair_ssl_pipeline.data.spellings import normalize_value
 from fair_ssl_pipeline.errors import InputError, require_choice
 
 PROTOCOLS = ("A", "B", "C")
@@ -127,7 +127,7 @@ def _text_hash(values: pd.Index) -> np.ndarray:
         is_plain = (text.isdecimal() and text.isascii()) or _FOLDS_TO_LOWER(text)
         state = empty.copy()  # Twice as fast as a new one.
         # A spreadsheet turns 00012 into 12.
-        state.update((text.lower() if is_plain else fold(text)).lstrip("0").encode())
+        state.update((text.lower() if is_plain else normalize_value(text)).lstrip("0").encode())
         digests.append(state.digest())
     return np.frombuffer(b"".join(digests), dtype="<u8")
 

@@ -1,6 +1,7 @@
-"""The one training loop."""
+"""The one training loop, with its optimiser and its replay as a CUDA graph."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -9,10 +10,111 @@ import torch
 from torch import Tensor, nn
 from tqdm.auto import tqdm
 
-from fair_ssl_pipeline.engine.adam import StackedAdam
-from fair_ssl_pipeline.engine.graph import Captured, wants_graph
 from fair_ssl_pipeline.engine.plans import Plan
 from fair_ssl_pipeline.engine.stack import Stack, Tables
+
+# Adam on one flat buffer, with a learning rate for each member.
+
+
+_BETA2 = 0.999
+_EPSILON = 1e-8
+
+
+class StackedAdam:
+    """`torch.optim.Adam`'s update, which is elementwise and so keeps the members apart.
+
+    The parameters become views of one buffer, so a step is a handful of operations whatever the
+    number of layers. A module's `pace` attribute multiplies the rate of its parameters.
+    """
+
+    def __init__(self, network: nn.Module, rates: Tensor, beta1: float) -> None:
+        paces: dict[int, float] = {
+            id(parameter): vars(module)["pace"]
+            for module in network.modules()
+            if "pace" in vars(module)
+            for parameter in module.parameters()
+        }
+        self.parameters = list(network.parameters())
+        self.beta1 = beta1
+        self.values = torch.cat([parameter.detach().flatten() for parameter in self.parameters])
+        sizes = [parameter.numel() for parameter in self.parameters]
+        for parameter, view in zip(self.parameters, self.values.split(sizes), strict=True):
+            parameter.data = view.view_as(parameter)
+        self.rates = torch.cat(
+            [
+                rates.repeat_interleave(size // len(rates)) * paces.get(id(parameter), 1.0)
+                for parameter, size in zip(self.parameters, sizes, strict=True)
+            ]
+        )
+        self.gradient, self.mean, self.square = self.values.new_zeros(3, len(self.values))
+
+    def schedule(self, factors: Tensor) -> Tensor:
+        """Fold Adam's bias corrections into each step's rate factor: (steps,) -> (steps, 2)."""
+        step = torch.arange(1, len(factors) + 1, dtype=torch.float64)
+        root = (1 - _BETA2**step).sqrt()
+        sizes = factors * root / (1 - self.beta1**step)
+        return torch.stack([sizes, _EPSILON * root], dim=1).to(self.values)
+
+    def step(self, gradients: Sequence[Tensor], size: Tensor, epsilon: Tensor) -> None:
+        """Update the parameters, with one row of `schedule`."""
+        scratch = torch.cat([gradient.reshape(-1) for gradient in gradients], out=self.gradient)
+        self.mean.lerp_(scratch, 1 - self.beta1)
+        self.square.lerp_(scratch.square_(), 1 - _BETA2)
+        torch.sqrt(self.square, out=scratch).add_(epsilon)
+        torch.div(self.mean, scratch, out=scratch).mul_(size)
+        self.values.addcmul_(scratch, self.rates, value=-1)
+
+
+# Replay a training step as one CUDA graph, in place of hundreds of small kernel launches.
+
+
+VARIABLE = "FAIR_SSL_CUDA_GRAPH"
+_WARM_UP_STEPS = 3  # cuBLAS and autograd allocate on first use, which a capture forbids.
+
+
+def wants_graph(device: torch.device) -> bool:
+    """Capture is off unless the environment variable is 1."""
+    return device.type == "cuda" and os.environ.get(VARIABLE) == "1"
+
+
+class Captured:
+    """A step whose first calls run as usual and whose later ones replay a recording.
+
+    The step must keep its shapes, and keep all of its state in tensors that it updates in place.
+    """
+
+    def __init__(self, step: Callable[..., Tensor], device: torch.device | None = None) -> None:
+        self.step, self.calls = step, 0
+        self.graph, self.stream = torch.cuda.CUDAGraph(), torch.cuda.Stream(device)
+
+    def __call__(self, *inputs: Tensor) -> Tensor:
+        # Synchronising, capturing and replaying all act on the current device.
+        with torch.cuda.device(self.stream.device):
+            return self._call(inputs)
+
+    def _call(self, inputs: tuple[Tensor, ...]) -> Tensor:
+        self.calls += 1
+        if self.calls <= _WARM_UP_STEPS:
+            return self._on_own_stream(inputs)
+        if self.calls == _WARM_UP_STEPS + 1:  # Recording runs nothing, so no update is repeated.
+            self.inputs = [each.clone() for each in inputs]
+            with torch.cuda.graph(self.graph, stream=self.stream):
+                self.output = self.step(*self.inputs)
+        for recorded, given in zip(self.inputs, inputs, strict=True):
+            recorded.copy_(given)
+        self.graph.replay()
+        return self.output.clone()
+
+    def _on_own_stream(self, inputs: tuple[Tensor, ...]) -> Tensor:
+        torch.cuda.synchronize()
+        with torch.cuda.stream(self.stream):
+            output = self.step(*inputs)
+        torch.cuda.synchronize()
+        return output
+
+
+# The one training loop.
+
 
 _CURVE_POINTS = 50
 _PLANNED_STEPS = 250  # The most batches drawn at once.

@@ -13,8 +13,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC
 
 from fair_ssl_pipeline.errors import InputError, require_choice
-from fair_ssl_pipeline.methods.stored import stores_rows as stores_rows
-from fair_ssl_pipeline.methods.weights import by_code
+from fair_ssl_pipeline.methods.base import by_code
 from fair_ssl_pipeline.sample import Codebook, warn_of
 
 HEADS = ("rf", "knn", "lr", "svc")

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fair_ssl_pipeline.data.blurring import blur_cuts
+from fair_ssl_pipeline.data.rare import blur_cuts
 from fair_ssl_pipeline.errors import InputError, suggestion
 from fair_ssl_pipeline.methods.base import FairEstimator
 from fair_ssl_pipeline.methods.heads import head_proba, make_head

@@ -13,15 +13,15 @@ from kedro_datasets._typing import ImagePreview, TablePreview
 from matplotlib.figure import Figure
 from pyarrow.parquet import read_metadata
 
-from fair_ssl_pipeline.auditing.report import style
 from fair_ssl_pipeline.auditing.result import AuditResult
-from fair_ssl_pipeline.data.rows import Rows, data_fingerprint, read_header
+from fair_ssl_pipeline.data.dataset import Dataset, data_fingerprint, read_header
 from fair_ssl_pipeline.data.writing import write_csv
 from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.files import keep_copy, output_path, remove_output
+from fair_ssl_pipeline.lifecycle.trained import Trained
+from fair_ssl_pipeline.report import style
 from fair_ssl_pipeline.serving.packed import Packed
 from fair_ssl_pipeline.serving.saving import VERSION_ENTRY, load_object, save_object
-from fair_ssl_pipeline.workflow.trained import Trained
 
 _TEXT_COLUMNS = ("model", "note", "why_not", "feature", "bin")
 _UNLOADABLE = "cannot be loaded"
@@ -68,25 +68,25 @@ class PathDataset(AbstractDataset):
 
 
 class RowsDataset(PathDataset):
-    """`Rows` as Parquet. It has no preview, which would put people's rows in kedro-viz."""
+    """`Dataset` as Parquet. It has no preview, which would put people's rows in kedro-viz."""
 
-    _read: tuple[object, Rows] | None = None  # A dozen nodes read the training rows.
+    _read: tuple[object, Dataset] | None = None  # A dozen nodes read the training rows.
 
-    def load(self) -> Rows:
+    def load(self) -> Dataset:
         file = self.path.stat()
         stamp = file.st_ino, file.st_mtime_ns, file.st_size
         if self._read is None or self._read[0] != stamp:
-            self._read = stamp, Rows.load(self.path)
+            self._read = stamp, Dataset.load(self.path)
         return replace(self._read[1], table=self._read[1].table.copy(deep=False))
 
     def _release(self) -> None:
         self._read = None
 
-    def save(self, data: Rows) -> None:
+    def save(self, data: Dataset) -> None:
         with output_path(self.path, _is_our_parquet) as scratch:
             replace(data, fingerprint=self._earlier_name(data) or data.fingerprint).save(scratch)
 
-    def _earlier_name(self, data: Rows) -> str | None:
+    def _earlier_name(self, data: Dataset) -> str | None:
         """Release 1's fingerprint for this very table, which the stored models still carry.
 
         It included the limit, so it differs from today's wherever that is not the default.
@@ -99,7 +99,7 @@ class RowsDataset(PathDataset):
                 or read_metadata(self.path).num_rows != len(data)
             ):
                 return None
-            rows = Rows.load(self.path)
+            rows = Dataset.load(self.path)
         except (FileNotFoundError, InputError):
             return None
         return (
@@ -112,12 +112,12 @@ class RowsDataset(PathDataset):
 
 
 class OptionalRowsDataset(PathDataset):
-    """`Rows` that most runs do without. No rows means no file, and no file loads as None."""
+    """`Dataset` that most runs do without. No rows means no file, and no file loads as None."""
 
-    def load(self) -> Rows | None:
-        return Rows.load(self.path) if self.path.exists() else None
+    def load(self) -> Dataset | None:
+        return Dataset.load(self.path) if self.path.exists() else None
 
-    def save(self, data: Rows) -> None:
+    def save(self, data: Dataset) -> None:
         if len(data):
             with output_path(self.path, _is_our_parquet) as scratch:
                 data.save(scratch)

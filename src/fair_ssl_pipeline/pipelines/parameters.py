@@ -13,14 +13,12 @@ from pydantic import (
     model_validator,
 )
 
+from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.data.built_in import BUILT_IN
+from fair_ssl_pipeline.data.dataset import Dataset, digest
 from fair_ssl_pipeline.data.description import TableDescription, Text, Texts
-from fair_ssl_pipeline.data.rows import Rows, digest
 from fair_ssl_pipeline.errors import InputError, require_choice, suggestion
-from fair_ssl_pipeline.requirement import Requirement
-from fair_ssl_pipeline.serving.gate import GateSettings
-from fair_ssl_pipeline.workflow.building import build, describe
-from fair_ssl_pipeline.workflow.config import (
+from fair_ssl_pipeline.lifecycle.config import (
     AuditSettings,
     CglSettings,
     DatasetSettings,
@@ -30,8 +28,10 @@ from fair_ssl_pipeline.workflow.config import (
     SelectionSettings,
     SplitSettings,
 )
-from fair_ssl_pipeline.workflow.study_config import SweepSettings, TuneSettings
-from fair_ssl_pipeline.workflow.trained import Trained
+from fair_ssl_pipeline.lifecycle.fitting import build, describe
+from fair_ssl_pipeline.lifecycle.gate import GateSettings
+from fair_ssl_pipeline.lifecycle.study_config import SweepSettings, TuneSettings
+from fair_ssl_pipeline.lifecycle.trained import Trained
 from fair_ssl_pipeline.workspaces.loader import default_parameters
 
 # A model's name is also a file name and part of a metric's name.
@@ -119,7 +119,7 @@ class Parameters(Section):
         """Whether the run reads a built-in table."""
         return bool(self.dataset.name) or isinstance(self.table, Limit)
 
-    def requirement(self, rows: Rows) -> Requirement:
+    def requirement(self, rows: Dataset) -> Requirement:
         """What counts as fair in this run. Stored rows may be from a run under another limit."""
         return self.audit.requirement(rows, self.table)
 
@@ -140,7 +140,7 @@ class Parameters(Section):
         """Build CGL's group classifier."""
         return build(self.cgl.recipe, "cgl.group_classifier", **self.shared())
 
-    def changed_since(self, model: Trained, rows: Rows) -> list[str]:
+    def changed_since(self, model: Trained, rows: Dataset) -> list[str]:
         """The settings that differ today from those with which a model was trained on `rows`."""
         if model.name not in self.models:
             return []

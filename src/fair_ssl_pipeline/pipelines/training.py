@@ -6,14 +6,19 @@ from functools import partial, update_wrapper
 
 from kedro.pipeline import Node
 
-from fair_ssl_pipeline.data.rows import Rows
+from fair_ssl_pipeline.data.dataset import Dataset
 from fair_ssl_pipeline.errors import InputError
+from fair_ssl_pipeline.lifecycle.fitting import (
+    CompletedGroups,
+    can_cross_fit,
+    cross_fit,
+    expected_audit,
+    fit_model,
+)
+from fair_ssl_pipeline.lifecycle.trained import Trained
 from fair_ssl_pipeline.pipelines.parameters import Parameters
 from fair_ssl_pipeline.progress import doing
 from fair_ssl_pipeline.sample import typed
-from fair_ssl_pipeline.workflow.crossing import can_cross_fit, cross_fit
-from fair_ssl_pipeline.workflow.fitting import Completed, aim_of, fit_model
-from fair_ssl_pipeline.workflow.trained import Trained
 
 logger = logging.getLogger(__name__)
 
@@ -30,14 +35,16 @@ MODELS = {
 def train_models(
     pipeline: str,
     parameters: Parameters,
-    train: Rows,
-    groups: Rows | None = None,
+    train: Dataset,
+    groups: Dataset | None = None,
     group_model: Trained | None = None,
-    cross: Rows | None = None,
+    cross: Dataset | None = None,
 ) -> list[Trained]:
     """Fit the models that `train` in the parameters chooses for this pipeline."""
     completed = (
-        Completed(typed(groups.table["group"]), group_model) if groups and group_model else None
+        CompletedGroups(typed(groups.table["group"]), group_model)
+        if groups and group_model
+        else None
     )
     models, requirement = [], parameters.requirement(train)
     for name, entry in parameters.chosen(pipeline).items():
@@ -50,7 +57,7 @@ def train_models(
                 announce(models[-1])
                 continue
             logger.info("%s differs from fit to fit, so only the test rows can judge it.", name)
-        aim = aim_of(train, requirement)
+        aim = expected_audit(train, requirement)
         models.append(fit_model(name, entry, estimator, train, completed, aim))
         is_barred = parameters.selection.explainable_only and not models[-1].gives_reasons
         announce(models[-1], quietly=is_barred)
@@ -80,7 +87,7 @@ def current_models(
     return list(models.values()), behind
 
 
-def all_rows(cross: Rows | None, side: Rows) -> Rows:
+def all_rows(cross: Dataset | None, side: Dataset) -> Dataset:
     """The rows to cross-fit on, which must be from the same split as this side."""
     if cross is None or cross.fingerprint != side.fingerprint:
         raise InputError(

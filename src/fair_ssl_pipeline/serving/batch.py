@@ -8,18 +8,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fair_ssl_pipeline.data.reader.parts import read_in_parts
+from fair_ssl_pipeline.data.reader.reading import read_in_parts
 from fair_ssl_pipeline.data.writing import csv_writer
 from fair_ssl_pipeline.progress import doing
-from fair_ssl_pipeline.serving.deciding import MAIN_COLUMNS
-from fair_ssl_pipeline.serving.model import Decider
+from fair_ssl_pipeline.serving.model import MAIN_COLUMNS, Decider
 
 SAMPLE_ROWS = 50_000  # tell a share to within half a point, and screening looks for far more
 _NAMED = 10  # unseen values of a column; a warning names fewer
 
 
 @dataclass
-class Scored:
+class ScoredFile:
     """What a file held, for the checks that need all of it."""
 
     rows: int = 0
@@ -42,12 +41,14 @@ class Scored:
         self.sample, self.rows = pd.concat(drawn) if drawn else part, total
 
 
-def score_into(output: Path, file: Path, decider: Decider, version: int, **layout: Any) -> Scored:
+def score_into(
+    output: Path, file: Path, decider: Decider, version: int, **layout: Any
+) -> ScoredFile:
     """Write the decisions on `file`, which is read as the training table was but for `layout`."""
     description, passes = decider.description.model_copy(update=layout), []
 
     def work(parts: Iterator[pd.DataFrame]) -> None:
-        passes.append(scored := Scored())
+        passes.append(scored := ScoredFile())
         with csv_writer(output) as write:
             for part in parts:
                 decided = decider.decide(part)

@@ -17,7 +17,7 @@ import pandas as pd
 from mlflow.pyfunc import scoring_server
 from mlflow.pyfunc.scoring_server import infer_and_parse_data, parse_csv_input
 
-from fair_ssl_pipeline.data.words import column_key
+from fair_ssl_pipeline.data.spellings import column_key
 from fair_ssl_pipeline.errors import InputError
 
 _SENT = "fair_ssl_request"

@@ -11,12 +11,11 @@ from kedro.framework.startup import bootstrap_project
 from kedro.utils import find_kedro_project
 
 from fair_ssl_pipeline.errors import InputError
-from fair_ssl_pipeline.serving.gate import GateSettings
-from fair_ssl_pipeline.serving.points import ChampionFiles
-from fair_ssl_pipeline.serving.pruning import Store
-from fair_ssl_pipeline.serving.registry import Registry
+from fair_ssl_pipeline.lifecycle.gate import GateSettings
+from fair_ssl_pipeline.lifecycle.pruning import TrackingStore
+from fair_ssl_pipeline.lifecycle.registry import ChampionFiles, Registry
+from fair_ssl_pipeline.workspaces.folder import workspace_lock
 from fair_ssl_pipeline.workspaces.loader import database_of
-from fair_ssl_pipeline.workspaces.lock import workspace_lock
 
 
 def find_root(folder: Path) -> Path:
@@ -28,7 +27,7 @@ def find_root(folder: Path) -> Path:
 
 
 @contextmanager
-def open_store(folder: Path, *, lock: bool = True) -> Iterator[Store]:
+def open_store(folder: Path, *, lock: bool = True) -> Iterator[TrackingStore]:
     """Open MLflow exactly as a run does, with the workspace's settings, hooks and lock."""
     root = find_root(folder).resolve()
     bootstrap_project(root)
@@ -37,7 +36,7 @@ def open_store(folder: Path, *, lock: bool = True) -> Iterator[Store]:
         gate = GateSettings.model_validate(context.config_loader["parameters"].get("register", {}))
         database = database_of(context.mlflow.server.mlflow_tracking_uri)
         experiment = context.mlflow.tracking.experiment
-        yield Store(
+        yield TrackingStore(
             Registry(gate.name, ChampionFiles(context.catalog) if lock else None),
             mlflow.set_experiment(experiment.name),
             root,

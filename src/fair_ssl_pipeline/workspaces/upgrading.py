@@ -14,7 +14,7 @@ from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.files import atomic_path, copy_permissions
 from fair_ssl_pipeline.workspaces import loader
 from fair_ssl_pipeline.workspaces.defaults import DEFAULTS, Config, whole_models
-from fair_ssl_pipeline.workspaces.gitignore import ignore_private
+from fair_ssl_pipeline.workspaces.folder import ignore_private
 
 # Kinds of file whose top-level entries replace the default ones whole.
 _WHOLE_ENTRIES = ("catalog", "studies")

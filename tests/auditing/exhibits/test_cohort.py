@@ -5,12 +5,13 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from fair_ssl_pipeline.auditing.exhibits import declined, incumbent, ranking, shifts
-from fair_ssl_pipeline.auditing.exhibits.cohort import Cohort
-from fair_ssl_pipeline.auditing.exhibits.performance import performance_section
-from fair_ssl_pipeline.auditing.inputs import read_rows
-from fair_ssl_pipeline.auditing.report.sections import calibration_bins
-from fair_ssl_pipeline.requirement import Requirement
+from fair_ssl_pipeline.core.requirement import Requirement
+from fair_ssl_pipeline.judging.inputs import read_rows
+from fair_ssl_pipeline.report import cohort
+from fair_ssl_pipeline.report.cohort import Cohort
+from fair_ssl_pipeline.report.section import calibration_bins
+from fair_ssl_pipeline.report.sections import approved_only, incumbent, shifts
+from fair_ssl_pipeline.report.sections.performance import performance_section
 
 ROWS = 2000
 RNG = np.random.default_rng(0)
@@ -39,21 +40,21 @@ def test_intervals_match_scipys_and_a_persons_copies_do_not_narrow_them():
     ranks = stats.rankdata(SCORE[draws], axis=1)
     good = Y[draws].sum(axis=1)
     again = ((ranks * Y[draws]).sum(axis=1) - good * (good + 1) / 2) / (good * (400 - good))
-    assert width(ranking.auc(everyone.where(first), SCORE)) == pytest.approx(
+    assert width(cohort.auc(everyone.where(first), SCORE)) == pytest.approx(
         3.92 * again.std(), 0.15
     )
 
     y, score, people = (np.tile(each, 4) for each in (Y, SCORE, np.arange(ROWS)))
     for clusters, factor in ((people, 1), (None, 0.5)):
         copies = coded(score > 0, y, clusters=clusters)[0]
-        for measure in (lambda c, v: c.share(v > 0), Cohort.mean, ranking.auc):
+        for measure in (lambda c, v: c.share(v > 0), Cohort.mean, cohort.auc):
             ratio = width(measure(copies, score)) / width(measure(everyone, SCORE))
             assert ratio == pytest.approx(factor, 0.02)
 
 
 def test_a_flawless_few_leave_doubt():
     few = coded(Y[:20], Y[:20])[0]
-    assert ranking.auc(few, Y[:20] * 1.0)["interval"][0] < 0.9
+    assert cohort.auc(few, Y[:20] * 1.0)["interval"][0] < 0.9
     assert width(few.mean(np.zeros(20))) > 0.15
 
 
@@ -76,20 +77,22 @@ def test_calibration_bins_are_weighted():
 def test_the_declined_are_found_by_decision_or_by_score_and_not_by_chance():
     approved, known = (OLD > 0) * 1.0, LOT < 0.2
     one_sided = known & (OLD > 0)
-    assert (declined.declined_rows(one_sided, approved) == (OLD <= 0)).all()
-    assert (declined.declined_rows(one_sided | (LOT < 0.01), approved) == (OLD <= 0)).all()
-    assert (declined.declined_rows(one_sided, None, OLD) == (OLD <= 0)).mean() > 0.99
-    assert (declined.declined_rows(known & (OLD > 1), approved, OLD) == (OLD <= 1)).mean() > 0.99
+    assert (approved_only.declined_rows(one_sided, approved) == (OLD <= 0)).all()
+    assert (approved_only.declined_rows(one_sided | (LOT < 0.01), approved) == (OLD <= 0)).all()
+    assert (approved_only.declined_rows(one_sided, None, OLD) == (OLD <= 0)).mean() > 0.99
+    assert (
+        approved_only.declined_rows(known & (OLD > 1), approved, OLD) == (OLD <= 1)
+    ).mean() > 0.99
     with_blanks = np.where(OLD < -1, np.nan, approved)
-    assert (declined.declined_rows(one_sided, with_blanks) == (OLD <= 0)).all()
+    assert (approved_only.declined_rows(one_sided, with_blanks) == (OLD <= 0)).all()
     for given in ((approved, OLD), (None, OLD), (None, None)):
-        assert not declined.declined_rows(known, *given).any()
+        assert not approved_only.declined_rows(known, *given).any()
 
 
 def test_the_bounds_hold_every_way_to_fill_the_declined_and_little_more():
     is_declined, selected, found = OLD < 0, SCORE > 0, []
     everyone = coded(selected, np.where(is_declined, np.nan, Y))[0]
-    bounds = declined.bounds(everyone, is_declined, cost_ratio=3)
+    bounds = approved_only.bounds(everyone, is_declined, cost_ratio=3)
     for if_selected, if_not in product((False, True), repeat=2):
         y = np.where(is_declined, np.where(selected, if_selected, if_not), Y)
         wrong, missed = (selected & ~y).mean(), (~selected & y).mean()

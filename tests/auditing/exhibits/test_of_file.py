@@ -8,11 +8,11 @@ import pytest
 from sklearn import metrics
 
 from fair_ssl_pipeline import audit
-from fair_ssl_pipeline.auditing.exhibits.cutoffs import Score
-from fair_ssl_pipeline.auditing.exhibits.ll144 import ll144_frame
-from fair_ssl_pipeline.auditing.exhibits.of_file import file_sections
+from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.errors import InputError
-from fair_ssl_pipeline.requirement import Requirement
+from fair_ssl_pipeline.report.of_file import file_sections
+from fair_ssl_pipeline.report.sections.cutoffs import ThresholdedScore
+from fair_ssl_pipeline.report.sections.ll144 import ll144_frame
 
 ROWS = 1500
 RNG = np.random.default_rng(0)
@@ -48,13 +48,13 @@ def words(result):
     ],
 )
 def test_which_side_is_favourable(cutoff, lower, selected, side):
-    score = Score("x", [1, 2, 2, 3], cutoff, lower)
+    score = ThresholdedScore("x", [1, 2, 2, 3], cutoff, lower)
     assert (score.selected.tolist(), score.side) == (selected, side)
 
 
 def test_a_blank_score_is_refused():
     with pytest.raises(InputError, match="'x' needs a finite number"):
-        Score("x", [1, np.nan])
+        ThresholdedScore("x", [1, np.nan])
 
 
 @pytest.mark.parametrize(
@@ -67,12 +67,12 @@ def test_a_blank_score_is_refused():
 )
 def test_each_cutoff_has_the_figures_of_an_audit_at_it(values, cutoff, lower, constraint, weight):
     beside = {"y_true": Y, "sample_weight": weight}
-    result = audited(Score("x", values, cutoff, lower), S, constraint, **beside)
+    result = audited(ThresholdedScore("x", values, cutoff, lower), S, constraint, **beside)
     curve = result.to_dict()["sections"]["cutoffs"]
     need = {"constraint": constraint, "blanks": "group"}
     kept = None if weight is None else weight[3:]  # a total leaves out the three lone people
     for at in (1, curve["chosen"], -2):
-        selected = Score(
+        selected = ThresholdedScore(
             "x", values, cutoff if at == curve["chosen"] else curve["cutoffs"][at], lower
         )
         truth = audit(selected.selected, S, **beside, **need).by_column.loc[["sex", "race"]]
@@ -87,7 +87,9 @@ def test_each_cutoff_has_the_figures_of_an_audit_at_it(values, cutoff, lower, co
 
 
 def test_no_two_cutoffs_set_a_few_people_apart():
-    curve = audited(Score("x", SCORE[:60], 0), S.sex[:60]).to_dict()["sections"]["cutoffs"]
+    curve = audited(ThresholdedScore("x", SCORE[:60], 0), S.sex[:60]).to_dict()["sections"][
+        "cutoffs"
+    ]
     assert len(curve["cutoffs"]) > 8
     assert np.diff([0, *np.round(60 * np.array(curve["selected"][::-1])), 60]).min() == 5
 
@@ -95,18 +97,18 @@ def test_no_two_cutoffs_set_a_few_people_apart():
 def test_the_page_names_the_side_and_the_nearest_cutoff_within_the_limit():
     # Men score 1, 2, 4 or 5, and women 1, 2, 3 or 5: only the cutoff 4 parts them.
     values, s = np.tile([1, 2, 4, 5, 1, 2, 3, 5], 100), np.tile(np.repeat(["m", "f"], 4), 100)
-    text = words(audited(Score("risk", values, 4, True), s))
+    text = words(audited(ThresholdedScore("risk", values, 4, True), s))
     assert "is where risk is under 4" in text[: text.index("Fail")]
     assert re.search("within the limit is [35] , which selects", text)
-    assert "No cutoff" in words(audited(Score("risk", values + 9 * (s == "m"), 5), s))
+    assert "No cutoff" in words(audited(ThresholdedScore("risk", values + 9 * (s == "m"), 5), s))
 
 
 def test_a_constant_score_has_a_page():
-    assert "tells nobody apart" in words(audited(Score("x", np.ones(ROWS)), ll144=True))
+    assert "tells nobody apart" in words(audited(ThresholdedScore("x", np.ones(ROWS)), ll144=True))
 
 
 def test_ll144_counts_people_and_a_small_category_never_sets_the_bar():
-    result = audited(Score("x", SCORE), ll144=True, sample_weight=WEIGHT)
+    result = audited(ThresholdedScore("x", SCORE), ll144=True, sample_weight=WEIGHT)
     frame = ll144_frame(result.to_dict()["sections"]["ll144"]).set_index(["section", "category"])
     above = pd.Series(np.median(SCORE) < SCORE)
     for section, keys in {
@@ -123,17 +125,17 @@ def test_ll144_counts_people_and_a_small_category_never_sets_the_bar():
     assert frame.loc[("race", "(rare)"), "selected":"impact_ratio"].isna().all()
     assert "no independent audit" in words(result) and "Scoring rate" in words(result)
     assert not re.search(r"\blone\b", result.to_html())
-    assert "Scoring rate" not in words(audited(Score("x", SCORE, 0), ll144=True))
+    assert "Scoring rate" not in words(audited(ThresholdedScore("x", SCORE, 0), ll144=True))
 
 
 def test_ll144_refuses_probabilities():
     with pytest.raises(InputError, match="only probabilities"):
-        audited(Score("x", SCORE), None, ll144=True, group_proba=RNG.random(ROWS))
+        audited(ThresholdedScore("x", SCORE), None, ll144=True, group_proba=RNG.random(ROWS))
 
 
 @pytest.mark.parametrize("weight", [None, WEIGHT])
 def test_each_groups_figures_are_scikit_learns(weight):
-    score = Score("x", -SCORE.round(1), 0, lower_is_better=True)
+    score = ThresholdedScore("x", -SCORE.round(1), 0, lower_is_better=True)
     sections = audited(score, y_true=Y, sample_weight=weight).to_dict()["sections"]
     sex, race = ({g["group"]: g for g in each["groups"]} for each in sections["performance"])
     for name, rows in {"f": S.sex == "f", "m": S.sex == "m", "(unknown)": S.sex.isna()}.items():
@@ -152,7 +154,7 @@ def test_each_groups_figures_are_scikit_learns(weight):
 
 
 def test_outcomes_of_the_hired_alone_are_said_to_be_so():
-    score = Score("x", SCORE, 0)
+    score = ThresholdedScore("x", SCORE, 0)
     result = audited(score, y_true=np.where(score.selected, Y, np.nan))
     assert result.to_dict()["sections"]["approved_only"]["bounds"]["recall"][1] == 1
     assert "speaks for approved rows only" in words(result)

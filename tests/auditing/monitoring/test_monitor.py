@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from fair_ssl_pipeline import InputError, Monitor, audit
-from fair_ssl_pipeline.auditing.monitoring.figures import over_time
+from fair_ssl_pipeline.auditing.monitoring.evidence import over_time
 
 
 def exact(rows=200, **rates):

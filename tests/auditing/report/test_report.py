@@ -7,13 +7,13 @@ import pandas as pd
 import pytest
 
 from fair_ssl_pipeline import audit
-from fair_ssl_pipeline.auditing import drift
-from fair_ssl_pipeline.auditing.exhibits.cutoffs import Score
-from fair_ssl_pipeline.auditing.exhibits.of_file import file_sections
-from fair_ssl_pipeline.auditing.report import plots, style
-from fair_ssl_pipeline.auditing.report.sections import calibration_bins
 from fair_ssl_pipeline.auditing.result import AuditResult
-from fair_ssl_pipeline.requirement import Requirement
+from fair_ssl_pipeline.core.requirement import Requirement
+from fair_ssl_pipeline.data import drift
+from fair_ssl_pipeline.report import plots, style
+from fair_ssl_pipeline.report.of_file import file_sections
+from fair_ssl_pipeline.report.section import calibration_bins
+from fair_ssl_pipeline.report.sections.cutoffs import ThresholdedScore
 
 MARKUP = [
     "<script>alert(1)</script>",
@@ -33,7 +33,7 @@ def full():
     X = pd.DataFrame({MARKUP[3]: s.fillna("?"), "noise": rng.random(3000)})
     y = pd.Series(rng.random(3000) < X.noise)
     figures = {"mcc": 0.4, "accuracy": 0.8, "gap": 0.01}
-    score, need = Score(MARKUP[3], X.noise, 0.5), Requirement("equalized_odds")
+    score, need = ThresholdedScore(MARKUP[3], X.noise, 0.5), Requirement("equalized_odds")
     outcome = dict.fromkeys(("column", "favourable", "unfavourable"), MARKUP[0])
     named = {"file": MARKUP[0], "score": score, "outcome": outcome, "ll144": True}
     return audit(score.selected, s, y_true=y, X=X, **need.keywords).with_sections(

@@ -13,7 +13,7 @@ from openpyxl.utils.datetime import MAC_EPOCH
 from pandas.testing import assert_frame_equal
 from tables import changed, init, loans, save, save_sheet
 
-from fair_ssl_pipeline.data.reader import limits
+from fair_ssl_pipeline.data.reader import raw_table
 from fair_ssl_pipeline.data.reader.reading import read_features, read_table
 from fair_ssl_pipeline.errors import InputError
 
@@ -35,7 +35,7 @@ def test_a_compressed_table_is_read_and_keeps_to_the_limits(suffix, tmp_path, mo
     assert_frame_equal(init(path).table, SMALL)
     for unit, limit in {"rows": 39, "megabytes": 0.001, "megabytes when unpacked": 0.001}.items():
         with monkeypatch.context() as patch:
-            patch.setitem(limits.LIMITS, unit, limit)
+            patch.setitem(raw_table.LIMITS, unit, limit)
             with pytest.raises(InputError, match=f"{unit}, which is the limit"):
                 init(path)
     assert path.stat().st_size < 1000 < len(TEXT)
@@ -141,7 +141,7 @@ def test_value_labels_name_levels_and_leave_amounts_alone(suffix, tmp_path, monk
     description = changed(ingested.description, unknown={"plan": "2"})
     scored = read_features(path, description).table
     assert scored[["age", "plan"]].count().tolist() == [1, 1] and scored.age[0] == 90
-    monkeypatch.setitem(limits.LIMITS, "rows", 1)
+    monkeypatch.setitem(raw_table.LIMITS, "rows", 1)
     with pytest.raises(InputError, match="rows, which is the limit"):
         init(path)
 
@@ -155,7 +155,7 @@ def test_a_sas_table_takes_its_labels_from_the_catalog_beside_it(tmp_path, monke
     catalog = pyreadstat.metadata_container(value_labels={"YESNO": {0.0: "no", 1.0: "yes"}})
     monkeypatch.setattr(pyreadstat, "read_sas7bcat", lambda path: (None, catalog))
     assert init(path).table.repaid.equals(TABLE.repaid)
-    monkeypatch.setitem(limits.LIMITS, "cells", 100)
+    monkeypatch.setitem(raw_table.LIMITS, "cells", 100)
     with pytest.raises(InputError, match="cells, which is the limit"):
         init(path)
     path.write_bytes(path.read_bytes()[:-100])

@@ -6,12 +6,12 @@ import pytest
 from pandas.testing import assert_frame_equal
 from tables import changed, init, loans, save
 
+from fair_ssl_pipeline.data.dataset import table_fingerprint
 from fair_ssl_pipeline.data.reader.checks import far_values
 from fair_ssl_pipeline.data.reader.inference import guess_kind
 from fair_ssl_pipeline.data.reader.labels import read_labels
 from fair_ssl_pipeline.data.reader.reading import read_features, read_frame, read_table
-from fair_ssl_pipeline.data.reader.spellings import same_answers
-from fair_ssl_pipeline.data.rows import table_fingerprint
+from fair_ssl_pipeline.data.spellings import same_answers
 from fair_ssl_pipeline.errors import InputError
 
 TABLE = loans(120)[["loan_id", "income", "debt", "gender", "repaid"]]

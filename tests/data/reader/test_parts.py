@@ -6,8 +6,7 @@ from pandas.testing import assert_frame_equal
 from tables import changed, init, loans, save
 
 from fair_ssl_pipeline.data.reader.notes import printed
-from fair_ssl_pipeline.data.reader.parts import read_in_parts
-from fair_ssl_pipeline.data.reader.reading import read_features
+from fair_ssl_pipeline.data.reader.reading import read_features, read_in_parts
 from fair_ssl_pipeline.errors import InputError
 
 TABLE = loans(200)

@@ -7,7 +7,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 from tables import changed, init, loans, save
 
-from fair_ssl_pipeline.data.reader import limits
+from fair_ssl_pipeline.data.reader import raw_table
 from fair_ssl_pipeline.data.reader.reading import read_features, read_frame, read_table
 from fair_ssl_pipeline.data.writing import write_csv
 from fair_ssl_pipeline.errors import InputError
@@ -191,9 +191,9 @@ def test_a_table_past_a_limit_is_refused(unit, suffix, tmp_path, monkeypatch):
     path = tmp_path / f"loans{suffix}"
     TABLE.to_parquet(path) if suffix == ".parquet" else save(TABLE, tmp_path)
     size = {"rows": 150, "columns": 8, "cells": 1200, "megabytes": path.stat().st_size / 1e6}[unit]
-    monkeypatch.setitem(limits.LIMITS, unit, size)
+    monkeypatch.setitem(raw_table.LIMITS, unit, size)
     assert len(init(path).table) == 150
-    monkeypatch.setitem(limits.LIMITS, unit, type(size)(size * 0.999))
+    monkeypatch.setitem(raw_table.LIMITS, unit, type(size)(size * 0.999))
     with pytest.raises(InputError, match=f"{unit}, which is the limit"):
         init(path)
 
@@ -206,7 +206,7 @@ def test_a_workbook_that_would_unfold_is_refused_before_it_is_read(tmp_path, mon
         init(path)
     with zipfile.ZipFile(path, "a", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("padding", "0" * 2_000_000)
-    monkeypatch.setitem(limits.LIMITS, "megabytes when unpacked", 1)
+    monkeypatch.setitem(raw_table.LIMITS, "megabytes when unpacked", 1)
     with pytest.raises(InputError, match="when unpacked"):
         init(path)
 

@@ -10,7 +10,7 @@ from pandas.testing import assert_frame_equal
 from tables import init, loans, save, save_somehow
 
 from fair_ssl_pipeline.data.description import TableDescription
-from fair_ssl_pipeline.data.reader import layout, threads
+from fair_ssl_pipeline.data.reader import arrays, raw_table
 from fair_ssl_pipeline.data.reader.labels import read_ids
 from fair_ssl_pipeline.data.reader.quantities import read_quantities
 from fair_ssl_pipeline.data.reader.reading import read_features
@@ -47,7 +47,7 @@ def test_threads_change_no_value_and_no_warning(seed, tmp_path, monkeypatch):
     table = loans(seed=seed).assign(code=lambda t: t.debt.where(t.index % 5 > 0, -999))
     path = save(table, tmp_path, na_rep="n/a")
     alone = init(path)
-    monkeypatch.setattr(threads, "MIN_ROWS", 0)
+    monkeypatch.setattr(arrays, "MIN_ROWS", 0)
     together = init(path)
     assert_frame_equal(together.table, alone.table, check_exact=True)
     assert together.description == alone.description
@@ -83,7 +83,7 @@ def test_objects_read_the_same_whether_or_not_they_share_a_type(seed, monkeypatc
     )
 
     def read():
-        raw = layout.from_frame(frame)
+        raw = raw_table.from_frame(frame)
         columns = [raw.column(name) for name in frame]
         numbers = [read_quantities(c, kind).under for c in columns for kind in ("number", "date")]
         values = [*map(read_ids, columns), *(v for under in numbers for v in under.values())]
@@ -93,7 +93,7 @@ def test_objects_read_the_same_whether_or_not_they_share_a_type(seed, monkeypatc
 
     narrowed, types = read()
     assert types > {"object", "str"}
-    monkeypatch.setattr(layout, "narrowed", lambda _: None)
+    monkeypatch.setattr(raw_table, "narrowed", lambda _: None)
     assert read() == (narrowed, {"object"})
 
 

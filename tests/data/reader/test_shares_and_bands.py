@@ -7,7 +7,7 @@ from pandas.testing import assert_frame_equal
 from tables import changed, init, loans, save
 
 from fair_ssl_pipeline.data.reader.reading import read_features, read_frame
-from fair_ssl_pipeline.data.reader.shares import name_groups
+from fair_ssl_pipeline.data.reader.roles import name_groups
 from fair_ssl_pipeline.errors import InputError
 
 RNG = np.random.default_rng(0)

@@ -13,13 +13,12 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.utils import get_tags
 
 from fair_ssl_pipeline import DataWarning, FairClassifier, FairScorecard, InputError, audit
-from fair_ssl_pipeline.methods.fair_classifier import estimator, scorers
-from fair_ssl_pipeline.methods.fair_classifier.aim import Aim
-from fair_ssl_pipeline.methods.fair_classifier.problem import pose
-from fair_ssl_pipeline.methods.fair_classifier.rule import class_lots, content_hash
+from fair_ssl_pipeline.core.requirement import Requirement
+from fair_ssl_pipeline.methods.fair_classifier import ensemble, estimator
+from fair_ssl_pipeline.methods.fair_classifier.problem import Aim, pose
+from fair_ssl_pipeline.methods.fair_classifier.rule import class_jitter, content_hash
 from fair_ssl_pipeline.methods.fair_classifier.scores import known_group_scores
-from fair_ssl_pipeline.methods.fair_classifier.tolerance import Audit, chance, solve
-from fair_ssl_pipeline.requirement import Requirement
+from fair_ssl_pipeline.methods.fair_classifier.tolerance import PlannedAudit, pass_chance, solve
 from fair_ssl_pipeline.serving.saving import load_object, save_object
 
 GRADES = ["low", "mid", "high"]  # not their alphabetical order
@@ -30,7 +29,7 @@ AT_LEAST = np.tri(3, 2, -1)
 def quick_fits():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(estimator, "TOLERANCES", (0.1,))
-        patch.setattr(scorers, "FOLDS", 2)
+        patch.setattr(ensemble, "FOLDS", 2)
         yield
 
 
@@ -55,7 +54,7 @@ def posed(rows, counted, seed=0, coarse=None):
     proba = proba if coarse is None else softmax(np.log(proba).round(coarse) / 2, axis=1)
     scores = known_group_scores(proba[:, 0], s, content, (1, 2))
     problem = pose(scores, np.full(rows, -1), s, np.ones((1, 2), dtype=bool))
-    return replace(problem, outcome=proba, lots=class_lots(content, 3), counted=counted), s
+    return replace(problem, outcome=proba, lots=class_jitter(content, 3), counted=counted), s
 
 
 @pytest.fixture(scope="module")
@@ -100,7 +99,7 @@ def test_the_estimated_chance_is_that_of_real_audits():
     for seed in range(20):
         problem, _ = posed(1500, np.eye(3), seed)
         rule, decisions = solve(problem, Aim(0.03))
-        chances.append(chance(problem, decisions, Audit(requirement)))
+        chances.append(pass_chance(problem, decisions, PlannedAudit(requirement)))
         new, s = posed(1500, np.eye(3), 100 + seed)
         scores = known_group_scores(new.outcome, s, np.arange(1500, dtype=np.uint64), (1, 2))
         decided = rule.margin(scores).argmax(axis=1)

@@ -5,13 +5,13 @@ import pytest
 from known_optimum import World
 
 from fair_ssl_pipeline import FairClassifier, audit, fit_many
+from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.errors import DataWarning
-from fair_ssl_pipeline.methods.fair_classifier.problem import pose
+from fair_ssl_pipeline.methods.fair_classifier.problem import Aim, pose
 from fair_ssl_pipeline.methods.fair_classifier.rule import content_hash
 from fair_ssl_pipeline.methods.fair_classifier.scores import known_group_scores
-from fair_ssl_pipeline.methods.fair_classifier.search import Aim, solve
-from fair_ssl_pipeline.methods.fair_classifier.tolerance import Audit, chance, choose
-from fair_ssl_pipeline.requirement import Requirement
+from fair_ssl_pipeline.methods.fair_classifier.search import solve
+from fair_ssl_pipeline.methods.fair_classifier.tolerance import PlannedAudit, choose, pass_chance
 
 WORLD = World(2)
 X, Y, S = WORLD.draw(1900, seed=0)
@@ -29,7 +29,7 @@ def posed(rows, seed=0):
 
 
 def picked(rows=20_000, **more):
-    return choose(posed(rows), Aim(1.0), Audit(**more))
+    return choose(posed(rows), Aim(1.0), PlannedAudit(**more))
 
 
 @pytest.mark.parametrize("selection_rate", [0.02, 0.3, None])
@@ -90,7 +90,7 @@ def test_the_estimated_chance_is_that_of_real_audits(tolerance):
     for seed in range(40):
         problem = posed(3000, seed)
         rule, decisions = solve(problem, Aim(tolerance))
-        chances.append(chance(problem, decisions, Audit(requirement)))
+        chances.append(pass_chance(problem, decisions, PlannedAudit(requirement)))
         X, _, s = WORLD.draw(3000, 100 + seed)
         passes.append(audit(rule.margin(scores(X, s)) > 0, s, max_gap=0.08).verdict == "pass")
     assert np.mean(passes) == pytest.approx(np.mean(chances), abs=0.15)

@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 from known_optimum import World
 
-from fair_ssl_pipeline import FairClassifier, metrics
+from fair_ssl_pipeline import FairClassifier
+from fair_ssl_pipeline.core import metrics
 from fair_ssl_pipeline.methods.fair_classifier import estimator as fair_classifier
-from fair_ssl_pipeline.methods.fair_classifier.scorers import Scorer
+from fair_ssl_pipeline.methods.fair_classifier.ensemble import Ensemble
 
 TOLERANCE = 0.02
 
@@ -16,7 +17,7 @@ TOLERANCE = 0.02
 @pytest.fixture(scope="module", autouse=True)
 def shared_scorers():
     """The scorers do not depend on the constraint, so equal fits are made once."""
-    fit, done = Scorer.fit, {}
+    fit, done = Ensemble.fit, {}
 
     def fit_once(X, codes, *rest):
         key = X.shape, codes.tobytes()
@@ -25,7 +26,7 @@ def shared_scorers():
         return done[key]
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Scorer, "fit", fit_once)
+        patch.setattr(Ensemble, "fit", fit_once)
         patch.setattr(fair_classifier, "TOLERANCES", (1.0,))
         yield
 

@@ -5,9 +5,8 @@ import pandas as pd
 import pytest
 
 from fair_ssl_pipeline import FairClassifier, TableEncoder
-from fair_ssl_pipeline.methods.fair_classifier import sampling, thinning
-from fair_ssl_pipeline.methods.fair_classifier.aim import Aim, expected
-from fair_ssl_pipeline.methods.fair_classifier.problem import pose
+from fair_ssl_pipeline.methods.fair_classifier import search, table
+from fair_ssl_pipeline.methods.fair_classifier.problem import Aim, expected, pose
 from fair_ssl_pipeline.methods.fair_classifier.rule import Scores
 from fair_ssl_pipeline.methods.fair_classifier.search import solve
 from fair_ssl_pipeline.sample import UNKNOWN, one_hot
@@ -28,8 +27,8 @@ def people():
 
 @pytest.fixture
 def thin(monkeypatch):
-    monkeypatch.setattr(thinning, "THIN_FROM", 1000)
-    monkeypatch.setattr(thinning, "PER_SET", 1500)
+    monkeypatch.setattr(table, "THIN_FROM", 1000)
+    monkeypatch.setattr(table, "PER_SET", 1500)
 
 
 def table_of(model, *data, **options):
@@ -89,9 +88,9 @@ def test_a_search_on_sampled_rows_finds_as_good_a_rule(aim, people, monkeypatch)
     outcome = 1 / (1 + np.exp(1 - X.skill.to_numpy()))
     scores = Scores(outcome, one_hot(s, 3)[:, None].astype(float), np.arange(ROWS, dtype="u8"))
     problem = pose(scores, np.full(ROWS, UNKNOWN), s, np.ones((1, 3), bool))
-    assert sampling.Sampler(problem).is_large
+    assert search.Subsampler(problem).is_large
     rule, decisions = solve(problem, aim)
-    monkeypatch.setattr(sampling, "SAMPLE_FROM", ROWS)
+    monkeypatch.setattr(search, "SAMPLE_FROM", ROWS)
     exact, best = solve(problem, aim)
     assert rule.gap == pytest.approx(exact.gap, abs=0.002)
     assert rule.selection_rate == pytest.approx(exact.selection_rate, abs=0.01)

@@ -8,10 +8,10 @@ import pandas as pd
 import pytest
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 
-from fair_ssl_pipeline.methods.fair_classifier import boosting, trees
+from fair_ssl_pipeline.methods.fair_classifier import trees
 from fair_ssl_pipeline.methods.fair_classifier.additive import Additive, Basis
-from fair_ssl_pipeline.methods.fair_classifier.rule import class_lots, content_hash
-from fair_ssl_pipeline.methods.fair_classifier.scorers import Scorer
+from fair_ssl_pipeline.methods.fair_classifier.ensemble import Ensemble
+from fair_ssl_pipeline.methods.fair_classifier.rule import class_jitter, content_hash
 from fair_ssl_pipeline.methods.fair_classifier.trees import Lookup, Trees
 
 
@@ -49,7 +49,7 @@ def test_lightgbms_trees_alone_and_together(classes, can_split, monkeypatch):
     )
     (X, y), new = table(classes), table(classes, seed=1)[0]
     halves = np.split(np.arange(len(X)), [600])
-    grown = list(boosting.boost(X * can_split, y, None, [halves, halves[::-1]], 0))
+    grown = list(trees.boost(X * can_split, y, None, [halves, halves[::-1]], 0))
     theirs = [each.predict(new, num_iteration=each.current_iteration()) for each in models]
     theirs = [np.c_[1 - each, each] if classes == 2 else each for each in theirs]
     assert bool(len(grown[0].cuts)) == can_split
@@ -73,7 +73,7 @@ def test_folds_fitted_together_match_those_fitted_alone(classes):
 
 def test_scoring_adds_nothing_to_what_is_stored():
     X, y = table(2, 100)
-    scorer = Scorer.fit(X, y, content_hash(X), 0)[0]
+    scorer = Ensemble.fit(X, y, content_hash(X), 0)[0]
     assert b"Lookup" not in (stored := pickle.dumps(scorer)) and b"sklearn" not in stored
     assert np.array_equal(pickle.loads(stored).predict_proba(X), scorer.predict_proba(X))
 
@@ -84,4 +84,4 @@ def test_the_lots_are_those_that_stored_rules_were_fitted_with(columns, order):
     X = np.array(table(2, 1500)[0][:, :columns], order=order)
     hashes = pd.util.hash_pandas_object(pd.DataFrame(X), index=False).to_numpy()
     assert np.array_equal(content_hash(X), hashes) and len(set(hashes)) == len(X)
-    assert np.isfinite(class_lots(hashes, 3)).all() and np.array_equal(content_hash(X), hashes)
+    assert np.isfinite(class_jitter(hashes, 3)).all() and np.array_equal(content_hash(X), hashes)

@@ -9,9 +9,7 @@ from fair_ssl_pipeline.engine import stack
 from fair_ssl_pipeline.engine.layers import cross_entropy
 from fair_ssl_pipeline.engine.stack import Stack
 from fair_ssl_pipeline.errors import InputError
-from fair_ssl_pipeline.methods.fairswirl.network import FairSwiRLNetwork
-from fair_ssl_pipeline.methods.fairswirl.presets import Preset
-from fair_ssl_pipeline.methods.fairswirl.teacher import equalise_shares
+from fair_ssl_pipeline.methods.fairswirl import FairSwiRLNetwork, FairSwiRLSettings, equalise_shares
 
 UNFAIR = {"w_fair": 0, "w_mean": 0, "w_teacher": 0}
 
@@ -22,7 +20,7 @@ def few_labels(rows=1200, **options):
 
 
 def test_dropout_reaches_the_decoders_code_but_not_its_group():
-    settings = Preset(z=2, dropout=0.5, batch_size=32)
+    settings = FairSwiRLSettings(z=2, dropout=0.5, batch_size=32)
     network = FairSwiRLNetwork(Stack([0], "cpu"), [settings], [4], 32, n_classes=2, n_groups=2)
 
     def repeats(z_and_s):
@@ -34,7 +32,7 @@ def test_dropout_reaches_the_decoders_code_but_not_its_group():
 
 
 def test_the_adversarys_gradient_reaches_the_encoder_reversed():
-    settings = Preset(w_rec=0, w_cla=0, w_teacher=0, w_mean=0, w_fair=1, batch_size=32)
+    settings = FairSwiRLSettings(w_rec=0, w_cla=0, w_teacher=0, w_mean=0, w_fair=1, batch_size=32)
     network = FairSwiRLNetwork(Stack([0], "cpu"), [settings], [4], 32, n_classes=2, n_groups=2)
     x = torch.rand(1, 32, 4, generator=torch.Generator().manual_seed(0))
     s = torch.eye(2)[(x[..., 0] > 0.5).long()]

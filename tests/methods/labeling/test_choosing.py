@@ -7,9 +7,14 @@ from small_tables import biased_table, keep_first
 
 from fair_ssl_pipeline import FairClassifier, FairScorecard, rows_to_label
 from fair_ssl_pipeline.errors import DataWarning, InputError
-from fair_ssl_pipeline.methods.labeling import choosing
-from fair_ssl_pipeline.methods.labeling.belief import BASE_RATE_WEIGHT, Belief, Design, Planner
-from fair_ssl_pipeline.methods.labeling.outlook import outlook
+from fair_ssl_pipeline.methods import labeling
+from fair_ssl_pipeline.methods.labeling import (
+    BASE_RATE_WEIGHT,
+    DesignMatrices,
+    LaplacePosterior,
+    VarianceReduction,
+    expected_gain,
+)
 
 
 def logistic_table(seed, rows=1500, base=0.0, slope=1.0):
@@ -35,9 +40,9 @@ def test_chosen_rows_teach_more_than_random_ones_and_find_a_rare_outcome():
 def test_the_planners_updates_equal_a_fresh_calculation():
     X, y, _ = logistic_table(0, rows=200)
     codes = np.where(np.arange(200) < 30, y, -1).astype(int)
-    design = Design.of(X, codes, np.ones(200), np.arange(30, 200), np.random.default_rng(0))
-    belief, Z = Belief.fit(design), design.candidates
-    planner = Planner(belief, design, precision := belief.doubt(Z))
+    design = DesignMatrices.of(X, codes, np.ones(200), np.arange(30, 200), np.random.default_rng(0))
+    belief, Z = LaplacePosterior.fit(design), design.candidates
+    planner = VarianceReduction(belief, design, precision := belief.doubt(Z))
     slopes = design.pool * belief.doubt(design.pool)[:, None]
 
     def variance(rows):
@@ -85,7 +90,7 @@ def test_no_group_is_starved():
 
 
 def test_it_keeps_to_the_rows_that_count_and_can_be_labeled(monkeypatch):
-    monkeypatch.setattr(choosing, "MAX_PLANNED", 30)
+    monkeypatch.setattr(labeling, "MAX_PLANNED", 30)
     X, y, _ = logistic_table(0, rows=400)
     at, y = np.arange(400), keep_first(y, 20)
     weight = np.select([at % 4 == 0, at % 4 == 1], [0, 5], 1)
@@ -115,6 +120,6 @@ def test_bad_arguments_are_refused(changes, message):
 
 def test_the_outlook_falls_as_labels_come_and_waits_for_both_outcomes():
     X, y, _ = logistic_table(0, rows=3000)
-    few, many = (outlook(X, keep_first(y, known), 100) for known in (40, 2500))
+    few, many = (expected_gain(X, keep_first(y, known), 100) for known in (40, 2500))
     assert few.gain > 0.01 > 0.002 > many.gain
-    assert outlook(X, np.where(y == 0, 0, np.nan), 100) is None
+    assert expected_gain(X, np.where(y == 0, 0, np.nan), 100) is None

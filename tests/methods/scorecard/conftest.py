@@ -3,14 +3,14 @@ from unittest import mock
 import joblib
 import pytest
 
-from fair_ssl_pipeline.methods.fair_classifier import estimator, scorers
-from fair_ssl_pipeline.methods.fair_classifier.scorers import Scorer
+from fair_ssl_pipeline.methods.fair_classifier import ensemble, estimator
+from fair_ssl_pipeline.methods.fair_classifier.ensemble import Ensemble
 
 
 @pytest.fixture(scope="module", autouse=True)
 def quick_fits():
     """Fits share their scorers, which have two folds, and store one spare card: the free one."""
-    fit, fitted = Scorer.fit, {}
+    fit, fitted = Ensemble.fit, {}
 
     def shared(*arguments):
         if (key := joblib.hash(arguments)) not in fitted:
@@ -19,7 +19,7 @@ def quick_fits():
 
     with (
         mock.patch.object(estimator, "TOLERANCES", ()),
-        mock.patch.object(scorers, "FOLDS", 2),
-        mock.patch.object(Scorer, "fit", shared),
+        mock.patch.object(ensemble, "FOLDS", 2),
+        mock.patch.object(Ensemble, "fit", shared),
     ):
         yield

@@ -11,10 +11,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 from fair_ssl_pipeline import DataWarning, FairClassifier, FairScorecard, InputError
-from fair_ssl_pipeline.methods.fair_classifier.aim import Aim
 from fair_ssl_pipeline.methods.fair_classifier.incumbent import covered_rows
-from fair_ssl_pipeline.methods.fair_classifier.problem import pose
-from fair_ssl_pipeline.methods.fair_classifier.recall import Recall
+from fair_ssl_pipeline.methods.fair_classifier.problem import Aim, Recall, pose
 from fair_ssl_pipeline.methods.fair_classifier.rule import content_hash
 from fair_ssl_pipeline.methods.fair_classifier.scores import known_group_scores
 from fair_ssl_pipeline.methods.fair_classifier.search import solve

@@ -14,14 +14,13 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
 from fair_ssl_pipeline import DataWarning, FairScorecard, InputError
-from fair_ssl_pipeline.data.built_in import BUILT_IN, load_dataset, loans
-from fair_ssl_pipeline.data.downloads import data_folder
-from fair_ssl_pipeline.methods import stored
-from fair_ssl_pipeline.methods.fair_classifier.aim import Aim
-from fair_ssl_pipeline.methods.fair_classifier.scorers import Scorer
+from fair_ssl_pipeline.data.built_in import BUILT_IN, data_folder, load_dataset, loans
+from fair_ssl_pipeline.methods import privacy
+from fair_ssl_pipeline.methods.fair_classifier.ensemble import Ensemble
+from fair_ssl_pipeline.methods.fair_classifier.problem import Aim
 from fair_ssl_pipeline.methods.scorecard.binning import MAX_BINS, _runs
 from fair_ssl_pipeline.methods.scorecard.card import Card
-from fair_ssl_pipeline.methods.scorecard.checks import check_card
+from fair_ssl_pipeline.methods.scorecard.estimator import check_card
 from fair_ssl_pipeline.methods.scorecard.features import _cuts
 
 NEW = loans(1, 3000).drop(columns=["sex", "outcome"]).rename(index=lambda at: f"row {at}")
@@ -102,10 +101,10 @@ def test_a_trifle_is_a_reason_only_when_there_is_no_other():
 
 
 def test_the_model_keeps_no_rare_text_and_no_model_of_the_group(card):
-    parts = list(stored.parts(card))
+    parts = list(privacy.parts(card))
     texts = {part for part in parts if isinstance(part, str)}
     assert "finance" in texts and "astronaut" not in texts
-    assert not any(isinstance(part, Scorer) for part in parts)
+    assert not any(isinstance(part, Ensemble) for part in parts)
 
 
 def test_another_tolerance_is_another_card(card):

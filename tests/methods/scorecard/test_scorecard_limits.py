@@ -6,7 +6,7 @@ import pytest
 
 from fair_ssl_pipeline import FairScorecard, fit_many
 from fair_ssl_pipeline.methods.fair_classifier import problem
-from fair_ssl_pipeline.methods.scorecard import mending, search
+from fair_ssl_pipeline.methods.scorecard import points, search
 
 pytestmark = pytest.mark.filterwarnings("ignore::fair_ssl_pipeline.errors.DataWarning")
 
@@ -95,5 +95,5 @@ def test_mending_meets_the_limits_where_many_rows_share_a_total(monkeypatch):
         return max(card.gap - 0.01, 0) + abs(card.selection_rate - 0.4)
 
     mended = missed()
-    monkeypatch.setattr(mending, "MOVES", 0)
+    monkeypatch.setattr(points, "MOVES", 0)
     assert mended < missed() / 2

@@ -21,7 +21,7 @@ from worked import REPOSITORY, run_page
 
 from fair_ssl_pipeline.auditing.monitoring.monitor import Monitor
 from fair_ssl_pipeline.commands.monitor import monitor
-from fair_ssl_pipeline.data.words import alias
+from fair_ssl_pipeline.data.spellings import alias
 from fair_ssl_pipeline.workspaces.monitoring import store
 
 DECIDED = ["--decision", "stage", "--positive", "hired", "--sensitive", "sex"]

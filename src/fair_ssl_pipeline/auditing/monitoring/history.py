@@ -1,21 +1,97 @@
-"""All that a monitor remembers, and its form as JSON."""
+"""All that a monitor remembers: its batches and its alarms, and their form as JSON."""
 
 import json
 import os
-from dataclasses import asdict, dataclass, field
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
-from fair_ssl_pipeline.auditing.monitoring.alarms import Alarm
+from fair_ssl_pipeline.auditing.monitoring.batches import MOMENTS, ROWS, Coding, Tally
 from fair_ssl_pipeline.auditing.monitoring.evidence import Comparison, Evidence
-from fair_ssl_pipeline.auditing.monitoring.rows import Coding
-from fair_ssl_pipeline.auditing.monitoring.sums import MOMENTS, ROWS, Tally
+from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.files import atomic_path
-from fair_ssl_pipeline.requirement import Requirement
+
+# When an alarm starts, and when it ends.
+#
+# It stays on until the latest batches show every comparison that raised it to be within the limit,
+# or until a person clears it. Either way it is kept on record, and the detector starts afresh.
+
+
+@dataclass(frozen=True)
+class Alarm:
+    """One alarm. Batches go by their position."""
+
+    raised: int  # the latest batch at that time
+    first: int  # the batches with the clearest breach
+    last: int
+    causes: list[Comparison]  # the clearest first
+    is_shown: bool = True  # False once later values or groups have left it too little evidence
+    ended: int | None = None
+    ended_by: Literal["evidence", "hand"] | None = None
+    restart: int | None = None  # the first batch that counts toward the next alarm
+
+    def renamed(self, before: Mapping[str, Tally], now: Mapping[str, Tally]) -> Self:
+        """The same alarm, once a group that it names has lost its alias."""
+        causes = []
+        for cause in self.causes:
+            old, new = before[cause.column].groups, now[cause.column].groups
+            higher, lower = new[old.index(cause.higher)], new[old.index(cause.lower)]
+            causes.append(cause._replace(higher=higher, lower=lower))
+        return replace(self, causes=causes)
+
+
+def active_alarm(alarms: list[Alarm]) -> Alarm | None:
+    """The alarm that is on."""
+    return alarms[-1] if alarms and alarms[-1].ended is None else None
+
+
+def detector_start(alarms: list[Alarm]) -> int:
+    """The first batch that the detector looks at."""
+    return max((each.restart or 0 for each in alarms), default=0)
+
+
+def review_alarms(alarms: list[Alarm], evidence: Evidence, batches: int) -> list[Alarm]:
+    """The alarms after a look at the evidence. One that this look raises does not end in it."""
+    before = active_alarm(alarms)
+    past, start = alarms[:-1] if before else alarms, detector_start(alarms)
+    if peaks := sorted(evidence.peaks(start), key=lambda peak: -peak[1]):
+        clearest, _, last = peaks[0]
+        causes = [*(cause for cause, *_ in peaks), *(before.causes if before else ())]
+        first = evidence.onset(clearest, slice(start, last + 1))
+        raised = before.raised if before else batches - 1
+        alarm = Alarm(raised, first, last, list(dict.fromkeys(causes)))
+    elif before:
+        alarm = replace(before, is_shown=False)
+    else:
+        return alarms
+    if not before or len(alarm.causes) > len(before.causes):
+        return [*past, alarm]
+    # Each cause has its own worst moment, and only what came after that can mend it.
+    worst = {cause: last for cause, _, last in peaks}
+    restart = start
+    for cause in alarm.causes:
+        since = evidence.mended_since(cause, worst[cause] + 1 if cause in worst else start)
+        if since is None:
+            return [*past, alarm]
+        restart = max(restart, since)
+    ended = replace(alarm, ended=batches - 1, ended_by="evidence", restart=restart)
+    return review_alarms([*past, ended], evidence, batches)
+
+
+def clear_alarm(alarms: list[Alarm], batches: int) -> list[Alarm]:
+    """End the alarm that is on, and forgive the batches so far."""
+    if (alarm := active_alarm(alarms)) is None:
+        return alarms
+    return [*alarms[:-1], replace(alarm, ended=batches - 1, ended_by="hand", restart=batches)]
+
+
+# All that a monitor remembers, and its form as JSON.
+
 
 FORMAT_VERSION = 2  # 1 had no aliases
 _KIND = "fair-ssl monitor"
@@ -30,7 +106,7 @@ class Batch(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class History:
+class MonitorHistory:
     """The batches so far. A change makes a new one, so a refused batch leaves no trace."""
 
     requirement: Requirement

@@ -9,15 +9,17 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from fair_ssl_pipeline.auditing.inputs import read_features
-from fair_ssl_pipeline.auditing.monitoring import alarms, inputs
-from fair_ssl_pipeline.auditing.monitoring.history import Batch, History
-from fair_ssl_pipeline.auditing.monitoring.rows import Summed, sum_rows
+from fair_ssl_pipeline.auditing.monitoring import history as alarms
+from fair_ssl_pipeline.auditing.monitoring.batches import ROWS, BatchSummary, Tally, summarize_batch
+from fair_ssl_pipeline.auditing.monitoring.history import Batch, MonitorHistory
 from fair_ssl_pipeline.auditing.monitoring.state import MonitorState
-from fair_ssl_pipeline.auditing.monitoring.sums import ROWS, Tally
+from fair_ssl_pipeline.core.requirement import Requirement
+from fair_ssl_pipeline.data import drift
+from fair_ssl_pipeline.data.binning import as_numbers, band_codes
+from fair_ssl_pipeline.data.drift import MIN_ROWS
 from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.files import atomic_path
-from fair_ssl_pipeline.requirement import Requirement
+from fair_ssl_pipeline.judging.inputs import read_features
 from fair_ssl_pipeline.sample import check_row_order, doubtful_labels
 
 
@@ -70,7 +72,7 @@ class Monitor:
             order,
             classes,
         )
-        self.history = History(requirement)
+        self.history = MonitorHistory(requirement)
 
     @property
     def state(self) -> MonitorState:
@@ -137,7 +139,7 @@ class Monitor:
             column: each.sums[np.arange(len(names)) != at, ..., ROWS].sum(axis=0)
             for column, each in history.tallies.items()
         }
-        summed = sum_rows(history.requirement, history.coding, groups, earlier, **given)
+        summed = summarize_batch(history.requirement, history.coding, groups, earlier, **given)
         features = read_features(X, len(decisions))
         notes = [*summed.warnings, *check_row_order(**given, X=X)]
         if any(names != groups.get(name) for name, (names, _) in summed.columns.items()):
@@ -160,7 +162,7 @@ class Monitor:
     def judge(self) -> MonitorState:
         """The second half of `update`: raise or end an alarm by the sums as they now are."""
         history = self.history
-        reviewed = alarms.review(history.alarms, history.evidence, len(history.batches))
+        reviewed = alarms.review_alarms(history.alarms, history.evidence, len(history.batches))
         if reviewed != history.alarms:
             self.history = replace(history, alarms=reviewed)
         return self.state
@@ -168,7 +170,9 @@ class Monitor:
     def clear(self) -> MonitorState:
         """End the alarm by hand. It stays on record, and only later batches can raise the next."""
         history = self.history
-        self.history = replace(history, alarms=alarms.cleared(history.alarms, len(history.batches)))
+        self.history = replace(
+            history, alarms=alarms.clear_alarm(history.alarms, len(history.batches))
+        )
         return self.state
 
     def to_json(self, path: str | os.PathLike[str]) -> None:
@@ -179,7 +183,7 @@ class Monitor:
     def from_json(cls, path: str | os.PathLike[str]) -> Self:
         """Open a saved monitor, with its requirement."""
         monitor = cls()
-        monitor.history = History.read(path)
+        monitor.history = MonitorHistory.read(path)
         return monitor
 
     def to_html(self, path: str | os.PathLike[str]) -> None:
@@ -200,7 +204,7 @@ def _name(batch: Any, taken: list[str | int]) -> str | int:
     return number
 
 
-def _is_revision(history: History, at: int, summed: Summed) -> bool:
+def _is_revision(history: MonitorHistory, at: int, summed: BatchSummary) -> bool:
     """Whether a batch under a known name has news. An older copy of it has none."""
     differs, lost = False, 0.0
     for column, (groups, sums) in summed.columns.items():
@@ -218,13 +222,76 @@ def _is_revision(history: History, at: int, summed: Summed) -> bool:
 
 
 def _with_new_batch(
-    history: History, name: str | int, features: pd.DataFrame | None, people: np.ndarray | None
-) -> History:
+    history: MonitorHistory,
+    name: str | int,
+    features: pd.DataFrame | None,
+    people: np.ndarray | None,
+) -> MonitorHistory:
     reference, drift, drifted = history.reference, history.drift, []
     if features is not None and reference is None:
-        reference = inputs.reference_of(features, people)
-    elif features is not None and reference and (found := inputs.changes(reference, features)):
+        reference = drift_reference(features, people)
+    elif features is not None and reference and (found := feature_drift(reference, features)):
         drift = {"batch": len(history.batches), "against": reference["name"], "features": found}
         drifted = [each["name"] for each in found if each["drifted"]]
     batch = Batch(name, date.today().isoformat(), drifted)
     return replace(history, batches=[*history.batches, batch], reference=reference, drift=drift)
+
+
+# Input drift: how the latest batch's features differ from a reference profile's.
+
+
+# A profile of fewer people would be a poor reference, and would say too much about each.
+MIN_PROFILED = 50
+FIRST_BATCH = "the first batch"
+
+
+def _steady(features: pd.DataFrame) -> pd.DataFrame:
+    """New rows have later dates as a matter of course."""
+    return features.loc[:, [dtype.kind != "M" for dtype in features.dtypes]].rename(columns=str)
+
+
+def drift_reference(features: pd.DataFrame, people: np.ndarray | None) -> dict[str, Any] | None:
+    """A profile of these rows to hold later ones against, if there are enough."""
+    if (len(features) if people is None else len(np.unique(people))) < MIN_PROFILED:
+        return None
+    features = _steady(features).reset_index(drop=True)
+    profile = drift.profile(features, features[[]], pd.Series(index=features.index), people)
+    profile["columns"] = [each for each in profile["columns"] if each["role"] == "feature"]
+    for each in profile["columns"]:
+        _blur(each, features[each["name"]])
+    return {"name": FIRST_BATCH, "profile": profile}
+
+
+def _blur(stored: dict[str, Any], column: pd.Series) -> None:
+    """A decile can be one person's very number, so keep two digits of the column's spread."""
+    if edges := stored["bands"].get("edges"):
+        size = np.ptp(edges) or np.nanstd(as_numbers(column)) or abs(edges[0]) or 1
+        digits = 1 - int(np.floor(np.log10(size)))
+        stored["bands"] = {"edges": np.unique(np.round(edges, digits)).tolist()}
+        codes, bands = band_codes(stored["bands"], column)
+        stored["counts"] = np.bincount(codes, minlength=bands).tolist()
+    if scale := stored.get("scale"):
+        scale["sizes"] = [float(f"{size:.3g}") for size in scale["sizes"]]
+
+
+def feature_drift(reference: dict[str, Any], features: pd.DataFrame) -> list[dict[str, Any]] | None:
+    """Each feature's change, the largest first; None when the rows are too few to tell."""
+    if len(features) < MIN_ROWS:
+        return None
+    # A feature that is gone has changed most of all.
+    names = [each["name"] for each in reference["profile"]["columns"] if each["role"] == "feature"]
+    features = features.rename(columns=str)
+    features = features.assign(**{name: np.nan for name in names if name not in features})
+    found = drift.compare_features(reference["profile"], _steady(features))
+    then = FIRST_BATCH if reference["name"] == FIRST_BATCH else "training"
+    kept = [
+        {
+            "name": each["name"],
+            "shift": each["shift"],
+            "blank": each["blank"],
+            "drifted": each["drifted"],
+            "note": each["note"].replace("training", then),
+        }
+        for each in found
+    ]
+    return sorted(kept, key=lambda each: (not each["drifted"], -(each["shift"] or 0)))

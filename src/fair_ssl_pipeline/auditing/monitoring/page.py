@@ -6,14 +6,14 @@ import numpy as np
 from markupsafe import Markup
 from matplotlib.ticker import MaxNLocator
 
-from fair_ssl_pipeline.auditing.monitoring import words
-from fair_ssl_pipeline.auditing.monitoring.bets import YEAR
-from fair_ssl_pipeline.auditing.monitoring.figures import over_time
-from fair_ssl_pipeline.auditing.monitoring.history import FORMAT_VERSION, History
+from fair_ssl_pipeline.auditing.monitoring import state as words
+from fair_ssl_pipeline.auditing.monitoring.batches import ROWS
+from fair_ssl_pipeline.auditing.monitoring.evidence import over_time
+from fair_ssl_pipeline.auditing.monitoring.history import FORMAT_VERSION, MonitorHistory
+from fair_ssl_pipeline.auditing.monitoring.sequential_test import HORIZON
 from fair_ssl_pipeline.auditing.monitoring.state import MonitorState
-from fair_ssl_pipeline.auditing.monitoring.sums import ROWS
-from fair_ssl_pipeline.auditing.report import style
-from fair_ssl_pipeline.auditing.report.page import environment
+from fair_ssl_pipeline.report import style
+from fair_ssl_pipeline.report.page import environment
 
 SMOOTHED = 14  # batches behind each point of the line
 _LISTED = 14  # batches in the table
@@ -43,7 +43,7 @@ def render(state: MonitorState) -> str:
             batches=_latest(history),
             runs=[slice(each.first, each.last + 1) for each in history.alarms],
             SMOOTHED=SMOOTHED,
-            YEAR=YEAR,
+            YEAR=HORIZON,
             FORMAT_VERSION=FORMAT_VERSION,
         )
     )
@@ -92,7 +92,7 @@ def _plot(state: MonitorState, column: str, limit: str) -> str:
     return style.inline_svg(drawn)
 
 
-def _latest(history: History) -> list[dict[str, Any]]:
+def _latest(history: MonitorHistory) -> list[dict[str, Any]]:
     """The newest batches first, with the share of their groups and outcomes that is known."""
     records = []
     columns = history.coding.columns if history.coding else []

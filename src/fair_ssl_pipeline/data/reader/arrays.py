@@ -4,8 +4,11 @@ Each pandas call on a column costs as much as a thousand of its cells, which a w
 request of one row both feel.
 """
 
+import warnings
 import weakref
-from typing import Any
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -137,3 +140,24 @@ class Distinct:
     def spread(self, values: np.ndarray, blank: Any) -> np.ndarray:
         """Return for each row the item of `values` that stands for its value."""
         return np.append(values, blank)[self._positions.fill_null(-1).to_numpy()]
+
+
+# Work on a long table's columns on several cores. Arrow and NumPy let other threads run.
+
+
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+
+MIN_ROWS = 100_000  # With fewer, most of the time is Python's, which threads cannot share.
+MAX_THREADS = 4  # Each holds copies of its column.
+
+
+def each_column(
+    work: Callable[[_Item], _Result], columns: Iterable[_Item], rows: int
+) -> list[_Result]:
+    """Return `work` of each, in order, or raise the first one's error. They must share no state."""
+    if rows < MIN_ROWS:
+        return list(map(work, columns))
+    # pandas sets warning filters for a moment, and two threads can leave one of them in place.
+    with warnings.catch_warnings(), ThreadPoolExecutor(min(pa.cpu_count(), MAX_THREADS)) as pool:
+        return list(pool.map(work, columns))

@@ -11,13 +11,18 @@ from pandas.api.extensions import ExtensionArray
 from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.data.rare import is_rare
 from fair_ssl_pipeline.data.reader import incumbent
-from fair_ssl_pipeline.data.reader.arrays import Distinct, from_arrow, is_known, people_of
-from fair_ssl_pipeline.data.reader.inference import FEW_LEVELS, objection
+from fair_ssl_pipeline.data.reader.arrays import (
+    Distinct,
+    each_column,
+    from_arrow,
+    is_known,
+    people_of,
+)
+from fair_ssl_pipeline.data.reader.inference import FEW_LEVELS, why_unusable
 from fair_ssl_pipeline.data.reader.labels import as_text
 from fair_ssl_pipeline.data.reader.notes import Note
-from fair_ssl_pipeline.data.reader.shares import require_weights
-from fair_ssl_pipeline.data.reader.spellings import lookalikes
-from fair_ssl_pipeline.data.reader.threads import each_column
+from fair_ssl_pipeline.data.reader.roles import require_weights
+from fair_ssl_pipeline.data.spellings import lookalikes
 from fair_ssl_pipeline.errors import InputError, listing
 from fair_ssl_pipeline.sample import MAX_GROUPS
 
@@ -49,7 +54,7 @@ def people(table: pd.DataFrame, description: TableDescription) -> np.ndarray | N
     return people_of(table[key]) if key is not None and key in table else None
 
 
-def doubts(table: pd.DataFrame, description: TableDescription) -> list[str]:
+def table_warnings(table: pd.DataFrame, description: TableDescription) -> list[str]:
     """Return the warnings about what a typed table holds."""
     holders = people(table, description)
 
@@ -63,7 +68,7 @@ def doubts(table: pd.DataFrame, description: TableDescription) -> list[str]:
         *lookalike_groups(table[description.sensitive]),
         *lookalike_outcomes(description.target, description.positive, description.negative),
         *_absent_classes(table[description.target], description.classes),
-        *incumbent.doubts(table, description),
+        *incumbent.incumbent_warnings(table, description),
         *(_undated(table[description.time]) if description.time else ()),
         *chain(*each_column(of_feature, description.features, len(table))),
     ]
@@ -233,7 +238,7 @@ def suspicious_features(table: pd.DataFrame, description: TableDescription) -> l
     """Warn of features that give away the outcome or a group, or that cannot generalise."""
     fix = "To leave it out, list it under `drop` (--drop in fair-ssl init)."
     features = {name: table[name] for name in description.features}
-    found = each_column(objection, features.values(), len(table))
+    found = each_column(why_unusable, features.values(), len(table))
     for secret in (description.target, *description.sensitive):
         known = np.flatnonzero(is_known(table[secret]))
         rows = np.random.default_rng(0).permutation(known)[:_MAX_ROWS]

@@ -8,10 +8,10 @@ from typing import Any
 import pandas as pd
 
 from fair_ssl_pipeline.data.description import TableDescription
-from fair_ssl_pipeline.data.reader import bands, outcomes
-from fair_ssl_pipeline.data.reader.arrays import Distinct
+from fair_ssl_pipeline.data.reader import labels as bands
+from fair_ssl_pipeline.data.reader import roles
+from fair_ssl_pipeline.data.reader.arrays import Distinct, each_column
 from fair_ssl_pipeline.data.reader.checks import far_values
-from fair_ssl_pipeline.data.reader.dates import periods_as_dates
 from fair_ssl_pipeline.data.reader.incumbent import as_decisions
 from fair_ssl_pipeline.data.reader.labels import (
     MISSING_WORDS,
@@ -19,12 +19,17 @@ from fair_ssl_pipeline.data.reader.labels import (
     is_declined,
     read_labels,
 )
-from fair_ssl_pipeline.data.reader.layout import RawTable
 from fair_ssl_pipeline.data.reader.notes import Note
 from fair_ssl_pipeline.data.reader.privacy import people_in
-from fair_ssl_pipeline.data.reader.quantities import SETTING, Readings, read_quantities, shown_by
-from fair_ssl_pipeline.data.reader.threads import each_column
-from fair_ssl_pipeline.data.words import Kind, fold
+from fair_ssl_pipeline.data.reader.quantities import (
+    SETTING,
+    Readings,
+    periods_as_dates,
+    read_quantities,
+    shown_by,
+)
+from fair_ssl_pipeline.data.reader.raw_table import RawTable
+from fair_ssl_pipeline.data.spellings import Kind, normalize_value
 from fair_ssl_pipeline.errors import InputError, listing
 
 
@@ -72,13 +77,17 @@ class ColumnReader:
             numbers = self._quantities(name)
             key = self._description.split_by or self._description.id
             self.notes += far_values(numbers, people_in(self._raw, key))
-            return bands.cut(numbers, self._description.bands[name]).fillna(self._named_bands(name))
+            return bands.cut_into_bands(numbers, self._description.bands[name]).fillna(
+                self._named_bands(name)
+            )
         if name in self._readings:
             return self._quantities(name)
         given = self._description
         if name == given.incumbent and isinstance(approvals := given.incumbent_cutoff, list):
             return as_decisions(self.labels(name, approvals), approvals)
-        groups = [g for g in given.probabilities.get(name, ()) if fold(g) not in MISSING_WORDS]
+        groups = [
+            g for g in given.probabilities.get(name, ()) if normalize_value(g) not in MISSING_WORDS
+        ]
         return self.labels(name, [*given.spellings.get(name, []), *groups])
 
     def typed(self, name: str) -> tuple[pd.Series, list[str]]:
@@ -98,7 +107,7 @@ class ColumnReader:
         given, spellings = self._description, {}
         if not given.negative and not given.classes:
             shown = self.labels(given.target, given.positive).dropna().unique()
-            other = outcomes.other_side(given.target, list(shown), given.positive)
+            other = roles.infer_negative(given.target, list(shown), given.positive)
             self.settings["negative"], spellings = other["negative"], other["merge"]
             given = given.model_copy(update={"negative": other["negative"]})
         # The labels themselves are outcomes too, so an ingested table can be read again.
@@ -135,9 +144,13 @@ class ColumnReader:
         """The answers that name no group, less those that the user has listed as one."""
         if self._description.declined == "group" or cells.name not in self._description.sensitive:
             return []
-        kept = set(map(fold, listed))
+        kept = set(map(normalize_value, listed))
         answers = Distinct(as_text(cells)).values
-        return [answer for answer in answers if is_declined(answer) and fold(answer) not in kept]
+        return [
+            answer
+            for answer in answers
+            if is_declined(answer) and normalize_value(answer) not in kept
+        ]
 
     def _named_bands(self, name: str) -> pd.Series:
         """The cells that name their band: those of an ingested table, and merged ones."""

@@ -10,14 +10,14 @@ import pandas as pd
 from pydantic import Field
 
 from fair_ssl_pipeline.data.description import TableDescription, Text, Texts
-from fair_ssl_pipeline.data.reader import checks, outcomes, privacy, shares
+from fair_ssl_pipeline.data.reader import checks, privacy, roles
 from fair_ssl_pipeline.data.reader.arrays import Distinct
 from fair_ssl_pipeline.data.reader.columns import ColumnReader
+from fair_ssl_pipeline.data.reader.describing import Draft, keep_usable, start_draft
 from fair_ssl_pipeline.data.reader.hints import column_hints, joined
 from fair_ssl_pipeline.data.reader.labels import read_ids
-from fair_ssl_pipeline.data.reader.layout import RawTable
-from fair_ssl_pipeline.data.reader.survey import Survey, keep_usable, survey
-from fair_ssl_pipeline.data.words import Kind, column_key, tidy
+from fair_ssl_pipeline.data.reader.raw_table import RawTable
+from fair_ssl_pipeline.data.spellings import Kind, column_key, tidy
 from fair_ssl_pipeline.errors import InputError, listing
 
 SIDES = ["not selected", "selected"]
@@ -142,7 +142,7 @@ def read_decisions(
     target, outcome = tidy(decision or score or ""), outcome and tidy(outcome)
     worded = [*[target] * (score is None), *filter(None, [outcome])]
     amounts = [target] * (score is not None)
-    found = survey(path, worded, amounts, optional, is_batch=is_batch, **reading)
+    found = start_draft(path, worded, amounts, optional, is_batch=is_batch, **reading)
     if classes or order:
         words, labels = _classes(found, worded, order, is_batch)
     else:
@@ -185,21 +185,21 @@ def read_decisions(
 
 
 def _sides(
-    found: Survey, name: str, flag: str, positive: Sequence[str], is_batch: bool
+    found: Draft, name: str, flag: str, positive: Sequence[str], is_batch: bool
 ) -> dict[str, list[str]]:
     listed = [found.raw.labelled(name, value) for value in positive]
     values, merge = found.answers(name, listed)
     found.join(name, merge)
-    if flag == "--positive" and len(values) > outcomes.MAX_OUTCOMES:
+    if flag == "--positive" and len(values) > roles.MAX_OUTCOMES:
         raise InputError(
             f"{name!r} has {len(values):,} different values, too many for decisions. If they are "
             "scores, name the column in --score."
         )
-    return outcomes.sides(name, values, listed, merge, flag, may_lack=is_batch)
+    return roles.binary_outcomes(name, values, listed, merge, flag, may_lack=is_batch)
 
 
 def _classes(
-    found: Survey, names: list[str], order: Sequence[str], is_batch: bool
+    found: Draft, names: list[str], order: Sequence[str], is_batch: bool
 ) -> tuple[dict[str, dict[str, list[str]]], list[str]]:
     """The words and the labels of decisions that keep their values. Two in order are two sides."""
     name = names[0]
@@ -208,14 +208,14 @@ def _classes(
     found.join(name, merge)
     if is_batch and not order:
         return {}, values
-    named = outcomes.classes(name, values, listed, merge)
+    named = roles.class_outcomes(name, values, listed, merge)
     if "classes" in named:
         return {}, named["classes"]
     return dict.fromkeys(names, named), SIDES
 
 
 def _typed(
-    found: Survey,
+    found: Draft,
     given: TableDescription,
     amounts: list[str],
     worded: dict[str, dict[str, list[str]] | None],
@@ -244,7 +244,7 @@ def _typed(
         for name, by_group in given.probabilities.items()
         if all(column in raw for column in by_group.values())
     }
-    table, rescaled = shares.with_probabilities(table, estimated)
+    table, rescaled = roles.with_probabilities(table, estimated)
     said += [*rescaled, *checks.lookalike_groups(table[given.sensitive])]
     for name in amounts:
         said += checks.far_values(table[name], checks.people(table, given))

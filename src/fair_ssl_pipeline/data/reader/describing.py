@@ -1,24 +1,258 @@
 """Work out a table's full description from the file and the few things only its user knows."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache, cached_property, partial
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+import numpy as np
 import pandas as pd
 
 from fair_ssl_pipeline.data.description import TableDescription
-from fair_ssl_pipeline.data.reader import outcomes, privacy
+from fair_ssl_pipeline.data.reader import formats, privacy, roles
+from fair_ssl_pipeline.data.reader.arrays import each_column
+from fair_ssl_pipeline.data.reader.columns import ColumnReader
 from fair_ssl_pipeline.data.reader.hints import hints
 from fair_ssl_pipeline.data.reader.incumbent import approvals_shown
-from fair_ssl_pipeline.data.reader.inference import guess_stored_kind
-from fair_ssl_pipeline.data.reader.labels import read_labels
-from fair_ssl_pipeline.data.reader.outcomes import MAX_OUTCOMES as MAX_OUTCOMES
+from fair_ssl_pipeline.data.reader.inference import guess_stored_kind, lossy_codes, why_unusable
+from fair_ssl_pipeline.data.reader.labels import MISSING_WORDS, as_text, read_labels
+from fair_ssl_pipeline.data.reader.privacy import people_in, rare_cells
+from fair_ssl_pipeline.data.reader.raw_table import RawTable
 from fair_ssl_pipeline.data.reader.reading import Ingested, ingest
-from fair_ssl_pipeline.data.reader.survey import Survey, folded_values, keep_usable, survey
-from fair_ssl_pipeline.data.words import fold, tidy
+from fair_ssl_pipeline.data.reader.roles import name_groups
+from fair_ssl_pipeline.data.spellings import Kind, column_key, normalize_value, same_answers, tidy
 from fair_ssl_pipeline.errors import InputError, listing, suggestion
+
+# A first look at a file: what follows from the flags that every command shares.
+
+
+_T = TypeVar("_T")
+Merge = dict[str, list[str]]
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A loaded file, the `fields` of its description so far, and its columns that have no role."""
+
+    raw: RawTable
+    fields: dict[str, Any]
+    spare: list[str]
+
+    @cached_property
+    def people(self) -> np.ndarray | None:
+        """A code for the person behind each row, if anyone has several."""
+        return people_in(self.raw, self.fields["split_by"] or self.fields["id"])
+
+    def rare(self, *names: str) -> list[str]:
+        """Return the values of these columns that fewer than five people hold."""
+        return rare_cells(self.raw, names, self.people)
+
+    def answers(self, name: str, listed: Sequence[str] = ()) -> tuple[list[str], Merge]:
+        """Return a column's distinct values, and the other spellings that were joined to them.
+
+        A value that the user has `listed` keeps its spelling, and is no word for a blank.
+        """
+        if name not in self.raw:
+            return [], {}
+        words = [value for value in listed if normalize_value(value) in MISSING_WORDS]
+        unknown = [self.raw.labelled(name, v) for v in self.fields["unknown"].get(name, [])]
+        labels = read_labels(self.raw.column(name), words, unknown)[0]
+        values = sorted(labels.unique().dropna())
+        if merge := same_answers(values, listed):
+            merge = same_answers(values, listed, self.rare(name))
+        joined = set(chain(*merge.values()))
+        return [value for value in values if value not in joined], merge
+
+    def join(self, name: str, merge: Merge) -> None:
+        """Add a column's joined spellings to the description, before those of the groups."""
+        if merge:
+            self.fields["merge"] = {name: merge, **self.fields["merge"]}
+
+    def kinds(self) -> dict[str, Kind]:
+        """Guess the type of each spare column. One that cannot be read is left out."""
+
+        def guess(name: str) -> Kind | None:
+            with suppress(InputError):
+                return guess_stored_kind(self.raw, name, self.fields["unknown"].get(name, []))
+            return None
+
+        kinds = zip(self.spare, each_column(guess, self.spare, len(self.raw.cells)), strict=True)
+        return {name: kind for name, kind in kinds if kind}
+
+
+def start_draft(
+    path: Path,
+    labels: Sequence[str],
+    amounts: Sequence[str] = (),
+    optional: Collection[str] = (),
+    *,
+    is_batch: bool = False,
+    sensitive: Sequence[str] = (),
+    id: str | None = None,
+    split_by: str | None = None,
+    drop: Sequence[str] = (),
+    unknown: Sequence[str] = (),
+    sheet: str | None = None,
+    encoding: str = "utf-8",
+    weight: str | None = None,
+    probabilities: Mapping[str, Sequence[str]] | None = None,
+    bands: Mapping[str, Sequence[float]] | None = None,
+    merge: Sequence[tuple[str, Sequence[str]]] = (),
+    **settings: Any,
+) -> Draft:
+    """Load a file that has the caller's own `labels` and `amounts`, but for the `optional` ones.
+
+    An entry of `unknown` is VALUE or COL=VALUE. `probabilities` lists the columns of each
+    sensitive column, which it makes sensitive if `sensitive` does not. Each entry of `merge` is a
+    sensitive column and groups to join under the first. `settings` are further fields.
+    A file that `is_batch` need not show the values that these name, nor a column to `drop`.
+    """
+    sensitive = list(dict.fromkeys(map(tidy, sensitive)))
+    estimated = _respelled(probabilities or {}, sensitive)
+    sensitive = list(dict.fromkeys([*sensitive, *estimated]))
+    shares = [*filter(None, [weight]), *chain(*estimated.values())]
+    stated = [name for name in sensitive if name not in estimated]
+    named = [*labels, *stated, *filter(None, [id, split_by]), *shares, *amounts, *drop]
+
+    raw = formats.load_file(path, named, encoding, sheet)
+    may_lack = set(map(column_key, [*optional, *(drop if is_batch else ())]))
+    raw.require([name for name in named if column_key(name) not in may_lack])
+    spare = raw.others([*named, *sensitive])
+    present = [name for name in (*labels, *sensitive) if name in raw]
+    others = [name for name in (*spare, *shares, *amounts) if name in raw]
+    fields = {
+        "declined": "blank",
+        **settings,
+        "path": str(path),
+        "sheet": raw.sheet,
+        "encoding": encoding,
+        "sensitive": sensitive,
+        "id": id,
+        "split_by": split_by,
+        "drop": drop,
+        "unknown": _place_unknown(raw, unknown, present, others, [*named, *sensitive], is_batch),
+        "weight": weight,
+        "bands": _respelled(bands or {}, sensitive),
+        "merge": {},
+    }
+    found = Draft(raw, fields, spare)
+    groups = _groups(found, merge, is_batch)
+    fields["probabilities"] = {
+        name: name_groups(columns, groups.get(name, [])) for name, columns in estimated.items()
+    }
+    return found
+
+
+def _groups(
+    found: Draft, asked: Sequence[tuple[str, Sequence[str]]], is_batch: bool
+) -> dict[str, list[str]]:
+    """Join the spellings of each sensitive column, and return its groups."""
+    names = [name for name in found.fields["sensitive"] if name not in found.fields["bands"]]
+    joins = defaultdict(list)
+    for column, values in asked:
+        (name,) = _respelled({column: None}, names)
+        if name not in names:
+            raise InputError(
+                f"--merge names {column!r}, but can join the groups of {listing(names)}."
+            )
+        joins[name].append([found.raw.labelled(name, value) for value in values])
+    groups = {}
+    for name in names:
+        groups[name], merge = found.answers(name, list(chain(*joins[name])))
+        for first, *others in joins[name]:
+            keys = set(map(normalize_value, [first, *others]))
+            members = [
+                g for g in groups[name] if keys & set(map(normalize_value, [g, *merge.get(g, [])]))
+            ]
+            spellings = [value for group in members for value in (group, *merge.pop(group, []))]
+            for value in [] if is_batch else others:
+                if normalize_value(value) not in map(normalize_value, spellings) and (
+                    near := suggestion(value, groups[name])
+                ):
+                    raise InputError(f"--merge names {value!r}, which {name!r} lacks.{near}")
+            spelled = {normalize_value(value): value for value in (*others, *spellings)}
+            merge[first] = [
+                value for key, value in spelled.items() if key != normalize_value(first)
+            ]
+            groups[name] = [first, *(group for group in groups[name] if group not in members)]
+        found.fields["merge"] |= {name: merge} if merge else {}
+    return groups
+
+
+def _respelled(by_column: Mapping[str, _T], names: Sequence[str]) -> dict[str, _T]:
+    """Spell each column as `names` do, since flags match whatever their letter case."""
+    spelled = {column_key(name): name for name in names}
+    return {spelled.get(column_key(name), tidy(name)): value for name, value in by_column.items()}
+
+
+def normalized_values(raw: RawTable, name: str) -> set[str]:
+    """Return a column's codes and labels, folded."""
+    codes = as_text(pd.Series(raw.stored(name).unique())).dropna()
+    return {normalize_value(value) for code in codes for value in (code, raw.labelled(name, code))}
+
+
+def _place_unknown(
+    raw: RawTable,
+    entries: Sequence[str],
+    labels: list[str],
+    others: list[str],
+    named: list[str],
+    is_batch: bool,
+) -> dict[str, list[str]]:
+    """Return the columns in which each of the values is a blank."""
+    spelled = {column_key(name): name for name in (*raw.others([]), *named) if name in raw}
+    values_of = cache(partial(normalized_values, raw))
+    placed = defaultdict(list)
+    for entry in entries:
+        # A value may have "=" in it too, as "<=50K" does.
+        pairs = [(entry[:at], entry[at + 1 :]) for at, sign in enumerate(entry) if sign == "="]
+        column, value = next((p for p in pairs if column_key(p[0]) in spelled), (None, entry))
+        if column is not None:
+            columns = [spelled[column_key(column)]]
+        else:
+            # A number such as 0 can be the code for no answer, and a real amount in other columns.
+            columns = labels + (others if any(map(str.isalpha, value)) else [])
+        found = [name for name in columns if normalize_value(value) in values_of(name)]
+        if not found and not is_batch:
+            hint = suggestion(pairs[0][0], spelled.values()) if pairs and column is None else ""
+            if not pairs and columns == labels:
+                hint = f" For a feature, name its column: --unknown COL={value}."
+            raise InputError(f"--unknown is {entry!r}, which the table does not have.{hint}")
+        for name in found:
+            placed[name].append(value)
+    return dict(placed)
+
+
+def keep_usable(raw: RawTable, draft: TableDescription) -> tuple[TableDescription, list[str]]:
+    """Leave out the features that cannot be read or would teach nothing, and say why."""
+    codes, typos = [], []
+    for name, kind in draft.features.items():
+        if kind == "category":
+            codes += [name] * bool(lossy_codes(raw.column(name)))
+        elif len(raw.quantities(name, kind, draft.unknown.get(name, [])).unreadable):
+            typos.append(name)
+    trial = draft.model_copy(update={"codes": codes, "typos": typos})
+    reader = ColumnReader(raw, trial, draft.features)
+
+    def problem(name: str) -> str | None:
+        try:
+            return why_unusable(reader.typed(name)[0])
+        except InputError as fault:
+            return str(fault)
+
+    found = each_column(problem, draft.features, len(raw.cells))
+    problems = dict(zip(draft.features, found, strict=True))
+    features = {name: kind for name, kind in draft.features.items() if not problems[name]}
+    kept = {
+        "features": features,
+        "codes": [name for name in codes if name in features],
+        "typos": [*draft.typos, *(name for name in typos if name in features)],
+    }
+    return draft.model_copy(update=reader.settings | kept), list(filter(None, problems.values()))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -45,7 +279,7 @@ def describe(
     target = tidy(target)
     incumbent, time = (name and tidy(name) for name in (incumbent, time))
     history = list(filter(None, [incumbent, time]))
-    found = survey(path, [target], history, [target], sensitive=sensitive, **reading)
+    found = start_draft(path, [target], history, [target], sensitive=sensitive, **reading)
     fields = {"target": target, "incumbent": incumbent, "time": time}
     fields |= _outcomes(found, target, positive, classes or bool(order), order)
     if incumbent is not None:
@@ -67,7 +301,7 @@ def describe(
 
 
 def _outcomes(
-    found: Survey, target: str, positive: Sequence[str], has_classes: bool, order: Sequence[str]
+    found: Draft, target: str, positive: Sequence[str], has_classes: bool, order: Sequence[str]
 ) -> dict[str, Any]:
     """The settings that follow from the values of the target."""
     raw = found.raw
@@ -75,19 +309,19 @@ def _outcomes(
     if target not in raw:
         _require_new_name(found, target)
     # Beside 0 and 1, -1 is scikit-learn's mark of a row without a label.
-    elif folded_values(raw, target) == {"-1", "0", "1"}:
-        is_outcome = "-1" in map(fold, listed) or (has_classes and not order)
+    elif normalized_values(raw, target) == {"-1", "0", "1"}:
+        is_outcome = "-1" in map(normalize_value, listed) or (has_classes and not order)
         found.fields["unknown"] = ({} if is_outcome else {target: ["-1"]}) | found.fields["unknown"]
     values, merge = found.answers(target, listed)
     found.join(target, merge)
     if has_classes:
-        named = outcomes.classes(target, values, listed, merge)
+        named = roles.class_outcomes(target, values, listed, merge)
     else:
-        named = outcomes.sides(target, values, listed, merge)
+        named = roles.binary_outcomes(target, values, listed, merge)
     return {**named, "target_optional": target not in raw}
 
 
-def _require_new_name(found: Survey, target: str) -> None:
+def _require_new_name(found: Draft, target: str) -> None:
     """A misspelt target would leave the outcome among the features."""
     near = suggestion(target.casefold(), map(str.casefold, found.spare))
     if near or found.fields["id"] is None:
@@ -98,7 +332,7 @@ def _require_new_name(found: Survey, target: str) -> None:
         )
 
 
-def _cutoff(found: Survey, name: str, cutoff: Sequence[str], target: str) -> dict[str, Any]:
+def _cutoff(found: Draft, name: str, cutoff: Sequence[str], target: str) -> dict[str, Any]:
     """Tell a score from decisions, and return the settings for either."""
     raw, unknown = found.raw, found.fields["unknown"]
     is_number = guess_stored_kind(raw, name, unknown.get(name, [])) == "number"
@@ -115,7 +349,11 @@ def _cutoff(found: Survey, name: str, cutoff: Sequence[str], target: str) -> dic
             f"{name!r} is {' or '.join([*map(repr, values), 'blank'])} in every row, so it parts "
             "nobody. Give the declined rows a value, or leave out --incumbent."
         )
-    if is_number and words and not set(map(fold, words)) <= set(map(fold, values)):
+    if (
+        is_number
+        and words
+        and not set(map(normalize_value, words)) <= set(map(normalize_value, values))
+    ):
         return {"incumbent_cutoff": _least_score(name, cutoff)}
     if not words and target in raw:
         is_known = read_labels(raw.column(target), (), unknown.get(target, []))[0].notna()
@@ -126,7 +364,7 @@ def _cutoff(found: Survey, name: str, cutoff: Sequence[str], target: str) -> dic
             f"{name!r} has the decisions {listing(values, 12)}. Name the favourable one in "
             "--incumbent-cutoff."
         )
-    approvals = outcomes.sides(name, values, words, merge, "--incumbent-cutoff")["positive"]
+    approvals = roles.binary_outcomes(name, values, words, merge, "--incumbent-cutoff")["positive"]
     return {"incumbent_cutoff": approvals}
 
 

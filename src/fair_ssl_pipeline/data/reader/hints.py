@@ -12,10 +12,10 @@ from fair_ssl_pipeline.data.reader.arrays import count_distinct
 from fair_ssl_pipeline.data.reader.incumbent import one_sided
 from fair_ssl_pipeline.data.reader.inference import FEW_LEVELS, has_id_name
 from fair_ssl_pipeline.data.reader.labels import read_ids
-from fair_ssl_pipeline.data.reader.layout import RawTable
 from fair_ssl_pipeline.data.reader.notes import Note
-from fair_ssl_pipeline.data.reader.shares import rounding_room
-from fair_ssl_pipeline.data.words import name_words
+from fair_ssl_pipeline.data.reader.raw_table import RawTable
+from fair_ssl_pipeline.data.reader.roles import rounding_room
+from fair_ssl_pipeline.data.spellings import name_words
 from fair_ssl_pipeline.errors import InputError, listing, suggestion
 
 _SAMPLE = 1_000

@@ -9,7 +9,7 @@ from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.data.reader.arrays import count_distinct
 from fair_ssl_pipeline.data.reader.inference import FEW_LEVELS
 from fair_ssl_pipeline.data.reader.notes import Note
-from fair_ssl_pipeline.data.words import fold
+from fair_ssl_pipeline.data.spellings import normalize_value
 from fair_ssl_pipeline.errors import InputError, listing
 
 _SAMPLE = 20_000
@@ -23,8 +23,8 @@ _RISK = "A model that learns from the other rows alone can misjudge them."
 def as_decisions(labels: pd.Series, approvals: Sequence[str]) -> pd.Series:
     """Return 1.0 for an approval, 0.0 for any other decision, and blanks as blanks."""
     values = list(labels.dropna().unique())
-    wanted = set(map(fold, approvals))
-    approved = [value for value in values if fold(value) in wanted]
+    wanted = set(map(normalize_value, approvals))
+    approved = [value for value in values if normalize_value(value) in wanted]
     if values and not approved:
         raise InputError(
             f"`incumbent_cutoff` is {listing(approvals)}, but {labels.name!r} has "
@@ -122,7 +122,7 @@ def _one_sided_words(
     return ""
 
 
-def doubts(table: pd.DataFrame, description: TableDescription) -> Iterator[str]:
+def incumbent_warnings(table: pd.DataFrame, description: TableDescription) -> Iterator[str]:
     """Warn of an incumbent that seems to be upside down, or that its cutoff does not part."""
     if (name := description.incumbent) is None:
         return

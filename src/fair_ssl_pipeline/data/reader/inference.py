@@ -13,11 +13,10 @@ from fair_ssl_pipeline.data.reader.arrays import (
     matches,
     to_arrow,
 )
-from fair_ssl_pipeline.data.reader.digits import CURRENCY, PLAIN
 from fair_ssl_pipeline.data.reader.labels import MISSING_WORDS, as_text
-from fair_ssl_pipeline.data.reader.layout import UNNAMED, RawTable
-from fair_ssl_pipeline.data.reader.quantities import are_typos, read_quantities
-from fair_ssl_pipeline.data.words import Kind, name_words
+from fair_ssl_pipeline.data.reader.quantities import CURRENCY, PLAIN, are_typos, read_quantities
+from fair_ssl_pipeline.data.reader.raw_table import UNNAMED, RawTable
+from fair_ssl_pipeline.data.spellings import Kind, name_words
 
 FEW_LEVELS = 20
 _A_LEVEL = 5  # So many rows with the same text are no slip.
@@ -139,7 +138,7 @@ def has_id_name(name: str) -> bool:
     return bool(_ID_NAME.search(name))
 
 
-def objection(values: pd.Series) -> str | None:
+def why_unusable(values: pd.Series) -> str | None:
     """Say why a typed column would teach a model nothing that holds for new rows."""
     name, has_value = str(values.name), is_known(values)
     if name.startswith(UNNAMED):

@@ -6,20 +6,22 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import datetime
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from fair_ssl_pipeline.data.reader.arrays import Distinct, from_arrow, is_known, like, to_arrow
 from fair_ssl_pipeline.data.reader.notes import Note
-from fair_ssl_pipeline.data.words import (
+from fair_ssl_pipeline.data.spellings import (
     ALIAS,
     REMEMBERED,
     alias,
-    fold,
     name_words,
+    normalize_value,
     plain_marks,
     tidy,
 )
@@ -97,7 +99,9 @@ def read_ids(column: pd.Series, unknown: Collection[str] = ()) -> pd.Series:
     """Return ids as written, less the ".0" that a blank beside integers leaves in an export."""
     text = as_text(column)
     if unknown:
-        text = text.mask(text.map(fold, na_action="ignore").isin(list(map(fold, unknown))))
+        text = text.mask(
+            text.map(normalize_value, na_action="ignore").isin(list(map(normalize_value, unknown)))
+        )
     if not pc.ends_with(to_arrow(text), ".0").true_count:
         return text
     whole = text.str.replace(r"^(\d+)\.0$", r"\1", regex=True)
@@ -124,7 +128,7 @@ def read_labels(
     `spellings` fixes how values are written, and keeps a word such as "NA" from being a blank.
     Values that `are_codes` keep their digits, so 250.1 and 250.10 are two.
     """
-    key_of, form_of = (_code_key, tidy) if are_codes else (fold, _plain_form)
+    key_of, form_of = (_code_key, tidy) if are_codes else (normalize_value, _plain_form)
     fixed: dict[str, str | None] = dict.fromkeys(MISSING_WORDS)
     fixed |= {key_of(value): value for value in spellings}
     for value, others in (merge or {}).items():
@@ -191,3 +195,23 @@ def commonest(labels: pd.Series, limit: int) -> list[str]:
     """Return the commonest values of a column, in alphabetical order."""
     counts = Distinct(labels).counts
     return sorted(sorted(counts, key=lambda value: (-counts[value], value))[:limit])
+
+
+# Cut a numeric sensitive column, such as age, into named bands.
+
+
+def band_names(cuts: Sequence[float]) -> list[str]:
+    """Name the bands, lowest first. A value at a cut belongs to the band above it.
+
+    >>> band_names([40, 62.5])
+    ['under 40', '40 to under 62.5', '62.5 and over']
+    """
+    edges = list(map(label_key, cuts))
+    between = [f"{low} to under {high}" for low, high in pairwise(edges)]
+    return [f"under {edges[0]}", *between, f"{edges[-1]} and over"]
+
+
+def cut_into_bands(numbers: pd.Series, cuts: Sequence[float]) -> pd.Series:
+    """Return each number's band. Blanks stay blank."""
+    names = np.array(band_names(cuts))[np.searchsorted(cuts, numbers, side="right")]
+    return pd.Series(names, numbers.index, "str", numbers.name).where(numbers.notna())

@@ -9,8 +9,8 @@ from fair_ssl_pipeline.data.rare import RARE, is_rare
 from fair_ssl_pipeline.data.reader import notes
 from fair_ssl_pipeline.data.reader.arrays import Distinct, people_of
 from fair_ssl_pipeline.data.reader.labels import as_text, read_ids
-from fair_ssl_pipeline.data.reader.layout import RawTable
-from fair_ssl_pipeline.data.words import ALIAS, alias, fold, tidy
+from fair_ssl_pipeline.data.reader.raw_table import RawTable
+from fair_ssl_pipeline.data.spellings import ALIAS, alias, normalize_value, tidy
 from fair_ssl_pipeline.errors import listing
 from fair_ssl_pipeline.sample import label_key
 
@@ -25,7 +25,7 @@ def rare_cells(raw: RawTable, names: Iterable[str], people: np.ndarray | None) -
     found: list[str] = []
     for name in filter(raw.__contains__, names):
         distinct = Distinct(text := as_text(raw.column(name)))
-        values = distinct.as_labels([*map(fold, distinct.values)])
+        values = distinct.as_labels([*map(normalize_value, distinct.values)])
         found.extend(text[is_rare(values, people)].unique())
     return found
 

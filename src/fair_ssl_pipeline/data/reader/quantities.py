@@ -4,8 +4,11 @@ A value with one reading is read that way wherever it stands. Only a value with 
 setting (`decimal` or `day_first`), so a row alone is read as it is inside its table.
 """
 
+import re
+import sys
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
 from functools import cached_property, partial
 from typing import Any, Self
 
@@ -14,19 +17,223 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fair_ssl_pipeline.data.reader import digits
 from fair_ssl_pipeline.data.reader.arrays import (
+    Distinct,
     byte_spans,
     is_known,
+    is_within,
     like,
     matches,
     to_arrow,
 )
-from fair_ssl_pipeline.data.reader.dates import EXCEL_DAY_ZERO, read_dates
 from fair_ssl_pipeline.data.reader.labels import MISSING_WORDS, as_text, blank_note, per_distinct
 from fair_ssl_pipeline.data.reader.notes import Note
-from fair_ssl_pipeline.data.words import fold
+from fair_ssl_pipeline.data.spellings import normalize_value
 from fair_ssl_pipeline.errors import InputError, listing
+
+# The ways in which a number is written: its marks, its currency and its sign.
+
+
+CURRENCY = (
+    r"(?:US|AU|CA|NZ|HK|[ACRS])?\$|[€£¥₹₩₽₺₪₦₱฿]|kr\.?|zł|Kč|Fr\.|Rs\.?|"
+    r"USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|NZD|SEK|NOK|DKK|PLN|CZK|BRL|MXN|ZAR"
+)
+PLAIN = r"-?(?:0|[1-9][0-9]{0,19})(?:[.,][0-9]+)?(?:[eE][+-]?[0-9]{1,2})?"
+_CAN_GROUP = r"-?[1-9][0-9]{0,2}[.,][0-9]{3}"
+
+
+def bare_numbers(cells: pa.Array) -> np.ndarray | None:
+    """Return the values of cells that are digits, a point and a minus alone, with no leading 0."""
+    content, edges = byte_spans(cells)
+    if cells.null_count == len(cells):
+        return np.full(len(cells), np.nan)
+    if not is_within(content, "-", "9"):
+        return None
+    zeros = edges[:-1][(np.diff(edges) > 1) & (content.take(edges[:-1], mode="clip") == ord("0"))]
+    if (content[zeros + 1] != ord(".")).any():
+        return None
+    try:
+        numbers = cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
+    except pa.ArrowInvalid:
+        return None
+    return None if np.isinf(numbers).any() else numbers
+
+
+def first_proof(cells: Iterable[str | None]) -> str | None:
+    """Return the first of some bare numbers whose point cannot be a thousands separator."""
+    return next((c for c in cells if c and "." in c and not re.fullmatch(_CAN_GROUP, c)), None)
+
+
+def under_both_marks(
+    column: pd.Series, cells: pa.Array, numbers: np.ndarray, marks: str
+) -> dict[str, pd.Series]:
+    """A cell that has one of the `marks` is read under the other only if it is like 1.234."""
+    under, lengths = dict.fromkeys(".,", like(column, numbers)), np.diff(byte_spans(cells)[1])
+    for mark in marks:
+        at = pc.find_substring(cells, mark).to_numpy(zero_copy_only=False)
+        if (has_mark := at >= 0).any():
+            values = np.where(has_mark, np.nan, numbers)
+            rows = np.flatnonzero(has_mark & (at == lengths - 4))
+            rows = rows[matches(cells.take(rows), _CAN_GROUP)] if len(rows) else rows
+            values[rows] = np.round(numbers[rows] * 1000)
+            under[".,".replace(mark, "")] = like(column, values)
+    return under
+
+
+def stored_number(cell: Any) -> float:
+    """Return a cell that a file stored as a number, and NaN for any other."""
+    is_number = isinstance(cell, int | float | Decimal | np.integer | np.floating)
+    return float(cell) if is_number and abs(cell) <= sys.float_info.max else np.nan
+
+
+def parse_floats(text: pd.Series) -> pd.Series:
+    """Parse plain digits to the nearest float, which `pd.to_numeric` can miss."""
+    return text.astype("float64[pyarrow]").astype("float64")
+
+
+def strip_currency(text: pd.Series) -> pd.Series:
+    """Take off currency signs, and write every kind of minus and percent one way."""
+    if not text.str.isascii().all():
+        text = text.str.normalize("NFKC")
+    for pattern, replacement in (
+        (rf"^([-+−–(]?) *(?:{CURRENCY}) *|^'", r"\1"),
+        (rf" *(?:{CURRENCY})(\)?)$", r"\1"),
+        (r"^\((.*)\)$|^[−–](.*)$|^(.*\d)-$", r"-\1\2\3"),
+        (r"^\+", ""),
+        (r" *%$", "e-2"),
+        ("’", "'"),
+    ):
+        text = text.str.replace(pattern, replacement, regex=True)
+    return text
+
+
+def with_decimal(text: pd.Series, mark: str) -> pd.Series:
+    """Read undressed cells whose decimal mark is `mark`. Others are blank."""
+    group = "[, ']" if mark == "." else "[. ']"
+    # Groups of two before the last are the Indian way: 12,34,567.
+    middle = rf"(?:{group}[0-9]{{3}})*" + ("|(?:,[0-9]{2})+" if mark == "." else "")
+    whole = rf"[0-9]+|[1-9][0-9]{{0,2}}(?:{middle}){group}[0-9]{{3}}"
+    number = rf"-?(?:(?:{whole})(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][+-]?[0-9]{{1,3}})?"
+    digits = text.where(text.str.fullmatch(number)).str.replace(group, "", regex=True)
+    values = parse_floats(digits.str.replace(",", "."))
+    return values.where(np.isfinite(values))
+
+
+def unit_notes(dressed: pd.Series, values: pd.Series) -> list[str]:
+    """Report the percentages and the currencies among the `dressed` cells of a column."""
+    notes = []
+    percentages = dressed.index[dressed.str.endswith("%")]
+    if len(percentages):
+        notes.append(f"{dressed.name!r}: read percentages as fractions, so 5% is 0.05.")
+        if (values.drop(percentages).fillna(0) != 0).any():
+            notes.append(f"{dressed.name!r} has numbers with and without %. Check their scale.")
+    signs = dressed.str.replace("[0-9.,]+", "", regex=True).unique()
+    currencies = {found[0] for sign in signs if (found := re.search(CURRENCY, sign))}
+    if len(currencies) > 1:
+        notes.append(f"{dressed.name!r} mixes {listing(sorted(currencies))}; none was converted.")
+    return notes
+
+
+# Read dates under both orders of day and month.
+
+
+EXCEL_DAY_ZERO = pd.Timestamp("1899-12-30")
+# A count of four digits could be a year, so Excel's serial dates are read from 1927 to 2099.
+_SERIALS = (10_000, 73_051)
+
+_YEAR = r"((?:19|20)[0-9]{2})"
+_TIME = r"[ T,]+\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AaPp][Mm])?$"
+_TIME_FORMATS = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M%p", "%I:%M:%S%p")
+_CLEAR_DAYS = ("%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y")
+_MONTHS = ("%b %Y", "%B %Y")
+
+
+def read_dates(
+    column: pd.Series, day_zero: pd.Timestamp
+) -> tuple[pd.Series, dict[bool, pd.Series], list[str]]:
+    """Return the cells, their dates for each value of `day_first`, and notes on the reading."""
+    if column.dtype.kind == "M":
+        values = _naive(pd.to_datetime(column, utc=True))
+        return values, dict.fromkeys((True, False), values), []
+    text, notes = as_text(column), list[str]()
+    clear = _iso_dates(text)
+    if (is_known(clear) == is_known(text)).all():
+        return text, dict.fromkeys((True, False), clear), notes
+    if len(counted := _serials(text[clear.isna()], day_zero)):
+        clear = clear.fillna(counted)
+        notes.append(
+            f"{column.name!r}: read {len(counted):,} number(s) as days since {day_zero.date()}, "
+            "which is how the file stores a date."
+        )
+    under = dict.fromkeys((True, False), clear)
+    rest = text[clear.isna() & text.str.contains(r"\d\D+\d|^[A-Za-z]{3,9}\W+\d{4}$")]
+    if rest.empty:
+        return text, under, notes
+
+    days = rest.str.replace(_TIME, "", regex=True)
+    clock = rest.str.replace(rf"^.*?({_TIME})|^.*$", r"\1", regex=True)
+    clock = clock.str.replace(r"[ T,]", "", regex=True).replace("", "0:00")
+    time = per_distinct(clock, lambda t: _first_fit(t, _TIME_FORMATS) - pd.Timestamp("1900-01-01"))
+    spaced = per_distinct(days, _spaced)
+    for day_first, order in ((True, "%d %m"), (False, "%m %d")):
+        formats = (*_CLEAR_DAYS, *_MONTHS, f"{order} %Y", f"{order} %y")
+        day = per_distinct(spaced, partial(_first_fit, formats=formats))
+        under[day_first] = clear.fillna(day + time)
+    if days.str.fullmatch(r"\d\d?\W\w+\W\d\d").any():
+        notes.append(f"{column.name!r}: read two-digit years as 1969 to 2068.")
+    return text, under, notes
+
+
+def _iso_dates(text: pd.Series) -> pd.Series:
+    distinct = Distinct(text)
+    is_iso = matches(distinct.cells, r"\d{4}-\d\d(?s:.*)|\d{8}")
+    cells = np.array(distinct.values, object)
+    cells[~is_iso] = None
+    stamps = pd.to_datetime(cells, format="ISO8601", utc=True, errors="coerce", cache=False)
+    days = stamps.tz_convert(None).astype("datetime64[us]").to_numpy()
+    return like(text, distinct.spread(days, np.datetime64("NaT", "us")))
+
+
+def periods_as_dates(column: pd.Series, unknown: Collection[str]) -> pd.Series:
+    """Write each year, month or quarter (2024, 202403, 2024 Q1) as its first month."""
+    if column.dtype.kind == "M":
+        return column
+
+    def convert(cells: pd.Series) -> pd.Series:
+        text = cells.str.replace(rf"^{_YEAR}(?:\.0)?$", r"\1-01", regex=True)
+        text = text.str.replace(rf"^{_YEAR}(0[1-9]|1[0-2])(?:\.0)?$", r"\1-\2", regex=True)
+        for quarter in range(1, 5):
+            pattern = rf"^(?:{_YEAR}[- ]?[Qq]{quarter}|[Qq]{quarter}[- /]?{_YEAR})$"
+            text = text.str.replace(pattern, rf"\1\2-{3 * quarter - 2:02}", regex=True)
+        return text.mask(cells.isin(unknown), cells)
+
+    return per_distinct(as_text(column), convert)
+
+
+def _serials(text: pd.Series, day_zero: pd.Timestamp) -> pd.Series:
+    """The dates of the cells that count days, with the time of day as a fraction."""
+    days = text[text.str.fullmatch(r"[0-9]{5}(?:[.,][0-9]+)?")].str.replace(",", ".").astype(float)
+    seconds = (days[days.between(*_SERIALS)] * 86_400).round()
+    return (day_zero + pd.to_timedelta(seconds, "s")).astype("datetime64[us]")
+
+
+def _spaced(days: pd.Series) -> pd.Series:
+    days = days.str.replace(r"(\d)(?:st|nd|rd|th)\b", r"\1", regex=True)
+    return days.str.replace(r"[-/.,\s\xa0年月日]+", " ", regex=True).str.strip()
+
+
+def _first_fit(text: pd.Series, formats: Iterable[str]) -> pd.Series:
+    stamps = pd.Series(pd.NaT, index=text.index, dtype="datetime64[us]")
+    for form in formats:
+        if (left := text[stamps.isna()]).empty:
+            break
+        stamps = stamps.fillna(_naive(pd.to_datetime(left, format=form, errors="coerce", utc=True)))
+    return stamps
+
+
+def _naive(stamps: pd.Series) -> pd.Series:
+    return stamps.dt.tz_convert(None).astype("datetime64[us]")
+
 
 SETTING = {"number": "decimal", "date": "day_first"}
 _HOW_TO_SET = {
@@ -138,14 +345,14 @@ class _BareNumbers(Readings):
 
     @cached_property
     def under(self) -> dict[Any, pd.Series]:  # type: ignore[override]
-        return digits.both_ways(self.cells, to_arrow(self.cells), self._numbers, ".")
+        return under_both_marks(self.cells, to_arrow(self.cells), self._numbers, ".")
 
     @cached_property
     def proofs(self) -> dict[Any, str]:
         cells = to_arrow(self.cells)
         if ord(".") not in byte_spans(cells)[0]:
             return {}
-        proof = digits.first_proof(cells[:_NEAR_TOP].to_pylist())
+        proof = first_proof(cells[:_NEAR_TOP].to_pylist())
         return {".": proof} if proof else super().proofs
 
     def values(self, setting: Any) -> pd.Series:
@@ -182,8 +389,12 @@ def read_quantities(
     # A listed value such as 999 can be readable, so then every cell has to be looked at.
     if not len(suspects := as_text(column) if unknown else readings.unreadable):
         return readings
-    words = _NO_QUANTITY | set(map(fold, unknown))
-    blanks = {value: n for value, n in suspects.value_counts().items() if fold(str(value)) in words}
+    words = _NO_QUANTITY | set(map(normalize_value, unknown))
+    blanks = {
+        value: n
+        for value, n in suspects.value_counts().items()
+        if normalize_value(str(value)) in words
+    }
     if not blanks:
         return readings
     rows = column.index.isin(suspects.index[suspects.isin(list(blanks))])
@@ -197,7 +408,7 @@ def _read_numbers(column: pd.Series) -> Readings:
     if column.dtype.kind in "iufb":
         # Through text, a float32 0.35 stays 0.35.
         is_single = column.dtype.kind == "f" and column.dtype.itemsize < 8
-        cells = digits.floats(column.astype("str")) if is_single else column
+        cells = parse_floats(column.astype("str")) if is_single else column
         numbers = cells.to_numpy("float64", na_value=np.nan)
         cells = finite = cells if cells.dtype == "float64" else like(column, numbers)
         if np.isinf(numbers).any():
@@ -205,7 +416,7 @@ def _read_numbers(column: pd.Series) -> Readings:
         return Readings("number", cells, dict.fromkeys(".,", finite))
     if column.dtype == object:
         # A number that was stored as one, beside text cells, has no decimal mark to misread.
-        stored = pd.Series(map(digits.stored_number, column.fillna("")), column.index, "float64")
+        stored = pd.Series(map(stored_number, column.fillna("")), column.index, "float64")
         readings = _read_numbers(as_text(column.mask(stored.notna())))
         under = {mark: values.fillna(stored) for mark, values in readings.under.items()}
         return Readings("number", readings.cells, under, readings.notes)
@@ -213,23 +424,19 @@ def _read_numbers(column: pd.Series) -> Readings:
     text = as_text(column)
     # Nearly all cells are plain digits, and those are read without the slow, general patterns.
     cells = to_arrow(text)
-    if (numbers := digits.bare_numbers(cells)) is not None:
+    if (numbers := bare_numbers(cells)) is not None:
         return _BareNumbers(text, numbers)
-    is_plain = matches(cells, digits.PLAIN)
+    is_plain = matches(cells, PLAIN)
     plain = pc.if_else(is_plain, cells, None)
     numbers = (
         pc.replace_substring(plain, ",", ".").cast(pa.float64()).to_numpy(zero_copy_only=False)
     )
-    under = digits.both_ways(text, plain, numbers, ".,")
+    under = under_both_marks(text, plain, numbers, ".,")
     if not (is_dressed := is_known(text) & ~is_plain).any():
         return Readings("number", text, under, is_plain=True)
-    bare = per_distinct(text[is_dressed], digits.undress)
+    bare = per_distinct(text[is_dressed], strip_currency)
     for mark in under:
-        under[mark] = under[mark].fillna(
-            per_distinct(bare, partial(digits.with_decimal, mark=mark))
-        )
+        under[mark] = under[mark].fillna(per_distinct(bare, partial(with_decimal, mark=mark)))
     values = under["."].fillna(under[","])
     dressed = text[is_dressed & is_known(values)]
-    return Readings(
-        "number", text, under, digits.unit_notes(dressed, values), is_plain=dressed.empty
-    )
+    return Readings("number", text, under, unit_notes(dressed, values), is_plain=dressed.empty)

@@ -1,28 +1,31 @@
 """Turn a file or a frame into the typed table that a `TableDescription` promises."""
 
 import os
-from collections.abc import Iterable
+import re
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import pandas as pd
 
 from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.data.rare import MIN_HOLDERS, is_rare
-from fair_ssl_pipeline.data.reader import checks, formats, notes, privacy, shares
-from fair_ssl_pipeline.data.reader.arrays import Distinct
+from fair_ssl_pipeline.data.reader import checks, formats, notes, privacy, roles
+from fair_ssl_pipeline.data.reader.arrays import Distinct, each_column
 from fair_ssl_pipeline.data.reader.columns import ColumnReader
-from fair_ssl_pipeline.data.reader.inference import guess_stored_kind, lossy_codes, objection
+from fair_ssl_pipeline.data.reader.formats import load_parts
+from fair_ssl_pipeline.data.reader.inference import guess_stored_kind, lossy_codes, why_unusable
 from fair_ssl_pipeline.data.reader.labels import (
     MAX_SPELLINGS,
     MISSING_WORDS,
     commonest,
     read_ids,
 )
-from fair_ssl_pipeline.data.reader.layout import RawTable, from_frame
-from fair_ssl_pipeline.data.reader.threads import each_column
-from fair_ssl_pipeline.data.words import Kind, fold
+from fair_ssl_pipeline.data.reader.notes import printed
+from fair_ssl_pipeline.data.reader.quantities import SETTING
+from fair_ssl_pipeline.data.reader.raw_table import LoadRequest, RawTable, from_frame
+from fair_ssl_pipeline.data.spellings import Kind, normalize_value
 from fair_ssl_pipeline.errors import InputError, listing, suggestion
 
 
@@ -64,7 +67,9 @@ def read_table(description: TableDescription, root: str | os.PathLike[str]) -> I
             fix = "In table.path, write / between folders, on Windows too."
         raise InputError(f"There is no file {str(path)!r}. {fix}")
     wanted = _in_file(description, description.columns)
-    return ingest(formats.load(path, wanted, description.encoding, description.sheet), description)
+    return ingest(
+        formats.load_file(path, wanted, description.encoding, description.sheet), description
+    )
 
 
 def read_frame(frame: pd.DataFrame, description: TableDescription) -> Ingested:
@@ -81,10 +86,15 @@ def ingest(raw: RawTable, description: TableDescription) -> Ingested:
     description = privacy.without_aliases(_with_codes(raw, description), raw, rare)
     reader = ColumnReader(raw, description, _kinds(description, description.columns))
     table = _typed(raw, reader, description)
-    table, rescaled = shares.with_probabilities(table, description.probabilities)
+    table, rescaled = roles.with_probabilities(table, description.probabilities)
     checks.require_usable(table, description)
     settled = _settled(description, reader, table)
-    warnings = [*checks.doubts(table, settled), *_unused(raw, settled), *reader.notes, *rescaled]
+    warnings = [
+        *checks.table_warnings(table, settled),
+        *_unused(raw, settled),
+        *reader.notes,
+        *rescaled,
+    ]
     return Ingested(table.reset_index(drop=True), settled, [], rare=rare).warned(warnings)
 
 
@@ -98,7 +108,7 @@ def read_features(
     if isinstance(source, pd.DataFrame):
         return typed_features(from_frame(source), description, with_groups, is_file=False)[0]
     needed, encoding = needed_to_score(description, with_groups), description.encoding
-    raw = formats.load(
+    raw = formats.load_file(
         Path(source), needed, encoding, description.sheet, sheet_is_optional=True, to_score=True
     )
     return typed_features(raw, description, with_groups, is_file=True)[0]
@@ -165,7 +175,7 @@ def _with_codes(raw: RawTable, description: TableDescription) -> TableDescriptio
     for name, kind in description.features.items():
         if kind == "category" and name not in codes:
             written = lossy_codes(raw.column(name))
-            codes += [name] * (len(set(map(fold, written))) < len(written))
+            codes += [name] * (len(set(map(normalize_value, written))) < len(written))
     return description.model_copy(update={"codes": codes})
 
 
@@ -189,7 +199,9 @@ def _settled(
         labels = table[name]
         labels = labels[~rare] if (rare := is_rare(labels, people)).any() else labels
         # "NA" is nobody's secret, and without its entry it would be a blank when scored.
-        kept = [v for v in description.spellings.get(name, []) if fold(v) in MISSING_WORDS]
+        kept = [
+            v for v in description.spellings.get(name, []) if normalize_value(v) in MISSING_WORDS
+        ]
         return sorted({*commonest(labels, MAX_SPELLINGS), *kept})
 
     kinds = _kinds(description, description.columns).items()
@@ -205,7 +217,7 @@ def _unused(raw: RawTable, description: TableDescription) -> Iterable[str]:
         try:
             kind = guess_stored_kind(raw, name, description.unknown.get(name, []))
             entry = f"`{name}: {kind}`"
-            reason = objection(ColumnReader(raw, description, {name: kind}).read(name))
+            reason = why_unusable(ColumnReader(raw, description, {name: kind}).read(name))
         except InputError as fault:
             reason = fault.args[0]
         yield notes.extended(
@@ -227,3 +239,96 @@ def _new_levels(table: dict[str, pd.Series], description: TableDescription) -> I
                 f"{name!r} has {listing(new.unique())} {end}",
                 f"{name!r} has values, first in row {new.index[0]:,}, {end}",
             )
+
+
+# Read a file to score a part at a time, so that memory does not grow with it.
+
+
+PART_BYTES = 1 << 24
+_COUNT = re.compile(r"\d[\d,]*(?= (?:empty )?row\(s\))")
+_ROWS = re.compile(r"(?<= row )\d[\d,]*(?: [\d.,]+)*")
+
+
+class _NotApartError(Exception):
+    """A part cannot be read as it would be inside the whole file."""
+
+
+def read_in_parts(
+    path: Path,
+    description: TableDescription,
+    work: Callable[[Iterator[pd.DataFrame]], object],
+    *,
+    with_groups: bool = False,
+    size: int = PART_BYTES,
+) -> list[str]:
+    """Give `work` the table of `read_features` in parts, and return the warnings to print.
+
+    A part's index counts the rows from the file's first. Text and Parquet come in parts of about
+    `size` bytes; other files, and small ones, in one. If a part turns out to depend on the rest of
+    the file, as 01/02/2024 may, `work` is interrupted and called again with the whole as one part.
+    So it must start afresh each time, and let exceptions through.
+    """
+    if path.is_file() and path.stat().st_size > size // 4:
+        said: list[tuple[str, str]] = []
+        try:
+            work(_parts(path, description, with_groups, size, said))
+        except _NotApartError:
+            pass
+        else:
+            return _added_up(said)
+    whole = read_features(path, description, with_groups=with_groups)
+    work(iter([whole.table]))
+    return [*map(printed, whole.terminal_warnings)]
+
+
+def _parts(
+    path: Path, given: TableDescription, with_groups: bool, size: int, said: list[tuple[str, str]]
+) -> Iterator[pd.DataFrame]:
+    needed, done, formats = needed_to_score(given, with_groups), 0, _Formats()
+    try:
+        for raw in load_parts(
+            path, LoadRequest(needed, given.encoding, given.sheet, True, True), size
+        ):
+            if done and raw.cells.empty:
+                continue
+            part, reader = typed_features(raw, given, with_groups, is_file=True)
+            formats.require_same(reader)
+            given = given.model_copy(update=reader.settings)
+            said += zip(part.warnings, map(printed, part.terminal_warnings), strict=True)
+            yield part.table.set_axis(part.table.index + done)
+            done += len(part.table)
+    except InputError as fault:
+        # The whole file may be readable. If it is not, its own refusal is the one to show.
+        raise _NotApartError from fault
+    if not done:
+        raise _NotApartError
+
+
+class _Formats:
+    """The number format and the date order that the parts so far have needed, and shown."""
+
+    def __init__(self) -> None:
+        self._used: dict[str, set[Any]] = {kind: set() for kind in SETTING}
+        self._shown: dict[str, set[Any]] = {kind: set() for kind in SETTING}
+
+    def require_same(self, reader: ColumnReader) -> None:
+        """Stop if an ambiguous cell was read in a way that any other cell speaks against."""
+        for kind, setting in SETTING.items():
+            used, shown = self._used[kind], self._shown[kind]
+            for readings in reader.readings(kind):
+                shown.update(readings.proofs)
+                used.update([reader.settings[setting]] if len(readings.ambiguous) else [])
+            if used and len(used | shown) > 1:
+                raise _NotApartError
+
+
+def _added_up(said: list[tuple[str, str]]) -> list[str]:
+    """Make one warning of those that differ only in their rows, with the count of them all."""
+    first: dict[str, str] = {}
+    rows: dict[str, int] = {}
+    for stored, shown in said:
+        key = _ROWS.sub("", _COUNT.sub("", stored))
+        first.setdefault(key, shown)
+        count = _COUNT.search(stored)
+        rows[key] = rows.get(key, 0) + (int(count[0].replace(",", "")) if count else 0)
+    return [_COUNT.sub(f"{rows[key]:,}", shown, count=1) for key, shown in first.items()]

@@ -8,7 +8,7 @@ import pandas as pd
 from fair_ssl_pipeline.data.reader.arrays import byte_spans, is_within, to_arrow
 from fair_ssl_pipeline.data.reader.labels import MISSING_WORDS, as_name
 from fair_ssl_pipeline.data.reader.quantities import read_quantities
-from fair_ssl_pipeline.data.words import fold
+from fair_ssl_pipeline.data.spellings import normalize_value
 
 # Stands in a workbook's cell for a formula that has no stored value.
 FORMULA = "=\u2060formula"
@@ -48,12 +48,12 @@ def units(body: pd.DataFrame, filled: np.ndarray) -> list[int]:
     cells = list(map(as_name, first))
     if all(re.fullmatch(_RULE, cell) for cell in cells):
         return [top.index[0]]
-    words = [cell for cell in above if fold(cell) not in {*MISSING_WORDS, "none"}]
+    words = [cell for cell in above if normalize_value(cell) not in {*MISSING_WORDS, "none"}]
     fewest = 2 if any(re.search(r"\d", cell) for cell in cells) else 1
     if len(words) < fewest or any(re.match(_NUMERIC, word) for word in words):
         return []
     # A row that shares a value with another, such as its region, is a person's.
-    own = [at for at, cell in first.items() if fold(as_name(cell)) not in MISSING_WORDS]
+    own = [at for at, cell in first.items() if normalize_value(as_name(cell)) not in MISSING_WORDS]
     is_unit_row = (body[own] == first[own]).sum() == (body[own] == first[own]).all(axis=1).sum()
     return [top.index[0]] if is_unit_row.all() else []
 

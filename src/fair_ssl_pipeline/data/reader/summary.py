@@ -4,10 +4,9 @@ import numpy as np
 import pandas as pd
 
 from fair_ssl_pipeline.data.description import TableDescription
-from fair_ssl_pipeline.data.reader.arrays import count_distinct, is_known
+from fair_ssl_pipeline.data.reader.arrays import count_distinct, each_column, is_known
 from fair_ssl_pipeline.data.reader.checks import one_outcome, undecided
 from fair_ssl_pipeline.data.reader.reading import Ingested
-from fair_ssl_pipeline.data.reader.threads import each_column
 from fair_ssl_pipeline.errors import listing
 
 _GROUPS_SHOWN = 12

@@ -10,7 +10,7 @@ import pandas as pd
 from sklearn.utils import check_random_state
 
 from fair_ssl_pipeline.errors import InputError, listing, require_choice
-from fair_ssl_pipeline.methods.rare_groups import pool_groups
+from fair_ssl_pipeline.methods.privacy import pool_groups
 from fair_ssl_pipeline.sample import (
     INTERSECTION,
     UNKNOWN,

@@ -13,7 +13,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from fair_ssl_pipeline.errors import InputError, listing, require_choice
-from fair_ssl_pipeline.methods.base import FairEstimator, fit_many
+from fair_ssl_pipeline.methods.base import FairEstimator, fit_many, read_weights, takes_weights
 from fair_ssl_pipeline.methods.cgl.completion import (
     PREDICTING,
     STRATEGIES,
@@ -25,7 +25,6 @@ from fair_ssl_pipeline.methods.cgl.completion import (
 from fair_ssl_pipeline.methods.cgl.foreign import Foreign
 from fair_ssl_pipeline.methods.cgl.group_classifier import GroupClassifier
 from fair_ssl_pipeline.methods.neural.mfd import MFD
-from fair_ssl_pipeline.methods.weights import read_weights, takes_weights
 from fair_ssl_pipeline.sample import check_row_order, warn_of
 
 _WEIGHT_ARGUMENTS = {"loss": "sample_weight", "fairness": "fairness_weight"}
@@ -199,7 +198,7 @@ class CGL(FairEstimator):
             warn_of(thin_intersections(sensitive_features))
         weights = {name: read_weights(each, len(sample), name) for name, each in given.items()}
         X, y, s = map(_by_position, (X, y, sensitive_features))
-        return _Rows(X, y, s, weights, needs_classifier=predicts or self.group_aware)
+        return _RawData(X, y, s, weights, needs_classifier=predicts or self.group_aware)
 
     def _stack_key(self, sample: Any) -> Hashable:
         return None  # `fit_many` sorts the group classifiers, and then the estimators, into stacks.
@@ -236,7 +235,7 @@ class CGL(FairEstimator):
             copy.set_params(random_state=self.random_state if own else self.seed_)
         return copy
 
-    def _complete(self, rows: "_Rows") -> tuple[Any, ...]:
+    def _complete(self, rows: "_RawData") -> tuple[Any, ...]:
         """The fair estimator's training data."""
         # A draw from P(s | y) carries y, which a model with s among its inputs would learn to read.
         y = None if self.group_aware else rows.y
@@ -264,7 +263,7 @@ def _by_position(values: Any) -> Any:
 
 
 @dataclass(frozen=True, eq=False)
-class _Rows:
+class _RawData:
     """The training data as it was given: each inner model encodes it in its own way."""
 
     X: Any

@@ -10,9 +10,8 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 
 from fair_ssl_pipeline.errors import InputError
-from fair_ssl_pipeline.methods.base import FairEstimator
+from fair_ssl_pipeline.methods.base import FairEstimator, takes_weights
 from fair_ssl_pipeline.methods.heads import check_unfitted, prepared, settings_named
-from fair_ssl_pipeline.methods.weights import takes_weights
 from fair_ssl_pipeline.sample import Sample
 
 # These take two classes only, and their tags do not say so.
@@ -90,13 +89,15 @@ class Foreign(FairEstimator):
         call = getattr(self.estimator_, method)
         offered = {
             "sensitive_features": None if s is None else self.groups_.decode(s),
-            "random_state": _Lots(X, s, self.seed_) if self._draws_by_content else self.seed_,
+            "random_state": _RowKeyedRandomState(X, s, self.seed_)
+            if self._draws_by_content
+            else self.seed_,
         }
         taken = signature(call).parameters
         return call(X.astype(float), **{name: offered[name] for name in offered if name in taken})
 
 
-class _Lots(np.random.RandomState):
+class _RowKeyedRandomState(np.random.RandomState):
     """The draws behind Fairlearn's random decisions, each tied to its row and not to its place.
 
     With a plain seed, sorting the rows would change their decisions, and all rows that are sent

@@ -21,7 +21,7 @@ from fair_ssl_pipeline.methods.cgl.completion import (
     thin_intersections,
 )
 from fair_ssl_pipeline.methods.neural.network import Network, PlainLoss, plain_plans
-from fair_ssl_pipeline.methods.rare_groups import as_pooled, pool_groups
+from fair_ssl_pipeline.methods.privacy import as_pooled, pool_groups
 from fair_ssl_pipeline.sample import (
     UNKNOWN,
     Sample,

@@ -7,10 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from fair_ssl_pipeline.core.goal import MAX_COST_RATIO
 from fair_ssl_pipeline.errors import DataWarning, listing
-from fair_ssl_pipeline.goal import MAX_COST_RATIO
-from fair_ssl_pipeline.methods.fair_classifier.aim import Aim, next_threshold
-from fair_ssl_pipeline.methods.fair_classifier.problem import FEW_ROWS, TINY, Problem
+from fair_ssl_pipeline.methods.fair_classifier.problem import (
+    FEW_ROWS,
+    TINY,
+    Aim,
+    FairProblem,
+    next_threshold,
+)
 from fair_ssl_pipeline.methods.fair_classifier.rule import ClassRule, Rule
 from fair_ssl_pipeline.sample import UNKNOWN
 
@@ -26,7 +31,7 @@ TOO_LITTLE = (
 )
 
 
-def why_constant(problem: Problem, aim: Aim, selected: float) -> str | None:
+def why_constant(problem: FairProblem, aim: Aim, selected: float) -> str | None:
     """Why this goal leads to one decision for all, and the nearest that would not."""
     if aim.selection_rate is not None:
         return None
@@ -57,7 +62,7 @@ def check_class_rule(
     _check_limits(rule, tolerance, min_ratio, leeway)
 
 
-def check_recall(problem: Problem, aim: Aim, solve: Callable[[Aim], Any]) -> None:
+def check_recall(problem: FairProblem, aim: Aim, solve: Callable[[Aim], Any]) -> None:
     """Say so when `selection_rate` and `min_recall` clash. `solve` gives an aim's rule or card."""
     if not aim.min_recall or aim.selection_rate is None:
         return

@@ -8,9 +8,14 @@ import numpy as np
 from scipy.special import softmax
 from sklearn.pipeline import Pipeline
 
-from fair_ssl_pipeline.methods.fair_classifier import given_model, scorers
-from fair_ssl_pipeline.methods.fair_classifier.scores import MIN_SLOPE, OUTSIDE_DOUBT, SUREST, Rows
-from fair_ssl_pipeline.methods.fair_classifier.table import Table
+from fair_ssl_pipeline.methods.fair_classifier import ensemble
+from fair_ssl_pipeline.methods.fair_classifier.scores import (
+    MIN_SLOPE,
+    OUTSIDE_DOUBT,
+    SUREST,
+    EncodedRows,
+)
+from fair_ssl_pipeline.methods.fair_classifier.table import TrainingTable
 from fair_ssl_pipeline.sample import UNKNOWN, Codebook
 
 
@@ -25,31 +30,33 @@ class ClassModel:
     intercepts: np.ndarray | None = None
 
     @classmethod
-    def fit(cls, estimator: Any, table: Table, classes: Codebook) -> tuple[Self, np.ndarray]:
+    def fit(
+        cls, estimator: Any, table: TrainingTable, classes: Codebook
+    ) -> tuple[Self, np.ndarray]:
         """Fit or adopt the model. Also return the training rows' probabilities."""
         columns, rows, y = list(range(len(classes))), table.rows, table.y
         if estimator is None:
             scorer, proba = table.learn(y)
             return cls(scorer, columns), proba
-        if given_model.is_fitted(estimator):
-            columns = [given_model.favourable_column(estimator, classes, at) for at in columns]
+        if ensemble.is_fitted(estimator):
+            columns = [ensemble.favourable_column(estimator, classes, at) for at in columns]
             found = cls(deepcopy(estimator), columns, reads_raw=True)
             held_out = proba = found.probability(rows)
         else:
             reads_raw = isinstance(estimator, Pipeline)
             X = rows.raw if reads_raw else rows.encoded
-            model, held_out, proba = scorers.fit_estimator(
+            model, held_out, proba = ensemble.fit_estimator(
                 estimator, X, y, table.seed, table.weight, classes
             )
             found = cls(model, columns, reads_raw)
         known = y != UNKNOWN
-        logs = scorers.safe_log(held_out[known].astype(float), SUREST)[:, :, None]
-        own = scorers.worth(table.weight, known)
-        (slope,), intercepts = scorers.calibrate(logs, y[known], np.ones(1), OUTSIDE_DOUBT, own)
+        logs = ensemble.safe_log(held_out[known].astype(float), SUREST)[:, :, None]
+        own = ensemble.effective_weights(table.weight, known)
+        (slope,), intercepts = ensemble.calibrate(logs, y[known], np.ones(1), OUTSIDE_DOUBT, own)
         found = replace(found, slope=max(float(slope), MIN_SLOPE), intercepts=intercepts)
         return found, proba.astype(float)
 
-    def probability(self, rows: Rows) -> np.ndarray:
+    def probability(self, rows: EncodedRows) -> np.ndarray:
         """(rows, classes) as the model gives it."""
         proba = self.model.predict_proba(rows.raw if self.reads_raw else rows.encoded)
         return np.array(proba, dtype=float)[:, self.columns]
@@ -58,4 +65,4 @@ class ClassModel:
         """(rows, classes) as a rule reads it."""
         if self.intercepts is None:
             return proba
-        return softmax(self.slope * scorers.safe_log(proba, SUREST) + self.intercepts, axis=1)
+        return softmax(self.slope * ensemble.safe_log(proba, SUREST) + self.intercepts, axis=1)

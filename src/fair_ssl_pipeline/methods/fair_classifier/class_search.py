@@ -11,9 +11,15 @@ from itertools import combinations_with_replacement
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from fair_ssl_pipeline.methods.fair_classifier import newton
-from fair_ssl_pipeline.methods.fair_classifier.aim import OVERSHOOT_COST, Aim, allowed, overshoot
-from fair_ssl_pipeline.methods.fair_classifier.problem import TINY, Problem
+from fair_ssl_pipeline.methods.fair_classifier import search
+from fair_ssl_pipeline.methods.fair_classifier.problem import (
+    OVERSHOOT_COST,
+    TINY,
+    Aim,
+    FairProblem,
+    allowed,
+    overshoot,
+)
 from fair_ssl_pipeline.methods.fair_classifier.rule import ClassRule
 from fair_ssl_pipeline.methods.fair_classifier.search import (
     MIN_SPREAD,
@@ -27,7 +33,7 @@ from fair_ssl_pipeline.methods.fair_classifier.search import (
 from fair_ssl_pipeline.sample import one_hot
 
 
-def solve(problem: Problem, aim: Aim) -> tuple[ClassRule, np.ndarray]:
+def solve(problem: FairProblem, aim: Aim) -> tuple[ClassRule, np.ndarray]:
     """Return the best rule within the limits, or the nearest, and its (rows, shares) decisions.
 
     Of the problem, `outcome` and `lots` are (rows, classes).
@@ -67,7 +73,7 @@ def solve(problem: Problem, aim: Aim) -> tuple[ClassRule, np.ndarray]:
 
 
 def _iterates(
-    problem: Problem, aim: Aim, scales: np.ndarray
+    problem: FairProblem, aim: Aim, scales: np.ndarray
 ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray, float]]:
     """Yield (shares, rates) prices, the offsets, the rows' scores, and a tie-break to try."""
     gain, counted, rows = problem.outcome * scales, problem.counted, len(problem.outcome)
@@ -97,7 +103,9 @@ def _iterates(
             rates = shares @ problem.measured
             bands = [allowed(problem, own, aim) for own in rates - ridge(problem) * prices]
             target = shares @ problem.modelled - rates
-            dual = _Dual(problem, gain + offsets, loads, width, target.ravel(), np.ravel(bands) / 2)
+            dual = _ClassDual(
+                problem, gain + offsets, loads, width, target.ravel(), np.ravel(bands) / 2
+            )
             prices = dual.step(prices.ravel(), sums).reshape(prices.shape)
             scores = dual.scores(prices)
             yield prices, offsets, scores, 0.0 if is_coarse else float(width)
@@ -106,10 +114,10 @@ def _iterates(
 
 
 @dataclass(frozen=True, eq=False)
-class _Dual:
+class _ClassDual:
     """The dual at one width and one offset, as a function of the flattened prices."""
 
-    problem: Problem
+    problem: FairProblem
     gain: np.ndarray  # (rows, classes) the scores when every price is 0
     loads: np.ndarray  # (rows, rates) what each price takes off the score of a class that counts
     width: float
@@ -133,7 +141,7 @@ class _Dual:
         """Take one damped Newton step, leaving `sums @ point` as it is."""
         counted, weight = self.problem.counted, self.problem.weight / len(self.loads)
         soft = softmax(self.scores(point) / self.width, axis=1)
-        shares, near = soft @ counted, soft.max(axis=1) < 1 - newton.MIN_SLOPE
+        shares, near = soft @ counted, soft.max(axis=1) < 1 - search.MIN_SLOPE
         gradient = self.target + self.ridge * point - ((shares.T * weight) @ self.loads).ravel()
 
         loads, soft, shares, weight = self.loads[near], soft[near], shares[near], weight[near]
@@ -141,11 +149,11 @@ class _Dual:
         for i, j in combinations_with_replacement(range(counted.shape[1]), 2):
             covariance = soft @ (counted[:, i] * counted[:, j]) - shares[:, i] * shares[:, j]
             blocks[i, :, j] = blocks[j, :, i] = (loads.T * (weight * covariance)) @ loads
-        hessian = blocks.reshape(len(point), -1) / self.width + np.diag(self.ridge + newton.DAMPING)
-        return newton.step(self, point, gradient, hessian, self.penalty, sums)
+        hessian = blocks.reshape(len(point), -1) / self.width + np.diag(self.ridge + search.DAMPING)
+        return search.newton_step(self, point, gradient, hessian, self.penalty, sums)
 
 
-def _next_offsets(problem: Problem, taken: np.ndarray, aim: Aim) -> np.ndarray:
+def _next_offsets(problem: FairProblem, taken: np.ndarray, aim: Aim) -> np.ndarray:
     """(classes,) what the objective's slope adds to each probability, at these decisions."""
     if aim.objective != "mcc":
         return np.zeros(taken.shape[1])
@@ -154,5 +162,5 @@ def _next_offsets(problem: Problem, taken: np.ndarray, aim: Aim) -> np.ndarray:
     return covariance / max(1 - decided @ decided, TINY**0.5) * decided - true
 
 
-def _means(problem: Problem, values: np.ndarray) -> np.ndarray:
+def _means(problem: FairProblem, values: np.ndarray) -> np.ndarray:
     return problem.weight @ values / problem.weight.sum()

@@ -9,8 +9,8 @@ import pandas as pd
 
 from fair_ssl_pipeline.errors import InputError, listing
 from fair_ssl_pipeline.methods.fair_classifier.rule import Scores
-from fair_ssl_pipeline.methods.fair_classifier.scores import GroupModel, Rows
-from fair_ssl_pipeline.methods.rare_groups import as_pooled
+from fair_ssl_pipeline.methods.fair_classifier.scores import EncodedRows, GroupModel
+from fair_ssl_pipeline.methods.privacy import as_pooled
 from fair_ssl_pipeline.sample import (
     INTERSECTION,
     UNKNOWN,
@@ -86,7 +86,7 @@ class Groupings:
             found.append(pd.Index(each.names).get_indexer(joined))
         return found
 
-    def proba(self, rows: Rows) -> list[np.ndarray]:
+    def proba(self, rows: EncodedRows) -> list[np.ndarray]:
         """P(s | x) in each grouping, with the intersections last."""
         groups = [each.model.proba(rows) for each in self.members]
         if (each := self.intersections) and each.model.scorer:

@@ -17,10 +17,10 @@ import pandas as pd
 from scipy.optimize import minimize
 from scipy.special import expit, ndtri, xlogy
 
-from fair_ssl_pipeline.data.blurring import blur_cuts
+from fair_ssl_pipeline.data.rare import blur_cuts
 from fair_ssl_pipeline.errors import InputError, listing
 from fair_ssl_pipeline.methods.fair_classifier.additive import Additive, Basis
-from fair_ssl_pipeline.methods.fair_classifier.scorers import worth
+from fair_ssl_pipeline.methods.fair_classifier.ensemble import effective_weights
 from fair_ssl_pipeline.methods.fair_classifier.trees import Trees
 from fair_ssl_pipeline.sample import UNKNOWN, Codebook, as_column, label_key, label_keys, warn_of
 
@@ -104,7 +104,7 @@ class Imitation:
 
         known = np.flatnonzero(~np.isnan(score))
         rows = np.sort(np.random.default_rng(seed).permutation(known)[:MAX_ROWS])
-        basis, own = Basis.fit(X), worth(weight, rows)
+        basis, own = Basis.fit(X), effective_weights(weight, rows)
         design = basis.transform(X[rows])
         line = Ridge().fit(design, score[rows], own)
         rough = line.predict(design)
@@ -128,7 +128,7 @@ class Imitation:
         return rough + self.trees.predict(np.c_[X, rough])
 
 
-class Labels(NamedTuple):
+class IncumbentLabels(NamedTuple):
     """What an `Extension` learns from, beside the features."""
 
     y: np.ndarray  # (rows,) 1 is favourable
@@ -150,7 +150,7 @@ class Extension:
     steeper: float  # what the floor adds to the slope within that range
 
     @classmethod
-    def fit(cls, X: np.ndarray, own: np.ndarray, labels: Labels, seed: int) -> Self:
+    def fit(cls, X: np.ndarray, own: np.ndarray, labels: IncumbentLabels, seed: int) -> Self:
         """`own` holds the log odds of the approved rows' model, out of fold."""
         y, weight, known = labels.y, labels.weight, labels.y != UNKNOWN
         score = _standard_score(X, labels)
@@ -168,7 +168,7 @@ class Extension:
         # of its own. The approved rows have more of it than the others.
         unseen = way * (score - guess)
         design = np.column_stack([way * guess, news, unseen, np.ones(len(y))])
-        found = _logistic(design[known], y[known], worth(weight, known))
+        found = _logistic(design[known], y[known], effective_weights(weight, known))
         slope, share, _, intercept = found / np.sqrt(1 + np.pi / 8 * found[2] ** 2 * unseen.var())
         declined = (-FAR, edge) if is_high else (edge, FAR)
         steeper = way * max(MIN_SLOPE - slope, 0)
@@ -184,7 +184,7 @@ class Extension:
         )
 
 
-def _standard_score(X: np.ndarray, labels: Labels) -> np.ndarray:
+def _standard_score(X: np.ndarray, labels: IncumbentLabels) -> np.ndarray:
     """The score's ranks as standard normal numbers, so that its own scale does not matter."""
     score, known, scale = labels.incumbent, ~np.isnan(labels.incumbent), 1.0
     if len(np.unique(score[known])) == 2:
@@ -196,7 +196,9 @@ def _standard_score(X: np.ndarray, labels: Labels) -> np.ndarray:
             ]
         )
         design, higher = Basis.fit(X).transform(X), score[known] == np.nanmax(score)
-        model = Additive.fit(design[known], higher.astype(int), worth(labels.weight, known))
+        model = Additive.fit(
+            design[known], higher.astype(int), effective_weights(labels.weight, known)
+        )
         score = design @ model.weights[:, 1]
         # The part of the score behind the decisions that the features explain.
         scale = np.sqrt(score.var() / (score.var() + np.pi**2 / 3))
@@ -204,7 +206,7 @@ def _standard_score(X: np.ndarray, labels: Labels) -> np.ndarray:
     return scale * ndtri((ranks.to_numpy() - 0.5) / ranks.count())
 
 
-def _approved_side(labels: Labels) -> tuple[bool, float]:
+def _approved_side(labels: IncumbentLabels) -> tuple[bool, float]:
     """Whether the rows with outcomes have the higher scores, and their share of the scored rows."""
     scored = ~np.isnan(labels.incumbent)
     score, covered = labels.incumbent[scored], labels.covered[scored]

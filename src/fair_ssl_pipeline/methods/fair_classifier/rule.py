@@ -34,7 +34,7 @@ class Scores:
         return logit(_uniform(self.content))
 
 
-def class_lots(content: np.ndarray, classes: int) -> np.ndarray:
+def class_jitter(content: np.ndarray, classes: int) -> np.ndarray:
     """(rows, classes) Gumbel numbers that depend only on each row's content."""
     hashes = [_mixed(content + np.uint64(at)) for at in range(classes)]
     return -np.log(-np.log(_uniform(np.column_stack(hashes))))
@@ -122,7 +122,7 @@ class ClassRule:
         """(rows, classes) scores, of which the highest decides."""
         shift = np.einsum("ig,cg->ic", scores.group[:, 0], self.shifts)
         if self.tie_break:
-            shift = shift - self.tie_break * class_lots(scores.content, len(self.scales))
+            shift = shift - self.tie_break * class_jitter(scores.content, len(self.scales))
         return scores.outcome * self.scales + self.offsets - shift
 
     def describe(self, classes: Sequence[str], groups: Sequence[str], forms: Sequence[str]) -> str:

@@ -9,10 +9,10 @@ from scipy.optimize import brentq
 from scipy.special import expit, softmax
 from sklearn.pipeline import Pipeline
 
-from fair_ssl_pipeline.methods.fair_classifier import given_model, scorers
-from fair_ssl_pipeline.methods.fair_classifier.incumbent import Extension, Labels
+from fair_ssl_pipeline.methods.fair_classifier import ensemble
+from fair_ssl_pipeline.methods.fair_classifier.ensemble import Ensemble, effective_weights
+from fair_ssl_pipeline.methods.fair_classifier.incumbent import Extension, IncumbentLabels
 from fair_ssl_pipeline.methods.fair_classifier.rule import Scores
-from fair_ssl_pipeline.methods.fair_classifier.scorers import Scorer, worth
 from fair_ssl_pipeline.sample import UNKNOWN, Codebook, one_hot
 
 OUTSIDE_DOUBT = 0.5  # of the slope of probabilities made elsewhere, which may be far off
@@ -22,7 +22,7 @@ BIASED_TRUST = 1 / 3  # of a biased base rate's distance from a half: its side i
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class EncodedRows:
     """Rows as the user gave them, encoded, and hashed."""
 
     raw: Any
@@ -41,7 +41,7 @@ class OutcomeModel:
     intercept: float = 0.0
     extension: Extension | None = None  # where only one side of an old score has outcomes
 
-    def probability(self, rows: Rows) -> np.ndarray:
+    def probability(self, rows: EncodedRows) -> np.ndarray:
         """(rows,) as the model gives it."""
         proba = self.model.predict_proba(rows.raw if self.reads_raw else rows.encoded)
         own = np.array(proba, dtype=float)[:, self.column]
@@ -56,7 +56,7 @@ class OutcomeModel:
 
 def fit_outcome(
     estimator: Any,
-    rows: Rows,
+    rows: EncodedRows,
     y: np.ndarray,
     classes: Codebook,
     positive: int,
@@ -65,10 +65,10 @@ def fit_outcome(
 ) -> tuple[OutcomeModel, np.ndarray]:
     """Fit or adopt the outcome's model; y is 1 where favourable. Also score the rows."""
     if estimator is None:
-        scorer, proba = Scorer.fit(rows.encoded, y, rows.content, seed, weight)
+        scorer, proba = Ensemble.fit(rows.encoded, y, rows.content, seed, weight)
         return OutcomeModel(scorer), proba[:, 1]
-    if given_model.is_fitted(estimator):
-        column = given_model.favourable_column(estimator, classes, positive)
+    if ensemble.is_fitted(estimator):
+        column = ensemble.favourable_column(estimator, classes, positive)
         found = OutcomeModel(deepcopy(estimator), column, reads_raw=True)
         held_out = probability = found.probability(rows)
     else:
@@ -76,20 +76,24 @@ def fit_outcome(
         # In the order of the user's labels, so that a setting such as class_weight means the same.
         codes = np.where(y == UNKNOWN, UNKNOWN, y if positive else 1 - y)
         X = rows.raw if reads_raw else rows.encoded
-        model, *probas = scorers.fit_estimator(estimator, X, codes, seed, weight, classes)
+        model, *probas = ensemble.fit_estimator(estimator, X, codes, seed, weight, classes)
         found = OutcomeModel(model, positive, reads_raw)
         held_out, probability = (proba[:, positive].astype(float) for proba in probas)
     # The best threshold follows from the probabilities, so they must mean what they say.
     known = y != UNKNOWN
     logs = np.outer(_log_odds(held_out[known]), [0, 1])[:, :, None]
-    own = worth(weight, known)
-    (slope,), (low, high) = scorers.calibrate(logs, y[known], np.ones(1), OUTSIDE_DOUBT, own)
+    own = effective_weights(weight, known)
+    (slope,), (low, high) = ensemble.calibrate(logs, y[known], np.ones(1), OUTSIDE_DOUBT, own)
     found = replace(found, slope=max(float(slope), MIN_SLOPE), intercept=float(high - low))
     return found, probability
 
 
 def extend(
-    model: OutcomeModel, probability: np.ndarray, rows: Rows, labels: Labels, seed: int
+    model: OutcomeModel,
+    probability: np.ndarray,
+    rows: EncodedRows,
+    labels: IncumbentLabels,
+    seed: int,
 ) -> tuple[OutcomeModel, np.ndarray]:
     """Carry `fit_outcome`'s result over to the rows that the incumbent declined."""
     own = _log_odds(probability)
@@ -114,14 +118,14 @@ def doubt_base_rate(
 class GroupModel:
     """P(s | x), or P(s | x, y) for a constraint with two terms."""
 
-    scorer: Scorer | None  # None with fewer than two groups to tell apart
+    scorer: Ensemble | None  # None with fewer than two groups to tell apart
     tilt: np.ndarray | None  # None for demographic parity
     blend: "Blend | None" = None  # corrects the scorer, or joins it with another source
 
     @classmethod
     def fit(
         cls,
-        rows: Rows,
+        rows: EncodedRows,
         outcome: np.ndarray,
         y: np.ndarray,
         s: np.ndarray,
@@ -133,7 +137,7 @@ class GroupModel:
         if s.max() < 1:
             model = cls(None, None)
             return model, model.scores(rows, outcome)
-        scorer, group = Scorer.fit(rows.encoded, s, rows.content, seed, weight)
+        scorer, group = Ensemble.fit(rows.encoded, s, rows.content, seed, weight)
         model = cls(scorer, None)
         model = model.tilted(group, outcome, y, s, weight) if terms > 1 else model
         return model, Scores(outcome, model.by_term(group, outcome), rows.content)
@@ -148,10 +152,12 @@ class GroupModel:
     ) -> Self:
         """Learn how the outcome moves `group`, which is P(s | x), from the rows with both."""
         both = (y != UNKNOWN) & (s != UNKNOWN)
-        tilt = scorers.fit_tilt(group[both], (y - outcome)[both], s[both], worth(weight, both))
+        tilt = ensemble.fit_tilt(
+            group[both], (y - outcome)[both], s[both], effective_weights(weight, both)
+        )
         return replace(self, tilt=tilt)
 
-    def proba(self, rows: Rows, *others: np.ndarray) -> np.ndarray:
+    def proba(self, rows: EncodedRows, *others: np.ndarray) -> np.ndarray:
         """(rows, groups) P(s | x). `others` are the further sources of the blend."""
         if self.scorer is None:
             return np.zeros((len(rows.encoded), 0))
@@ -162,9 +168,9 @@ class GroupModel:
         """(rows, terms, groups) from P(s | x)."""
         if self.tilt is None:
             return group[:, None, :]
-        return scorers.apply_tilt(group, outcome, self.tilt)
+        return ensemble.apply_tilt(group, outcome, self.tilt)
 
-    def scores(self, rows: Rows, outcome: np.ndarray) -> Scores:
+    def scores(self, rows: EncodedRows, outcome: np.ndarray) -> Scores:
         """Score rows whose group is not given."""
         return Scores(outcome, self.by_term(self.proba(rows), outcome), rows.content)
 
@@ -182,13 +188,13 @@ class Blend:
     ) -> Self:
         """Fit on the rows with a code; `prior` holds the powers that are expected."""
         known = s != UNKNOWN
-        logs = scorers.safe_log(np.dstack(sources)[known], SUREST)
-        own = worth(weight, known)
-        return cls(*scorers.calibrate(logs, s[known], np.array(prior), OUTSIDE_DOUBT, own))
+        logs = ensemble.safe_log(np.dstack(sources)[known], SUREST)
+        own = effective_weights(weight, known)
+        return cls(*ensemble.calibrate(logs, s[known], np.array(prior), OUTSIDE_DOUBT, own))
 
     def __call__(self, *sources: np.ndarray) -> np.ndarray:
         """(rows, groups) from the same sources, in the same order."""
-        logs = scorers.safe_log(np.dstack(sources), SUREST)
+        logs = ensemble.safe_log(np.dstack(sources), SUREST)
         return softmax(logs @ self.powers + self.intercepts, axis=1)
 
 
@@ -201,4 +207,4 @@ def known_group_scores(
 
 
 def _log_odds(probability: np.ndarray) -> np.ndarray:
-    return scorers.safe_log(probability, SUREST) - scorers.safe_log(1 - probability, SUREST)
+    return ensemble.safe_log(probability, SUREST) - ensemble.safe_log(1 - probability, SUREST)

@@ -12,11 +12,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fair_ssl_pipeline.intervals import Rate, Tails
+from fair_ssl_pipeline.core.intervals import Rate, Tails
+from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.methods.fair_classifier import class_search, search
-from fair_ssl_pipeline.methods.fair_classifier.aim import Aim
-from fair_ssl_pipeline.methods.fair_classifier.problem import TINY, Problem
-from fair_ssl_pipeline.requirement import Requirement
+from fair_ssl_pipeline.methods.fair_classifier.problem import TINY, Aim, FairProblem
 
 # A missed pass costs a user far more than the little objective that the last of the room buys.
 LIKELY = 0.9
@@ -30,7 +29,7 @@ ENDLESS = 1e6  # times the training rows: an audit with no sampling error of its
 
 
 @dataclass(frozen=True)
-class Audit:
+class PlannedAudit:
     """The evidence to come."""
 
     requirement: Requirement = field(default_factory=Requirement)
@@ -48,12 +47,12 @@ class Choice(NamedTuple):
     is_in_reach: bool
 
 
-def solve(problem: Problem, aim: Aim) -> tuple[Any, np.ndarray]:
+def solve(problem: FairProblem, aim: Aim) -> tuple[Any, np.ndarray]:
     """Return the best rule for an aim and its decisions, whatever the number of classes."""
     return (search if problem.counted is None else class_search).solve(problem, aim)
 
 
-def choose(problem: Problem, aim: Aim, audit: Audit) -> Choice:
+def choose(problem: FairProblem, aim: Aim, audit: PlannedAudit) -> Choice:
     """Return `aim` with the loosest tolerance and ratio that are likely to pass the audit.
 
     If none is likely to, the tightest has the best chance. If even that has next to none, aim
@@ -74,10 +73,10 @@ def choose(problem: Problem, aim: Aim, audit: Audit) -> Choice:
         return solve(problem, spending(part))[1]
 
     def passing(part: float) -> float:
-        return chance(problem, decisions(part), audit)
+        return pass_chance(problem, decisions(part), audit)
 
     def within(part: float) -> float:
-        return chance(problem, decisions(part), replace(audit, share=ENDLESS))
+        return pass_chance(problem, decisions(part), replace(audit, share=ENDLESS))
 
     if passing(0) < HOPELESS:
         part = _loosest(within, LIKELY * within(0), min(most, MAX_UNPROVEN))
@@ -98,7 +97,7 @@ def _loosest(chance_at: Callable[[float], float], needed: float, most: float) ->
     return low
 
 
-def chance(problem: Problem, decisions: np.ndarray, audit: Audit) -> float:
+def pass_chance(problem: FairProblem, decisions: np.ndarray, audit: PlannedAudit) -> float:
     """The probability that the rule behind these training decisions passes the audit.
 
     They are (rows,), or with three or more classes (rows, shares).
@@ -134,7 +133,7 @@ def chance(problem: Problem, decisions: np.ndarray, audit: Audit) -> float:
 
 
 def _simulated(
-    problem: Problem, decisions: np.ndarray, rows: np.ndarray
+    problem: FairProblem, decisions: np.ndarray, rows: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """From (shares, rows) decisions, their (shares, rates), and `DRAWS` audits' views of those."""
     rates = np.array([own @ problem.measured for own in decisions])

@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
+from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.methods.fair_classifier import checks
-from fair_ssl_pipeline.methods.fair_classifier.columns import Column
 from fair_ssl_pipeline.methods.fair_classifier.groupings import (
     Grouping,
     Groupings,
@@ -15,12 +15,17 @@ from fair_ssl_pipeline.methods.fair_classifier.groupings import (
     label,
     side_by_side,
 )
-from fair_ssl_pipeline.methods.fair_classifier.problem import FEW_ROWS, Problem, join, pose, spacing
-from fair_ssl_pipeline.methods.fair_classifier.recall import Recall
-from fair_ssl_pipeline.methods.fair_classifier.rule import Scores, class_lots
+from fair_ssl_pipeline.methods.fair_classifier.problem import (
+    FEW_ROWS,
+    FairProblem,
+    Recall,
+    join,
+    pose,
+    spacing,
+)
+from fair_ssl_pipeline.methods.fair_classifier.rule import Scores, class_jitter
 from fair_ssl_pipeline.methods.fair_classifier.scores import Blend, GroupModel
-from fair_ssl_pipeline.methods.fair_classifier.table import Table
-from fair_ssl_pipeline.requirement import Requirement
+from fair_ssl_pipeline.methods.fair_classifier.table import SensitiveColumn, TrainingTable
 from fair_ssl_pipeline.sample import INTERSECTION, MAX_GROUPS, UNKNOWN
 
 FEWEST_KNOWN = 5  # a model of fewer people would describe those people, and little else
@@ -43,7 +48,7 @@ class _Seen:
 class Training:
     """The fitted groupings, with all that is needed to pose their problem."""
 
-    table: Table
+    table: TrainingTable
     groupings: Groupings
     seen: list[_Seen]
     adapt: bool
@@ -51,7 +56,7 @@ class Training:
     @classmethod
     def fit(
         cls,
-        table: Table,
+        table: TrainingTable,
         outcome: np.ndarray,
         requirement: Requirement,
         min_group_size: int | None,
@@ -69,7 +74,7 @@ class Training:
         groupings = Groupings([*names], [*books], passed, learner.members, both, learner.small)
         return cls(table, groupings, learner.seen, min_group_size is None)
 
-    def pose(self, outcome: np.ndarray, read: Sequence[int] = ()) -> Problem:
+    def pose(self, outcome: np.ndarray, read: Sequence[int] = ()) -> FairProblem:
         """The problem of a rule that reads these columns, on the rows that have them."""
         table = self.table
         rows = (table.codes[:, list(read)] != UNKNOWN).all(axis=1)
@@ -77,13 +82,13 @@ class Training:
         at = np.flatnonzero(rows)
         at = at[:: -(-len(at) // len(problem.outcome))]  # A huge problem takes spaced rows.
         if table.counted is not None:  # Its rates need no outcome, so any column has served.
-            lots = class_lots(table.rows.content[at], len(table.counted))
+            lots = class_jitter(table.rows.content[at], len(table.counted))
             return replace(problem, outcome=outcome[at], lots=lots, counted=table.counted)
         covered = np.broadcast_to(table.covered, len(rows))[at]
         recall = Recall.of(problem.outcome, problem.weight, table.y[at], covered)
         return replace(problem, recall=recall, positions=at)
 
-    def _rates(self, outcome: np.ndarray, rows: np.ndarray, read: Sequence[int]) -> Problem:
+    def _rates(self, outcome: np.ndarray, rows: np.ndarray, read: Sequence[int]) -> FairProblem:
         table, codes = self.table, self.table.codes
         outcome, y, content = outcome[rows], table.y[rows], table.rows.content[rows]
         weight = None if table.weight is None else table.weight[rows]
@@ -137,7 +142,11 @@ class _Learner:
     """Collects the groupings, and tells the user what each cannot promise."""
 
     def __init__(
-        self, table: Table, outcome: np.ndarray, requirement: Requirement, min_size: int | None
+        self,
+        table: TrainingTable,
+        outcome: np.ndarray,
+        requirement: Requirement,
+        min_size: int | None,
     ) -> None:
         self.table, self.outcome, self.requirement = table, outcome, requirement
         self.fewest, self.enough = min_size or FEWEST_KNOWN, min_size or FEW_ROWS
@@ -229,7 +238,7 @@ class _Learner:
         return model.tilted(proba, self.outcome, self.table.y, s, self.table.weight)
 
 
-def _drawn(column: Column, seed: int) -> np.ndarray:
+def _drawn(column: SensitiveColumn, seed: int) -> np.ndarray:
     """The known groups, and for each other row a draw from its probabilities, if it has any."""
     if column.proba is None:
         return column.codes

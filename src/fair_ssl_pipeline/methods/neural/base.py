@@ -5,10 +5,9 @@ from typing import Any, ClassVar, Self
 
 import torch
 
-from fair_ssl_pipeline.engine.devices import check_device, pick_device
 from fair_ssl_pipeline.engine.frozen import FrozenMLP
 from fair_ssl_pipeline.engine.loop import History
-from fair_ssl_pipeline.engine.stack import Stack, stack_size
+from fair_ssl_pipeline.engine.stack import Stack, check_device, pick_device, stack_size
 from fair_ssl_pipeline.errors import InputError, require_number
 from fair_ssl_pipeline.methods.base import FairEstimator
 from fair_ssl_pipeline.sample import Sample

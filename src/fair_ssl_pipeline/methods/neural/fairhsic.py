@@ -9,8 +9,7 @@ from torch.nn.functional import normalize
 
 from fair_ssl_pipeline.engine import plans
 from fair_ssl_pipeline.methods.neural.kernels import gram, hsic, mean_squared_distance
-from fair_ssl_pipeline.methods.neural.network import Table
-from fair_ssl_pipeline.methods.neural.penalised import Batch, PenalisedNetwork
+from fair_ssl_pipeline.methods.neural.network import Batch, PenalisedNetwork, Table
 from fair_ssl_pipeline.sample import Sample
 
 _FEWEST_ROWS = 4  # The unbiased HSIC is undefined on fewer.

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import expit
 
-from fair_ssl_pipeline import metrics
+from fair_ssl_pipeline.core import metrics
 from fair_ssl_pipeline.engine.loop import History, train
 from fair_ssl_pipeline.errors import require_number
 from fair_ssl_pipeline.methods.neural.network import FairNetwork, PlainLoss, plain_plans

@@ -9,8 +9,13 @@ from torch import Tensor
 from fair_ssl_pipeline.engine import plans
 from fair_ssl_pipeline.engine.loop import train
 from fair_ssl_pipeline.methods.neural.kernels import mean_squared_distance, mmd
-from fair_ssl_pipeline.methods.neural.network import PlainLoss, Table, plain_plans
-from fair_ssl_pipeline.methods.neural.penalised import Batch, PenalisedNetwork
+from fair_ssl_pipeline.methods.neural.network import (
+    Batch,
+    PenalisedNetwork,
+    PlainLoss,
+    Table,
+    plain_plans,
+)
 from fair_ssl_pipeline.sample import Sample
 
 

@@ -14,9 +14,10 @@ from fair_ssl_pipeline.engine.layers import MLP, Noise, cross_entropy, log_softm
 from fair_ssl_pipeline.engine.loop import train
 from fair_ssl_pipeline.engine.stack import Stack
 from fair_ssl_pipeline.errors import require_number
-from fair_ssl_pipeline.methods.heads import check_head, head_proba, make_head, stores_rows
+from fair_ssl_pipeline.methods.heads import check_head, head_proba, make_head
 from fair_ssl_pipeline.methods.neural.base import NeuralEstimator, require_widths
 from fair_ssl_pipeline.methods.neural.kernels import fourier_mmd
+from fair_ssl_pipeline.methods.privacy import stores_rows
 from fair_ssl_pipeline.sample import Sample, one_hot
 
 _STEPS = 600

@@ -9,7 +9,8 @@ from sklearn.neighbors import NearestNeighbors, kneighbors_graph
 
 from fair_ssl_pipeline.errors import DataWarning, require_number
 from fair_ssl_pipeline.methods.base import FairEstimator
-from fair_ssl_pipeline.methods.heads import check_head, head_proba, make_head, stores_rows
+from fair_ssl_pipeline.methods.heads import check_head, head_proba, make_head
+from fair_ssl_pipeline.methods.privacy import stores_rows
 from fair_ssl_pipeline.methods.resampling.base import (
     cell_rows,
     draw_equally,
@@ -20,7 +21,7 @@ from fair_ssl_pipeline.methods.resampling.base import (
 from fair_ssl_pipeline.sample import Sample, one_hot
 
 
-class Preset(NamedTuple):
+class FairSSLSettings(NamedTuple):
     crossover: float
     mutation: float
     head: Any
@@ -28,12 +29,12 @@ class Preset(NamedTuple):
 
 # The tuned values are those of Yang et al. (2023), who ran them with the group as an input.
 PRESETS = {
-    "default": Preset(0.8, 0.8, "lr"),
-    "paper_synthetic": Preset(0.28, 0.97, "svc"),
-    "paper_adult": Preset(0.47, 0.96, "knn"),
-    "paper_bank": Preset(0.93, 0.20, "lr"),
-    "paper_card": Preset(0.64, 0.90, "lr"),
-    "paper_compas": Preset(0.40, 0.92, "rf"),
+    "default": FairSSLSettings(0.8, 0.8, "lr"),
+    "paper_synthetic": FairSSLSettings(0.28, 0.97, "svc"),
+    "paper_adult": FairSSLSettings(0.47, 0.96, "knn"),
+    "paper_bank": FairSSLSettings(0.93, 0.20, "lr"),
+    "paper_card": FairSSLSettings(0.64, 0.90, "lr"),
+    "paper_compas": FairSSLSettings(0.40, 0.92, "rf"),
 }
 _NEIGHBOURS = 10
 _SPREAD = 0.9  # α of label spreading: how much of a row's label comes from its neighbours.
@@ -159,7 +160,7 @@ class FairSSL(FairEstimator):
 
 
 def oversample(
-    cell: np.ndarray, size: int, settings: Preset, rng: np.random.Generator
+    cell: np.ndarray, size: int, settings: FairSSLSettings, rng: np.random.Generator
 ) -> np.ndarray:
     """`size` rows: the cell's own, then synthetic ones. Under three rows they are copies."""
     if len(cell) >= size:

@@ -7,7 +7,8 @@ import numpy as np
 
 from fair_ssl_pipeline.errors import require_number
 from fair_ssl_pipeline.methods.base import FairEstimator
-from fair_ssl_pipeline.methods.heads import check_head, make_head, stores_rows
+from fair_ssl_pipeline.methods.heads import check_head, make_head
+from fair_ssl_pipeline.methods.privacy import stores_rows
 from fair_ssl_pipeline.methods.resampling.base import (
     cell_rows,
     draw_equally,
@@ -18,19 +19,19 @@ from fair_ssl_pipeline.methods.resampling.base import (
 from fair_ssl_pipeline.sample import Sample, one_hot
 
 
-class Preset(NamedTuple):
+class FESFSettings(NamedTuple):
     n_models: int
     head: Any
 
 
 # The tuned values are those of Yang et al. (2023), who ran them with the group as an input.
 PRESETS = {
-    "default": Preset(25, "lr"),
-    "paper_synthetic": Preset(5, "knn"),
-    "paper_adult": Preset(9, "rf"),
-    "paper_bank": Preset(226, "lr"),
-    "paper_card": Preset(10, "rf"),
-    "paper_compas": Preset(181, "svc"),
+    "default": FESFSettings(25, "lr"),
+    "paper_synthetic": FESFSettings(5, "knn"),
+    "paper_adult": FESFSettings(9, "rf"),
+    "paper_bank": FESFSettings(226, "lr"),
+    "paper_card": FESFSettings(10, "rf"),
+    "paper_compas": FESFSettings(181, "svc"),
 }
 
 

@@ -8,15 +8,90 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from fair_ssl_pipeline.errors import require_number
-from fair_ssl_pipeline.methods.fair_classifier.checks import check_recall, why_constant
+from fair_ssl_pipeline.errors import InputError, listing, require_number, suggestion
+from fair_ssl_pipeline.methods.fair_classifier.checks import (
+    RATIO_SLACK,
+    SLACK,
+    check_recall,
+    why_constant,
+)
 from fair_ssl_pipeline.methods.fair_classifier.estimator import FairClassifier
 from fair_ssl_pipeline.methods.fair_classifier.groupings import Groupings
-from fair_ssl_pipeline.methods.fair_classifier.scores import GroupModel, Rows
-from fair_ssl_pipeline.methods.scorecard import checks, features, spellings, sql, writing
+from fair_ssl_pipeline.methods.fair_classifier.problem import Aim
+from fair_ssl_pipeline.methods.fair_classifier.scores import EncodedRows, GroupModel
+from fair_ssl_pipeline.methods.scorecard import card as writing
+from fair_ssl_pipeline.methods.scorecard import features, sql
 from fair_ssl_pipeline.methods.scorecard.card import Card, add_up, by_feature
-from fair_ssl_pipeline.methods.scorecard.search import Search
-from fair_ssl_pipeline.sample import Sample, label_key
+from fair_ssl_pipeline.methods.scorecard.search import PointsSolver
+from fair_ssl_pipeline.sample import Sample, label_key, warn_of
+
+# What a scorecard refuses in `monotone`, and what it warns of beyond FairClassifier.
+
+
+def check_monotone(monotone: Any) -> None:
+    """Refuse a setting that is wrong for any table."""
+    if not isinstance(monotone, Mapping | None):
+        raise InputError(f"monotone must be a dict such as {{'income': 1}}, not {monotone!r}.")
+    for name, direction in (monotone or {}).items():
+        if isinstance(direction, bool) or direction not in (-1, 0, 1):
+            raise InputError(
+                f"monotone[{name!r}] must be 1 (higher is better), -1 (lower is better) or 0 "
+                f"(the data decide), not {direction!r}."
+            )
+
+
+def monotone_directions(monotone: Mapping[Any, int] | None, kinds: dict[str, str]) -> list[int]:
+    """Each feature's entry in `monotone`, or 0."""
+    found = dict.fromkeys(kinds, 0)
+    for key, direction in (monotone or {}).items():
+        is_position = str(key) not in kinds and key in range(len(kinds))
+        name = list(kinds)[int(key)] if is_position else str(key)
+        if name not in kinds:
+            raise InputError(
+                f"monotone names {key!r}, but the features are {listing(kinds)}."
+                + suggestion(key, kinds)
+            )
+        if direction and kinds[name] == "category":
+            raise InputError(
+                f"monotone names {name!r}, which is a category and so has no order. Code its "
+                "values as numbers, or leave it out."
+            )
+        found[name] = int(direction)
+    return list(found.values())
+
+
+def side_was_guessed(unfavourable: str, favourable: str) -> None:
+    """Say which label the points count toward, where nothing told."""
+    doubt = f"The points count toward {favourable!r}, and {unfavourable!r} gets reasons."
+    warn_of([f"{doubt} Set pos_label to the favourable one of the two."])
+
+
+def check_card(
+    card: Card, aim: Aim, min_ratio: float | None, leeway: float, if_constant: str | None = None
+) -> None:
+    """Say so when the best card found is constant or misses what was asked.
+
+    `leeway` is how far the rate of a very small group was allowed to stray.
+    """
+    missed, wanted = [], aim.selection_rate
+    advice = "Add rows or features, loosen the limits or monotone, or try FairClassifier."
+    if np.isclose(card.selection_rate, (0, 1), rtol=0, atol=1e-9).any():
+        missed.append("gives every training row the same decision")
+        advice = "Use objective='mcc', set selection_rate, loosen monotone, or add features."
+        if if_constant:
+            advice = if_constant[0].upper() + if_constant[1:]
+    elif wanted is not None and abs(card.selection_rate - wanted) > SLACK:
+        missed.append(f"selects {card.selection_rate:.3f}, not the selection_rate of {wanted}")
+    if aim.min_recall and wanted is None and (card.recall or 0) < aim.min_recall - SLACK:
+        missed.append(f"has a recall of {card.recall:.2f}, under min_recall ({aim.min_recall})")
+    if min_ratio and card.ratio is not None and card.ratio < min_ratio - RATIO_SLACK:
+        missed.append(f"has an estimated ratio of {card.ratio:.2f}, under min_ratio ({min_ratio})")
+    if card.gap > aim.tolerance + SLACK + 2 * leeway:
+        missed.append(
+            f"has an estimated gap of {card.gap:.3f}, above the tolerance of {aim.tolerance}"
+        )
+    if missed:
+        warn_of([f"The nearest scorecard {', and '.join(missed)}. {advice}"])
 
 
 class FairScorecard(FairClassifier):
@@ -179,7 +254,7 @@ class FairScorecard(FairClassifier):
         card = self._card
         sides = [self.classes_[code] for code in (1 - self.positive_, self.positive_)]
         kept = [keep] if isinstance(keep, str) else list(keep)
-        spelt = [spellings.of(each, self.encoder_, reading) for each in self.features_]
+        spelt = [sql.spellings_of(each, self.encoder_, reading) for each in self.features_]
         return sql.select(self.features_, spelt, card, sides, table, kept)
 
     def describe(self) -> str:
@@ -196,13 +271,13 @@ class FairScorecard(FairClassifier):
 
     def _check_settings(self) -> None:
         super()._check_settings()
-        checks.check_monotone(self.monotone)
+        check_monotone(self.monotone)
 
     def _fit(self, sample: Sample) -> None:
         table, passed, audit = self.__dict__.pop("_pending")
-        directions = checks.directions(self.monotone, self.encoder_.kinds_)
+        directions = monotone_directions(self.monotone, self.encoder_.kinds_)
         if self.pos_label is None and label_key(self.classes_[self.positive_]) != "1":
-            checks.side_was_guessed(*table.sides)
+            side_was_guessed(*table.sides)
         outcome = self._fit_outcome(table, table.check_bias())
         training = self._fit_groups(table, outcome, audit, passed)
         # The points are the whole model, so it keeps nothing that could guess a person's group.
@@ -210,7 +285,7 @@ class FairScorecard(FairClassifier):
         del self.outcome_model_
 
         self.features_ = features.learn(self.encoder_, table.rows.raw)
-        search = Search.of(
+        search = PointsSolver.of(
             self.features_, directions, self._cells(table.rows.raw), training, outcome
         )
         problem = search.rows.problem
@@ -227,7 +302,7 @@ class FairScorecard(FairClassifier):
         aim = aims[self.tolerances_.index(self.tolerance_)]
         card, slack = search.solve(aim)[0], problem.slack.max(initial=0)
         why = why_constant(problem, aim, card.selection_rate)
-        checks.check_card(card, aim, self.min_ratio, slack, why)
+        check_card(card, aim, self.min_ratio, slack, why)
         check_recall(problem, aim, lambda each: search.solve(each)[0])
 
     def _cells(self, X: Any) -> np.ndarray:
@@ -235,13 +310,17 @@ class FairScorecard(FairClassifier):
 
     def _inputs(self, X: Any, sensitive_features: Any) -> tuple[Any, None]:
         check_is_fitted(self)
-        return Rows(X, self._cells(X).T, np.empty(0)), None
+        return EncodedRows(X, self._cells(X).T, np.empty(0)), None
 
-    def _probability(self, rows: Rows, s: np.ndarray | None) -> np.ndarray:
+    def _probability(self, rows: EncodedRows, s: np.ndarray | None) -> np.ndarray:
         return self._card.probability(rows.encoded.T)
 
     def _margins(
-        self, rows: Rows, s: np.ndarray | None, probability: np.ndarray, tolerances: list[float]
+        self,
+        rows: EncodedRows,
+        s: np.ndarray | None,
+        probability: np.ndarray,
+        tolerances: list[float],
     ) -> np.ndarray:
         """In points, from halfway between the cutoff and the total below it."""
         cards = [self.rules_[self.tolerances_.index(each)] for each in tolerances]

@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fair_ssl_pipeline.data.blurring import is_rare_among, roundest
 from fair_ssl_pipeline.data.encoder import TableEncoder
-from fair_ssl_pipeline.data.rare import MIN_HOLDERS, RARE, is_rare
+from fair_ssl_pipeline.data.rare import MIN_HOLDERS, RARE, is_rare, is_rare_among, roundest
 
 RANGES = 40  # of a number, so that an edge can be placed to within about 1% of the rows
 TAILS = (0.01, 0.99)

@@ -1,22 +1,130 @@
-"""Fit the bins' values under the limits, by Newton steps that are each a bounded least squares.
-
-A feature's values are coded as the steps between its bins, so that a direction is a bound. The
-rates are those of softened decisions, and each step sees them as linear in the values.
-"""
+"""Fit the bins' points under the limits: by Newton steps, and then by local search."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 from scipy.optimize import lsq_linear
+from scipy.sparse import csr_array
 from scipy.special import expit
 
-from fair_ssl_pipeline.methods.fair_classifier.problem import TINY
+from fair_ssl_pipeline.methods.fair_classifier.problem import (
+    OVERSHOOT_COST,
+    RATE_COST,
+    TINY,
+    Aim,
+    FairProblem,
+    allowed,
+    measure_decisions,
+    overshoot,
+)
 from fair_ssl_pipeline.methods.fair_classifier.search import MIN_RIDGE, SHRINKAGE
 from fair_ssl_pipeline.methods.scorecard.binning import PRIOR_ROWS, Loss
 from fair_ssl_pipeline.methods.scorecard.card import add_up
 from fair_ssl_pipeline.methods.scorecard.features import Feature
-from fair_ssl_pipeline.methods.scorecard.goal import Goal, Rows
+
+# What a card is asked for, and how well some decisions do it.
+
+
+@dataclass(frozen=True, eq=False)
+class CardRows:
+    """The training rows. Rates are measured on all, and the points are fitted to a sample."""
+
+    problem: FairProblem
+    cells: np.ndarray  # (features, rows)
+    sample: np.ndarray  # positions of the sampled rows
+    sampled: np.ndarray  # (features, sampled rows) their cells
+    share: np.ndarray  # (sampled rows,) their weights, which add up to 1
+    modelled: np.ndarray  # (sampled rows, rates) their parts in the rates, by the features alone
+
+    @classmethod
+    def of(cls, problem: FairProblem, cells: np.ndarray, most: int) -> Self:
+        """Sample no more than `most` rows."""
+        rows = cells.shape[1]
+        sample = np.sort(np.random.default_rng(0).permutation(rows)[:most])
+        weight = problem.weight[sample]
+        modelled = problem.modelled[sample] * rows / weight.sum()
+        cells = np.ascontiguousarray(cells, dtype=np.intp)  # which indexes without a copy
+        sampled = cells.take(sample, axis=1)
+        return cls(problem, cells, sample, sampled, weight / weight.sum(), modelled)
+
+
+@dataclass(frozen=True, eq=False)
+class CardGoal:
+    """An aim, less what FairClassifier's rule leaves of it, since that would be to chase noise."""
+
+    problem: FairProblem
+    aim: Aim
+    excused: np.ndarray  # (rates,)
+    floor: float  # of the modelled recall
+    # What the labels add to that recall. It is the rule's, whose scores of them are out of fold.
+    correction: float
+
+    @classmethod
+    def of(cls, problem: FairProblem, aim: Aim, decisions: np.ndarray, floor: float) -> Self:
+        """Excuse each rate by as much as it lies outside its band under these decisions."""
+        rates = decisions @ problem.measured
+        reach = allowed(problem, rates, aim) / 2
+        centre = (problem.highest(rates - reach) - problem.highest(-rates - reach)) / 2
+        correction = float(decisions @ (problem.recall.measured - problem.recall.modelled))
+        excused = rates - rates.clip(centre - reach, centre + reach)
+        return cls(problem, aim, excused, floor, correction)
+
+    def rates(self, decisions: np.ndarray) -> np.ndarray:
+        """(rates,) those that must lie within `reach` of their block's centre."""
+        return decisions @ self.problem.measured - self.excused
+
+    def reach(self, rates: np.ndarray) -> np.ndarray:
+        """(rates,) half of each band's width."""
+        return allowed(self.problem, rates, self.aim) / 2
+
+    def selected(self, decisions: np.ndarray) -> float:
+        """The overall selection rate."""
+        return float(np.average(decisions, weights=self.problem.weight))
+
+    def recall(self, decisions: np.ndarray) -> float:
+        """The modelled recall."""
+        return float(decisions @ self.problem.recall.modelled)
+
+    @property
+    def overall(self) -> np.ndarray:
+        """(rows,) how much each counts toward the operating point: a recall, or else a rate."""
+        outcome = self.problem.outcome
+        return outcome / self.problem.mean(outcome) if self.floor else np.ones(len(outcome))
+
+    @property
+    def band(self) -> tuple[float, float]:
+        """The centre and the half width of the values of that which would do."""
+        if self.floor:
+            return self.floor + 1, 1.0
+        return (0.0, 1.0) if self.aim.selection_rate is None else (self.aim.selection_rate, 0.0)
+
+    def missed(self, decisions: np.ndarray) -> float:
+        """How far the decisions are from the limits, and from the operating point."""
+        return self._judge(decisions)[1]
+
+    def merit(self, decisions: np.ndarray) -> tuple[bool, float]:
+        """Higher is better, by the measure of FairClassifier's search."""
+        value, missed = self._judge(decisions)
+        return self.aim.admits(decisions), value - OVERSHOOT_COST * missed
+
+    def _judge(self, decisions: np.ndarray) -> tuple[float, float]:
+        rates, selected, value = measure_decisions(self.problem, decisions, self.aim)
+        missed = overshoot(self.problem, rates - self.excused, self.aim)
+        if self.aim.selection_rate is not None:
+            missed += RATE_COST * abs(selected - self.aim.selection_rate)
+        elif self.floor:
+            missed += RATE_COST * max(self.floor - self.recall(decisions), 0)
+        return value, missed
+
+
+# Fit the bins' values under the limits, by Newton steps that are each a bounded least squares.
+#
+# A feature's values are coded as the steps between its bins, so that a direction is a bound. The
+# rates are those of softened decisions, and each step sees them as linear in the values.
+
 
 # Of the softened decisions at each step, in standard deviations of the total.
 WIDTHS = (0.2, 0.1, 0.1, 0.05, 0.05, 0.03, 0.03)
@@ -28,9 +136,9 @@ def fit_values(
     features: list[Feature],
     values: list[np.ndarray],
     constant: float,
-    rows: Rows,
+    rows: CardRows,
     loss: Loss,
-    goal: Goal,
+    goal: CardGoal,
 ) -> Iterator[tuple[list[np.ndarray], float, np.ndarray]]:
     """From `fit_bins`' result, yield each step's values and constant, and the rates' prices."""
     coded = [_steps(*each, rows.share) for each in zip(features, values, rows.sampled, strict=True)]
@@ -108,7 +216,7 @@ def _newton(
     rates: np.ndarray,
     point: np.ndarray,
     sign: np.ndarray,
-    goal: Goal,
+    goal: CardGoal,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the best step, and the price of each rate and then of the operating point.
 
@@ -130,3 +238,113 @@ def _newton(
     high = np.concatenate([np.where(sign < 0, -point, np.inf), free, reach])
     found = lsq_linear(system, right, (low, high), method="bvls").x
     return found[: len(point)], (misses @ found - wants) / softness
+
+
+# Move whole points, edges and the cutoff, one at a time, while that clearly helps.
+#
+# Rounding moves the rates, and so do totals that many rows share, which soft decisions split.
+
+
+MOVES = 12  # at most
+MIN_GAIN = 0.001  # of the merit: less is noise, and would only make the points look odd
+NUDGES = (1, -1, 2, -2, 3, -3, 5, -5, 8, -8, 13, -13)  # points
+SLIDES = (1, 2, 3)  # cells
+TRIES = 4  # of the most promising moves, since their promise is an estimate
+SIZE_COST = 1e-5  # of the merit for each point, so that the smaller of two like moves wins
+
+
+def local_search(
+    features: list[Feature], points: list[np.ndarray], cutoff: int, rows: CardRows, goal: CardGoal
+) -> tuple[list[np.ndarray], int]:
+    """Return the mended points and cutoff. No bin is added, and no direction is reversed."""
+    points, used = list(points), [at for at, own in enumerate(points) if own.any()]
+    outcome = goal.problem.outcome[rows.sample]
+    parts = np.column_stack([rows.modelled, rows.share, rows.share * outcome])
+    margin = add_up(points, rows.cells) - cutoff
+    merit = goal.merit(margin >= 0)
+    for _ in range(MOVES if used else 0):
+        moves, effects = [], []
+        for at in used:
+            changes = np.array(list(_changes(features[at], points[at])))
+            moves += [(at, change) for change in changes]
+            effects.append(_effects(changes, rows.sampled[at], margin[rows.sample], parts))
+        promise = _promise(np.vstack(effects), margin >= 0, goal)
+        promise -= SIZE_COST * np.array([np.abs(change).max() for _, change in moves])
+        for best in np.argsort(-promise, kind="stable")[:TRIES]:
+            at, change = moves[best]
+            moved = margin + change[rows.cells[at]]
+            if (new := goal.merit(moved >= 0)) > (merit[0], merit[1] + MIN_GAIN):
+                points[at], margin, merit = points[at] + change, moved, new
+                break
+        else:
+            break
+    return [own - own.min() for own in points], cutoff - sum(int(own.min()) for own in points)
+
+
+def _changes(feature: Feature, points: np.ndarray) -> Iterator[np.ndarray]:
+    """Each (cells,) change to try. One that moves every cell alike moves the cutoff."""
+    own, is_ordered = points[:-1], feature.kind != "category"
+    steps = np.diff(own)
+    bins = np.append(0, (steps != 0).cumsum()) if is_ordered else own
+    masks = np.append(bins, -(2**30)) == np.unique(bins)[:, None]
+    changes = np.multiply.outer(NUDGES, np.vstack([masks, np.ones(len(points), dtype=bool)]))
+    changes = changes.reshape(-1, len(points))
+    if not is_ordered:
+        yield from changes
+        return
+    yield from changes[(np.diff(own + changes[:, :-1]) * steps >= 0).all(axis=1)]
+    for edge in np.flatnonzero(steps) + 1:
+        for cells in SLIDES:
+            for span, source in (
+                (slice(edge, min(edge + cells, len(own))), edge - 1),
+                (slice(max(edge - cells, 0), edge), edge),
+            ):
+                if not np.ptp(bins[span]):
+                    change = np.zeros_like(points)
+                    change[span] = own[source] - own[span]
+                    yield change
+
+
+def _effects(
+    changes: np.ndarray, cells: np.ndarray, margin: np.ndarray, parts: np.ndarray
+) -> np.ndarray:
+    """(changes, parts): how each change would move the sums of `parts` over the selected rows."""
+    sizes, places = np.unique(np.append(changes, 0), return_inverse=True)
+    shape = changes.shape[1], len(sizes) + 1
+    # Each row is counted at the smallest of the sizes that would select it.
+    keys = cells * shape[1] + np.searchsorted(sizes, -margin)
+    rows = np.arange(len(keys) + 1)
+    counter = csr_array((np.ones(len(keys)), keys, rows), (len(keys), shape[0] * shape[1]))
+    sums = (counter.T @ parts).reshape(*shape, -1).cumsum(axis=1)
+    sums -= sums[:, [places[-1]]]
+    return sums[np.arange(shape[0]), places[:-1].reshape(changes.shape)].sum(axis=1)
+
+
+def _promise(effects: np.ndarray, decisions: np.ndarray, goal: CardGoal) -> np.ndarray:
+    """(moves,) about the merit after each, up to a constant."""
+    problem, aim = goal.problem, goal.aim
+    now, selected = goal.rates(decisions), goal.selected(decisions)
+    rates, reach = now + effects[:, :-2], goal.reach(now)
+    missed = np.zeros(len(effects))
+    for block in problem.blocks():
+        own, half = rates[:, block], reach[block]
+        beyond = np.maximum((own - half).max(axis=1) - (own + half).min(axis=1), 0)
+        is_ratio = aim.min_ratio and problem.selects[block[0]]
+        missed += beyond / (np.clip(now[block].max(), TINY, 1) if is_ratio else 1)
+    if aim.selection_rate is not None:
+        missed += RATE_COST * np.abs(selected + effects[:, -2] - aim.selection_rate)
+
+    favourable = goal.selected(problem.outcome)
+    if goal.floor:
+        recall = goal.recall(decisions) + effects[:, -1] / favourable
+        missed += RATE_COST * np.maximum(goal.floor - recall, 0)
+
+    def objective(selected: float, hits: float) -> float:
+        table = [[1 - favourable - selected + hits, selected - hits], [favourable - hits, hits]]
+        return aim.value(np.array([[*table, [0, 0]]]))
+
+    # Kept off the constant rules, at which MCC has no slope.
+    at = np.array([selected, goal.selected(decisions * problem.outcome)])
+    at = 0.99 * at + 0.005 * np.array([1, favourable])
+    slopes = [(objective(*at + step) - objective(*at)) / 1e-6 for step in 1e-6 * np.eye(2)]
+    return effects[:, -2:] @ slopes - OVERSHOOT_COST * missed

@@ -7,19 +7,21 @@ from typing import Self
 import numpy as np
 from scipy.special import expit, logit
 
-from fair_ssl_pipeline.methods.fair_classifier.aim import Aim
 from fair_ssl_pipeline.methods.fair_classifier.groupings import side_by_side
-from fair_ssl_pipeline.methods.fair_classifier.problem import TINY, Problem
+from fair_ssl_pipeline.methods.fair_classifier.problem import TINY, Aim, FairProblem
 from fair_ssl_pipeline.methods.fair_classifier.rule import Rule, Scores
 from fair_ssl_pipeline.methods.fair_classifier.search import solve_with_floor
-from fair_ssl_pipeline.methods.fair_classifier.tolerance import DIGITS, LIKELY, Audit, chance
+from fair_ssl_pipeline.methods.fair_classifier.tolerance import (
+    DIGITS,
+    LIKELY,
+    PlannedAudit,
+    pass_chance,
+)
 from fair_ssl_pipeline.methods.fair_classifier.training import Training
 from fair_ssl_pipeline.methods.scorecard.binning import Loss, fit_bins
 from fair_ssl_pipeline.methods.scorecard.card import Card, add_up, by_feature
 from fair_ssl_pipeline.methods.scorecard.features import Feature
-from fair_ssl_pipeline.methods.scorecard.goal import Goal, Rows
-from fair_ssl_pipeline.methods.scorecard.mending import mend
-from fair_ssl_pipeline.methods.scorecard.points import fit_values
+from fair_ssl_pipeline.methods.scorecard.points import CardGoal, CardRows, fit_values, local_search
 from fair_ssl_pipeline.sample import UNKNOWN
 
 MAX_ROWS = 12_000  # ample for some dozens of points; the rates are still measured on all rows
@@ -36,12 +38,12 @@ Points = tuple[list[np.ndarray], int]
 
 
 @dataclass(frozen=True, eq=False)
-class Search:
+class PointsSolver:
     """All that the cards of one fit share."""
 
     features: list[Feature]
     directions: list[int]
-    rows: Rows
+    rows: CardRows
     scores: Scores  # of the sampled rows, for FairClassifier's rule to read
     labels: int
     _cards: dict[Aim, Card] = field(default_factory=dict)
@@ -58,13 +60,13 @@ class Search:
     ) -> Self:
         """Pose FairClassifier's problem, and line the training rows' cells up with it."""
         problem, table = training.pose(outcome), training.table
-        rows = Rows.of(problem, cells[:, problem.positions], MAX_ROWS)
+        rows = CardRows.of(problem, cells[:, problem.positions], MAX_ROWS)
         at = problem.positions[rows.sample]
         groups = training.groupings.by_term([each.proba[at] for each in training.seen], outcome[at])
         scores = side_by_side(groups, outcome[at], table.rows.content[at])
         return cls(features, directions, rows, scores, int((table.y != UNKNOWN).sum()))
 
-    def tighten(self, aim: Aim, promised: float, audit: Audit) -> tuple[Aim, float]:
+    def tighten(self, aim: Aim, promised: float, audit: PlannedAudit) -> tuple[Aim, float]:
         """Return the aim to keep under "auto", and its card's own chance of passing the audit.
 
         `aim` was chosen for FairClassifier's rule, which had the `promised` chance.
@@ -73,7 +75,7 @@ class Search:
         for part in TIGHTENINGS:
             ratio = aim.min_ratio and 1 - part * (1 - aim.min_ratio)
             own = replace(aim, tolerance=round(part * aim.tolerance, DIGITS), min_ratio=ratio)
-            tried.append((own, chance(self.rows.problem, self.solve(own)[1], audit)))
+            tried.append((own, pass_chance(self.rows.problem, self.solve(own)[1], audit)))
             if tried[-1][1] >= min(promised, LIKELY) - CHANCE_ERROR:
                 break
         return max(tried, key=lambda each: each[1])
@@ -83,7 +85,7 @@ class Search:
         problem = self.rows.problem
         if aim not in self._cards:
             (rule, decisions, _), floor = solve_with_floor(problem, aim)
-            goal = Goal.of(problem, aim, decisions, floor)
+            goal = CardGoal.of(problem, aim, decisions, floor)
             best = max(self._rounds(rule, goal), key=lambda each: goal.merit(self._decide(each)))
             if aim.cost_ratio is not None:
                 cutoffs = best[1], 0, 1 + sum(int(own.max()) for own in best[0])
@@ -96,7 +98,7 @@ class Search:
     def _decide(self, points: Points) -> np.ndarray:
         return add_up(points[0], self.rows.cells) >= points[1]
 
-    def _rounds(self, rule: Rule, goal: Goal) -> Iterator[Points]:
+    def _rounds(self, rule: Rule, goal: CardGoal) -> Iterator[Points]:
         rows, features = self.rows, self.features
         margin = rule.margin(self.scores) - rule.tie_break * self.scores.lots
         for _ in range(ROUNDS):
@@ -108,7 +110,7 @@ class Search:
             steps = list(fit_values(features, *self._bins[key], rows, loss, goal))
             rounded = [self._rounded(values, constant) for values, constant, _ in steps]
             best = max(rounded, key=lambda each: goal.merit(self._decide(each)))
-            yield (mended := mend(features, *best, rows, goal))
+            yield (mended := local_search(features, *best, rows, goal))
 
             prices = np.median([each for *_, each in steps], axis=0)
             overall = prices[-1] * goal.overall[rows.sample]
@@ -127,7 +129,7 @@ class Search:
         total = add_up(points, self.rows.sampled)
         return points, int(np.ceil(total.mean() - scale * (z.mean() + constant)))
 
-    def _finished(self, points: list[np.ndarray], cutoff: int, goal: Goal) -> Card:
+    def _finished(self, points: list[np.ndarray], cutoff: int, goal: CardGoal) -> Card:
         problem, cells = goal.problem, self.rows.cells
         total = add_up(points, cells)
         decisions = total >= cutoff
@@ -155,7 +157,7 @@ class Search:
         )
 
 
-def _calibrate(total: np.ndarray, problem: Problem) -> tuple[float, float]:
+def _calibrate(total: np.ndarray, problem: FairProblem) -> tuple[float, float]:
     """The slope and the intercept of the logistic curve from a total to the outcome."""
     centre, lowest = total.mean(), total.min()
     # Rows with the same total count as one.

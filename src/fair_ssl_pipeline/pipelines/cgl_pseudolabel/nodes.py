@@ -5,14 +5,14 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
-from fair_ssl_pipeline.auditing.report.style import BLUE, INK, VERMILION, figure
 from fair_ssl_pipeline.auditing.result import plain
-from fair_ssl_pipeline.data.rows import Rows
+from fair_ssl_pipeline.data.dataset import Dataset
+from fair_ssl_pipeline.lifecycle.fitting import CompletedGroups, complete, needs_group_model
+from fair_ssl_pipeline.lifecycle.trained import Trained
 from fair_ssl_pipeline.pipelines.parameters import Parameters
 from fair_ssl_pipeline.pipelines.training import announce, describe_counts
+from fair_ssl_pipeline.report.style import BLUE, INK, VERMILION, figure
 from fair_ssl_pipeline.sample import intersect
-from fair_ssl_pipeline.workflow.fitting import Completed, complete, needs_group_model
-from fair_ssl_pipeline.workflow.trained import Trained
 
 logger = logging.getLogger(__name__)
 
@@ -20,22 +20,22 @@ _NOT_TRAINED = "was not needed before; run `kedro run --pipeline cgl_pseudolabel
 
 
 def complete_group_column(
-    train: Rows, parameters: Parameters
-) -> tuple[Rows, Trained, dict[str, Any]]:
+    train: Dataset, parameters: Parameters
+) -> tuple[Dataset, Trained, dict[str, Any]]:
     """Return the training rows' groups with no blank, the group classifier, and its figures."""
     observed, named = intersect(train.s), ("group_classifier", train.fingerprint)
     estimators = map(parameters.estimator, parameters.train)
     is_needed = any(needs_group_model(each, train) for each in estimators)
     counts: dict[str, int] = {}
     if parameters.cgl.when_needed and not is_needed:
-        completed = Completed(observed, Trained(*named, problem=_NOT_TRAINED))
+        completed = CompletedGroups(observed, Trained(*named, problem=_NOT_TRAINED))
     elif is_needed or observed.isna().any():
         classifier, strategy = parameters.group_classifier(), parameters.cgl.strategy
         completed, counts = complete(classifier, strategy, train, parameters.seed)
         announce(completed.group_model)
     else:
         logger.info("Every training row has a group, so there is nothing to complete.")
-        completed = Completed(observed, Trained(*named))
+        completed = CompletedGroups(observed, Trained(*named))
 
     figures: dict[str, Any] = {}
     if (fitted := completed.group_model.estimator) is not None:

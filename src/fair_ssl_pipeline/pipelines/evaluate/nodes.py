@@ -5,27 +5,26 @@ from textwrap import fill
 import pandas as pd
 from matplotlib.figure import Figure
 
-from fair_ssl_pipeline.auditing.report.plots import leaderboard_plot
 from fair_ssl_pipeline.auditing.result import AuditResult
-from fair_ssl_pipeline.data.rows import Rows
+from fair_ssl_pipeline.data.dataset import Dataset
 from fair_ssl_pipeline.errors import InputError, NoModelError
+from fair_ssl_pipeline.lifecycle.final_audit import audit_model
+from fair_ssl_pipeline.lifecycle.labeling.suggesting import labeling_section
+from fair_ssl_pipeline.lifecycle.leaderboard import alternatives, leaderboard, legend, short_table
+from fair_ssl_pipeline.lifecycle.registry import CANDIDATE_HEADING, scorecard_files
+from fair_ssl_pipeline.lifecycle.selection import Selection, select
+from fair_ssl_pipeline.lifecycle.trained import Trained
 from fair_ssl_pipeline.pipelines.hooks.run_log import run_provenance
 from fair_ssl_pipeline.pipelines.parameters import Parameters
 from fair_ssl_pipeline.pipelines.training import all_rows, current_models
-from fair_ssl_pipeline.serving.points import CANDIDATE, scorecard_files
-from fair_ssl_pipeline.workflow.alternatives import alternatives
-from fair_ssl_pipeline.workflow.final_audit import audit_model
-from fair_ssl_pipeline.workflow.leaderboard import leaderboard, legend, short_table
-from fair_ssl_pipeline.workflow.next_labels import labeling_section
-from fair_ssl_pipeline.workflow.selection import Selection, select
-from fair_ssl_pipeline.workflow.trained import Trained
+from fair_ssl_pipeline.report.plots import leaderboard_plot
 
 logger = logging.getLogger(__name__)
 
 _TAKE_BLANK_GROUPS = {"train_fair_classifier", "train_scorecard"}
 
 
-def gather_models(parameters: Parameters, train: Rows, **stored: list[Trained]) -> list[Trained]:
+def gather_models(parameters: Parameters, train: Dataset, **stored: list[Trained]) -> list[Trained]:
     """Every stored model, by pipeline. One that is stale or missing says what to run."""
     models, behind = current_models(parameters, train.fingerprint, stored)
     if behind and not any(model.fingerprint for model in models):
@@ -37,7 +36,7 @@ def gather_models(parameters: Parameters, train: Rows, **stored: list[Trained]) 
     return [_with_old_settings_noted(model, train, parameters) for model in models]
 
 
-def _with_old_settings_noted(model: Trained, train: Rows, parameters: Parameters) -> Trained:
+def _with_old_settings_noted(model: Trained, train: Dataset, parameters: Parameters) -> Trained:
     """A stored model's figures are right under any settings, but they may ask for another."""
     if model.problem or not (changed := parameters.changed_since(model, train)):
         return model
@@ -50,7 +49,7 @@ def _with_old_settings_noted(model: Trained, train: Rows, parameters: Parameters
 
 
 def select_model(
-    models: list[Trained], train: Rows, validation: Rows, parameters: Parameters
+    models: list[Trained], train: Dataset, validation: Dataset, parameters: Parameters
 ) -> Selection:
     """Choose on the validation rows."""
     chosen = select(models, train, validation, parameters.selection, parameters.requirement(train))
@@ -58,24 +57,28 @@ def select_model(
 
 
 def list_alternatives(
-    models: list[Trained], selection: Selection, validation: Rows, parameters: Parameters
+    models: list[Trained], selection: Selection, validation: Dataset, parameters: Parameters
 ) -> pd.DataFrame:
     """Every model and tolerance on the validation rows, and why it was not chosen."""
     goal, requirement = parameters.selection.goal, parameters.requirement(validation)
     return alternatives(models, selection, validation, goal, requirement)
 
 
-def write_rule(selection: Selection, audit: AuditResult, test: Rows) -> tuple[pd.DataFrame, str]:
+def write_rule(selection: Selection, audit: AuditResult, test: Dataset) -> tuple[pd.DataFrame, str]:
     """The selected scorecard as a table and as a query. Any other model leaves both empty.
 
     It waits for the audit, so that a run which fails leaves the old rule beside the old report.
     """
     estimator = selection.model.estimator if selection.model else None
-    return scorecard_files(estimator, test.description, CANDIDATE)
+    return scorecard_files(estimator, test.description, CANDIDATE_HEADING)
 
 
 def score_models(
-    models: list[Trained], selection: Selection, train: Rows, test: Rows, parameters: Parameters
+    models: list[Trained],
+    selection: Selection,
+    train: Dataset,
+    test: Dataset,
+    parameters: Parameters,
 ) -> tuple[pd.DataFrame, Figure]:
     """Score on the test rows, show the leaderboard, and plot MCC against the gap."""
     limit, goal = parameters.requirement(test), parameters.selection.goal
@@ -96,12 +99,12 @@ def score_models(
 def audit_selected(
     selection: Selection,
     board: pd.DataFrame,
-    validation: Rows,
-    test: Rows,
+    validation: Dataset,
+    test: Dataset,
     parameters: Parameters,
-    cross: Rows | None = None,
+    cross: Dataset | None = None,
     tried: pd.DataFrame | None = None,
-    train: Rows | None = None,
+    train: Dataset | None = None,
 ) -> tuple[AuditResult, AuditResult]:
     """Audit the selected model, for audit.json and for report.html."""
     if selection.model is None:

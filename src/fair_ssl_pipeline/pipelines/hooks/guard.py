@@ -15,7 +15,7 @@ from kedro.io import MemoryDataset
 from kedro.pipeline import Pipeline
 
 from fair_ssl_pipeline.errors import InputError
-from fair_ssl_pipeline.workspaces.lock import join_lock
+from fair_ssl_pipeline.workspaces.folder import join_lock
 
 POOLED_RUNNERS = ("ThreadRunner", "ParallelRunner")
 _IN_ORDER = (

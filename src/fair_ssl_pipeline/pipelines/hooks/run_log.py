@@ -14,17 +14,18 @@ import mlflow
 import pandas as pd
 from kedro.framework.hooks import hook_impl
 from kedro.io import DataCatalog
-from kedro.pipeline import Pipeline
+from kedro.pipeline import Node, Pipeline
 from mlflow.entities import Metric
 
-from fair_ssl_pipeline.data.rows import Rows
+from fair_ssl_pipeline.data.dataset import Dataset
+from fair_ssl_pipeline.lifecycle.config import Limit
+from fair_ssl_pipeline.lifecycle.leaderboard import FIGURES
+from fair_ssl_pipeline.lifecycle.pruning import OWNER_TAG
+from fair_ssl_pipeline.lifecycle.trained import Trained
 from fair_ssl_pipeline.pipelines.datasets import ModelsDataset
 from fair_ssl_pipeline.pipelines.parameters import Parameters
-from fair_ssl_pipeline.serving.pruning import OWNER_TAG
+from fair_ssl_pipeline.progress import doing
 from fair_ssl_pipeline.serving.saving import save_object
-from fair_ssl_pipeline.workflow.config import Limit
-from fair_ssl_pipeline.workflow.leaderboard import FIGURES
-from fair_ssl_pipeline.workflow.trained import Trained
 
 logger = logging.getLogger(__name__)
 
@@ -119,7 +120,7 @@ def _device(setting: str) -> str:
     """Where the networks train. A run that has not loaded torch by now has built none."""
     if setting in ("auto", "cpu") and "torch" not in sys.modules:
         return "cpu"
-    from fair_ssl_pipeline.engine.devices import pick_device
+    from fair_ssl_pipeline.engine.stack import pick_device
 
     return str(pick_device(setting))
 
@@ -143,7 +144,7 @@ def _log_file(model: Trained, file: Path) -> None:
         mlflow.log_artifact(str(final), "models")
 
 
-def _log_rows(train: Rows, limit: Limit) -> None:
+def _log_rows(train: Dataset, limit: Limit) -> None:
     described = {"table": train.description.model_dump(include=_DESCRIBED) | dict(limit)}
     mlflow.log_params({"fingerprint": train.fingerprint, **dict(_flatten(described))})
 
@@ -171,3 +172,35 @@ def _log_curves(model: Trained) -> None:
     ]
     if points and (run := mlflow.active_run()):
         mlflow.MlflowClient().log_batch(run.info.run_id, points)
+
+
+# Name each node in plain words, for the progress of a long run.
+
+
+# Training and scoring name their own parts, and sweeps and searches count theirs.
+STEPS = {
+    "ingest_table": "Reading the table",
+    "split_rows": "Splitting the rows",
+    "fit_encoder": "Encoding the features",
+    "complete_group_column": "Filling in the blank groups",
+    "gather_models": "Loading the models",
+    "select_model": "Selecting a model",
+    "list_alternatives": "Measuring the alternatives",
+    "score_models": "Scoring the models on the test rows",
+    "audit_selected": "Auditing the selected model",
+    "register_model": "Comparing with the champion, and registering",
+    "score_file": "Reading the file to score",
+}
+
+
+class StepHooks:
+    """Tells `progress` of each node."""
+
+    @hook_impl
+    def before_node_run(self, node: Node) -> None:
+        doing(STEPS.get(node.name, ""))
+
+    @hook_impl
+    def after_node_run(self) -> None:
+        # The node has printed its result, so its name would now read as a second try.
+        doing("Saving the results")

@@ -3,18 +3,18 @@ from pathlib import Path
 
 import pandas as pd
 
+from fair_ssl_pipeline.data.dataset import Dataset
 from fair_ssl_pipeline.data.reader.notes import printed
-from fair_ssl_pipeline.data.rows import Rows
+from fair_ssl_pipeline.lifecycle.final_audit import check_audit
+from fair_ssl_pipeline.lifecycle.tables import answers_in, as_rows, origin, read_source, split_table
 from fair_ssl_pipeline.pipelines.parameters import Parameters
-from fair_ssl_pipeline.workflow.final_audit import check_audit
-from fair_ssl_pipeline.workflow.tables import answers_in, as_rows, origin, read_source, split_table
 
 logger = logging.getLogger(__name__)
 
 
 def ingest_table(
     source: Path | pd.DataFrame, parameters: Parameters, root: Path | None = None
-) -> Rows:
+) -> Dataset:
     """Read the table. Whatever would refuse it does so here, before anything is overwritten."""
     read = read_source(source, parameters.dataset, parameters.table)
     if answers := answers_in(root, parameters.dataset, parameters.table):

@@ -13,11 +13,11 @@ from fair_ssl_pipeline.data.reader.notes import printed
 from fair_ssl_pipeline.data.reader.privacy import redacted
 from fair_ssl_pipeline.errors import InputError, listing
 from fair_ssl_pipeline.files import output_path
+from fair_ssl_pipeline.lifecycle.registry import Registry, latest_verdict
 from fair_ssl_pipeline.pipelines.parameters import Parameters
+from fair_ssl_pipeline.serving.answering import screen
 from fair_ssl_pipeline.serving.batch import score_into
-from fair_ssl_pipeline.serving.registry import Registry, latest_verdict
-from fair_ssl_pipeline.serving.screening import screen
-from fair_ssl_pipeline.workspaces.gitignore import ignore_private
+from fair_ssl_pipeline.workspaces.folder import ignore_private
 
 logger = logging.getLogger(__name__)
 

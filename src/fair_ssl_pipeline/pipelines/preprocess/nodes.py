@@ -1,15 +1,15 @@
 import logging
 
+from fair_ssl_pipeline.data.dataset import Dataset
 from fair_ssl_pipeline.data.encoder import TableEncoder
-from fair_ssl_pipeline.data.rows import Rows
+from fair_ssl_pipeline.lifecycle.fitting import features_to_fit
+from fair_ssl_pipeline.lifecycle.tables import SplitDataset, cross_rows, split_table
 from fair_ssl_pipeline.pipelines.parameters import Parameters
-from fair_ssl_pipeline.workflow.fitting import features_to_fit
-from fair_ssl_pipeline.workflow.tables import Sides, cross_rows, split_table
 
 logger = logging.getLogger(__name__)
 
 
-def split_rows(table: Rows, parameters: Parameters) -> Sides:
+def split_rows(table: Dataset, parameters: Parameters) -> SplitDataset:
     """Split the table, and set aside the true values that a protocol hides."""
     sides = split_table(table, parameters.split)
     train = sides.train
@@ -25,12 +25,12 @@ def split_rows(table: Rows, parameters: Parameters) -> Sides:
     return sides
 
 
-def rows_to_cross(table: Rows, parameters: Parameters) -> Rows:
+def rows_to_cross(table: Dataset, parameters: Parameters) -> Dataset:
     """All rows under `split.mode: cross`, and otherwise none."""
     return cross_rows(table, parameters.split)
 
 
-def fit_encoder(train: Rows) -> TableEncoder:
+def fit_encoder(train: Dataset) -> TableEncoder:
     """The features as numbers, for analysis. A model fits its own copy, to be served whole."""
     encoder = TableEncoder().fit(features_to_fit(train))
     logger.info("The features encode to %d columns.", len(encoder.get_feature_names_out()))

@@ -2,17 +2,17 @@ import logging
 from pathlib import Path
 
 from fair_ssl_pipeline.auditing.result import AuditResult
+from fair_ssl_pipeline.data.dataset import Dataset
 from fair_ssl_pipeline.data.description import LIMIT_FIELDS
-from fair_ssl_pipeline.data.rows import Rows
 from fair_ssl_pipeline.errors import InputError, NoModelError
+from fair_ssl_pipeline.lifecycle.config import Limit
+from fair_ssl_pipeline.lifecycle.evaluation import Today
+from fair_ssl_pipeline.lifecycle.promotion import Registration, register
+from fair_ssl_pipeline.lifecycle.registry import ChampionFiles
+from fair_ssl_pipeline.lifecycle.selection import Selection
+from fair_ssl_pipeline.lifecycle.trained import Trained
 from fair_ssl_pipeline.pipelines.parameters import Parameters
 from fair_ssl_pipeline.serving.model import Decider
-from fair_ssl_pipeline.serving.points import ChampionFiles
-from fair_ssl_pipeline.serving.promotion import Night, register
-from fair_ssl_pipeline.serving.today import Today
-from fair_ssl_pipeline.workflow.config import Limit
-from fair_ssl_pipeline.workflow.selection import Selection
-from fair_ssl_pipeline.workflow.trained import Trained
 from fair_ssl_pipeline.workspaces.defaults import describes_a_table
 
 logger = logging.getLogger(__name__)
@@ -28,9 +28,9 @@ _AIMS = (*LIMIT_FIELDS, "intersections", "objective", "cost_ratio", "selection_r
 def register_model(
     selection: Selection,
     audit: AuditResult,
-    table: Rows,
-    validation: Rows,
-    test: Rows,
+    table: Dataset,
+    validation: Dataset,
+    test: Dataset,
     parameters: Parameters,
     files: ChampionFiles,
     root: Path,
@@ -41,7 +41,9 @@ def register_model(
         raise NoModelError(selection.reason)
     if parameters.uses_built_in and describes_a_table(root):
         gate = {"promoted": False, "version": None, "reason": _FOREIGN}
-        return _conclude(audit, Night({"gate": gate}, parameters.gate.accepts(audit.verdict)))
+        return _conclude(
+            audit, Registration({"gate": gate}, parameters.gate.accepts(audit.verdict))
+        )
     _require_todays_model(model, table, parameters)
     described = Limit.of(parameters.table).applied_to(table.description)
     asked, requirement = parameters.selection, parameters.requirement(table)
@@ -58,7 +60,7 @@ def register_model(
     return _conclude(audit, night)
 
 
-def _require_todays_model(model: Trained, table: Rows, parameters: Parameters) -> None:
+def _require_todays_model(model: Trained, table: Dataset, parameters: Parameters) -> None:
     if changed := [name for name in parameters.changed_since(model, table) if name not in _AIMS]:
         steps = ["cgl_pseudolabel"] if "completed_by" in model.settings else []
         steps += [parameters.models[model.name].pipeline, "evaluate"]
@@ -69,7 +71,7 @@ def _require_todays_model(model: Trained, table: Rows, parameters: Parameters) -
         )
 
 
-def _conclude(audit: AuditResult, night: Night) -> tuple[AuditResult, AuditResult, bool]:
+def _conclude(audit: AuditResult, night: Registration) -> tuple[AuditResult, AuditResult, bool]:
     logger.info(night.sections["gate"]["reason"])
     if not night.fit_to_serve:
         logger.warning("No model is fit to serve. The report says why.")

@@ -10,13 +10,13 @@ import pandas as pd
 from mlflow.entities import Metric, Param
 from mlflow.utils.mlflow_tags import MLFLOW_PARENT_RUN_ID
 
-from fair_ssl_pipeline.research.sweeps.plan import Plan
-from fair_ssl_pipeline.workflow.study_config import SweepSettings
+from fair_ssl_pipeline.lifecycle.study_config import SweepSettings
+from fair_ssl_pipeline.research.plan import SweepPlan
 
 _BY_SEED = ("mcc", "gap")
 
 
-def log_study(plan: Plan, cells: pd.DataFrame, folder: Path, settings: SweepSettings) -> None:
+def log_study(plan: SweepPlan, cells: pd.DataFrame, folder: Path, settings: SweepSettings) -> None:
     """One child for each place in the grid, with its mean and spread over the seeds."""
     if not mlflow.active_run():
         return

@@ -5,7 +5,7 @@ from typing import Any
 from omegaconf import OmegaConf
 
 from fair_ssl_pipeline.pipelines.datasets import PathDataset
-from fair_ssl_pipeline.research.studies.report import Report, SavedReport
+from fair_ssl_pipeline.research.studies.document import SavedReport, StudyReport
 from fair_ssl_pipeline.workspaces.defaults import DEFAULTS
 
 
@@ -25,5 +25,5 @@ class ReportsDataset(PathDataset):
         folders = sorted(file.parent for file in self.path.glob("*/report.md"))
         return {folder.name: SavedReport(folder) for folder in folders}
 
-    def save(self, data: Report) -> None:
+    def save(self, data: StudyReport) -> None:
         data.save(self.path / data.name)

@@ -6,21 +6,21 @@ from typing import Any
 import pandas as pd
 
 from fair_ssl_pipeline.errors import InputError
+from fair_ssl_pipeline.lifecycle.tables import load_table
 from fair_ssl_pipeline.pipelines.parameters import Parameters
 from fair_ssl_pipeline.pipelines.sweep.child_runs import log_study
-from fair_ssl_pipeline.research.studies.report import Report, SavedReport, readable
+from fair_ssl_pipeline.research.cells import CellStore
+from fair_ssl_pipeline.research.plan import Project, SweepPlan, plan_study
+from fair_ssl_pipeline.research.studies.document import SavedReport, StudyReport, readable
 from fair_ssl_pipeline.research.studies.reports import check_report, make_report
-from fair_ssl_pipeline.research.sweeps.cells import CellStore
-from fair_ssl_pipeline.research.sweeps.plan import Plan, Project, plan_study
-from fair_ssl_pipeline.research.sweeps.running import run_sweep
-from fair_ssl_pipeline.workflow.tables import load_table
+from fair_ssl_pipeline.research.sweep import run_sweep
 
 logger = logging.getLogger(__name__)
 
 
 def plan_cells(
     studies: dict[str, Any], source: Path | pd.DataFrame, root: Path, parameters: Parameters
-) -> Plan:
+) -> SweepPlan:
     """Lay out the study's grid, and refuse any bad setting in it."""
     study = parameters.sweep.choose(studies)
     check_report(study)
@@ -37,7 +37,7 @@ def plan_cells(
     return plan_study(study, project, parameters.sweep.first_seed)
 
 
-def run_cells(plan: Plan, folder: Path, parameters: Parameters) -> pd.DataFrame:
+def run_cells(plan: SweepPlan, folder: Path, parameters: Parameters) -> pd.DataFrame:
     """Run the cells that are not stored yet."""
     cells = run_sweep(plan, CellStore(folder), parameters.sweep)
     problems = [problem for problem in cells.get("problem", ()) if problem]
@@ -48,7 +48,7 @@ def run_cells(plan: Plan, folder: Path, parameters: Parameters) -> pd.DataFrame:
     return cells
 
 
-def report_study(plan: Plan, cells: pd.DataFrame, parameters: Parameters) -> Report:
+def report_study(plan: SweepPlan, cells: pd.DataFrame, parameters: Parameters) -> StudyReport:
     """Make the tables and figures, and show the first table."""
     report = make_report(parameters.sweep.report_name, plan, cells)
     logger.info(report.summary)
@@ -59,7 +59,7 @@ def report_study(plan: Plan, cells: pd.DataFrame, parameters: Parameters) -> Rep
 
 
 def track_study(
-    plan: Plan, cells: pd.DataFrame, reports: Mapping[str, SavedReport], parameters: Parameters
+    plan: SweepPlan, cells: pd.DataFrame, reports: Mapping[str, SavedReport], parameters: Parameters
 ) -> None:
     """Log the study to MLflow, and say where its report is."""
     folder = reports[parameters.sweep.report_name].folder

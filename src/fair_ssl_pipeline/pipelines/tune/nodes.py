@@ -8,14 +8,13 @@ import mlflow
 import pandas as pd
 from joblib import cpu_count
 
-from fair_ssl_pipeline.data.rows import Rows
+from fair_ssl_pipeline.data.dataset import Dataset
 from fair_ssl_pipeline.errors import require_choice
+from fair_ssl_pipeline.lifecycle.tables import for_study, load_table, split_table
 from fair_ssl_pipeline.pipelines.parameters import Parameters
 from fair_ssl_pipeline.pipelines.sweep.child_runs import log_child
-from fair_ssl_pipeline.research.sweeps.cells import CellStore
-from fair_ssl_pipeline.research.sweeps.models import Model
-from fair_ssl_pipeline.research.tuning.search import Tuned, tune
-from fair_ssl_pipeline.workflow.tables import for_study, load_table, split_table
+from fair_ssl_pipeline.research.cells import CellStore, ModelSpec
+from fair_ssl_pipeline.research.tuning import TuningResult, tune
 
 logger = logging.getLogger(__name__)
 
@@ -24,7 +23,7 @@ _FIGURES = ["edis_mcc", "mcc", "sad", "mcc_s"]
 
 def split_for_tuning(
     source: Path | pd.DataFrame, parameters: Parameters, root: Path | None = None
-) -> tuple[Rows, Rows]:
+) -> tuple[Dataset, Dataset]:
     """The training and validation rows of a plain run."""
     table = for_study(load_table(source, parameters.dataset, parameters.table, root))
     sides = split_table(table, parameters.split)
@@ -32,14 +31,14 @@ def split_for_tuning(
 
 
 def search_settings(
-    train: Rows, validation: Rows, folder: Path, parameters: Parameters
+    train: Dataset, validation: Dataset, folder: Path, parameters: Parameters
 ) -> tuple[pd.DataFrame, dict[str, Any]]:
     """Return every trial, and the best one's settings as parameters."""
     search, described = parameters.tune, train.description
     name = search.model or ("fairswirl" if search.space == "forest" else search.space)
     require_choice("tune.model", name, parameters.models)
     shared = parameters.shared(described.pos_label)
-    model = Model(name, parameters.models[name], shared, parameters.cgl, parameters.audit)
+    model = ModelSpec(name, parameters.models[name], shared, parameters.cgl, parameters.audit)
     if described.constraint != "demographic_parity":
         logger.warning("Warning: eDisMCC rewards demographic parity, not %s.", described.constraint)
     start = time.monotonic()
@@ -61,7 +60,7 @@ def search_settings(
     return tuned.trials, {"models": {name: entry}}
 
 
-def _announce(name: str, tuned: Tuned) -> None:
+def _announce(name: str, tuned: TuningResult) -> None:
     shown = tuned.trials.loc[[0, tuned.best], _FIGURES].set_axis(["as it is", "best trial"])
     logger.info(shown.to_string(float_format="{:.3g}".format))
     if failed := [problem for problem in tuned.trials["problem"] if problem]:
@@ -70,7 +69,7 @@ def _announce(name: str, tuned: Tuned) -> None:
         logger.info("No trial beat %s as it is, so its settings stay.", name)
 
 
-def _track(name: str, tuned: Tuned, parameters: Parameters) -> None:
+def _track(name: str, tuned: TuningResult, parameters: Parameters) -> None:
     if not mlflow.active_run():
         return
     settings = parameters.tune.model_dump() | {"model": name}

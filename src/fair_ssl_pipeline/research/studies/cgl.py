@@ -6,23 +6,22 @@ A model is named `<variant>_<method>`, and is compared with `cgl_<method>` on th
 import pandas as pd
 from matplotlib.figure import Figure
 
-from fair_ssl_pipeline.auditing.report import style
+from fair_ssl_pipeline.report import style
+from fair_ssl_pipeline.research.plan import SweepPlan
 from fair_ssl_pipeline.research.studies import drawing
-from fair_ssl_pipeline.research.studies.names import VARIANTS, title
-from fair_ssl_pipeline.research.studies.report import Parts
+from fair_ssl_pipeline.research.studies.document import VARIANTS, Parts, title
 from fair_ssl_pipeline.research.studies.statistics import (
-    Interval,
+    SeedInterval,
     cross,
     differences,
     summarise,
 )
-from fair_ssl_pipeline.research.sweeps.plan import Plan
 
 _FIGURES = ("accuracy", "deo_max")
 _COMPARED = ("accuracy", "balanced_accuracy", "deo_max", "group_accuracy")
 
 
-def epochs(plan: Plan, cells: pd.DataFrame) -> Parts:
+def epochs(plan: SweepPlan, cells: pd.DataFrame) -> Parts:
     """Figure 2, and whether its swings are the epochs' or the seeds'."""
     counts, shares = sorted(set(cells["epochs"])), sorted(set(cells["group_share"]))
     longest, ends = counts[-1], (counts[-1], counts[0])
@@ -49,7 +48,8 @@ def epochs(plan: Plan, cells: pd.DataFrame) -> Parts:
                 for name in _FIGURES
             }
         effects += [
-            {"model": model, "Contrast": contrast} | {k: Interval.of(v) for k, v in seeds.items()}
+            {"model": model, "Contrast": contrast}
+            | {k: SeedInterval.of(v) for k, v in seeds.items()}
             for contrast, seeds in contrasts.items()
         ]
         noise += [{"model": model, "Figure": name, **_ranges(rows, name)} for name in _FIGURES]
@@ -73,7 +73,7 @@ def _ranges(cells: pd.DataFrame, figure: str) -> dict[str, str]:
     return {name: f"{values.mean():.3f}" for name, values in sizes.items()}
 
 
-def proposals(plan: Plan, cells: pd.DataFrame) -> Parts:
+def proposals(plan: SweepPlan, cells: pd.DataFrame) -> Parts:
     """Figure 2 again for each variant, and its difference from CGL over the whole grid."""
     method = cells["model"].str.rpartition("_")[2]
     parts: Parts = {
@@ -86,7 +86,7 @@ def proposals(plan: Plan, cells: pd.DataFrame) -> Parts:
     return parts
 
 
-def baselines(plan: Plan, cells: pd.DataFrame) -> Parts:
+def baselines(plan: SweepPlan, cells: pd.DataFrame) -> Parts:
     """The variants beside CGL's own baselines, and beside any other model."""
     return {
         "baselines": _draw(cells),
@@ -97,16 +97,18 @@ def baselines(plan: Plan, cells: pd.DataFrame) -> Parts:
     }
 
 
-def _pairs(plan: Plan) -> list[tuple[str, str]]:
+def _pairs(plan: SweepPlan) -> list[tuple[str, str]]:
     pairs = [(model, f"cgl_{model.rpartition('_')[2]}") for model in plan.entries]
     return [(model, plain) for model, plain in pairs if model != plain and plain in plan.entries]
 
 
-def _change(plan: Plan, cells: pd.DataFrame, figure: str, pair: tuple[str, str]) -> Interval:
-    return Interval.of(differences(cells, figure, "model", pair, ["dataset", *plan.study.grid]))
+def _change(
+    plan: SweepPlan, cells: pd.DataFrame, figure: str, pair: tuple[str, str]
+) -> SeedInterval:
+    return SeedInterval.of(differences(cells, figure, "model", pair, ["dataset", *plan.study.grid]))
 
 
-def _against_cgl(plan: Plan, cells: pd.DataFrame) -> pd.DataFrame:
+def _against_cgl(plan: SweepPlan, cells: pd.DataFrame) -> pd.DataFrame:
     figures = [name for name in _COMPARED if name in cells]
     return pd.DataFrame(
         {"model": pair[0]} | {name: _change(plan, cells, name, pair) for name in figures}
@@ -114,7 +116,7 @@ def _against_cgl(plan: Plan, cells: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def _gap_by(plan: Plan, cells: pd.DataFrame, axis: str) -> pd.DataFrame:
+def _gap_by(plan: SweepPlan, cells: pd.DataFrame, axis: str) -> pd.DataFrame:
     return pd.DataFrame(
         {"model": pair[0]}
         | {value: _change(plan, rows, "deo_max", pair) for value, rows in cells.groupby(axis)}

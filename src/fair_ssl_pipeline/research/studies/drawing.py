@@ -8,8 +8,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from fair_ssl_pipeline.auditing.report import style
-from fair_ssl_pipeline.research.studies.names import title
+from fair_ssl_pipeline.report import style
+from fair_ssl_pipeline.research.studies.document import title
 
 
 def looks(models: Sequence[str]) -> dict[str, dict[str, Any]]:

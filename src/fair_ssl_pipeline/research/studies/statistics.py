@@ -11,7 +11,7 @@ CONFIDENCE = 0.95
 MISSING = "–"
 
 
-class Interval(NamedTuple):
+class SeedInterval(NamedTuple):
     """A mean over seeds, with Student's interval. One seed gives no bounds."""
 
     mean: float
@@ -19,7 +19,7 @@ class Interval(NamedTuple):
     upper: float
 
     @classmethod
-    def of(cls, by_seed: pd.Series) -> "Interval":
+    def of(cls, by_seed: pd.Series) -> "SeedInterval":
         """From one value for each seed."""
         values = by_seed.dropna()
         if len(values) < 2:

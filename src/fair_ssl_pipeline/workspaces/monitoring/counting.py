@@ -10,25 +10,25 @@ import numpy as np
 import pandas as pd
 
 from fair_ssl_pipeline.auditing.monitoring.monitor import Monitor
-from fair_ssl_pipeline.auditing.report.terms import plural
-from fair_ssl_pipeline.data.reader.layout import RawTable
 from fair_ssl_pipeline.data.reader.privacy import redacted
-from fair_ssl_pipeline.data.words import fold
+from fair_ssl_pipeline.data.reader.raw_table import RawTable
+from fair_ssl_pipeline.data.spellings import normalize_value
 from fair_ssl_pipeline.errors import InputError
+from fair_ssl_pipeline.report.terms import plural
 from fair_ssl_pipeline.sample import typed
 from fair_ssl_pipeline.workspaces.monitoring import ledger as columns
 from fair_ssl_pipeline.workspaces.monitoring import options as settings
-from fair_ssl_pipeline.workspaces.monitoring.ledger import Joined, Ledger
-from fair_ssl_pipeline.workspaces.monitoring.night import (
-    Night,
+from fair_ssl_pipeline.workspaces.monitoring.ledger import DecisionLedger, Joined
+from fair_ssl_pipeline.workspaces.monitoring.options import Workspace
+from fair_ssl_pipeline.workspaces.monitoring.reading import (
+    FileBatch,
+    Fingerprint,
+    batch_of,
     check_columns,
     has_ids,
-    night_of,
     read_file,
 )
-from fair_ssl_pipeline.workspaces.monitoring.repeats import Fingerprint
-from fair_ssl_pipeline.workspaces.monitoring.store import Store
-from fair_ssl_pipeline.workspaces.monitoring.workspace import Workspace
+from fair_ssl_pipeline.workspaces.monitoring.store import MonitorStore
 
 
 @dataclass
@@ -41,7 +41,7 @@ class Counted:
 
 
 def count_file(
-    store: Store,
+    store: MonitorStore,
     file: Path,
     given: Mapping[str, Any],
     workspace: Workspace | None,
@@ -65,7 +65,7 @@ def count_file(
         return Counted(monitor, [f"{file.name} was counted before, as {earlier}. Nothing changed."])
 
     warnings += _settle_weight(monitor, raw, options, given)
-    night = night_of(file, read, options, monitor.history, workspace)
+    night = batch_of(file, read, options, monitor.history, workspace)
     if not monitor.history.batches:
         monitor = settings.new_monitor(options, night.read.labels, night.read.pos_label)
     warnings += [redacted(each, night.read.rare) for each in night.warnings]
@@ -136,8 +136,8 @@ def _first_ids(*, overlaps: bool) -> str:
 
 def _join(
     done: Counted,
-    ledger: Ledger,
-    night: Night,
+    ledger: DecisionLedger,
+    night: FileBatch,
     file: Path,
     options: settings.Options,
     workspace: Workspace | None,
@@ -179,7 +179,7 @@ def _join(
 
 
 def _add_without_ids(
-    done: Counted, night: Night, file: Path, is_new: np.ndarray, options: settings.Options
+    done: Counted, night: FileBatch, file: Path, is_new: np.ndarray, options: settings.Options
 ) -> None:
     if not is_new.all():
         done.said.append(
@@ -192,7 +192,7 @@ def _add_without_ids(
         _add(done, night, file, night.rows.iloc[new], new, options)
 
 
-def _note_blanks(done: Counted, night: Night) -> None:
+def _note_blanks(done: Counted, night: FileBatch) -> None:
     if blank := int(night.rows[columns.DECISION].isna().sum()):
         done.warnings.append(
             f"Left out {plural(blank, 'row')} with no decision or score. "
@@ -202,7 +202,7 @@ def _note_blanks(done: Counted, night: Night) -> None:
 
 def _add(
     done: Counted,
-    night: Night,
+    night: FileBatch,
     file: Path,
     rows: pd.DataFrame,
     positions: np.ndarray,
@@ -240,9 +240,11 @@ def _count(
     for each in groups:
         # The ledger may spell a group as it was written while it was rare.
         tally = monitor.history.tallies.get(each.removeprefix(columns.GROUP))
-        known = {fold(group): group for group in (tally.groups if tally else ())}
+        known = {normalize_value(group): group for group in (tally.groups if tally else ())}
         values = rows[each].dropna().unique()
-        rows[each] = rows[each].replace({v: known[fold(v)] for v in values if fold(v) in known})
+        rows[each] = rows[each].replace(
+            {v: known[normalize_value(v)] for v in values if normalize_value(v) in known}
+        )
     return monitor.count(
         rows[columns.DECISION],
         {each.removeprefix(columns.GROUP): rows[each] for each in groups},

@@ -40,7 +40,7 @@ GROUP = "group:"
 class Joined(NamedTuple):
     """What a file's rows came to."""
 
-    ledger: "Ledger"
+    ledger: "DecisionLedger"
     new: np.ndarray  # positions of the rows that are new decisions
     revised: list[int]  # the batches that gained or changed a value
     values: int  # how many they were
@@ -66,7 +66,7 @@ def plain_ids(ids: pd.Series) -> pd.Series:
 
 
 @dataclass(frozen=True, eq=False)
-class Ledger:
+class DecisionLedger:
     """The rows, and the key of their hashes."""
 
     rows: pd.DataFrame | None = None

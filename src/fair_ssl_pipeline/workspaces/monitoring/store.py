@@ -24,14 +24,14 @@ from fair_ssl_pipeline.files import (
     ignore_in_git,
     output_path,
 )
-from fair_ssl_pipeline.workspaces.gitignore import LEDGERS
-from fair_ssl_pipeline.workspaces.monitoring.ledger import Ledger
+from fair_ssl_pipeline.workspaces.folder import LEDGERS
+from fair_ssl_pipeline.workspaces.monitoring.ledger import DecisionLedger
 
 WAIT_SECONDS = 600
 
 
 @dataclass(frozen=True)
-class Store:
+class MonitorStore:
     """The files that go with one state. Use `locked` to get one."""
 
     state: Path
@@ -45,12 +45,12 @@ class Store:
         """The saved monitor, if there is one."""
         return Monitor.from_json(self.state) if self.state.exists() else None
 
-    def ledger(self, monitor: Monitor) -> Ledger:
+    def ledger(self, monitor: Monitor) -> DecisionLedger:
         """The monitor's ledger, or an empty one."""
         name = monitor.history.source.get("ledger")
-        return Ledger.read(self.state.with_name(name)) if name else Ledger()
+        return DecisionLedger.read(self.state.with_name(name)) if name else DecisionLedger()
 
-    def commit(self, monitor: Monitor, ledger: Ledger | None = None) -> None:
+    def commit(self, monitor: Monitor, ledger: DecisionLedger | None = None) -> None:
         """Save the monitor, with its ledger if that has changed."""
         source = monitor.history.source
         if ledger is not None:
@@ -94,11 +94,11 @@ def _state_text(file: Path) -> bytes:
 
 
 @contextmanager
-def locked(state: Path) -> Iterator[Store]:
+def locked(state: Path) -> Iterator[MonitorStore]:
     """Wait for any other run on this state. The system frees the lock when its process dies."""
     if state.is_dir() or state.suffix.lower() == ".html":
         raise InputError(f"--state is '{state}', but must name a file such as monitor.json.")
-    store = Store(state.resolve())
+    store = MonitorStore(state.resolve())
     store.state.parent.mkdir(parents=True, exist_ok=True)
     lock = FileLock(store.state.with_name(f".{store.state.name}.lock"))
     try:

@@ -1,0 +1,248 @@
+"""What counts as fair. Only `Requirement` turns rates into a gap, and a gap into a verdict."""
+
+from collections.abc import Iterable, Mapping, Sequence, Set
+from dataclasses import asdict, dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from fair_ssl_pipeline.core.intervals import (
+    LIMITED_RATES,
+    RATES,
+    UNDEFINED,
+    Gap,
+    Rate,
+    Share,
+    Tails,
+    gap_of,
+    lowest,
+    ratio_of,
+    spanning,
+    worst,
+)
+from fair_ssl_pipeline.core.metrics import CONSTRAINTS
+from fair_ssl_pipeline.errors import InputError, listing, require_choice, require_number
+from fair_ssl_pipeline.sample import label_key
+
+MAX_CLASSES = 20
+BLANKS = ("either", "features", "group")
+# The estimates that each basis rests on. The first gives the figure, and all give its interval.
+# Over several columns, the last one here that occurs names the whole.
+BASES = {
+    "observed": ("observed",),
+    "both": ("observed", "adjusted"),
+    "adjusted": ("adjusted",),
+    "proxy": ("weighted", "linear"),
+}
+VERDICTS = ("pass", "inconclusive", "fail")  # from best to worst
+
+# One way to estimate the judged groups' rates: each of a requirement's `estimated_rates`.
+Estimate = Mapping[str, Rate]
+
+
+class Finding(NamedTuple):
+    """What some decisions show against a requirement."""
+
+    gap: Gap
+    ratio: Gap  # the lowest selection rate over the highest, with its interval
+    verdict: str
+    basis: str = "observed"  # one of `BASES`
+
+
+def _listed(name: str, labels: Any) -> tuple[Any, ...] | None:
+    """`order` or `classes` as a tuple of plain values."""
+    if labels is None:
+        return None
+    if isinstance(labels, str | Set | Mapping) or not isinstance(labels, Iterable):
+        raise InputError(f"{name} must be a list of the labels, not {labels!r}.")
+    listed = tuple(each.item() if isinstance(each, np.generic) else each for each in labels)
+    keys = {label_key(each) for each in listed} - {None}
+    if not 2 <= len(keys) == len(listed) <= MAX_CLASSES:
+        raise InputError(
+            f"{name} must list from 2 to {MAX_CLASSES} labels, each once and none blank, "
+            f"not [{listing(listed)}]."
+        )
+    return listed
+
+
+@dataclass(frozen=True)
+class Requirement:
+    """What is judged, and how strictly. The fields are `audit`'s arguments of the same names.
+
+    Its methods take estimates of the rates, or `metrics.count` tables in which the code 1 is the
+    favourable label. With more than two classes, a label's code is its position in `labels`.
+    """
+
+    constraint: str = "demographic_parity"
+    max_gap: float | None = 0.05
+    confidence: float = 0.95
+    min_group_size: int = 30
+    judge_intersections: bool = False
+    pos_label: Any = None
+    min_ratio: float | None = None
+    blanks: str = "either"
+    order: tuple[Any, ...] | None = None
+    classes: tuple[Any, ...] | None = None
+
+    def __post_init__(self) -> None:
+        require_choice("constraint", self.constraint, CONSTRAINTS)
+        require_choice("blanks", self.blanks, BLANKS)
+        if self.min_ratio is not None:
+            require_number("min_ratio", self.min_ratio, 0, 1)
+        if self.max_gap is not None or self.min_ratio is None:
+            require_number("max_gap", self.max_gap, 0, 1)
+        require_number("confidence", self.confidence, 0.5, 0.999999)
+        require_number("min_group_size", self.min_group_size, 1, whole=True)
+        for name in ("order", "classes"):
+            object.__setattr__(self, name, _listed(name, getattr(self, name)))
+        self._check_labels()
+
+    def _check_labels(self) -> None:
+        order, classes = ([*map(label_key, each or ())] for each in (self.order, self.classes))
+        if order and classes and set(order) != set(classes):
+            raise InputError(
+                f"order lists {listing(order)}, but classes lists {listing(classes)}. "
+                "Give order alone."
+            )
+        if order and self.pos_label is not None and order[1:] != [label_key(self.pos_label)]:
+            raise InputError(
+                f"pos_label is {self.pos_label!r}, but order already says which labels are the "
+                "better ones. Leave one of the two out."
+            )
+        if self.labels and not order and self.min_ratio is not None:
+            raise InputError(
+                f"min_ratio needs to know which of {listing(self.labels)} are favourable. "
+                "Set order to the labels, worst first, or pos_label to one of them."
+            )
+
+    def over(self, labels: Sequence[Any]) -> Self:
+        """The same requirement, knowing the labels that the rows turned out to have."""
+        return self if self.labels or not labels else replace(self, classes=tuple(labels))
+
+    @property
+    def labels(self) -> tuple[Any, ...]:
+        """The classes, when more than two are judged; otherwise none."""
+        listed = self.order or self.classes or ()
+        return listed if len(listed) > 2 and self.pos_label is None else ()
+
+    @property
+    def n_classes(self) -> int:
+        """How many codes a decision or an outcome has."""
+        return len(self.labels) or 2
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        """The same requirement as `audit` takes it."""
+        return asdict(self)
+
+    @property
+    def needs_outcome(self) -> bool:
+        """Whether the constraint's rates exist only on labeled rows."""
+        return self.constraint != "demographic_parity"
+
+    @property
+    def selection_rates(self) -> tuple[str, ...]:
+        """The rate of the favourable decision, of each label, or of "at least" each grade."""
+        if not self.labels:
+            return RATES[:1]
+        # Everybody has at least the worst grade.
+        codes = range(bool(self.order), self.n_classes)
+        return tuple(Share(code, bool(self.order)).name for code in codes)
+
+    @property
+    def rate_names(self) -> tuple[str, ...]:
+        """The rates that must be alike in every group.
+
+        Equal opportunity takes each selection rate among the rows whose outcome was its label, and
+        equalized odds among the rows of each outcome.
+        """
+        if not self.labels:
+            return LIMITED_RATES[self.constraint]
+        return tuple(
+            share._replace(outcome=outcome).name
+            for share in map(Share.of, self.selection_rates)
+            for outcome in {
+                "equal_opportunity": [share.decision],
+                "equalized_odds": range(self.n_classes),
+            }.get(self.constraint, [None])
+        )
+
+    @property
+    def estimated_rates(self) -> tuple[str, ...]:
+        """The rates that `judge` reads."""
+        return tuple(dict.fromkeys(self.selection_rates + self.rate_names))
+
+    @property
+    def limited_rates(self) -> tuple[str, ...]:
+        """The rates that the verdict depends on: those of each limit that is set."""
+        by_gap = () if self.max_gap is None else self.rate_names
+        by_ratio = () if self.min_ratio is None else self.selection_rates
+        return tuple(dict.fromkeys(by_gap + by_ratio))
+
+    def judged_groups(self, counts: np.ndarray) -> np.ndarray:
+        """Positions of the groups that are large enough to judge.
+
+        Size counts unlabeled rows too. A large group with few outcomes therefore stays in, and
+        widens the interval: leaving it out would let missing labels buy a pass.
+        """
+        return np.flatnonzero(counts[:-1].sum(axis=(1, 2)) >= self.min_group_size)
+
+    def rates(
+        self, counts: np.ndarray, groups: np.ndarray | None = None, positive: int = 1
+    ) -> list[Rate]:
+        """Each of `rate_names`, in these groups or else in the judged ones."""
+        groups = self.judged_groups(counts) if groups is None else groups
+        return [
+            Rate.from_counts(counts, name, positive).withheld(self.min_group_size).take(groups)
+            for name in self.rate_names
+        ]
+
+    def tails(self, columns: Sequence[np.ndarray]) -> Tails:
+        """The error that each comparison may have when these columns are judged together."""
+        sizes = [len(self.judged_groups(counts)) for counts in columns]
+        return Tails.shared(self.confidence, sizes, len(self.rate_names))
+
+    def gap(self, columns: Sequence[np.ndarray], positive: int = 1) -> Gap:
+        """The widest gap in any of these columns, with its interval."""
+        tails = self.tails(columns)
+        return worst([gap_of(self.rates(counts, None, positive), tails) for counts in columns])
+
+    def verdict(self, gap: Gap, ratio: Gap = UNDEFINED) -> str:
+        """`pass` when every limit is shown to hold, and `fail` when any is shown not to."""
+        verdicts = (self.gap_verdict(gap), self.ratio_verdict(ratio))
+        return max(filter(None, verdicts), key=VERDICTS.index)
+
+    def gap_verdict(self, gap: Gap) -> str | None:
+        """The verdict by `max_gap` alone; None without that limit."""
+        return None if self.max_gap is None else gap.verdict(self.max_gap)
+
+    def ratio_verdict(self, ratio: Gap) -> str | None:
+        """The verdict by `min_ratio` alone; None without that limit."""
+        if self.min_ratio is None:
+            return None
+        return Gap(-ratio.value, -ratio.upper, -ratio.lower).verdict(-self.min_ratio)
+
+    def basis(self, has_blanks: bool) -> str:
+        """What the verdict on a column with known groups rests on."""
+        by_cause = {"either": "both", "features": "adjusted", "group": "observed"}
+        return by_cause[self.blanks] if has_blanks else "observed"
+
+    def judge(
+        self, estimates: Sequence[Estimate], tails: Tails, basis: str = "observed"
+    ) -> Finding:
+        """One column's finding. A pass or a fail needs all of its estimates to agree."""
+        gaps = [gap_of((each[name] for name in self.rate_names), tails) for each in estimates]
+        gap, ratio = spanning(gaps), UNDEFINED
+        if self.order or not self.labels:
+            rates = [[each[name] for name in self.selection_rates] for each in estimates]
+            ratio = spanning([ratio_of(each, tails) for each in rates])
+        return Finding(gap, ratio, self.verdict(gap, ratio), basis)
+
+    def overall(self, columns: Sequence[Finding]) -> Finding:
+        """The finding on several columns: the worst of each figure, and the worst verdict."""
+        return Finding(
+            worst([each.gap for each in columns]),
+            lowest([each.ratio for each in columns]),
+            max((each.verdict for each in columns), key=VERDICTS.index),
+            max((each.basis for each in columns), key=list(BASES).index),
+        )

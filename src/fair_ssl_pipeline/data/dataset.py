@@ -1,0 +1,244 @@
+"""A typed table with its columns' roles, its fingerprints and its stored form."""
+
+import hashlib
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, fields, replace
+from enum import IntEnum
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from fair_ssl_pipeline.core import metrics
+from fair_ssl_pipeline.data.description import LIMIT_FIELDS, TableDescription
+from fair_ssl_pipeline.data.reader.arrays import people_of
+from fair_ssl_pipeline.data.reader.labels import MAX_SPELLINGS, commonest
+from fair_ssl_pipeline.data.splits import hashed_folds
+from fair_ssl_pipeline.errors import InputError
+from fair_ssl_pipeline.files import atomic_path
+from fair_ssl_pipeline.sample import UNKNOWN, typed
+
+# Rows of an ingested table, with what they mean and where they came from, in one file.
+
+
+FORMAT_VERSION = 1
+_HEADER_KEY = b"fair_ssl"
+# The column of `Asked` codes. A table has it only once `fair-ssl suggest` bears on an outcome.
+ASKED = "fair_ssl.asked"
+
+
+class Asked(IntEnum):
+    """What `fair-ssl suggest` had to do with a row's outcome. The codes are stored."""
+
+    NEVER = 0
+    FOR_EVIDENCE = 1  # drawn at random
+    FOR_TRAINING = 2  # chosen for what it would teach
+    PASSED_OVER = 3  # could have been chosen and was not, so it is no random row either
+
+
+def digest(*parts: Any) -> str:
+    """A short fingerprint of plain data."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def table_fingerprint(table: pd.DataFrame, description: TableDescription) -> str:
+    """A fingerprint of a table's content, meaning and limit, whichever file held it."""
+    hashes = pd.util.hash_pandas_object(table, index=False).to_numpy()
+    meaning = description.model_dump(exclude={"path", "sheet", "encoding"})
+    # A stored description leaves out rare values, for privacy. Release 1's had them all.
+    meaning["spellings"] = {n: commonest(table[n], MAX_SPELLINGS) for n in description.spellings}
+    return digest(hashlib.sha256(hashes.tobytes()).hexdigest(), meaning)
+
+
+def data_fingerprint(table: pd.DataFrame, description: TableDescription) -> str:
+    """`table_fingerprint`, whatever the limit: a new limit leaves rows and models fresh."""
+    at_default = {name: TableDescription.model_fields[name].default for name in LIMIT_FIELDS}
+    return table_fingerprint(table, description.model_copy(update=at_default))
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """A whole ingested table, or one side of its split."""
+
+    table: pd.DataFrame
+    description: TableDescription
+    warnings: list[str]
+    origin: str  # a digest of the settings that chose and described the table
+    fingerprint: str  # of the table; for one side, of the table and the split
+    split_rule: dict[str, Any] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    @property
+    def X(self) -> pd.DataFrame:
+        """The raw features."""
+        return typed(self.table[list(self.description.features)])
+
+    @property
+    def y(self) -> pd.Series:
+        """The outcomes, blank where unknown."""
+        return typed(self.table[self.description.target])
+
+    @property
+    def s(self) -> pd.DataFrame:
+        """The sensitive columns, blank where unknown."""
+        return typed(self.table[self.description.sensitive])
+
+    @property
+    def weight(self) -> np.ndarray | None:
+        """Each row's weight, if the table has them."""
+        name = self.description.weight
+        return None if name is None else self.table[name].to_numpy(float)
+
+    @cached_property
+    def clusters(self) -> np.ndarray | None:
+        """A code for the person behind each row, if anyone has several. A blank is a person."""
+        name = self.description.split_by or self.description.id
+        return None if name is None else people_of(self.table[name])
+
+    @property
+    def group_proba(self) -> dict[str, pd.DataFrame] | None:
+        """For each sensitive column that has them, its probabilities under the groups' names."""
+        return {
+            name: self.table[list(by_group.values())].set_axis(list(by_group), axis=1)
+            for name, by_group in self.description.probabilities.items()
+        } or None
+
+    @property
+    def incumbent(self) -> np.ndarray | None:
+        """The score in use today, or its decisions as 1 and 0, if the table has either."""
+        name = self.description.incumbent
+        return None if name is None else self.table[name].to_numpy(float, na_value=np.nan)
+
+    @property
+    def incumbent_approved(self) -> np.ndarray | None:
+        """Today's decisions as 1, 0 or NaN. None without any, or for a score with no cutoff."""
+        given, cutoff = self.incumbent, self.description.approved_from
+        if given is None:
+            return None
+        if cutoff is None:
+            return given if np.isin(given[~np.isnan(given)], (0, 1)).all() else None
+        return np.where(np.isnan(given), np.nan, given >= cutoff)
+
+    @property
+    def time(self) -> pd.Series | None:
+        """Each row's time, blank where unknown, if the table has them."""
+        name = self.description.time
+        return None if name is None else self.table[name]
+
+    @property
+    def asked(self) -> np.ndarray:
+        """Each row's `Asked` code. A row without an outcome has `NEVER`."""
+        return self.table[ASKED].to_numpy() if ASKED in self.table else np.zeros(len(self), np.int8)
+
+    @property
+    def chosen(self) -> np.ndarray:
+        """A mask of the rows whose outcome `fair-ssl suggest` chose to have for training."""
+        return self.asked == Asked.FOR_TRAINING
+
+    def as_evidence(self) -> Self:
+        """The same rows, without the outcomes that are no random sample and may enter no figure."""
+        barred = np.isin(self.asked, (Asked.FOR_TRAINING, Asked.PASSED_OVER))
+        if not barred.any():
+            return self
+        target = self.description.target
+        return replace(self, table=self.table.assign(**{target: self.table[target].mask(barred)}))
+
+    @property
+    def labeled(self) -> np.ndarray:
+        """A mask of the rows with an outcome."""
+        return self.y.notna().to_numpy()
+
+    @property
+    def grouped(self) -> np.ndarray:
+        """A mask of the rows whose every sensitive column is known."""
+        return self.s.notna().all(axis=1).to_numpy()
+
+    @property
+    def independent_share(self) -> float:
+        """People for each row. A person's rows may all tell the same thing."""
+        clusters = self.clusters
+        return 1.0 if clusters is None else len(np.unique(clusters)) / len(self)
+
+    def effective_rows(self) -> float:
+        """How many equally weighted people these rows are worth, at the least (Kish, 1965)."""
+        weight, clusters = self.weight, self.clusters
+        if weight is None and clusters is None:
+            return len(self)
+        totals = np.bincount(np.arange(len(self)) if clusters is None else clusters, weight)
+        return float(totals.sum() ** 2 / max(totals @ totals, 1e-300))
+
+    @cached_property
+    def folds(self) -> np.ndarray:
+        """Each row's fold under `split_rule`, which must be a hashed one."""
+        rule = self.split_rule
+        return hashed_folds(self.table, rule.get("key"), self.description.features, rule["seed"])
+
+    def by_fold(self, models: Sequence[Any], ask: Callable[[Any, Self], Any]) -> np.ndarray:
+        """What each fold's model says of its own fold's rows, in the order of the rows."""
+        places = [np.flatnonzero(self.folds == fold) for fold in range(len(models))]
+        said = [ask(m, self.take(at)) for m, at in zip(models, places, strict=True) if len(at)]
+        return np.concatenate(said)[np.argsort(np.concatenate(places))]
+
+    def take(self, rows: np.ndarray | slice) -> Self:
+        """Return the rows picked by a mask, by positions or by a slice."""
+        return replace(self, table=self.table.iloc[rows].reset_index(drop=True))
+
+    def save(self, path: Path) -> None:
+        """Write an ordinary Parquet file, whose metadata holds the other fields."""
+        header = {each.name: getattr(self, each.name) for each in fields(self)[1:]}
+        header |= {"description": self.description.model_dump(), "format_version": FORMAT_VERSION}
+        columns = pa.Table.from_pandas(self.table, preserve_index=False)
+        metadata = columns.schema.metadata | {_HEADER_KEY: json.dumps(header)}
+        with atomic_path(path) as scratch:
+            pq.write_table(columns.replace_schema_metadata(metadata), scratch)
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        """Read what `save` wrote."""
+        header = read_header(path)
+        header["description"] = TableDescription.parse(header["description"])
+        return cls(pd.read_parquet(path), **header)
+
+
+def read_header(path: Path) -> dict[str, Any]:
+    """Every field of saved rows but the table, which stays unread."""
+    try:
+        header = json.loads((pq.read_schema(path).metadata or {})[_HEADER_KEY])
+    except (KeyError, pa.ArrowException) as error:
+        raise InputError(f"{path} is damaged, or another program wrote it.") from error
+    if (version := header.pop("format_version")) != FORMAT_VERSION:
+        raise InputError(f"{path} has format {version}; this release reads {FORMAT_VERSION}.")
+    return header
+
+
+# A table's outcomes and decisions as codes: positions in its description's `labels`.
+#
+# For a yes-or-no outcome, 1 is the favourable one.
+
+
+def outcome_codes(rows: Dataset) -> np.ndarray:
+    """Each row's outcome, and `UNKNOWN` for a blank."""
+    return decision_codes(rows, rows.y)
+
+
+def decision_codes(rows: Dataset, decisions: Any) -> np.ndarray:
+    """Decisions in the table's own labels, as codes."""
+    positions, distinct = pd.factorize(
+        decisions if hasattr(decisions, "dtype") else np.array(decisions)
+    )
+    codes = pd.Index(rows.description.labels).get_indexer(pd.Index(distinct))
+    return np.append(codes, UNKNOWN)[positions]
+
+
+def count_all(rows: Dataset, decisions: np.ndarray) -> np.ndarray:
+    """Weighted `metrics.count` of these decisions, whatever the rows' groups."""
+    nobody, size = np.full(len(rows), UNKNOWN), len(rows.description.labels)
+    codes = outcome_codes(rows), decision_codes(rows, decisions)
+    return metrics.count(nobody, *codes, 0, size, rows.weight)

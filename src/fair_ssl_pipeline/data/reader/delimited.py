@@ -1,0 +1,294 @@
+"""Load text whose fields are separated by commas, semicolons, tabs, bars or spaces."""
+
+import codecs
+import csv
+import io
+import re
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow.csv
+
+from fair_ssl_pipeline.data.reader.arrays import each_column, from_arrow
+from fair_ssl_pipeline.data.reader.labels import MISSING_WORDS
+from fair_ssl_pipeline.data.reader.raw_table import (
+    HEADER_WITHIN,
+    LIMITS,
+    LoadRequest,
+    RawTable,
+    find_header,
+    from_grid,
+    most_rows,
+    refusing,
+    require_shape,
+)
+from fair_ssl_pipeline.errors import InputError
+
+# Find a stray quote that swallows the rows below it, as in `"rush` above `screen 15"`.
+
+
+_MOST = 0.8
+
+
+def records(content: bytes, separator: str) -> Any:
+    """Return a `csv.reader` of UTF-8 text."""
+    lines = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8", newline="")
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+
+def require_closed_quotes(content: bytes, separator: str, width: int) -> None:
+    """Refuse a quoted value whose lines are rows of the table. A note of several lines is fine."""
+    reader, line = records(content, separator), 1
+    try:
+        for record in reader:
+            if reader.line_num > line and _holds_rows(record, separator, width):
+                break
+            line = reader.line_num + 1
+        else:
+            return
+    except csv.Error:  # A value of more than `csv.field_size_limit()` characters.
+        if reader.line_num == line:
+            raise
+    raise InputError(
+        f"Line {line:,} opens a quote that it does not close, so the lines up to "
+        f"{reader.line_num:,} would be read as one row. Remove the quote, or close it."
+    )
+
+
+def _holds_rows(record: list[str], separator: str, width: int) -> bool:
+    at = next((at for at, cell in enumerate(record) if "\n" in cell), 0)
+    lines = [line.split(separator) for line in record[at].split("\n") if line.strip()]
+    if separator == " ":
+        lines = [list(filter(None, cells)) for cells in lines]
+    if len(lines) < 2:
+        return False
+    lines[0], lines[-1] = record[:at] + lines[0], lines[-1] + record[at + 1 :]
+    # A stray quote also ends at the start of a quoted value, whose separators then count.
+    if any('"' in cell for cell in record[at + 1 :]):
+        lines[-1] = lines[-1][:width]
+    are_whole = sum(len(cells) == width for cells in lines) >= _MOST * len(lines)
+    pairs = [pair for column, pair in enumerate(zip(*lines[:2], strict=False)) if column != at]
+    known = [pair for pair in pairs if not MISSING_WORDS & {c.strip().casefold() for c in pair}]
+    alike = sum(_has_digit(above) == _has_digit(below) for above, below in known)
+    return are_whole and alike >= _MOST * len(known)
+
+
+def _has_digit(cell: str) -> bool:
+    return any(map(str.isdigit, cell))
+
+
+_SEPARATORS = ",;\t|"
+_PIECE = 1 << 16
+_ENCODING_FIX = (
+    "Set `encoding` (--encoding in fair-ssl init), or save the file as UTF-8. Excel on Windows "
+    "writes cp1252, and its 'Unicode text' is utf-16."
+)
+
+
+class TextLayout(NamedTuple):
+    """The separator, and what `find_header` says under it."""
+
+    separator: str
+    matches: int
+    width: int
+    header: int
+
+
+def load_delimited(path: Path, request: LoadRequest) -> RawTable:
+    """Load the rows under the separator and the header that show the wanted columns."""
+    with refusing(path, "delimited text", (OSError, csv.Error, pd.errors.ParserError)):
+        content = _as_utf8(path, request.encoding)
+        return parse(content, find_layout(content, request.wanted), request)[0]
+
+
+def parse(
+    content: bytes, layout: TextLayout, request: LoadRequest, cut: int = 0
+) -> tuple[RawTable, int]:
+    """Return the table, and how many rows it has with the skipped ones. `from_grid` takes `cut`."""
+    separator, matches, width, header = layout
+    if not width:
+        raise InputError("The file is empty.")
+    if separator == " ":
+        content = _single_spaced(content, header)
+    widths, grid = None, _even_grid(content, separator, header)
+    if grid is None:
+        widths = _field_counts(content, separator, header)
+        require_shape(len(widths) - header - 1, widths.max())
+        grid = _grid(content, separator, widths)
+    raw = from_grid(grid, header, to_score=request.to_score, cut=cut)
+    raw.separator = separator
+    if matches and widths is not None:
+        _check_widths(raw, grid, widths, header, cut)
+    return raw, len(grid) - header - 1
+
+
+def _as_utf8(path: Path, encoding: str) -> bytes:
+    """`decoded` as bytes, without three copies of a large file in memory."""
+    with suppress(LookupError, UnicodeError), path.open(encoding=encoding) as file:
+        pieces = io.BytesIO()
+        while piece := file.read(_PIECE):
+            pieces.write(piece.encode())
+        if b"\0" not in (content := pieces.getvalue()):
+            return content.removeprefix(codecs.BOM_UTF8)
+    return decoded(path, encoding).encode()  # It words the refusal.
+
+
+def decoded(path: Path, encoding: str) -> str:
+    """Return a file's text, with every line end as \\n."""
+    try:
+        content = path.read_text(encoding=encoding).removeprefix("\ufeff")
+    except LookupError:
+        raise InputError(f"`encoding` is {encoding!r}, which is not a text encoding.") from None
+    except UnicodeError as error:
+        raise InputError(
+            f"{path.name!r} is not {encoding} text: {error}.\n{_ENCODING_FIX}"
+        ) from None
+    if "\0" in content:
+        line = content.count("\n", 0, content.index("\0")) + 1
+        raise InputError(
+            f"{path.name!r} is not {encoding} text: it has NULs, first in line {line:,}. If they "
+            f"only pad a value, remove them.\n{_ENCODING_FIX}"
+        )
+    return content
+
+
+def find_layout(content: bytes, wanted: Collection[str]) -> TextLayout:
+    """Find the separator and the header in the start of a file."""
+    # A cut at the csv module's field limit keeps a wrong separator's endless quote harmless.
+    head = content[: csv.field_size_limit()].decode(errors="ignore").encode()
+    headers = {
+        mark: find_header(islice(records(head, mark), HEADER_WITHIN), wanted)
+        for mark in _SEPARATORS
+    }
+    separator = max(headers, key=lambda mark: headers[mark][:2])
+    matches, width, _ = headers[separator]
+    spaced = find_header(islice(records(head.replace(b"\t", b" "), " "), HEADER_WITHIN), wanted)
+    # Names and titles have spaces too, so spaces separate only where nothing else does better.
+    # One name in "annual income,age" must not make it so.
+    if spaced[0] > max(matches, 1) or (width == 1 and not matches and spaced[1] > 1):
+        return TextLayout(" ", *spaced)
+    return TextLayout(separator, *headers[separator])
+
+
+def _single_spaced(content: bytes, header: int) -> bytes:
+    """Take off padding and comments, and name the column of row numbers that R leaves unnamed."""
+    lines = [line.strip() for line in content.replace(b"\t", b" ").split(b"\n")]
+    names = lines[header].removeprefix(b"#").lstrip()  # NumPy writes its header as a comment.
+    rows = [b"" if line.startswith(b"# ") else line for line in lines[header + 1 :]]
+    if rows and re.match(rb'"\d+" ', rows[0]):
+        top, first = (next(records(line, " ")) for line in (names, rows[0]))
+        names = b'"" ' * (len(first) == len(top) + 1) + names
+    return b"\n".join([*lines[:header], names, *rows])
+
+
+def _even_grid(content: bytes, separator: str, header: int) -> pd.DataFrame | None:
+    """Parse with Arrow, several times as fast, if each line is a row as wide as the header.
+
+    Arrow has no way to pad a short row, nor to skip a space before a quote.
+    """
+    has_quotes = b'"' in content
+    if separator == " " or (has_quotes and b' "' in content):
+        return None
+    content += b"" if content.endswith(b"\n") else b"\n"
+    pieces = np.array_split(np.frombuffer(content, np.uint8), 1 + len(content) // (4 * _PIECE))
+    # Three times as fast as `content.count`.
+    lines = sum(int(np.count_nonzero(piece == ord("\n"))) for piece in pieces)
+    width = len(next(islice(records(content, separator), header, None)))
+    if lines - header - 1 > most_rows(width) or width > LIMITS["columns"]:
+        return None
+    names = list(map(str, range(width)))
+    try:
+        table = pyarrow.csv.read_csv(
+            pyarrow.BufferReader(content),
+            pyarrow.csv.ReadOptions(column_names=names),
+            pyarrow.csv.ParseOptions(
+                delimiter=separator, newlines_in_values=has_quotes, ignore_empty_lines=False
+            ),
+            pyarrow.csv.ConvertOptions(
+                check_utf8=False,
+                column_types=dict.fromkeys(names, pyarrow.large_string()),
+                null_values=[""],
+                strings_can_be_null=True,
+            ),
+        )
+    except pyarrow.ArrowInvalid:
+        return None
+    # A quote that the last line leaves open takes in that line's end.
+    if table.num_rows != lines or "\n" in (table[-1][-1].as_py() or ""):
+        return None
+    columns = table.columns
+    del table  # Each column's pieces are then freed as soon as they are joined.
+
+    def join(at: int) -> None:
+        columns[at] = from_arrow(columns[at].combine_chunks())
+
+    each_column(join, range(width), lines)
+    return pd.DataFrame(dict(enumerate(columns)), copy=False)
+
+
+def _field_counts(content: bytes, separator: str, header: int) -> np.ndarray:
+    """Count each row's fields, since pandas pads a short row without a word."""
+    limit, mark = header + LIMITS["rows"] + 2, separator.encode()
+    if b'"' not in content and separator != " ":
+        counts: Iterator[int] = (line.count(mark) + 1 for line in io.BytesIO(content))
+        return np.fromiter(islice(counts, limit), dtype=np.int64)
+    width = len(next(islice(records(content, separator), header, None)))
+    reader = records(content, separator)
+    try:
+        widths = np.fromiter(islice(map(len, reader), limit), dtype=np.int64)
+    except csv.Error:
+        require_closed_quotes(content, separator, width)
+        raise
+    if reader.line_num > len(widths):
+        require_closed_quotes(content, separator, width)
+    return widths
+
+
+def _grid(content: bytes, separator: str, widths: np.ndarray) -> pd.DataFrame:
+    # A first line of words makes every column text, six times as fast as dtype=str does.
+    words = separator.join("x" * widths.max()).encode() + b"\n"
+    try:
+        return pd.read_csv(
+            io.BytesIO(words + content),
+            sep=separator,
+            header=None,
+            na_filter=False,
+            skip_blank_lines=False,
+            skipinitialspace=True,
+            low_memory=False,
+        ).iloc[1:]
+    except pd.errors.ParserError as error:
+        if "EOF inside string" not in str(error):
+            raise
+        raise InputError(f"Row {len(widths):,} opens a quote that is never closed.") from None
+
+
+def _check_widths(
+    raw: RawTable, grid: pd.DataFrame, widths: np.ndarray, header: int, cut: int
+) -> None:
+    """Refuse rows that spill past the header, and report those that stop short of it."""
+    rows = raw.cells.index.to_numpy() - cut - 1
+    spills = (grid.iloc[:, widths[header] :] != "").any(axis=1).to_numpy()
+    spilled = rows[spills[rows]]
+    if len(spilled):
+        raise InputError(
+            f"Row {spilled[0] + 1:,} has {widths[spilled[0]]} fields, but the header has "
+            f"{widths[header]}. Put quotes round any value that holds {raw.separator!r}."
+        )
+    named = int(np.flatnonzero(grid.iloc[header] != "").max()) + 1
+    if not len(short := rows[widths[rows] < named]):
+        return
+    if raw.separator == " ":
+        raise InputError(
+            f"Row {short[0] + 1:,} has {widths[short[0]]} fields, but the header has {named}, and "
+            "spaces do not show which is missing. Write NA for a blank, or save the file as CSV."
+        )
+    raw.notes.append(
+        f"{len(short):,} row(s), first row {short[0] + cut + 1:,}, have fewer fields than the "
+        "header. Their last columns were read as blank; check that the file is whole."
+    )

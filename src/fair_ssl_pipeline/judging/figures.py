@@ -1,0 +1,323 @@
+"""Every figure of an audit, as the records of audit.json."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, cast
+
+import numpy as np
+
+from fair_ssl_pipeline.core.intervals import (
+    FOUR_FIFTHS,
+    MIN_SHOWN,
+    RATES,
+    Rate,
+    Share,
+    gap_of,
+    pair_gaps,
+    pair_ratios,
+    ratio_of,
+    spanning,
+)
+from fair_ssl_pipeline.core.metrics import CONSTRAINTS, ratio
+from fair_ssl_pipeline.core.requirement import BASES, Finding, Requirement
+from fair_ssl_pipeline.judging.coded import Grouping
+from fair_ssl_pipeline.judging.diagnostics import proxy_features, randomness, worst_case_gap
+from fair_ssl_pipeline.judging.estimates import observed_rate
+from fair_ssl_pipeline.judging.judge import ColumnEvidence
+from fair_ssl_pipeline.judging.privacy import pooled
+from fair_ssl_pipeline.judging.records import (
+    Assisted,
+    ColumnRecord,
+    FindingRecord,
+    GroupRecord,
+    OtherGap,
+    PairRecord,
+    Tipping,
+)
+from fair_ssl_pipeline.judging.sensitivity import groups_to_check, rows_needed, tipping_point
+
+# One sensitive column's record: its finding, and the figures that stand beside it.
+
+
+def finding_record(finding: Finding) -> FindingRecord:
+    """A finding as the stored audit holds it."""
+    return FindingRecord(
+        verdict=finding.verdict,
+        gap=finding.gap.value,
+        interval=[finding.gap.lower, finding.gap.upper],
+        ratio=finding.ratio.value,
+        ratio_interval=[finding.ratio.lower, finding.ratio.upper],
+    )
+
+
+def column_record(
+    evidence: ColumnEvidence, reference: int | None, *, is_judged: bool, is_intersection: bool
+) -> ColumnRecord:
+    """Everything about one column. One that is only shown gets its observed figures alone."""
+    grouping, requirement, X = evidence.grouping, evidence.requirement, evidence.features.X
+    counts, decisions = grouping.counts, grouping.decisions
+    basis = evidence.basis if is_judged or grouping.is_proxy else "observed"
+    finding = finding_record(evidence.by(basis))
+    if not is_judged:
+        finding["verdict"] = None
+    names = BASES["both"] if is_judged and evidence.adjusted else BASES[basis]
+    estimates = {name: finding_record(evidence.by(name)) for name in names}
+    if len(evidence.groups) < 2:
+        estimates = {} if grouping.is_proxy else {"observed": finding}
+    unasked = evidence.unasked if is_judged else np.zeros(0)
+    seen = evidence.features.with_causes
+    has_groups = not is_intersection and not grouping.is_proxy
+    record = ColumnRecord(
+        name=grouping.name,
+        intersection=is_intersection,
+        **finding,
+        basis=basis,
+        estimates=estimates,
+        rows_used=int((counts[:-1, :-1] if requirement.needs_outcome else counts[:-1]).sum()),
+        evidence_rows=_evidence_rows(evidence),
+        unasked_rows=len(unasked),
+        unasked_selected=None if decisions.labels else int(unasked.sum()),
+        rows_needed=rows_needed(evidence) if finding["verdict"] == "inconclusive" else None,
+        groups_to_check=groups_to_check(evidence) if grouping.is_proxy else None,
+        tipping_point=_tipping(evidence) if is_judged else None,
+        reference_group=None if reference is None else grouping.groups[reference],
+        groups=group_records(grouping, requirement, reference),
+        pairs=pair_records(evidence) if is_judged else [],
+        other_gaps=other_gap_records(grouping, requirement),
+        worst_case=worst_case_gap(grouping, requirement),
+        assisted=not_computed("it is an intersection") if is_intersection else assisted(evidence),
+        blanks=randomness(grouping.s, decisions.decided, seen, decisions.clusters, decisions.labels)
+        if has_groups
+        else None,
+        proxies=None if X is None or is_intersection else proxy_features(grouping, requirement, X),
+    )
+    if decisions.labels:
+        record["ratio_label"] = _lowest_ratio(evidence, basis)
+    return record
+
+
+def _lowest_ratio(evidence: ColumnEvidence, basis: str) -> str | None:
+    """The grade whose "at least" rate gives the column's ratio."""
+    lowest, rates = evidence.by(basis).ratio.value, evidence.estimate(BASES[basis][0])
+    for name in evidence.requirement.selection_rates:
+        if ratio_of([rates[name]], evidence.tails).value == lowest:
+            return evidence.grouping.decisions.labels[Share.of(name).decision]
+    return None
+
+
+def _evidence_rows(evidence: ColumnEvidence) -> int:
+    """The rows that enter the gap, or the ratio if that alone is limited."""
+    grouping, requirement = evidence.grouping, evidence.requirement
+    names = requirement.selection_rates if requirement.max_gap is None else requirement.rate_names
+    by_outcome = {Share.of(name).outcome: name for name in names}
+    if grouping.is_proxy:
+        y = grouping.decisions.y[~grouping.blank]
+        return len(y) if None in by_outcome else int(np.isin(y, np.array([*by_outcome])).sum())
+    return int(np.sum([evidence.rows(name) for name in by_outcome.values()]))
+
+
+def _tipping(evidence: ColumnEvidence) -> Tipping | None:
+    factor = tipping_point(evidence)
+    return None if math.isnan(factor) else Tipping(factor=None if math.isinf(factor) else factor)
+
+
+def not_computed(reason: str) -> Assisted:
+    """The stored form of an estimate that could not be made."""
+    return Assisted(gap=None, interval=None, not_computed=reason)
+
+
+def assisted(evidence: ColumnEvidence) -> Assisted:
+    """The adjusted gap under the name that it first had, where a model of X or BISG fed it."""
+    if not evidence.has_blanks:
+        return not_computed("no row is blank")
+    if evidence.features.X is None and evidence.grouping.proba is None:
+        return not_computed("it needs X or group_proba")
+    if not evidence.adjusted:
+        return not_computed("too few rows are known")
+    gap = evidence.by("adjusted").gap
+    return Assisted(gap=gap.value, interval=[gap.lower, gap.upper], not_computed=None)
+
+
+# The observed figures of one sensitive column: each group, each pair, and the gap.
+
+
+UNKNOWN_GROUP = "(unknown)"
+_RATIO_KEYS = ("impact_ratio", "impact_ratio_lower", "impact_ratio_upper")
+# In the order of `by_group`'s columns.
+_KEYS = (
+    *("group", "status", "rows"),
+    *(rate + part for rate in RATES for part in ("", "_lower", "_upper", "_rows")),
+    *("labeled_rows", *_RATIO_KEYS, "four_fifths"),
+)
+Table = dict[str, Any]  # each figure's values, for every group and then the blanks
+
+
+def _impact_ratios(selection: Rate, references: np.ndarray, tail: float) -> np.ndarray:
+    """(groups, 3): each selection rate over the highest among `references`, with its limits.
+
+    The highest is picked from the same data, so the upper limit is corrected for the pick.
+    """
+    value = selection.value
+    lower = selection.ratio_floor(tail)
+    with np.errstate(divide="ignore"):
+        upper = 1 / selection.ratio_floor(tail / max(len(references) - 1, 1)).T
+    for limit in (lower, upper):
+        np.fill_diagonal(limit, 1.0)
+    figures = np.column_stack(
+        [
+            ratio(value, np.fmax.reduce(value[references], initial=0.0)),
+            lower[:, references].min(axis=1, initial=np.inf),
+            upper[:, references].min(axis=1, initial=np.inf),
+        ]
+    )
+    return np.where(np.isnan(figures[:, :1]), np.nan, figures)
+
+
+def _four_fifths(value: float, lower: float, upper: float) -> str | None:
+    if np.isnan(value):
+        return None
+    return "below" if upper < FOUR_FIFTHS else "above" if lower >= FOUR_FIFTHS else "unclear"
+
+
+def _rate_figures(
+    grouping: Grouping, requirement: Requirement, name: str, key: str
+) -> tuple[Rate, Table]:
+    """One observed rate, and its value, limits and rows under this key."""
+    rate = observed_rate(grouping, name, requirement.min_group_size)
+    lower, upper = np.where(rate.rows > 0, rate.limits((1 - requirement.confidence) / 2), np.nan)
+    behind = [
+        rows or None for rows in Rate.from_counts(grouping.counts, name).rows * (rate.rows > 0)
+    ]
+    return rate, {
+        key: rate.value,
+        f"{key}_lower": lower,
+        f"{key}_upper": upper,
+        f"{key}_rows": behind,
+    }
+
+
+def _figures(
+    grouping: Grouping, requirement: Requirement, names: Sequence[str], reference: int | None
+) -> Table:
+    """These rates, each under its kind, and the impact ratio of the first."""
+    rates, tables = zip(
+        *(_rate_figures(grouping, requirement, name, Share.of(name).kind) for name in names),
+        strict=True,
+    )
+    judged = requirement.judged_groups(grouping.counts)
+    references = judged if reference is None else np.array([reference])
+    ratios = _impact_ratios(rates[0], references, (1 - requirement.confidence) / 2)
+    ratios[~np.isin(np.arange(len(ratios)), judged) | (not grouping.decisions.is_favourable)] = (
+        np.nan
+    )
+    table = {key: values for each in tables for key, values in each.items()}
+    table.update(zip(_RATIO_KEYS, ratios.T, strict=True))
+    return table | {"four_fifths": [_four_fifths(*figures) for figures in ratios]}
+
+
+def _label_figures(
+    grouping: Grouping, requirement: Requirement, name: str, reference: int | None
+) -> list[dict[str, Any]]:
+    """Each group's figures for one of more than two labels, from the name of its selection rate."""
+    share, labels, size = Share.of(name), grouping.decisions.labels, len(grouping.counts)
+    among = [share._replace(outcome=code).name for code in range(len(labels))]
+    table = {"label": [labels[share.decision]] * size}
+    table |= _figures(grouping, requirement, [name, among[share.decision]], reference)
+    if requirement.constraint == "equalized_odds":
+        by_outcome = [
+            _rows(
+                {"outcome": [label] * size} | _rate_figures(grouping, requirement, each, "rate")[1]
+            )
+            for label, each in zip(labels, among, strict=True)
+        ]
+        return _rows(table | {"by_outcome": zip(*by_outcome, strict=True)})
+    return _rows(table)
+
+
+def _rows(table: Table) -> list[dict[str, Any]]:
+    return [dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True)]
+
+
+def group_records(
+    grouping: Grouping, requirement: Requirement, reference: int | None
+) -> list[GroupRecord]:
+    """One record for each group, then one for the rows whose group is blank, if there are any."""
+    counts = grouping.counts
+    status = np.array(["too small"] * len(grouping.groups) + ["unknown"], dtype=object)
+    status[requirement.judged_groups(counts)] = "judged"
+    rows, labeled = counts.sum(axis=(1, 2)), counts[:, :-1].sum(axis=(1, 2))
+    # In a tiny group, even having an outcome can give a decision away.
+    is_shown = rows >= min(MIN_SHOWN, requirement.min_group_size)
+    table: Table = {
+        "group": [*grouping.groups, UNKNOWN_GROUP],
+        "status": status,
+        "rows": rows,
+        "labeled_rows": [n if show else None for n, show in zip(labeled, is_shown, strict=True)],
+    }
+    if requirement.labels:
+        names = requirement.selection_rates
+        by_label = [_label_figures(grouping, requirement, name, reference) for name in names]
+        table = dict.fromkeys(_KEYS, [None] * len(rows)) | table
+        table["labels"] = zip(*by_label, strict=True)
+    else:
+        table |= _figures(grouping, requirement, RATES, reference)
+        table = {key: table[key] for key in _KEYS}
+    return [cast(GroupRecord, record) for record in pooled(_rows(table)) if record["rows"]]
+
+
+def other_gap_records(grouping: Grouping, requirement: Requirement) -> list[OtherGap]:
+    """The observed gaps of the other constraints: meeting one often widens another."""
+    constraints = [each for each in CONSTRAINTS if each != requirement.constraint]
+    if not grouping.decisions.is_favourable and not requirement.labels:
+        constraints.remove("equal_opportunity")
+    judged, size = requirement.judged_groups(grouping.counts), requirement.min_group_size
+    records = []
+    for other in (replace(requirement, constraint=each) for each in constraints):
+        rates = [observed_rate(grouping, name, size).take(judged) for name in other.rate_names]
+        gap = gap_of(rates, other.tails([grouping.counts]))
+        if not np.isnan(gap.value):
+            records.append(
+                OtherGap(
+                    constraint=other.constraint,
+                    verdict=other.gap_verdict(gap),
+                    gap=gap.value,
+                    interval=[gap.lower, gap.upper],
+                )
+            )
+    return records
+
+
+def pair_records(evidence: ColumnEvidence) -> list[PairRecord]:
+    """One record for each pair of judged groups and each judged rate, the widest gap first."""
+    requirement, tails = evidence.requirement, evidence.tails
+    estimates = [evidence.estimate(name) for name in BASES[evidence.basis]]
+    names = [evidence.grouping.groups[at] for at in evidence.groups]
+    pairs = np.column_stack(np.triu_indices(len(names), 1))
+    labels, records = evidence.grouping.decisions.labels, []
+    for rate in requirement.rate_names:
+        share = Share.of(rate)
+        selection = share._replace(outcome=None).name if labels else RATES[0]
+        low, high = estimates[0][rate].extremes
+        gaps = np.stack([pair_gaps(each[rate], tails) for each in estimates], axis=1)
+        ratios = np.stack([pair_ratios(each[selection], tails) for each in estimates], axis=1)
+        for (i, j), of_gap, of_ratio in zip(pairs, gaps, ratios, strict=True):
+            higher, lower = (j, i) if high[j] - low[i] > high[i] - low[j] else (i, j)
+            gap, ratio = spanning(of_gap), spanning(of_ratio)
+            records.append(
+                PairRecord(
+                    higher=names[higher],
+                    lower=names[lower],
+                    rate=share.kind,
+                    verdict=requirement.verdict(gap, ratio),
+                    gap=gap.value,
+                    interval=[gap.lower, gap.upper],
+                )
+            )
+            if requirement.min_ratio is not None:
+                records[-1]["ratio"] = ratio.value
+                records[-1]["ratio_interval"] = [ratio.lower, ratio.upper]
+            if labels:
+                records[-1]["label"] = labels[share.decision]
+                records[-1]["outcome"] = None if share.outcome is None else labels[share.outcome]
+    return sorted(records, key=lambda record: -np.nan_to_num(record["gap"], nan=-1))

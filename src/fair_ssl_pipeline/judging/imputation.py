@@ -1,0 +1,179 @@
+"""Stand in for a column's blanks, doubly robustly.
+
+A row's membership of a code is g + R (s − g) / e. Here s is its true membership, R marks a known
+row, g = P(s | x, decision) and e = P(known | x, decision). When blanks depend on nothing else, its
+mean is that of s if either g or e is right (Robins, Rotnitzky and Zhao, 1994). Both come from
+cross-fitted scores, and e is the known share of a kind of row, so it cannot drift from the data.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import scipy  # It loads `optimize` only when that is used.
+
+from fair_ssl_pipeline.judging import nuisance
+from fair_ssl_pipeline.judging.coded import Decisions
+from fair_ssl_pipeline.judging.nuisance import BinnedFeature, draw_rows
+from fair_ssl_pipeline.sample import UNKNOWN
+
+
+class Imputed(NamedTuple):
+    """A column with stand-ins for its blanks. The first three are (codes, rows)."""
+
+    member: np.ndarray  # g + R (s − g) / e
+    seen: np.ndarray  # R s / e
+    guess: np.ndarray  # g on the blank rows, and 0 on the known ones
+    unasked: np.ndarray  # (rows,) the blank rows that no known ones stand for; they count 0 above
+
+
+def impute(
+    codes: np.ndarray,
+    size: int,
+    decisions: Decisions,
+    features: Sequence[BinnedFeature],
+    plain: np.ndarray | None = None,
+) -> Imputed:
+    """Complete the codes below `size`. `plain` holds further (inputs, rows), such as BISG's."""
+    known, decided, weights = codes != UNKNOWN, decisions.decided, decisions.weights
+    clusters, true = decisions.clusters, codes == np.arange(size)[:, None]
+    mass = np.ones(len(codes)) if clusters is None else 1 / np.bincount(clusters)[clusters]
+    if decisions.weight is not None:
+        features = [*features, BinnedFeature.of_numbers(weights)]
+
+    # Blanks may follow any one decision, so the models tell all of them apart.
+    indicators = decided == np.arange(1, decisions.size)[:, None]
+    usable = ~levels_without_overlap(features, known, decided, mass)
+    inputs = None
+    if features or plain is not None:
+        given = np.vstack([indicators, *([] if plain is None else plain)])
+        inputs = nuisance.Inputs.of(features, given, clusters)
+    kind = _kinds(inputs, known, decisions, mass, usable)
+    usable = kind != NO_OVERLAP
+    if not usable.any():
+        return Imputed(true * 1.0, true * 1.0, np.zeros(true.shape), ~known)
+
+    def by_kind(values: np.ndarray) -> np.ndarray:
+        """For each row, the weighted sum of its kind."""
+        return np.bincount(kind + 1, weights * values)[kind + 1]
+
+    known_weight = np.where(usable, by_kind(known), 1.0)
+    stands_for = np.where(usable, by_kind(usable) / known_weight, 1.0)
+    guess = np.zeros(true.shape)
+    if inputs is not None:
+        learned = draw_rows(known & usable, nuisance.MAX_ROWS)
+        for code, score in enumerate(inputs.scores(true, known & usable, usable)):
+            guess[code] = _calibrated(score, true[code], indicators, stands_for, learned)
+    for code in range(size):
+        # This leaves the estimate as it is, and keeps a kind's own level out of the variance.
+        guess[code] += by_kind(known * (true[code] - guess[code])) / known_weight
+    guess *= usable
+    member = guess + known * stands_for * (true - guess)
+    return Imputed(member, true * stands_for, np.clip(guess, 0, 1) * ~known, ~known & ~usable)
+
+
+def _kinds(
+    inputs: nuisance.Inputs | None,
+    known: np.ndarray,
+    decisions: Decisions,
+    mass: np.ndarray,
+    usable: np.ndarray,
+) -> np.ndarray:
+    """Each row's kind. Each decision has its own model, since a form may follow only one."""
+    kind, size = np.full(len(known), NO_OVERLAP), decisions.size
+    for decision in range(size):
+        rows = usable & (decisions.decided == decision)
+        if rows.any():
+            score = mass * 0 if inputs is None else inputs.scores(known[None], rows, rows)[0]
+            steps = propensity_strata(score[rows], known[rows], mass[rows])
+            kind[rows] = np.where(steps == NO_OVERLAP, NO_OVERLAP, size * steps + decision)
+    return kind
+
+
+def _calibrated(
+    score: np.ndarray,
+    true: np.ndarray,
+    indicators: np.ndarray,
+    stands_for: np.ndarray,
+    learned: np.ndarray,
+) -> np.ndarray:
+    """g, as a curve on the score for each decision.
+
+    The curve sees e too, which mends g just where an error in it would bias the estimate.
+    """
+    centred = score - score[learned].mean()
+    rarity = np.log(stands_for)
+    inputs = [np.ones(len(score)), *indicators, centred, *(centred * indicators)]
+    return nuisance.logistic_curve(np.array([*inputs, rarity - rarity.mean()]), true, learned)
+
+
+# Sort rows into kinds by how often they are known, and find those that almost never are.
+#
+# Every count here is of people: a person's rows share one unit of `mass`.
+
+
+NO_OVERLAP = -1
+MIN_KNOWN = 5  # Fewer known people cannot stand for a kind of row.
+TELLING = 1.5  # standard errors by which a score must beat chance
+# A kind is almost never known when it has under FEW known people, and RARER times fewer than its
+# size leads one to expect. With none, SURE × RARER must be expected, which chance almost never
+# gives among a few hundred kinds.
+FEW, RARER, SURE = 10, 10, 1.5
+
+
+def _almost_never(known: np.ndarray, expected: np.ndarray) -> np.ndarray:
+    return (known < FEW) & (expected >= RARER * (known + SURE))
+
+
+def levels_without_overlap(
+    features: Sequence[BinnedFeature], known: np.ndarray, decided: np.ndarray, mass: np.ndarray
+) -> np.ndarray:
+    """A mask of the rows whose decision, or whose band or level of a feature, is seldom known."""
+    found = mass * known
+    seen, size = (np.bincount(decided, each, minlength=2) for each in (found, mass))
+    unasked = ((seen < MIN_KNOWN) | _almost_never(seen, size * seen.sum() / size.sum()))[decided]
+    found = found * ~unasked
+    expected = mass * ~unasked * (seen / np.maximum(size, 1e-9))[decided]
+    for feature in features:
+        rare = _almost_never(*(np.bincount(feature.codes, each) for each in (found, expected)))
+        if rare.any():
+            unasked |= rare[feature.codes]
+    return unasked
+
+
+def _unasked_steps(seen_below: np.ndarray, size_below: np.ndarray) -> int:
+    """How many of the lowest steps are almost never known, from their running totals."""
+    expected = size_below * seen_below[-1] / size_below[-1]
+    rare = int((np.diff(expected, prepend=0) >= RARER * np.diff(seen_below, prepend=0)).sum())
+    if rare and seen_below[rare - 1] >= FEW:
+        # These rows are seldom known, but often enough. Some of them may still never be.
+        return _unasked_steps(seen_below[:rare], size_below[:rare])
+    return rare if rare and _almost_never(seen_below[rare - 1], expected[rare - 1]) else 0
+
+
+def propensity_strata(score: np.ndarray, known: np.ndarray, mass: np.ndarray) -> np.ndarray:
+    """Number the steps of the rising curve that best gives `known` from its score.
+
+    A score that says nothing gives one step, so a useless model adds no variance. The lowest steps
+    are `NO_OVERLAP` if they are almost never known.
+    """
+    if mass @ known < MIN_KNOWN:
+        return np.full(len(score), NO_OVERLAP)
+    centred, surprise = (each - np.average(each, weights=mass) for each in (score, known))
+    chance = np.sqrt((mass @ centred**2) * (mass @ surprise**2) / mass.sum())
+    if mass @ (centred * surprise) <= TELLING * chance:
+        return np.zeros(len(score), dtype=int)
+    distinct = np.unique(score, return_inverse=True)[1]
+    size, seen = np.bincount(distinct, mass), np.bincount(distinct, mass * known)
+    ends = scipy.optimize.isotonic_regression(seen / size, weights=size).blocks[1:]
+    seen_below, size_below = seen.cumsum()[ends - 1], size.cumsum()[ends - 1]
+    steps = _unasked_steps(seen_below, size_below)
+    start, used = (ends[steps - 1], seen_below[steps - 1]) if steps else (0, 0.0)
+    edges = [start]
+    for end, below in zip(ends, seen_below, strict=True):
+        if below - used >= MIN_KNOWN and seen_below[-1] - below >= MIN_KNOWN:
+            edges.append(end)
+            used = below
+    if used == seen_below[-1]:
+        return np.full(len(score), NO_OVERLAP)
+    return np.searchsorted(edges, distinct, side="right") - 1

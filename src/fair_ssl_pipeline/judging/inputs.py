@@ -1,0 +1,424 @@
+"""Check what `audit` was given, and turn it into codes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import product
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import scipy
+
+from fair_ssl_pipeline.core.requirement import MAX_CLASSES, Requirement
+from fair_ssl_pipeline.errors import InputError, listing
+from fair_ssl_pipeline.judging.coded import Decisions, Grouping, require_columns, require_length
+from fair_ssl_pipeline.judging.privacy import hide_groups, hide_labels
+from fair_ssl_pipeline.sample import (
+    INTERSECTION,
+    MAX_GROUPS,
+    UNKNOWN,
+    Codebook,
+    as_column,
+    encode_groups,
+    label_key,
+    sensitive_columns,
+    to_pandas,
+    typed,
+)
+
+
+class Audited(NamedTuple):
+    """The rows of an audit, checked and coded."""
+
+    decisions: Decisions
+    columns: list[Grouping]  # each sensitive column
+    shown: list[Grouping]  # those, then their intersection if there is one
+    judged: list[Grouping]  # those of them that the verdict rests on
+    X: pd.DataFrame | None
+    causes: Sequence[np.ndarray] = ()  # numbers beside X that blanks may follow
+
+
+def read_rows(
+    requirement: Requirement,
+    decisions: Any,
+    sensitive_features: Any,
+    *,
+    y_true: Any = None,
+    X: Any = None,
+    group_proba: Any = None,
+    sample_weight: Any = None,
+    clusters: Any = None,
+    causes: Sequence[np.ndarray] = (),
+) -> Audited:
+    """Read `audit`'s arguments that have one value for each row."""
+    decided = code_decisions(decisions, y_true, requirement)
+    rows = len(decided.y)
+    weight = _read_weights(sample_weight, rows)
+    decided = replace(decided, weight=weight, clusters=_read_clusters(clusters, rows))
+    decided = hide_labels(decided, requirement)
+    by_proba = sensitive_features is None and group_proba is not None
+    groupings = [] if by_proba else read_groupings(sensitive_features, decided)
+    groupings = with_probabilities(groupings, group_proba, decided)
+    groupings = [hide_groups(each, requirement) for each in groupings]
+    features = read_features(X, rows)
+    if weight is not None and not weight.all():
+        # A row of no weight is no evidence, so it must not count toward a group's size.
+        kept = np.flatnonzero(weight)
+        groupings = [each.take(kept) for each in groupings]
+        decided, features = decided.take(kept), None if features is None else features.iloc[kept]
+        causes = [each[kept] for each in causes]
+    return Audited(decided, groupings, *shown_and_judged(groupings, requirement), features, causes)
+
+
+def checked_weights(sample_weight: Any, rows: int) -> np.ndarray:
+    """Weights in their own unit, each a number of at least 0."""
+    column = as_column(sample_weight, "sample_weight")
+    require_length("sample_weight", len(column), rows)
+    weight = pd.to_numeric(column, errors="coerce").to_numpy(dtype=float, na_value=np.nan)
+    if (bad := ~(np.isfinite(weight) & (weight >= 0))).any():
+        raise InputError(
+            f"sample_weight holds {listing(column[bad].unique(), 3)} in {bad.sum():,} of {rows:,} "
+            "rows. Every weight must be a number of at least 0."
+        )
+    return weight
+
+
+def _read_weights(sample_weight: Any, rows: int) -> np.ndarray | None:
+    """Weights with a mean of 1, or None when they are all alike."""
+    if sample_weight is None:
+        return None
+    weight = checked_weights(sample_weight, rows)
+    if not weight.any():
+        raise InputError("sample_weight is 0 in every row, so there is nothing to audit.")
+    return weight / weight.mean() if np.ptp(weight) else None
+
+
+def _read_clusters(clusters: Any, rows: int) -> np.ndarray | None:
+    """A code for each row's person, or None when nobody has two rows. A blank is a person."""
+    if clusters is None:
+        return None
+    codes, people = pd.factorize(as_column(clusters, "clusters"))
+    require_length("clusters", len(codes), rows)
+    blank = codes < 0
+    if len(people) + blank.sum() == rows:
+        return None
+    return np.where(blank, len(people) + blank.cumsum() - 1, codes)
+
+
+def read_groupings(sensitive_features: Any, decisions: Decisions) -> list[Grouping]:
+    """Code each sensitive column on its own."""
+    columns = {} if sensitive_features is None else sensitive_columns(sensitive_features)
+    if not columns:
+        raise InputError(
+            "The audit compares groups, so it needs sensitive_features, or group_proba."
+        )
+    groupings = []
+    for name, column in columns.items():
+        require_length("sensitive_features", len(column), len(decisions.decided))
+        book, codes = encode_groups(column)
+        groupings.append(Grouping(name, book.names, codes, decisions))
+    return groupings
+
+
+def intersection(groupings: list[Grouping]) -> Grouping | None:
+    """The cells that occur where every column is known; None with over `MAX_GROUPS` of them."""
+    name = INTERSECTION.join(grouping.name for grouping in groupings)
+    if any(grouping.is_proxy for grouping in groupings):
+        return joint_probabilities(name, groupings)
+    known = np.all([grouping.s != UNKNOWN for grouping in groupings], axis=0)
+    table = pd.DataFrame({at: grouping.s[known] for at, grouping in enumerate(groupings)})
+    cells = table.groupby(list(table.columns))
+    if cells.ngroups > MAX_GROUPS:
+        return None
+    codes = np.full(len(known), UNKNOWN)
+    codes[known] = cells.ngroup()
+    names = [
+        INTERSECTION.join(each.groups[code] for each, code in zip(groupings, cell, strict=True))
+        for cell in cells.size().index
+    ]
+    return Grouping(name, names, codes, groupings[0].decisions)
+
+
+def shown_and_judged(
+    groupings: list[Grouping], requirement: Requirement
+) -> tuple[list[Grouping], list[Grouping]]:
+    """The columns with their intersection, and those of them that the verdict rests on."""
+    cells = intersection(groupings) if len(groupings) > 1 else None
+    if len(groupings) > 1 and cells is None and requirement.judge_intersections:
+        raise InputError(
+            f"The sensitive columns have over {MAX_GROUPS} intersections, too many to judge. "
+            "Merge rare values, or set judge_intersections=False."
+        )
+    shown = groupings + ([cells] if cells else [])
+    return shown, shown if requirement.judge_intersections else groupings
+
+
+def read_references(reference_group: Any, groupings: list[Grouping]) -> dict[str, int]:
+    """Each column's reference group, from one label or from a mapping of column to label."""
+    if reference_group is None:
+        return {}
+    if isinstance(reference_group, Mapping):
+        require_columns("reference_group", reference_group, groupings)
+        asked = [
+            (reference_group[each.name], [each])
+            for each in groupings
+            if each.name in reference_group
+        ]
+    else:
+        asked = [(reference_group, groupings)]
+    references: dict[str, int] = {}
+    for label, among in asked:
+        found = {each.name: at for each in among if (at := each.position(label)) is not None}
+        if not found:
+            groups = [group for each in among for group in each.given or each.groups]
+            raise InputError(f"reference_group is {label!r}, but the groups are {listing(groups)}.")
+        references |= found
+    return references
+
+
+def read_features(X: Any, rows: int) -> pd.DataFrame | None:
+    """Return X as a frame, or None when there is none."""
+    if X is None:
+        return None
+    X = to_pandas(X)
+    if np.ndim(X) not in (1, 2) or scipy.sparse.issparse(X):
+        raise InputError(f"X must be a table, as a DataFrame or dense array, not {type(X)}.")
+    frame = X if isinstance(X, pd.DataFrame) else pd.DataFrame(X).add_prefix("x")
+    require_length("X", len(frame), rows)
+    if frame.shape[1] == 0:
+        raise InputError("X has no columns. Pass the features, or leave X out.")
+    return frame
+
+
+# Find the labels of the decisions and the outcomes, and code both by them.
+
+
+_FROM_SCORES = {
+    "decisions": "Apply your threshold first, as in `scores >= 0.5`, or see the gap at every "
+    "cutoff with `fair-ssl audit FILE --score COLUMN`.",
+    "y_true": "Cut them into classes first.",
+}
+
+
+def _classes(values: Any, name: str, listed: tuple[Any, ...]) -> tuple[Codebook, np.ndarray]:
+    """A column's own labels and codes. A listed label is one, even if it is -1 or 2.5."""
+    positions, distinct = pd.factorize(as_column(values, name))
+    keys = {label_key(label) for label in listed}
+    others = [value for value in distinct[: 2 * MAX_CLASSES + 1] if label_key(value) not in keys]
+    if len(others) > MAX_CLASSES or any(
+        isinstance(value, float | np.floating) and not float(value).is_integer() for value in others
+    ):
+        raise InputError(
+            f"{name} holds {listing(others, 3)}, which look like scores, but the audit needs up "
+            f"to {MAX_CLASSES} labels. {_FROM_SCORES[name]}"
+        )
+    column = pd.Series(distinct)
+    column.attrs = getattr(values, "attrs", {})
+    book = Codebook.fit(column, name)
+    if listed:
+        # Beside two other labels, as here, the number -1 is a blank.
+        found = Codebook.fit(pd.Series([*book.labels, *listed], dtype=object), name)
+        if unlisted := [each for each in found.labels if label_key(each) not in keys]:
+            raise InputError(
+                f"{name} holds {listing(unlisted)}, but order or classes lists only "
+                f"{listing(listed, MAX_CLASSES)}. List every label."
+            )
+        book = Codebook(np.array(listed, dtype=object))
+    return book, np.append(book.encode(column, name), UNKNOWN)[positions]
+
+
+def _counted_label(labels: Codebook, requirement: Requirement) -> tuple[object, bool]:
+    """Return the label that the rates count, and whether it is known to be the favourable one."""
+    keys = [label_key(label) for label in labels.labels]
+    pos_label = requirement.order[-1] if requirement.order else requirement.pos_label
+    if len(keys) == 1 and (pos_label is not None or keys[0] in ("0", "-1")):
+        # Nobody received the favourable decision, so it cannot be among the labels.
+        return 1 if pos_label is None else pos_label, True
+    one_sided = requirement.constraint == "equal_opportunity" or requirement.min_ratio is not None
+    if pos_label is None and "1" not in keys and not one_sided:
+        return labels.labels[-1], False
+    return labels.labels[labels.positive(pos_label)], True
+
+
+def _name(label: object) -> str:
+    return Codebook(np.array([label], dtype=object)).names[0]
+
+
+def code_decisions(decisions: Any, y_true: Any, requirement: Requirement) -> Decisions:
+    """Code the decisions and the outcomes by one set of labels, whatever their dtypes."""
+    listed = requirement.order or requirement.classes or ()
+    decided_book, decided = _classes(decisions, "decisions", listed)
+    if len(decided) == 0:
+        raise InputError("decisions is empty, so there is nothing to audit.")
+    if blank := int((decided == UNKNOWN).sum()):
+        raise InputError(
+            f"decisions is blank (or -1) in {blank:,} of {len(decided):,} rows. Every audited row "
+            "needs a decision: fill those in, or leave the rows out. If -1 is a grade, set order."
+        )
+    if y_true is None and requirement.needs_outcome:
+        raise InputError(
+            f"{requirement.constraint} compares error rates, so it needs y_true. "
+            'Pass the outcomes that you have, or set constraint="demographic_parity".'
+        )
+    y_book, y = Codebook(np.zeros(0)), np.full(len(decided), UNKNOWN)
+    if y_true is not None:
+        y_book, y = _classes(y_true, "y_true", listed)
+    require_length("y_true", len(y), len(decided))
+
+    by_key = {label_key(label): label for label in (*y_book.labels, *decided_book.labels)}
+    if len(by_key) > max(2, len(decided_book), len(y_book)):
+        raise InputError(
+            f"decisions holds {listing(decided_book.names)}, but y_true holds "
+            f"{listing(y_book.names)}. Use the same labels in both, and None or NaN for a blank. "
+            "If all of these are labels, list them in order or classes."
+        )
+    every = typed(pd.Series(list(by_key.values()), dtype=object))
+    labels = decided_book if listed else Codebook.fit(every, "decisions")
+
+    def coded(book: Codebook, codes: np.ndarray, by_key: dict[str | None, int]) -> np.ndarray:
+        own = [by_key.get(label_key(each), 0) for each in book.labels]
+        return np.array([*own, UNKNOWN], dtype=np.int64)[codes]
+
+    if len(labels) > 2 and requirement.pos_label is None:
+        code = {label_key(label): at for at, label in enumerate(labels.labels)}
+        name, is_favourable, names = "", bool(requirement.order), tuple(labels.names)
+    else:
+        label, is_favourable = _counted_label(labels, requirement)
+        code, name, names = {label_key(label): 1}, _name(label), ()
+    decided, y = coded(decided_book, decided, code), coded(y_book, y, code)
+    numbers = tuple(map(float, names)) if all(map(_is_number, names)) else ()
+    return Decisions(decided, y, name, is_favourable, labels=names, numbers=numbers)
+
+
+def _is_number(label: str) -> bool:
+    return label.removeprefix("-").replace(".", "", 1).isdecimal()
+
+
+# Read `group_proba`: an input to the model of known groups, or all that is known of a column.
+
+
+ROUNDING = 0.05  # by which a row's probabilities may add up to more than 1
+
+
+def _names(given: Any) -> list[Any] | None:
+    is_named = isinstance(given, pd.DataFrame) and not isinstance(given.columns, pd.RangeIndex)
+    return list(given.columns) if is_named else None
+
+
+def _numbers(given: Any, rows: int) -> np.ndarray:
+    """(rows, columns). One bare column is the probability of the second of two groups."""
+    try:
+        if isinstance(given, pd.DataFrame):
+            proba = given.to_numpy(dtype=float, na_value=np.nan)
+        else:
+            proba = np.asarray(given, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"group_proba must hold numbers: {error}") from error
+    if proba.ndim not in (1, 2):
+        raise InputError(f"group_proba has the shape {proba.shape}, but must be a table.")
+    require_length("group_proba", len(proba), rows)
+    given_rows = proba if proba.ndim == 1 else proba[~np.isnan(proba).all(axis=1)]
+    if not ((given_rows >= 0) & (given_rows <= 1)).all():
+        raise InputError(
+            "group_proba must hold a probability from 0 to 1 in every cell. Only a whole row of a "
+            "table may be blank."
+        )
+    return np.column_stack([1 - proba, proba]) if proba.ndim == 1 else proba
+
+
+def _of_known_groups(given: Any, grouping: Grouping) -> np.ndarray:
+    proba, size = _numbers(given, len(grouping.s)), len(grouping.groups)
+    if names := _names(given):
+        place = {grouping.position(label): at for at, label in enumerate(names)}
+        if missing := [group for at, group in enumerate(grouping.groups) if at not in place]:
+            raise InputError(f"group_proba has no column named {listing(missing)}.")
+        proba = proba[:, [place[at] for at in range(size)]]
+    if proba.shape[1] != size:
+        raise InputError(
+            f"group_proba has the shape {np.shape(given)}, but needs one column for each group, "
+            f"in the order {listing(grouping.groups)}. A DataFrame may name them instead."
+        )
+    return proba
+
+
+def _in_place_of_groups(given: Any, grouping: Grouping) -> Grouping:
+    proba = _numbers(given, len(grouping.s))
+    groups = [str(name) for name in _names(given) or range(proba.shape[1])]
+    if not 2 <= len(set(groups)) == len(groups) <= MAX_GROUPS:
+        raise InputError(
+            f"group_proba has the columns {listing(groups)}, but needs from 2 to {MAX_GROUPS}, "
+            "each named for a different group."
+        )
+    if over := int((proba.sum(axis=1) > 1 + ROUNDING).sum()):
+        raise InputError(
+            f"group_proba adds up to more than 1 in {over:,} of {len(proba):,} rows. "
+            "Give one column for each group of one sensitive column."
+        )
+    # Zeros in every column are how some tools mark a name that they could not match.
+    proba = np.where(proba.any(axis=1, keepdims=True), proba, np.nan)
+    return replace(grouping, groups=groups, proba=proba)
+
+
+def _by_column(group_proba: Any, groupings: list[Grouping]) -> dict[Any, Any]:
+    if group_proba is None:
+        return {}
+    if isinstance(group_proba, Mapping):
+        return {name: to_pandas(each) for name, each in group_proba.items()}
+    if len(groupings) > 1:
+        raise InputError(
+            "With several sensitive columns, group_proba must be a dict that maps a column's "
+            "name to its probabilities."
+        )
+    return {groupings[0].name if groupings else "group": to_pandas(group_proba)}
+
+
+def read_group_proba(group_proba: Any, groupings: list[Grouping]) -> dict[str, np.ndarray]:
+    """Each column's (rows, groups) probabilities of its known groups, where it has them."""
+    given = _by_column(group_proba, groupings)
+    require_columns("group_proba", given, groupings)
+    return {
+        each.name: _of_known_groups(given[each.name], each)
+        for each in groupings
+        if each.name in given and each.groups
+    }
+
+
+def with_probabilities(
+    groupings: list[Grouping], group_proba: Any, decisions: Decisions
+) -> list[Grouping]:
+    """The columns with their probabilities, then those that have nothing else."""
+    given = _by_column(group_proba, groupings)
+
+    def is_new(name: Any) -> bool:
+        """A table that names a known column's groups is that column's, under a mistyped key."""
+        labels = _names(given[name]) or []
+        is_known = any(each.position(label) is not None for each in groupings for label in labels)
+        is_listed = name in [each.name for each in groupings]
+        return not groupings or (bool(labels) and not is_known and not is_listed)
+
+    blank, new = np.full(len(decisions.y), UNKNOWN), list(filter(is_new, given))
+    groupings = groupings + [Grouping(str(name), [], blank, decisions) for name in new]
+    if not groupings:
+        raise InputError("group_proba is empty, so there are no groups to compare.")
+    given = {str(name): each for name, each in given.items()}
+    known = read_group_proba(given, groupings)
+    return [
+        _in_place_of_groups(given[each.name], each)
+        if each.name in given and not each.groups
+        else replace(each, proba=known.get(each.name))
+        for each in groupings
+    ]
+
+
+def joint_probabilities(name: str, groupings: list[Grouping]) -> Grouping | None:
+    """The intersections' probabilities, as products; None with over `MAX_GROUPS` of them."""
+    size, decisions = prod(len(each.groups) for each in groupings), groupings[0].decisions
+    if size > MAX_GROUPS:
+        return None
+    rows = len(decisions.y)
+    joint = np.where(np.any([each.blank for each in groupings], axis=0), np.nan, 1.0)[None]
+    for each in groupings:
+        joint = (joint[:, None] * each.membership[:-1]).reshape(-1, rows)
+    cells = [INTERSECTION.join(cell) for cell in product(*(each.groups for each in groupings))]
+    return Grouping(name, cells, np.full(rows, UNKNOWN), decisions, joint.T if size else None)

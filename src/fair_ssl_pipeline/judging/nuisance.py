@@ -1,0 +1,332 @@
+"""The audit's nuisance models, which predict a blank value, or that it is blank, from X."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc, expit, logit
+
+from fair_ssl_pipeline.core.intervals import MIN_SHOWN
+from fair_ssl_pipeline.sample import UNKNOWN
+
+# The audit's own small models, which guess a blank value, or its blankness, from X.
+#
+# scikit-learn is imported on use: it would take longer than an audit that has no X.
+
+
+# These caps keep the cost flat, however many rows are audited.
+MAX_DRAWN_ROWS = 12_000
+MAX_TREE_ROWS = 1_500
+FOREST_FOLDS = 2
+# With fewer known or blank rows than this, a model says nothing useful.
+MIN_ROWS = 30
+
+
+def draw_rows(mask: np.ndarray, size: int = MAX_DRAWN_ROWS) -> np.ndarray:
+    """Positions of the marked rows, or of `size` of them, in a random but repeatable order."""
+    rows = np.flatnonzero(mask)
+    return np.random.default_rng(0).choice(rows, min(size, len(rows)), replace=False)
+
+
+def encode(X: pd.DataFrame, decided: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """These rows' features as numbers, with the decision as one more."""
+    from fair_ssl_pipeline.data.encoder import TableEncoder
+
+    features = TableEncoder().fit_transform(X.iloc[rows])
+    return np.column_stack([features, decided[rows].astype(np.float32)])
+
+
+def cross_fit(features: np.ndarray, codes: np.ndarray, n_codes: int) -> np.ndarray:
+    """(rows, n_codes) probabilities, learnt from the rows whose code is not UNKNOWN.
+
+    Every row, known or not, is scored by one forest that never saw it, so the guesses are as
+    good on the known rows as on the blank ones. The rows must be in random order.
+    """
+    from sklearn.ensemble import RandomForestClassifier
+
+    fold = np.arange(len(codes)) % FOREST_FOLDS
+    proba = np.zeros((len(codes), n_codes))
+    for held_out in range(FOREST_FOLDS):
+        train = (fold != held_out) & (codes != UNKNOWN)
+        if train.any():
+            forest = RandomForestClassifier(
+                n_estimators=16,
+                max_depth=10,
+                min_samples_leaf=5,
+                max_features=min(features.shape[1], max(3, round(2 * features.shape[1] ** 0.5))),
+                max_samples=min(MAX_TREE_ROWS, int(train.sum())),
+                random_state=held_out,
+            ).fit(features[train], codes[train])
+            scored = fold == held_out
+            proba[np.ix_(scored, forest.classes_)] = forest.predict_proba(features[scored])
+    return proba
+
+
+# X for the audit's own models: each column in bands or levels, and only so many columns.
+
+
+QUANTILES = np.array([0, 0.05, 0.2, 0.4, 0.6, 0.8, 0.95, 1])
+FEW_VALUES = 16  # A number with no more distinct values may be a code, so each is a band.
+MAX_LEVELS = 30
+# A wider X is screened, on a sample of so many cells, down to so many inputs.
+MAX_UNSCREENED = 30
+SCREENED_CELLS = 20_000_000
+MAX_INPUTS = 400
+SCREENING_LEVEL = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class BinnedFeature:
+    """One column of X. A number's inputs rise along each band; a level's is 0 or 1."""
+
+    codes: np.ndarray  # (rows,) the band or level. The last is for blanks and rare levels.
+    size: int
+    place: np.ndarray | None = None  # (rows,) for a number: 1.5 is halfway from knot 1 to knot 2
+
+    @classmethod
+    def of(cls, column: pd.Series) -> Self:
+        """Bands for numbers and dates, and levels for anything else."""
+        column = column.infer_objects()
+        if column.dtype.kind in "mM":
+            column = (column - column.min()) / pd.Timedelta(days=1)
+        if column.dtype.kind in "biuf":
+            return cls.of_numbers(column.to_numpy(dtype=float, na_value=np.nan))
+        codes, values = pd.factorize(column)
+        sizes = np.bincount(codes + 1)[1:]
+        if len(values) > MAX_LEVELS:
+            # Numbers kept as text, perhaps for one "?", would lose their order and most levels.
+            numbers = pd.to_numeric(pd.Series(values, dtype=object), errors="coerce").astype(float)
+            if sizes @ numbers.notna() > sizes.sum() / 2:
+                return cls.of_numbers(np.append(numbers, np.nan)[codes])
+        kept = np.argsort(-sizes, kind="stable")[: min(MAX_LEVELS, (sizes >= MIN_SHOWN).sum())]
+        levels = np.full(len(sizes) + 1, len(kept) + 1)
+        levels[kept], levels[-1] = np.arange(len(kept)), len(kept)
+        return cls(levels[codes], len(kept) + 2)
+
+    @classmethod
+    def of_numbers(cls, values: np.ndarray) -> Self:
+        """Bands between quantiles, so that neither units nor outliers matter."""
+        known = np.isfinite(values)
+        ordered = np.sort(values[known]) if known.any() else np.zeros(1)
+        knots = ordered[np.append(True, ordered[1:] > ordered[:-1])]
+        if len(knots) > FEW_VALUES:
+            # The second value parts a column that is mostly 0 from its other values.
+            knots = np.union1d(ordered[(QUANTILES * (len(ordered) - 1)).astype(int)], knots[:2])
+        place = np.where(known, np.interp(values, knots, np.arange(len(knots))), 0)
+        codes = np.where(known, np.ceil(place), len(knots)).astype(int)
+        return cls(codes, len(knots) + 1, place.astype(np.float32))
+
+    @property
+    def width(self) -> int:
+        """How many inputs it gives a model."""
+        return self.size if self.place is None else self.size - 1
+
+    def write_inputs(self, rows: np.ndarray, inputs: np.ndarray) -> None:
+        """Fill (width, rows) with numbers from 0 to 1."""
+        if self.place is None:
+            inputs[:] = 0
+            inputs[self.codes[rows], np.arange(len(rows))] = 1
+            return
+        np.subtract(self.place[rows], np.arange(self.width, dtype=np.float32)[:, None], out=inputs)
+        np.clip(inputs, 0, 1, out=inputs)
+        inputs[-1] = self.codes[rows] == self.size - 1
+
+
+def _p_value(feature: BinnedFeature, target: np.ndarray, rows: np.ndarray | slice) -> float:
+    """Of the chi-square test that the feature is unrelated to the target on these rows."""
+    size = target.max() + 1
+    cells = feature.codes[rows] * size + target[rows]
+    table = np.bincount(cells, minlength=feature.size * size).reshape(-1, size)
+    table = table[table.any(axis=1)][:, table.any(axis=0)]
+    if min(table.shape) < 2:
+        return 1.0
+    expected = np.outer(table.sum(axis=1), table.sum(axis=0)) / table.sum()
+    freedom = (table.shape[0] - 1) * (table.shape[1] - 1)
+    return float(chdtrc(freedom, ((table - expected) ** 2 / expected).sum()))
+
+
+class Features:
+    """The columns of X, each converted when a model first needs it.
+
+    `causes` are further columns that blanks may follow, such as an older rule's decisions.
+    """
+
+    def __init__(self, X: pd.DataFrame | None = None, causes: Sequence[np.ndarray] = ()) -> None:
+        self.X, self.causes = X, causes
+        self._converted: dict[int, BinnedFeature] = {}
+
+    @property
+    def with_causes(self) -> pd.DataFrame | None:
+        """X, and the causes as further columns."""
+        if self.X is None or not self.causes:
+            return self.X
+        return self.X.assign(**{f"(cause {at})": each for at, each in enumerate(self.causes)})
+
+    def take(self, rows: np.ndarray) -> Self:
+        """Keep these rows."""
+        X = None if self.X is None else self.X.iloc[rows]
+        return type(self)(X, [each[rows] for each in self.causes])
+
+    def useful_for(self, codes: np.ndarray, clusters: np.ndarray | None) -> list[BinnedFeature]:
+        """The columns that may tell these codes, or where they are blank."""
+        causes = [BinnedFeature.of_numbers(each) for each in self.causes]
+        if self.X is None:
+            return causes
+        width = self.X.shape[1]
+        chosen = range(width) if width <= MAX_UNSCREENED else _screened(self.X, codes, clusters)
+        for at in chosen:
+            if at not in self._converted:
+                self._converted[at] = BinnedFeature.of(self.X.iloc[:, at])
+        return [self._converted[at] for at in chosen] + causes
+
+
+def _screened(X: pd.DataFrame, codes: np.ndarray, clusters: np.ndarray | None) -> list[int]:
+    """The columns that clearly go with the codes or with their blanks, the clearest first.
+
+    A column biases an estimate only if it goes with both, so one that shows neither can go. The
+    level allows for the number of columns: chance finds would flatter the cross-fitted models.
+    """
+    known, independent = codes != UNKNOWN, np.ones(len(codes), dtype=bool)
+    if clusters is not None:
+        independent = np.isin(np.arange(len(codes)), np.unique(clusters, return_index=True)[1])
+    size = SCREENED_CELLS // (2 * X.shape[1])
+    rows = np.sort(
+        np.concatenate([draw_rows(side & independent, size) for side in (known, ~known)])
+    )
+    codes, known = codes[rows], known[rows]
+    found = []
+    for at, (_, column) in enumerate(X.items()):
+        feature = BinnedFeature.of(column.take(rows))
+        by_code = _p_value(feature, codes, known) if known.any() else 1.0
+        p_value = min(by_code, _p_value(feature, known.astype(int), slice(None)))
+        if p_value < SCREENING_LEVEL / X.shape[1]:
+            found.append((p_value, at, feature.width))
+    found.sort()
+    fits = np.cumsum([width for _, _, width in found]) <= MAX_INPUTS
+    return [at for _, at, _ in found[: fits.sum()]]
+
+
+# The audit's own models: cross-fitted ridge logistic regressions, and a curve on their scores.
+#
+# They run for every model that is selected or gated, so they are cheap: all folds are fitted at
+# once, by a few conjugate-gradient steps that share one matrix.
+
+
+FOLDS = 5
+RIDGE = 3.0  # A level or a band moves the log odds by about 1 / √RIDGE, until rows show more.
+MAX_ROWS = 50_000  # of each sort of row, to learn from; also scored at a time
+GRADIENT_STEPS = 5
+CURVATURE_ROWS = 15  # for each input; the curvature only speeds the steps up
+MAX_STEP = 6.0  # in any row's log odds. A rare target would otherwise overshoot.
+NEWTON_STEPS = 7
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    """What the models may see of each row, and the fold of its person."""
+
+    features: Sequence[BinnedFeature]
+    plain: np.ndarray  # (inputs, rows) numbers that enter as they are
+    fold: np.ndarray
+
+    @classmethod
+    def of(
+        cls, features: Sequence[BinnedFeature], plain: np.ndarray, clusters: np.ndarray | None
+    ) -> Self:
+        """Deal the people into folds."""
+        people = np.arange(plain.shape[1]) if clusters is None else clusters
+        fold = np.random.default_rng(0).permutation(people.max() + 1)[people] % FOLDS
+        # The factor keeps the ridge from shrinking these few inputs.
+        return cls(features, 10 * plain, fold)
+
+    def design(self, rows: np.ndarray) -> np.ndarray:
+        """(inputs, rows). The first input is the constant 1."""
+        ends = np.cumsum([1 + len(self.plain), *(each.width for each in self.features)])
+        design = np.empty((ends[-1], len(rows)), dtype="f4")
+        design[0], design[1 : ends[0]] = 1, self.plain[:, rows]
+        for each, end in zip(self.features, ends[1:], strict=True):
+            each.write_inputs(rows, design[end - each.width : end])
+        return design
+
+    def scores(self, targets: np.ndarray, taught: np.ndarray, scored: np.ndarray) -> np.ndarray:
+        """Log odds of each of the (targets, rows), learned on `taught`; 0 outside `scored`.
+
+        Both are masks. No person is scored by a model that saw them.
+        """
+        rows = np.concatenate(
+            [draw_rows(taught & side, MAX_ROWS) for side in (targets[0], ~targets[0])]
+        )
+        design, scores = self.design(rows), np.zeros(targets.shape)
+        betas = _fit(design, targets[:, rows], self.fold[rows])
+
+        def score(part: np.ndarray, inputs: np.ndarray) -> None:
+            own = self.fold[part], np.arange(len(part))
+            scores[:, part] = [(beta @ inputs)[own] for beta in betas]
+
+        score(rows, design)
+        rest = scored.copy()
+        rest[rows] = False
+        for part in np.array_split(np.flatnonzero(rest), 1 + rest.sum() // MAX_ROWS):
+            score(part, self.design(part))
+        return scores
+
+
+def _fit(design: np.ndarray, targets: np.ndarray, fold: np.ndarray) -> list[np.ndarray]:
+    """For each target, (folds, inputs) coefficients from the rows of all other folds."""
+    penalty = np.array([1e-3] + [RIDGE] * (len(design) - 1), dtype="f4")
+    # About the curvature of any fold's loss. It holds no target, so sharing it leaks none.
+    stride = 1 + design.shape[1] // (CURVATURE_ROWS * len(design))
+    sample = np.ascontiguousarray(design[:, ::stride])
+    curvature = 0.1 * stride * (sample @ sample.T).astype(float) + np.diag(penalty)
+    inverse = np.linalg.inv(curvature).astype("f4")
+    trained = (fold != np.arange(FOLDS)[:, None]).astype("f4")
+    is_pair = len(targets) == 2 and (targets[0] != targets[1]).all()
+    fitted = targets[:1] if is_pair else targets
+    betas = [_descend(design, each.astype("f4"), trained, penalty, inverse) for each in fitted]
+    return [betas[0], -betas[0]] if is_pair else betas
+
+
+def _descend(
+    design: np.ndarray,
+    target: np.ndarray,
+    trained: np.ndarray,
+    penalty: np.ndarray,
+    inverse: np.ndarray,
+) -> np.ndarray:
+    """Preconditioned Polak–Ribière steps, each as long as Newton's method makes it."""
+
+    def dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        return np.einsum("fi,fi->f", a, b)[:, None]
+
+    beta, direction, last = np.zeros((3, FOLDS, len(design)), dtype="f4")
+    beta[:, 0] = logit((trained @ target + 0.5) / (trained.sum(axis=1) + 1))
+    log_odds, slope = np.repeat(beta[:, :1], len(target), axis=1), np.ones((FOLDS, 1), dtype="f4")
+    for _ in range(GRADIENT_STEPS):
+        p = 0.5 + 0.5 * np.tanh(log_odds / 2)
+        gradient = (trained * (target - p)) @ design.T - penalty * beta
+        steepest = gradient @ inverse
+        direction = steepest + np.maximum(dot(steepest, gradient - last) / slope, 0) * direction
+        last, slope = gradient, dot(steepest, gradient) + 1e-12
+        moves = direction @ design
+        bend = dot(trained * p * (1 - p) * moves, moves) + dot(penalty * direction, direction)
+        longest = MAX_STEP / (np.abs(moves).max(axis=1, keepdims=True) + 1e-12)
+        step = np.clip(dot(direction, gradient) / (bend + 1e-12), -longest, longest)
+        beta, log_odds = beta + step * direction, log_odds + step * moves
+    return beta
+
+
+def logistic_curve(inputs: np.ndarray, target: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Each row's probability of the target, by a light ridge on a few (inputs, rows).
+
+    It is fitted on the given `rows`, where the target is known.
+    """
+    x, wanted = inputs[:, rows], target[rows]
+    penalty = np.eye(len(x)) / 4
+    beta = np.zeros(len(x))
+    for _ in range(NEWTON_STEPS):
+        p = expit(beta @ x)
+        curvature = (x * (p * (1 - p))) @ x.T + penalty
+        beta += np.linalg.solve(curvature, x @ (wanted - p) - penalty @ beta)
+    return expit(beta @ inputs)

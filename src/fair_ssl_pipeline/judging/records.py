@@ -1,0 +1,219 @@
+"""What audit.json holds. An undefined number is NaN while it is built, and None once stored."""
+
+from typing import Any, NotRequired, TypedDict, cast
+
+from fair_ssl_pipeline.core.intervals import LIMITED_RATES
+
+FORMAT_VERSION = 1
+
+
+class Judgement(TypedDict):
+    """A gap, and the verdict on it. That is None where nothing is judged."""
+
+    verdict: str | None
+    gap: float
+    interval: list[float]
+
+
+class FindingRecord(Judgement):
+    """A `Finding`."""
+
+    ratio: float
+    ratio_interval: list[float]
+
+
+class OtherGap(Judgement):
+    """The observed gap of a constraint that the verdict does not use."""
+
+    constraint: str
+
+
+class PairRecord(Judgement):
+    """Two judged groups, compared on one rate."""
+
+    higher: str
+    lower: str
+    rate: str  # one of `RATES`
+    # Of their selection rates, where `min_ratio` is set.
+    ratio: NotRequired[float | None]
+    ratio_interval: NotRequired[list[float]]
+    # With more than two classes: the label that the rate counts, and among which outcome's rows.
+    label: NotRequired[str]
+    outcome: NotRequired[str | None]
+
+
+class GroupRecord(TypedDict):
+    """One group's observed figures. A rate that is withheld has no value, limits or rows.
+
+    With more than two classes it has no rates of its own. Each of `labels` then holds a "label" and
+    that label's selection rate, true-positive rate and impact ratio, under the keys below. Under
+    equalized odds, each also has "by_outcome": an "outcome" and the "rate" among its rows.
+    """
+
+    group: str
+    status: str  # "judged", "too small" or "unknown"
+    rows: int
+    labeled_rows: int | None
+    selection_rate: float
+    selection_rate_lower: float
+    selection_rate_upper: float
+    selection_rate_rows: int | None
+    true_positive_rate: float
+    true_positive_rate_lower: float
+    true_positive_rate_upper: float
+    true_positive_rate_rows: int | None
+    false_positive_rate: float
+    false_positive_rate_lower: float
+    false_positive_rate_upper: float
+    false_positive_rate_rows: int | None
+    impact_ratio: float
+    impact_ratio_lower: float
+    impact_ratio_upper: float
+    four_fifths: str | None
+    labels: NotRequired[list[dict[str, Any]]]
+
+
+class RowsNeeded(TypedDict):
+    """What would settle an inconclusive column."""
+
+    rows: int | None  # None when no practical number would
+    kind: str
+    toward: str | None  # the verdict that those rows would give
+    rows_if_equal: int | None
+    scarcest: str | None
+    # Why no number would: "near" the limit, a "scarce" group, "unasked" rows, or estimates that
+    # "disagree".
+    obstacle: str | None
+    rows_of_scarcest: int | None  # for "scarce": the rows of that group alone that would
+
+
+class Randomness(TypedDict, total=False):
+    """How a column's known rows differ from its blank ones. None marks what was not tested."""
+
+    blank_rows: int
+    label: str  # with more than two classes, the one that the next two rates count
+    selection_rate_known: float | None
+    selection_rate_blank: float | None
+    decisions_differ: bool | None
+    auc: float | None
+    unlike_share: float | None
+    features_differ: bool | None
+
+
+class Assisted(TypedDict):
+    """The adjusted gap, where X or `group_proba` fed it."""
+
+    gap: float | None
+    interval: list[float] | None
+    not_computed: str | None
+
+
+class ProxyFeature(TypedDict):
+    """A feature that goes with the group."""
+
+    feature: str
+    strength: float
+
+
+class Tipping(TypedDict):
+    """The factor that would change the verdict; None when no factor that was tried does."""
+
+    factor: float | None
+
+
+class ColumnRecord(FindingRecord):
+    """One sensitive column, or the intersection of all."""
+
+    name: str
+    intersection: bool
+    basis: str
+    estimates: dict[str, FindingRecord]  # by each estimate alone
+    rows_used: int  # with the group, and the outcome if the constraint needs it
+    evidence_rows: int  # those of them that enter a limited rate of a judged group
+    unasked_rows: int  # blank rows that enter at their worst case
+    unasked_selected: int | None  # those of them that were selected; None with over two classes
+    rows_needed: RowsNeeded | None
+    groups_to_check: int | None  # for probabilities alone: the known groups that would check them
+    tipping_point: Tipping | None
+    reference_group: str | None
+    groups: list[GroupRecord]
+    pairs: list[PairRecord]
+    other_gaps: list[OtherGap]
+    worst_case: float
+    assisted: Assisted
+    blanks: Randomness | None
+    proxies: list[ProxyFeature] | None
+    ratio_label: NotRequired[str | None]  # the grade whose "at least" rate has the lowest ratio
+
+
+class SettingsRecord(TypedDict):
+    """The `Requirement`, with the labels that its rates count."""
+
+    constraint: str
+    max_gap: float | None
+    confidence: float
+    min_group_size: int
+    judge_intersections: bool
+    min_ratio: float | None
+    blanks: str
+    counted_label: str | None  # None with more than two classes
+    counted_label_is_favourable: bool
+    labels: list[str] | None  # None with two classes
+    ordered: bool  # whether `labels` are grades, worst first
+
+
+class AuditRecord(FindingRecord):
+    """The whole file."""
+
+    format_version: int
+    basis: str
+    summary: str
+    rows_needed: RowsNeeded | None
+    warnings: list[str]
+    settings: SettingsRecord
+    rows: int
+    labeled_rows: int
+    weighted: bool
+    people: int | None  # None when nobody has two rows
+    has_features: bool
+    outcome_blanks: Randomness
+    columns: list[ColumnRecord]
+    sections: dict[str, Any]
+    provenance: dict[str, Any]
+
+
+def current(stored: Any) -> AuditRecord:
+    """A stored audit with all of today's keys. Release 1 judged the known rows' gap alone."""
+    if "labels" not in stored["settings"]:
+        stored = {**stored, "settings": stored["settings"] | {"labels": None, "ordered": False}}
+    if "basis" in stored:
+        return cast(AuditRecord, stored)
+    no_ratio = {"ratio": None, "ratio_interval": [0.0, 1.0]}
+    rates = LIMITED_RATES[stored["settings"]["constraint"]]
+
+    def column(old: dict[str, Any]) -> dict[str, Any]:
+        estimates = {"observed": {key: old[key] for key in Judgement.__annotations__} | no_ratio}
+        if old["assisted"]["interval"]:
+            estimates["assisted"] = {"verdict": None, **old["assisted"], **no_ratio}
+        judged = [group for group in old["groups"] if group["status"] == "judged"]
+        return old | {
+            **no_ratio,
+            "basis": "observed",
+            "estimates": estimates,
+            "evidence_rows": sum(each[f"{rate}_rows"] or 0 for each in judged for rate in rates),
+            "unasked_rows": 0,
+            "unasked_selected": 0,
+            "groups_to_check": None,
+            "tipping_point": None,
+        }
+
+    added = {
+        **no_ratio,
+        "basis": "observed",
+        "settings": stored["settings"] | {"min_ratio": None, "blanks": "group"},
+        "weighted": False,
+        "people": None,
+        "has_features": any(each["proxies"] is not None for each in stored["columns"]),
+        "columns": [column(each) for each in stored["columns"]],
+    }
+    return cast(AuditRecord, stored | added)

@@ -1,0 +1,221 @@
+"""What would change a verdict: other values behind the blanks, or more rows."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy.special import expit, logit
+
+from fair_ssl_pipeline.core.intervals import Rate, Share, Tails
+from fair_ssl_pipeline.core.metrics import ratio
+from fair_ssl_pipeline.core.requirement import BASES, Estimate
+from fair_ssl_pipeline.judging.estimates import Adjusted
+from fair_ssl_pipeline.judging.judge import ColumnEvidence
+from fair_ssl_pipeline.judging.records import RowsNeeded
+
+# How wrong the guesses about the blank rows would have to be to change the verdict.
+
+
+FACTORS = [*(n / 100 for n in range(100, 200)), *(n / 10 for n in range(20, 100)), *range(10, 101)]
+# The guesses are tallied on a grid of log odds, so that trying a factor costs nothing per row.
+STEP, REACH = 0.02, 7.0
+LOG_ODDS = np.linspace(-REACH, REACH, round(2 * REACH / STEP) + 1)
+
+
+def _tally(adjusted: Adjusted) -> np.ndarray:
+    """(decision, groups, grid): the weight of the blank rows by their odds of each group."""
+    decisions, tallies = adjusted.decisions, []
+    for guess in adjusted.guess:
+        rows = np.flatnonzero(guess)
+        at = np.rint((np.clip(logit(guess[rows]), -REACH, REACH) + REACH) / STEP).astype(int)
+        cell = decisions.decided[rows] * len(LOG_ODDS) + at
+        tallies.append(np.bincount(cell, decisions.weights[rows], 2 * len(LOG_ODDS)).reshape(2, -1))
+    return np.stack(tallies, axis=1)
+
+
+def _slack(adjusted: Adjusted, tally: np.ndarray, factor: float) -> np.ndarray:
+    """How far each rate moves, down and up, when its group's odds move against each other."""
+    value, total = adjusted.rate.value, adjusted.total
+
+    def moved(shift: float) -> np.ndarray:
+        hits = tally[1] @ (expit(LOG_ODDS + shift) - expit(LOG_ODDS))
+        misses = tally[0] @ (expit(LOG_ODDS - shift) - expit(LOG_ODDS))
+        return np.abs(ratio(value * total + hits, total + hits + misses) - value)
+
+    return np.nan_to_num([moved(-math.log(factor)), moved(math.log(factor))], nan=1.0)
+
+
+def tipping_point(evidence: ColumnEvidence) -> float:
+    """The least factor on the blank rows' odds of a group that changes a pass or a fail.
+
+    The odds are multiplied by it for selected rows and divided by it for the others, or the other
+    way round, whichever is worse for the verdict. It is infinite when none of `FACTORS` would do,
+    and NaN with no such verdict or no blank.
+    """
+    requirement, verdict = evidence.requirement, evidence.finding.verdict
+    limited = requirement.limited_rates
+    adjusted = {name: each for name, each in evidence.adjusted.items() if name in limited}
+    if verdict == "inconclusive" or not adjusted:
+        return math.nan
+    rates = evidence.estimate("adjusted")
+    tallies = {name: _tally(each) for name, each in adjusted.items()}
+
+    def changes(factor: float) -> bool:
+        tilted = {
+            name: rates[name].loosened(_slack(each, tallies[name], factor))
+            for name, each in adjusted.items()
+        }
+        return requirement.judge([{**rates, **tilted}], evidence.tails).verdict != verdict
+
+    at = bisect_left(FACTORS, True, key=changes)
+    return float(FACTORS[at]) if at < len(FACTORS) else math.inf
+
+
+# About how many more rows would settle an inconclusive audit.
+
+
+# Two significant digits, up to a billion: the estimate deserves no more.
+ROUND_NUMBERS = [*range(1, 10), *(n * 10**power for power in range(8) for n in range(10, 100))]
+# Nobody can collect more than the larger of so many rows, and so many times those they have.
+PRACTICAL_ROWS, PRACTICAL_GROWTH = 100_000, 5
+# Equal rates that pass with this much error allowed, pass the real test about 4 times in 5.
+CHECKING_TAIL = 0.0006
+
+
+@dataclass(frozen=True, eq=False)
+class _Growth:
+    """A column's estimates as they would be on more rows, at today's rates."""
+
+    evidence: ColumnEvidence
+    groups: np.ndarray
+    counted: dict[str, Rate]  # the rows behind each rate
+    estimates: list[Estimate]
+
+    @classmethod
+    def of(cls, evidence: ColumnEvidence) -> Self:
+        """In the judged groups, or else in the two largest."""
+        requirement, counts, groups = (
+            evidence.requirement,
+            evidence.grouping.counts,
+            evidence.groups,
+        )
+        if len(groups) < 2:
+            groups = np.argsort(-counts[:-1].sum(axis=(1, 2)), kind="stable")[:2]
+        counted = {
+            name: Rate.from_counts(counts, name).withheld(requirement.min_group_size).take(groups)
+            for name in requirement.estimated_rates
+        }
+        if len(evidence.groups) < 2:
+            return cls(evidence, groups, counted, [counted])
+        return cls(evidence, groups, counted, [evidence.estimate(n) for n in BASES[evidence.basis]])
+
+    def verdict(self, added: np.ndarray, equal: bool = False) -> str:
+        """With so many more rows in each group, and perhaps with all groups' rates made equal."""
+        requirement, counts = self.evidence.requirement, self.evidence.grouping.counts[self.groups]
+        if (counts.sum(axis=(1, 2)) + added < requirement.min_group_size).any():
+            return "inconclusive"
+        labeled = counts[:, :-1].sum(axis=(1, 2))
+
+        def grown(name: str, rate: Rate) -> Rate:
+            """A group with no rate yet is taken to be like the others."""
+            counted = self.counted[name].rows
+            entering = added
+            if Share.of(name).outcome is not None:
+                entering = added * (counted + 1) / (labeled + requirement.n_classes)
+            rows = rate.rows + entering * np.nan_to_num(ratio(rate.rows, counted), nan=1.0)
+            pooled = (rate.hits.sum() + 0.5) / (rate.rows.sum() + 1)
+            value = pooled if equal else np.nan_to_num(rate.value, nan=pooled)
+            return replace(rate, hits=value * rows, rows=rows)
+
+        estimates = [{name: grown(name, each[name]) for name in each} for each in self.estimates]
+        return requirement.judge(estimates, self.evidence.tails).verdict
+
+
+def _fewest(is_enough: Callable[[int], bool], most: float) -> int | None:
+    at = bisect_left(ROUND_NUMBERS, True, key=is_enough)
+    return ROUND_NUMBERS[at] if at < len(ROUND_NUMBERS) and ROUND_NUMBERS[at] <= most else None
+
+
+def _kind(evidence: ColumnEvidence) -> str:
+    name = evidence.grouping.name
+    needs_outcome = evidence.requirement.limited_rates != evidence.requirement.selection_rates
+    if evidence.grouping.is_proxy:
+        return f"rows with probabilities of {name}" + " and an outcome" * needs_outcome
+    if needs_outcome:
+        return f"rows where both {name} and the outcome are known"
+    return f"rows where {name} is known (they need no outcome)"
+
+
+def rows_needed(evidence: ColumnEvidence) -> RowsNeeded:
+    """Add rows, in today's mix of groups and at today's rates, until there is a verdict.
+
+    On few rows the observed gap is mostly noise, so where it points to a fail although the rates
+    may be equal, `rows_if_equal` gives the rows that equal rates would need to pass.
+    """
+    grouping, sizes = evidence.grouping, evidence.grouping.counts[:-1].sum(axis=(1, 2))
+    need = RowsNeeded(
+        rows=None,
+        kind=f"rows from at least two groups of {grouping.name}",
+        toward=None,
+        rows_if_equal=None,
+        scarcest=None,
+        obstacle=None,
+        rows_of_scarcest=None,
+    )
+    if np.count_nonzero(sizes) < 2:
+        return need
+    growth, most = _Growth.of(evidence), max(PRACTICAL_ROWS, PRACTICAL_GROWTH * sizes.sum())
+    share = sizes[growth.groups] / sizes.sum()
+    limited = [growth.counted[name].rows for name in evidence.requirement.limited_rates]
+    scarcest = np.min(limited, axis=0).argmin()
+    need["kind"], need["scarcest"] = _kind(evidence), grouping.groups[growth.groups[scarcest]]
+
+    def enough(mix: np.ndarray, equal: bool = False) -> int | None:
+        return _fewest(lambda rows: growth.verdict(rows * mix, equal) != "inconclusive", most)
+
+    alone = np.arange(len(share)) == scarcest
+    if rows := enough(share):
+        need["rows"], need["toward"] = rows, growth.verdict(rows * share)
+    elif rows := enough(alone):
+        need["obstacle"], need["rows_of_scarcest"] = "scarce", rows
+        need["toward"] = growth.verdict(rows * alone)
+    else:
+        each = (replace(growth, estimates=[estimate]) for estimate in growth.estimates)
+        in_the_end = {one.verdict(ROUND_NUMBERS[-1] * share) for one in each}
+        is_open = len(evidence.unasked) and evidence.basis != "observed"
+        otherwise = "unasked" if is_open and "inconclusive" in in_the_end else "near"
+        need["obstacle"] = "disagree" if {"pass", "fail"} <= in_the_end else otherwise
+    may_be_equal = evidence.requirement.judge(growth.estimates, evidence.tails).gap.lower == 0
+    if need["toward"] != "pass" and may_be_equal and need["obstacle"] in (None, "near"):
+        need["rows_if_equal"] = enough(share, equal=True)
+    return need
+
+
+def groups_to_check(evidence: ColumnEvidence) -> int | None:
+    """How many random rows need a known group for a fair rule to pass on those rows alone."""
+    requirement, counts = evidence.requirement, evidence.grouping.counts
+    if len(evidence.groups) < 2:
+        return None
+    tails, total = Tails(evidence.tails.lower, CHECKING_TAIL), counts.sum()
+    today = {name: Rate.from_counts(counts, name) for name in requirement.estimated_rates}
+
+    def passes(known: int) -> bool:
+        rates = {}
+        for name, rate in today.items():
+            rows = rate.rows[evidence.groups] * known / total
+            rates[name] = Rate(rows * ratio(rate.hits.sum(), rate.rows.sum()), rows)
+        is_judged = rates[requirement.selection_rates[0]].rows.min() >= requirement.min_group_size
+        return is_judged and requirement.judge([rates], tails).verdict == "pass"
+
+    return _fewest(passes, max(PRACTICAL_ROWS, total))
+
+
+def deciding_need(needs: list[RowsNeeded]) -> RowsNeeded:
+    """The need that settles the whole audit: one column can fail it, but all must pass."""
+    failing = [need for need in needs if need["toward"] == "fail" and need["rows"]]
+    if failing:
+        return min(failing, key=lambda need: need["rows"] or 0)
+    return max(needs, key=lambda need: need["rows"] or np.inf)

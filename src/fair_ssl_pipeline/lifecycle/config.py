@@ -1,0 +1,180 @@
+"""The settings of a run, typed and checked. docs/pipelines.md explains each one."""
+
+from typing import Any, Literal, Self, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from fair_ssl_pipeline.core.goal import Goal
+from fair_ssl_pipeline.core.requirement import Requirement
+from fair_ssl_pipeline.data.dataset import Dataset
+from fair_ssl_pipeline.data.description import (
+    LIMIT_FIELDS,
+    Constraint,
+    TableDescription,
+    Text,
+    added,
+)
+from fair_ssl_pipeline.errors import InputError, listing, suggestion
+
+TrainingPipeline = Literal[
+    "cgl_pseudolabel", "train_fairswirl", "baselines", "train_fair_classifier", "train_scorecard"
+]
+_Described = TypeVar("_Described", bound=BaseModel)
+
+
+class Section(BaseModel):
+    """A group of settings that refuses a key it does not know."""
+
+    model_config = ConfigDict(frozen=True)
+
+    @classmethod
+    def parse(cls, settings: Any, *where: str) -> Self:
+        """Validate a mapping. A fault is an `InputError` that names the setting."""
+        try:
+            return cls.model_validate(settings)
+        except ValidationError as error:
+            faults = [_explain(fault, where) for fault in error.errors()[:5]]
+            raise InputError("\n".join(faults)) from None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, settings: Any) -> Any:
+        known = [field.alias or name for name, field in cls.model_fields.items()]
+        for key in settings if isinstance(settings, dict) else ():
+            if key not in known:
+                raise UnknownSetting(key, known)
+        return settings
+
+
+class UnknownSetting(InputError):
+    """A key that nothing reads. The message starts with the key, so a path can go before it."""
+
+    def __init__(self, key: object, known: list[str]) -> None:
+        hint = suggestion(str(key).rpartition(".")[2], known)
+        super().__init__(f"{key} is not a setting.{hint or f' There are {listing(known, 30)}.'}")
+
+
+def _explain(fault: Any, where: tuple[str, ...]) -> str:
+    path, cause = [*where, *map(str, fault["loc"])], fault.get("ctx", {}).get("error")
+    if isinstance(cause, UnknownSetting):
+        return ".".join([*path, str(cause)])
+    if isinstance(cause, InputError):
+        return str(cause)
+    if fault["type"] in ("missing", "extra_forbidden"):
+        return (
+            f"{'.'.join(path)} is {'missing' if fault['type'] == 'missing' else 'not a setting'}."
+        )
+    return f"{'.'.join(path)} is {listing([fault['input']])}: {fault['msg']}."
+
+
+class DatasetSettings(Section):
+    """Which built-in table to use, if any."""
+
+    name: str | None = None
+    seed: int = Field(default=0, ge=0)
+    rows: int | None = Field(default=None, gt=0)
+
+
+class Limit(Section):
+    """The part of a table's description that a built-in table leaves to the user."""
+
+    constraint: Constraint = "demographic_parity"
+    max_gap: float | None = Field(default=0.05, gt=0, lt=1)
+    min_ratio: float | None = added(None, gt=0, lt=1)
+
+    @classmethod
+    def of(cls, table: "TableDescription | Limit") -> Self:
+        """The limit that a description holds."""
+        return cls(**{name: getattr(table, name) for name in LIMIT_FIELDS})
+
+    def applied_to(self, table: _Described) -> _Described:
+        """The same description under this limit."""
+        return table.model_copy(update=dict(self))
+
+
+class SplitSettings(Section):
+    """How the rows are split. The modes `own` and `cross` read only the seed."""
+
+    mode: Literal["own", "cross", "time", "paper"] = "own"
+    seed: int = Field(default=0, ge=0, lt=2**64)
+    protocol: Literal["A", "B", "C"] = "A"
+    labels: int = Field(default=100, gt=0)
+    unlabeled: int = Field(default=10_000, ge=0)
+    validation: int = Field(default=100, ge=0)
+    test: int = Field(default=10_000, gt=0)
+    biased: bool = False
+    group_share: float = Field(default=0.1, gt=0, le=1)
+
+
+class ModelEntry(BaseModel):
+    """One model. Every key beyond these is a setting of its estimator."""
+
+    model_config = ConfigDict(frozen=True, extra="allow")
+
+    method: str
+    pipeline: TrainingPipeline = "baselines"
+    reference: bool = False
+    row_limit: int | None = Field(default=None, gt=0)
+    label_limit: int | None = Field(default=None, gt=0)
+
+    @property
+    def recipe(self) -> dict[str, Any]:
+        """The method and its settings, as `build` takes them."""
+        return {"method": self.method, **(self.model_extra or {})}
+
+
+class CglSettings(Section):
+    """How the blank groups of the training rows are filled."""
+
+    strategy: Literal["threshold", "pseudo", "random"] = "threshold"
+    group_classifier: dict[str, Any] = {}
+    when_needed: bool = added(False)
+
+    @property
+    def recipe(self) -> dict[str, Any]:
+        """The group classifier and its settings, as `build` takes them."""
+        method = "fair_ssl_pipeline.methods.cgl.group_classifier.GroupClassifier"
+        return {"method": method, **self.group_classifier}
+
+
+class SelectionSettings(Section):
+    """What a good decision is, and how one model is chosen on the validation rows."""
+
+    preferred: str = "fair_classifier"
+    objective: Literal["mcc", "accuracy", "balanced_accuracy", "cost"] = "mcc"
+    cost_ratio: float | None = added(None)
+    selection_rate: float | None = added(None)
+    min_recall: float | None = added(None)
+    explainable_only: bool = added(False)
+    allow_group_aware: bool = False
+    allow_stored_rows: bool = False
+
+    @property
+    def goal(self) -> Goal:
+        """What the models aim at, and what selection and the gate compare."""
+        try:
+            return Goal(self.objective, self.cost_ratio, self.selection_rate, self.min_recall)
+        except InputError as error:
+            raise InputError(f"In selection: {error}") from None
+
+
+class AuditSettings(Section):
+    """Keywords of `audit`. The constraint and its limit belong to the table's description."""
+
+    confidence: float = Field(default=0.95, ge=0.5, lt=1)
+    min_group_size: int = Field(default=30, gt=0)
+    judge_intersections: bool = False
+    blanks: Literal["either", "features", "group"] = added("either")
+    reference_group: Text | dict[Text, Text] | None = None
+
+    def requirement(
+        self, rows: Dataset, limit: TableDescription | Limit | None = None
+    ) -> Requirement:
+        """What counts as fair on these rows, under `limit` or else under their own."""
+        return Requirement(
+            **dict(Limit.of(limit or rows.description)),
+            **self.model_dump(exclude={"reference_group"}),
+            pos_label=rows.description.pos_label,
+            order=tuple(rows.description.order) or None,
+            classes=tuple(rows.description.classes) or None,
+        )

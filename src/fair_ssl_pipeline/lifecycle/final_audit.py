@@ -1,0 +1,123 @@
+"""The selected model's audit, with everything that its report shows beside the verdict."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fair_ssl_pipeline.auditing.of_rows import audit_rows, read_decided
+from fair_ssl_pipeline.auditing.result import AuditResult
+from fair_ssl_pipeline.core import metrics
+from fair_ssl_pipeline.core.goal import Goal
+from fair_ssl_pipeline.core.requirement import Requirement
+from fair_ssl_pipeline.data.dataset import Dataset, count_all
+from fair_ssl_pipeline.judging.inputs import read_references
+from fair_ssl_pipeline.lifecycle.fitting import is_steady, takes
+from fair_ssl_pipeline.lifecycle.model_sections import Showing, tradeoff
+from fair_ssl_pipeline.lifecycle.scoring import score_decisions
+from fair_ssl_pipeline.lifecycle.trained import Trained
+
+# The entry that shows what fairness costs a model with no unconstrained form of its own.
+BASELINE = "forest"
+DEFAULT_GOAL = Goal()
+
+
+def check_audit(test: Dataset, requirement: Requirement, reference_group: Any = None) -> None:
+    """Refuse settings that do not fit these groups, now and not after the training."""
+    table = test.description
+    decisions = np.resize(table.labels[::-1], len(test))
+    read_references(reference_group, read_decided(test, decisions, requirement).columns)
+
+
+def audit_model(
+    model: Trained,
+    reason: str,
+    board: pd.DataFrame,
+    validation: Dataset,
+    test: Dataset,
+    requirement: Requirement,
+    reference_group: Any = None,
+    goal: Goal = DEFAULT_GOAL,
+    alternatives: pd.DataFrame | None = None,
+    **sections: Any,
+) -> AuditResult:
+    """Audit a model on the test rows, which for a cross-fitted one are all rows.
+
+    `alternatives` holds the rows of alternatives.csv, and `sections` any further `Sections`.
+    """
+    left_out = test.y.count() - test.as_evidence().y.count()
+    validation, test = _evidence(validation), _evidence(test)
+    decisions, loose = model.decide(test), None
+    if hasattr(model.estimator, "with_tolerance"):
+        loose = model.ask(test, lambda fit, inputs: fit.with_tolerance(1).predict(**inputs))
+    is_auto = model.settings.get("tolerance") == "auto" and requirement.max_gap is not None
+    dates = test.split_rule.get("dates")
+    audit = audit_rows(test, decisions, requirement, reference_group)
+    result = audit.with_sections(
+        model={"name": model.name, "reason": reason, "group_aware": model.group_aware},
+        table={
+            "target": test.description.target,
+            "rows": "rows" if model.folds else "test rows",
+            "outcomes_left_out": left_out,
+            "validation_rows": len(validation),
+        },
+        dates=dates and {"column": test.description.time, **dates},
+        procedure=_procedure(model, test, decisions, requirement),
+        fitted_to_probabilities=True
+        if test.group_proba and takes(model.estimator, "group_proba")
+        else None,
+        cost=_cost(decisions, audit.gap, loose, board, test, requirement),
+        tradeoff=tradeoff(model, validation, test, requirement, goal),
+        leaderboard=board.to_dict("records"),
+        alternatives=None if alternatives is None else alternatives.to_dict("records"),
+        warnings=[*test.warnings, *model.warnings],
+        provenance={
+            "Data fingerprint": test.fingerprint,
+            "Split": test.split_rule,
+            "Settings": model.settings,
+            **({"Tolerance chosen": round(model.estimator.tolerance_, 4)} if is_auto else {}),
+        },
+    )
+    shown = Showing(model, test, decisions, loose, requirement, goal)
+    return result.with_sections(**shown.sections()).with_sections(**sections)
+
+
+def _evidence(rows: Dataset) -> Dataset:
+    """The rows and the outcomes that a figure may rest on."""
+    rows = rows.as_evidence()
+    # With no weight at all, the audit itself says what is wrong.
+    return rows if rows.weight is None or not rows.weight.any() else rows.take(rows.weight > 0)
+
+
+def _procedure(
+    model: Trained, rows: Dataset, decisions: np.ndarray, requirement: Requirement
+) -> dict[str, Any] | None:
+    if not model.folds:
+        return None
+    return {"folds": len(model.folds), "steady": is_steady(model, rows, decisions, requirement)}
+
+
+def _cost(
+    decisions: np.ndarray,
+    gap: float,
+    loose: np.ndarray | None,
+    board: pd.DataFrame,
+    test: Dataset,
+    requirement: Requirement,
+) -> dict[str, Any] | None:
+    if not test.labeled.any():
+        return None
+    scored = board.dropna(subset="mcc").set_index("model").to_dict("index")
+    if loose is not None:
+        baseline, free = "the same model", score_decisions(test, loose, requirement)
+    elif BASELINE in scored:
+        baseline, free = BASELINE, scored[BASELINE]
+    else:
+        return None
+    counts, shown = count_all(test, decisions), ("mcc", "accuracy", "gap")
+    return {
+        "baseline": baseline,
+        "labeled_rows": test.y.count(),
+        "model": {"mcc": metrics.mcc(counts), "accuracy": metrics.accuracy(counts), "gap": gap},
+        "unconstrained": {name: free[name] for name in shown},
+    }

@@ -1,0 +1,223 @@
+"""Whether a challenger replaces the champion. Pure: evidence in, a decision and its reason out."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from fair_ssl_pipeline.core.intervals import Gap
+from fair_ssl_pipeline.core.metrics import objective_name
+from fair_ssl_pipeline.data.description import added
+from fair_ssl_pipeline.serving.model import Score
+
+MIN_DROP = 0.05  # of MCC; a large table would otherwise make any small decline "clear"
+MIN_TO_TELL = 100  # held-out outcomes, from which a useful model should clearly beat guessing
+
+
+class GateSettings(BaseModel):
+    """The `register:` key of the parameters."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    promotion: Literal["auto", "manual"] = "auto"
+    require_pass: bool = False
+    # It goes into MLflow's filters, model URIs and shell lines.
+    name: str = added("fair-classifier", pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,99}$")
+
+    def accepts(self, verdict: str) -> bool:
+        """Whether a model with this audit verdict is fit to serve."""
+        return verdict == "pass" or (verdict == "inconclusive" and not self.require_pass)
+
+
+@dataclass(frozen=True)
+class CandidateMetrics:
+    """A model today: its score and gap on the validation rows, its verdict on the test rows."""
+
+    version: str
+    score: Score
+    gap: Gap
+    verdict: str
+    group_aware: bool = False
+    ratio: Gap | None = None  # when the requirement limits it
+    off_goal: str = ""  # how it is not at the operating point that was asked for
+    lacks_reasons: bool = False  # when only a model that gives them may be selected
+
+
+@dataclass(frozen=True)
+class Champion:
+    """The model in use. `today` is None when today's rows cannot judge it; `obstacle` says why."""
+
+    version: str
+    today: CandidateMetrics | None = None
+    stored: Score | None = None  # its validation score when it was trained
+    obstacle: str = ""
+    doubt: str = ""  # how today's table looks broken beside the one that it was trained on
+    on_later_rows: bool = False  # whether today's validation rows replace its own, as time passes
+
+
+@dataclass(frozen=True)
+class GateDecision:
+    """`waiting` means that the gate leaves the choice to a person."""
+
+    outcome: Literal["promoted", "refused", "waiting"]
+    reason: str
+
+
+def decide(
+    challenger: CandidateMetrics,
+    champion: Champion | None,
+    settings: GateSettings,
+    *,
+    objective: str = "mcc",
+    rolled_back: bool = False,
+    held_out: Score | None = None,
+) -> GateDecision:
+    """Apply the gate, and word the result for someone who was not watching.
+
+    `held_out` is the challenger's score on all rows that it did not train on.
+    """
+    decision = _judge(challenger, champion, settings, objective)
+    if decision.outcome == "promoted" and held_out and may_be_guessing(held_out):
+        decision = GateDecision(
+            "waiting",
+            f"it is not shown to beat guessing: its MCC is {held_out.mcc:.3f} on "
+            f"{held_out.labeled_rows:,} held-out outcomes; check the target and the features",
+        )
+    outcome, why = decision.outcome, decision.reason
+    if outcome == "promoted" and (rolled_back or settings.promotion == "manual"):
+        cause = "after a rollback" if rolled_back else "(register.promotion)"
+        outcome, why = "waiting", f"it meets the gate ({why}), but promotion is manual {cause}"
+    verb = "is promoted" if outcome == "promoted" else "is not promoted"
+    reason = f"Version {challenger.version} {verb}: {why}."
+    if outcome == "waiting":
+        reason += f" To use it, run `fair-ssl promote {challenger.version}`."
+    return GateDecision(outcome, reason)
+
+
+def _judge(
+    challenger: CandidateMetrics, champion: Champion | None, settings: GateSettings, objective: str
+) -> GateDecision:
+    # Doubt about the data comes first: a broken export also breaks both audits.
+    if champion and champion.doubt:
+        return GateDecision("waiting", f"{champion.doubt}; check the export")
+    if champion and champion.today and champion.stored:
+        then, now = champion.stored, champion.today.score
+        if champion.on_later_rows:
+            has_fallen = has_dropped_for_good(then, now, challenger.score)
+        else:
+            has_fallen = has_dropped(then, now)
+        if has_fallen or is_uninformed(then, now, challenger.score):
+            was = f"fell from {then.mcc:.3f} to" if then.labeled_rows else "is"
+            return GateDecision(
+                "waiting",
+                f"the champion's validation MCC {was} {now.mcc:.3f}, so the labels may be "
+                "corrupt and the comparison cannot be trusted; check the table",
+            )
+    if not settings.accepts(challenger.verdict):
+        demand = "" if challenger.verdict == "fail" else ", and register.require_pass demands pass"
+        return GateDecision("refused", f"its audit's verdict is {challenger.verdict}{demand}")
+    if challenger.off_goal:
+        in_use = champion.today if champion else None
+        has_better = in_use and in_use.verdict != "fail" and not in_use.off_goal
+        return GateDecision("refused" if has_better else "waiting", challenger.off_goal)
+    if champion is None:
+        return GateDecision("promoted", "no other model is in use")
+    if champion.today is None:
+        return GateDecision(
+            "waiting", f"it cannot be compared with the champion: {champion.obstacle}"
+        )
+    if champion.today.verdict == "fail":
+        return GateDecision("promoted", f"version {champion.version} now fails its audit")
+    if off_goal := champion.today.off_goal:
+        return GateDecision(
+            "promoted", f"version {champion.version} misses the goal, as {off_goal}"
+        )
+    return _compare(challenger, champion.today, settings, objective)
+
+
+def _compare(
+    challenger: CandidateMetrics, champion: CandidateMetrics, settings: GateSettings, objective: str
+) -> GateDecision:
+    new, old = challenger.score, champion.score
+    if not new.labeled_rows:
+        return GateDecision("waiting", "no validation row has an outcome to compare the models on")
+    name, sign = objective_name(objective), -1 if objective == "cost" else 1
+    scores = (
+        f"on the same {new.labeled_rows:,} labeled held-out rows its {name} is "
+        f"{sign * new.objective:.3f} against version {champion.version}'s "
+        f"{sign * old.objective:.3f}"
+    )
+    if new.objective < old.objective:
+        if champion.group_aware and not challenger.group_aware:
+            return GateDecision(
+                "waiting", f"{scores}, but only the champion decides with the group"
+            )
+        if champion.lacks_reasons and not challenger.lacks_reasons:
+            return GateDecision("waiting", f"{scores}, but only the challenger gives reasons")
+        if not settings.accepts(champion.verdict):
+            return GateDecision("waiting", f"{scores}, but only the challenger's audit passes")
+        if challenger.verdict == "pass" != champion.verdict:
+            scores += (
+                ". Only its own audit passes: if that matters more, run "
+                f"`fair-ssl promote {challenger.version}`"
+            )
+        return GateDecision("refused", scores)
+    if challenger.gap.lower > champion.gap.value:
+        return GateDecision(
+            "refused",
+            "its validation gap, {:.3f} ({:.3f} to {:.3f}), ".format(*challenger.gap)
+            + f"is clearly above version {champion.version}'s {champion.gap.value:.3f}",
+        )
+    if challenger.ratio and champion.ratio and challenger.ratio.upper < champion.ratio.value:
+        return GateDecision(
+            "refused",
+            "its validation ratio, {:.2f} ({:.2f} to {:.2f}), ".format(*challenger.ratio)
+            + f"is clearly below version {champion.version}'s {champion.ratio.value:.2f}",
+        )
+    return GateDecision("promoted", f"{scores}, and its gap is not clearly worse")
+
+
+def may_be_guessing(score: Score) -> bool:
+    """Whether there are enough outcomes to tell, and the MCC is within two standard errors of 0."""
+    return score.size >= MIN_TO_TELL and not score.mcc > 2 / math.sqrt(score.size)
+
+
+def has_dropped(stored: Score, today: Score) -> bool:
+    """Whether one model's MCC fell by more than the arrival of labels explains.
+
+    MCC, unlike accuracy, falls on shuffled labels however rare a class is. Its variance on n rows
+    is about 1/n, and today's rows include the earlier ones, so the change has 1/n₀ − 1/n₁. One
+    standard error is always allowed, for tables that replace or correct some rows.
+    """
+    if not (stored.labeled_rows and today.labeled_rows):
+        return False
+    then, now = 1 / stored.size, 1 / today.size
+    allowed = max(2 * math.sqrt(abs(then - now)), math.sqrt(now), MIN_DROP)
+    return stored.mcc - today.mcc > allowed
+
+
+def has_dropped_for_good(stored: Score, today: Score, challenger: Score) -> bool:
+    """`has_dropped` on later rows. They are a new sample, and a model may simply have aged.
+
+    So the drop counts only if training again does not make it up.
+    """
+    if not (stored.labeled_rows and today.labeled_rows):
+        return False
+    allowed = max(2 * math.sqrt(1 / stored.size + 1 / today.size), MIN_DROP)
+    return stored.mcc - max(today.mcc, challenger.mcc) > allowed
+
+
+def is_uninformed(stored: Score, today: Score, challenger: Score) -> bool:
+    """Whether the labels look flipped or shuffled, though `stored` is too vague to show a drop.
+
+    Flipped labels put the champion clearly below guessing. Shuffled ones bring it down, and leave
+    the challenger nothing to learn: a poor champion alone must still give way to a good model.
+    """
+    if not today.labeled_rows:
+        return False
+    chance = max(2 / math.sqrt(today.size), MIN_DROP)
+    if not stored.labeled_rows:
+        return today.mcc < -chance
+    fell = stored.mcc - today.mcc > chance
+    return fell and (today.mcc < -chance or max(today.mcc, challenger.mcc) < chance)

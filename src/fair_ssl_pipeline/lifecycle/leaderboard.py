@@ -1,0 +1,186 @@
+"""Every model's figures on the test rows, as a table and as a few lines for the terminal."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from textwrap import fill
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fair_ssl_pipeline.auditing.of_rows import judge_rows
+from fair_ssl_pipeline.core.goal import Goal
+from fair_ssl_pipeline.core.requirement import Requirement
+from fair_ssl_pipeline.data.dataset import Dataset, count_all
+from fair_ssl_pipeline.lifecycle.scoring import as_shown, score
+from fair_ssl_pipeline.lifecycle.selection import Selection
+from fair_ssl_pipeline.lifecycle.trained import Trained, reason_of
+from fair_ssl_pipeline.report.terms import GAP_NAMES
+
+_RATIO = ("ratio", "ratio_lower", "ratio_upper")
+_FIRST = (
+    *("mcc", "accuracy", "balanced_accuracy", "auc", "brier"),
+    *("sad", "dis_mcc", "mcc_s", "edis_mcc", "deo_max", "deo_mean", "equal_opportunity"),
+    *("gap", "gap_lower", "gap_upper", "validation_score", "validation_gap"),
+)
+_LATER = (*_RATIO, "selection_rate", "recall", "cost")
+COLUMNS = ("model", "eligible", "selected", *_FIRST, "group_aware", "stores_rows", "note", *_LATER)
+FIGURES = (*_FIRST, *_LATER)
+# For the terminal: each figure's heading, and how it is written.
+_SHORT = {
+    "mcc": ("MCC", "{:.3f}"),
+    "accuracy": ("accuracy", "{:.1%}"),
+    "gap": ("gap", "{:.1%}"),
+    "ratio": ("ratio", "{:.2f}"),
+}
+# The same for each setting of the goal, with its words in the legend. Shown when it is set.
+_ASKED = {
+    "cost_ratio": ("cost", "cost", "{:.3f}", "Cost: of wrong decisions, a row; lower is better."),
+    "selection_rate": ("selection_rate", "selected", "{:.1%}", "Selected: the share of all rows."),
+    "min_recall": ("recall", "recall", "{:.1%}", "Recall: the share of favourable outcomes found."),
+}
+_LINE = 100
+
+
+def leaderboard(
+    models: Sequence[Trained],
+    selection: Selection,
+    train: Dataset,
+    test: Dataset,
+    requirement: Requirement,
+    seed: int,
+    goal: Goal | None = None,
+) -> pd.DataFrame:
+    """One row for each model: the selected one, then the eligible ones, then the rest."""
+    records = []
+    for model in models:
+        record: dict[str, Any] = {
+            "model": model.name,
+            "selected": selection.model is not None and model.name == selection.model.name,
+            "group_aware": model.group_aware,
+            "stores_rows": model.stores_rows,
+            **selection.standings[model.name],
+        }
+        try:
+            record |= {} if model.problem else score(model, train, test, requirement, seed, goal)
+        except Exception as error:  # one model's fault must not cost the others their run
+            record["note"] = f"failed to score: {reason_of(error)}"
+        records.append(record)
+    records.sort(key=lambda each: (-each["selected"], -each["eligible"], "mcc" not in each))
+    return pd.DataFrame(records, columns=COLUMNS).astype(dict.fromkeys(FIGURES, float))
+
+
+def _asked(goal: Goal | None) -> list[tuple[str, str, str, str]]:
+    return [shown for name, shown in _ASKED.items() if getattr(goal, name, None) is not None]
+
+
+def short_table(board: pd.DataFrame, goal: Goal | None = None) -> str:
+    """The main figures, with the selected model starred and each note beside its model."""
+    shown = _SHORT | {key: (heading, pattern) for key, heading, pattern, _ in _asked(goal)}
+    width = board["model"].str.len().max() + 2
+    lines = ["  " + "model".ljust(width) + "".join(f"{name:>10}" for name, _ in shown.values())]
+    for row in board.to_dict("records"):
+        start = ("* " if row["selected"] else "  ") + row["model"].ljust(width)
+        figures = [
+            ("-" if pd.isna(row.get(key)) else pattern.format(row[key])).rjust(10)
+            for key, (_, pattern) in shown.items()
+        ]
+        if all(pd.isna(row.get(key)) for key in _SHORT):
+            indent = " " * len(start)
+            lines.append(fill(row["note"], _LINE, initial_indent=start, subsequent_indent=indent))
+        else:
+            lines.append(f"{start}{''.join(figures)}  {row['note'].partition(';')[0]}".rstrip())
+    return "\n".join(lines)
+
+
+def legend(requirement: Requirement, goal: Goal | None = None) -> str:
+    """What the words of `short_table` mean."""
+    return fill(
+        "* is the selected model. MCC: how well decisions match outcomes, from 0 (guessing) to 1. "
+        f"Gap: the widest difference in {GAP_NAMES[requirement.constraint]} between groups. "
+        "Ratio: the lowest group's selection rate over the highest's."
+        + "".join(f" {words}" for *_, words in _asked(goal)),
+        _LINE,
+    )
+
+
+# Every rule that was tried, how it did on the validation rows, and why it was not chosen.
+
+
+_VALIDATION_FIGURES = ("validation_score", "validation_gap", "validation_ratio")
+ALTERNATIVE_COLUMNS = (
+    "model",
+    "tolerance",
+    "objective",
+    *_VALIDATION_FIGURES,
+    "selected",
+    "why_not",
+)
+
+
+def alternatives(
+    models: Sequence[Trained],
+    selection: Selection,
+    validation: Dataset,
+    goal: Goal,
+    requirement: Requirement,
+) -> pd.DataFrame:
+    """A row for each model, and for each tolerance of a model that holds several rules."""
+    # No interval is listed, so no model of the blanks is needed unless it gives the figure.
+    if requirement.blanks == "either":
+        requirement = replace(requirement, blanks="group")
+    winner, records = selection.model and selection.model.name, []
+    for model in sorted(models, key=lambda each: each.name != winner):
+        standing = selection.standings[model.name]
+        lost = standing["note"] or selection.passed_over.get(model.name, "")
+        named = {"model": model.name, "objective": goal.objective}
+        if "validation_score" not in standing:
+            records.append(named | {"selected": False, "why_not": lost})
+            continue
+        in_force = getattr(model.estimator, "tolerance_", None)
+        for tolerance, decisions in _rules(model, validation).items():
+            is_in_force = tolerance in (None, in_force)
+            found = judge_rows(validation, decisions, requirement)
+            value = as_shown(goal, goal.value(count_all(validation, decisions)))
+            records.append(
+                named
+                | dict(
+                    zip(
+                        _VALIDATION_FIGURES,
+                        (value, found.gap.value, found.ratio.value),
+                        strict=True,
+                    )
+                )
+                | {"tolerance": tolerance, "selected": is_in_force and model.name == winner}
+                | {"why_not": lost if is_in_force else _other_tolerance(model, tolerance)}
+            )
+    numbers = dict.fromkeys(("tolerance", *_VALIDATION_FIGURES), float)
+    return pd.DataFrame(records, columns=ALTERNATIVE_COLUMNS).astype(numbers)
+
+
+def _rules(model: Trained, rows: Dataset) -> dict[Any, np.ndarray]:
+    """The decisions at each tolerance that the model and all of its folds hold."""
+    nothing = np.zeros(0, object)
+    if not hasattr(model.estimator, "predict_by_tolerance"):
+        return {None: model.decide(rows) if len(rows) else nothing}
+    in_force, fits = model.estimator.tolerance_, (model.estimator, *model.folds)
+    others = set.intersection(*(set(fit.tolerances_) for fit in fits)) - {in_force}
+    tolerances = sorted({in_force, *others})
+    if not len(rows):
+        return dict.fromkeys(tolerances, nothing)
+
+    def decide(fit: Any, inputs: dict[str, Any]) -> np.ndarray:
+        # Under "auto" each fold picks its own, and that is the rule which was judged.
+        said = fit.predict_by_tolerance(**inputs)
+        return np.column_stack([said[fit.tolerance_ if t == in_force else t] for t in tolerances])
+
+    return dict(zip(tolerances, model.ask(rows, decide).T, strict=True))
+
+
+def _other_tolerance(model: Trained, tolerance: float) -> str:
+    in_force = model.estimator.tolerance_
+    if tolerance == 1:
+        return "has no limit on the gap"
+    if model.settings.get("tolerance") != "auto":
+        return f"models.{model.name}.tolerance is {in_force:g}"
+    return "not the rule that tolerance: auto picked on the training rows"

@@ -1,0 +1,112 @@
+"""A trained model's figures on a set of rows. Only observed outcomes and groups count."""
+
+import numpy as np
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.metrics import roc_auc_score
+
+from fair_ssl_pipeline.auditing.of_rows import judge_rows, judged_counts
+from fair_ssl_pipeline.core import metrics
+from fair_ssl_pipeline.core.goal import Goal
+from fair_ssl_pipeline.core.requirement import Requirement
+from fair_ssl_pipeline.data.dataset import Dataset, count_all, decision_codes, outcome_codes
+from fair_ssl_pipeline.lifecycle.trained import Trained
+from fair_ssl_pipeline.sample import UNKNOWN, encode_groups, intersect
+
+# The forest that tries to recover the group learns from this many rows, and is scored on as many.
+PROBE_ROWS = 5_000
+
+
+def as_shown(goal: Goal, value: float) -> float:
+    """`Goal.value` as a reader expects it: a cost is positive, and lower is better."""
+    return -value if goal.objective == "cost" else value
+
+
+def count_rows(rows: Dataset, decisions: np.ndarray) -> list[np.ndarray]:
+    """`metrics.count` of decisions in the user's labels, for each sensitive column."""
+    y, decided = outcome_codes(rows), decision_codes(rows, decisions)
+    groupings = (encode_groups(rows.s[name]) for name in rows.s)
+    size = len(rows.description.labels)
+    return [metrics.count(s, y, decided, len(groups), size, rows.weight) for groups, s in groupings]
+
+
+def score_decisions(
+    rows: Dataset, decisions: np.ndarray, requirement: Requirement
+) -> dict[str, float]:
+    """Every figure that needs only decisions. Each gap is that of the worst judged column."""
+    columns = judged_counts(rows, decisions, requirement)
+    figures = {name: objective(columns[0]) for name, objective in metrics.OBJECTIVES.items()}
+    gaps = {
+        "sad": metrics.sad,
+        "deo_max": metrics.deo_max,
+        "deo_mean": metrics.deo_mean,
+        "equal_opportunity": lambda counts: (
+            np.nan if rows.description.classes else metrics.gap(counts, "equal_opportunity")
+        ),
+    }
+    for name, gap in gaps.items():
+        figures[name] = float(np.fmax.reduce([gap(counts) for counts in columns]))
+    found = judge_rows(rows, decisions, requirement)
+    for name, figure in {"gap": found.gap, "ratio": found.ratio}.items():
+        figures |= dict(zip((name, f"{name}_lower", f"{name}_upper"), figure, strict=True))
+    return figures | {"dis_mcc": figures["mcc"] * metrics.discount(figures["sad"])}
+
+
+def score(
+    model: Trained,
+    train: Dataset,
+    rows: Dataset,
+    requirement: Requirement,
+    seed: int,
+    goal: Goal | None = None,
+) -> dict[str, float]:
+    """Every figure of the leaderboard. `train` teaches the forest behind MCC_s."""
+    decisions = model.decide(rows)
+    figures = score_decisions(rows, decisions, requirement)
+    if goal and not rows.description.classes:
+        figures |= _operating_point(count_all(rows, decisions), goal)
+    if len(labeled := rows.take(rows.labeled)):
+        figures |= _of_probabilities(model.probabilities(labeled), labeled)
+    mcc_s = group_recovery(model, train, rows, seed) if model.has_representation else 0.0
+    return figures | {"mcc_s": mcc_s, "edis_mcc": figures["dis_mcc"] * metrics.discount(mcc_s)}
+
+
+def _operating_point(counts: np.ndarray, goal: Goal) -> dict[str, float]:
+    decided, favourable = counts.sum(axis=(0, 1)), metrics.confusion(counts)[1]
+    return {
+        "selection_rate": float(metrics.ratio(decided[1], decided.sum())),
+        "recall": float(metrics.ratio(favourable[1], favourable.sum())),
+        "cost": goal.cost(counts) if goal.objective == "cost" else np.nan,
+    }
+
+
+def _of_probabilities(probabilities: np.ndarray, labeled: Dataset) -> dict[str, float]:
+    """With more than two classes, half the summed Brier score, and the mean AUC of each class."""
+    truth, weight = np.eye(probabilities.shape[1])[outcome_codes(labeled)], labeled.weight
+    if not labeled.description.classes:
+        truth, probabilities = truth[:, 1:], probabilities[:, 1:]
+    errors = ((probabilities - truth) ** 2).sum(axis=1) / min(truth.shape[1], 2)
+    aucs = [
+        roc_auc_score(y, probability, sample_weight=weight)
+        for y, probability in zip(truth.T, probabilities.T, strict=True)
+        if 0 < np.average(y, weights=weight) < 1
+    ]
+    auc = np.mean(aucs) if aucs else np.nan
+    return {"brier": float(np.average(errors, weights=weight)), "auc": float(auc)}
+
+
+def group_recovery(model: Trained, train: Dataset, rows: Dataset, seed: int) -> float:
+    """MCC_s: how well a fresh forest tells the group from the model's representation."""
+    taught, tested = (_with_group(each, seed) for each in (train, rows))
+    if not len(tested):
+        return np.nan
+    forest = RandomForestClassifier(random_state=seed)
+    forest.fit(model.embed(taught), intersect(taught.s))
+    guessed = forest.predict(model.embed(tested))
+    groups, codes = encode_groups(np.concatenate([intersect(tested.s), guessed]))
+    truth, guess = np.split(codes, 2)
+    return metrics.mcc(metrics.count(np.full(len(truth), UNKNOWN), truth, guess, 0, len(groups)))
+
+
+def _with_group(rows: Dataset, seed: int) -> Dataset:
+    known = np.flatnonzero(rows.grouped)
+    return rows.take(np.random.default_rng(seed).permutation(known)[:PROBE_ROWS])

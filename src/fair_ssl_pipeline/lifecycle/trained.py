@@ -1,0 +1,85 @@
+"""A fitted model as the pipelines store it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fair_ssl_pipeline.data.dataset import Dataset
+from fair_ssl_pipeline.errors import InputError
+from fair_ssl_pipeline.judging.operating_point import gives_reasons
+
+
+@dataclass(frozen=True, eq=False)
+class Trained:
+    """A fitted estimator and its origin, or else the `problem` that left it without one."""
+
+    name: str
+    fingerprint: str  # of the data and the split
+    estimator: Any = None
+    problem: str = ""
+    settings: dict[str, Any] = field(default_factory=dict)
+    reference: bool = False
+    warnings: list[str] = field(default_factory=list)
+    seconds: float = 0.0
+    # With these, `estimator` has seen every row, and the k-th of them has not seen fold k.
+    folds: Sequence[Any] = ()
+
+    @property
+    def group_aware(self) -> bool:
+        """Whether a decision needs the row's group."""
+        return bool(getattr(self.estimator, "group_aware", False))
+
+    @property
+    def stores_rows(self) -> bool:
+        """Whether the estimator keeps training rows."""
+        return bool(getattr(self.estimator, "stores_rows_", False))
+
+    @property
+    def gives_reasons(self) -> bool:
+        """Whether the rule can be read, and a refusal explained."""
+        return gives_reasons(self.estimator)
+
+    @property
+    def has_representation(self) -> bool:
+        """Whether `embed` works."""
+        return hasattr(self.estimator, "transform")
+
+    def inputs(self, rows: Dataset) -> dict[str, Any]:
+        """The arguments that the estimator decides from."""
+        return {"X": rows.X, "sensitive_features": rows.s} if self.group_aware else {"X": rows.X}
+
+    def ask(self, rows: Dataset, question: Callable[[Any, dict[str, Any]], Any]) -> np.ndarray:
+        """Put `question(estimator, inputs)` for each row to a fit that never trained on it."""
+        if self.folds and rows.split_rule and len(rows):
+            return rows.by_fold(self.folds, lambda fit, part: question(fit, self.inputs(part)))
+        return question(self.estimator, self.inputs(rows))
+
+    def decide(self, rows: Dataset) -> np.ndarray:
+        """Each row's decision, in the user's labels."""
+        return self.ask(rows, lambda fit, inputs: fit.predict(**inputs))
+
+    def probability(self, rows: Dataset) -> np.ndarray:
+        """Each row's probability of the favourable outcome."""
+        return self.probabilities(rows)[:, 1]
+
+    def probabilities(self, rows: Dataset) -> np.ndarray:
+        """(rows, labels), in the description's order. A class that training lacked has 0."""
+
+        def by_label(fit: Any, inputs: dict[str, Any]) -> np.ndarray:
+            said = pd.DataFrame(fit.predict_proba(**inputs), columns=fit.classes_)
+            return said.reindex(columns=rows.description.labels, fill_value=0.0).to_numpy()
+
+        return self.ask(rows, by_label)
+
+    def embed(self, rows: Dataset) -> np.ndarray:
+        """Each row's learned representation."""
+        return self.estimator.transform(**self.inputs(rows))
+
+
+def reason_of(error: Exception) -> str:
+    """An error in one line, for the leaderboard."""
+    text = " ".join(str(error).split())[:400]
+    return text if isinstance(error, InputError) else f"{type(error).__name__}: {text}"

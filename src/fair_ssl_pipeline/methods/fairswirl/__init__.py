@@ -1,1 +1,0 @@
-"""FairSwiRL: a fair representation, learnt from labeled and unlabeled rows."""

@@ -1,0 +1,200 @@
+"""Some of the audited rows, and a share or a mean over them with its interval."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self, TypedDict
+
+import numpy as np
+from scipy.special import ndtri
+
+from fair_ssl_pipeline.core.intervals import MIN_SHOWN, Rate
+from fair_ssl_pipeline.core.requirement import Requirement
+from fair_ssl_pipeline.judging.coded import Decisions, Grouping
+from fair_ssl_pipeline.judging.estimates import by_person, weighted_rate
+from fair_ssl_pipeline.judging.figures import UNKNOWN_GROUP
+from fair_ssl_pipeline.judging.privacy import pooled
+from fair_ssl_pipeline.sample import UNKNOWN
+
+
+class IntervalEstimate(TypedDict):
+    """An estimate and its confidence interval. None stands in for one that is withheld."""
+
+    value: float
+    interval: list[float]
+
+
+def fewest_shown(requirement: Requirement) -> int:
+    """A figure on fewer rows is withheld."""
+    return min(MIN_SHOWN, requirement.min_group_size)
+
+
+def estimate_of(rate: Rate, tail: float) -> IntervalEstimate:
+    """The first of these rates."""
+    lower, upper = rate.limits(tail)
+    return IntervalEstimate(value=float(rate.value[0]), interval=[float(lower[0]), float(upper[0])])
+
+
+@dataclass(frozen=True, eq=False)
+class Cohort:
+    """Every array that its methods take has a value for each audited row, in it or not."""
+
+    decisions: Decisions
+    requirement: Requirement
+    at: np.ndarray  # the positions of its rows
+    chance: np.ndarray | None = None  # each audited row's probability of belonging, if unsure
+
+    @classmethod
+    def of(cls, decisions: Decisions, requirement: Requirement) -> Self:
+        """All rows."""
+        return cls(decisions, requirement, np.arange(len(decisions.y)))
+
+    def where(self, mask: np.ndarray) -> Self:
+        """Those of its rows that the mask marks."""
+        return replace(self, at=self.at[mask[self.at]])
+
+    def for_totals(self, groupings: list[Grouping]) -> Self:
+        """Without withheld groups that are so few that a total, less the rest, would show them."""
+        kept, fewest = self, fewest_shown(self.requirement)
+        for grouping in groupings:
+            sizes = grouping.counts.sum(axis=(1, 2))
+            if 0 < sizes[sizes < fewest].sum() < fewest and not grouping.is_proxy:
+                kept = kept.where((sizes >= fewest)[grouping.s])
+        return kept if kept.is_shown else self
+
+    @cached_property
+    def labeled(self) -> Self:
+        """Those of its rows that have an outcome."""
+        return self.where(self.decisions.y != UNKNOWN)
+
+    @cached_property
+    def rows(self) -> int:
+        """How many rows it has; with probabilities, the expected number."""
+        return len(self.at) if self.chance is None else round(self.chance[self.at].sum())
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """How much each of its rows counts."""
+        own = self.decisions.weights[self.at]
+        return own if self.chance is None else own * self.chance[self.at]
+
+    @property
+    def is_shown(self) -> bool:
+        """Whether it has the rows to show a figure."""
+        return self.rows >= fewest_shown(self.requirement)
+
+    @property
+    def tail(self) -> float:
+        """How often each limit of an interval may be wrong."""
+        return (1 - self.requirement.confidence) / 2
+
+    def share(self, mask: np.ndarray) -> IntervalEstimate | None:
+        """The share of its rows that the mask marks, with the audit's own interval."""
+        if not self.is_shown:
+            return None
+        given, hits = self.decisions, mask[self.at]
+        if given.weight is None and given.clusters is None and self.chance is None:
+            return estimate_of(Rate(np.array([hits.sum()]), np.array([len(hits)])), self.tail)
+        part = replace(given.take(self.at), decided=hits.astype(int), weight=self.weights)
+        return estimate_of(weighted_rate(np.ones((1, len(hits))), part), self.tail)
+
+    def mean(self, values: np.ndarray, step: float = 1.0) -> IntervalEstimate | None:
+        """The mean of some values, of which `step` is the largest size that one can have."""
+        if not self.is_shown:
+            return None
+        share, own = self.weights / self.weights.sum(), values[self.at]
+        value = float(share @ own)
+        # Rows that all agree do not show that the next will, so one more is taken to differ.
+        variance = self.variance(share * (own - value)) + (step * self.variance(share)) ** 2
+        margin = self.margin(variance)
+        return IntervalEstimate(value=value, interval=[value - margin, value + margin])
+
+    def variance(self, pull: np.ndarray) -> float:
+        """The variance of an estimate that each of its rows moves by so much."""
+        clusters = self.decisions.clusters
+        people = by_person(pull[None], None if clusters is None else clusters[self.at])[0]
+        return float(people @ people)
+
+    def margin(self, variance: float) -> float:
+        """Half the width of a normal interval."""
+        return float(-ndtri(self.tail) * np.sqrt(variance))
+
+
+def _groups(everyone: Cohort, grouping: Grouping) -> list[tuple[dict[str, Any], Cohort]]:
+    """Each group that has rows, named as the audit names it, then the rows with no group."""
+    judged, found = everyone.requirement.judged_groups(grouping.counts), []
+    for at, name in enumerate(grouping.groups):
+        if grouping.proba is not None and grouping.is_proxy:
+            chance = np.nan_to_num(grouping.proba[:, at])
+            cohort = replace(everyone.where(chance > 0), chance=chance)
+        else:
+            cohort = everyone.where(grouping.s == at)
+        found.append((name, "judged" if at in judged else "too small", cohort))
+    found.append((UNKNOWN_GROUP, "unknown", everyone.where(grouping.blank)))
+    return [
+        ({"group": name, "status": status, "rows": cohort.rows}, cohort)
+        for name, status, cohort in found
+        if cohort.rows
+    ]
+
+
+def for_each_group(
+    everyone: Cohort, groupings: list[Grouping], figures: Callable[[Cohort], dict[str, Any]]
+) -> list[dict[str, Any]]:
+    """A table for each sensitive column, with the same figures for each of its groups."""
+    return [
+        {
+            "name": grouping.name,
+            "by_probability": grouping.is_proxy,
+            "groups": pooled(label | figures(each) for label, each in _groups(everyone, grouping)),
+        }
+        for grouping in groupings
+    ]
+
+
+# AUC: how often a score ranks a favourable outcome above an unfavourable one.
+
+
+def _auc_and_pull(labeled: Cohort, score: np.ndarray) -> tuple[float, np.ndarray]:
+    """The weighted AUC, and how far each row moves it (DeLong et al., 1988). A tie is half."""
+    is_good = labeled.decisions.y[labeled.at] == 1
+    rank = np.unique(score[labeled.at], return_inverse=True)[1]
+    good, bad = (labeled.weights * side / (labeled.weights @ side) for side in (is_good, ~is_good))
+    goods, bads = np.bincount(rank, good), np.bincount(rank, bad)
+    beats, beaten_by = (bads.cumsum() - bads / 2)[rank], (1 - goods.cumsum() + goods / 2)[rank]
+    value = float(np.clip(good @ beats, 0, 1))
+    return value, good * (beats - value) + bad * (beaten_by - value)
+
+
+def _doubt(labeled: Cohort) -> float | None:
+    """The variance of one more person of each outcome, ranked at the wrong end; None if few.
+
+    Without it, a few rows that happen to rank well would have almost no variance.
+    """
+    sides = [labeled.where(labeled.decisions.y == outcome) for outcome in (0, 1)]
+    if not all(side.is_shown for side in sides):
+        return None
+    return sum(side.variance(side.weights / side.weights.sum()) ** 2 for side in sides) / 2
+
+
+def auc(cohort: Cohort, score: np.ndarray) -> IntervalEstimate | None:
+    """On the labeled rows, with the limits of the count that has the same variance."""
+    labeled = cohort.labeled
+    if (doubt := _doubt(labeled)) is None:
+        return None
+    value, pull = _auc_and_pull(labeled, score)
+    variance = labeled.variance(pull) + doubt
+    edge = min(np.sqrt(variance), 0.5)
+    centre = np.clip(value, edge, 1 - edge)
+    rows = np.array([centre * (1 - centre) / variance])
+    return estimate_of(Rate(value * rows, rows), labeled.tail)
+
+
+def auc_gain(cohort: Cohort, score: np.ndarray, other: np.ndarray) -> IntervalEstimate | None:
+    """The first score's AUC minus the other's, on the same labeled rows."""
+    labeled = cohort.labeled
+    if (doubt := _doubt(labeled)) is None:
+        return None
+    (first, pull), (second, other_pull) = (_auc_and_pull(labeled, each) for each in (score, other))
+    gain, margin = first - second, labeled.margin(labeled.variance(pull - other_pull) + doubt)
+    return IntervalEstimate(value=gain, interval=[gain - margin, gain + margin])

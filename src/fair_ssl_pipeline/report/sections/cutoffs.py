@@ -1,0 +1,249 @@
+"""A score's favourable side, and the gap and the ratio at every cutoff."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from markupsafe import Markup
+
+from fair_ssl_pipeline.core.intervals import Gap, Rate
+from fair_ssl_pipeline.core.metrics import ratio
+from fair_ssl_pipeline.core.requirement import Requirement
+from fair_ssl_pipeline.data.rare import MIN_HOLDERS
+from fair_ssl_pipeline.errors import InputError
+from fair_ssl_pipeline.judging.coded import Grouping
+from fair_ssl_pipeline.judging.inputs import Audited
+from fair_ssl_pipeline.judging.records import AuditRecord
+from fair_ssl_pipeline.report.charts import Line, line_chart
+from fair_ssl_pipeline.report.cohort import Cohort, fewest_shown
+
+STEPS = 100  # A score with more values than this is cut at its percentiles.
+
+
+@dataclass(frozen=True, eq=False)
+class ThresholdedScore:
+    """A column of scores, and where its favourable side begins."""
+
+    column: str
+    values: np.ndarray
+    cutoff: float | None = None  # None is the median
+    lower_is_better: bool = False
+    people: pd.Series | None = None  # behind each row; a blank is a person
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "values", np.asarray(self.values, dtype=float))
+        if not (len(self.values) and np.isfinite(self.values).all()):
+            raise InputError(
+                f"The score {self.column!r} needs a finite number in every row. "
+                "Fill in the others, or leave those rows out."
+            )
+
+    @cached_property
+    def edge(self) -> float:
+        """The cutoff, or else the median as it may be shown."""
+        if self.cutoff is not None:
+            return float(self.cutoff)
+        return self.public(float(np.median(self.values)), -1 if self.lower_is_better else 1)
+
+    def public(self, value: float, side: int) -> float:
+        """The value or, if it is the score of a few people, a round number just beside it.
+
+        No score lies between the two. `side` is 1 for a number above, and -1 for one below.
+        """
+        at = np.flatnonzero(self.values == value)
+        ids = pd.Series(at) if self.people is None else self.people.iloc[at]
+        if not 0 < ids.nunique() + ids.isna().sum() < MIN_HOLDERS:
+            return value
+        gaps = side * (self.values - value)
+        gap = gaps[gaps > 0].min() if (gaps > 0).any() else 1.0
+        return round(float(value + side * gap / 2), int(np.ceil(-np.log10(gap / 2))))
+
+    @property
+    def lowest_high(self) -> float:
+        """The least score that counts as high. The median itself is on neither good side."""
+        is_strict = self.cutoff is None and not self.lower_is_better
+        return float(np.nextafter(self.edge, np.inf)) if is_strict else self.edge
+
+    @property
+    def selected(self) -> np.ndarray:
+        """A mask of the rows on the favourable side."""
+        return (self.values >= self.lowest_high) != self.lower_is_better
+
+    @property
+    def side(self) -> str:
+        """The favourable side, in words."""
+        edge = f"{self.edge:.12g}"
+        if self.cutoff is None:
+            way = "below" if self.lower_is_better else "above"
+            about = "" if self.edge == np.median(self.values) else "about "
+            return f"{self.column} is {way} its median, {about}{edge}"
+        return f"{self.column} is " + (
+            f"under {edge}" if self.lower_is_better else f"{edge} or more"
+        )
+
+
+def _cutoffs(score: ThresholdedScore, values: np.ndarray, apart: int) -> np.ndarray:
+    """The chosen cutoff and others, with so many rows between any two that nobody stands out."""
+    ordered = np.sort(values)
+    tried = ordered[1:][np.diff(ordered) > 0]
+    if len(tried) > STEPS:
+        tried = np.unique(ordered[len(ordered) * np.arange(1, STEPS) // STEPS])
+        if len(tried) > 1:
+            digits = 1 - int(np.floor(np.log10(np.median(np.diff(tried)))))
+            tried = np.array([round(each, digits) for each in tried.tolist()])
+    chosen, kept, passed = np.searchsorted(ordered, score.lowest_high), [score.lowest_high], 0
+    tried = tried[tried != score.edge]
+    for cutoff, below in zip(tried, np.searchsorted(ordered, tried), strict=True):
+        if min(below - passed, len(ordered) - below, abs(below - chosen)) >= apart:
+            kept.append(score.public(cutoff, -1))
+            passed = below
+    return np.sort(kept)
+
+
+def _counts(
+    grouping: Grouping, band: np.ndarray, size: int, weight: np.ndarray | None
+) -> np.ndarray:
+    """(cutoffs, groups + 1, 3, 2): `metrics.count` at each cutoff, with 1 for a high score."""
+    cell, groups = grouping.decisions.y % 3 * (size + 1) + band, len(grouping.groups) + 1
+    cells = 3 * (size + 1)
+    if grouping.is_proxy:
+        shares = grouping.membership if weight is None else grouping.membership * weight
+        sums = np.array([np.bincount(cell, each, cells) for each in shares])
+    else:
+        sums = np.bincount(grouping.s % groups * cells + cell, weight, groups * cells)
+    below = sums.reshape(groups, 3, size + 1).cumsum(axis=2)
+    return np.stack([below, below[..., -1:] - below], axis=-1).transpose(2, 0, 1, 3)[:-1]
+
+
+def _limits(figure: Gap, is_count: bool) -> list[float] | None:
+    """With weights or repeated people, they would take a pass over the rows for each cutoff."""
+    return [figure.lower, figure.upper] if is_count and not np.isnan(figure.value) else None
+
+
+def cutoffs_section(
+    audited: Audited, requirement: Requirement, score: ThresholdedScore, values: np.ndarray
+) -> dict[str, Any]:
+    """The observed gap and ratio of each judged column. `values` are the audited rows' scores."""
+    cutoffs = _cutoffs(score, values, fewest_shown(requirement))
+    band, given = np.searchsorted(cutoffs, values, side="right"), audited.decisions
+    tails = requirement.tails([each.counts for each in audited.judged])
+    sides, columns = -1 if score.lower_is_better else 1, []
+    for grouping in audited.judged:
+        judged, points = requirement.judged_groups(grouping.counts), []
+        is_count = given.weight is None and given.clusters is None and not grouping.is_proxy
+        names = dict.fromkeys(("selection_rate", *requirement.rate_names))
+        rows = {name: Rate.from_counts(grouping.counts, name).rows for name in names}
+        for counts in _counts(grouping, band, len(cutoffs), given.weight)[..., ::sides]:
+            rates = {
+                name: Rate.from_counts(counts, name)
+                .withheld(requirement.min_group_size, rows[name])
+                .take(judged)
+                for name in names
+            }
+            found = requirement.judge([rates], tails)
+            points.append(
+                {
+                    "gap": found.gap.value,
+                    "ratio": found.ratio.value,
+                    "gap_interval": _limits(found.gap, is_count),
+                    "ratio_interval": _limits(found.ratio, is_count),
+                }
+            )
+        columns.append({"name": grouping.name, "points": points})
+    total = Cohort.of(given, requirement).for_totals(audited.judged)
+    low = np.bincount(band[total.at], total.weights, len(cutoffs) + 1).cumsum()
+    chosen = int(np.searchsorted(cutoffs, score.lowest_high))
+    cutoffs[chosen] = score.edge
+    return {
+        "column": score.column,
+        "lower_is_better": score.lower_is_better,
+        "is_median": score.cutoff is None,
+        "cutoffs": cutoffs,
+        "chosen": chosen,
+        "selected": ratio(low[:-1] if score.lower_is_better else low[-1] - low[:-1], low[-1]),
+        "columns": columns,
+    }
+
+
+# The section `cutoffs` as the page shows it: two charts, a short table, and the nearest remedy.
+
+
+USEFUL = (0.05, 0.95)  # A cutoff that selects almost all or none has no gap, and no use.
+TABLE_ROWS = 9
+
+
+class Cutoff(NamedTuple):
+    """One cutoff, with the worst gap and ratio of any judged column."""
+
+    value: float
+    selected: float
+    gap: float | None
+    ratio: float | None
+    is_within: bool  # by the observed figures, which is no verdict
+    is_chosen: bool
+
+
+def cutoffs(audit: AuditRecord) -> list[Cutoff]:
+    """Each cutoff, from the lowest."""
+    section, found = audit["sections"]["cutoffs"], []
+    max_gap, min_ratio = audit["settings"]["max_gap"], audit["settings"]["min_ratio"]
+    for at, (value, share) in enumerate(zip(section["cutoffs"], section["selected"], strict=True)):
+        points = [column["points"][at] for column in section["columns"]]
+        gap = max((each["gap"] for each in points if each["gap"] is not None), default=None)
+        ratio = min((each["ratio"] for each in points if each["ratio"] is not None), default=None)
+        by_gap = max_gap is None or (gap is not None and gap <= max_gap)
+        by_ratio = min_ratio is None or (ratio is not None and ratio >= min_ratio)
+        found.append(Cutoff(value, share, gap, ratio, by_gap and by_ratio, at == section["chosen"]))
+    return found
+
+
+def nearest_within(tried: list[Cutoff]) -> Cutoff | None:
+    """Of the useful cutoffs that are within the limit, the nearest to the chosen one, or that."""
+    chosen = next(each for each in tried if each.is_chosen)
+    useful = (each for each in tried if each.is_chosen or USEFUL[0] <= each.selected <= USEFUL[1])
+    within = (each for each in useful if each.is_within)
+    return min(within, key=lambda each: abs(each.selected - chosen.selected), default=None)
+
+
+def listed(tried: list[Cutoff]) -> list[Cutoff]:
+    """A table's worth: one for each tenth of the rows, the chosen one, and `nearest_within`."""
+    if len(tried) <= 2 * TABLE_ROWS:
+        return tried
+    shares = [(step + 1) / (TABLE_ROWS + 1) for step in range(TABLE_ROWS)]
+    kept = [min(tried, key=lambda each: abs(each.selected - share)) for share in shares]
+    nearest = nearest_within(tried)
+    return [each for each in tried if each.is_chosen or each in kept or each == nearest]
+
+
+def chart(audit: AuditRecord, figure: str) -> Markup:
+    """The "gap" in points or the "ratio", with a line for each judged column."""
+    section, settings, is_gap = audit["sections"]["cutoffs"], audit["settings"], figure == "gap"
+    limit = settings["max_gap"] if is_gap else settings["min_ratio"]
+
+    def scaled(value: Any) -> Any:
+        if isinstance(value, list):
+            return [*map(scaled, value)]
+        return 100 * value if is_gap and value is not None else value
+
+    lines = [
+        Line(
+            column["name"],
+            section["cutoffs"],
+            scaled([each[figure] for each in column["points"]]),
+            scaled([each[f"{figure}_interval"] for each in column["points"]]),
+        )
+        for column in section["columns"]
+    ]
+    return line_chart(
+        lines,
+        x_label="Cutoff",
+        y_label="Gap (points)" if is_gap else "Impact ratio",
+        limit=scaled(limit),
+        mark=(
+            section["cutoffs"][section["chosen"]],
+            "median" if section["is_median"] else "chosen",
+        ),
+        top=None if is_gap else 1,
+    )

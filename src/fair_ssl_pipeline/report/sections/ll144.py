@@ -1,0 +1,77 @@
+"""The tables of New York City's rules on automated employment decision tools, 6 RCNY 5-301.
+
+They count people, so weights play no part. The rule lets an auditor leave a category of under 2%
+out of the impact ratios. Here it keeps its ratio, but is never the category that others are
+divided by.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fair_ssl_pipeline.core.metrics import ratio
+from fair_ssl_pipeline.core.requirement import Requirement
+from fair_ssl_pipeline.errors import InputError
+from fair_ssl_pipeline.judging.coded import Grouping
+from fair_ssl_pipeline.judging.figures import UNKNOWN_GROUP
+from fair_ssl_pipeline.judging.inputs import Audited
+from fair_ssl_pipeline.judging.privacy import pooled
+from fair_ssl_pipeline.report.cohort import fewest_shown
+
+SMALL_SHARE = 0.02  # of all applicants, with or without a known category
+COLUMNS = ["section", "category", "applicants", "selected", "rate", "impact_ratio", "note"]
+
+
+def _table(grouping: Grouping, fewest: int) -> dict[str, Any]:
+    if grouping.is_proxy:
+        raise InputError(
+            f"The ll144 layout counts people in recorded categories, but {grouping.name} has only "
+            "probabilities. Leave out the layout, or that column."
+        )
+    counts = grouping.counts
+    applicants, selected = counts.sum(axis=(1, 2)), counts[:, :, 1].sum(axis=1)
+    is_shown, is_small = applicants >= fewest, applicants < SMALL_SHARE * applicants.sum()
+    rates = np.where(is_shown, ratio(selected, applicants), np.nan)
+    highest = np.fmax.reduce(rates[:-1][~is_small[:-1]], initial=0.0)
+    categories = [
+        {
+            "category": name,
+            "applicants": int(applicants[at]),
+            "selected": int(selected[at]) if is_shown[at] else None,
+            "rate": float(rates[at]),
+            "impact_ratio": float(ratio(rates[at], highest)),
+            "under_2_percent": bool(is_small[at]),
+        }
+        for at, name in enumerate(grouping.groups)
+        if applicants[at]
+    ]
+    categories = pooled(categories, "category", "applicants")
+    return {"name": grouping.name, "categories": categories, "unknown": int(applicants[-1])}
+
+
+def ll144_section(
+    audited: Audited, requirement: Requirement, median: float | None = None
+) -> dict[str, Any]:
+    """Each sensitive column, then their intersections. With `median`, rates are scoring rates."""
+    return {
+        "median": median,
+        "applicants": len(audited.decisions.y),
+        "unknown": int(np.any([each.blank for each in audited.columns], axis=0).sum()),
+        "tables": [_table(each, fewest_shown(requirement)) for each in audited.shown],
+    }
+
+
+def ll144_frame(section: Mapping[str, Any]) -> pd.DataFrame:
+    """The rows of ll144.csv. Each table ends with the people whose category is unknown."""
+    lines = []
+    for table in section["tables"]:
+        for each in table["categories"]:
+            notes = ["under 2%"] * each["under_2_percent"]
+            notes += ["too few to show"] * (each["selected"] is None)
+            lines.append({"section": table["name"], **each, "note": "; ".join(notes)})
+        unknown = {"category": UNKNOWN_GROUP, "applicants": table["unknown"], "note": ""}
+        lines.append({"section": table["name"], **unknown})
+    types = {"selected": "Int64", "rate": float, "impact_ratio": float}
+    return pd.DataFrame(lines, columns=COLUMNS).astype(types)

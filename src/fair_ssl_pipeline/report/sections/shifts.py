@@ -1,0 +1,78 @@
+"""How far a rule moves each row's threshold, and which columns go with the move."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fair_ssl_pipeline.core.intervals import MIN_SHOWN
+from fair_ssl_pipeline.data.binning import band_codes, fit_bands
+from fair_ssl_pipeline.judging.coded import Grouping
+from fair_ssl_pipeline.judging.nuisance import draw_rows
+from fair_ssl_pipeline.report.cohort import Cohort, for_each_group
+
+QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
+MIN_ROWS = round(MIN_SHOWN / QUANTILES[0])  # so that no quantile is one of a few people's values
+MIN_EXPLAINED = 0.02
+MAX_LISTED = 6
+
+
+def _spread(cohort: Cohort, values: np.ndarray) -> list[float] | None:
+    if cohort.rows < MIN_ROWS:
+        return None
+    own = values[cohort.at]
+    return np.quantile(own, QUANTILES, weights=cohort.weights, method="inverted_cdf").tolist()
+
+
+def _explained(column: pd.Series, shifts: np.ndarray) -> float:
+    """The share of the shifts' variance that the column's bands explain, less chance's share."""
+    bands = np.unique(band_codes(fit_bands(column), column)[0], return_inverse=True)[1]
+    sizes = np.bincount(bands)
+    left = sum(((each - (np.bincount(bands, each) / sizes)[bands]) ** 2).sum() for each in shifts.T)
+    return float(1 - left / max(len(bands) - len(sizes), 1) / shifts.var(axis=0, ddof=1).sum())
+
+
+def _drivers(X: pd.DataFrame, shifts: np.ndarray) -> list[dict[str, Any]]:
+    rows = draw_rows(np.ones(len(X), dtype=bool))
+    if not np.ptp(shifts[rows], axis=0).any():
+        return []
+    columns = X.iloc[rows].infer_objects().items()
+    shares = sorted(((_explained(each, shifts[rows]), str(n)) for n, each in columns), reverse=True)
+    listed = [(share, name) for share, name in shares[:MAX_LISTED] if share >= MIN_EXPLAINED]
+    return [{"feature": name, "explained": share} for share, name in listed]
+
+
+def shifts_section(
+    everyone: Cohort,
+    groupings: list[Grouping],
+    X: pd.DataFrame,
+    shifts: np.ndarray,
+    probability: np.ndarray,
+) -> dict[str, Any]:
+    """For two classes. `shifts` is how much more probability each row needs than the usual."""
+    is_selected = everyone.decisions.decided == 1
+    return {
+        "quantiles": QUANTILES,
+        "lines": [{"label": None, "spread": _spread(everyone, shifts)}],
+        "drivers": _drivers(X, shifts[:, None]),
+        "selected": _spread(everyone.where(is_selected), probability),
+        "declined": _spread(everyone.where(~is_selected), probability),
+        "columns": for_each_group(everyone, groupings, lambda c: {"spread": _spread(c, shifts)}),
+    }
+
+
+def label_shifts_section(
+    everyone: Cohort, X: pd.DataFrame, shifts: np.ndarray, labels: list[str]
+) -> dict[str, Any]:
+    """The same section for three or more classes, from (rows, labels) shifts."""
+    # Only the differences between a row's shifts move its decision.
+    shifts = shifts - shifts.mean(axis=1, keepdims=True)
+    lines = zip(labels, shifts.T, strict=True)
+    return {
+        "quantiles": QUANTILES,
+        "lines": [{"label": label, "spread": _spread(everyone, each)} for label, each in lines],
+        "drivers": _drivers(X, shifts),
+        "selected": None,
+        "declined": None,
+        "columns": [],
+    }

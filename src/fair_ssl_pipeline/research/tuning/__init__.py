@@ -1,1 +1,0 @@
-"""Bayesian search for a model's settings."""
