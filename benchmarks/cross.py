@@ -73,7 +73,8 @@ def run(frame, table, mode, seed, train=("preferred",)):
     judged = everyone if model.folds else sides.test
     decisions = model.decide(judged)
     verdict = audit_rows(judged, decisions, need).verdict
-    steady = not model.folds or is_steady(model, judged, decisions, need)
+    final = model.estimator.predict(**model.inputs(judged))
+    steady = not model.folds or is_steady(judged, decisions, final, need)
     return model, verdict if steady or verdict == "fail" else "inconclusive", steady
 
 

@@ -15,7 +15,7 @@ from fair_ssl_pipeline.core.requirement import BLANKS, Requirement
 from fair_ssl_pipeline.data.dataset import Dataset
 from fair_ssl_pipeline.data.description import TableDescription, added
 from fair_ssl_pipeline.lifecycle.config import DatasetSettings, SelectionSettings
-from fair_ssl_pipeline.lifecycle.evaluation import Today
+from fair_ssl_pipeline.lifecycle.evaluation import Entrant, Today
 from fair_ssl_pipeline.lifecycle.final_audit import audit_model
 from fair_ssl_pipeline.lifecycle.leaderboard import leaderboard
 from fair_ssl_pipeline.lifecycle.selection import select
@@ -65,9 +65,9 @@ def test_leaderboard_selection_gate_and_audit_agree(constraint, frame, model):
         gap = (result.gap, *result.interval)
         assert tuple(board.loc[0, ["gap", "gap_lower", "gap_upper"]]) == pytest.approx(gap)
         assert board.validation_gap[0] == pytest.approx(result.gap)
-        assert today.validate(decider)[1] == pytest.approx(gap)
-        for other in (today.audit(decider), audit_model(model, "", board, rows, rows, need)):
-            assert (other.gap, *other.interval) == pytest.approx(gap)
+        assert today.verdict(Entrant(decider)).gap == pytest.approx(gap)
+        report = audit_model(model, "", board, rows, rows, need)
+        assert (report.gap, *report.interval) == pytest.approx(gap)
         gaps.append(result.gap)
     assert gaps[1] > gaps[0] + 0.1
 

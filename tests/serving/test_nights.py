@@ -8,6 +8,7 @@ import pytest
 from serving.desk import EARLY, TABLE, applicants
 
 from fair_ssl_pipeline.errors import InputError, NoModelError
+from fair_ssl_pipeline.lifecycle import fitting
 from fair_ssl_pipeline.serving import packed
 
 FLIP = {"repaid": "defaulted", "defaulted": "repaid"}
@@ -175,6 +176,21 @@ def test_a_cross_fitted_champion_is_compared_on_rows_that_neither_side_saw(desk)
     packed._built.clear()  # as in the next night's process
     assert "on the same 1,600 labeled" in desk.night(applicants(1600, 1600), **cross)
     assert len(desk.predict()) == 200
+
+
+def test_the_gate_withholds_the_pass_that_the_champions_report_withheld(
+    make_desk, tmp_path, monkeypatch
+):
+    desk = make_desk(tmp_path / "desk")
+    desk.describe(max_gap=0.2)
+    cross = {"train": ["fair_classifier"], "split": {"mode": "cross"}}
+    with monkeypatch.context() as patch:
+        patch.setattr(fitting, "LEVEL", 2)  # At this level, no folds agree.
+        desk.night(applicants(), **cross)
+        assert desk.audit["sections"]["procedure"]["pass_withheld"]
+        desk.night(**cross)
+    assert desk.audit["verdict"] == "inconclusive"
+    assert "verdict is inconclusive" in desk.by_hand("status")
 
 
 def test_a_moved_workspace_scores_retrains_and_rolls_back(desk, tmp_path):

@@ -14,7 +14,6 @@ from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.lifecycle.config import DatasetSettings, ModelEntry, SplitSettings
 from fair_ssl_pipeline.lifecycle.fitting import cross_fit, is_steady
 from fair_ssl_pipeline.lifecycle.tables import cross_rows, load_table, split_table
-from fair_ssl_pipeline.lifecycle.trained import Trained
 from fair_ssl_pipeline.workspaces.creating import needs_cross_fitting
 
 CROSS, NEED = SplitSettings(mode="cross"), Requirement(pos_label="repaid")
@@ -68,12 +67,8 @@ def test_the_final_fit_is_no_looser_than_any_folds(rows):
     fair = FairClassifier(tolerance="auto", max_gap=0.1, estimator=LogisticRegression())
     model = cross_fit("m", ModelEntry(method="m"), fair, rows, replace(NEED, max_gap=0.1))
     assert 0 < model.estimator.tolerance_ <= min(fit.tolerance_ for fit in model.folds)
-    assert is_steady(model, rows, model.decide(rows), replace(NEED, max_gap=0.1))
-
-
-class Fixed:
-    def __init__(self, decisions):
-        self.predict = lambda X: decisions
+    final = model.estimator.predict(rows.X)
+    assert is_steady(rows, model.decide(rows), final, replace(NEED, max_gap=0.1))
 
 
 @pytest.mark.parametrize(
@@ -86,8 +81,8 @@ def test_gaps_that_cancel_or_an_unfair_final_fit_are_not_steady(fold_gaps, final
     def decide(gap):
         return np.where(rng.random(len(rows)) < 0.5 + gap * side, "repaid", "defaulted")
 
-    model = Trained("m", "", Fixed(decide(final_gap)))
-    assert is_steady(model, rows, decide(np.array(fold_gaps)[rows.folds]), NEED) == steady
+    final = decide(final_gap)
+    assert is_steady(rows, decide(np.array(fold_gaps)[rows.folds]), final, NEED) == steady
 
 
 def test_a_new_workspace_crosses_only_where_a_fifth_is_too_little():

@@ -8,11 +8,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from fair_ssl_pipeline.auditing.of_rows import audit_rows, judge_rows
-from fair_ssl_pipeline.auditing.result import AuditResult
+from fair_ssl_pipeline.auditing.of_rows import judge_rows
 from fair_ssl_pipeline.core import metrics
 from fair_ssl_pipeline.core.goal import Goal
-from fair_ssl_pipeline.core.intervals import UNDEFINED, Gap
+from fair_ssl_pipeline.core.intervals import UNDEFINED
 from fair_ssl_pipeline.core.requirement import Finding, Requirement
 from fair_ssl_pipeline.data.dataset import Dataset, count_all
 from fair_ssl_pipeline.data.description import TableDescription
@@ -20,6 +19,7 @@ from fair_ssl_pipeline.data.periods import unseen
 from fair_ssl_pipeline.data.spellings import normalize_value
 from fair_ssl_pipeline.errors import InputError, listing
 from fair_ssl_pipeline.judging.operating_point import not_aimed_at, reached
+from fair_ssl_pipeline.lifecycle.fitting import is_steady
 from fair_ssl_pipeline.serving.model import Decider, SavedModel, Score
 
 MIN_EACH_OUTCOME = 10  # With fewer, the MCC of a guess is not near normal.
@@ -79,20 +79,16 @@ class Today:
         shown = reached(rows, _decisions(entrant, rows), self.goal, self.requirement.confidence)
         return next((str(each) for each in shown if each.is_missed), "")
 
-    def validate(self, decider: Decider) -> tuple[Score, Gap]:
-        """Return a model's score and gap on the validation rows."""
-        score, found = self.measure(Entrant(decider), self.validation)
-        return score, found.gap
-
     def verdict(self, entrant: Entrant) -> Finding:
-        """The finding of `audit`, without the figures that only a report shows."""
+        """The finding of the model's report: on the test rows, or with folds on all."""
         rows = self._all if entrant.folds else self.test
-        return judge_rows(rows, _decisions(entrant, rows), self.requirement)
-
-    def audit(self, decider: Decider, folds: Sequence[Any] = ()) -> AuditResult:
-        """Audit a model under today's requirement: on the test rows, or with folds on all."""
-        rows = self._all if folds else self.test
-        return audit_rows(rows, _decisions(Entrant(decider, folds), rows), self.requirement)
+        decisions = _decisions(entrant, rows)
+        found = judge_rows(rows, decisions, self.requirement)
+        if entrant.folds and found.verdict == "pass":
+            final = _decisions(Entrant(entrant.decider), rows)
+            if not is_steady(rows, decisions, final, self.requirement):
+                return found._replace(verdict="inconclusive")
+        return found
 
     def held_out_score(self, entrant: Entrant) -> Score:
         """A model's score on every labeled row that it did not train on."""

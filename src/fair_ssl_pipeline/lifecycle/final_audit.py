@@ -94,7 +94,8 @@ def _procedure(
 ) -> dict[str, Any] | None:
     if not model.folds:
         return None
-    return {"folds": len(model.folds), "steady": is_steady(model, rows, decisions, requirement)}
+    final = model.estimator.predict(**model.inputs(rows))
+    return {"folds": len(model.folds), "steady": is_steady(rows, decisions, final, requirement)}
 
 
 def _cost(

@@ -337,14 +337,13 @@ def cross_fit(
 
 
 def is_steady(
-    model: Trained, rows: Dataset, decisions: np.ndarray, requirement: Requirement
+    rows: Dataset, decisions: np.ndarray, final: np.ndarray, requirement: Requirement
 ) -> bool:
     """Whether the folds agree on each gap, and the final fit is not shown to break the limit.
 
     Gaps of +.08 and −.08 in two folds would pool to 0.
     """
     rows = rows.as_evidence()
-    final = model.estimator.predict(**model.inputs(rows))
     if judge_rows(rows, final, requirement).verdict == "fail":
         return False
     chances = _chances_of_agreement(rows, decisions, requirement)
