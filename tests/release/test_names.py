@@ -1,4 +1,7 @@
-"""A program written against a release keeps working: `names.txt` only ever gains lines."""
+"""The arguments, flags, settings and output columns of the released manuals are all still there.
+
+`names.txt` lists them. Each release adds those of its own manual, and none is ever removed.
+"""
 
 import inspect
 from pathlib import Path
@@ -107,11 +110,6 @@ def test_no_released_name_is_gone(released, today):
     # An argument that had to be named may since have gained a position.
     by_name = {(owner, name.partition(":")[2]) for owner, name in today}
     assert released - today - by_name == set()
-
-
-def test_every_public_name_is_listed(released, today):
-    users_add_to = {"envs", "catalog", "studies"}
-    assert {name for name in today - released if name[0] not in users_add_to} == set()
 
 
 @pytest.mark.parametrize("changed", [lambda X, *, y: 0, lambda y, X: 0, lambda X, target: 0])
