@@ -28,3 +28,11 @@ def warns(code, /, **values):
         yield caught
     found = [each.message for each in caught]
     assert any(matches(each, code, values) for each in found), list(map(vars, found))
+
+
+def assert_refused(result, code, /, **values):
+    """Assert that a command that `CliRunner` invoked ended with exit code 2 on this problem."""
+    problem = result.exception
+    while problem is not None and not isinstance(problem, InputError):
+        problem = problem.__context__
+    assert result.exit_code == 2 and matches(problem, code, values), (problem, result.output)

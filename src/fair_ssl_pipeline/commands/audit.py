@@ -7,17 +7,13 @@ from typing import Any
 import click
 
 from fair_ssl_pipeline.commands import flags
-from fair_ssl_pipeline.commands.terminal import refusals, say
-
-_NOT_FAIR = 3
+from fair_ssl_pipeline.commands.exits import NOT_FAIR, FlagsError, short_errors
+from fair_ssl_pipeline.commands.terminal import say
 
 
 @click.command()
 @click.argument("file", type=click.Path(path_type=Path))
-@flags.decisions
-@flags.reading
-@flags.requirement
-@flags.evidence
+@flags.judging
 @click.option(
     "--out",
     metavar="DIR",
@@ -38,23 +34,30 @@ def audit(file: Path, out: Path, layout: str | None, require_pass: bool, **optio
     is 3 if the verdict is `fail`.
     """
     given = flags.given(options)
-    _check_usage(given, layout)
-    from fair_ssl_pipeline.commands import file_audit
+    with short_errors("audit"):
+        _check_usage(given, layout)
+        from fair_ssl_pipeline.commands import file_audit
 
-    with refusals("audit"):
         verdict, screen = file_audit.run(file, out, given, ll144=layout == "ll144")
     say(screen)
     if verdict == "fail" or (require_pass and verdict != "pass"):
-        sys.exit(_NOT_FAIR)
+        sys.exit(NOT_FAIR)
 
 
 def _check_usage(given: dict[str, Any], layout: str | None) -> None:
-    if "sensitive" not in given:
-        raise click.UsageError("Name the column of groups to compare in --sensitive.")
+    flags.require_sensitive(given)
     flags.check_decisions(given)
-    if layout and ("classes" in given or "order" in given):
-        raise click.UsageError("--layout ll144 counts who was selected: name them in --positive.")
+    if layout and flags.has_classes(given):
+        raise FlagsError(
+            "--layout ll144 counts who was selected: name them in --positive.",
+            code="layout_needs_positive",
+        )
     if "min_ratio" in given and "classes" in given and "order" not in given:
-        raise click.UsageError("--min-ratio needs a better and a worse decision: give --order.")
+        raise FlagsError(
+            "--min-ratio needs a better and a worse decision: give --order.",
+            code="ratio_needs_order",
+        )
     if "max_gap" in given and given["max_gap"] is None and "min_ratio" not in given:
-        raise click.UsageError("With --max-gap none, nothing is required. Give --min-ratio too.")
+        raise FlagsError(
+            "With --max-gap none, nothing is required. Give --min-ratio too.", code="no_limit"
+        )

@@ -1,68 +1,109 @@
-"""The exit codes, and the short message that goes with each."""
+"""The one way from a problem to its message and its exit code."""
 
 import errno
-import sqlite3
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import click
-from kedro.config import MissingConfigException
-from kedro.validation.exceptions import ParameterValidationError
-from mlflow.exceptions import MlflowException
-from omegaconf.errors import OmegaConfBaseException
-from yaml import YAMLError
 
+from fair_ssl_pipeline.commands.terminal import for_command
 from fair_ssl_pipeline.errors import InputError, NoModelError
 from fair_ssl_pipeline.files import reporting_kept
 
-FAILED, REFUSED, NO_FIT_MODEL = 1, 2, 3
-_FREE_SPACE = "Free some space, and run the command again. `fair-ssl prune` deletes old runs."
-_BAD_INPUT = (
-    InputError,
-    MissingConfigException,
-    OmegaConfBaseException,
-    ParameterValidationError,
-    YAMLError,
+FAILED, REFUSED = 1, 2
+NOT_FAIR = 3  # a failed audit, an alarm, or no model that is fit to serve
+# Libraries' errors go by name, so that a command loads no library just to catch them.
+_BAD_SETTINGS = (
+    "kedro.config.MissingConfigException",
+    "kedro.validation.exceptions.ParameterValidationError",
+    "omegaconf.errors.OmegaConfBaseException",
+    "yaml.YAMLError",
 )
+_MLFLOW_ERROR = "mlflow.exceptions.MlflowException"
+
+
+class FlagsError(InputError):
+    """Flags that do not go together. The command's usage is printed above the message."""
 
 
 @contextmanager
-def short_errors() -> Iterator[None]:
-    """End with a message and an exit code when the fault is not a bug in the code."""
+def short_errors(command: str | None = None) -> Iterator[None]:
+    """End with a message and an exit code when the fault is not a bug in the code.
+
+    Name the `command` if its flags, and not a workspace's settings, say what to read and write.
+    """
     try:
         with reporting_kept(partial(click.echo, err=True)):
             yield
+    except FlagsError as error:
+        raise click.UsageError(str(error)) from error
     except Exception as error:
-        # Kedro wraps whatever a dataset raises.
-        causes = list(_causes(error))
-        if message := _storage_fault(causes):
-            stop(f"Error: {message}", FAILED)
-        for kinds, code in ((_BAD_INPUT, REFUSED), (NoModelError, NO_FIT_MODEL), (OSError, FAILED)):
-            if found := [cause for cause in causes if isinstance(cause, kinds)]:
-                stop(f"Error: {found[0]}{_hint(found[0])}", code)
-        if faults := [cause for cause in causes if isinstance(cause, MlflowException)]:
-            stop(f"Error: MLflow could not do its part: {str(faults[0]).splitlines()[0]}", FAILED)
+        if ending := _ending(list(_causes(error)), command):
+            message, code = ending
+            stop(f"Error: {message}", code)
         raise
 
 
-def _storage_fault(causes: list[BaseException]) -> str:
-    """Word a full disk or an unusable database, which libraries report in many ways."""
-    full = (errno.ENOSPC, errno.EDQUOT)
-    if found := [each for each in causes if isinstance(each, OSError) and each.errno in full]:
-        return f"{found[0].strerror}. {_FREE_SPACE}"
-    fault = next((each for each in causes if isinstance(each, sqlite3.Error)), None)
-    if fault is None:
-        return ""
-    kind = getattr(fault, "sqlite_errorname", "")
-    if kind == "SQLITE_FULL":
-        return f"No space left for the database. {_FREE_SPACE}"
-    if not any(isinstance(each, MlflowException) for each in causes):
+def stop(message: str, code: int) -> NoReturn:
+    """End the command."""
+    click.echo(message, err=True)
+    sys.exit(code)
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    """The error and all that lies behind it, since Kedro wraps whatever a dataset raises."""
+    while error is not None:
+        yield error
+        error = error.__cause__
+
+
+def _ending(causes: list[BaseException], command: str | None) -> tuple[str, int] | None:
+    """The message and the exit code, or None for a bug."""
+    free_space = "Free some space, and run the command again."
+    if command is None:
+        free_space += " `fair-ssl prune` deletes old runs."
+    for cause in causes:
+        if isinstance(cause, OSError) and cause.errno in (errno.ENOSPC, errno.EDQUOT):
+            return f"{cause.strerror}. {free_space}", FAILED
+    if fault := _first(causes, "sqlite3.Error"):
+        if getattr(fault, "sqlite_errorname", "") == "SQLITE_FULL":
+            return f"No space left for the database. {free_space}", FAILED
+        return _database_fault(fault, is_mlflows=bool(_first(causes, _MLFLOW_ERROR))), FAILED
+    if fault := _first(causes, InputError, *_BAD_SETTINGS):
+        if _first([fault], "yaml.YAMLError") and "double-quoted" in str(fault):
+            hint = "Between double quotes a backslash is an escape. Write a path with /."
+            return f"{fault}\n{hint}", REFUSED
+        return for_command(str(fault), command) if command else str(fault), REFUSED
+    if fault := _first(causes, NoModelError):
+        return str(fault), NOT_FAIR
+    if fault := _first(causes, OSError):
+        # A path that a flag names and that cannot be used is bad input.
+        return str(fault), REFUSED if command else FAILED
+    if fault := _first(causes, _MLFLOW_ERROR):
+        return f"MLflow could not do its part: {str(fault).splitlines()[0]}", FAILED
+    return None
+
+
+def _first(causes: list[BaseException], *kinds: type | str) -> BaseException | None:
+    """The first cause of one of these classes."""
+    classes = tuple(_if_loaded(kind) if isinstance(kind, str) else kind for kind in kinds)
+    return next((cause for cause in causes if isinstance(cause, classes)), None)
+
+
+def _if_loaded(path: str) -> Any:
+    """A library's class, or no class: one that is not loaded has raised nothing."""
+    module, _, name = path.rpartition(".")
+    return getattr(sys.modules.get(module), name, ())
+
+
+def _database_fault(fault: BaseException, *, is_mlflows: bool) -> str:
+    if not is_mlflows:
         return f"An SQLite database cannot be used: {fault}."
     # SQLite raises this very class, and none below it, for a file that it cannot make sense of.
-    if type(fault) is sqlite3.DatabaseError:
+    if type(fault) is _if_loaded("sqlite3.DatabaseError"):
         return (
             f"MLflow's database is damaged: {fault}. It is mlflow.db, unless MLFLOW_TRACKING_URI "
             "names another. Restore it from a backup, or move it away and train a first champion "
@@ -72,21 +113,3 @@ def _storage_fault(causes: list[BaseException]) -> str:
         f"MLflow's database cannot be used: {fault}. Check that its disk has room, that you may "
         "write to it, and that no other program holds it."
     )
-
-
-def _hint(error: BaseException) -> str:
-    if isinstance(error, YAMLError) and "double-quoted" in str(error):
-        return "\nBetween double quotes a backslash is an escape. Write a path with /."
-    return ""
-
-
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    while error is not None:
-        yield error
-        error = error.__cause__
-
-
-def stop(message: str, code: int) -> NoReturn:
-    """End the command."""
-    click.echo(message, err=True)
-    sys.exit(code)

@@ -30,7 +30,7 @@ from fair_ssl_pipeline.report.sections.ll144 import ll144_frame
 
 _REPORT, _GROUPS, _RECORD, _LL144 = "report.html", "groups.csv", "audit.json", "ll144.csv"
 _LIMITS = {field.name for field in fields(Requirement)} - {"order", "classes"}
-_MANY_TIES = 0.02
+_MANY_TIES = 0.02  # of the rows; fewer at the median hardly move a rate
 
 
 def run(file: Path, out: Path, options: dict[str, Any], *, ll144: bool) -> tuple[str, str]:
@@ -38,8 +38,10 @@ def run(file: Path, out: Path, options: dict[str, Any], *, ll144: bool) -> tuple
     options = dict(options)
     requirement = Requirement(**{name: options.pop(name) for name in _LIMITS & set(options)})
     cutoff, lower_is_better = options.pop("cutoff", None), options.pop("lower_is_better", False)
-    names = [_REPORT, _GROUPS, _RECORD, *[_LL144] * ll144]
-    _require_room(file, out, names)
+    names = [_REPORT, _GROUPS, _RECORD]
+    if ll144:
+        names.append(_LL144)
+    _require_writable(file, out, names)
 
     doing("Reading the file")
     rows, warnings = _decided(read_decisions(file, **options))
@@ -54,7 +56,7 @@ def run(file: Path, out: Path, options: dict[str, Any], *, ll144: bool) -> tuple
         decisions = pd.Series(pd.Categorical.from_codes(_selected(score), SIDES), rows.table.index)
         warnings += _ties(score)
     assert decisions is not None
-    warnings += _upside_down(rows, decisions, score)
+    warnings += _reversed_side(rows, decisions, score)
     classes = None if rows.pos_label else tuple(rows.labels)
     order = classes if rows.order else None
     requirement = replace(requirement, pos_label=rows.pos_label, order=order, classes=classes)
@@ -92,14 +94,17 @@ def run(file: Path, out: Path, options: dict[str, Any], *, ll144: bool) -> tuple
     return result.verdict, screen(result, rows, decisions, side, shown, [out / n for n in names])
 
 
-def _require_room(file: Path, out: Path, names: list[str]) -> None:
+def _require_writable(file: Path, out: Path, names: list[str]) -> None:
     if out.exists() and not out.is_dir():
-        raise InputError(f"--out is {str(out)!r}, which is a file. Name a folder.")
+        raise InputError(
+            f"--out is {str(out)!r}, which is a file. Name a folder.", code="out_is_a_file"
+        )
     for path in (out / name for name in names):
         if path.exists() and file.exists() and path.samefile(file):
             raise InputError(
                 f"The audit would write {path.name} over the file that it reads. "
-                "Name another folder in --out."
+                "Name another folder in --out.",
+                code="out_holds_the_input",
             )
 
 
@@ -108,20 +113,24 @@ def _decided(rows: DecisionFile) -> tuple[DecisionFile, list[str]]:
     column, warnings = rows.table[rows.description.target], list(rows.terminal_warnings)
     blank = column.isna()
     if blank.all():
-        raise InputError(f"{column.name!r} is blank in every row, so there is nothing to audit.")
+        raise InputError(
+            f"{column.name!r} is blank in every row, so there is nothing to audit.",
+            code="nothing_decided",
+        )
     if not rows.has_scores and column.nunique() == 1:
         words = rows.words.get(str(column.name))
         value = column.dropna().iloc[0]
         shown = words["positive" if value == SIDES[1] else "negative"] if words else [value]
         raise InputError(
             f"Every known {column.name!r} is {listing(shown)}, so no group can differ. If a blank "
-            "stands for the other decision, write that in."
+            "stands for the other decision, write that in.",
+            code="one_decision",
         )
     if blank.any():
         warnings.append(
             f"{column.name!r} is blank in {blank.sum():,} of {len(blank):,} rows, first in row "
             f"{blank.idxmax():,}. They are left out, and the verdict says nothing of them."
-            + "".join(_uneven(blank, groups) for _, groups in rows.sensitive.items())
+            + "".join(_uneven_blanks(blank, groups) for _, groups in rows.sensitive.items())
         )
     return rows.take(~blank), warnings
 
@@ -136,7 +145,7 @@ def _without_rare_classes(rows: DecisionFile) -> DecisionFile:
     return replace(rows, table=rows.table.replace(columns), labels=labels)
 
 
-def _uneven(blank: pd.Series, groups: pd.Series) -> str:
+def _uneven_blanks(blank: pd.Series, groups: pd.Series) -> str:
     """Say so if the rows that are left out fall on one group, by three standard errors."""
     shares = blank.groupby(groups).agg(["mean", "size"]).query("size >= 30")
     if len(shares) < 2:
@@ -157,7 +166,8 @@ def _selected(score: ThresholdedScore) -> np.ndarray:
         raise InputError(
             f"{score.side} in {'every' if selected.any() else 'no'} row, so no group can differ. "
             f"It runs from {score.values.min():,.7g} to {score.values.max():,.7g}: give a --cutoff "
-            "above the lowest."
+            "above the lowest.",
+            code="cutoff_selects_all_or_none",
         )
     return selected.astype("int8")
 
@@ -171,7 +181,7 @@ def _ties(score: ThresholdedScore) -> Iterator[str]:
         )
 
 
-def _upside_down(
+def _reversed_side(
     rows: DecisionFile, decisions: pd.Series, score: ThresholdedScore | None
 ) -> Iterator[str]:
     """With the wrong side taken as favourable, the impact ratio names the wrong group."""

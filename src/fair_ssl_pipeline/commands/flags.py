@@ -1,4 +1,4 @@
-"""The flags that `init`, `audit` and `monitor` share. `given` drops those that were left out."""
+"""The flags that `init`, `audit` and `monitor` share, and which of them go together."""
 
 import csv
 from collections.abc import Callable, Mapping
@@ -7,6 +7,10 @@ from typing import Any
 
 import click
 
+from fair_ssl_pipeline.commands.exits import FlagsError
+
+# `Requirement` declares the choices and the defaults, but loads NumPy, which --help must not.
+# A test holds the two together.
 _CONSTRAINTS = ("demographic_parity", "equal_opportunity", "equalized_odds")
 _NO_LIMIT = "none"
 _NEEDS = {
@@ -14,8 +18,6 @@ _NEEDS = {
     **dict.fromkeys(("cutoff", "lower_is_better"), "score"),
     "outcome_positive": "outcome",
 }
-
-FILE_KINDS = "Text, Excel, Parquet, ARFF, SPSS, Stata or SAS; also in a zip or gzip."
 
 
 def given(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -28,32 +30,58 @@ def given(options: Mapping[str, Any]) -> dict[str, Any]:
     return found
 
 
+def has_classes(given: Mapping[str, Any]) -> bool:
+    """Whether three or more values are kept apart, and not put on two sides."""
+    return "classes" in given or "order" in given
+
+
+def spelled(name: str) -> str:
+    """An option's name as its flag."""
+    return f"--{name.replace('_', '-')}"
+
+
+def require_sensitive(given: Mapping[str, Any]) -> None:
+    """Refuse options that name no groups, neither in a column nor by probabilities."""
+    if not (given.get("sensitive") or "probabilities" in given):
+        raise FlagsError(
+            "Name the column of groups to compare in --sensitive.", code="no_sensitive_flag"
+        )
+
+
 def check_decisions(given: Mapping[str, Any]) -> None:
     """Refuse flags of `decisions` that do not go together."""
-    has_classes = "classes" in given or "order" in given
     if ("decision" in given) == ("score" in given):
-        raise click.UsageError("Name one column to judge, in --decision or in --score.")
-    if "decision" in given and ("positive" in given) == has_classes:
-        raise click.UsageError(
-            "--decision needs either its favourable value in --positive, or --classes or --order."
+        raise FlagsError(
+            "Name one column to judge, in --decision or in --score.", code="decision_or_score"
+        )
+    if "decision" in given and ("positive" in given) == has_classes(given):
+        raise FlagsError(
+            "--decision needs either its favourable value in --positive, or --classes or --order.",
+            code="positive_or_classes",
         )
     for name, needed in _NEEDS.items():
         if name in given and needed not in given:
-            raise click.UsageError(f"{_flag(name)} goes with {_flag(needed)}.")
-    if "outcome" in given and ("outcome_positive" in given) == has_classes:
-        raise click.UsageError(
+            raise FlagsError(
+                "{flag} goes with {needed}.",
+                code="flag_needs_another",
+                flag=spelled(name),
+                needed=spelled(needed),
+            )
+    if "outcome" in given and ("outcome_positive" in given) == has_classes(given):
+        raise FlagsError(
             "With --classes or --order, the outcome has the same values, and no --outcome-positive."
-            if has_classes
-            else "--outcome needs its favourable value in --outcome-positive."
+            if has_classes(given)
+            else "--outcome needs its favourable value in --outcome-positive.",
+            code="outcome_positive_or_classes",
         )
-    if given.get("constraint", _CONSTRAINTS[0]) != _CONSTRAINTS[0] and "outcome" not in given:
-        raise click.UsageError(f"--constraint {given['constraint']} needs --outcome.")
+    if given.get("constraint") in _CONSTRAINTS[1:] and "outcome" not in given:
+        raise FlagsError(
+            f"--constraint {given['constraint']} needs --outcome.", code="constraint_needs_outcome"
+        )
     if not isfinite(given.get("cutoff", 0)):
-        raise click.UsageError(f"--cutoff must be a finite number, not {given['cutoff']}.")
-
-
-def _flag(name: str) -> str:
-    return f"--{name.replace('_', '-')}"
+        raise FlagsError(
+            f"--cutoff must be a finite number, not {given['cutoff']}.", code="cutoff_not_finite"
+        )
 
 
 def _items(text: str, entry: str, option: click.Parameter) -> list[str]:
@@ -240,3 +268,6 @@ evidence = _together(
         "--confidence", metavar="LEVEL", type=float, help="Of every interval. Default: 0.95."
     ),
 )
+
+# What `audit` and `monitor` both take.
+judging = _together(decisions, reading, requirement, evidence)

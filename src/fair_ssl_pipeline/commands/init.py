@@ -6,7 +6,8 @@ from typing import Any
 import click
 
 from fair_ssl_pipeline.commands import flags
-from fair_ssl_pipeline.commands.terminal import for_shell, refusals, say
+from fair_ssl_pipeline.commands.exits import FlagsError, short_errors
+from fair_ssl_pipeline.commands.terminal import for_shell, say
 from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.progress import doing
 
@@ -18,7 +19,11 @@ _FIRST_LABELS = 100
 
 @click.command()
 @click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
-@click.option("--data", type=click.Path(path_type=Path), help=flags.FILE_KINDS)
+@click.option(
+    "--data",
+    type=click.Path(path_type=Path),
+    help="Text, Excel, Parquet, ARFF, SPSS, Stata or SAS; also in a zip or gzip.",
+)
 @click.option("--target", metavar="COL", help="The outcome to predict.")
 @flags.labels
 @flags.reading
@@ -56,29 +61,35 @@ def init(folder: Path, data: Path | None, **options: Any) -> None:
     With no --data, the workspace runs the built-in tables.
     """
     given = flags.given(options)
-    if data is None and given:
-        raise click.UsageError("The options describe a table, so --data FILE is needed too.")
-    if data is not None:
-        _check_usage(given)
-    with refusals():
+    with short_errors("init"):
+        _check_usage(data, given)
         steps = _write_workspace(folder, data, given)
     say("\n  ".join(["Next:", f"cd {for_shell(folder)}", *steps]))
 
 
-def _check_usage(given: dict[str, Any]) -> None:
-    has_classes = "classes" in given or "order" in given
-    needed = ["target", *["positive"] * (not has_classes), "sensitive"]
-    if missing := [name for name in needed if name not in given]:
-        raise click.UsageError(f"--data also needs {', '.join(f'--{name}' for name in missing)}.")
+def _check_usage(data: Path | None, given: dict[str, Any]) -> None:
+    if data is None:
+        if given:
+            raise FlagsError(
+                "The options describe a table, so --data FILE is needed too.", code="no_file"
+            )
+        return
+    has_classes = flags.has_classes(given)
+    needed = ["target", "sensitive"] if has_classes else ["target", "positive", "sensitive"]
+    if missing := ", ".join(flags.spelled(name) for name in needed if name not in given):
+        raise FlagsError("--data also needs {flags}.", code="flags_missing", flags=missing)
     if "incumbent_cutoff" in given and "incumbent" not in given:
-        raise click.UsageError(
-            "--incumbent-cutoff also needs --incumbent, the column that it cuts."
+        raise FlagsError(
+            "--incumbent-cutoff also needs --incumbent, the column that it cuts.",
+            code="cutoff_needs_incumbent",
         )
     for name in ("positive", "incumbent", *_GOAL):
         if has_classes and name in given:
-            raise click.UsageError(
-                f"--{name.replace('_', '-')} is for a yes-or-no outcome, so it cannot go with "
-                "--classes or --order. Leave out one of the two."
+            raise FlagsError(
+                "{flag} is for a yes-or-no outcome, so it cannot go with --classes or --order. "
+                "Leave out one of the two.",
+                code="flag_is_for_two_outcomes",
+                flag=flags.spelled(name),
             )
 
 
@@ -104,7 +115,8 @@ def _write_workspace(folder: Path, data: Path | None, options: dict[str, Any]) -
         raise InputError(
             f"Every known {description.target!r} is {known.iloc[0]!r}, in {len(known):,} rows. A "
             "classifier needs rows with another outcome too. If a blank stands for it, write that "
-            "in; if not, add such rows."
+            "in; if not, add such rows.",
+            code="one_known_outcome",
         )
     choices = creating.create(folder, ingested.settings, table, goal)
     if ALIAS.search(ingested.settings.model_dump_json()):

@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Mapping
-from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from fair_ssl_pipeline.commands import flags
-from fair_ssl_pipeline.commands.terminal import for_command, refusals, say
+from fair_ssl_pipeline.commands.exits import NOT_FAIR, FlagsError, short_errors
+from fair_ssl_pipeline.commands.terminal import for_command, say
 from fair_ssl_pipeline.errors import InputError, listing
 from fair_ssl_pipeline.progress import doing
 
@@ -18,15 +18,10 @@ if TYPE_CHECKING:
     from fair_ssl_pipeline.workspaces.monitoring.counting import Counted
     from fair_ssl_pipeline.workspaces.monitoring.store import MonitorStore
 
-_ALARM = 3
-
 
 @click.command()
 @click.argument("file", required=False, type=click.Path(path_type=Path))
-@flags.decisions
-@flags.reading
-@flags.requirement
-@flags.evidence
+@flags.judging
 @click.option(
     "--state",
     metavar="FILE",
@@ -42,73 +37,85 @@ def monitor(file: Path | None, state: Path | None, clear: bool, **options: Any) 
     no decision or score is named. With --id, an id counts once, and a later FILE can bring its
     group or outcome. With no FILE, show the state. The exit code is 3 while an alarm is on.
     """
-    given = flags.given(options)
+    with short_errors("monitor"):
+        given = flags.given(options)
+        _check_usage(file, given, clear)
+        page, is_alarm = _run(file, state, given, clear)
+    say(f"Page: {page}")
+    if is_alarm:
+        sys.exit(NOT_FAIR)
+
+
+def _check_usage(file: Path | None, given: Mapping[str, Any], clear: bool) -> None:
     if file is None and given:
-        raise click.UsageError("The options describe a file of decisions, so FILE is needed too.")
-    if file is not None and clear:
-        raise click.UsageError("--clear takes no FILE: an alarm should be seen before it ends.")
-    if "probabilities" in given:
-        raise click.UsageError(
-            "The monitor needs known groups for some rows. Use `fair-ssl audit` on probabilities."
+        raise FlagsError(
+            "The options describe a file of decisions, so FILE is needed too.", code="no_file"
         )
+    if file is not None and clear:
+        raise FlagsError(
+            "--clear takes no FILE: an alarm should be seen before it ends.", code="clear_with_file"
+        )
+    if "probabilities" in given:
+        raise FlagsError(
+            "The monitor needs known groups for some rows. Use `fair-ssl audit` on probabilities.",
+            code="monitor_needs_groups",
+        )
+
+
+def _check_options(options: Mapping[str, Any], *, has_champion: bool) -> None:
+    """Check the flags together with those that are remembered, and the workspace's settings."""
+    flags.require_sensitive(options)
+    if not has_champion or "decision" in options or "score" in options:
+        flags.check_decisions(options)
+    elif "outcome" not in options or options.keys() & {"positive", "cutoff", "lower_is_better"}:
+        raise FlagsError(
+            "Name the column that these flags are for: --decision or --score.",
+            code="decision_or_score",
+        )
+
+
+def _run(
+    file: Path | None, state: Path | None, given: Mapping[str, Any], clear: bool
+) -> tuple[Path, bool]:
+    """Count, print and draw. Returns where the page is, and whether an alarm is on."""
     from fair_ssl_pipeline.workspaces.folder import ignore_private
-    from fair_ssl_pipeline.workspaces.monitoring import options as workspace
     from fair_ssl_pipeline.workspaces.monitoring.counting import count_file
+    from fair_ssl_pipeline.workspaces.monitoring.options import STATE, Workspace, find_root
     from fair_ssl_pipeline.workspaces.monitoring.store import locked
 
-    root = workspace.find_root(Path.cwd())
-    path = state or (root / workspace.STATE if root else Path(workspace.STATE.name))
-    with _errors(bool(root and file)), refusals("monitor"), locked(path) as store:
+    root = find_root(Path.cwd())
+    path = state or (root / STATE if root else Path(STATE.name))
+    with locked(path) as store:
         if file is None:
             done = _without_file(store, clear)
         else:
-            found = workspace.Workspace.open(root) if root else None
-            check = partial(_check, has_champion=found is not None)
+            workspace = Workspace.open(root) if root else None
+            check = partial(_check_options, has_champion=workspace is not None)
             doing("Counting the file")
-            done = count_file(store, file, given, found, check)
+            done = count_file(store, file, given, workspace, check)
             if root:
                 ignore_private(root, file.absolute())
         _show(done)
         store.draw(done.monitor)
-    say(f"Page: {path.with_suffix('.html')}")
-    if done.monitor.state.alarm:
-        sys.exit(_ALARM)
-
-
-def _errors(uses_workspace: bool) -> AbstractContextManager[None]:
-    """Kedro's and MLflow's faults get their short messages only where those two are loaded."""
-    if not uses_workspace:
-        return nullcontext()
-    from fair_ssl_pipeline.commands.exits import short_errors
-
-    return short_errors()
-
-
-def _check(options: Mapping[str, Any], *, has_champion: bool) -> None:
-    if not options.get("sensitive"):
-        raise click.UsageError("Name the column of groups to compare in --sensitive.")
-    if has_champion and "decision" not in options and "score" not in options:
-        if "outcome" not in options or options.keys() & {"positive", "cutoff", "lower_is_better"}:
-            raise click.UsageError(
-                "Name the column that these flags are for: --decision or --score."
-            )
-        return
-    flags.check_decisions(options)
+    return path.with_suffix(".html"), done.monitor.state.alarm
 
 
 def _without_file(store: "MonitorStore", clear: bool) -> "Counted":
     from fair_ssl_pipeline.workspaces.monitoring.counting import Counted
 
-    watching = store.monitor()
-    if watching is None:
-        raise InputError(f"There is no monitor in '{store.state}' yet. Name a FILE of decisions.")
+    saved = store.monitor()
+    if saved is None:
+        raise InputError(
+            f"There is no monitor in '{store.state}' yet. Name a FILE of decisions.",
+            code="no_monitor_yet",
+        )
     if not clear:
-        return Counted(watching)
-    if not watching.state.alarm:
-        return Counted(watching, ["There was no alarm to clear."])
-    watching.clear()
-    store.commit(watching)
-    return Counted(watching)
+        return Counted(saved)
+    if not saved.state.alarm:
+        return Counted(saved, ["There was no alarm to clear."])
+    saved.clear()
+    store.commit(saved)
+    return Counted(saved)
 
 
 def _show(done: "Counted") -> None:

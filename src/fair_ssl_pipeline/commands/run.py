@@ -16,7 +16,7 @@ from kedro.framework.project import pipelines
 from kedro.pipeline import Pipeline
 from sqlalchemy import Pool, event
 
-from fair_ssl_pipeline.commands.exits import NO_FIT_MODEL, short_errors, stop
+from fair_ssl_pipeline.commands.exits import NOT_FAIR, short_errors, stop
 from fair_ssl_pipeline.commands.terminal import escape_unprintable
 from fair_ssl_pipeline.errors import InputError, require_choice
 from fair_ssl_pipeline.pipelines.hooks.guard import POOLED_RUNNERS, only_scores
@@ -49,7 +49,7 @@ def run(context: click.Context, **options: Any) -> None:
         _check_choice_of_nodes(options)
         outputs = context.invoke(kedro_run, **_one_node_at_a_time(options))
     if "fit_to_serve" in outputs and not outputs["fit_to_serve"].load():
-        sys.exit(NO_FIT_MODEL)
+        sys.exit(NOT_FAIR)
 
 
 def _check_choice_of_nodes(options: dict[str, Any]) -> None:
@@ -64,7 +64,7 @@ def _check_choice_of_nodes(options: dict[str, Any]) -> None:
     try:
         chosen.filter(node_namespaces=options["namespaces"], **filters)
     except ValueError as error:
-        raise InputError(str(error)) from None
+        raise InputError(str(error), code="no_nodes_chosen") from None
 
 
 def _one_node_at_a_time(options: dict[str, Any]) -> dict[str, Any]:

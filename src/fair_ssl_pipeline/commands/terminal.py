@@ -1,20 +1,13 @@
-"""Printing and refusing, for the commands that load neither Kedro nor MLflow."""
+"""Print the user's values on any terminal."""
 
-import errno
 import io
 import re
 import shlex
 import subprocess
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 
 import click
-
-from fair_ssl_pipeline.errors import InputError
-from fair_ssl_pipeline.files import reporting_kept
 
 _SETTING = re.compile(
     r"(?:`|\btable\.)(bands|decimal|drop|encoding|merge|positive|probabilities|sheet|unknown)`?"
@@ -23,24 +16,6 @@ _SAME_FLAG = re.compile(
     r" \((?:another )?--(?:decimal|drop|encoding|positive|sheet|unknown) in fair-ssl init\)"
 )
 _NO_FLAG = re.compile(r" If they differ, remove them from `merge`\.| from `negative`")
-
-
-class _Refusal(click.ClickException):
-    exit_code = 2
-
-
-@contextmanager
-def refusals(command: str = "init") -> Iterator[None]:
-    """End with a short message and exit code 2 on bad input, or a path that cannot be used."""
-    try:
-        with reporting_kept(partial(click.echo, err=True)):
-            yield
-    except (InputError, OSError) as error:
-        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-            raise click.ClickException(
-                f"{error.strerror}. Free some space, and run the command again."
-            ) from None
-        raise _Refusal(for_command(str(error), command)) from None
 
 
 def for_command(message: str, command: str) -> str:

@@ -5,18 +5,16 @@ from typing import TYPE_CHECKING, cast
 
 import click
 
+from fair_ssl_pipeline.commands.exits import short_errors
 from fair_ssl_pipeline.progress import doing
 
 if TYPE_CHECKING:
     from fair_ssl_pipeline.lifecycle.labeling.suggesting import Suggestion
 
-# `fair-ssl status`.
-
 
 @click.command()
 def status() -> None:
     """Show this workspace's model: its name, its champion, what it reads and how to serve it."""
-    from fair_ssl_pipeline.commands.exits import short_errors
     from fair_ssl_pipeline.lifecycle import promotion
     from fair_ssl_pipeline.workspaces.opening import open_store
 
@@ -24,14 +22,10 @@ def status() -> None:
         click.echo(promotion.status(store.registry))
 
 
-# `fair-ssl promote`.
-
-
 @click.command()
 @click.argument("version", required=False)
 def promote(version: str | None) -> None:
     """Make VERSION, or else the challenger, the champion of this workspace."""
-    from fair_ssl_pipeline.commands.exits import short_errors
     from fair_ssl_pipeline.lifecycle import promotion
     from fair_ssl_pipeline.workspaces.opening import open_registry
 
@@ -39,21 +33,14 @@ def promote(version: str | None) -> None:
         click.echo(promotion.promote(registry, version))
 
 
-# `fair-ssl rollback`.
-
-
 @click.command()
 def rollback() -> None:
     """Bring back the previous champion. Promotion is then manual until the next promote."""
-    from fair_ssl_pipeline.commands.exits import short_errors
     from fair_ssl_pipeline.lifecycle import promotion
     from fair_ssl_pipeline.workspaces.opening import open_registry
 
     with short_errors(), open_registry(Path.cwd()) as registry:
         click.echo(promotion.rollback(registry))
-
-
-# `fair-ssl prune`.
 
 
 @click.command()
@@ -67,7 +54,6 @@ def rollback() -> None:
 @click.option("--dry-run", is_flag=True, help="Say what would go, and delete nothing.")
 def prune(keep: int, dry_run: bool) -> None:
     """Delete this workspace's old runs and versions, but none that a rollback can reach."""
-    from fair_ssl_pipeline.commands.exits import short_errors
     from fair_ssl_pipeline.lifecycle import pruning
     from fair_ssl_pipeline.workspaces.opening import open_store
 
@@ -75,22 +61,15 @@ def prune(keep: int, dry_run: bool) -> None:
         click.echo(pruning.prune(store, keep, dry_run=dry_run))
 
 
-# `fair-ssl upgrade`.
-
-
 @click.command()
 def upgrade() -> None:
     """Leave only your own settings in this workspace, and save the old files beside it."""
-    from fair_ssl_pipeline.commands.exits import short_errors
     from fair_ssl_pipeline.workspaces import upgrading
     from fair_ssl_pipeline.workspaces.folder import workspace_lock
     from fair_ssl_pipeline.workspaces.opening import find_root
 
     with short_errors(), workspace_lock(root := find_root(Path.cwd())):
         click.echo(upgrading.upgrade(root))
-
-
-# `fair-ssl suggest`.
 
 
 @click.command()
@@ -111,7 +90,6 @@ def suggest(n: int, evidence: int | None, trust_ids: bool) -> None:
     from kedro.framework.session import KedroSession
     from kedro.framework.startup import bootstrap_project
 
-    from fair_ssl_pipeline.commands.exits import short_errors
     from fair_ssl_pipeline.lifecycle.labeling import suggesting
     from fair_ssl_pipeline.workspaces.folder import workspace_lock
     from fair_ssl_pipeline.workspaces.opening import find_root
