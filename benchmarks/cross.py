@@ -119,7 +119,7 @@ def wrong_passes(runs):
 
 def example(runs):
     roles = {"target": "repaid", "positive": ["yes"], "sensitive": ["gender"], "id": "loan_id"}
-    table = describe(EXAMPLE, **roles).description
+    table = describe(EXAMPLE, **roles)[0].description
     verdicts = [run(EXAMPLE.parent, table, "cross", seed)[1] for seed in range(runs)]
     print(f"The README's example passes on {verdicts.count('pass')} of {runs} split seeds.")
     known = [generated(seed, 6_000, groups=1, outcomes=1) for seed in range(runs)]

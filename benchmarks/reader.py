@@ -40,18 +40,23 @@ settings = yaml.safe_load(Path("long/conf/base/parameters_table.yml").read_text(
 described = TableDescription.parse(settings["table"])
 """
 IN_PARTS = f"""{DESCRIBED}
-from fair_ssl_pipeline.data.reader.parts import read_in_parts
+from fair_ssl_pipeline.data.reader.reading import read_in_parts
 read_in_parts(Path(sys.argv[1]), described, lambda parts: sum(map(len, parts)))
 """
 ONE_ROW = """
 import time, pandas as pd
 from pathlib import Path
-from fair_ssl_pipeline.data.describing import describe
-from fair_ssl_pipeline.data.reading import read_features
+try:
+    from fair_ssl_pipeline.data.reader.describing import describe
+    from fair_ssl_pipeline.data.reader.reading import read_features
+except ImportError:  # the other release
+    from fair_ssl_pipeline.data.describing import describe
+    from fair_ssl_pipeline.data.reading import read_features
 
 table = pd.read_csv("long.csv", nrows=2000).drop(columns="kind_5")
 table.to_csv("few.csv", index=False)
 described = describe(Path("few.csv"), target="repaid", positive=["yes"], sensitive=["gender"])
+described = described[0] if isinstance(described, tuple) else described
 row, start = table.head(1), time.process_time()
 for _ in range(50):
     read_features(row, described.description)

@@ -115,7 +115,7 @@ def approved(draws: int = 50) -> None:
         frame = applicants(rng, 20_000)
         frame["y"] = frame.y.where(frame.old > 0)
         for name, settings in cases.items():
-            rows = Dataset(frame, TableDescription.parse(table | settings), [], "", "")
+            rows = Dataset(frame, TableDescription.parse(table | settings))
             verdict = judge_rows(rows, frame.decision.to_numpy(), need).verdict
             found[f"wrong passes, {name}"].append(verdict == "pass")
         coded = read_rows(need, frame.decision, frame.sex, y_true=frame.y)

@@ -41,7 +41,7 @@ def loans(rows=80, seed=0):
 
 def init(path, **options):
     """Describe and ingest a saved loan table, as `fair-ssl init` does."""
-    return describe(path, **ROLES | options)
+    return describe(path, **ROLES | options)[0]
 
 
 def changed(description, **settings):

@@ -85,7 +85,7 @@ def surveyed(frame):
         "split_by": "who",
         "probabilities": {"sex": {"m": "p", "f": "q"}, "race": {"a": "p", "b": "q"}},
     }
-    return Dataset(table, TABLE.model_copy(update=settings), [], "", "")
+    return Dataset(table, TABLE.model_copy(update=settings))
 
 
 @pytest.mark.parametrize("blanks", BLANKS)

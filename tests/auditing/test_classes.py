@@ -189,7 +189,7 @@ def test_a_tables_rows_are_judged_and_counted_in_its_own_order():
     decisions, s = by_shares(100, f=[60, 0, 40, 0], m=[30, 0, 70, 0])
     roles = {"target": "y", "sensitive": "s", "features": {"x": "number"}}
     table = TableDescription.parse(roles | {"classes": sorted(GRADES), "order": GRADES})
-    rows = Dataset(pd.DataFrame({"x": 0.0, "s": s, "y": decisions}), table, [], "", "")
+    rows = Dataset(pd.DataFrame({"x": 0.0, "s": s, "y": decisions}), table)
     for need in (Requirement(), Requirement(order=GRADES)):
         (counts,) = judged_counts(rows, decisions, need)
         assert counts[:2].sum(axis=1).tolist() == [[60, 0, 40, 0], [30, 0, 70, 0]]
@@ -207,7 +207,7 @@ def test_outcomes_that_only_an_older_rules_approvals_have_cannot_pass():
     outcomes = pd.Series(np.where(y, "yes", "no")).where(approved)
     decisions[~y & (rng.random(len(y)) < 0.3)] = "yes"
     frame = pd.DataFrame({"x": 0.0, "s": s.astype(str), "y": outcomes, "old": approved * 1.0})
-    rows = Dataset(frame, table, [], "", "")
+    rows = Dataset(frame, table)
     need = Requirement("equal_opportunity", pos_label="yes")
     assert judge_rows(rows, decisions, need).verdict == "pass"
     told = table.model_copy(update={"incumbent": "old", "incumbent_cutoff": 1.0})

@@ -172,7 +172,7 @@ def test_the_input_is_never_overwritten(run):
 
 def test_one_nights_file_may_lack_columns_and_values(tmp_path):
     (path := tmp_path / "night.csv").write_text("id,stage\n007,rejected\n008,\n")
-    rows = read_decisions(
+    rows, _ = read_decisions(
         path,
         decision="stage",
         positive=["offer"],
@@ -185,8 +185,9 @@ def test_one_nights_file_may_lack_columns_and_values(tmp_path):
         optional=["sex", "stayed"],
         is_batch=True,
     )
-    assert list(rows.ids) == ["007", "008"] and rows.absent == ["sex", "stayed"]
-    assert list(rows.decisions.fillna("")) == ["not selected", ""] and rows.outcomes.isna().all()
+    assert list(rows.table["id"]) == ["007", "008"]
+    assert list(rows.y.fillna("")) == ["not selected", ""]
+    assert rows.table[["sex", "stayed"]].isna().all(axis=None)
 
 
 @pytest.mark.slow

@@ -34,7 +34,7 @@ def visits(seed=0, rows=1000, people=None, days=400, **columns):
             "day": START + pd.to_timedelta(rng.integers(days, size=rows), "D"),
         }
     )
-    return Dataset(table.assign(**columns), TABLE, [], "", "")
+    return Dataset(table.assign(**columns), TABLE)
 
 
 def after(days):

@@ -13,7 +13,7 @@ TABLE = {"target": "y", "positive": "yes", "negative": "no", "sensitive": "s"}
 def rows_with(settings=None, **columns):
     described = TableDescription.parse(TABLE | {"features": {"x": "number"}} | (settings or {}))
     table = pd.DataFrame({"x": 1.0, "s": "a", "y": ["yes", "no", "yes", "no"], **columns})
-    return Dataset(table, described, [], "", "")
+    return Dataset(table, described)
 
 
 @pytest.mark.parametrize(

@@ -48,7 +48,7 @@ def people(seed, size=1200, **settings):
         "old": income + unseen,
         "w": rng.lognormal(size=size) * (rng.random(size) > 0.05),
     }
-    return Dataset(pd.DataFrame(table), TableDescription.parse(TABLE | settings), [], "", "")
+    return Dataset(pd.DataFrame(table), TableDescription.parse(TABLE | settings))
 
 
 def edited(rows, **columns):

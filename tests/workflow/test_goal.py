@@ -30,7 +30,7 @@ def chances(size=3000, seed=0, **described):
     p = rng.random(size)
     table = {"p": p, "s": rng.choice(["f", "m"], size), "w": np.where(p > 0.5, 3.0, 1.0)}
     table["y"] = np.where(rng.random(size) < p, "good", "bad")
-    return Dataset(pd.DataFrame(table), DESCRIPTION.model_copy(update=described), [], "", "")
+    return Dataset(pd.DataFrame(table), DESCRIPTION.model_copy(update=described))
 
 
 class Cutoff:

@@ -283,7 +283,7 @@ def ingest(clinic):
     answers = answers_in(clinic.root, NONE, clinic.table)
     read = answers.laid_over(tables.read_source(clinic.export, NONE, clinic.table))
     answers.keep()
-    clinic.warnings = " ".join(read.terminal_warnings)
+    clinic.warnings = " ".join(read.problems)
     return read.table.ill
 
 

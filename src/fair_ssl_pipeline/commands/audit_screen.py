@@ -6,7 +6,8 @@ from pathlib import Path
 import pandas as pd
 
 from fair_ssl_pipeline.auditing.result import AuditResult
-from fair_ssl_pipeline.data.reader.decisions import DecisionFile
+from fair_ssl_pipeline.data.dataset import Dataset
+from fair_ssl_pipeline.data.description import DecisionDescription
 from fair_ssl_pipeline.errors import listing
 
 _WIDTH = 100
@@ -16,7 +17,7 @@ _MOST_COLUMNS = 8
 
 def screen(
     result: AuditResult,
-    rows: DecisionFile,
+    rows: Dataset[DecisionDescription],
     decisions: pd.Series,
     side: str | None,
     warnings: list[str],
@@ -38,26 +39,28 @@ def _wrapped(text: str) -> str:
     return textwrap.fill(text, _WIDTH, break_long_words=False, break_on_hyphens=False)
 
 
-def _opening(rows: DecisionFile, decisions: pd.Series, side: str | None) -> list[str]:
+def _opening(
+    rows: Dataset[DecisionDescription], decisions: pd.Series, side: str | None
+) -> list[str]:
     given = rows.description
     sheet = f" from the sheet {given.sheet!r}" if given.sheet else ""
     lines = [f"Audited {len(decisions):,} rows{sheet}."]
     if side is None:
-        how = "from worst to best" if rows.order else "and none counts as better than another"
-        return [*lines, f"The decisions are {listing(rows.labels, 12)}, {how}."]
-    lines.append(f"Favourable: {side}, in {(decisions == rows.pos_label).sum():,} rows.")
-    if sides := rows.words.get(given.target):
+        how = "from worst to best" if given.order else "and none counts as better than another"
+        return [*lines, f"The decisions are {listing(given.labels, 12)}, {how}."]
+    lines.append(f"Favourable: {side}, in {(decisions == given.pos_label).sum():,} rows.")
+    if sides := given.words.get(given.target):
         lines.append(f"Unfavourable: {listing(sides['negative'], 12)}.")
-    if rows.outcome is not None:
-        words = " or ".join(rows.words[rows.outcome]["positive"])
-        known = rows.table[rows.outcome].count()
-        lines.append(f"Favourable outcome: {rows.outcome} is {words}. {known:,} rows have one.")
+    if given.outcome is not None:
+        words = " or ".join(given.words[given.outcome]["positive"])
+        known = rows.table[given.outcome].count()
+        lines.append(f"Favourable outcome: {given.outcome} is {words}. {known:,} rows have one.")
     return lines
 
 
-def _tables(result: AuditResult, rows: DecisionFile) -> list[str]:
+def _tables(result: AuditResult, rows: Dataset[DecisionDescription]) -> list[str]:
     """Each sensitive column's groups. Intersections and classes are left to the report."""
-    if rows.pos_label is None:
+    if rows.description.pos_label is None:
         return []
     groups, tables = result.by_group, []
     for name in rows.description.sensitive:
@@ -81,17 +84,17 @@ def _some(names: list[str]) -> str:
     return listing(names[:_MOST_COLUMNS], _MOST_COLUMNS) + f" and {more:,} more" * (more > 0)
 
 
-def _rare(rows: DecisionFile) -> list[str]:
+def _rare(rows: Dataset[DecisionDescription]) -> list[str]:
     if not rows.rare:
         return []
     said = f"Fewer than five people have {listing(rows.rare)}, so the report does not name them."
     return [_wrapped(said)]
 
 
-def _features(rows: DecisionFile) -> list[str]:
+def _features(rows: Dataset[DecisionDescription]) -> list[str]:
     lines = []
     if features := rows.description.features:
         lines.append(f"Columns used for blanks and stand-ins: {_some(list(features))}.")
-    if rows.unused:
-        lines.append(f"Not used, as ids, free text or unreadable: {_some(rows.unused)}.")
+    if unused := rows.description.unused:
+        lines.append(f"Not used, as ids, free text or unreadable: {_some(unused)}.")
     return list(map(_wrapped, lines))

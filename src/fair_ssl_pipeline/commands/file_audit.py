@@ -13,9 +13,10 @@ from fair_ssl_pipeline.auditing.result import AuditResult
 from fair_ssl_pipeline.commands.audit_screen import screen
 from fair_ssl_pipeline.commands.terminal import for_command
 from fair_ssl_pipeline.core.requirement import Requirement
+from fair_ssl_pipeline.data.dataset import Dataset
+from fair_ssl_pipeline.data.description import SIDES, DecisionDescription
 from fair_ssl_pipeline.data.rare import RARE, is_rare
-from fair_ssl_pipeline.data.reader import checks
-from fair_ssl_pipeline.data.reader.decisions import SIDES, DecisionFile, read_decisions
+from fair_ssl_pipeline.data.reader.decisions import read_decisions
 from fair_ssl_pipeline.data.reader.incumbent import runs_against
 from fair_ssl_pipeline.data.reader.privacy import redacted
 from fair_ssl_pipeline.data.spellings import alias, name_words
@@ -44,35 +45,36 @@ def run(file: Path, out: Path, options: dict[str, Any], *, ll144: bool) -> tuple
     _require_writable(file, out, names)
 
     doing("Reading the file")
-    rows, warnings = _decided(read_decisions(file, **options))
-    if not (rows.pos_label or rows.order):
+    rows, warnings = _decided(read_decisions(file, **options)[0])
+    if not (rows.description.pos_label or rows.description.order):
         rows = _without_rare_classes(rows)
     doing(f"Auditing {len(rows.table):,} rows")
-    decisions, score = rows.decisions, None
-    if rows.scores is not None:
-        score = ThresholdedScore(
-            rows.description.target, rows.scores.to_numpy(), cutoff, lower_is_better, rows.people
-        )
+    given, people = rows.description, rows.column(rows.description.person)
+    decisions, score = rows.table[given.target], None
+    if given.has_scores:
+        scores = decisions.to_numpy()
+        score = ThresholdedScore(given.target, scores, cutoff, lower_is_better, people)
         decisions = pd.Series(pd.Categorical.from_codes(_selected(score), SIDES), rows.table.index)
         warnings += _ties(score)
-    assert decisions is not None
     warnings += _reversed_side(rows, decisions, score)
-    classes = None if rows.pos_label else tuple(rows.labels)
-    order = classes if rows.order else None
-    requirement = replace(requirement, pos_label=rows.pos_label, order=order, classes=classes)
+    classes = None if given.pos_label else tuple(given.labels)
+    order = classes if given.order else None
+    requirement = replace(requirement, pos_label=given.pos_label, order=order, classes=classes)
 
     beside: dict[str, Any] = {
-        "y_true": rows.outcomes,
-        "group_proba": rows.group_proba,
-        "sample_weight": rows.weight,
-        "clusters": rows.people,
+        "y_true": rows.column(given.outcome),
+        "group_proba": rows.group_proba_to_audit,
+        "sample_weight": rows.column(given.weight),
+        "clusters": people,
     }
-    result = audit(decisions, rows.sensitive, X=rows.X, **beside, **requirement.keywords)
+    sensitive = rows.table[given.sensitive]
+    features = rows.table[list(given.features)] if given.features else None
+    result = audit(decisions, sensitive, X=features, **beside, **requirement.keywords)
     side = score.side if score else _favourable(rows, rows.description.target)
     sections = file_sections(
         requirement,
         decisions,
-        rows.sensitive,
+        sensitive,
         file=file.name,
         favourable=side,
         score=score,
@@ -108,17 +110,17 @@ def _require_writable(file: Path, out: Path, names: list[str]) -> None:
             )
 
 
-def _decided(rows: DecisionFile) -> tuple[DecisionFile, list[str]]:
+def _decided(rows: Dataset[DecisionDescription]) -> tuple[Dataset[DecisionDescription], list[str]]:
     """The rows that have a decision or a score, and all the warnings so far."""
-    column, warnings = rows.table[rows.description.target], list(rows.terminal_warnings)
+    column, warnings = rows.table[rows.description.target], list(rows.problems)
     blank = column.isna()
     if blank.all():
         raise InputError(
             f"{column.name!r} is blank in every row, so there is nothing to audit.",
             code="nothing_decided",
         )
-    if not rows.has_scores and column.nunique() == 1:
-        words = rows.words.get(str(column.name))
+    if not rows.description.has_scores and column.nunique() == 1:
+        words = rows.description.words.get(str(column.name))
         value = column.dropna().iloc[0]
         shown = words["positive" if value == SIDES[1] else "negative"] if words else [value]
         raise InputError(
@@ -130,19 +132,20 @@ def _decided(rows: DecisionFile) -> tuple[DecisionFile, list[str]]:
         warnings.append(
             f"{column.name!r} is blank in {blank.sum():,} of {len(blank):,} rows, first in row "
             f"{blank.idxmax():,}. They are left out, and the verdict says nothing of them."
-            + "".join(_uneven_blanks(blank, groups) for _, groups in rows.sensitive.items())
+            + "".join(_uneven_blanks(blank, groups) for _, groups in rows.s.items())
         )
-    return rows.take(~blank), warnings
+        rows = rows.take(~blank.to_numpy())
+    return rows, warnings
 
 
-def _without_rare_classes(rows: DecisionFile) -> DecisionFile:
+def _without_rare_classes(rows: Dataset[DecisionDescription]) -> Dataset[DecisionDescription]:
     """`audit` takes the classes that it is given for the user's words. These are the file's."""
-    decisions = rows.table[rows.description.target]
-    rare = set(decisions[is_rare(decisions, checks.people(rows.table, rows.description))])
-    labels = numbered(rows.labels, [label in rare for label in rows.labels])
-    names = dict(zip(rows.labels, labels, strict=True))
-    columns = dict.fromkeys(filter(None, [rows.description.target, rows.outcome]), names)
-    return replace(rows, table=rows.table.replace(columns), labels=labels)
+    given = rows.description
+    rare = set(rows.y[is_rare(rows.y, rows.clusters)])
+    labels = numbered(given.labels, [label in rare for label in given.labels])
+    names = dict(zip(given.labels, labels, strict=True))
+    table = rows.table.replace(dict.fromkeys(filter(None, [given.target, given.outcome]), names))
+    return replace(rows, table=table, description=given.model_copy(update={"classes": labels}))
 
 
 def _uneven_blanks(blank: pd.Series, groups: pd.Series) -> str:
@@ -182,15 +185,16 @@ def _ties(score: ThresholdedScore) -> Iterator[str]:
 
 
 def _reversed_side(
-    rows: DecisionFile, decisions: pd.Series, score: ThresholdedScore | None
+    rows: Dataset[DecisionDescription], decisions: pd.Series, score: ThresholdedScore | None
 ) -> Iterator[str]:
     """With the wrong side taken as favourable, the impact ratio names the wrong group."""
     flag = "--lower-is-better" if score else "--positive"
-    if rows.pos_label and (outcomes := rows.outcomes) is not None:
-        is_good = (outcomes == rows.pos_label).astype(float).where(outcomes.notna())
-        if runs_against((decisions == rows.pos_label).astype(float), is_good):
+    pos_label, outcome = rows.description.pos_label, rows.description.outcome
+    if pos_label and (outcomes := rows.column(outcome)) is not None:
+        is_good = (outcomes == pos_label).astype(float).where(outcomes.notna())
+        if runs_against((decisions == pos_label).astype(float), is_good):
             yield (
-                f"The selected rows have the favourable {rows.outcome!r} less often than the "
+                f"The selected rows have the favourable {outcome!r} less often than the "
                 f"others. Check {flag} and --outcome-positive."
             )
             return
@@ -198,19 +202,19 @@ def _reversed_side(
         yield f"A high {score.column!r} was taken as favourable. If a low one is, add {flag}."
 
 
-def _favourable(rows: DecisionFile, name: str) -> str | None:
-    if name in rows.words:
-        return f"{name} is {' or '.join(rows.words[name]['positive'])}"
+def _favourable(rows: Dataset[DecisionDescription], name: str) -> str | None:
+    if name in rows.description.words:
+        return f"{name} is {' or '.join(rows.description.words[name]['positive'])}"
     return None
 
 
-def _outcome(rows: DecisionFile) -> dict[str, str | None] | None:
-    if (words := rows.words.get(rows.outcome or "")) is None:
+def _outcome(rows: Dataset[DecisionDescription]) -> dict[str, str | None] | None:
+    if (words := rows.description.words.get(rows.description.outcome or "")) is None:
         return None
     rare = set(map(alias, rows.rare))
     negative = dict.fromkeys(RARE if alias(word) in rare else word for word in words["negative"])
     return {
-        "column": rows.outcome,
+        "column": rows.description.outcome,
         "favourable": " or ".join(words["positive"]),
         "unfavourable": " or ".join(negative) or None,
     }

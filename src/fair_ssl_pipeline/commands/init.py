@@ -108,7 +108,7 @@ def _write_workspace(folder: Path, data: Path | None, options: dict[str, Any]) -
         say(f"Wrote a workspace for the built-in tables in {folder}.")
         return ["kedro run"]
     doing("Reading the table")
-    ingested = describe(data, **options)
+    ingested, settings = describe(data, **options)
     description, table = ingested.description, ingested.table
     known = table[description.target].dropna()
     if len(known) >= _TOO_MANY_ALIKE and known.nunique() == 1:
@@ -118,8 +118,8 @@ def _write_workspace(folder: Path, data: Path | None, options: dict[str, Any]) -
             "in; if not, add such rows.",
             code="one_known_outcome",
         )
-    choices = creating.create(folder, ingested.settings, table, goal)
-    if ALIAS.search(ingested.settings.model_dump_json()):
+    choices = creating.create(folder, settings, table, goal)
+    if ALIAS.search(settings.model_dump_json()):
         choices.append(
             "Fewer than five people have some of these values, so the settings hold an alias such "
             "as '(rare 1f3a9c07)' for each. The table is read as shown."

@@ -2,32 +2,32 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, fields, replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Generic, Self
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
+from typing_extensions import TypeVar
 
 from fair_ssl_pipeline.core import metrics
 from fair_ssl_pipeline.data.description import LIMIT_FIELDS, TableDescription
 from fair_ssl_pipeline.data.reader.arrays import people_of
 from fair_ssl_pipeline.data.reader.labels import MAX_SPELLINGS, commonest
+from fair_ssl_pipeline.data.reader.privacy import redacted
 from fair_ssl_pipeline.data.splits import hashed_folds
 from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.files import atomic_path
-from fair_ssl_pipeline.sample import UNKNOWN, typed
-
-# Rows of an ingested table, with what they mean and where they came from, in one file.
-
+from fair_ssl_pipeline.sample import UNKNOWN, label_key, typed
 
 FORMAT_VERSION = 1
 _HEADER_KEY = b"fair_ssl"
+_HEADER_FIELDS = ("description", "warnings", "origin", "fingerprint", "split_rule")
 # The column of `Asked` codes. A table has it only once `fair-ssl suggest` bears on an outcome.
 ASKED = "fair_ssl.asked"
 
@@ -61,19 +61,40 @@ def data_fingerprint(table: pd.DataFrame, description: TableDescription) -> str:
     return table_fingerprint(table, description.model_copy(update=at_default))
 
 
+_Description = TypeVar("_Description", bound=TableDescription, default=TableDescription)
+
+
 @dataclass(frozen=True, eq=False)
-class Dataset:
-    """A whole ingested table, or one side of its split."""
+class Dataset(Generic[_Description]):
+    """A typed table with its columns' roles: rows to train on, to score or to audit.
+
+    `description` is settled: it has the number format, date order and spellings that the table
+    showed. Stored with a model, it reads one new row as that row is read inside the table. It has
+    no value of a feature or a group that fewer than five people hold.
+    """
 
     table: pd.DataFrame
-    description: TableDescription
-    warnings: list[str]
-    origin: str  # a digest of the settings that chose and described the table
-    fingerprint: str  # of the table; for one side, of the table and the split
+    description: _Description
+    warnings: list[str] = field(default_factory=list)  # in a wording that may be stored
+    origin: str = ""  # a digest of the settings that chose and described the table
+    fingerprint: str = ""  # of the table; for one side, of the table and the split
     split_rule: dict[str, Any] = field(default_factory=dict)
+    # These two may quote a person's cell, so they are for the terminal and are never saved.
+    problems: list[str] = field(default_factory=list)  # the reader's warnings
+    rare: list[str] = field(default_factory=list)  # outcomes and groups that few people hold
 
     def __len__(self) -> int:
         return len(self.table)
+
+    def warned(self, problems: Iterable[str]) -> Self:
+        """Return the same rows with further warnings."""
+        found = [redacted(each, self.rare) for each in problems]
+        stored = [each.stored for each in found]
+        return replace(self, warnings=[*self.warnings, *stored], problems=[*self.problems, *found])
+
+    def column(self, name: str | None) -> pd.Series | None:
+        """The column of a role, or None if the description gives that role to none."""
+        return None if name is None else self.table[name]
 
     @property
     def X(self) -> pd.DataFrame:
@@ -82,7 +103,7 @@ class Dataset:
 
     @property
     def y(self) -> pd.Series:
-        """The outcomes, blank where unknown."""
+        """The target, blank where unknown."""
         return typed(self.table[self.description.target])
 
     @property
@@ -99,8 +120,8 @@ class Dataset:
     @cached_property
     def clusters(self) -> np.ndarray | None:
         """A code for the person behind each row, if anyone has several. A blank is a person."""
-        name = self.description.split_by or self.description.id
-        return None if name is None else people_of(self.table[name])
+        name = self.description.person
+        return people_of(self.table[name]) if name in self.table else None
 
     @property
     def group_proba(self) -> dict[str, pd.DataFrame] | None:
@@ -109,6 +130,17 @@ class Dataset:
             name: self.table[list(by_group.values())].set_axis(list(by_group), axis=1)
             for name, by_group in self.description.probabilities.items()
         } or None
+
+    @property
+    def group_proba_to_audit(self) -> dict[str, pd.DataFrame] | None:
+        """`group_proba`, with a column of zeros for each known group that has no column."""
+        found = self.group_proba or {}
+        for name, given in found.items():
+            named = set(map(label_key, given.columns))
+            known = self.table[name].dropna().unique()
+            others = [str(group) for group in known if label_key(group) not in named]
+            found[name] = given.assign(**dict.fromkeys(others, given.iloc[:, 0] * 0))
+        return found or None
 
     @property
     def incumbent(self) -> np.ndarray | None:
@@ -129,8 +161,7 @@ class Dataset:
     @property
     def time(self) -> pd.Series | None:
         """Each row's time, blank where unknown, if the table has them."""
-        name = self.description.time
-        return None if name is None else self.table[name]
+        return self.column(self.description.time)
 
     @property
     def asked(self) -> np.ndarray:
@@ -192,7 +223,7 @@ class Dataset:
 
     def save(self, path: Path) -> None:
         """Write an ordinary Parquet file, whose metadata holds the other fields."""
-        header = {each.name: getattr(self, each.name) for each in fields(self)[1:]}
+        header = {name: getattr(self, name) for name in _HEADER_FIELDS}
         header |= {"description": self.description.model_dump(), "format_version": FORMAT_VERSION}
         columns = pa.Table.from_pandas(self.table, preserve_index=False)
         metadata = columns.schema.metadata | {_HEADER_KEY: json.dumps(header)}

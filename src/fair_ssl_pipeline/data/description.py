@@ -24,6 +24,8 @@ Constraint = Literal["demographic_parity", "equal_opportunity", "equalized_odds"
 # What a description says of the requirement. It is no part of the data.
 LIMIT_FIELDS = ("constraint", "max_gap", "min_ratio")
 MIN_CLASSES = 3
+# The labels of two-sided decisions and of their outcomes, whatever the file's words are.
+SIDES = ["not selected", "selected"]
 
 
 def added(default: Any, **options: Any) -> Any:
@@ -212,6 +214,11 @@ class TableDescription(BaseModel):
         return self
 
     @property
+    def person(self) -> str | None:
+        """The column that tells which rows are one person's."""
+        return self.split_by or self.id
+
+    @property
     def share_columns(self) -> list[str]:
         """The columns that say how much a row counts: its weight and its groups' probabilities."""
         shares = [name for by_group in self.probabilities.values() for name in by_group.values()]
@@ -250,6 +257,31 @@ class TableDescription(BaseModel):
     def unfavourable(self) -> str:
         """The label of the other outcome."""
         return self.negative[0] if len(self.negative) == 1 else f"not {self.favourable}"
+
+
+class DecisionDescription(TableDescription):
+    """Describes a file to audit. Its target is the decision or the score, and it needs no feature.
+
+    The reader works it out from a command's flags, and it is never stored.
+    """
+
+    sensitive: Texts = Field([])
+    features: dict[Text, Kind] = Field({})
+    has_scores: bool = False
+    outcome: str | None = None  # what happened, in the labels of the decisions
+    # For each two-sided column, the file's `positive` and `negative` values.
+    words: dict[str, dict[str, list[str]]] = {}
+    unused: list[str] = []  # the columns that have no role and make no feature
+
+    @property
+    def labels(self) -> list[str]:
+        """`SIDES`, or the classes in order."""
+        return SIDES if self.positive else self.classes
+
+    @property
+    def pos_label(self) -> str | None:
+        """The favourable label. Classes have none."""
+        return SIDES[1] if self.labels == SIDES else None
 
 
 def _repeated(names: list[str], key: Callable[[str], str]) -> list[str]:

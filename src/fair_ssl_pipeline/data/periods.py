@@ -35,7 +35,7 @@ class _TimeCuts:
 
 def time_split(rows: Dataset, seed: int) -> tuple[Split, dict[str, Any], list[str]]:
     """Return the split, its rule as plain data, and what the user should know about it."""
-    name, key = rows.description.time, rows.description.split_by or rows.description.id
+    name, key = rows.description.time, rows.description.person
     if name is None:
         raise InputError(
             "split.mode is time, but table.time is not set. Name the column of dates there "
@@ -77,7 +77,7 @@ def unseen(rule: dict[str, Any], side: Dataset, whole: Dataset) -> np.ndarray:
     `whole` is today's table. Its rows up to that rule's dates are taken to be the same as then.
     """
     described = whole.description
-    key = described.split_by or described.id
+    key = described.person
     if (rule.get("time"), rule.get("key")) != (described.time, key) or rule["mode"] != "time":
         raise InputError("it was split by other columns, so it may have trained on any row")
     start, horizon = _number(rule["cuts"][0]), _number(rule["horizon"])

@@ -11,7 +11,7 @@ from fair_ssl_pipeline.data.built_in import BUILT_IN, ID, data_folder, load_data
 from fair_ssl_pipeline.data.dataset import Dataset, data_fingerprint, digest, table_fingerprint
 from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.data.periods import time_split
-from fair_ssl_pipeline.data.reader.reading import Ingested, read_frame, read_table
+from fair_ssl_pipeline.data.reader.reading import read_frame, read_table
 from fair_ssl_pipeline.data.splits import Split, own_split, paper_split
 from fair_ssl_pipeline.errors import InputError, listing
 from fair_ssl_pipeline.lifecycle.config import DatasetSettings, Limit, SplitSettings
@@ -91,7 +91,7 @@ def load_table(
 
 def read_source(
     source: Path | pd.DataFrame, dataset: DatasetSettings, table: TableDescription | Limit
-) -> Ingested:
+) -> Dataset:
     """`load_table`'s first step, whose result still has the warnings that may quote a cell."""
     if dataset.name or isinstance(table, Limit):
         folder = data_folder(source) if isinstance(source, Path) else data_folder()
@@ -99,13 +99,13 @@ def read_source(
     return read_table(table, source) if isinstance(source, Path) else read_frame(source, table)
 
 
-def as_rows(read: Ingested, origin: str) -> Dataset:
+def as_rows(read: Dataset, origin: str) -> Dataset:
     """What may be stored of a table that was just read."""
     fingerprint = data_fingerprint(read.table, read.description)
     return Dataset(read.table, read.description, read.warnings, origin, fingerprint)
 
 
-def _built_in(folder: Path, dataset: DatasetSettings, limit: TableDescription | Limit) -> Ingested:
+def _built_in(folder: Path, dataset: DatasetSettings, limit: TableDescription | Limit) -> Dataset:
     name = dataset.name or DEFAULT_DATASET
     frame = load_dataset(name, folder, dataset.seed, dataset.rows)
     recipe = BUILT_IN[name]

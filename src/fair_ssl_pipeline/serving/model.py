@@ -11,8 +11,9 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import pandas as pd
 
+from fair_ssl_pipeline.data.dataset import Dataset
 from fair_ssl_pipeline.data.description import TableDescription
-from fair_ssl_pipeline.data.reader.reading import Ingested, read_features
+from fair_ssl_pipeline.data.reader.reading import read_features
 from fair_ssl_pipeline.judging.operating_point import gives_reasons
 from fair_ssl_pipeline.sample import typed
 from fair_ssl_pipeline.serving.shortfall import Count
@@ -107,7 +108,7 @@ class Decider:
         description = self.description
         return [*description.features, *(description.sensitive if self.group_aware else [])]
 
-    def read(self, source: Any, **layout: Any) -> Ingested:
+    def read(self, source: Any, **layout: Any) -> Dataset:
         """Read a file or a raw DataFrame as the training table was, but for `layout` settings."""
         description = self.description.model_copy(update=layout)
         return read_features(source, description, with_groups=self.group_aware)

@@ -170,7 +170,7 @@ def first_settings(
         )
     mode = "time" if description.time else "own"
     if mode == "own" and table is not None:
-        mode = "cross" if needs_cross_fitting(Dataset(table, description, [], "", "")) else mode
+        mode = "cross" if needs_cross_fitting(Dataset(table, description)) else mode
     if mode == "cross":
         said.append(
             "A fifth of these rows is too little evidence, so every row will be judged, each by a "

@@ -127,7 +127,7 @@ def test_a_typo_costs_its_cell_and_not_its_column(tmp_path):
     ingested = init(save(table, tmp_path))
     assert ingested.table.income.equals(TABLE.income.mask(ROWS == 7))
     assert ingested.table.children.count() == 119 and ingested.table.children.dtype == float
-    assert "'41O00'" in ingested.terminal_warnings[0] and "row 9" in ingested.warnings[0]
+    assert "'41O00'" in ingested.problems[0] and "row 9" in ingested.warnings[0]
     assert len(read_features(tmp_path / "loans.csv", ingested.description).table) == 120
     with pytest.raises(InputError, match="'41O00'"):
         read_features(table, ingested.description)
@@ -238,7 +238,7 @@ def test_what_few_people_hold_is_in_nothing_that_is_stored(tmp_path):
 
     given = changed(by_rows, split_by="person", spellings={"employer": "NA"})
     ingested = read_table(given, ".")
-    assert sum("quux" in warning.lower() for warning in ingested.terminal_warnings) == 3
+    assert sum("quux" in warning.lower() for warning in ingested.problems) == 3
     assert "quux" not in f"{ingested.warnings}{ingested.description.model_dump()}".lower()
     assert {type(warning) for warning in ingested.warnings} == {str}
     for row in (0, 8, 10):

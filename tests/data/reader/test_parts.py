@@ -23,7 +23,7 @@ def parts_of(path, description):
     warnings = read_in_parts(path, description, lambda parts: tries.append(list(parts)), size=4000)
     whole = read_features(path, description)
     assert_frame_equal(pd.concat(tries[-1]), whole.table)
-    assert sorted(warnings) == sorted(map(printed, whole.terminal_warnings))
+    assert sorted(warnings) == sorted(map(printed, whole.problems))
     return len(tries[-1])
 
 

@@ -51,8 +51,8 @@ def test_threads_change_no_value_and_no_warning(seed, tmp_path, monkeypatch):
     together = init(path)
     assert_frame_equal(together.table, alone.table, check_exact=True)
     assert together.description == alone.description
-    assert together.terminal_warnings == alone.terminal_warnings
-    assert len(alone.terminal_warnings) > 2
+    assert together.problems == alone.problems
+    assert len(alone.problems) > 2
 
 
 CELLS = [

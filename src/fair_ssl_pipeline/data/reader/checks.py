@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.extensions import ExtensionArray
 
+from fair_ssl_pipeline.data.dataset import Dataset
 from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.data.rare import is_rare
 from fair_ssl_pipeline.data.reader import incumbent
@@ -16,7 +17,6 @@ from fair_ssl_pipeline.data.reader.arrays import (
     each_column,
     from_arrow,
     is_known,
-    people_of,
 )
 from fair_ssl_pipeline.data.reader.inference import FEW_LEVELS, why_unusable
 from fair_ssl_pipeline.data.reader.labels import as_text
@@ -48,15 +48,9 @@ def require_usable(table: pd.DataFrame, description: TableDescription) -> None:
             raise InputError(f"{name!r} is blank in every row. Name another `{setting}`, or none.")
 
 
-def people(table: pd.DataFrame, description: TableDescription) -> np.ndarray | None:
-    """Return a code for the person behind each row, if anyone has several."""
-    key = description.split_by or description.id
-    return people_of(table[key]) if key is not None and key in table else None
-
-
 def table_warnings(table: pd.DataFrame, description: TableDescription) -> list[str]:
     """Return the warnings about what a typed table holds."""
-    holders = people(table, description)
+    holders = Dataset(table, description).clusters
 
     def of_feature(name: str) -> list[str]:
         if (kind := description.features[name]) == "number":

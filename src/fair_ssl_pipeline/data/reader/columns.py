@@ -75,8 +75,7 @@ class ColumnReader:
         """Return one typed column, and add to `notes` what reading it changed."""
         if name in self._description.bands:
             numbers = self._quantities(name)
-            key = self._description.split_by or self._description.id
-            self.notes += far_values(numbers, people_in(self._raw, key))
+            self.notes += far_values(numbers, people_in(self._raw, self._description.person))
             return bands.cut_into_bands(numbers, self._description.bands[name]).fillna(
                 self._named_bands(name)
             )

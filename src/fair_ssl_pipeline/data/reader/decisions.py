@@ -1,16 +1,19 @@
 """Read a file of anyone's decisions or scores, with the groups and the outcomes beside them."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from pydantic import Field
 
-from fair_ssl_pipeline.data.description import TableDescription, Text, Texts
-from fair_ssl_pipeline.data.reader import checks, privacy, roles
+from fair_ssl_pipeline.data.dataset import Dataset
+from fair_ssl_pipeline.data.description import (
+    SIDES,
+    DecisionDescription,
+    TableDescription,
+)
+from fair_ssl_pipeline.data.reader import checks, roles
 from fair_ssl_pipeline.data.reader.arrays import Distinct
 from fair_ssl_pipeline.data.reader.columns import ColumnReader
 from fair_ssl_pipeline.data.reader.describing import Draft, keep_usable, start_draft
@@ -19,104 +22,6 @@ from fair_ssl_pipeline.data.reader.labels import read_ids
 from fair_ssl_pipeline.data.reader.raw_table import RawTable
 from fair_ssl_pipeline.data.spellings import Kind, column_key, tidy
 from fair_ssl_pipeline.errors import InputError, listing
-
-SIDES = ["not selected", "selected"]
-
-
-class _Columns(TableDescription):
-    """Here the target is the decision or the score, and no feature is needed."""
-
-    sensitive: Texts = Field([])
-    features: dict[Text, Kind] = Field({})
-
-
-@dataclass(frozen=True, eq=False)
-class DecisionFile:
-    """The typed rows of a file, under the row numbers that a user sees. Any cell may be blank.
-
-    Two-sided decisions and outcomes are both written as `SIDES`, whatever the file's words were.
-    `words` has those: for each such column, its `positive` and its `negative` values.
-    """
-
-    table: pd.DataFrame
-    raw: RawTable
-    description: TableDescription  # its target is the decision or the score
-    has_scores: bool
-    outcome: str | None
-    labels: list[str]
-    order: list[str] | None
-    words: dict[str, dict[str, list[str]]]
-    absent: list[str]
-    unused: list[str]
-    terminal_warnings: list[str]
-    rare: list[str]  # decisions, outcomes and groups that few people hold
-
-    def take(self, rows: Any) -> Self:
-        """Return the rows of a mask."""
-        return self if np.all(rows) else replace(self, table=self.table[rows])
-
-    def _column(self, name: str | None) -> pd.Series | None:
-        return None if name is None else self.table[name]
-
-    @property
-    def warnings(self) -> list[str]:
-        """The warnings, in a wording that quotes no person's cell."""
-        return [privacy.redacted(each, self.rare).stored for each in self.terminal_warnings]
-
-    @property
-    def pos_label(self) -> str | None:
-        """The favourable label. Classes have none."""
-        return SIDES[1] if self.labels == SIDES else None
-
-    @property
-    def decisions(self) -> pd.Series | None:
-        """Each row's label, unless the file has scores."""
-        return None if self.has_scores else self.table[self.description.target]
-
-    @property
-    def scores(self) -> pd.Series | None:
-        """Each row's score, unless the file has decisions."""
-        return self.table[self.description.target] if self.has_scores else None
-
-    @property
-    def outcomes(self) -> pd.Series | None:
-        """What happened, in the labels of the decisions."""
-        return self._column(self.outcome)
-
-    @property
-    def sensitive(self) -> pd.DataFrame:
-        """The sensitive columns."""
-        return self.table[self.description.sensitive]
-
-    @property
-    def group_proba(self) -> dict[str, pd.DataFrame] | None:
-        """For a sensitive column, a column of probabilities for each of its groups."""
-        found = {}
-        for name, columns in self.description.probabilities.items():
-            given = self.table[list(columns.values())].set_axis(list(columns), axis=1)
-            others = [group for group in self.table[name].dropna().unique() if group not in columns]
-            found[name] = given.assign(**dict.fromkeys(others, given.iloc[:, 0] * 0))
-        return found or None
-
-    @property
-    def weight(self) -> pd.Series | None:
-        """How much each row counts."""
-        return self._column(self.description.weight)
-
-    @property
-    def ids(self) -> pd.Series | None:
-        """Each row's id, as text."""
-        return self._column(self.description.id)
-
-    @property
-    def people(self) -> pd.Series | None:
-        """The person behind each row."""
-        return self._column(self.description.split_by or self.description.id)
-
-    @property
-    def X(self) -> pd.DataFrame | None:
-        """The other usable columns, if there are any."""
-        return self.table[list(self.description.features)] if self.description.features else None
 
 
 def read_decisions(
@@ -133,9 +38,10 @@ def read_decisions(
     is_batch: bool = False,
     with_features: bool = True,
     **reading: Any,
-) -> DecisionFile:
-    """Read a file that has a `decision` or a `score`. `reading` is what `survey` takes.
+) -> tuple[Dataset[DecisionDescription], RawTable]:
+    """Read a file that has a `decision` or a `score`. `reading` is what `start_draft` takes.
 
+    Returns its rows, under the row numbers that a user sees, and its cells as they were stored.
     The `optional` columns are blank if the file lacks them. A file that `is_batch`, such as one
     night's, need not show every value that the arguments name, nor two groups.
     """
@@ -155,7 +61,7 @@ def read_decisions(
 
     features = found.kinds() if with_features else {}
     own = {"target": target, "positive": SIDES[1:], "typos": amounts, "features": features}
-    given, _ = keep_usable(found.raw, _Columns.parse(found.fields | own))
+    given, _ = keep_usable(found.raw, DecisionDescription.parse(found.fields | own))
     if outcome and column_key(outcome) in map(column_key, given.columns):
         raise InputError(f"{outcome!r} is the outcome, so it can have no other role.")
     table, said = _typed(found, given, amounts, {name: words.get(name) for name in worded}, labels)
@@ -168,20 +74,16 @@ def read_decisions(
                 *checks.undecided(sides["negative"]),
             ]
         said += [*joined(given), *column_hints(found.raw, table, given)]
-    return DecisionFile(
-        table,
-        found.raw,
-        given,
-        has_scores=score is not None,
-        outcome=outcome,
-        labels=labels,
-        order=labels if order and labels != SIDES else None,
-        words=words,
-        absent=[name for name in table if name not in found.raw],
-        unused=[name for name in found.spare if name not in given.features],
-        terminal_warnings=said,
-        rare=found.rare(*worded, *given.sensitive),
-    )
+    settled: dict[str, Any] = {
+        "has_scores": score is not None,
+        "outcome": outcome,
+        "words": words,
+        "unused": [name for name in found.spare if name not in given.features],
+    }
+    if labels != SIDES:
+        settled |= {"positive": [], "classes": labels, "order": labels if order else []}
+    rare = found.rare(*worded, *given.sensitive)
+    return Dataset(table, given.model_copy(update=settled), rare=rare).warned(said), found.raw
 
 
 def _sides(
@@ -247,7 +149,7 @@ def _typed(
     table, rescaled = roles.with_probabilities(table, estimated)
     said += [*rescaled, *checks.lookalike_groups(table[given.sensitive])]
     for name in amounts:
-        said += checks.far_values(table[name], checks.people(table, given))
+        said += checks.far_values(table[name], Dataset(table, given).clusters)
     return table, said
 
 

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
+from fair_ssl_pipeline.data.dataset import Dataset
 from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.data.reader import formats, privacy, roles
 from fair_ssl_pipeline.data.reader.arrays import each_column
@@ -22,7 +23,7 @@ from fair_ssl_pipeline.data.reader.inference import guess_stored_kind, lossy_cod
 from fair_ssl_pipeline.data.reader.labels import MISSING_WORDS, as_text, read_labels
 from fair_ssl_pipeline.data.reader.privacy import people_in, rare_cells
 from fair_ssl_pipeline.data.reader.raw_table import RawTable
-from fair_ssl_pipeline.data.reader.reading import Ingested, ingest
+from fair_ssl_pipeline.data.reader.reading import ingest
 from fair_ssl_pipeline.data.reader.roles import name_groups
 from fair_ssl_pipeline.data.spellings import Kind, column_key, normalize_value, same_answers, tidy
 from fair_ssl_pipeline.errors import InputError, listing, suggestion
@@ -31,6 +32,7 @@ from fair_ssl_pipeline.errors import InputError, listing, suggestion
 
 
 _T = TypeVar("_T")
+_Description = TypeVar("_Description", bound=TableDescription)
 Merge = dict[str, list[str]]
 
 
@@ -227,7 +229,7 @@ def _place_unknown(
     return dict(placed)
 
 
-def keep_usable(raw: RawTable, draft: TableDescription) -> tuple[TableDescription, list[str]]:
+def keep_usable(raw: RawTable, draft: _Description) -> tuple[_Description, list[str]]:
     """Leave out the features that cannot be read or would teach nothing, and say why."""
     codes, typos = [], []
     for name, kind in draft.features.items():
@@ -255,13 +257,6 @@ def keep_usable(raw: RawTable, draft: TableDescription) -> tuple[TableDescriptio
     return draft.model_copy(update=reader.settings | kept), list(filter(None, problems.values()))
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Described(Ingested):
-    """An ingested table, and the `settings` to write for it, which name no rare value."""
-
-    settings: TableDescription
-
-
 def describe(
     path: Path,
     *,
@@ -274,8 +269,11 @@ def describe(
     incumbent_cutoff: Sequence[str] = (),
     time: str | None = None,
     **reading: Any,
-) -> Described:
-    """Describe the file and ingest it. `reading` is what `survey` takes."""
+) -> tuple[Dataset, TableDescription]:
+    """Return the ingested file, and the settings to write for it, which name no rare value.
+
+    `reading` is what `start_draft` takes.
+    """
     target = tidy(target)
     incumbent, time = (name and tidy(name) for name in (incumbent, time))
     history = list(filter(None, [incumbent, time]))
@@ -296,8 +294,7 @@ def describe(
     rare = {name: found.rare(name) for name in privacy.answer_columns(description)}
     typed = [*description.positive, *order, *incumbent_cutoff]
     typed += chain.from_iterable(values for _, values in reading.get("merge", ()))
-    settings = privacy.with_aliases(ingested.description, rare, typed)
-    return Described(**vars(ingested), settings=settings)
+    return ingested, privacy.with_aliases(ingested.description, rare, typed)
 
 
 def _outcomes(

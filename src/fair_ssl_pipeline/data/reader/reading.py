@@ -3,12 +3,12 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import pandas as pd
 
+from fair_ssl_pipeline.data.dataset import Dataset
 from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.data.rare import MIN_HOLDERS, is_rare
 from fair_ssl_pipeline.data.reader import checks, formats, notes, privacy, roles
@@ -29,33 +29,7 @@ from fair_ssl_pipeline.data.spellings import Kind, normalize_value
 from fair_ssl_pipeline.errors import InputError, listing, suggestion
 
 
-@dataclass(frozen=True, eq=False)
-class Ingested:
-    """A typed table, and what the user should know about it.
-
-    `description` is settled: it has the number format, date order and spellings that the table
-    showed. Stored with a model, it reads one new row as that row is read inside the table. It has
-    no value of a feature or a group that fewer than five people hold.
-    `warnings` may be stored too. `terminal_warnings` are the same, but may quote a person's cell.
-    """
-
-    table: pd.DataFrame
-    description: TableDescription
-    warnings: list[str]
-    terminal_warnings: list[str] = field(default_factory=list)
-    rare: list[str] = field(default_factory=list)  # outcomes and groups that few people hold
-
-    def warned(self, warnings: Iterable[str]) -> Self:
-        """Return the same table with further warnings."""
-        found = [privacy.redacted(each, self.rare) for each in warnings]
-        return replace(
-            self,
-            warnings=[*self.warnings, *map(notes.stored, found)],
-            terminal_warnings=[*self.terminal_warnings, *found],
-        )
-
-
-def read_table(description: TableDescription, root: str | os.PathLike[str]) -> Ingested:
+def read_table(description: TableDescription, root: str | os.PathLike[str]) -> Dataset:
     """Read and check the training file. A relative `description.path` starts at `root`."""
     if description.path is None:
         raise InputError("table.path is not set, and the catalog has no entry `raw_table`.")
@@ -72,16 +46,16 @@ def read_table(description: TableDescription, root: str | os.PathLike[str]) -> I
     )
 
 
-def read_frame(frame: pd.DataFrame, description: TableDescription) -> Ingested:
+def read_frame(frame: pd.DataFrame, description: TableDescription) -> Dataset:
     """Read and check training rows that are already in memory, such as a SQL table's."""
     return ingest(from_frame(frame), description)
 
 
-def ingest(raw: RawTable, description: TableDescription) -> Ingested:
+def ingest(raw: RawTable, description: TableDescription) -> Dataset:
     """Type and check the cells of a training table. Its outcomes may still be to come."""
     raw.require(_in_file(description, description.columns))
     _require_known_names(raw, description)
-    people = privacy.people_in(raw, description.split_by or description.id)
+    people = privacy.people_in(raw, description.person)
     rare = privacy.rare_cells(raw, privacy.answer_columns(description), people)
     description = privacy.without_aliases(_with_codes(raw, description), raw, rare)
     reader = ColumnReader(raw, description, _kinds(description, description.columns))
@@ -95,7 +69,7 @@ def ingest(raw: RawTable, description: TableDescription) -> Ingested:
         *reader.notes,
         *rescaled,
     ]
-    return Ingested(table.reset_index(drop=True), settled, [], rare=rare).warned(warnings)
+    return Dataset(table.reset_index(drop=True), settled, rare=rare).warned(warnings)
 
 
 def read_features(
@@ -103,7 +77,7 @@ def read_features(
     description: TableDescription,
     *,
     with_groups: bool = False,
-) -> Ingested:
+) -> Dataset:
     """Read rows to score: the id if they have one, the features, and the groups if asked for."""
     if isinstance(source, pd.DataFrame):
         return typed_features(from_frame(source), description, with_groups, is_file=False)[0]
@@ -121,7 +95,7 @@ def needed_to_score(description: TableDescription, with_groups: bool) -> list[st
 
 def typed_features(
     raw: RawTable, description: TableDescription, with_groups: bool, *, is_file: bool
-) -> tuple[Ingested, ColumnReader]:
+) -> tuple[Dataset, ColumnReader]:
     """Type the cells of rows to score, and return them with their reader."""
     raw.require(needed_to_score(description, with_groups))
     names = [*description.features, *description.sensitive * with_groups]
@@ -134,7 +108,7 @@ def typed_features(
     if description.id is not None and description.id in raw:
         columns = {description.id: read_ids(raw.column(description.id))} | columns
     table = pd.DataFrame({name: column.values for name, column in columns.items()})
-    return Ingested(table, description, []).warned(warnings), reader
+    return Dataset(table, description).warned(warnings), reader
 
 
 def _in_file(description: TableDescription, names: list[str]) -> list[str]:
@@ -193,7 +167,7 @@ def _typed(raw: RawTable, reader: ColumnReader, description: TableDescription) -
 def _settled(
     description: TableDescription, reader: ColumnReader, table: pd.DataFrame
 ) -> TableDescription:
-    people = checks.people(table, description)
+    people = Dataset(table, description).clusters
 
     def spelled(name: str) -> list[str]:
         labels = table[name]
@@ -278,7 +252,7 @@ def read_in_parts(
             return _added_up(said)
     whole = read_features(path, description, with_groups=with_groups)
     work(iter([whole.table]))
-    return [*map(printed, whole.terminal_warnings)]
+    return [*map(printed, whole.problems)]
 
 
 def _parts(
@@ -294,7 +268,7 @@ def _parts(
             part, reader = typed_features(raw, given, with_groups, is_file=True)
             formats.require_same(reader)
             given = given.model_copy(update=reader.settings)
-            said += zip(part.warnings, map(printed, part.terminal_warnings), strict=True)
+            said += zip(part.warnings, map(printed, part.problems), strict=True)
             yield part.table.set_axis(part.table.index + done)
             done += len(part.table)
     except InputError as fault:

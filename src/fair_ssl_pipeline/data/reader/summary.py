@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
+from fair_ssl_pipeline.data.dataset import Dataset
 from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.data.reader.arrays import count_distinct, each_column, is_known
 from fair_ssl_pipeline.data.reader.checks import one_outcome, undecided
-from fair_ssl_pipeline.data.reader.reading import Ingested
 from fair_ssl_pipeline.errors import listing
 
 _GROUPS_SHOWN = 12
@@ -17,7 +17,7 @@ _RATES = {
 }
 
 
-def summarise(ingested: Ingested) -> str:
+def summarise(ingested: Dataset) -> str:
     """Return the rows, each column's type, the counts of outcomes and groups, and the warnings."""
     table, given = ingested.table, ingested.description
     roles: dict[str | None, str] = {given.split_by: "split by", given.id: "id"}
@@ -42,7 +42,7 @@ def summarise(ingested: Ingested) -> str:
             values += f", of being {groups[name]!r}"
         lines.append(f"  {name:<{width}}  {roles[name]:<{types}}  {blanks:>9,}  {values}")
     lines += ["", _outcomes(given), _requirement(given)]
-    warnings = list(ingested.terminal_warnings or ingested.warnings)
+    warnings = list(ingested.problems)
     warnings += [*one_outcome(table[given.target]), *undecided(given.negative)]
     return "\n".join(lines + [""] * bool(warnings) + [f"Warning: {text}" for text in warnings])
 

@@ -8,12 +8,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from fair_ssl_pipeline.data.dataset import ASKED, Asked, digest
+from fair_ssl_pipeline.data.dataset import ASKED, Asked, Dataset, digest
 from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.data.reader.columns import ColumnReader
 from fair_ssl_pipeline.data.reader.notes import Note
 from fair_ssl_pipeline.data.reader.raw_table import RawTable
-from fair_ssl_pipeline.data.reader.reading import Ingested
 from fair_ssl_pipeline.errors import InputError, listing
 from fair_ssl_pipeline.lifecycle.labeling.ledger import LEDGER, AnswerLedger
 from fair_ssl_pipeline.lifecycle.labeling.linkage import MISSING, RowLinker, id_keys
@@ -76,7 +75,7 @@ class Answers:
         """Store the answers, so that they outlast the sheet. `laid_over` must have checked them."""
         self.ledger.save(self._root)
 
-    def laid_over(self, read: Ingested) -> Ingested:
+    def laid_over(self, read: Dataset) -> Dataset:
         """Fill the table's blank outcomes, and mark each outcome that a choice bears on."""
         asks, finder = self.ledger.asks, RowLinker(read.table, read.description)
         before = [ask.ids[-1] for ask in asks]

@@ -61,8 +61,8 @@ def suggest(
     answers = Answers(root, table)
     if trust_ids:
         answers.trust_ids()
-    read = answers.laid_over(read_source(source, dataset, table))
-    rows, ledger = Dataset(read.table, read.description, [], "", ""), answers.ledger
+    rows = answers.laid_over(read_source(source, dataset, table))
+    ledger = answers.ledger
     answers.keep()
     kept = answers.summary if answers.digest else ""
     finder, sides = RowLinker(rows.table, rows.description), place_rows(rows, split)[0]
@@ -102,7 +102,7 @@ def suggest(
     answers.keep()
     sheet.put_away(root, answers.sheets)
     sheet.write_sheet(root, rows.table.iloc[batch], tickets, ledger, rows.description)
-    return Suggestion(len(picks), len(drawn), kept, train, read.terminal_warnings)
+    return Suggestion(len(picks), len(drawn), kept, train, rows.problems)
 
 
 def _require_own_table(

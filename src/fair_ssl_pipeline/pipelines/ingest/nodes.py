@@ -30,6 +30,6 @@ def ingest_table(
     )
     if answers:
         logger.info(answers.summary)
-    for warning in read.terminal_warnings:
+    for warning in read.problems:
         logger.warning("Warning: %s", printed(warning))
     return rows

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from mlflow.entities.model_registry import ModelVersion
 
+from fair_ssl_pipeline.data.dataset import Dataset
 from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.data.rare import is_rare
-from fair_ssl_pipeline.data.reader.checks import people
 from fair_ssl_pipeline.data.reader.notes import printed
 from fair_ssl_pipeline.data.reader.privacy import redacted
 from fair_ssl_pipeline.errors import InputError, listing
@@ -56,7 +56,9 @@ def score_file(root: Path, parameters: Parameters) -> None:
                 "they look garbled, add table.encoding=utf-8, or the file's own, to --params."
             )
             column = scored.sample[name]
-            common = set(column[~is_rare(column, people(scored.sample, decider.description))])
+            common = set(
+                column[~is_rare(column, Dataset(scored.sample, decider.description).clusters)]
+            )
             logger.warning("Warning: %s", printed(redacted(warning, set(values) - common)))
         for warning in screen(model.profile, scored.sample, parameters.allow_mismatch):
             logger.warning("Warning: %s", warning)

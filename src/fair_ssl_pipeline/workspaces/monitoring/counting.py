@@ -55,8 +55,7 @@ def count_file(
     source = monitor.history.source
     options, flags = _options(monitor, given, workspace)
     check(options)
-    read = read_file(file, options, monitor.history)
-    raw = read.raw
+    read, raw = read_file(file, options, monitor.history)
     warnings = check_columns(raw, options, given)
     mark = Fingerprint.of(raw, [*options["sensitive"], *filter(None, [options.get("outcome")])])
     if mark.digest in source.get("files", {}):
@@ -65,9 +64,9 @@ def count_file(
         return Counted(monitor, [f"{file.name} was counted before, as {earlier}. Nothing changed."])
 
     warnings += _settle_weight(monitor, raw, options, given)
-    night = batch_of(file, read, options, monitor.history, workspace)
+    night = batch_of(file, read, raw, options, monitor.history, workspace)
     if not monitor.history.batches:
-        monitor = settings.new_monitor(options, night.read.labels, night.read.pos_label)
+        monitor = settings.new_monitor(options, read.description.labels, read.description.pos_label)
     warnings += [redacted(each, night.read.rare) for each in night.warnings]
     done = Counted(monitor, warnings=warnings)
     ledger, is_whole = None, True
@@ -142,7 +141,7 @@ def _join(
     options: settings.Options,
     workspace: Workspace | None,
 ) -> Joined:
-    batches, raw = done.monitor.history.batches, night.read.raw
+    batches, raw = done.monitor.history.batches, night.raw
     joined = ledger.join(night.rows, len(batches), is_rescored=night.version is not None)
     needed = [*filter(None, map(options.get, ("decision", "score")))]
     if not needed and workspace and night.version is None:

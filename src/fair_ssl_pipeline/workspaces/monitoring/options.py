@@ -14,9 +14,8 @@ import pandas as pd
 
 from fair_ssl_pipeline.auditing.monitoring.monitor import Monitor
 from fair_ssl_pipeline.core.requirement import Requirement
-from fair_ssl_pipeline.data.description import LIMIT_FIELDS, TableDescription
+from fair_ssl_pipeline.data.description import LIMIT_FIELDS, SIDES, TableDescription
 from fair_ssl_pipeline.data.reader import formats
-from fair_ssl_pipeline.data.reader.decisions import SIDES
 from fair_ssl_pipeline.data.reader.raw_table import RawTable
 from fair_ssl_pipeline.data.spellings import alias, column_key, normalize_value
 from fair_ssl_pipeline.errors import InputError
@@ -230,7 +229,7 @@ class Workspace:
         )
         rows, said = (
             raw.cells.index,
-            [each for each in read.terminal_warnings if each not in raw.notes],
+            [each for each in read.problems if each not in raw.notes],
         )
         decisions = decider.decide(read.table)["decision"].set_axis(rows)
         if not given.classes:

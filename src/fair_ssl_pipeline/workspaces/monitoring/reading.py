@@ -11,7 +11,9 @@ import pandas as pd
 
 from fair_ssl_pipeline.auditing.monitoring.batches import ROWS
 from fair_ssl_pipeline.auditing.monitoring.history import MonitorHistory
-from fair_ssl_pipeline.data.reader.decisions import SIDES, DecisionFile, read_decisions
+from fair_ssl_pipeline.data.dataset import Dataset
+from fair_ssl_pipeline.data.description import SIDES, DecisionDescription
+from fair_ssl_pipeline.data.reader.decisions import read_decisions
 from fair_ssl_pipeline.data.reader.labels import as_text, per_distinct
 from fair_ssl_pipeline.data.reader.raw_table import UNNAMED, RawTable
 from fair_ssl_pipeline.data.spellings import (
@@ -44,7 +46,8 @@ class FileBatch:
     """A file's rows, in the ledger's columns. A decision is blank where the file has none."""
 
     rows: pd.DataFrame
-    read: DecisionFile
+    read: Dataset[DecisionDescription]
+    raw: RawTable
     features: pd.DataFrame | None
     warnings: list[str]
     notes: dict[str, Any] = field(default_factory=dict)  # for the state to keep
@@ -52,7 +55,9 @@ class FileBatch:
     version: str | None = None  # of the champion that decided
 
 
-def read_file(file: Path, options: Options, history: MonitorHistory) -> DecisionFile:
+def read_file(
+    file: Path, options: Options, history: MonitorHistory
+) -> tuple[Dataset[DecisionDescription], RawTable]:
     """Read whichever of the named columns the file has."""
     target = options.get("decision") or options.get("score") or _CHAMPIONS
     asked = {name: value for name, value in options.items() if name not in _NOT_THE_READERS}
@@ -72,49 +77,53 @@ def has_ids(raw: RawTable, options: Options) -> bool:
 
 def batch_of(
     file: Path,
-    read: DecisionFile,
+    read: Dataset[DecisionDescription],
+    raw: RawTable,
     options: Options,
     history: MonitorHistory,
     workspace: Workspace | None,
 ) -> FileBatch:
     """Take the decisions, or cut the scores, or have the champion decide."""
+    given = read.description
     blank = pd.Series(index=read.table.index, dtype="str")
     columns = {
-        ID: read.ids,
-        PERSON: read.people if options.get("split_by") else None,
-        DECISION: read.decisions,
-        OUTCOME: read.outcomes,
+        ID: read.column(given.id),
+        PERSON: read.column(given.split_by),
+        DECISION: None if given.has_scores else read.table[given.target],
+        OUTCOME: read.column(given.outcome),
     }
     rows = pd.DataFrame({name: blank if each is None else each for name, each in columns.items()})
     rows[WEIGHT] = 1.0 if read.weight is None else read.weight
-    night = FileBatch(rows, read, _features(read, history), list(read.terminal_warnings))
+    night = FileBatch(rows, read, raw, _features(read, raw, history), list(read.problems))
     _add_groups(night, history)
     _check_words(night, history, workspace)
-    if read.scores is not None:
-        _cut(night, read.scores.dropna(), options, history.source.get("cut"))
+    if given.has_scores:
+        _cut(night, read.table[given.target].dropna(), options, history.source.get("cut"))
     elif target := options.get("decision"):
-        sides = read.words.get(read.description.target)
+        sides = given.words.get(given.target)
         chosen = f"Selected: {target} is {listing(sides['positive'])}." if sides else ""
         night.notes["words"] = chosen or f"Each value of {target} is judged."
     elif workspace:
-        may_be_late = has_ids(read.raw, options) and _has_values(rows)
-        if workspace.has_features(read.raw) or not may_be_late:
+        may_be_late = has_ids(raw, options) and _has_values(rows)
+        if workspace.has_features(raw) or not may_be_late:
             _score(night, file, options, workspace)
     return night
 
 
-def _features(read: DecisionFile, history: MonitorHistory) -> pd.DataFrame | None:
+def _features(
+    read: Dataset[DecisionDescription], raw: RawTable, history: MonitorHistory
+) -> pd.DataFrame | None:
     """The reference's features, also one that the reader left out as emptied or constant."""
     if history.reference is None:
-        return read.X
+        return read.X if read.description.features else None
     usable = {column_key(name): name for name in read.description.features}
     features = pd.DataFrame(index=read.table.index)
     for each in history.reference["profile"]["columns"]:
         name = each["name"]
         if column_key(name) in usable:
             features[name] = read.table[usable[column_key(name)]]
-        elif name in read.raw:
-            text = as_text(read.raw.column(name))
+        elif name in raw:
+            text = as_text(raw.column(name))
             features[name] = (
                 pd.to_numeric(text, errors="coerce") if "edges" in each["bands"] else text
             )
@@ -128,7 +137,7 @@ def _has_values(rows: pd.DataFrame) -> bool:
 def _add_groups(night: FileBatch, history: MonitorHistory) -> None:
     """Spell each column, and each of its groups, as the earlier nights did."""
     names = {column_key(name): name for name in (history.coding.columns if history.coding else ())}
-    for given, column in night.read.sensitive.items():
+    for given, column in night.read.s.items():
         name = names.get(column_key(given), given)
         known = history.tallies[name].groups if name in history.tallies else []
         known = [group for group in known if not ALIAS.fullmatch(group)]
@@ -150,8 +159,8 @@ def _add_groups(night: FileBatch, history: MonitorHistory) -> None:
 def _check_words(night: FileBatch, history: MonitorHistory, workspace: Workspace | None) -> None:
     """A respelt favourable value would count as a refusal, and so hide any gap."""
     seen = night.notes["unfavourable"] = dict(history.source.get("unfavourable", {}))
-    for name, sides in night.read.words.items():
-        role = OUTCOME if name == night.read.outcome else DECISION
+    for name, sides in night.read.description.words.items():
+        role = OUTCOME if name == night.read.description.outcome else DECISION
         before = [*map(alias, seen.get(role, []))]  # They are only compared, never shown.
         if role == OUTCOME and workspace and name == workspace.description.target:
             before = [*before, *map(alias, workspace.description.negative)]
@@ -190,7 +199,8 @@ def _cut(night: FileBatch, scores: pd.Series, options: Options, cut: dict[str, A
         return
     name, is_reversed = options["score"], bool(options.get("lower_is_better"))
     if cut is None:
-        people = None if night.read.people is None else night.read.people[scores.index]
+        people = night.read.column(night.read.description.person)
+        people = None if people is None else people[scores.index]
         first = ThresholdedScore(
             name, scores.to_numpy(), options.get("cutoff"), is_reversed, people
         )
