@@ -16,8 +16,9 @@ from audit_populations import TABLES, Population, chance_known, decisions, popul
 from scipy.stats import binom
 
 from fair_ssl_pipeline.core.requirement import Requirement
+from fair_ssl_pipeline.judging.evidence import ColumnEvidence
 from fair_ssl_pipeline.judging.inputs import read_rows
-from fair_ssl_pipeline.judging.judge import ColumnEvidence, weigh
+from fair_ssl_pipeline.judging.judge import judge
 from fair_ssl_pipeline.judging.sensitivity import tipping_point
 
 ROWS, KNOWN, HAIR = 6_000, 0.4, 1e-6
@@ -82,7 +83,7 @@ def draw(rng, people: Population, decided: np.ndarray, chance: np.ndarray, case:
 
 def evidence_of(requirement: Requirement, given: dict) -> ColumnEvidence:
     """The steps of `audit` that lead to its verdict."""
-    return weigh(read_rows(requirement, **given), requirement)[0]
+    return judge(*read_rows(requirement, **given), requirement).evidence[0]
 
 
 def simulate(rng, audits: int, people: Population, case: Case) -> list[dict]:

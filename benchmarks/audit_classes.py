@@ -18,7 +18,7 @@ from fair_ssl_pipeline.core.intervals import Gap
 from fair_ssl_pipeline.core.metrics import CONSTRAINTS
 from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.judging.inputs import read_rows
-from fair_ssl_pipeline.judging.judge import weigh
+from fair_ssl_pipeline.judging.judge import judge
 
 CLASSES, GAP, HAIR = (3, 4, 5), 0.05, 1e-6
 ROWS, PEOPLE = 12_000, 400_000
@@ -131,7 +131,7 @@ def blanks(rng: np.random.Generator, audits: int) -> None:
             place = {"cause": cause, "ordered": ordered, "classes": classes}
             for _ in range(audits // 4 if "never" in cause else audits):
                 rows = read_rows(requirement, **_sample(rng, people, cause))
-                evidence = weigh(rows, requirement)[0]
+                evidence = judge(*rows, requirement).evidence[0]
                 for setting, basis in BASES.items():
                     found = errors(evidence.by(basis).gap, truth)
                     records.append(place | {"blanks": setting} | found)

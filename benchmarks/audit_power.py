@@ -11,7 +11,7 @@ from audit_blanks import evidence_of
 from audit_populations import chance_known, decisions, population, rates
 
 from fair_ssl_pipeline.core.requirement import Requirement
-from fair_ssl_pipeline.judging.judge import ColumnEvidence
+from fair_ssl_pipeline.judging.evidence import ColumnEvidence
 from fair_ssl_pipeline.judging.sensitivity import tipping_point
 
 KNOWN_GROUPS = (600, 900, 1400, 2000, 2900, 4200)

@@ -13,11 +13,12 @@ from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
 from fair_ssl_pipeline import audit
-from fair_ssl_pipeline.auditing.of_rows import judge_rows
 from fair_ssl_pipeline.core.requirement import Requirement
-from fair_ssl_pipeline.data.dataset import Dataset
+from fair_ssl_pipeline.data.dataset import Dataset, decision_codes
 from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.judging.inputs import read_rows
+from fair_ssl_pipeline.judging.judge import judge
+from fair_ssl_pipeline.judging.of_dataset import sample_of
 from fair_ssl_pipeline.report import cohort as ranking
 from fair_ssl_pipeline.report.cohort import Cohort
 from fair_ssl_pipeline.report.of_file import file_sections
@@ -66,7 +67,7 @@ def coverage() -> None:
         for _ in range(DRAWS):
             at = np.tile(rng.choice(pool, size), 4 if design == "visits" else 1)
             rows, beside = whole.iloc[at], {"sample_weight": 1 / chance[at], "clusters": at}
-            coded = read_rows(NEED, rows.score > 0, at * 0, y_true=rows.y, **beside)
+            coded = judge(*read_rows(NEED, rows.score > 0, at * 0, y_true=rows.y, **beside), NEED)
             cohort, ours = Cohort.of(coded.decisions, NEED), costs(rows, "score")
             score, old, y = (rows[name].to_numpy() for name in ("score", "old", "y"))
             found = {
@@ -116,9 +117,11 @@ def approved(draws: int = 50) -> None:
         frame["y"] = frame.y.where(frame.old > 0)
         for name, settings in cases.items():
             rows = Dataset(frame, TableDescription.parse(table | settings))
-            verdict = judge_rows(rows, frame.decision.to_numpy(), need).verdict
+            verdict = judge(
+                sample_of(rows), decision_codes(rows, frame.decision.to_numpy()), need
+            ).finding.verdict
             found[f"wrong passes, {name}"].append(verdict == "pass")
-        coded = read_rows(need, frame.decision, frame.sex, y_true=frame.y)
+        coded = judge(*read_rows(need, frame.decision, frame.sex, y_true=frame.y), need)
         unseen = approved_only.declined_rows(frame.y.notna().to_numpy(), None, frame.old.to_numpy())
         lower, upper = approved_only.bounds(Cohort.of(coded.decisions, need), unseen)["recall"]
         found["bounds hold the recall"].append(lower <= recalls.mean() <= upper)

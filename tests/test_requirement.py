@@ -8,12 +8,14 @@ import pytest
 from pydantic import BaseModel
 
 from fair_ssl_pipeline import audit
-from fair_ssl_pipeline.auditing.of_rows import audit_rows, judge_rows, judged_counts
+from fair_ssl_pipeline.auditing.audit import audit_of
 from fair_ssl_pipeline.core import metrics
 from fair_ssl_pipeline.core.metrics import CONSTRAINTS
 from fair_ssl_pipeline.core.requirement import BLANKS, Requirement
-from fair_ssl_pipeline.data.dataset import Dataset
+from fair_ssl_pipeline.data.dataset import Dataset, decision_codes
 from fair_ssl_pipeline.data.description import TableDescription, added
+from fair_ssl_pipeline.judging.judge import judge
+from fair_ssl_pipeline.judging.of_dataset import sample_of
 from fair_ssl_pipeline.lifecycle.config import DatasetSettings, SelectionSettings
 from fair_ssl_pipeline.lifecycle.evaluation import Entrant, Today
 from fair_ssl_pipeline.lifecycle.final_audit import audit_model
@@ -99,9 +101,13 @@ def test_the_quick_finding_is_the_audits(surveyed, constraint, blanks):
             update={"sensitive": sensitive, "probabilities": probabilities}
         )
         rows = replace(surveyed, description=table)
-        result = audit_rows(rows, decisions, need)
+        result = audit_of(judge(sample_of(rows), decision_codes(rows, decisions), need))
         figures = (result.gap, *result.interval), (result.ratio, *result.ratio_interval)
-        assert judge_rows(rows, decisions, need) == (*figures, result.verdict, result.basis)
+        assert judge(sample_of(rows), decision_codes(rows, decisions), need).finding == (
+            *figures,
+            result.verdict,
+            result.basis,
+        )
         assert (result.basis == "proxy") == ("race" in sensitive)
         assert result.to_dict()["weighted"] and result.to_dict()["people"] < 600
 
@@ -109,8 +115,17 @@ def test_the_quick_finding_is_the_audits(surveyed, constraint, blanks):
 def test_the_leaderboards_counts_are_weighted_like_the_audit(surveyed):
     decisions = np.where(surveyed.table.x + surveyed.table.w > 1.5, "yes", "no")
     need = Requirement(pos_label="yes", blanks="group", min_group_size=50)
-    gaps = [metrics.sad(counts) for counts in judged_counts(surveyed, decisions, need)]
-    assert gaps == pytest.approx(audit_rows(surveyed, decisions, need).by_column.gap[:2].tolist())
+    gaps = [
+        metrics.sad(counts)
+        for counts in judge(
+            sample_of(surveyed), decision_codes(surveyed, decisions), need
+        ).weighted_counts
+    ]
+    assert gaps == pytest.approx(
+        audit_of(judge(sample_of(surveyed), decision_codes(surveyed, decisions), need))
+        .by_column.gap[:2]
+        .tolist()
+    )
     unweighted = audit(decisions, surveyed.s.sex, **need.keywords)
     assert gaps[0] != pytest.approx(unweighted.gap)
 

@@ -5,10 +5,11 @@ Inside the project both are integer codes from 0, and `UNKNOWN` marks a blank.
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from decimal import Decimal, InvalidOperation
+from functools import cached_property
 from itertools import combinations
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -307,19 +308,84 @@ def one_hot(codes: np.ndarray, size: int) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
-    """Validated training rows, as every method receives them."""
+class GroupColumn:
+    """One sensitive column as codes, or the intersection of several."""
 
-    X: np.ndarray  # (rows, features), float32, with no blank; never holds s
+    name: str
+    groups: list[str]
+    s: np.ndarray  # (rows,) positions in `groups`, or UNKNOWN
+    proba: np.ndarray | None = None  # (rows, groups) from the user; NaN in a row that has none
+    given: tuple[str, ...] = ()  # the groups' own names, once `groups` hides the rare ones
+
+    @cached_property
+    def is_proxy(self) -> bool:
+        """Whether probabilities stand in place of the group, which no row has."""
+        return self.proba is not None and bool((self.s == UNKNOWN).all())
+
+    @cached_property
+    def blank(self) -> np.ndarray:
+        """A mask of the rows with no group, or with no probabilities in its place."""
+        if self.proba is not None and self.is_proxy:
+            return np.isnan(self.proba[:, 0])
+        return self.s == UNKNOWN
+
+    @property
+    def membership(self) -> np.ndarray:
+        """(groups + 1, rows): how much each row counts toward each group, and last as a blank."""
+        if self.proba is not None and self.is_proxy:
+            return np.vstack([np.nan_to_num(self.proba.T), self.blank])
+        return self.s == np.append(np.arange(len(self.groups)), UNKNOWN)[:, None]
+
+    def position(self, label: object) -> int | None:
+        """Where the group with this label is, however the label is spelled."""
+        # `groups` spells the label True as "True", and `label_key` spells it "1".
+        spellings = (label_key(label), str(label))
+        names = self.given or self.groups
+        return next((at for at, group in enumerate(names) if group in spellings), None)
+
+    def take(self, rows: np.ndarray) -> Self:
+        """Return the rows picked by a mask or by positions."""
+        return replace(self, s=self.s[rows], proba=None if self.proba is None else self.proba[rows])
+
+
+class LabelNames(NamedTuple):
+    """What the codes of outcomes and decisions stand for, as a report names them."""
+
+    names: tuple[str, ...] = ()  # with more than two classes, each code's label
+    counted: str = ""  # with two, the label coded as 1
+    is_favourable: bool = False  # whether a higher code is known to be the better one
+    numbers: tuple[float, ...] = ()  # the values of `names`, if all are numbers
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Validated rows as codes: what a method trains on, and what decisions are judged on."""
+
+    # A method gets (rows, features) float32 with no blank, and `judge` a raw frame or None.
+    X: Any
     y: np.ndarray  # (rows,) class codes, or UNKNOWN
-    s: np.ndarray  # (rows,) group codes, or UNKNOWN
+    columns: Sequence[GroupColumn]  # a method gets one, the intersection of several
     n_classes: int
-    n_groups: int
-    weight: np.ndarray  # (rows,) weight of a row in the whole loss
-    fairness_weight: np.ndarray  # (rows,) further weight of a row in the fairness term alone
+    weight: np.ndarray  # (rows,) weight of a row in a loss or a rate
+    fairness_weight: np.ndarray  # (rows,) further weight of a row in a loss's fairness term
+    clusters: np.ndarray | None = None  # (rows,) each row's person; None when nobody repeats
+    causes: Sequence[np.ndarray] = ()  # numbers beside X that blanks may follow
+    labels: LabelNames = field(default_factory=LabelNames)
 
     def __len__(self) -> int:
         return len(self.y)
+
+    @property
+    def s(self) -> np.ndarray:
+        """(rows,) the group codes of the only sensitive column, or UNKNOWN."""
+        (column,) = self.columns
+        return column.s
+
+    @property
+    def n_groups(self) -> int:
+        """How many groups the only sensitive column has."""
+        (column,) = self.columns
+        return len(column.groups)
 
     @property
     def labeled(self) -> np.ndarray:
@@ -333,5 +399,14 @@ class Sample:
 
     def take(self, rows: np.ndarray) -> Self:
         """Return the rows picked by a mask or by positions."""
-        per_row = ("X", "y", "s", "weight", "fairness_weight")
-        return replace(self, **{name: getattr(self, name)[rows] for name in per_row})
+        X = self.X.iloc if isinstance(self.X, pd.DataFrame) else self.X
+        return replace(
+            self,
+            X=None if X is None else X[rows],
+            y=self.y[rows],
+            columns=[column.take(rows) for column in self.columns],
+            weight=self.weight[rows],
+            fairness_weight=self.fairness_weight[rows],
+            clusters=None if self.clusters is None else self.clusters[rows],
+            causes=[cause[rows] for cause in self.causes],
+        )

@@ -9,7 +9,7 @@ from fair_ssl_pipeline import audit
 from fair_ssl_pipeline.core import metrics
 from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.judging.inputs import read_rows
-from fair_ssl_pipeline.judging.judge import weigh
+from fair_ssl_pipeline.judging.judge import judge
 
 
 def people(rng, rows, rates=(0.3, 0.5), known=0.1):
@@ -43,7 +43,7 @@ def test_the_adjusted_interval_covers_and_a_good_model_narrows_it(model, rates, 
         decisions, s, known = people(rng, 3000, rates)
         guess = np.where(rng.random(3000) < 0.02, 1 - s, s) if model == "good" else decisions
         proba = 0.05 + 0.9 * guess
-        evidence = weigh(read_rows(need, decisions, known, group_proba=proba), need)[0]
+        evidence = judge(*read_rows(need, decisions, known, group_proba=proba), need).evidence[0]
         found.append([evidence.by(name).gap[1:] for name in ("adjusted", "observed")])
         naive.append(
             np.average(decisions, weights=proba) - np.average(decisions, weights=1 - proba)

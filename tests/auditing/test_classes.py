@@ -8,15 +8,17 @@ import pandas as pd
 import pytest
 
 from fair_ssl_pipeline import audit
-from fair_ssl_pipeline.auditing.of_rows import audit_rows, judge_rows, judged_counts
+from fair_ssl_pipeline.auditing.audit import audit_of
 from fair_ssl_pipeline.auditing.result import AuditResult
 from fair_ssl_pipeline.auditing.scorers import gap_scorer, ratio_scorer
 from fair_ssl_pipeline.core import metrics
 from fair_ssl_pipeline.core.metrics import CONSTRAINTS
 from fair_ssl_pipeline.core.requirement import Requirement
-from fair_ssl_pipeline.data.dataset import Dataset
+from fair_ssl_pipeline.data.dataset import Dataset, decision_codes
 from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.errors import InputError
+from fair_ssl_pipeline.judging.judge import judge
+from fair_ssl_pipeline.judging.of_dataset import sample_of
 
 GRADES = ["poor", "fair", "good", "top"]
 
@@ -191,10 +193,13 @@ def test_a_tables_rows_are_judged_and_counted_in_its_own_order():
     table = TableDescription.parse(roles | {"classes": sorted(GRADES), "order": GRADES})
     rows = Dataset(pd.DataFrame({"x": 0.0, "s": s, "y": decisions}), table)
     for need in (Requirement(), Requirement(order=GRADES)):
-        (counts,) = judged_counts(rows, decisions, need)
+        (counts,) = judge(sample_of(rows), decision_codes(rows, decisions), need).weighted_counts
         assert counts[:2].sum(axis=1).tolist() == [[60, 0, 40, 0], [30, 0, 70, 0]]
-        result = audit_rows(rows, decisions, need)
-        assert judge_rows(rows, decisions, need).gap == (result.gap, *result.interval)
+        result = audit_of(judge(sample_of(rows), decision_codes(rows, decisions), need))
+        assert judge(sample_of(rows), decision_codes(rows, decisions), need).finding.gap == (
+            result.gap,
+            *result.interval,
+        )
         assert result.to_dict()["settings"]["labels"] == GRADES
 
 
@@ -209,9 +214,18 @@ def test_outcomes_that_only_an_older_rules_approvals_have_cannot_pass():
     frame = pd.DataFrame({"x": 0.0, "s": s.astype(str), "y": outcomes, "old": approved * 1.0})
     rows = Dataset(frame, table)
     need = Requirement("equal_opportunity", pos_label="yes")
-    assert judge_rows(rows, decisions, need).verdict == "pass"
+    assert judge(sample_of(rows), decision_codes(rows, decisions), need).finding.verdict == "pass"
     told = table.model_copy(update={"incumbent": "old", "incumbent_cutoff": 1.0})
-    assert audit_rows(replace(rows, description=told), decisions, need).verdict == "inconclusive"
+    assert (
+        audit_of(
+            judge(
+                sample_of(replace(rows, description=told)),
+                decision_codes(replace(rows, description=told), decisions),
+                need,
+            )
+        ).verdict
+        == "inconclusive"
+    )
 
 
 @pytest.mark.slow

@@ -9,7 +9,7 @@ from fair_ssl_pipeline import audit
 from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.judging.inputs import read_rows
-from fair_ssl_pipeline.judging.judge import weigh
+from fair_ssl_pipeline.judging.judge import judge
 from fair_ssl_pipeline.judging.nuisance import BinnedFeature
 
 ROWS = 40_000
@@ -24,7 +24,7 @@ def finding(decided, s, *, X=None, y_true=None, sample_weight=None, clusters=Non
     """The audit's finding, without the forests of its other figures."""
     need = Requirement(**limits)
     given = {"X": X, "y_true": y_true, "sample_weight": sample_weight, "clusters": clusters}
-    return weigh(read_rows(need, decided, s, **given), need)[0].finding
+    return judge(*read_rows(need, decided, s, **given), need).evidence[0].finding
 
 
 def hide(values, chance, seed=1):

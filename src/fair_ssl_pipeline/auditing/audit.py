@@ -1,6 +1,7 @@
 """`audit`: is the gap between groups within a limit, and how sure can one be?"""
 
 import platform
+from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Any, cast
 
@@ -11,11 +12,11 @@ import scipy
 from fair_ssl_pipeline import __version__
 from fair_ssl_pipeline.auditing.result import AuditResult, plain
 from fair_ssl_pipeline.core.requirement import Requirement
-from fair_ssl_pipeline.errors import listing
+from fair_ssl_pipeline.errors import InputError, listing
 from fair_ssl_pipeline.judging.diagnostics import randomness
-from fair_ssl_pipeline.judging.figures import column_record, finding_record
-from fair_ssl_pipeline.judging.inputs import Audited, read_references, read_rows
-from fair_ssl_pipeline.judging.judge import ColumnEvidence, weigh
+from fair_ssl_pipeline.judging.figures import column_records, finding_record
+from fair_ssl_pipeline.judging.inputs import read_references, read_rows
+from fair_ssl_pipeline.judging.judge import Judgement, judge
 from fair_ssl_pipeline.judging.records import FORMAT_VERSION, AuditRecord, SettingsRecord
 from fair_ssl_pipeline.judging.sensitivity import deciding_need
 from fair_ssl_pipeline.report import summary
@@ -107,42 +108,36 @@ def audit(
         "sample_weight": sample_weight,
         "clusters": clusters,
     }
-    return audit_under(requirement, given, reference_group)
-
-
-def audit_under(
-    requirement: Requirement, given: dict[str, Any], reference_group: Any = None
-) -> AuditResult:
-    """The audit of the rows that `read_rows` is `given`."""
-    audited = read_rows(requirement, **given)
+    sample, decided = read_rows(requirement, **given)
     doubts = check_row_order(**given)
-    doubts += doubtful_labels(**{name: given[name] for name in ("sensitive_features", "y_true")})
-    references = read_references(reference_group, audited.columns)
-    evidence = weigh(audited, requirement)
-    record = _record(audited, requirement, evidence, references)
+    doubts += doubtful_labels(sensitive_features=sensitive_features, y_true=y_true)
+    return audit_of(judge(sample, decided, requirement), reference_group, doubts)
+
+
+def audit_of(
+    judgement: Judgement, reference_group: Any = None, warnings: Sequence[str] = ()
+) -> AuditResult:
+    """A verdict with every figure that stands beside it."""
+    check_auditable(judgement, reference_group)
+    record = _record(judgement, read_references(reference_group, judgement.columns))
     record["summary"] = summary.summary(record)
-    record["warnings"] = doubts + _of_labels(audited, requirement) + _warnings(record, audited)
+    record["warnings"] = [*warnings, *_of_labels(judgement), *_warnings(record, judgement)]
     return AuditResult(record)
 
 
-def _record(
-    audited: Audited,
-    requirement: Requirement,
-    evidence: list[ColumnEvidence],
-    references: dict[str, int],
-) -> AuditRecord:
-    """Every figure of the audit, as plain data."""
-    decisions, seen = audited.decisions, evidence[0].features.with_causes
-    columns = [
-        column_record(
-            each,
-            references.get(each.grouping.name),
-            is_judged=each.grouping in audited.judged,
-            is_intersection=each.grouping not in audited.columns,
+def check_auditable(judgement: Judgement, reference_group: Any = None) -> None:
+    """Refuse what `audit_of` would, without estimating anything."""
+    if not len(judgement.sample):
+        raise InputError(
+            "sample_weight is 0 in every row, so there is nothing to audit.", code="no_weight"
         )
-        for each in evidence
-    ]
-    finding = requirement.overall([each.finding for each in evidence[: len(audited.judged)]])
+    read_references(reference_group, judgement.judged[: len(judgement.columns)])
+
+
+def _record(judgement: Judgement, references: dict[str, int]) -> AuditRecord:
+    """Every figure of the audit, as plain data."""
+    decisions, requirement, finding = judgement.decisions, judgement.requirement, judgement.finding
+    columns = column_records(judgement, references)
     needs = [column["rows_needed"] for column in columns if column["rows_needed"]]
     of_labels = ("pos_label", "order", "classes")
     stored = {key: value for key, value in requirement.keywords.items() if key not in of_labels}
@@ -155,16 +150,20 @@ def _record(
         **finding_record(finding),
         basis=finding.basis,
         summary="",
-        rows_needed=deciding_need(needs) if finding.verdict == "inconclusive" else None,
+        rows_needed=deciding_need(needs) if needs and finding.verdict == "inconclusive" else None,
         warnings=[],
         settings=cast(SettingsRecord, stored),
         rows=len(decisions.y),
         labeled_rows=int((decisions.y != UNKNOWN).sum()),
         weighted=decisions.weight is not None,
         people=None if decisions.clusters is None else len(np.unique(decisions.clusters)),
-        has_features=audited.X is not None,
+        has_features=judgement.sample.X is not None,
         outcome_blanks=randomness(
-            decisions.y, decisions.decided, seen, decisions.clusters, decisions.labels
+            decisions.y,
+            decisions.decided,
+            judgement.features.with_causes,
+            decisions.clusters,
+            decisions.labels,
         ),
         columns=columns,
         sections={},
@@ -173,9 +172,9 @@ def _record(
     return plain(record)
 
 
-def _of_labels(audited: Audited, requirement: Requirement) -> list[str]:
+def _of_labels(judgement: Judgement) -> list[str]:
     """Warnings about which labels were given, and about what nobody said of them."""
-    decisions, found = audited.decisions, []
+    decisions, found = judgement.decisions, []
     if decisions.labels:
         given = np.bincount(decisions.decided, minlength=decisions.size) > 0
         if given.sum() == 1:
@@ -183,8 +182,8 @@ def _of_labels(audited: Audited, requirement: Requirement) -> list[str]:
             found.append(f"Every row received the decision {label!r}. {_NO_USE}")
         elif not given.all():
             found.append(f"No row received {listing(np.array(decisions.labels)[~given])}.")
-        if not requirement.order and decisions.numbers:
-            found.append(_as_grades(audited, requirement))
+        if not judgement.requirement.order and judgement.sample.labels.numbers:
+            found.append(_as_grades(judgement))
         return found
     if np.ptp(decisions.decided) == 0:
         who = "Every" if decisions.decided[0] else "No"
@@ -197,23 +196,23 @@ def _of_labels(audited: Audited, requirement: Requirement) -> list[str]:
     return found
 
 
-def _as_grades(audited: Audited, requirement: Requirement) -> str:
+def _as_grades(judgement: Judgement) -> str:
     """Small gaps in each of a score's values can add up to a wide one at a cutoff."""
-    rising = np.argsort(audited.decisions.numbers)
-    graded = Requirement(min_group_size=requirement.min_group_size, order=tuple(rising))
-    gap = graded.gap([each.counts[:, :, rising] for each in audited.judged]).value
+    rising = np.argsort(judgement.sample.labels.numbers)
+    graded = Requirement(min_group_size=judgement.requirement.min_group_size, order=tuple(rising))
+    gap = graded.gap([each.counts[:, :, rising] for each in judgement.judged]).value
     said = (
         "The labels are numbers, and each one's rate was judged on its own. If they are grades or "
         "scores, set order to the labels, worst first."
     )
-    if np.isnan(gap) or audited.decisions.weight is not None:
+    if np.isnan(gap) or judgement.decisions.weight is not None:
         return said
     return f"{said} At the worst cutoff, the known rows differ by {points(gap)} points."
 
 
-def _warnings(record: AuditRecord, audited: Audited) -> list[str]:
+def _warnings(record: AuditRecord, judgement: Judgement) -> list[str]:
     found = []
-    if len(audited.shown) == len(audited.columns) > 1:
+    if len(judgement.shown) == len(judgement.columns) > 1:
         found.append(f"Intersections are not shown: there are over {MAX_GROUPS} of them.")
     blanks = [(each["name"], each["blanks"]) for each in record["columns"] if each["blanks"]]
     for what, test in [*blanks, ("the outcome", record["outcome_blanks"])]:

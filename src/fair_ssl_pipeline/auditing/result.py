@@ -66,15 +66,6 @@ def _beside_the_gap(column: ColumnRecord) -> dict[str, float | None]:
     }
 
 
-def _withhold_pass(data: dict[str, Any]) -> None:
-    """Folds whose gaps differ can cancel out, so their pooled pass says nothing."""
-    data["sections"]["procedure"]["pass_withheld"] = True
-    pairs = [pair for column in data["columns"] for pair in column["pairs"]]
-    for judged in (data, *data["columns"], *pairs):
-        if judged["verdict"] == "pass":
-            judged["verdict"] = "inconclusive"
-
-
 class AuditResult:
     """What `audit` found. It holds aggregates only, and everything in it is in audit.json."""
 
@@ -187,9 +178,6 @@ class AuditResult:
             else:
                 data["sections"][name] = section
         if added.get("procedure") or added.get("fitted_to_probabilities"):
-            is_steady = data["sections"].get("procedure", {}).get("steady", True)
-            if data["verdict"] == "pass" and not is_steady:
-                _withhold_pass(data)
             data["summary"] = summary.summary(data)
         return type(self)(data)
 

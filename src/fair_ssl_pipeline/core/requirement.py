@@ -115,9 +115,11 @@ class Requirement:
                 "Set order to the labels, worst first, or pos_label to one of them."
             )
 
-    def over(self, labels: Sequence[Any]) -> Self:
+    def over(self, labels: Sequence[Any], is_ordered: bool = False) -> Self:
         """The same requirement, knowing the labels that the rows turned out to have."""
-        return self if self.labels or not labels else replace(self, classes=tuple(labels))
+        if self.labels or not labels:
+            return self
+        return replace(self, classes=tuple(labels), order=tuple(labels) if is_ordered else None)
 
     @property
     def labels(self) -> tuple[Any, ...]:

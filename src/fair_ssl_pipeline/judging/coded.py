@@ -1,16 +1,18 @@
-"""The audited rows as codes, which every estimate starts from."""
+"""Decisions beside the coded rows, which every estimate starts from."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import product
+from math import prod
 from typing import Self
 
 import numpy as np
+import pandas as pd
 
 from fair_ssl_pipeline.core.intervals import Share
 from fair_ssl_pipeline.core.metrics import count
-from fair_ssl_pipeline.errors import InputError, require_choice
-from fair_ssl_pipeline.sample import UNKNOWN, label_key
+from fair_ssl_pipeline.sample import INTERSECTION, MAX_GROUPS, UNKNOWN, GroupColumn, Sample
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +29,21 @@ class Decisions:
     weight: np.ndarray | None = None  # None when all rows weigh the same
     clusters: np.ndarray | None = None  # each row's person, from 0; None when nobody repeats
     labels: tuple[str, ...] = ()  # empty with two classes
-    numbers: tuple[float, ...] = ()  # the labels' values, if all are numbers
+
+    @classmethod
+    def of(cls, sample: Sample, decided: np.ndarray) -> Self:
+        """These decisions on the sample's rows. Its weights are scaled to a mean of 1."""
+        weight, labels = sample.weight, sample.labels
+        is_weighted = len(weight) > 0 and np.ptp(weight) > 0
+        return cls(
+            decided,
+            sample.y,
+            labels.counted,
+            labels.is_favourable,
+            weight / weight.mean() if is_weighted else None,
+            sample.clusters,
+            labels.names,
+        )
 
     @property
     def size(self) -> int:
@@ -54,34 +70,15 @@ class Decisions:
 
 
 @dataclass(frozen=True, eq=False)
-class Grouping:
-    """One sensitive column, or the intersection of several."""
+class Grouping(GroupColumn):
+    """A sensitive column with the decisions on its rows."""
 
-    name: str
-    groups: list[str]
-    s: np.ndarray  # positions in `groups`, or UNKNOWN
-    decisions: Decisions
-    proba: np.ndarray | None = None  # (rows, groups) from the user; NaN in a row that has none
-    given: tuple[str, ...] = ()  # the groups' own names, once `groups` hides the rare ones
+    decisions: Decisions = field(kw_only=True)
 
-    @cached_property
-    def is_proxy(self) -> bool:
-        """Whether probabilities stand in place of the group, which no row has."""
-        return self.proba is not None and bool((self.s == UNKNOWN).all())
-
-    @cached_property
-    def blank(self) -> np.ndarray:
-        """A mask of the rows with no group, or with no probabilities in its place."""
-        if self.proba is not None and self.is_proxy:
-            return np.isnan(self.proba[:, 0])
-        return self.s == UNKNOWN
-
-    @property
-    def membership(self) -> np.ndarray:
-        """(groups + 1, rows): how much each row counts toward each group, and last as a blank."""
-        if self.proba is not None and self.is_proxy:
-            return np.vstack([np.nan_to_num(self.proba.T), self.blank])
-        return self.s == np.append(np.arange(len(self.groups)), UNKNOWN)[:, None]
+    @classmethod
+    def of(cls, column: GroupColumn, decisions: Decisions) -> Self:
+        """Put the two together."""
+        return cls(column.name, column.groups, column.s, column.proba, decisions=decisions)
 
     @cached_property
     def counts(self) -> np.ndarray:
@@ -102,28 +99,37 @@ class Grouping:
 
     def take(self, rows: np.ndarray) -> Self:
         """Keep these rows."""
-        proba = None if self.proba is None else self.proba[rows]
-        return replace(self, s=self.s[rows], decisions=self.decisions.take(rows), proba=proba)
-
-    def position(self, label: object) -> int | None:
-        """Where the group with this label is, however the label is spelled."""
-        # `groups` spells the label True as "True", and `label_key` spells it "1".
-        spellings = (label_key(label), str(label))
-        names = self.given or self.groups
-        return next((at for at, group in enumerate(names) if group in spellings), None)
+        return replace(super().take(rows), decisions=self.decisions.take(rows))
 
 
-def require_length(name: str, length: int, rows: int) -> None:
-    """Refuse an argument that does not have one row per decision."""
-    if length != rows:
-        raise InputError(
-            f"{name} has {length:,} rows, but decisions has {rows:,}. "
-            "Give one row per decision, in the same order, with blanks for unknown values."
-        )
+def intersection(columns: Sequence[Grouping]) -> Grouping | None:
+    """The cells that occur where every column is known; None with over `MAX_GROUPS` of them."""
+    name = INTERSECTION.join(column.name for column in columns)
+    if any(column.is_proxy for column in columns):
+        return _joint_probabilities(name, columns)
+    known = np.all([column.s != UNKNOWN for column in columns], axis=0)
+    table = pd.DataFrame({at: column.s[known] for at, column in enumerate(columns)})
+    cells = table.groupby(list(table.columns))
+    if cells.ngroups > MAX_GROUPS:
+        return None
+    codes = np.full(len(known), UNKNOWN)
+    codes[known] = cells.ngroup()
+    names = [
+        INTERSECTION.join(each.groups[code] for each, code in zip(columns, cell, strict=True))
+        for cell in cells.size().index
+    ]
+    return Grouping(name, names, codes, decisions=columns[0].decisions)
 
 
-def require_columns(argument: str, given: Mapping, groupings: list[Grouping]) -> None:
-    """Refuse a mapping with a key that names no sensitive column."""
-    names = [grouping.name for grouping in groupings]
-    for key in given:
-        require_choice(f"Each key of {argument}", key, names)
+def _joint_probabilities(name: str, columns: Sequence[Grouping]) -> Grouping | None:
+    """The cells' probabilities, as products."""
+    size, decisions = prod(len(each.groups) for each in columns), columns[0].decisions
+    if size > MAX_GROUPS:
+        return None
+    rows = len(decisions.y)
+    joint = np.where(np.any([each.blank for each in columns], axis=0), np.nan, 1.0)[None]
+    for each in columns:
+        joint = (joint[:, None] * each.membership[:-1]).reshape(-1, rows)
+    cells = [INTERSECTION.join(cell) for cell in product(*(each.groups for each in columns))]
+    proba = joint.T if size else None
+    return Grouping(name, cells, np.full(rows, UNKNOWN), proba, decisions=decisions)

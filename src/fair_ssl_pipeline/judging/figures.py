@@ -24,7 +24,8 @@ from fair_ssl_pipeline.core.requirement import BASES, Finding, Requirement
 from fair_ssl_pipeline.judging.coded import Grouping
 from fair_ssl_pipeline.judging.diagnostics import proxy_features, randomness, worst_case_gap
 from fair_ssl_pipeline.judging.estimates import observed_rate
-from fair_ssl_pipeline.judging.judge import ColumnEvidence
+from fair_ssl_pipeline.judging.evidence import ColumnEvidence
+from fair_ssl_pipeline.judging.judge import Judgement
 from fair_ssl_pipeline.judging.privacy import pooled
 from fair_ssl_pipeline.judging.records import (
     Assisted,
@@ -51,7 +52,32 @@ def finding_record(finding: Finding) -> FindingRecord:
     )
 
 
-def column_record(
+def column_records(judgement: Judgement, references: dict[str, int]) -> list[ColumnRecord]:
+    """The record of each shown column. `references` has the groups that ratios divide by."""
+    requirement = judgement.requirement
+    only_shown = [
+        ColumnEvidence(each, requirement, requirement.tails([each.counts]), judgement.features)
+        for each in judgement.shown[len(judgement.judged) :]
+    ]
+    records = [
+        _column_record(
+            each,
+            references.get(each.grouping.name),
+            is_judged=each.grouping in judgement.judged,
+            is_intersection=each.grouping not in judgement.columns,
+        )
+        for each in judgement.evidence + only_shown
+    ]
+    if judgement.is_pass_withheld:
+        # No part of the page may show a pass that the whole was denied.
+        for record in records:
+            for part in (record, *record["pairs"]):
+                if part["verdict"] == "pass":
+                    part["verdict"] = "inconclusive"
+    return records
+
+
+def _column_record(
     evidence: ColumnEvidence, reference: int | None, *, is_judged: bool, is_intersection: bool
 ) -> ColumnRecord:
     """Everything about one column. One that is only shown gets its observed figures alone."""

@@ -1,24 +1,23 @@
-"""Check what `audit` was given, and turn it into codes."""
+"""Make a `Sample` from `audit`'s arguments."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import product
-from math import prod
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import scipy
 
 from fair_ssl_pipeline.core.requirement import MAX_CLASSES, Requirement
-from fair_ssl_pipeline.errors import InputError, listing
-from fair_ssl_pipeline.judging.coded import Decisions, Grouping, require_columns, require_length
-from fair_ssl_pipeline.judging.privacy import hide_groups, hide_labels
+from fair_ssl_pipeline.errors import InputError, listing, require_choice
+from fair_ssl_pipeline.judging.privacy import hide_labels
 from fair_ssl_pipeline.sample import (
-    INTERSECTION,
     MAX_GROUPS,
     UNKNOWN,
     Codebook,
+    GroupColumn,
+    LabelNames,
+    Sample,
     as_column,
     encode_groups,
     label_key,
@@ -26,17 +25,6 @@ from fair_ssl_pipeline.sample import (
     to_pandas,
     typed,
 )
-
-
-class Audited(NamedTuple):
-    """The rows of an audit, checked and coded."""
-
-    decisions: Decisions
-    columns: list[Grouping]  # each sensitive column
-    shown: list[Grouping]  # those, then their intersection if there is one
-    judged: list[Grouping]  # those of them that the verdict rests on
-    X: pd.DataFrame | None
-    causes: Sequence[np.ndarray] = ()  # numbers beside X that blanks may follow
 
 
 def read_rows(
@@ -49,26 +37,40 @@ def read_rows(
     group_proba: Any = None,
     sample_weight: Any = None,
     clusters: Any = None,
-    causes: Sequence[np.ndarray] = (),
-) -> Audited:
-    """Read `audit`'s arguments that have one value for each row."""
-    decided = code_decisions(decisions, y_true, requirement)
-    rows = len(decided.y)
-    weight = _read_weights(sample_weight, rows)
-    decided = replace(decided, weight=weight, clusters=_read_clusters(clusters, rows))
-    decided = hide_labels(decided, requirement)
-    by_proba = sensitive_features is None and group_proba is not None
-    groupings = [] if by_proba else read_groupings(sensitive_features, decided)
-    groupings = with_probabilities(groupings, group_proba, decided)
-    groupings = [hide_groups(each, requirement) for each in groupings]
-    features = read_features(X, rows)
-    if weight is not None and not weight.all():
-        # A row of no weight is no evidence, so it must not count toward a group's size.
-        kept = np.flatnonzero(weight)
-        groupings = [each.take(kept) for each in groupings]
-        decided, features = decided.take(kept), None if features is None else features.iloc[kept]
-        causes = [each[kept] for each in causes]
-    return Audited(decided, groupings, *shown_and_judged(groupings, requirement), features, causes)
+) -> tuple[Sample, np.ndarray]:
+    """Read `audit`'s arguments that have one value for each row, into a sample and decisions."""
+    labels, decided, y = code_decisions(decisions, y_true, requirement)
+    rows = len(y)
+    weight = np.ones(rows) if sample_weight is None else checked_weights(sample_weight, rows)
+    people = read_clusters(clusters, rows)
+    columns = read_columns(sensitive_features, group_proba, rows)
+    sample = Sample(
+        read_features(X, rows),
+        y,
+        columns,
+        n_classes=len(labels.names) or 2,
+        weight=weight,
+        fairness_weight=np.ones(rows),
+        clusters=people,
+        labels=labels,
+    )
+    return hide_labels(sample, decided, requirement), decided
+
+
+def require_length(name: str, length: int, rows: int) -> None:
+    """Refuse an argument that does not have one row per decision."""
+    if length != rows:
+        raise InputError(
+            f"{name} has {length:,} rows, but decisions has {rows:,}. "
+            "Give one row per decision, in the same order, with blanks for unknown values."
+        )
+
+
+def _require_columns(argument: str, given: Mapping, columns: Sequence[GroupColumn]) -> None:
+    """Refuse a mapping with a key that names no sensitive column."""
+    names = [column.name for column in columns]
+    for key in given:
+        require_choice(f"Each key of {argument}", key, names)
 
 
 def checked_weights(sample_weight: Any, rows: int) -> np.ndarray:
@@ -84,17 +86,7 @@ def checked_weights(sample_weight: Any, rows: int) -> np.ndarray:
     return weight
 
 
-def _read_weights(sample_weight: Any, rows: int) -> np.ndarray | None:
-    """Weights with a mean of 1, or None when they are all alike."""
-    if sample_weight is None:
-        return None
-    weight = checked_weights(sample_weight, rows)
-    if not weight.any():
-        raise InputError("sample_weight is 0 in every row, so there is nothing to audit.")
-    return weight / weight.mean() if np.ptp(weight) else None
-
-
-def _read_clusters(clusters: Any, rows: int) -> np.ndarray | None:
+def read_clusters(clusters: Any, rows: int) -> np.ndarray | None:
     """A code for each row's person, or None when nobody has two rows. A blank is a person."""
     if clusters is None:
         return None
@@ -106,67 +98,32 @@ def _read_clusters(clusters: Any, rows: int) -> np.ndarray | None:
     return np.where(blank, len(people) + blank.cumsum() - 1, codes)
 
 
-def read_groupings(sensitive_features: Any, decisions: Decisions) -> list[Grouping]:
-    """Code each sensitive column on its own."""
-    columns = {} if sensitive_features is None else sensitive_columns(sensitive_features)
-    if not columns:
+def read_columns(sensitive_features: Any, group_proba: Any, rows: int) -> list[GroupColumn]:
+    """Code each sensitive column on its own, with its probabilities if it has any."""
+    given = {} if sensitive_features is None else sensitive_columns(sensitive_features)
+    if not given and (sensitive_features is not None or group_proba is None):
         raise InputError(
             "The audit compares groups, so it needs sensitive_features, or group_proba."
         )
-    groupings = []
-    for name, column in columns.items():
-        require_length("sensitive_features", len(column), len(decisions.decided))
-        book, codes = encode_groups(column)
-        groupings.append(Grouping(name, book.names, codes, decisions))
-    return groupings
+    columns = []
+    for name, values in given.items():
+        require_length("sensitive_features", len(values), rows)
+        book, codes = encode_groups(values)
+        columns.append(GroupColumn(name, book.names, codes))
+    return _with_probabilities(columns, group_proba, rows)
 
 
-def intersection(groupings: list[Grouping]) -> Grouping | None:
-    """The cells that occur where every column is known; None with over `MAX_GROUPS` of them."""
-    name = INTERSECTION.join(grouping.name for grouping in groupings)
-    if any(grouping.is_proxy for grouping in groupings):
-        return joint_probabilities(name, groupings)
-    known = np.all([grouping.s != UNKNOWN for grouping in groupings], axis=0)
-    table = pd.DataFrame({at: grouping.s[known] for at, grouping in enumerate(groupings)})
-    cells = table.groupby(list(table.columns))
-    if cells.ngroups > MAX_GROUPS:
-        return None
-    codes = np.full(len(known), UNKNOWN)
-    codes[known] = cells.ngroup()
-    names = [
-        INTERSECTION.join(each.groups[code] for each, code in zip(groupings, cell, strict=True))
-        for cell in cells.size().index
-    ]
-    return Grouping(name, names, codes, groupings[0].decisions)
-
-
-def shown_and_judged(
-    groupings: list[Grouping], requirement: Requirement
-) -> tuple[list[Grouping], list[Grouping]]:
-    """The columns with their intersection, and those of them that the verdict rests on."""
-    cells = intersection(groupings) if len(groupings) > 1 else None
-    if len(groupings) > 1 and cells is None and requirement.judge_intersections:
-        raise InputError(
-            f"The sensitive columns have over {MAX_GROUPS} intersections, too many to judge. "
-            "Merge rare values, or set judge_intersections=False."
-        )
-    shown = groupings + ([cells] if cells else [])
-    return shown, shown if requirement.judge_intersections else groupings
-
-
-def read_references(reference_group: Any, groupings: list[Grouping]) -> dict[str, int]:
+def read_references(reference_group: Any, columns: Sequence[GroupColumn]) -> dict[str, int]:
     """Each column's reference group, from one label or from a mapping of column to label."""
     if reference_group is None:
         return {}
     if isinstance(reference_group, Mapping):
-        require_columns("reference_group", reference_group, groupings)
+        _require_columns("reference_group", reference_group, columns)
         asked = [
-            (reference_group[each.name], [each])
-            for each in groupings
-            if each.name in reference_group
+            (reference_group[each.name], [each]) for each in columns if each.name in reference_group
         ]
     else:
-        asked = [(reference_group, groupings)]
+        asked = [(reference_group, list(columns))]
     references: dict[str, int] = {}
     for label, among in asked:
         found = {each.name: at for each in among if (at := each.position(label)) is not None}
@@ -245,8 +202,13 @@ def _name(label: object) -> str:
     return Codebook(np.array([label], dtype=object)).names[0]
 
 
-def code_decisions(decisions: Any, y_true: Any, requirement: Requirement) -> Decisions:
-    """Code the decisions and the outcomes by one set of labels, whatever their dtypes."""
+def code_decisions(
+    decisions: Any, y_true: Any, requirement: Requirement
+) -> tuple[LabelNames, np.ndarray, np.ndarray]:
+    """Return one set of labels, and the decisions and outcomes coded by it, whatever their dtypes.
+
+    With two classes, 1 is the counted label and 0 any other.
+    """
     listed = requirement.order or requirement.classes or ()
     decided_book, decided = _classes(decisions, "decisions", listed)
     if len(decided) == 0:
@@ -282,13 +244,18 @@ def code_decisions(decisions: Any, y_true: Any, requirement: Requirement) -> Dec
 
     if len(labels) > 2 and requirement.pos_label is None:
         code = {label_key(label): at for at, label in enumerate(labels.labels)}
-        name, is_favourable, names = "", bool(requirement.order), tuple(labels.names)
+        names = several_labels(labels.names, is_ordered=bool(requirement.order))
     else:
         label, is_favourable = _counted_label(labels, requirement)
-        code, name, names = {label_key(label): 1}, _name(label), ()
-    decided, y = coded(decided_book, decided, code), coded(y_book, y, code)
+        code = {label_key(label): 1}
+        names = LabelNames(counted=_name(label), is_favourable=is_favourable)
+    return names, coded(decided_book, decided, code), coded(y_book, y, code)
+
+
+def several_labels(names: list[str], is_ordered: bool) -> LabelNames:
+    """The names of more than two classes."""
     numbers = tuple(map(float, names)) if all(map(_is_number, names)) else ()
-    return Decisions(decided, y, name, is_favourable, labels=names, numbers=numbers)
+    return LabelNames(tuple(names), is_favourable=is_ordered, numbers=numbers)
 
 
 def _is_number(label: str) -> bool:
@@ -327,23 +294,23 @@ def _numbers(given: Any, rows: int) -> np.ndarray:
     return np.column_stack([1 - proba, proba]) if proba.ndim == 1 else proba
 
 
-def _of_known_groups(given: Any, grouping: Grouping) -> np.ndarray:
-    proba, size = _numbers(given, len(grouping.s)), len(grouping.groups)
+def _of_known_groups(given: Any, column: GroupColumn) -> np.ndarray:
+    proba, size = _numbers(given, len(column.s)), len(column.groups)
     if names := _names(given):
-        place = {grouping.position(label): at for at, label in enumerate(names)}
-        if missing := [group for at, group in enumerate(grouping.groups) if at not in place]:
+        place = {column.position(label): at for at, label in enumerate(names)}
+        if missing := [group for at, group in enumerate(column.groups) if at not in place]:
             raise InputError(f"group_proba has no column named {listing(missing)}.")
         proba = proba[:, [place[at] for at in range(size)]]
     if proba.shape[1] != size:
         raise InputError(
             f"group_proba has the shape {np.shape(given)}, but needs one column for each group, "
-            f"in the order {listing(grouping.groups)}. A DataFrame may name them instead."
+            f"in the order {listing(column.groups)}. A DataFrame may name them instead."
         )
     return proba
 
 
-def _in_place_of_groups(given: Any, grouping: Grouping) -> Grouping:
-    proba = _numbers(given, len(grouping.s))
+def _in_place_of_groups(given: Any, column: GroupColumn) -> GroupColumn:
+    proba = _numbers(given, len(column.s))
     groups = [str(name) for name in _names(given) or range(proba.shape[1])]
     if not 2 <= len(set(groups)) == len(groups) <= MAX_GROUPS:
         raise InputError(
@@ -357,68 +324,55 @@ def _in_place_of_groups(given: Any, grouping: Grouping) -> Grouping:
         )
     # Zeros in every column are how some tools mark a name that they could not match.
     proba = np.where(proba.any(axis=1, keepdims=True), proba, np.nan)
-    return replace(grouping, groups=groups, proba=proba)
+    return replace(column, groups=groups, proba=proba)
 
 
-def _by_column(group_proba: Any, groupings: list[Grouping]) -> dict[Any, Any]:
+def _by_column(group_proba: Any, columns: list[GroupColumn]) -> dict[Any, Any]:
     if group_proba is None:
         return {}
     if isinstance(group_proba, Mapping):
         return {name: to_pandas(each) for name, each in group_proba.items()}
-    if len(groupings) > 1:
+    if len(columns) > 1:
         raise InputError(
             "With several sensitive columns, group_proba must be a dict that maps a column's "
             "name to its probabilities."
         )
-    return {groupings[0].name if groupings else "group": to_pandas(group_proba)}
+    return {columns[0].name if columns else "group": to_pandas(group_proba)}
 
 
-def read_group_proba(group_proba: Any, groupings: list[Grouping]) -> dict[str, np.ndarray]:
+def read_group_proba(group_proba: Any, columns: list[GroupColumn]) -> dict[str, np.ndarray]:
     """Each column's (rows, groups) probabilities of its known groups, where it has them."""
-    given = _by_column(group_proba, groupings)
-    require_columns("group_proba", given, groupings)
+    given = _by_column(group_proba, columns)
+    _require_columns("group_proba", given, columns)
     return {
         each.name: _of_known_groups(given[each.name], each)
-        for each in groupings
+        for each in columns
         if each.name in given and each.groups
     }
 
 
-def with_probabilities(
-    groupings: list[Grouping], group_proba: Any, decisions: Decisions
-) -> list[Grouping]:
+def _with_probabilities(
+    columns: list[GroupColumn], group_proba: Any, rows: int
+) -> list[GroupColumn]:
     """The columns with their probabilities, then those that have nothing else."""
-    given = _by_column(group_proba, groupings)
+    given = _by_column(group_proba, columns)
 
     def is_new(name: Any) -> bool:
         """A table that names a known column's groups is that column's, under a mistyped key."""
         labels = _names(given[name]) or []
-        is_known = any(each.position(label) is not None for each in groupings for label in labels)
-        is_listed = name in [each.name for each in groupings]
-        return not groupings or (bool(labels) and not is_known and not is_listed)
+        is_known = any(each.position(label) is not None for each in columns for label in labels)
+        is_listed = name in [each.name for each in columns]
+        return not columns or (bool(labels) and not is_known and not is_listed)
 
-    blank, new = np.full(len(decisions.y), UNKNOWN), list(filter(is_new, given))
-    groupings = groupings + [Grouping(str(name), [], blank, decisions) for name in new]
-    if not groupings:
+    blank, new = np.full(rows, UNKNOWN), list(filter(is_new, given))
+    columns = columns + [GroupColumn(str(name), [], blank) for name in new]
+    if not columns:
         raise InputError("group_proba is empty, so there are no groups to compare.")
     given = {str(name): each for name, each in given.items()}
-    known = read_group_proba(given, groupings)
+    known = read_group_proba(given, columns)
     return [
         _in_place_of_groups(given[each.name], each)
         if each.name in given and not each.groups
         else replace(each, proba=known.get(each.name))
-        for each in groupings
+        for each in columns
     ]
-
-
-def joint_probabilities(name: str, groupings: list[Grouping]) -> Grouping | None:
-    """The intersections' probabilities, as products; None with over `MAX_GROUPS` of them."""
-    size, decisions = prod(len(each.groups) for each in groupings), groupings[0].decisions
-    if size > MAX_GROUPS:
-        return None
-    rows = len(decisions.y)
-    joint = np.where(np.any([each.blank for each in groupings], axis=0), np.nan, 1.0)[None]
-    for each in groupings:
-        joint = (joint[:, None] * each.membership[:-1]).reshape(-1, rows)
-    cells = [INTERSECTION.join(cell) for cell in product(*(each.groups for each in groupings))]
-    return Grouping(name, cells, np.full(rows, UNKNOWN), decisions, joint.T if size else None)

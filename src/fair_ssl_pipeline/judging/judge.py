@@ -1,127 +1,113 @@
-"""What one sensitive column shows. Each estimate is made when it is first asked for."""
+"""`judge`: the one route from decisions to a verdict."""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from fair_ssl_pipeline.core.intervals import MIN_SHOWN, UNDEFINED, Rate, Tails
-from fair_ssl_pipeline.core.requirement import BASES, Estimate, Finding, Requirement
-from fair_ssl_pipeline.judging.coded import Grouping
-from fair_ssl_pipeline.judging.estimates import Adjusted, adjusted_rates, observed_rate, proxy_rates
-from fair_ssl_pipeline.judging.inputs import Audited
+from fair_ssl_pipeline.core.intervals import UNDEFINED
+from fair_ssl_pipeline.core.requirement import Finding, Requirement
+from fair_ssl_pipeline.errors import InputError
+from fair_ssl_pipeline.judging.coded import Decisions, Grouping, intersection
+from fair_ssl_pipeline.judging.evidence import ColumnEvidence
 from fair_ssl_pipeline.judging.nuisance import Features
-from fair_ssl_pipeline.sample import UNKNOWN
+from fair_ssl_pipeline.judging.privacy import hide_groups
+from fair_ssl_pipeline.sample import MAX_GROUPS, UNKNOWN, Sample
+
+
+def judge(
+    sample: Sample, decisions: np.ndarray, requirement: Requirement, *, steady: bool = True
+) -> "Judgement":
+    """Judge a decision for each row, coded as `sample.y` is. The verdict is in `finding`.
+
+    `steady` is False when the decisions pool those of several folds' models, and these disagree.
+    """
+    requirement = requirement.over(sample.labels.names, is_ordered=sample.labels.is_favourable)
+    if requirement.n_classes != sample.n_classes:
+        raise ValueError("The requirement and the sample have different classes.")
+    if len(decisions) != len(sample) or (decisions == UNKNOWN).any():
+        raise ValueError("Each row of the sample needs a decision that is one of its classes.")
+    decided = Decisions.of(sample, decisions)
+    columns = [hide_groups(Grouping.of(each, decided), requirement) for each in sample.columns]
+    if not sample.weight.all():
+        # A row of no weight is no evidence, so it must not count toward a group's size.
+        kept = np.flatnonzero(sample.weight)
+        sample, decided = sample.take(kept), decided.take(kept)
+        columns = [each.take(kept) for each in columns]
+    return Judgement(sample, decided, columns, requirement, steady)
 
 
 @dataclass(frozen=True, eq=False)
-class ColumnEvidence:
-    """One column's rows, with the requirement and the share of the error that they answer to."""
+class Judgement:
+    """A verdict and its evidence. Each part is computed when it is first read.
 
-    grouping: Grouping
+    The verdict fits no model under `blanks="group"`, or when nothing is blank.
+    """
+
+    sample: Sample  # the rows that have any weight
+    decisions: Decisions
+    columns: list[Grouping]  # each sensitive column
     requirement: Requirement
-    tails: Tails
-    features: Features
-
-    @cached_property
-    def groups(self) -> np.ndarray:
-        """Positions of the judged groups."""
-        return self.requirement.judged_groups(self.grouping.counts)
-
-    @cached_property
-    def has_blanks(self) -> bool:
-        """Whether any row lacks a value that the limited rates need."""
-        blank_outcomes = (self.grouping.decisions.y == UNKNOWN).any()
-        return bool(
-            self.grouping.blank.any() or (self.requirement.needs_outcome and blank_outcomes)
-        )
-
-    @property
-    def basis(self) -> str:
-        """What the verdict on this column rests on."""
-        return "proxy" if self.grouping.is_proxy else self.requirement.basis(self.has_blanks)
+    steady: bool
 
     @cached_property
     def finding(self) -> Finding:
-        """The gap, the ratio and the verdict."""
-        return self.by(self.basis)
-
-    def by(self, basis: str) -> Finding:
-        """The finding on one of `BASES`, or by one estimate."""
-        estimates = [self.estimate(name) for name in BASES.get(basis, (basis,))]
-        found = self.requirement.judge(estimates, self.tails, basis)
-        # A ratio changes with the label that is counted; a gap does not.
-        return found if self.grouping.decisions.is_favourable else found._replace(ratio=UNDEFINED)
-
-    def estimate(self, name: str) -> Estimate:
-        """The judged groups' rates by one of the estimates in `BASES`."""
-        if name == "observed" or len(self.groups) < 2:
-            return self._observed
-        if name == "adjusted":
-            rates = self._observed | {name: each.rate for name, each in self.adjusted.items()}
-        else:
-            at = BASES["proxy"].index(name)
-            rates = {name: each[:2][at] for name, each in self._proxy.items()}
-        size = self.requirement.min_group_size
-        return {name: rate.withheld(size, self.rows(name)) for name, rate in rates.items()}
-
-    def rows(self, name: str) -> np.ndarray:
-        """How many known rows each judged group has for one rate."""
-        return Rate.from_counts(self.grouping.counts, name).rows[self.groups]
-
-    @cached_property
-    def adjusted(self) -> dict[str, Adjusted]:
-        """Each rate that blanks touch, on all rows."""
-        if not self.has_blanks or len(self.groups) < 2 or self.grouping.is_proxy:
-            return {}
-        grouping, features = self._without_lone_people
-        wanted = [self.requirement.selection_rates] if grouping.blank.any() else []
-        if self.requirement.needs_outcome:
-            wanted.append(self.requirement.rate_names)
-        return {
-            name: each
-            for names in wanted
-            for name, each in adjusted_rates(grouping, self.groups, names, features).items()
-        }
+        """The gap, the ratio and the final verdict."""
+        verdict = "inconclusive" if self.is_pass_withheld else self._of_columns.verdict
+        return self._of_columns._replace(verdict=verdict)
 
     @property
-    def unasked(self) -> np.ndarray:
-        """The decisions of the rows that enter a limited rate at their worst case."""
-        decisions = (self._without_lone_people[0] if self.adjusted else self.grouping).decisions
-        masks = {name: each.unasked for name, each in self.adjusted.items()}
-        if self.grouping.is_proxy and len(self.groups) > 1:
-            masks = {name: each[2] for name, each in self._proxy.items()}
-        limited = [masks[name] for name in self.requirement.limited_rates if name in masks]
-        return decisions.decided[np.flatnonzero(np.any(limited, axis=0))]
+    def is_pass_withheld(self) -> bool:
+        """Gaps of opposite signs in two folds cancel out, so their pooled pass says nothing."""
+        return not self.steady and self._of_columns.verdict == "pass"
 
     @cached_property
-    def _observed(self) -> dict[str, Rate]:
-        grouping, size = self.grouping, self.requirement.min_group_size
-        names = self.requirement.estimated_rates
-        return {name: observed_rate(grouping, name, size).take(self.groups) for name in names}
+    def _of_columns(self) -> Finding:
+        if not len(self.sample):
+            return Finding(UNDEFINED, UNDEFINED, "inconclusive")
+        return self.requirement.overall([each.finding for each in self.evidence])
 
     @cached_property
-    def _proxy(self) -> dict[str, tuple[Rate, Rate, np.ndarray]]:
-        names = self.requirement.estimated_rates
-        return proxy_rates(self.grouping, self.groups, names, self.features)
+    def shown(self) -> list[Grouping]:
+        """The sensitive columns, then their intersection unless it has too many cells."""
+        cells = intersection(self.columns) if len(self.columns) > 1 else None
+        return self.columns if cells is None else [*self.columns, cells]
+
+    @property
+    def judged(self) -> list[Grouping]:
+        """The columns that the verdict rests on."""
+        if not self.requirement.judge_intersections:
+            return self.columns
+        if len(self.shown) == len(self.columns) > 1:
+            raise InputError(
+                f"The sensitive columns have over {MAX_GROUPS} intersections, too many to judge. "
+                "Merge rare values, or set judge_intersections=False."
+            )
+        return self.shown
 
     @cached_property
-    def _without_lone_people(self) -> tuple[Grouping, Features]:
-        """Leave out the withheld groups if they are so few that all rows' rates would show them."""
-        sizes = self.grouping.counts[:-1].sum(axis=(1, 2))
-        withheld = np.flatnonzero(sizes < min(MIN_SHOWN, self.requirement.min_group_size))
-        if not 0 < sizes[withheld].sum() < MIN_SHOWN:
-            return self.grouping, self.features
-        rows = np.flatnonzero(~np.isin(self.grouping.s, withheld))
-        return self.grouping.take(rows), self.features.take(rows)
+    def features(self) -> Features:
+        """What the models of the blanks may see."""
+        return Features(self.sample.X, self.sample.causes)
 
+    @cached_property
+    def evidence(self) -> list[ColumnEvidence]:
+        """The estimates of each judged column. These columns share the error."""
+        tails = self.requirement.tails([each.counts for each in self.judged])
+        return [
+            ColumnEvidence(each, self.requirement, tails, self.features) for each in self.judged
+        ]
 
-def weigh(audited: Audited, requirement: Requirement) -> list[ColumnEvidence]:
-    """The evidence of each shown column, the judged ones first. Those share the error."""
-    features, columns = Features(audited.X, audited.causes), []
-    requirement = requirement.over(audited.decisions.labels)
-    for grouping in audited.shown:
-        among = audited.judged if grouping in audited.judged else [grouping]
-        tails = requirement.tails([each.counts for each in among])
-        columns.append(ColumnEvidence(grouping, requirement, tails, features))
-    return columns
+    @property
+    def weighted_counts(self) -> list[np.ndarray]:
+        """Weighted `metrics.count` of each judged column.
+
+        Groups that are too small to judge count as blanks, if two others remain. Where
+        probabilities stand in place of a group, a row is shared among the groups by them.
+        """
+        tables = []
+        for column in self.judged:
+            counts, large = column.weighted_counts, self.requirement.judged_groups(column.counts)
+            rest = np.delete(counts, large, axis=0).sum(axis=0, keepdims=True)
+            tables.append(counts if len(large) < 2 else np.concatenate([counts[large], rest]))
+        return tables

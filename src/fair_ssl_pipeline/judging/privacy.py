@@ -9,7 +9,8 @@ import numpy as np
 
 from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.data.rare import MIN_HOLDERS, RARE
-from fair_ssl_pipeline.judging.coded import Decisions, Grouping
+from fair_ssl_pipeline.judging.coded import Grouping
+from fair_ssl_pipeline.sample import Sample
 
 
 def fewest_named(requirement: Requirement) -> int:
@@ -46,16 +47,19 @@ def hide_groups(grouping: Grouping, requirement: Requirement) -> Grouping:
     return replace(grouping, groups=names, given=tuple(grouping.groups))
 
 
-def hide_labels(decisions: Decisions, requirement: Requirement) -> Decisions:
+def hide_labels(sample: Sample, decided: np.ndarray, requirement: Requirement) -> Sample:
     """Rename the rare labels that were found in the rows, and not named by the user."""
-    if decisions.is_favourable or requirement.classes:
-        return decisions
-    codes, people = np.concatenate([decisions.decided, decisions.y]), decisions.clusters
-    people = np.tile(np.arange(len(decisions.y)) if people is None else people, 2)
-    is_rare = holders(codes, decisions.size, people) < fewest_named(requirement)
-    if decisions.labels:
-        return replace(decisions, labels=tuple(numbered(decisions.labels, is_rare)))
-    return replace(decisions, label=RARE) if is_rare[1] else decisions
+    labels = sample.labels
+    if labels.is_favourable or requirement.classes:
+        return sample
+    codes = np.concatenate([decided, sample.y])
+    people = np.tile(np.arange(len(sample)) if sample.clusters is None else sample.clusters, 2)
+    is_rare = holders(codes, sample.n_classes, people) < fewest_named(requirement)
+    if labels.names:
+        labels = labels._replace(names=tuple(numbered(labels.names, is_rare)))
+    elif is_rare[1]:
+        labels = labels._replace(counted=RARE)
+    return replace(sample, labels=labels)
 
 
 def pooled(

@@ -7,7 +7,7 @@ from fair_ssl_pipeline.core.intervals import LIMITED_RATES
 FORMAT_VERSION = 1
 
 
-class Judgement(TypedDict):
+class GapRecord(TypedDict):
     """A gap, and the verdict on it. That is None where nothing is judged."""
 
     verdict: str | None
@@ -15,20 +15,20 @@ class Judgement(TypedDict):
     interval: list[float]
 
 
-class FindingRecord(Judgement):
+class FindingRecord(GapRecord):
     """A `Finding`."""
 
     ratio: float
     ratio_interval: list[float]
 
 
-class OtherGap(Judgement):
+class OtherGap(GapRecord):
     """The observed gap of a constraint that the verdict does not use."""
 
     constraint: str
 
 
-class PairRecord(Judgement):
+class PairRecord(GapRecord):
     """Two judged groups, compared on one rate."""
 
     higher: str
@@ -192,7 +192,7 @@ def current(stored: Any) -> AuditRecord:
     rates = LIMITED_RATES[stored["settings"]["constraint"]]
 
     def column(old: dict[str, Any]) -> dict[str, Any]:
-        estimates = {"observed": {key: old[key] for key in Judgement.__annotations__} | no_ratio}
+        estimates = {"observed": {key: old[key] for key in GapRecord.__annotations__} | no_ratio}
         if old["assisted"]["interval"]:
             estimates["assisted"] = {"verdict": None, **old["assisted"], **no_ratio}
         judged = [group for group in old["groups"] if group["status"] == "judged"]

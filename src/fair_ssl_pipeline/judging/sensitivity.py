@@ -13,7 +13,7 @@ from fair_ssl_pipeline.core.intervals import Rate, Share, Tails
 from fair_ssl_pipeline.core.metrics import ratio
 from fair_ssl_pipeline.core.requirement import BASES, Estimate
 from fair_ssl_pipeline.judging.estimates import Adjusted
-from fair_ssl_pipeline.judging.judge import ColumnEvidence
+from fair_ssl_pipeline.judging.evidence import ColumnEvidence
 from fair_ssl_pipeline.judging.records import RowsNeeded
 
 # How wrong the guesses about the blank rows would have to be to change the verdict.

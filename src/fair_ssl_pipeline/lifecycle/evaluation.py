@@ -8,16 +8,17 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from fair_ssl_pipeline.auditing.of_rows import judge_rows
 from fair_ssl_pipeline.core import metrics
 from fair_ssl_pipeline.core.goal import Goal
 from fair_ssl_pipeline.core.intervals import UNDEFINED
 from fair_ssl_pipeline.core.requirement import Finding, Requirement
-from fair_ssl_pipeline.data.dataset import Dataset, count_all
+from fair_ssl_pipeline.data.dataset import Dataset, count_all, decision_codes
 from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.data.periods import unseen
 from fair_ssl_pipeline.data.spellings import normalize_value
 from fair_ssl_pipeline.errors import InputError, listing
+from fair_ssl_pipeline.judging.judge import judge
+from fair_ssl_pipeline.judging.of_dataset import sample_of
 from fair_ssl_pipeline.judging.operating_point import not_aimed_at, reached
 from fair_ssl_pipeline.lifecycle.fitting import is_steady
 from fair_ssl_pipeline.serving.model import Decider, SavedModel, Score
@@ -63,7 +64,9 @@ class Today:
         if rows.table.empty:
             return _NO_SCORE, Finding(UNDEFINED, UNDEFINED, "inconclusive")
         decisions = _decisions(entrant, rows)
-        return self._score(rows, decisions), judge_rows(rows, decisions, self.requirement)
+        return self._score(rows, decisions), judge(
+            sample_of(rows), decision_codes(rows, decisions), self.requirement
+        ).finding
 
     def score(self, entrant: Entrant, rows: Dataset) -> Score:
         """The score of `measure`, which needs only the rows that have an outcome."""
@@ -83,7 +86,7 @@ class Today:
         """The finding of the model's report: on the test rows, or with folds on all."""
         rows = self._all if entrant.folds else self.test
         decisions = _decisions(entrant, rows)
-        found = judge_rows(rows, decisions, self.requirement)
+        found = judge(sample_of(rows), decision_codes(rows, decisions), self.requirement).finding
         if entrant.folds and found.verdict == "pass":
             final = _decisions(Entrant(entrant.decider), rows)
             if not is_steady(rows, decisions, final, self.requirement):

@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fair_ssl_pipeline.auditing.of_rows import audit_rows, read_decided
+from fair_ssl_pipeline.auditing.audit import audit_of, check_auditable
 from fair_ssl_pipeline.auditing.result import AuditResult
 from fair_ssl_pipeline.core import metrics
 from fair_ssl_pipeline.core.goal import Goal
 from fair_ssl_pipeline.core.requirement import Requirement
-from fair_ssl_pipeline.data.dataset import Dataset, count_all
-from fair_ssl_pipeline.judging.inputs import read_references
+from fair_ssl_pipeline.data.dataset import Dataset, count_all, decision_codes
+from fair_ssl_pipeline.judging.judge import judge
+from fair_ssl_pipeline.judging.of_dataset import sample_of
 from fair_ssl_pipeline.lifecycle.fitting import is_steady, takes
 from fair_ssl_pipeline.lifecycle.model_sections import Showing, tradeoff
 from fair_ssl_pipeline.lifecycle.scoring import score_decisions
@@ -26,7 +27,9 @@ def check_audit(test: Dataset, requirement: Requirement, reference_group: Any = 
     """Refuse settings that do not fit these groups, now and not after the training."""
     table = test.description
     decisions = np.resize(table.labels[::-1], len(test))
-    read_references(reference_group, read_decided(test, decisions, requirement).columns)
+    check_auditable(
+        judge(sample_of(test), decision_codes(test, decisions), requirement), reference_group
+    )
 
 
 def audit_model(
@@ -52,7 +55,12 @@ def audit_model(
         loose = model.ask(test, lambda fit, inputs: fit.with_tolerance(1).predict(**inputs))
     is_auto = model.settings.get("tolerance") == "auto" and requirement.max_gap is not None
     dates = test.split_rule.get("dates")
-    audit = audit_rows(test, decisions, requirement, reference_group)
+    procedure = _procedure(model, test, decisions, requirement)
+    steady = procedure is None or procedure["steady"]
+    judgement = judge(sample_of(test), decision_codes(test, decisions), requirement, steady=steady)
+    if procedure and judgement.is_pass_withheld:
+        procedure["pass_withheld"] = True
+    audit = audit_of(judgement, reference_group)
     result = audit.with_sections(
         model={"name": model.name, "reason": reason, "group_aware": model.group_aware},
         table={
@@ -62,7 +70,7 @@ def audit_model(
             "validation_rows": len(validation),
         },
         dates=dates and {"column": test.description.time, **dates},
-        procedure=_procedure(model, test, decisions, requirement),
+        procedure=procedure,
         fitted_to_probabilities=True
         if test.group_proba and takes(model.estimator, "group_proba")
         else None,

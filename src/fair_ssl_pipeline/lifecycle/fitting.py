@@ -18,13 +18,14 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import get_tags
 
 import fair_ssl_pipeline
-from fair_ssl_pipeline.auditing.of_rows import judge_rows
 from fair_ssl_pipeline.core.metrics import count
 from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.data.dataset import Dataset, decision_codes, outcome_codes
 from fair_ssl_pipeline.data.rare import pool_rare
 from fair_ssl_pipeline.data.splits import FOLDS, TRAIN_SHARE, VALIDATION_SHARE
 from fair_ssl_pipeline.errors import DataWarning, InputError, suggestion
+from fair_ssl_pipeline.judging.judge import judge
+from fair_ssl_pipeline.judging.of_dataset import sample_of
 from fair_ssl_pipeline.lifecycle.config import ModelEntry, UnknownSetting
 from fair_ssl_pipeline.lifecycle.trained import Trained, reason_of
 from fair_ssl_pipeline.methods.base import fit_many
@@ -344,7 +345,7 @@ def is_steady(
     Gaps of +.08 and −.08 in two folds would pool to 0.
     """
     rows = rows.as_evidence()
-    if judge_rows(rows, final, requirement).verdict == "fail":
+    if judge(sample_of(rows), decision_codes(rows, final), requirement).finding.verdict == "fail":
         return False
     chances = _chances_of_agreement(rows, decisions, requirement)
     return all(chance * len(chances) >= LEVEL for chance in chances)

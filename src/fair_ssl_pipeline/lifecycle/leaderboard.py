@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fair_ssl_pipeline.auditing.of_rows import judge_rows
 from fair_ssl_pipeline.core.goal import Goal
 from fair_ssl_pipeline.core.requirement import Requirement
-from fair_ssl_pipeline.data.dataset import Dataset, count_all
+from fair_ssl_pipeline.data.dataset import Dataset, count_all, decision_codes
+from fair_ssl_pipeline.judging.judge import judge
+from fair_ssl_pipeline.judging.of_dataset import sample_of
 from fair_ssl_pipeline.lifecycle.scoring import as_shown, score
 from fair_ssl_pipeline.lifecycle.selection import Selection
 from fair_ssl_pipeline.lifecycle.trained import Trained, reason_of
@@ -140,7 +141,9 @@ def alternatives(
         in_force = getattr(model.estimator, "tolerance_", None)
         for tolerance, decisions in _rules(model, validation).items():
             is_in_force = tolerance in (None, in_force)
-            found = judge_rows(validation, decisions, requirement)
+            found = judge(
+                sample_of(validation), decision_codes(validation, decisions), requirement
+            ).finding
             value = as_shown(goal, goal.value(count_all(validation, decisions)))
             records.append(
                 named

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fair_ssl_pipeline.auditing.of_rows import judge_rows, read_decided
 from fair_ssl_pipeline.core.goal import Goal
 from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.data.dataset import Dataset, count_all, decision_codes
 from fair_ssl_pipeline.judging import operating_point
-from fair_ssl_pipeline.judging.inputs import Audited
+from fair_ssl_pipeline.judging.judge import Judgement, judge
+from fair_ssl_pipeline.judging.of_dataset import sample_of
 from fair_ssl_pipeline.lifecycle.scoring import as_shown, score_decisions
 from fair_ssl_pipeline.lifecycle.trained import Trained
 from fair_ssl_pipeline.report.cohort import Cohort
@@ -34,9 +34,11 @@ class Showing:
     goal: Goal
 
     @cached_property
-    def audited(self) -> Audited:
+    def audited(self) -> Judgement:
         """The rows as codes."""
-        return read_decided(self.rows, self.decisions, self.requirement)
+        return judge(
+            sample_of(self.rows), decision_codes(self.rows, self.decisions), self.requirement
+        )
 
     @cached_property
     def everyone(self) -> Cohort:
@@ -146,8 +148,9 @@ class Showing:
             judged = replace(judged, constraint="demographic_parity")
         before = np.array(table.labels, dtype=object)[approved[is_given].astype(int)]
         gaps: dict[str, Any] = {"constraint": judged.constraint}
+        sample = sample_of(self.rows.take(is_given))
         for name, decisions in {"before": before, "now": self.decisions[is_given]}.items():
-            found = judge_rows(self.rows.take(is_given), decisions, judged)
+            found = judge(sample, decision_codes(self.rows, decisions), judged).finding
             gaps[name] = {
                 key: None if np.isnan(each.value) else {"value": each.value, "interval": each[1:]}
                 for key, each in {"gap": found.gap, "ratio": found.ratio}.items()

@@ -4,11 +4,12 @@ import numpy as np
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import roc_auc_score
 
-from fair_ssl_pipeline.auditing.of_rows import judge_rows, judged_counts
 from fair_ssl_pipeline.core import metrics
 from fair_ssl_pipeline.core.goal import Goal
 from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.data.dataset import Dataset, count_all, decision_codes, outcome_codes
+from fair_ssl_pipeline.judging.judge import judge
+from fair_ssl_pipeline.judging.of_dataset import sample_of
 from fair_ssl_pipeline.lifecycle.trained import Trained
 from fair_ssl_pipeline.sample import UNKNOWN, encode_groups, intersect
 
@@ -33,7 +34,8 @@ def score_decisions(
     rows: Dataset, decisions: np.ndarray, requirement: Requirement
 ) -> dict[str, float]:
     """Every figure that needs only decisions. Each gap is that of the worst judged column."""
-    columns = judged_counts(rows, decisions, requirement)
+    judgement = judge(sample_of(rows), decision_codes(rows, decisions), requirement)
+    columns = judgement.weighted_counts
     figures = {name: objective(columns[0]) for name, objective in metrics.OBJECTIVES.items()}
     gaps = {
         "sad": metrics.sad,
@@ -45,7 +47,7 @@ def score_decisions(
     }
     for name, gap in gaps.items():
         figures[name] = float(np.fmax.reduce([gap(counts) for counts in columns]))
-    found = judge_rows(rows, decisions, requirement)
+    found = judgement.finding
     for name, figure in {"gap": found.gap, "ratio": found.ratio}.items():
         figures |= dict(zip((name, f"{name}_lower", f"{name}_upper"), figure, strict=True))
     return figures | {"dis_mcc": figures["mcc"] * metrics.discount(figures["sad"])}

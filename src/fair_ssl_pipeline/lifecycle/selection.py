@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from fair_ssl_pipeline.auditing.of_rows import judge_rows
 from fair_ssl_pipeline.core import metrics
 from fair_ssl_pipeline.core.goal import Goal
 from fair_ssl_pipeline.core.intervals import UNDEFINED, Gap
 from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.data.dataset import Dataset, count_all, decision_codes, outcome_codes
+from fair_ssl_pipeline.judging.judge import judge
+from fair_ssl_pipeline.judging.of_dataset import sample_of
 from fair_ssl_pipeline.judging.operating_point import not_aimed_at
 from fair_ssl_pipeline.lifecycle.config import SelectionSettings
 from fair_ssl_pipeline.lifecycle.scoring import as_shown
@@ -122,7 +123,7 @@ def _assess(model: Trained, rows: Dataset, goal: Goal, requirement: Requirement)
         return Candidate(model.name, np.zeros(0, int), np.nan, UNDEFINED)
     decisions = model.decide(rows)
     value = goal.value(count_all(rows, decisions))
-    found = judge_rows(rows, decisions, requirement)
+    found = judge(sample_of(rows), decision_codes(rows, decisions), requirement).finding
     codes = decision_codes(rows, decisions)
     return Candidate(model.name, codes, value, found.gap, found.verdict == "fail")
 
@@ -138,7 +139,8 @@ def _with_unlabeled_rows(
     unlabeled = train.y.isna().to_numpy()
     if not unlabeled.any():
         return shown
-    found = judge_rows(train.take(unlabeled), decisions[unlabeled], requirement)
+    sample = sample_of(train.take(unlabeled))
+    found = judge(sample, decision_codes(train, decisions[unlabeled]), requirement).finding
     return replace(shown, gap=found.gap, is_over=True) if found.verdict == "fail" else shown
 
 

@@ -19,6 +19,7 @@ from fair_ssl_pipeline.methods.privacy import as_pooled, pool_groups
 from fair_ssl_pipeline.sample import (
     UNKNOWN,
     Codebook,
+    GroupColumn,
     Sample,
     as_column,
     check_row_order,
@@ -194,9 +195,8 @@ class FairEstimator(ClassifierMixin, BaseEstimator):
         return Sample(
             encoded,
             outcomes,
-            groups,
+            [GroupColumn("group", self.groups_.names, groups)],
             len(self.outcome_),
-            len(self.groups_),
             weight,
             read_weights(fairness_weight, rows, "fairness_weight").astype(np.float32),
         )

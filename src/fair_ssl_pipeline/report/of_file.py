@@ -8,6 +8,7 @@ import numpy as np
 from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.judging.inputs import read_rows
+from fair_ssl_pipeline.judging.judge import judge
 from fair_ssl_pipeline.report.cohort import Cohort
 from fair_ssl_pipeline.report.section import Sections
 from fair_ssl_pipeline.report.sections.approved_only import approved_only_section, declined_rows
@@ -38,7 +39,7 @@ def file_sections(
     sections = Sections(source={"file": file, "favourable": score.side if score else favourable})
     if not (score or ll144 or beside.get("y_true") is not None):
         return sections
-    audited = read_rows(requirement, decisions, sensitive_features, **beside)
+    audited = judge(*read_rows(requirement, decisions, sensitive_features, **beside), requirement)
     everyone, groupings = Cohort.of(audited.decisions, requirement), audited.judged
     if audited.decisions.labels:
         if ll144:
@@ -59,7 +60,9 @@ def file_sections(
         plain: dict[str, Any] = beside | {"sample_weight": None}
         is_whole = everyone.rows == len(decisions)
         people = (
-            audited if is_whole else read_rows(requirement, decisions, sensitive_features, **plain)
+            audited
+            if is_whole
+            else judge(*read_rows(requirement, decisions, sensitive_features, **plain), requirement)
         )
         sections["ll144"] = ll144_section(people, requirement, median)
     if everyone.labeled.rows:

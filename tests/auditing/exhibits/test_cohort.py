@@ -7,6 +7,7 @@ from scipy import stats
 
 from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.judging.inputs import read_rows
+from fair_ssl_pipeline.judging.judge import judge
 from fair_ssl_pipeline.report import cohort
 from fair_ssl_pipeline.report.cohort import Cohort
 from fair_ssl_pipeline.report.section import calibration_bins
@@ -21,7 +22,7 @@ Y = RNG.normal(SCORE + OLD) > 0
 
 def coded(decisions, y, s=None, **beside):
     s = np.zeros(len(y)) if s is None and "group_proba" not in beside else s
-    rows = read_rows(Requirement(), decisions, s, y_true=y, **beside)
+    rows = judge(*read_rows(Requirement(), decisions, s, y_true=y, **beside), Requirement())
     return Cohort.of(rows.decisions, Requirement()), rows.judged
 
 

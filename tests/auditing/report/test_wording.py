@@ -5,7 +5,11 @@ import pandas as pd
 import pytest
 
 from fair_ssl_pipeline import audit
+from fair_ssl_pipeline.auditing.audit import audit_of
 from fair_ssl_pipeline.auditing.result import AuditResult
+from fair_ssl_pipeline.core.requirement import Requirement
+from fair_ssl_pipeline.judging.inputs import read_rows
+from fair_ssl_pipeline.judging.judge import judge
 
 ROWS = np.arange(20_000)
 
@@ -76,8 +80,11 @@ def test_no_absurd_number_of_rows_is_asked_for():
 
 @pytest.mark.parametrize("steady", [True, False])
 def test_a_cross_fitted_verdict_describes_the_procedure(steady):
-    result = audit(*selecting(0.3, 0.3)).with_sections(
-        table={"target": "y", "rows": "rows"}, procedure={"folds": 5, "steady": steady}
+    need = Requirement()
+    judgement = judge(*read_rows(need, *selecting(0.3, 0.3)), need, steady=steady)
+    procedure = {"folds": 5, "steady": steady, "pass_withheld": judgement.is_pass_withheld}
+    result = audit_of(judgement).with_sections(
+        table={"target": "y", "rows": "rows"}, procedure=procedure
     )
     result = AuditResult.from_dict(result.to_dict())
     assert (

@@ -14,8 +14,7 @@ from fair_ssl_pipeline.core.requirement import MAX_CLASSES, Requirement
 from fair_ssl_pipeline.data.rare import MIN_HOLDERS
 from fair_ssl_pipeline.data.spellings import ALIAS, alias, normalize_value
 from fair_ssl_pipeline.errors import InputError, listing
-from fair_ssl_pipeline.judging.coded import require_length
-from fair_ssl_pipeline.judging.inputs import checked_weights, code_decisions
+from fair_ssl_pipeline.judging.inputs import checked_weights, code_decisions, require_length
 from fair_ssl_pipeline.judging.privacy import fewest_named, holders
 from fair_ssl_pipeline.sample import (
     INTERSECTION,
@@ -258,8 +257,8 @@ def summarize_batch(
     decided, y = (under_aliases(each, stored) for each in as_given)
     if coding is None:
         stored = []
-        first = code_decisions(decided, y, requirement)
-        counted, classes = None if first.labels else first.label, list(first.labels)
+        first = code_decisions(decided, y, requirement)[0]
+        counted, classes = None if first.names else first.counted, list(first.names)
         coding = Coding(list(columns), sample_weight is not None, counted, classes, classes)
     weight, people = _weights(sample_weight, coding, rows), _people(clusters, rows)
     coding, decision, outcome, warnings = _labels(requirement, coding, decided, y)

@@ -14,7 +14,7 @@ from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.data.rare import MIN_HOLDERS
 from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.judging.coded import Grouping
-from fair_ssl_pipeline.judging.inputs import Audited
+from fair_ssl_pipeline.judging.judge import Judgement
 from fair_ssl_pipeline.judging.records import AuditRecord
 from fair_ssl_pipeline.report.charts import Line, line_chart
 from fair_ssl_pipeline.report.cohort import Cohort, fewest_shown
@@ -123,7 +123,7 @@ def _limits(figure: Gap, is_count: bool) -> list[float] | None:
 
 
 def cutoffs_section(
-    audited: Audited, requirement: Requirement, score: ThresholdedScore, values: np.ndarray
+    audited: Judgement, requirement: Requirement, score: ThresholdedScore, values: np.ndarray
 ) -> dict[str, Any]:
     """The observed gap and ratio of each judged column. `values` are the audited rows' scores."""
     cutoffs = _cutoffs(score, values, fewest_shown(requirement))

@@ -16,7 +16,7 @@ from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.judging.coded import Grouping
 from fair_ssl_pipeline.judging.figures import UNKNOWN_GROUP
-from fair_ssl_pipeline.judging.inputs import Audited
+from fair_ssl_pipeline.judging.judge import Judgement
 from fair_ssl_pipeline.judging.privacy import pooled
 from fair_ssl_pipeline.report.cohort import fewest_shown
 
@@ -52,7 +52,7 @@ def _table(grouping: Grouping, fewest: int) -> dict[str, Any]:
 
 
 def ll144_section(
-    audited: Audited, requirement: Requirement, median: float | None = None
+    audited: Judgement, requirement: Requirement, median: float | None = None
 ) -> dict[str, Any]:
     """Each sensitive column, then their intersections. With `median`, rates are scoring rates."""
     return {
