@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy.stats import norm
 
-from fair_ssl_pipeline.auditing.monitoring.batches import Tally
-from fair_ssl_pipeline.auditing.monitoring.evidence import Evidence, pairs
+from fair_ssl_pipeline.auditing.monitoring.detector import Detector, pairs
 from fair_ssl_pipeline.auditing.monitoring.monitor import Monitor
+from fair_ssl_pipeline.auditing.monitoring.tally import Tally
 
 # Twelve equally common weights, the heaviest 32 times the lightest.
 SKEWED = dict.fromkeys(np.exp(norm.ppf((np.arange(12) + 0.5) / 12)), 1 / 12)
@@ -82,15 +82,17 @@ class World:
         return np.tensordot(counts, into, 1)
 
     def alarms(self, sums: np.ndarray) -> np.ndarray:
-        """(nights, years): whether an alarm has come by then. `Evidence.peaks`, for many years."""
+        """(nights, years): whether an alarm has come by then. `Detector.crossings`, by year."""
         requirement, groups = self.monitor().history.requirement, range(len(self.shares))
-        evidence = Evidence(requirement, {"group": Tally([*map(str, groups)], sums)})
+        detector = Detector(requirement, {"group": Tally([*map(str, groups)], sums)})
         is_judged = sums[..., 0].sum(axis=(-2, -1)).cumsum(axis=0) >= requirement.min_group_size
         found = np.zeros(sums.shape[:2], dtype=bool)
-        for claim, rates in evidence.claims.values():
+        for null, rates in detector.nulls.values():
             for rate, (higher, lower) in product(rates, pairs(groups)):
-                level = evidence.watched("group", rate).detector(higher, lower, claim, slice(None))
-                reached = np.maximum.accumulate(level, axis=0) >= evidence.threshold
+                level = detector.series("group", rate).log_statistic(
+                    higher, lower, null, slice(None)
+                )
+                reached = np.maximum.accumulate(level, axis=0) >= detector.log_threshold
                 found |= (reached & is_judged[..., higher] & is_judged[..., lower]).any(axis=-1)
         return found
 

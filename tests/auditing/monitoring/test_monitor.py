@@ -7,9 +7,10 @@ from datetime import date
 import numpy as np
 import pandas as pd
 import pytest
+from problems import refuses
 
 from fair_ssl_pipeline import InputError, Monitor, audit
-from fair_ssl_pipeline.auditing.monitoring.evidence import over_time
+from fair_ssl_pipeline.auditing.monitoring.window import over_time
 
 
 def exact(rows=200, **rates):
@@ -124,7 +125,7 @@ def test_a_name_counts_once_and_not_for_other_decisions(tmp_path):
     monitor = Monitor.from_json(tmp_path / "state.json")
     state = run(monitor, 9, rows, batch=date(2025, 1, 1))
     assert not state.is_new and not state.alarm and state.window == ["2025-01-01"]
-    with pytest.raises(InputError, match="counted with other decisions"):
+    with refuses("batch_name_taken"):
         monitor.update(*FAIR, batch="2025-01-01")
 
 
@@ -173,7 +174,7 @@ def test_a_young_batch_in_which_the_selected_have_answered_first_is_adjusted_by_
     monitor = Monitor(blanks="features")
     run(monitor, 20, (decided, groups))
     monitor.update(decided, np.where((decided == 1) | (np.arange(500) % 10 == 0), groups, None))
-    young = over_time(monitor.history.evidence, "group", "max_gap", 1)[-1]
+    young = over_time(monitor.history.detector, "group", "max_gap", 1)[-1]
     assert young == pytest.approx(0.04, abs=0.005)
 
 
@@ -231,33 +232,33 @@ def test_rows_known_for_one_decision_alone_are_never_called_within_the_limit():
 
 
 @pytest.mark.parametrize(
-    ("batch", "said"),
+    ("batch", "code"),
     [
-        (([], []), "empty"),
-        (([1, None], ["a", "b"]), "blank"),
-        (([1, 0], ["a"]), "has 1 rows"),
-        (([1, 2], ["a", "b"]), "those before it had"),
-        ((np.linspace(0, 1, 400), FAIR[1]), "look like scores"),
-        ((*FAIR, ["good"] * 400), "same labels"),
-        ((*FAIR, None, None, np.ones(400)), "Weigh every batch or none"),
-        ((FAIR[0], {"sex": FAIR[1], "age": FAIR[1]}), "watches 'group'"),
-        ((FAIR[0], np.arange(400)), "the limit is 100"),
-        ((*FAIR, None, np.ones((3, 2))), "X has 3 rows"),
+        (([], []), "empty_batch"),
+        (([1, None], ["a", "b"]), "blank_decisions"),
+        (([1, 0], ["a"]), None),
+        (([1, 2], ["a", "b"]), "third_label"),
+        ((np.linspace(0, 1, 400), FAIR[1]), "scores_as_decisions"),
+        ((*FAIR, ["good"] * 400), "outcome_labels_differ"),
+        ((*FAIR, None, None, np.ones(400)), "weights_in_some_batches"),
+        ((FAIR[0], {"sex": FAIR[1], "age": FAIR[1]}), "other_sensitive_columns"),
+        ((FAIR[0], np.arange(400)), "too_many_groups"),
+        ((*FAIR, None, np.ones((3, 2))), None),
     ],
 )
-def test_a_refused_batch_changes_nothing(batch, said):
+def test_a_refused_batch_changes_nothing(batch, code):
     monitor = Monitor()
     monitor.update(*FAIR)
     before = monitor.history
-    with pytest.raises(InputError, match=said):
+    with pytest.raises(InputError) as caught:
         monitor.update(*batch)
-    assert monitor.history is before
+    assert code in (caught.value.code, None) and monitor.history is before
 
 
 def test_a_favourable_label_that_never_comes_is_refused():
     monitor = Monitor(pos_label="hired")
     monitor.update(["no", "no"], ["a", "b"])
-    with pytest.raises(InputError, match="favourable label is 'hired'"):
+    with refuses("favourable_label_absent"):
         monitor.update(["no", "Hired"], ["a", "b"])
 
 
@@ -280,14 +281,14 @@ def test_a_state_of_another_version_or_a_damaged_one_is_refused(tmp_path):
     text = path.read_text()
     stored = json.loads(text)
     assert stored["format_version"] == 2
-    for content, said in [
-        (json.dumps(stored | {"format_version": 3}), "format version 3"),
-        (json.dumps(stored | {"batches": []}), "damaged"),
-        (text[:200], "damaged"),
-        ("[]", "not a monitor's state"),
+    for content, code in [
+        (json.dumps(stored | {"format_version": 3}), "newer_format"),
+        (json.dumps(stored | {"batches": []}), "damaged_state"),
+        (text[:200], "damaged_state"),
+        ("[]", "damaged_state"),
     ]:
         path.write_text(content)
-        with pytest.raises(InputError, match=said):
+        with refuses(code):
             Monitor.from_json(path)
 
 

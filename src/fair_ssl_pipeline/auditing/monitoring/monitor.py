@@ -9,10 +9,11 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from fair_ssl_pipeline.auditing.monitoring import history as alarms
-from fair_ssl_pipeline.auditing.monitoring.batches import ROWS, BatchSummary, Tally, summarize_batch
+from fair_ssl_pipeline.auditing.monitoring.batches import BatchSummary, summarize_batch
+from fair_ssl_pipeline.auditing.monitoring.detector import clear_alarm, review_alarms
 from fair_ssl_pipeline.auditing.monitoring.history import Batch, MonitorHistory
 from fair_ssl_pipeline.auditing.monitoring.state import MonitorState
+from fair_ssl_pipeline.auditing.monitoring.tally import ROWS, Tally
 from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.data import drift
 from fair_ssl_pipeline.data.binning import as_numbers, band_codes
@@ -21,6 +22,10 @@ from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.files import atomic_path
 from fair_ssl_pipeline.judging.inputs import read_features
 from fair_ssl_pipeline.sample import check_row_order, doubtful_labels
+
+# A profile of fewer people would be a poor reference, and would say too much about each.
+_MIN_PROFILED = 50
+_FIRST_BATCH = "the first batch"
 
 
 class Monitor:
@@ -133,36 +138,36 @@ class Monitor:
         }
         groups = {name: each.groups for name, each in history.tallies.items()}
         names = [each.name for each in history.batches]
-        name = _name(batch, names)
+        name = _batch_name(batch, names)
         at = names.index(name) if name in names else len(names)
         earlier = {
             column: each.sums[np.arange(len(names)) != at, ..., ROWS].sum(axis=0)
             for column, each in history.tallies.items()
         }
-        summed = summarize_batch(history.requirement, history.coding, groups, earlier, **given)
+        summary = summarize_batch(history.requirement, history.coding, groups, earlier, **given)
         features = read_features(X, len(decisions))
-        notes = [*summed.warnings, *check_row_order(**given, X=X)]
-        if any(names != groups.get(name) for name, (names, _) in summed.columns.items()):
+        notes = [*summary.warnings, *check_row_order(**given, X=X)]
+        if any(names != groups.get(name) for name, (names, _) in summary.columns.items()):
             notes += doubtful_labels(sensitive_features=sensitive_features)
 
         if at == len(names):
-            history = _with_new_batch(history, name, features, summed.people)
-        elif not _is_revision(history, at, summed):
+            history = _with_new_batch(history, name, features, summary.people)
+        elif not _is_revision(history, at, summary):
             return notes
         tallies = {
             column: history.tallies[column].with_batch(at, found, sums)
             if column in history.tallies
             else Tally(found, sums[None])
-            for column, (found, sums) in summed.columns.items()
+            for column, (found, sums) in summary.columns.items()
         }
-        raised = [each.renamed(history.tallies, tallies) for each in history.alarms]
-        self.history = replace(history, coding=summed.coding, tallies=tallies, alarms=raised)
+        alarms = [each.renamed(history.tallies, tallies) for each in history.alarms]
+        self.history = replace(history, coding=summary.coding, tallies=tallies, alarms=alarms)
         return notes
 
     def judge(self) -> MonitorState:
         """The second half of `update`: raise or end an alarm by the sums as they now are."""
         history = self.history
-        reviewed = alarms.review_alarms(history.alarms, history.evidence, len(history.batches))
+        reviewed = review_alarms(history.alarms, history.detector, len(history.batches))
         if reviewed != history.alarms:
             self.history = replace(history, alarms=reviewed)
         return self.state
@@ -170,9 +175,7 @@ class Monitor:
     def clear(self) -> MonitorState:
         """End the alarm by hand. It stays on record, and only later batches can raise the next."""
         history = self.history
-        self.history = replace(
-            history, alarms=alarms.clear_alarm(history.alarms, len(history.batches))
-        )
+        self.history = replace(history, alarms=clear_alarm(history.alarms, len(history.batches)))
         return self.state
 
     def to_json(self, path: str | os.PathLike[str]) -> None:
@@ -194,7 +197,7 @@ class Monitor:
             scratch.write_text(render(self.state), encoding="utf-8")
 
 
-def _name(batch: Any, taken: list[str | int]) -> str | int:
+def _batch_name(batch: Any, taken: list[str | int]) -> str | int:
     """A name that JSON gives back as it is."""
     if batch is not None:
         return int(batch) if isinstance(batch, Integral) else str(batch)
@@ -204,21 +207,22 @@ def _name(batch: Any, taken: list[str | int]) -> str | int:
     return number
 
 
-def _is_revision(history: MonitorHistory, at: int, summed: BatchSummary) -> bool:
+def _is_revision(history: MonitorHistory, at: int, summary: BatchSummary) -> bool:
     """Whether a batch under a known name has news. An older copy of it has none."""
-    differs, lost = False, 0.0
-    for column, (groups, sums) in summed.columns.items():
+    differs, more_blanks = False, 0.0
+    for column, (groups, sums) in summary.columns.items():
         tally = history.tallies[column]
         stored = tally.with_batch(len(tally.sums), groups, sums).sums[at]
         then, now = stored[..., ROWS], sums[..., ROWS]
         if not np.array_equal(then.sum(axis=(0, 1)), now.sum(axis=(0, 1))):
             raise InputError(
                 f"The batch {history.batches[at].name!r} was counted with other decisions. "
-                "Give each batch its own name."
+                "Give each batch its own name.",
+                code="batch_name_taken",
             )
         differs |= not np.allclose(stored, sums, rtol=1e-9, atol=0)
-        lost += (now - then)[-1].sum() + (now - then)[:, -1].sum()
-    return differs and lost <= 0
+        more_blanks += (now - then)[-1].sum() + (now - then)[:, -1].sum()
+    return differs and more_blanks <= 0
 
 
 def _with_new_batch(
@@ -227,39 +231,26 @@ def _with_new_batch(
     features: pd.DataFrame | None,
     people: np.ndarray | None,
 ) -> MonitorHistory:
-    reference, drift, drifted = history.reference, history.drift, []
+    reference, latest, drifted = history.reference, history.drift, []
     if features is not None and reference is None:
-        reference = drift_reference(features, people)
-    elif features is not None and reference and (found := feature_drift(reference, features)):
-        drift = {"batch": len(history.batches), "against": reference["name"], "features": found}
+        reference = _drift_reference(features, people)
+    elif features is not None and reference and (found := _feature_drift(reference, features)):
+        latest = {"batch": len(history.batches), "against": reference["name"], "features": found}
         drifted = [each["name"] for each in found if each["drifted"]]
     batch = Batch(name, date.today().isoformat(), drifted)
-    return replace(history, batches=[*history.batches, batch], reference=reference, drift=drift)
+    return replace(history, batches=[*history.batches, batch], reference=reference, drift=latest)
 
 
-# Input drift: how the latest batch's features differ from a reference profile's.
-
-
-# A profile of fewer people would be a poor reference, and would say too much about each.
-MIN_PROFILED = 50
-FIRST_BATCH = "the first batch"
-
-
-def _steady(features: pd.DataFrame) -> pd.DataFrame:
-    """New rows have later dates as a matter of course."""
-    return features.loc[:, [dtype.kind != "M" for dtype in features.dtypes]].rename(columns=str)
-
-
-def drift_reference(features: pd.DataFrame, people: np.ndarray | None) -> dict[str, Any] | None:
+def _drift_reference(features: pd.DataFrame, people: np.ndarray | None) -> dict[str, Any] | None:
     """A profile of these rows to hold later ones against, if there are enough."""
-    if (len(features) if people is None else len(np.unique(people))) < MIN_PROFILED:
+    if (len(features) if people is None else len(np.unique(people))) < _MIN_PROFILED:
         return None
-    features = _steady(features).reset_index(drop=True)
+    features = _without_dates(features).reset_index(drop=True)
     profile = drift.profile(features, features[[]], pd.Series(index=features.index), people)
     profile["columns"] = [each for each in profile["columns"] if each["role"] == "feature"]
     for each in profile["columns"]:
         _blur(each, features[each["name"]])
-    return {"name": FIRST_BATCH, "profile": profile}
+    return {"name": _FIRST_BATCH, "profile": profile}
 
 
 def _blur(stored: dict[str, Any], column: pd.Series) -> None:
@@ -274,7 +265,9 @@ def _blur(stored: dict[str, Any], column: pd.Series) -> None:
         scale["sizes"] = [float(f"{size:.3g}") for size in scale["sizes"]]
 
 
-def feature_drift(reference: dict[str, Any], features: pd.DataFrame) -> list[dict[str, Any]] | None:
+def _feature_drift(
+    reference: dict[str, Any], features: pd.DataFrame
+) -> list[dict[str, Any]] | None:
     """Each feature's change, the largest first; None when the rows are too few to tell."""
     if len(features) < MIN_ROWS:
         return None
@@ -282,16 +275,16 @@ def feature_drift(reference: dict[str, Any], features: pd.DataFrame) -> list[dic
     names = [each["name"] for each in reference["profile"]["columns"] if each["role"] == "feature"]
     features = features.rename(columns=str)
     features = features.assign(**{name: np.nan for name in names if name not in features})
-    found = drift.compare_features(reference["profile"], _steady(features))
-    then = FIRST_BATCH if reference["name"] == FIRST_BATCH else "training"
+    found = drift.compare_features(reference["profile"], _without_dates(features))
+    then = _FIRST_BATCH if reference["name"] == _FIRST_BATCH else "training"
     kept = [
-        {
-            "name": each["name"],
-            "shift": each["shift"],
-            "blank": each["blank"],
-            "drifted": each["drifted"],
-            "note": each["note"].replace("training", then),
-        }
+        {key: each[key] for key in ("name", "shift", "blank", "drifted")}
+        | {"note": each["note"].replace("training", then)}
         for each in found
     ]
     return sorted(kept, key=lambda each: (not each["drifted"], -(each["shift"] or 0)))
+
+
+def _without_dates(features: pd.DataFrame) -> pd.DataFrame:
+    """New rows have later dates as a matter of course."""
+    return features.loc[:, [dtype.kind != "M" for dtype in features.dtypes]].rename(columns=str)

@@ -7,11 +7,11 @@ from markupsafe import Markup
 from matplotlib.ticker import MaxNLocator
 
 from fair_ssl_pipeline.auditing.monitoring import state as words
-from fair_ssl_pipeline.auditing.monitoring.batches import ROWS
-from fair_ssl_pipeline.auditing.monitoring.evidence import over_time
 from fair_ssl_pipeline.auditing.monitoring.history import FORMAT_VERSION, MonitorHistory
 from fair_ssl_pipeline.auditing.monitoring.sequential_test import HORIZON
 from fair_ssl_pipeline.auditing.monitoring.state import MonitorState
+from fair_ssl_pipeline.auditing.monitoring.tally import ROWS
+from fair_ssl_pipeline.auditing.monitoring.window import over_time
 from fair_ssl_pipeline.report import style
 from fair_ssl_pipeline.report.page import environment
 
@@ -23,11 +23,11 @@ _WIDTH, _HEIGHT = 4.6, 3.0
 def render(state: MonitorState) -> str:
     """The page."""
     history = state.history
-    limits = history.evidence.claims
+    limits = history.detector.nulls
     plots = {
         column: [Markup(_plot(state, column, limit)) for limit in limits]
         for column in history.tallies
-        if len(history.evidence.judged(column)) > 1
+        if len(history.detector.judged(column)) > 1
     }
     table = state.by_group
     return (
@@ -36,7 +36,7 @@ def render(state: MonitorState) -> str:
         .render(
             state=state,
             history=history,
-            requirement=history.evidence.requirement,
+            requirement=history.detector.requirement,
             words=words,
             plots=plots,
             groups=table.astype(object).where(table.notna(), None).to_dict("records"),
@@ -52,7 +52,7 @@ def render(state: MonitorState) -> str:
 def _plot(state: MonitorState, column: str, limit: str) -> str:
     history, is_gap = state.history, limit == "max_gap"
     scale, bound = 100 if is_gap else 1, getattr(history.requirement, limit)
-    single, smooth = (scale * over_time(history.evidence, column, limit, n) for n in (1, SMOOTHED))
+    single, smooth = (scale * over_time(history.detector, column, limit, n) for n in (1, SMOOTHED))
     numbers, found = np.arange(1, len(single) + 1), state.columns[column]
     figure = found.gap if is_gap else found.ratio
     with style.figure(_WIDTH, _HEIGHT) as drawn:

@@ -1,10 +1,11 @@
-"""Bets against a claim about two groups' rates, and the detector and the limits made of them.
+"""A sequential test of two groups' rates: e-values, an e-detector and a confidence sequence.
 
-A row with the decision d multiplies a stake by 1 + κ (d − c) in the higher group, and by
-1 − κ (d − c) in the lower. The two centres c meet the claim exactly, and the two κ are sized so
-that a batch's base rate cancels. As 1 + x ≤ exp(x), the batch's product then has a mean of at most
-1 whenever the claim holds, at any base rate and any size. By Ville's inequality such a stake ever
-grows to 1/α with probability at most α, however often one looks.
+The e-values come from betting. A row with the value x multiplies the wealth by 1 + λ κ (x − c) in
+the higher group, and by 1 − λ κ (x − c) in the lower. The two centres c lie on the boundary of the
+null hypothesis, and the two κ are sized so that a batch's base rate cancels. As 1 + z ≤ exp(z), a
+batch's product has a mean of at most 1 under the null, at any base rate and any size. The wealth
+is then a test supermartingale, and by Ville's inequality it ever reaches 1/α with probability at
+most α, however often one looks.
 
 That is exact for plain counts. With weights it is an approximation: sums cannot give each row's
 factor, so the rows enter as some equal heavy rows and many weightless ones that have the same Σw,
@@ -18,12 +19,11 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-# The false alarms that the confidence allows are spread over this many batches.
-HORIZON = 365
-# Nobody knows how large a breach will be, and each size has its best bet. So all are placed.
-BET_SIZES = 0.8 / 2 ** np.arange(9)
-_RECENT = 10  # batches that place the centres; a poor centre costs speed, never the promise
-_RUIN = 1e-9  # what is left of a stake that a very heavy row has wiped out
+HORIZON = 365  # batches, over which the probability of a false alarm is bounded
+# The best λ depends on the size of the breach, which nobody knows. So the test mixes these evenly.
+BET_FRACTIONS = 0.8 / 2 ** np.arange(9)
+_RECENT = 10  # batches that place the centres; a poor centre costs power, never validity
+_LEAST_FACTOR = 1e-9  # keeps the logarithm finite where a very heavy row would take all the wealth
 
 
 class NullHypothesis(NamedTuple):
@@ -35,38 +35,38 @@ class NullHypothesis(NamedTuple):
 
     @property
     def opposite(self) -> "NullHypothesis":
-        """The claim that this one is broken or just met, for the pair the other way round."""
+        """That the limit is broken or just met. It is for the pair the other way round."""
         return NullHypothesis(self.low, self.high, -self.limit)
 
 
 class RateStream(NamedTuple):
-    """One rate's evidence in each batch and group. The last three are by decision: miss, hit."""
+    """One rate's data in each batch and group. The last three end with an axis of (miss, hit)."""
 
     rows: np.ndarray
     weight: np.ndarray  # in a unit in which a heavy row weighs about 1
-    recent_hits: np.ndarray  # in the batches before this one
+    recent_hits: np.ndarray  # in the batches before this one, so that the centres are predictable
     recent_weight: np.ndarray
     heavy_rows: np.ndarray
     heavy_weight: np.ndarray  # of each
     light_weight: np.ndarray  # of all the others
 
     @classmethod
-    def of(cls, cells: np.ndarray) -> Self:
+    def of(cls, moments: np.ndarray) -> Self:
         """From (batches, groups, 2, 4): the moments of each group's misses and hits."""
-        rows, weight, squares, cubes = np.moveaxis(cells, -1, 0)
-        unit = _over(cubes.cumsum(axis=0), squares.cumsum(axis=0)).max(axis=-1, keepdims=True)
-        heavy = _over(cubes, squares)
+        rows, weight, squares, cubes = np.moveaxis(moments, -1, 0)
+        unit = _divide(cubes.cumsum(axis=0), squares.cumsum(axis=0)).max(axis=-1, keepdims=True)
+        heavy = _divide(cubes, squares)
         recent = weight.cumsum(axis=0) - weight
         recent[_RECENT:] -= recent[:-_RECENT].copy()
-        recent = _over(recent, unit)
+        recent = _divide(recent, unit)
         return cls(
             rows.sum(axis=-1),
-            _over(weight, unit).sum(axis=-1),
+            _divide(weight, unit).sum(axis=-1),
             recent[..., 1],
             recent.sum(axis=-1),
-            _over(squares, heavy**2),
-            _over(heavy, unit),
-            _over(weight - _over(squares, heavy), unit),
+            _divide(squares, heavy**2),
+            _divide(heavy, unit),
+            _divide(weight - _divide(squares, heavy), unit),
         )
 
     def during(self, batches: slice) -> Self:
@@ -75,76 +75,75 @@ class RateStream(NamedTuple):
 
 
 class EValues(NamedTuple):
-    """What each batch did to the bets against a claim, for each pair of groups."""
+    """Each batch's e-values against a null hypothesis, for each pair of groups."""
 
-    log: np.ndarray  # (batches, pairs, bets): the logarithm of the factor
-    stake: np.ndarray  # (batches, pairs): how much the batch counts; the smaller group's rows
+    log: np.ndarray  # (batches, pairs, bet fractions)
+    size: np.ndarray  # (batches, pairs): the effective sample size, about the smaller group's rows
 
 
 def e_values(
-    stream: RateStream, higher: np.ndarray, lower: np.ndarray, claim: NullHypothesis
+    stream: RateStream, higher: np.ndarray, lower: np.ndarray, null: NullHypothesis
 ) -> EValues:
-    """Bet that the rates of the groups at `higher` exceed those at `lower` by more than claimed."""
-    a, b, limit = claim
+    """Test the null hypothesis for each pair of a group at `higher` and one at `lower`."""
+    a, b, limit = null
     hits, weight = stream.recent_hits, stream.recent_weight
-    base = (hits[..., higher] + hits[..., lower] + 0.5) / (
+    base_rate = (hits[..., higher] + hits[..., lower] + 0.5) / (
         weight[..., higher] + weight[..., lower] + 1
     )
-    centre = np.clip(
-        (2 * base * b + limit) / (a + b), np.maximum(limit / a, 0), np.minimum((b + limit) / a, 1)
-    )
+    lowest, highest = np.maximum(limit / a, 0), np.minimum((b + limit) / a, 1)
+    centre = np.clip((2 * base_rate * b + limit) / (a + b), lowest, highest)
     # Dividing by rows, not by weight, keeps a small batch unbiased when weights follow decisions.
-    size = np.maximum(np.maximum(stream.rows, stream.weight), 1)
-    size = np.maximum(size[..., higher], size[..., lower])
+    sizes = np.maximum(np.maximum(stream.rows, stream.weight), 1)
+    larger = np.maximum(sizes[..., higher], sizes[..., lower])
     above, below = stream.weight[..., higher], stream.weight[..., lower]
-    log = _log_factor(stream, higher, a * below / size, centre)
-    log += _log_factor(stream, lower, -b * above / size, (a * centre - limit) / b)
-    return EValues(log, above * below / size)
+    log = _log_factor(stream, higher, a * below / larger, centre)
+    log += _log_factor(stream, lower, -b * above / larger, (a * centre - limit) / b)
+    return EValues(log, above * below / larger)
 
 
 def _log_factor(stream: RateStream, groups: np.ndarray, kappa: Any, centre: Any) -> np.ndarray:
+    """Σ log(1 + λ κ w (x − c)) over a group's rows. For a weightless row, log(1 + z) is z."""
     rows, heavy, light = (each[..., groups, :] for each in stream[-3:])
-    move = kappa[..., None] * ([0, 1] - centre[..., None])
-    each = np.log1p(np.maximum((move * heavy)[..., None] * BET_SIZES, _RUIN - 1))
-    return (
-        np.einsum("...d,...db->...b", rows, each)
-        + (move * light).sum(-1, keepdims=True) * BET_SIZES
-    )
+    payoff = kappa[..., None] * ([0, 1] - centre[..., None])
+    per_row = np.log1p(np.maximum((payoff * heavy)[..., None] * BET_FRACTIONS, _LEAST_FACTOR - 1))
+    of_light = (payoff * light).sum(-1, keepdims=True) * BET_FRACTIONS
+    return np.einsum("...d,...db->...b", rows, per_row) + of_light
 
 
-def shiryaev_roberts(won: EValues) -> np.ndarray:
-    """(batches, pairs): the logarithm of Shiryaev and Roberts's statistic.
+def shiryaev_roberts(e: EValues) -> np.ndarray:
+    """(batches, pairs): the logarithm of the Shiryaev–Roberts e-detector.
 
-    Every batch with evidence opens a fresh stake, and the statistic is the sum of all stakes. So
-    a good past is never held against the news. Under the claim it reaches A within n batches
-    with probability at most n / A.
+    Every batch with data starts an e-process, and the detector is their sum. So a long good past
+    does not delay an alarm. Under the null it reaches A within n batches with probability at most
+    n / A.
     """
-    total = won.log.cumsum(axis=0)
-    opened = np.where(won.stake[..., None] > 0, won.log - total, -np.inf)
-    stakes = total + np.logaddexp.accumulate(opened, axis=0)
-    return np.logaddexp.reduce(stakes, axis=-1) - np.log(len(BET_SIZES))
+    total = e.log.cumsum(axis=0)
+    starts = np.where(e.size[..., None] > 0, e.log - total, -np.inf)
+    by_fraction = total + np.logaddexp.accumulate(starts, axis=0)
+    return np.logaddexp.reduce(by_fraction, axis=-1) - np.log(len(BET_FRACTIONS))
 
 
-def threshold(confidence: float, comparisons: int, batches: int = HORIZON) -> float:
-    """The level that any of so many detectors reaches by chance as rarely as allowed."""
+def log_threshold(confidence: float, comparisons: int, batches: int = HORIZON) -> float:
+    """The alarm level of each of so many detectors, with Bonferroni's correction."""
     return float(np.log(max(comparisons, 1) * batches / (1 - confidence)))
 
 
-def change_point(won: EValues) -> int:
-    """The batch whose stake has grown most by the end, for a single pair."""
-    since = np.logaddexp.reduce(won.log[::-1].cumsum(axis=0)[::-1], axis=-1)
-    return int(np.argmax(np.where(won.stake > 0, since, -np.inf)))
+def change_point(e: EValues) -> int:
+    """For a single pair, the batch whose e-process has grown most by the end."""
+    since = np.logaddexp.reduce(e.log[::-1].cumsum(axis=0)[::-1], axis=-1)
+    return int(np.argmax(np.where(e.size > 0, since, -np.inf)))
 
 
-def excess_lower_bound(won: EValues, level: float) -> np.ndarray:
-    """(pairs,): a lower limit on how far these batches broke the claim, on average by stake.
+def excess_lower_bound(e: EValues, level: float) -> np.ndarray:
+    """(pairs,): a lower confidence bound on the mean excess over the null's limit.
 
-    At a detector's `threshold`, it holds for every run of batches at once.
+    The mean weights the batches by their `size`. At a detector's `log_threshold`, the bound holds
+    for every run of batches at once.
     """
-    spare, staked = won.log.sum(axis=0) - level - np.log(len(BET_SIZES)), won.stake.sum(axis=0)
-    return np.where(staked > 0, _over((spare / BET_SIZES).max(axis=-1), staked), -np.inf)
+    surplus, size = e.log.sum(axis=0) - level - np.log(len(BET_FRACTIONS)), e.size.sum(axis=0)
+    return np.where(size > 0, _divide((surplus / BET_FRACTIONS).max(axis=-1), size), -np.inf)
 
 
-def _over(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
-    """part / whole, where the part of no whole is nothing."""
+def _divide(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
+    """part / whole, and 0 where the whole is 0."""
     return part / np.where(whole > 0, whole, np.inf)

@@ -1,4 +1,4 @@
-"""`MonitorState`: what a monitor shows at one moment."""
+"""What a monitor shows at one moment: its figures, its summary in words, and its warnings."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -7,19 +7,22 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from fair_ssl_pipeline.auditing.monitoring import batches
-from fair_ssl_pipeline.auditing.monitoring import history as alarms
-from fair_ssl_pipeline.auditing.monitoring.batches import ROWS, WEIGHT
-from fair_ssl_pipeline.auditing.monitoring.evidence import (
+from fair_ssl_pipeline.auditing.monitoring.detector import (
+    Alarm,
     Comparison,
     RateSeries,
-    WindowFigures,
-    column_figures,
-    group_rates,
-    over_time,
+    active_alarm,
+    last_restart,
 )
-from fair_ssl_pipeline.auditing.monitoring.history import Alarm, MonitorHistory
+from fair_ssl_pipeline.auditing.monitoring.history import MonitorHistory
 from fair_ssl_pipeline.auditing.monitoring.sequential_test import HORIZON
+from fair_ssl_pipeline.auditing.monitoring.tally import ROWS, WEIGHT, rate_moments
+from fair_ssl_pipeline.auditing.monitoring.window import (
+    WindowFigures,
+    over_time,
+    pooled_rates,
+    window_figures,
+)
 from fair_ssl_pipeline.core.intervals import Gap, Share, lowest, worst
 from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.data.rare import RARE
@@ -27,6 +30,19 @@ from fair_ssl_pipeline.data.spellings import ALIAS
 from fair_ssl_pipeline.errors import listing
 from fair_ssl_pipeline.judging.privacy import pooled
 from fair_ssl_pipeline.report import terms
+
+_LATELY = 30  # batches
+_ENOUGH_ROWS = 100  # for a batch of one decision, or of another mean weight, to be no accident
+_OTHER_UNIT = 5  # times the usual weight
+_CAUSES_SHOWN = 3
+_BLANKS_FOLLOW = {
+    "both": "by chance, or more often for some groups, or for some decisions; "
+    "not for both reasons at once, nor because of a feature",
+    "observed": "by chance, or more often for some groups; "
+    "not because of the decision or a feature",
+    "adjusted": "by chance, or more often for some decisions; "
+    "not because of the group or a feature",
+}
 
 
 class MonitorState:
@@ -41,9 +57,9 @@ class MonitorState:
         self, history: MonitorHistory, is_new: bool = True, notes: Sequence[str] = ()
     ) -> None:
         self.history, self.is_new, self._notes = history, is_new, notes
-        self.active = alarms.active_alarm(history.alarms)
+        self.active = active_alarm(history.alarms)
         count = len(history.batches)
-        self.span = slice(max(alarms.detector_start(history.alarms), count - HORIZON), count)
+        self.span = slice(max(last_restart(history.alarms), count - HORIZON), count)
         if self.active:
             self.span = slice(self.active.first, self.active.last + 1)
 
@@ -85,7 +101,7 @@ class MonitorState:
     @cached_property
     def warnings(self) -> list[str]:
         """What the monitor cannot see, and what looks wrong with the latest batch."""
-        return [*self._notes, *state_warnings(self)]
+        return [*self._notes, *_warnings(self)]
 
     @property
     def drifted(self) -> list[str]:
@@ -95,13 +111,12 @@ class MonitorState:
     @property
     def by_group(self) -> pd.DataFrame:
         """Each limited rate of each group in the window, with the rows that it rests on."""
-        evidence, records = self.history.evidence, []
+        requirement, records = self.history.detector.requirement, []
         for column, figures in self.columns.items():
-            for rate in evidence.requirement.limited_rates:
-                watched = evidence.watched(column, rate)
-                cells = watched.cells[0][self.span].sum(axis=0)
-                values = group_rates(cells, evidence.requirement.min_group_size)
-                name, rows = rate_name(rate, evidence.requirement), cells[..., ROWS].sum(-1)
+            for series in self.history.detector.limited_series(column):
+                values = pooled_rates(series, self.span, requirement.min_group_size)
+                rows = series.moments[0][self.span, ..., ROWS].sum(axis=(0, -1))
+                name = _rate_name(series.rate, requirement)
                 records += pooled(
                     {
                         "column": column,
@@ -111,7 +126,7 @@ class MonitorState:
                         "rows": int(rows[at]),
                         "judged": at in figures.groups,
                     }
-                    for at, group in sorted(enumerate(watched.groups), key=lambda each: each[1])
+                    for at, group in sorted(enumerate(series.groups), key=lambda each: each[1])
                 )
         return pd.DataFrame(records, columns=["column", "group", "rate", "value", "rows", "judged"])
 
@@ -120,11 +135,11 @@ class MonitorState:
         """Each column's figures."""
         causes = self.active.causes if self.active else ()
         found = {
-            name: column_figures(self.history.evidence, name, self.span, causes)
+            name: window_figures(self.history.detector, name, self.span, causes)
             for name in self.history.tallies
         }
         if self.active and self.active.is_shown:
-            # The detector adds up many runs, so it can know what no one run's limits show yet.
+            # The detector sums many windows, so it can reject before one window's interval does.
             cause, requirement = self.active.causes[0], self.history.requirement
             gap, ratio = found[cause.column][:2]
             if cause.limit == "max_gap":
@@ -149,156 +164,7 @@ class MonitorState:
         )
 
 
-# Warnings. Above all, a monitor that cannot see a gap must not pass for one that sees none.
-
-
-_LATELY = 30  # batches
-_ENOUGH_ROWS = 100  # for a batch of one decision, or of another mean weight, to be no accident
-_OTHER_UNIT = 5  # times the usual weight
-
-
-def state_warnings(state: "MonitorState") -> list[str]:
-    """Each warning, once."""
-    history, found = state.history, list[str]()
-    if not history.batches:
-        return []
-    for column, figures in state.columns.items():
-        found += _blind_spots(history, column)
-        if figures.is_confounded:
-            found.append(
-                f"In {column!r}, the rows taken together show another gap than the batches do one "
-                "by one: the groups come at different times. An alarm rests on single batches, so "
-                "audit the whole period too."
-            )
-    return list(dict.fromkeys([*found, *_latest_batch(history)]))
-
-
-def _blind_spots(history: MonitorHistory, column: str) -> Iterator[str]:
-    evidence, tally = history.evidence, history.tallies[column]
-    requirement, judged = evidence.requirement, evidence.judged(column)
-    if len(judged) < 2:
-        yield (
-            f"{column!r} is not watched yet: that takes two groups with "
-            f"{requirement.min_group_size} known rows each."
-        )
-        return
-    if small := [ALIAS.sub(RARE, name) for at, name in enumerate(tally.groups) if at not in judged]:
-        yield (
-            f"In {column!r}, {listing(dict.fromkeys(small))} will be judged from "
-            f"{requirement.min_group_size} rows on."
-        )
-    if not tally.rows(slice(-1, None))[:-1].any():
-        yield f"The latest batch has no known {column!r}, so it counts only once that arrives."
-    yield from why_blind(history, column)
-
-
-def why_blind(history: MonitorHistory, column: str) -> list[str]:
-    """What keeps a column's known rows from showing a gap, however many they are."""
-    evidence, whole = history.evidence, history.tallies[column].sums
-    watched = [evidence.watched(column, rate) for rate in evidence.requirement.limited_rates]
-    return [why for each in watched if (why := _obstacle(each, evidence.judged(column), whole))]
-
-
-def _obstacle(each: RateSeries, judged: np.ndarray, whole: np.ndarray) -> str:
-    needs_outcome = Share.of(each.rate).outcome is not None
-    what = f"{each.column!r} {'and the outcome are' if needs_outcome else 'is'}"
-    rows = batches.rate_moments(whole, each.rate, "observed")[..., ROWS].sum(axis=-1)[:, judged]
-    if not rows.any():
-        return f"No alarm can come yet: it needs rows where {what} known."
-    known = whole[:, :-1, :-1] if needs_outcome else whole[:, :-1]
-    for start, fewest in ((0, 1), (-_LATELY, _ENOUGH_ROWS)):
-        decided, answered = (part[start:, ..., ROWS].sum(axis=(0, 1, 2)) for part in (whole, known))
-        if answered.any() and ((decided >= fewest) & (answered == 0)).any():
-            return (
-                f"One of the decisions has no {'recent ' * bool(start)}row where {what} known. The "
-                "known rows then hide any gap, so no alarm can come. Find it out for some of them."
-            )
-    if unseen := [each.groups[at] for at in judged[~rows.any(axis=0)]]:
-        return f"In {each.column!r}, {listing(unseen)} lacks an outcome that a rate needs, so far."
-    lately = rows[rows.any(axis=1)][-_LATELY:]
-    shared = (lately * ((lately > 0).sum(axis=1, keepdims=True) > 1)).sum(axis=0)
-    # A group is alone by chance now and then, but not with most of its rows.
-    if alone := [each.groups[at] for at in judged[2 * shared < lately.sum(axis=0)]]:
-        return (
-            f"In {each.column!r}, most rows of {listing(alone)} come in batches with no other "
-            "group, where they cannot be compared. Send larger batches, or mixed ones."
-        )
-    return ""
-
-
-def _latest_batch(history: MonitorHistory) -> Iterator[str]:
-    by_decision = next(iter(history.tallies.values())).sums.sum(axis=(1, 2))
-    rows, weight = by_decision[..., ROWS], by_decision[..., WEIGHT]
-    if rows[-1].sum() < _ENOUGH_ROWS:
-        return
-    if np.count_nonzero(rows[-1]) == 1:
-        yield "Every row of the latest batch got the same decision. Check its labels or scores."
-    if rows[:-1].any():
-        change = weight[-1].sum() / rows[-1].sum() / (weight[:-1].sum() / rows[:-1].sum())
-        if not 1 / _OTHER_UNIT < change < _OTHER_UNIT:
-            yield (
-                f"The latest batch's weights are {change:.2g} times the usual size. Keep one unit: "
-                "batches with small weights hardly count."
-            )
-
-
-# A monitor's state in plain words, for the terminal and the page.
-
-
-_CAUSES_SHOWN = 3
-_BLANKS_FOLLOW = {
-    "both": "by chance, or more often for some groups, or for some decisions; "
-    "not for both reasons at once, nor because of a feature",
-    "observed": "by chance, or more often for some groups; "
-    "not because of the decision or a feature",
-    "adjusted": "by chance, or more often for some decisions; "
-    "not because of the group or a feature",
-}
-
-
-def rate_name(rate: str, requirement: Requirement) -> str:
-    """What a rate counts."""
-    if not requirement.labels:
-        return terms.RATE_NAMES[rate]
-    share, labels = Share.of(rate), requirement.labels
-    better = " or better" * (share.at_least and share.decision < len(labels) - 1)
-    among = "" if share.outcome is None else f" for the outcome {listing([labels[share.outcome]])}"
-    return f"rate of {listing([labels[share.decision]])}{better}{among}"
-
-
-def batch_name(history: MonitorHistory, at: int) -> str:
-    """A batch by its number, and by its name if that says more."""
-    name = history.batches[at].name
-    return f"batch {at + 1}" + f" ({name})" * (name != at + 1)
-
-
-def run_name(span: slice) -> str:
-    """A run of batches by their numbers."""
-    is_one = span.stop - span.start == 1
-    return f"batch {span.stop}" if is_one else f"batches {span.start + 1} to {span.stop}"
-
-
-def is_within(state: "MonitorState") -> bool:
-    """Whether the window's figures are shown to meet the requirement."""
-    verdict = state.history.requirement.verdict
-    if any(why_blind(state.history, column) for column in state.columns):
-        return False
-    return {verdict(each.gap, each.ratio) for each in state.columns.values()} == {"pass"}
-
-
-def finding(state: "MonitorState") -> str:
-    """What the alarm, or its absence, means."""
-    if state.active:
-        at = batch_name(state.history, state.active.raised)
-        return f"A limit has been broken. That showed at {at}."
-    if math.isnan(state.gap):
-        return "Nothing can be compared yet."
-    if is_within(state):
-        return "On average, the decisions are shown to be within the limit."
-    return "The decisions are not shown to break the limit, nor to be within it."
-
-
-def paragraphs(state: "MonitorState") -> list[str]:
+def paragraphs(state: MonitorState) -> list[str]:
     """The headline, the reasons, the figures, and what happens next."""
     history, alarm = state.history, state.active
     said = [f"{'ALARM' if alarm else 'No alarm'}. {finding(state)}"]
@@ -313,7 +179,7 @@ def paragraphs(state: "MonitorState") -> list[str]:
     if alarm and not alarm.is_shown:
         said.append("With the values and the groups that have come since, it would not be raised.")
     if not alarm and len(state.window) > 1:
-        said += _latest(history)
+        said += _latest_alone(history)
     if alarm:
         said.append(
             "The alarm stays on until later batches are shown to be within the limit, "
@@ -322,6 +188,26 @@ def paragraphs(state: "MonitorState") -> list[str]:
     elif history.alarms:
         said.append(f"The last alarm {ending(history, history.alarms[-1])}.")
     return said
+
+
+def is_within(state: MonitorState) -> bool:
+    """Whether the window's figures are shown to meet the requirement."""
+    verdict = state.history.requirement.verdict
+    if any(_obstacles(state.history, column) for column in state.columns):
+        return False
+    return {verdict(each.gap, each.ratio) for each in state.columns.values()} == {"pass"}
+
+
+def finding(state: MonitorState) -> str:
+    """What the alarm, or its absence, means."""
+    if state.active:
+        at = batch_name(state.history, state.active.raised)
+        return f"A limit has been broken. That showed at {at}."
+    if math.isnan(state.gap):
+        return "Nothing can be compared yet."
+    if is_within(state):
+        return "On average, the decisions are shown to be within the limit."
+    return "The decisions are not shown to break the limit, nor to be within it."
 
 
 def cause(history: MonitorHistory, comparison: Comparison, span: slice) -> str:
@@ -341,19 +227,18 @@ def ending(history: MonitorHistory, alarm: Alarm) -> str:
 
 
 def _pair(history: MonitorHistory, comparison: Comparison, span: slice) -> str:
-    requirement = history.evidence.requirement
-    each = history.evidence.watched(comparison.column, comparison.rate)
-    values = group_rates(each.cells[0][span].sum(axis=0), requirement.min_group_size)
-    shares = [values[each.groups.index(group)] for group in comparison[3:]]
+    requirement, series = history.detector.requirement, history.detector.series_of(comparison)
+    values = pooled_rates(series, span, requirement.min_group_size)
+    shares = [values[series.groups.index(group)] for group in comparison.groups]
     if any(map(math.isnan, shares)):
-        return f"too few known rows of {listing(comparison[3:])} to show"
+        return f"too few known rows of {listing(comparison.groups)} to show"
     return (
-        f"the {rate_name(comparison.rate, requirement)} is {shares[0]:.1%} for "
+        f"the {_rate_name(series.rate, requirement)} is {shares[0]:.1%} for "
         f"{comparison.higher!r} and {shares[1]:.1%} for {comparison.lower!r}"
     )
 
 
-def _figures(state: "MonitorState") -> list[str]:
+def _figures(state: MonitorState) -> list[str]:
     requirement, (gap, ratio), parts = state.history.requirement, state.overall, []
     if requirement.max_gap is not None and not math.isnan(gap.value):
         lower, upper = terms.limits([gap.lower, gap.upper])
@@ -370,10 +255,10 @@ def _figures(state: "MonitorState") -> list[str]:
     return [f"In {run_name(state.span)}, {' and '.join(parts)}."] if parts else []
 
 
-def _latest(history: MonitorHistory) -> list[str]:
+def _latest_alone(history: MonitorHistory) -> list[str]:
     """A long window hides the start of a breach, which a reader may want to see."""
     limit = "min_ratio" if history.requirement.max_gap is None else "max_gap"
-    found = [over_time(history.evidence, column, limit, 1)[-1] for column in history.tallies]
+    found = [over_time(history.detector, column, limit, 1)[-1] for column in history.tallies]
     if not (found := [each for each in found if not math.isnan(each)]):
         return []
     gap, ratio = f"gap is {terms.points(max(found))} points", f"ratio is {min(found):.2f}"
@@ -384,15 +269,121 @@ def _latest(history: MonitorHistory) -> list[str]:
 
 def assumptions(history: MonitorHistory) -> list[str]:
     """What is taken for granted about the blanks, if there are any, and what is counted."""
-    evidence, said = history.evidence, []
-    requirement = evidence.requirement
+    detector, said = history.detector, []
+    requirement = detector.requirement
     if history.coding and history.coding.counted is not None and "words" not in history.source:
         said.append(f"The rates count the decision {history.coding.counted!r}.")
-    if any(
-        evidence.watched(column, rate).has_blanks
-        for column in history.tallies
-        for rate in requirement.limited_rates
-    ):
+    if any(each.has_blanks for name in history.tallies for each in detector.limited_series(name)):
         follow = _BLANKS_FOLLOW[requirement.basis(has_blanks=True)]
         said.append(f"The monitor assumes that a value is blank {follow}.")
     return said
+
+
+def _rate_name(rate: str, requirement: Requirement) -> str:
+    """What a rate counts."""
+    if not requirement.labels:
+        return terms.RATE_NAMES[rate]
+    share, labels = Share.of(rate), requirement.labels
+    better = " or better" if share.at_least and share.decision < len(labels) - 1 else ""
+    among = "" if share.outcome is None else f" for the outcome {listing([labels[share.outcome]])}"
+    return f"rate of {listing([labels[share.decision]])}{better}{among}"
+
+
+def batch_name(history: MonitorHistory, at: int) -> str:
+    """A batch by its number, and by its name if that says more."""
+    name = history.batches[at].name
+    return f"batch {at + 1}" if name == at + 1 else f"batch {at + 1} ({name})"
+
+
+def run_name(span: slice) -> str:
+    """A run of batches by their numbers."""
+    is_one = span.stop - span.start == 1
+    return f"batch {span.stop}" if is_one else f"batches {span.start + 1} to {span.stop}"
+
+
+def _warnings(state: MonitorState) -> list[str]:
+    """Above all, a monitor that cannot see a gap must not pass for one that sees none."""
+    history, found = state.history, list[str]()
+    if not history.batches:
+        return []
+    for column, figures in state.columns.items():
+        found += _blind_spots(history, column)
+        if figures.is_confounded:
+            found.append(
+                f"In {column!r}, the rows taken together show another gap than the batches do one "
+                "by one: the groups come at different times. An alarm rests on single batches, so "
+                "audit the whole period too."
+            )
+    return list(dict.fromkeys([*found, *_oddities_of_latest(history)]))
+
+
+def _blind_spots(history: MonitorHistory, column: str) -> Iterator[str]:
+    detector, tally = history.detector, history.tallies[column]
+    requirement, judged = detector.requirement, detector.judged(column)
+    if len(judged) < 2:
+        yield (
+            f"{column!r} is not watched yet: that takes two groups with "
+            f"{requirement.min_group_size} known rows each."
+        )
+        return
+    if small := [ALIAS.sub(RARE, name) for at, name in enumerate(tally.groups) if at not in judged]:
+        yield (
+            f"In {column!r}, {listing(dict.fromkeys(small))} will be judged from "
+            f"{requirement.min_group_size} rows on."
+        )
+    if not tally.rows(slice(-1, None))[:-1].any():
+        yield f"The latest batch has no known {column!r}, so it counts only once that arrives."
+    yield from _obstacles(history, column)
+
+
+def _obstacles(history: MonitorHistory, column: str) -> list[str]:
+    """What keeps a column's known rows from showing a gap, however many they are."""
+    sums, judged = history.tallies[column].sums, history.detector.judged(column)
+    limited = history.detector.limited_series(column)
+    return [why for series in limited if (why := _obstacle(series, judged, sums))]
+
+
+def _obstacle(series: RateSeries, judged: np.ndarray, sums: np.ndarray) -> str:
+    needs_outcome = Share.of(series.rate).outcome is not None
+    what = f"{series.column!r} {'and the outcome are' if needs_outcome else 'is'}"
+    rows = rate_moments(sums, series.rate, "observed")[..., ROWS].sum(axis=-1)[:, judged]
+    if not rows.any():
+        return f"No alarm can come yet: it needs rows where {what} known."
+    known = sums[:, :-1, :-1] if needs_outcome else sums[:, :-1]
+    for start, fewest in ((0, 1), (-_LATELY, _ENOUGH_ROWS)):
+        decided, answered = (part[start:, ..., ROWS].sum(axis=(0, 1, 2)) for part in (sums, known))
+        if answered.any() and ((decided >= fewest) & (answered == 0)).any():
+            row = "recent row" if start else "row"
+            return (
+                f"One of the decisions has no {row} where {what} known. The known "
+                "rows then hide any gap, so no alarm can come. Find it out for some of them."
+            )
+    if unseen := [series.groups[at] for at in judged[~rows.any(axis=0)]]:
+        return (
+            f"In {series.column!r}, {listing(unseen)} lacks an outcome that a rate needs, so far."
+        )
+    lately = rows[rows.any(axis=1)][-_LATELY:]
+    shared = (lately * ((lately > 0).sum(axis=1, keepdims=True) > 1)).sum(axis=0)
+    # A group is alone by chance now and then, but not with most of its rows.
+    if alone := [series.groups[at] for at in judged[2 * shared < lately.sum(axis=0)]]:
+        return (
+            f"In {series.column!r}, most rows of {listing(alone)} come in batches with no other "
+            "group, where they cannot be compared. Send larger batches, or mixed ones."
+        )
+    return ""
+
+
+def _oddities_of_latest(history: MonitorHistory) -> Iterator[str]:
+    by_decision = next(iter(history.tallies.values())).sums.sum(axis=(1, 2))
+    rows, weight = by_decision[..., ROWS], by_decision[..., WEIGHT]
+    if rows[-1].sum() < _ENOUGH_ROWS:
+        return
+    if np.count_nonzero(rows[-1]) == 1:
+        yield "Every row of the latest batch got the same decision. Check its labels or scores."
+    if rows[:-1].any():
+        change = weight[-1].sum() / rows[-1].sum() / (weight[:-1].sum() / rows[:-1].sum())
+        if not 1 / _OTHER_UNIT < change < _OTHER_UNIT:
+            yield (
+                f"The latest batch's weights are {change:.2g} times the usual size. Keep one unit: "
+                "batches with small weights hardly count."
+            )

@@ -9,8 +9,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from fair_ssl_pipeline.auditing.monitoring.batches import ROWS
 from fair_ssl_pipeline.auditing.monitoring.history import MonitorHistory
+from fair_ssl_pipeline.auditing.monitoring.tally import ROWS
 from fair_ssl_pipeline.data.dataset import Dataset
 from fair_ssl_pipeline.data.description import SIDES, DecisionDescription
 from fair_ssl_pipeline.data.reader.decisions import read_decisions

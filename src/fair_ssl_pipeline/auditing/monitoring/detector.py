@@ -1,0 +1,233 @@
+"""A change detector for each comparison that a requirement asks for, and the alarms they raise.
+
+An alarm stays on until the latest batches show every comparison that raised it to be within the
+limit, or until a person clears it. Either way it is kept on record, and the detectors restart.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal, NamedTuple, Self
+
+import numpy as np
+
+from fair_ssl_pipeline.auditing.monitoring.sequential_test import (
+    EValues,
+    NullHypothesis,
+    RateStream,
+    change_point,
+    e_values,
+    log_threshold,
+    shiryaev_roberts,
+)
+from fair_ssl_pipeline.auditing.monitoring.tally import Tally, has_blanks, rate_moments
+from fair_ssl_pipeline.core.requirement import BASES, Requirement
+
+_PAIRS_AT_ONCE = 128  # bounds the memory that a column with many groups takes
+
+
+class Comparison(NamedTuple):
+    """One way to break the requirement: `higher` gets too much more of a rate than `lower`."""
+
+    column: str
+    rate: str
+    limit: str  # "max_gap" or "min_ratio"
+    higher: str
+    lower: str
+
+    @property
+    def groups(self) -> tuple[str, str]:
+        """The higher group and the lower."""
+        return self.higher, self.lower
+
+
+class Crossing(NamedTuple):
+    """A detector that has crossed the threshold, at its highest."""
+
+    comparison: Comparison
+    log_statistic: float
+    batch: int
+
+
+@dataclass(frozen=True, eq=False)
+class RateSeries:
+    """One rate in one column, batch by batch."""
+
+    column: str
+    rate: str
+    groups: list[str]
+    has_blanks: bool
+    moments: list[np.ndarray]  # `rate_moments` by each estimate; the first is the one shown
+
+    @cached_property
+    def streams(self) -> list[RateStream]:
+        """The moments as the test takes them."""
+        return [RateStream.of(each) for each in self.moments]
+
+    def e_values(
+        self, higher: np.ndarray, lower: np.ndarray, null: NullHypothesis, batches: slice
+    ) -> list[EValues]:
+        """By each estimate."""
+        return [e_values(each.during(batches), higher, lower, null) for each in self.streams]
+
+    def log_statistic(
+        self, higher: np.ndarray, lower: np.ndarray, null: NullHypothesis, batches: slice
+    ) -> np.ndarray:
+        """(batches, pairs): the least of the estimates' detectors, since all must reject."""
+        by_estimate = self.e_values(higher, lower, null, batches)
+        return np.min([shiryaev_roberts(each) for each in by_estimate], axis=0)
+
+
+def pairs(groups: Sequence[int] | np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Every ordered pair of these groups, a few at a time."""
+    higher, lower = np.asarray(groups, dtype=int)[np.argwhere(np.eye(len(groups)) == 0).T]
+    for start in range(0, len(higher), _PAIRS_AT_ONCE):
+        yield higher[start : start + _PAIRS_AT_ONCE], lower[start : start + _PAIRS_AT_ONCE]
+
+
+class Detector:
+    """The tests of one requirement on the batches so far."""
+
+    def __init__(self, requirement: Requirement, tallies: Mapping[str, Tally]) -> None:
+        self.requirement, self.tallies = requirement, tallies
+        self._series: dict[tuple[str, str], RateSeries] = {}
+        # For each limit that is set: its null hypothesis, and the rates that it is about.
+        self.nulls: dict[str, tuple[NullHypothesis, tuple[str, ...]]] = {}
+        if (gap := requirement.max_gap) is not None:
+            self.nulls["max_gap"] = NullHypothesis(limit=gap), requirement.rate_names
+        if ratio := requirement.min_ratio:
+            self.nulls["min_ratio"] = NullHypothesis(high=ratio), requirement.selection_rates
+
+    def series(self, column: str, rate: str) -> RateSeries:
+        """One rate in one column, by the estimates that the requirement's `blanks` asks for."""
+        if (column, rate) not in self._series:
+            tally = self.tallies[column]
+            blanks = has_blanks(tally.sums, rate)
+            estimates = BASES[self.requirement.basis(blanks)]
+            moments = [rate_moments(tally.sums, rate, estimate) for estimate in estimates]
+            self._series[column, rate] = RateSeries(column, rate, tally.groups, blanks, moments)
+        return self._series[column, rate]
+
+    def limited_series(self, column: str) -> list[RateSeries]:
+        """Each rate of this column that the requirement limits."""
+        return [self.series(column, rate) for rate in self.requirement.limited_rates]
+
+    def series_of(self, comparison: Comparison) -> RateSeries:
+        """The rate that a comparison is about."""
+        return self.series(comparison.column, comparison.rate)
+
+    def judged(self, column: str, batches: slice = slice(None)) -> np.ndarray:
+        """Positions of the groups that are large enough in these batches."""
+        rows = self.tallies[column].rows(batches)[:-1]
+        return np.flatnonzero(rows >= self.requirement.min_group_size)
+
+    @cached_property
+    def log_threshold(self) -> float:
+        """The alarm level. Groups too small to judge share the error too, since they may grow."""
+        rates = sum(len(names) for _, names in self.nulls.values())
+        ordered = sum(len(each.groups) * (len(each.groups) - 1) for each in self.tallies.values())
+        return log_threshold(self.requirement.confidence, rates * ordered)
+
+    def crossings(self, start: int) -> Iterator[Crossing]:
+        """Each comparison that has reached the threshold since `start`.
+
+        The highest point counts, not the last, since late values can expose an earlier week.
+        """
+        for limit, (null, rates) in self.nulls.items():
+            for series in (self.series(column, rate) for column in self.tallies for rate in rates):
+                for higher, lower in pairs(self.judged(series.column)):
+                    paths = series.log_statistic(higher, lower, null, slice(start, None))
+                    for at in np.flatnonzero((paths >= self.log_threshold).any(axis=0)):
+                        groups = series.groups[higher[at]], series.groups[lower[at]]
+                        comparison = Comparison(series.column, series.rate, limit, *groups)
+                        path = paths[:, at]
+                        yield Crossing(comparison, path.max(), start + int(path.argmax()))
+
+    def onset(self, comparison: Comparison, batches: slice) -> int:
+        """The change point of the breach that these batches end in."""
+        series, higher, lower, null = self._test_of(comparison)
+        return batches.start + change_point(series.e_values(higher, lower, null, batches)[0])
+
+    def recovery(self, comparison: Comparison, start: int) -> int | None:
+        """The change point back to within the limit, if the batches since `start` show one."""
+        series, higher, lower, null = self._test_of(comparison)
+        reverse = lower, higher, null.opposite, slice(start, None)
+        path = series.log_statistic(*reverse)[:, 0]
+        if not len(path) or path[-1] < log_threshold(self.requirement.confidence, 1, len(path)):
+            return None
+        return start + change_point(series.e_values(*reverse)[0])
+
+    def _test_of(
+        self, comparison: Comparison
+    ) -> tuple[RateSeries, np.ndarray, np.ndarray, NullHypothesis]:
+        series = self.series_of(comparison)
+        higher, lower = (np.array([series.groups.index(group)]) for group in comparison.groups)
+        return series, higher, lower, self.nulls[comparison.limit][0]
+
+
+@dataclass(frozen=True)
+class Alarm:
+    """One alarm. Batches go by their position."""
+
+    raised: int  # the latest batch at that time
+    first: int  # the batches with the clearest breach
+    last: int
+    causes: list[Comparison]  # the clearest first
+    is_shown: bool = True  # False once later values or groups have left it too little evidence
+    ended: int | None = None
+    ended_by: Literal["evidence", "hand"] | None = None
+    restart: int | None = None  # the first batch that counts toward the next alarm
+
+    def renamed(self, before: Mapping[str, Tally], now: Mapping[str, Tally]) -> Self:
+        """The same alarm, once a group that it names has lost its alias."""
+        causes = []
+        for cause in self.causes:
+            old, new = before[cause.column].groups, now[cause.column].groups
+            higher, lower = new[old.index(cause.higher)], new[old.index(cause.lower)]
+            causes.append(cause._replace(higher=higher, lower=lower))
+        return replace(self, causes=causes)
+
+
+def active_alarm(alarms: list[Alarm]) -> Alarm | None:
+    """The alarm that is on."""
+    return alarms[-1] if alarms and alarms[-1].ended is None else None
+
+
+def last_restart(alarms: list[Alarm]) -> int:
+    """The first batch that the detectors look at."""
+    return max((each.restart or 0 for each in alarms), default=0)
+
+
+def review_alarms(alarms: list[Alarm], detector: Detector, batches: int) -> list[Alarm]:
+    """The alarms after one more look. One that this look raises does not end in it."""
+    before = active_alarm(alarms)
+    past, start = alarms[:-1] if before else alarms, last_restart(alarms)
+    if crossings := sorted(detector.crossings(start), key=lambda each: -each.log_statistic):
+        clearest, _, last = crossings[0]
+        causes = [*(each.comparison for each in crossings), *(before.causes if before else ())]
+        first = detector.onset(clearest, slice(start, last + 1))
+        raised = before.raised if before else batches - 1
+        alarm = Alarm(raised, first, last, list(dict.fromkeys(causes)))
+    elif before:
+        alarm = replace(before, is_shown=False)
+    else:
+        return alarms
+    if not before or len(alarm.causes) > len(before.causes):
+        return [*past, alarm]
+    # Only the batches after a cause's own peak can show that it has recovered.
+    after_peak = {each.comparison: each.batch + 1 for each in crossings}
+    restart = start
+    for cause in alarm.causes:
+        recovery = detector.recovery(cause, after_peak.get(cause, start))
+        if recovery is None:
+            return [*past, alarm]
+        restart = max(restart, recovery)
+    ended = replace(alarm, ended=batches - 1, ended_by="evidence", restart=restart)
+    return review_alarms([*past, ended], detector, batches)
+
+
+def clear_alarm(alarms: list[Alarm], batches: int) -> list[Alarm]:
+    """End the alarm that is on, and restart the detectors after the batches so far."""
+    if (alarm := active_alarm(alarms)) is None:
+        return alarms
+    return [*alarms[:-1], replace(alarm, ended=batches - 1, ended_by="hand", restart=batches)]

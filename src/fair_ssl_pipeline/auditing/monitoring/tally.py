@@ -1,0 +1,110 @@
+"""The monitor's sufficient statistics: sums[batch, group, outcome, decision, moment].
+
+The group and outcome axes end with a slot for blanks. The moments are the rows, and the sums of
+each person's weight, its square and its cube. Nothing else is kept of the rows.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from fair_ssl_pipeline.core.intervals import Share
+from fair_ssl_pipeline.core.metrics import ratio
+from fair_ssl_pipeline.data.rare import MIN_HOLDERS
+from fair_ssl_pipeline.judging.privacy import holders
+
+MOMENTS = ("rows", "weight", "squares", "cubes")
+ROWS, WEIGHT = 0, 1
+# The weight of the earlier batches' response rates in a batch's own. It must be small: where the
+# selected answer sooner, a young batch is nothing like the old ones.
+_PRIOR_ROWS = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """The sums of one sensitive column, or of the intersection of several."""
+
+    groups: list[str]
+    sums: np.ndarray
+
+    def with_batch(self, at: int, groups: list[str], sums: np.ndarray) -> Self:
+        """Put a batch's sums at this position, or after the last. `groups` may have grown."""
+        before = self.sums
+        if new := len(groups) - len(self.groups):
+            before = np.insert(before, [len(self.groups)] * new, 0, axis=1)
+        return type(self)(groups, np.concatenate([before[:at], [sums], before[at + 1 :]]))
+
+    def rows(self, batches: slice = slice(None)) -> np.ndarray:
+        """Each group's rows in these batches, and last the blank ones."""
+        return self.sums[batches, ..., ROWS].sum(axis=(0, 2, 3))
+
+
+def batch_moments(
+    codes: tuple[np.ndarray, np.ndarray, np.ndarray],
+    n_groups: int,
+    n_classes: int,
+    weight: np.ndarray,
+    people: np.ndarray | None,
+) -> np.ndarray:
+    """One batch's sums, from each row's group, outcome and decision."""
+    shape = (n_groups + 1, n_classes + 1, n_classes)
+    cells = np.ravel_multi_index(codes, shape, mode="wrap")
+    if (weight != 1).any():
+        # The sum over a few people could be one person's exact weight.
+        is_few = (holders(cells, int(np.prod(shape)), people) < MIN_HOLDERS)[cells]
+        weight = weight.copy()
+        weight[is_few] = [float(f"{each:.3g}") for each in weight[is_few]]
+    own = weight
+    if people is not None:
+        # A person's rows with one decision move a rate together, whatever their outcomes.
+        together = pd.Series(weight).groupby([people, codes[0], codes[2]])
+        own = together.transform("sum").to_numpy()
+    powers = None, weight, weight * own, weight * own**2
+    moments = [np.bincount(cells, each, np.prod(shape)) for each in powers]
+    return np.stack(moments, axis=-1).reshape(*shape, -1)
+
+
+def has_blanks(sums: np.ndarray, rate: str) -> bool:
+    """Whether any row lacks something that this rate needs."""
+    return bool(_known(sums, rate)[..., ROWS].sum() < sums[..., ROWS].sum())
+
+
+def rate_moments(sums: np.ndarray, rate: str, estimate: str) -> np.ndarray:
+    """(batches, groups, 2, 4): the moments of a rate's misses and hits, by one estimate.
+
+    `observed` takes the complete cases as they are. `adjusted` weights each by the inverse of
+    its decision's response rate.
+    """
+    share, known = Share.of(rate), _known(sums, rate)
+    among = known.sum(axis=-3) if share.outcome is None else known[..., share.outcome, :, :]
+    if estimate == "adjusted":
+        everyone, answered = (each[..., ROWS].sum(axis=(-3, -2)) for each in (sums, known))
+        inverse = _inverse_response(everyone, answered)[..., None, :, None]
+        among = among * (inverse > 0) * inverse ** np.arange(len(MOMENTS))
+    hit = share.counts(np.arange(sums.shape[-2]))
+    return np.stack([among[..., side, :].sum(axis=-2) for side in (~hit, hit)], axis=-2)
+
+
+def _known(sums: np.ndarray, rate: str) -> np.ndarray:
+    outcomes = slice(None) if Share.of(rate).outcome is None else slice(-1)
+    return sums[..., :-1, outcomes, :, :]
+
+
+def _inverse_response(everyone: np.ndarray, answered: np.ndarray) -> np.ndarray:
+    """(batches, decisions): inverse-probability weights, scaled to lie around 1.
+
+    A batch with few answers is shrunk toward the batches before. While some decision has never had
+    a known row, there is no overlap, and the weights are 0.
+    """
+
+    def expected(shares: np.ndarray) -> np.ndarray:
+        """Each batch's answers, divided among the decisions in these proportions."""
+        total = answered.sum(axis=-1, keepdims=True)
+        return np.nan_to_num(total * ratio(shares, shares.sum(axis=-1, keepdims=True)))
+
+    usual = np.nan_to_num(ratio(answered.cumsum(axis=0), expected(everyone).cumsum(axis=0)))
+    response = usual * (answered + _PRIOR_ROWS) / (expected(everyone * usual) + _PRIOR_ROWS)
+    has_overlap = ((usual > 0) | (everyone == 0)).all(axis=-1, keepdims=True)
+    return np.nan_to_num(ratio(has_overlap, response))
