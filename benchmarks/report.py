@@ -16,14 +16,15 @@ from fair_ssl_pipeline import audit
 from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.data.dataset import Dataset, decision_codes
 from fair_ssl_pipeline.data.description import TableDescription
+from fair_ssl_pipeline.data.thresholded_score import ThresholdedScore
 from fair_ssl_pipeline.judging.inputs import read_rows
 from fair_ssl_pipeline.judging.judge import judge
 from fair_ssl_pipeline.judging.of_dataset import sample_of
 from fair_ssl_pipeline.report import cohort as ranking
 from fair_ssl_pipeline.report.cohort import Cohort
 from fair_ssl_pipeline.report.of_file import file_sections
+from fair_ssl_pipeline.report.section import declined_rows
 from fair_ssl_pipeline.report.sections import approved_only
-from fair_ssl_pipeline.report.sections.cutoffs import ThresholdedScore
 from fair_ssl_pipeline.report.sections.ll144 import ll144_frame
 
 NEED, DRAWS, COST_RATIO = Requirement(), 1000, 5
@@ -122,7 +123,7 @@ def approved(draws: int = 50) -> None:
             ).finding.verdict
             found[f"wrong passes, {name}"].append(verdict == "pass")
         coded = judge(*read_rows(need, frame.decision, frame.sex, y_true=frame.y), need)
-        unseen = approved_only.declined_rows(frame.y.notna().to_numpy(), None, frame.old.to_numpy())
+        unseen = declined_rows(frame.y.notna().to_numpy(), None, frame.old.to_numpy())
         lower, upper = approved_only.bounds(Cohort.of(coded.decisions, need), unseen)["recall"]
         found["bounds hold the recall"].append(lower <= recalls.mean() <= upper)
     for name, each in found.items():

@@ -20,7 +20,7 @@ QUICK = {
 }
 # Left out of `make check`, with whatever opens a project: they train models or start programs.
 SLOW = (
-    "auditing/report/test_report.py::test_in_chromium",
+    "report/test_report.py::test_in_chromium",
     "data/test_built_in.py::test_the_public",
     "engine/",
     "methods/cgl/",

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from fair_ssl_pipeline import Monitor, audit
-from fair_ssl_pipeline.report.sections.cutoffs import ThresholdedScore
+from fair_ssl_pipeline.data.thresholded_score import ThresholdedScore
 
 
 def rows(rare, each):

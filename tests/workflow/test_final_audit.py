@@ -17,7 +17,7 @@ from fair_ssl_pipeline.data.dataset import ASKED, Asked, Dataset
 from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.lifecycle.final_audit import audit_model, check_audit
-from fair_ssl_pipeline.lifecycle.model_sections import Showing
+from fair_ssl_pipeline.lifecycle.model_sections import model_sections
 from fair_ssl_pipeline.lifecycle.trained import Trained
 from fair_ssl_pipeline.methods.scorecard.estimator import FairScorecard
 
@@ -71,7 +71,7 @@ def report(model, rows, need=NEED, **more):
 
 def sections(model, rows, **goal):
     """Those that need no verdict, which is the slow part."""
-    return plain(Showing(model, rows, model.decide(rows), None, NEED, Goal(**goal)).sections())
+    return plain(model_sections(model, rows, model.decide(rows), None, NEED, Goal(**goal)))
 
 
 def nearly(part):

@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from pathlib import Path
-from typing import Any, Self, Unpack
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,6 @@ import pandas as pd
 from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.files import atomic_path
 from fair_ssl_pipeline.judging.records import FORMAT_VERSION, AuditRecord, ColumnRecord, current
-from fair_ssl_pipeline.report import section as sections
 from fair_ssl_pipeline.report import summary
 
 
@@ -164,13 +163,16 @@ class AuditResult:
         table["basis"] = [column["basis"] for column in columns]
         return table.set_index("name").rename_axis("column")
 
-    def with_sections(self, **added: Unpack[sections.Sections]) -> Self:
+    def with_sections(self, **added: Any) -> Self:
         """Return a copy with more for the report. Warnings and provenance add to what is there."""
+        # Imported here so that auditing does not load the report's sections.
+        from fair_ssl_pipeline.report.contents import check_entry
+
         data = self.to_dict()
         for name, section in plain(added).items():
             if section is None:
                 continue
-            sections.check(name, section)
+            check_entry(name, section)
             if name == "warnings":
                 data[name] = list(dict.fromkeys(data[name] + section))
             elif name == "provenance":

@@ -20,13 +20,13 @@ from fair_ssl_pipeline.data.reader.decisions import read_decisions
 from fair_ssl_pipeline.data.reader.incumbent import runs_against
 from fair_ssl_pipeline.data.reader.privacy import redacted
 from fair_ssl_pipeline.data.spellings import alias, name_words
+from fair_ssl_pipeline.data.thresholded_score import ThresholdedScore
 from fair_ssl_pipeline.data.writing import write_csv
 from fair_ssl_pipeline.errors import InputError, listing
 from fair_ssl_pipeline.files import is_as_written, output_path
 from fair_ssl_pipeline.judging.privacy import numbered
 from fair_ssl_pipeline.progress import doing
 from fair_ssl_pipeline.report.of_file import file_sections
-from fair_ssl_pipeline.report.sections.cutoffs import ThresholdedScore
 from fair_ssl_pipeline.report.sections.ll144 import ll144_frame
 
 _REPORT, _GROUPS, _RECORD, _LL144 = "report.html", "groups.csv", "audit.json", "ll144.csv"

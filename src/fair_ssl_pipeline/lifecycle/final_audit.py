@@ -14,7 +14,7 @@ from fair_ssl_pipeline.data.dataset import Dataset, count_all, decision_codes
 from fair_ssl_pipeline.judging.judge import judge
 from fair_ssl_pipeline.judging.of_dataset import sample_of
 from fair_ssl_pipeline.lifecycle.fitting import is_steady, takes
-from fair_ssl_pipeline.lifecycle.model_sections import Showing, tradeoff
+from fair_ssl_pipeline.lifecycle.model_sections import model_sections, tradeoff
 from fair_ssl_pipeline.lifecycle.scoring import score_decisions
 from fair_ssl_pipeline.lifecycle.trained import Trained
 
@@ -46,7 +46,7 @@ def audit_model(
 ) -> AuditResult:
     """Audit a model on the test rows, which for a cross-fitted one are all rows.
 
-    `alternatives` holds the rows of alternatives.csv, and `sections` any further `Sections`.
+    `alternatives` holds the rows of alternatives.csv, and `sections` any further entries.
     """
     left_out = test.y.count() - test.as_evidence().y.count()
     validation, test = _evidence(validation), _evidence(test)
@@ -86,8 +86,8 @@ def audit_model(
             **({"Tolerance chosen": round(model.estimator.tolerance_, 4)} if is_auto else {}),
         },
     )
-    shown = Showing(model, test, decisions, loose, requirement, goal)
-    return result.with_sections(**shown.sections()).with_sections(**sections)
+    shown = model_sections(model, test, decisions, loose, requirement, goal)
+    return result.with_sections(**shown).with_sections(**sections)
 
 
 def _evidence(rows: Dataset) -> Dataset:

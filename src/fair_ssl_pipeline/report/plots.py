@@ -115,7 +115,7 @@ def tradeoff_plot(
         below.set_xticks(at, [terms.tolerance(each.get("tolerance")) for each in curve], size=7.5)
         above.set(ylabel="Gap (points)")
         below.set(xlabel=f"Tolerance for the gap in {GAP_NAMES[constraint]}")
-        below.set(ylabel=terms.heading(objective))
+        below.set(ylabel=terms.objective_heading(objective))
     return drawn
 
 

@@ -1,120 +1,152 @@
-"""What a pipeline may add to an audit for its report. Everything is plain data."""
+"""What a section of the report is, and the rows that it computes its figures from."""
 
-from collections.abc import Mapping
-from typing import Any, TypedDict
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from scipy.special import bdtr
 
-from fair_ssl_pipeline.core.intervals import Rate
-from fair_ssl_pipeline.core.metrics import ratio
-from fair_ssl_pipeline.judging.coded import Decisions
-from fair_ssl_pipeline.judging.estimates import weighted_rate
+from fair_ssl_pipeline.core.goal import Goal
+from fair_ssl_pipeline.core.requirement import Requirement
+from fair_ssl_pipeline.data.thresholded_score import ThresholdedScore
+from fair_ssl_pipeline.judging import imputation
+from fair_ssl_pipeline.judging.coded import Grouping
+from fair_ssl_pipeline.judging.judge import Judgement
+from fair_ssl_pipeline.judging.records import AuditRecord
+from fair_ssl_pipeline.report.cohort import Cohort
+from fair_ssl_pipeline.sample import UNKNOWN
 
-CALIBRATION_BINS = 10
-MIN_BIN_ROWS = 20
+if TYPE_CHECKING:  # At run time the audit does without pydantic.
+    from fair_ssl_pipeline.data.dataset import Dataset
 
-
-class Sections(TypedDict, total=False):
-    """The optional parts of a report. `REQUIRED_KEYS` lists what each mapping holds."""
-
-    model: Mapping[str, Any] | None
-    table: Mapping[str, Any] | None
-    # "model" and "unconstrained" each map mcc, accuracy and gap to a figure.
-    cost: Mapping[str, Any] | None
-    # Each of the "points" has a tolerance, a gap and an mcc, and may have the gap's "interval", the
-    # "score" by the section's "objective", and "in_use".
-    tradeoff: Mapping[str, Any] | None
-    calibration: list[dict[str, Any]] | None  # from `calibration_bins`
-    leaderboard: list[Any] | None  # the rows of leaderboard.csv, as mappings
-    goal: Mapping[str, Any] | None  # the fields of a `Goal`, and what was "reached" of them
-    alternatives: list[Any] | None  # the rows of alternatives.csv, as mappings
-    warnings: list[str] | None
-    provenance: Mapping[str, Any] | None  # heading -> text, or a nested mapping
-    gate: Mapping[str, Any] | None
-    champion: Mapping[str, Any] | None  # the previous champion, on today's test rows
-    drift: Mapping[str, Any] | None  # from `drift.compare`
-    # Each row was decided by the model of one of so many "folds". With "steady" False, the folds'
-    # gaps disagree, which turns a pass into `inconclusive`.
-    procedure: Mapping[str, Any] | None
-    # Whether the rule was trained on the probabilities that stand in place of a group.
-    fitted_to_probabilities: bool | None
-    source: Mapping[str, Any] | None  # an audited "file", and its "favourable" side in words
-    outcome: Mapping[str, Any] | None  # its "column", "favourable" and "unfavourable" values
-    dates: Mapping[str, Any] | None  # a split by time: its "column", and each side's first and last
-    labeling: Mapping[str, Any] | None  # what "more" labels would "gain" in the "objective"
-    # The rest come from the modules of `auditing.exhibits`.
-    outcomes: Mapping[str, Any] | None
-    performance: list[dict[str, Any]] | None
-    approved_only: Mapping[str, Any] | None
-    incumbent: Mapping[str, Any] | None
-    scorecard: Mapping[str, Any] | None
-    shifts: Mapping[str, Any] | None
-    cutoffs: Mapping[str, Any] | None
-    ll144: Mapping[str, Any] | None
+# Declined rows lack outcomes if theirs are known this many times less often than the approved
+# rows', by a binomial test at this level.
+TIMES_RARER, TEST_LEVEL = 2, 0.01
 
 
-REQUIRED_KEYS = {
-    "model": {"name", "reason", "group_aware"},
-    "table": {"target", "rows"},
-    "cost": {"baseline", "labeled_rows", "model", "unconstrained"},
-    "tradeoff": {"rows", "points"},
-    "gate": {"promoted", "reason"},
-    "champion": {"version", "verdict", "gap", "interval"},
-    "drift": {"rows", "columns", "added", "removed"},
-    "procedure": {"folds"},
-    "goal": {"objective", "cost_ratio", "reached"},
-    "source": {"file", "favourable"},
-    "outcome": {"column", "favourable", "unfavourable"},
-    "dates": {"column", "train", "validation", "test"},
-    "labeling": {"labels", "more", "objective", "gain", "interval", "worth_it"},
-    "outcomes": {"labeled_rows", "cost_ratio", "lines"},
-    "approved_only": {"by", "declined_rows", "unseen_rows", "unseen_selected", "bounds", "columns"},
-    "incumbent": {"column", "rule", "blank_rows", "all", "bad_rates", "auc", "columns", "gaps"},
-    "scorecard": {"cutoff", "features"},
-    "shifts": {"lines", "drivers", "selected", "declined", "columns"},
-    "cutoffs": {"column", "lower_is_better", "cutoffs", "chosen", "selected", "columns"},
-    "ll144": {"median", "applicants", "unknown", "tables"},
-}
+class NextStep(NamedTuple):
+    """One thing for the reader to do, and the id of the section that says more."""
+
+    text: str
+    section: str | None = None
 
 
-def check(name: str, section: Any) -> None:
-    """Refuse a section that the report could not show, before it is stored."""
-    if name not in Sections.__annotations__:
-        raise TypeError(f"A report has no section {name!r}; see `Sections`.")
-    if missing := sorted(key for key in REQUIRED_KEYS.get(name, ()) if key not in section):
-        raise TypeError(f"The section {name!r} lacks {missing}.")
+@dataclass(frozen=True)
+class Section:
+    """One part of the page. It adds to audit.json and reads it back, and changes no verdict."""
+
+    name: str
+    # Its entries under "sections" in audit.json, with the keys that each must have. It appears in
+    # an audit that holds any of them, or in every audit if it has none.
+    entries: Mapping[str, set[str]] = field(default_factory=dict)
+    # Those entries, from the rows. It returns none where the section does not apply.
+    figures: Callable[[SectionInputs], dict[str, Any]] = lambda inputs: {}
+    # The template's own variables, beside those that `page.render` gives to every section.
+    view: Callable[[AuditRecord], dict[str, Any]] = lambda audit: {}
+    # What it adds to the first screen's list.
+    next_steps: Callable[[AuditRecord], Iterable[NextStep]] = lambda audit: ()
+    template: str | None = None  # the text of a short one; by default, sections/<name>.html
+    is_half_width: bool = False
 
 
-def calibration_bins(
-    probability: Any,
-    favourable: Any,
-    weight: np.ndarray | None = None,
-    clusters: np.ndarray | None = None,
-) -> list[dict[str, Any]]:
-    """Predicted against observed shares of the favourable outcome, with 95% limits.
+@dataclass(frozen=True, eq=False)
+class ModelInputs:
+    """A trained model's answers on held-out rows, none of which has a weight of 0."""
 
-    The arguments cover the labeled rows. With too few of them there are no bins.
+    estimator: Any
+    rows: Dataset
+    goal: Goal
+    decisions: np.ndarray  # in the table's own labels
+    unconstrained: np.ndarray | None  # codes of its decisions with no constraint, if it has them
+    # How far the rule moves each row's threshold. With more than two classes, that for each label.
+    shifts: np.ndarray | dict[str, np.ndarray] | None
+
+    @cached_property
+    def incumbent_score(self) -> np.ndarray | None:
+        """The incumbent, if it is a score and not only decisions."""
+        given = self.rows.incumbent
+        return None if given is None or np.isin(given[~np.isnan(given)], (0, 1)).all() else given
+
+
+@dataclass(frozen=True, eq=False)
+class SectionInputs:
+    """The audited rows, of a file or of a model. Each array has a value for each of them."""
+
+    requirement: Requirement
+    read: Callable[[], Judgement]  # called on first use: many audits of a file need no figures
+    has_outcomes: bool
+    score: np.ndarray | None = None  # higher is more favourable; a model's is its probability
+    # Of a file:
+    cutoff: ThresholdedScore | None = None  # what turned its scores into decisions
+    outcome: Mapping[str, str | None] | None = None  # the entry that names the outcomes
+    applicants: Judgement | None = None  # for the Local Law 144 tables: all rows, with no weights
+    # Of a model:
+    model: ModelInputs | None = None
+
+    @cached_property
+    def judgement(self) -> Judgement:
+        """The rows as codes, with the verdict on them."""
+        return self.read()
+
+    @cached_property
+    def everyone(self) -> Cohort:
+        """All rows."""
+        return Cohort.of(self.judgement.decisions, self.requirement)
+
+    @cached_property
+    def total(self) -> Cohort:
+        """The rows that a total may count, so that it gives no withheld group away."""
+        return self.everyone.for_totals(self.groupings)
+
+    @property
+    def groupings(self) -> list[Grouping]:
+        """The sensitive columns that are judged."""
+        return self.judgement.judged
+
+    @property
+    def is_binary(self) -> bool:
+        """Whether each row is selected or not, and is not given one of several classes."""
+        return not self.judgement.decisions.labels
+
+    @cached_property
+    def declined(self) -> np.ndarray:
+        """`declined_rows`, by a model's incumbent or else by the audited decisions themselves."""
+        decisions = self.judgement.decisions
+        known = decisions.y != UNKNOWN
+        if model := self.model:
+            return declined_rows(known, model.rows.incumbent_approved, model.incumbent_score)
+        return declined_rows(known, decisions.decided, self.score)
+
+
+def declined_rows(
+    known: np.ndarray, approved: np.ndarray | None, score: np.ndarray | None = None
+) -> np.ndarray:
+    """A mask of the rows that an earlier decision or a low score kept from having an outcome.
+
+    `approved` is 1, 0 or NaN. The mask is empty if those rows have outcomes much like the rest.
     """
-    predicted, observed = np.asarray(probability, dtype=float), np.asarray(favourable, dtype=bool)
-    size = min(CALIBRATION_BINS, len(predicted) // MIN_BIN_ROWS)
-    if size == 0 or np.isnan(predicted).any():
-        return []
-    # Tied probabilities share a bin, so the order of the rows cannot matter.
-    bins = np.searchsorted(np.quantile(predicted, np.arange(1, size) / size), predicted)
-    rows = np.bincount(bins)
-    rate = Rate(np.bincount(bins, observed), rows)
-    if weight is not None or clusters is not None:
-        coded = Decisions(observed.astype(int), bins, "", True, weight, clusters)
-        rate = weighted_rate(bins == np.arange(len(rows))[:, None], coded)
-    weights = np.ones(len(bins)) if weight is None else weight
-    means = ratio(np.bincount(bins, predicted * weights), np.bincount(bins, weights))
-    lower, upper = rate.limits(0.025)
-    return [
-        {
-            "rows": int(rows[at]),
-            "predicted": float(means[at]),
-            "observed": float(rate.value[at]),
-            "interval": [float(lower[at]), float(upper[at])],
-        }
-        for at in np.flatnonzero(rows >= MIN_BIN_ROWS / 2)
-    ]
+    found = np.zeros(len(known), dtype=bool)
+    if known.all():
+        return found
+    if approved is not None and _is_seldom_known(known, approved == 0, approved == 1):
+        found = approved == 0
+    # Outcomes may date from a time when the cutoff was higher.
+    if score is not None and known[rest := ~found & ~np.isnan(score)].sum() >= imputation.MIN_KNOWN:
+        steps = imputation.propensity_strata(score[rest], known[rest], np.ones(rest.sum()))
+        found[rest] = steps == imputation.NO_OVERLAP
+    given = approved if approved is not None else score
+    if found.any() and given is not None:
+        blank = np.isnan(given)
+        found = found | (blank & _is_seldom_known(known, blank, ~found & ~blank))
+    return found
+
+
+def _is_seldom_known(known: np.ndarray, rows: np.ndarray, approved: np.ndarray) -> bool:
+    own, others = int(known[rows].sum()), int(known[approved].sum())
+    if not (rows.any() and others) or TIMES_RARER * known[rows].mean() > known[approved].mean():
+        return False
+    return not own or bdtr(own, own + others, rows.sum() / (rows | approved).sum()) < TEST_LEVEL

@@ -9,6 +9,7 @@ from io import StringIO
 from typing import Any
 
 import matplotlib.style
+from markupsafe import Markup
 from matplotlib.figure import Figure
 
 from fair_ssl_pipeline.files import atomic_path
@@ -86,10 +87,10 @@ def save(drawn: Figure, path: str | os.PathLike[str]) -> None:
         drawn.savefig(scratch)
 
 
-def inline_svg(drawn: Figure) -> str:
+def inline_svg(drawn: Figure) -> Markup:
     """The figure as an `<svg>` element, with its text escaped."""
     text = StringIO()
     with matplotlib.style.context(RC, after_reset=True):
         no_metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
         drawn.savefig(text, format="svg", metadata=no_metadata)
-    return "<svg" + text.getvalue().partition("<svg")[2]
+    return Markup("<svg" + text.getvalue().partition("<svg")[2])

@@ -240,26 +240,6 @@ def summary(audit: Mapping[str, Any]) -> str:
     return " ".join([first, *paragraphs(audit)])
 
 
-def cost(section: dict[str, Any]) -> str:
-    """How the model differs from the unconstrained one; empty when nothing is comparable."""
-    fair, plain = section["model"], section["unconstrained"]
-    changes = []
-    for key, name, scale, pattern in (
-        ("gap", "the gap", 100, "{:.1f} points"),
-        ("accuracy", "accuracy", 100, "{:.1f} points"),
-        ("mcc", "MCC", 1, "{:.3f}"),
-    ):
-        if fair[key] is not None and plain[key] is not None:
-            size = pattern.format(scale * abs(fair[key] - plain[key]))
-            way = "lower" if fair[key] < plain[key] else "higher"
-            changes.append(
-                f"{name} is " + ("the same" if size == pattern.format(0) else f"{size} {way}")
-            )
-    if len(changes) > 1:
-        changes[-2:] = [" and ".join(changes[-2:])]
-    return f"Against a model with no fairness constraint, {', '.join(changes)}." if changes else ""
-
-
 def not_random(what: str, blanks: Randomness) -> str | None:
     """The warning for a column whose blanks are not random."""
     signs = []

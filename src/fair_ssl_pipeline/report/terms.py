@@ -7,6 +7,7 @@ from typing import Any
 from fair_ssl_pipeline.core import metrics
 from fair_ssl_pipeline.errors import listing
 
+MAX_NAMED = 4
 RATE_NAMES = {
     "selection_rate": "selection rate",
     "true_positive_rate": "true-positive rate",
@@ -79,15 +80,34 @@ def rate_name(pair: Mapping[str, Any], settings: Mapping[str, Any]) -> str:
     return f"{said} among those whose outcome was {listing([pair['outcome']])}"
 
 
+def written(value: Any, pattern: str, scale: float = 1) -> str:
+    """A number with a true minus sign, or a dash where there is none."""
+    if not isinstance(value, int | float):
+        return "–"
+    return pattern.format(value * scale).replace("-", "−")
+
+
 def points(share: float) -> str:
     """A difference of rates in percentage points."""
     return f"{100 * share:.1f}"
 
 
+def rounded_outward(interval: list[float], steps: float) -> tuple[float, float]:
+    """An interval in multiples of 1 / `steps`, so that one past the limit never looks within it."""
+    lower, upper = (round(steps * end, 6) for end in interval)
+    return math.floor(lower) / steps, math.ceil(upper) / steps
+
+
 def limits(interval: list[float]) -> tuple[str, str]:
-    """An interval in points, rounded outward, so that one past the limit never looks within it."""
-    lower, upper = (round(1000 * limit, 6) for limit in interval)
-    return points(math.floor(lower) / 1000), points(math.ceil(upper) / 1000)
+    """A gap's interval in points."""
+    lower, upper = rounded_outward(interval, 1000)
+    return points(lower), points(upper)
+
+
+def ratio_limits(interval: list[float]) -> tuple[str, str]:
+    """A ratio's interval."""
+    lower, upper = rounded_outward(interval, 100)
+    return f"{lower:.2f}", f"{upper:.2f}"
 
 
 def percent(share: float) -> str:
@@ -100,33 +120,33 @@ def plural(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def ratio_limits(interval: list[float]) -> tuple[str, str]:
-    """A ratio's interval, rounded outward like `limits`."""
-    lower, upper = (round(100 * limit, 6) for limit in interval)
-    return f"{math.floor(lower) / 100:.2f}", f"{math.ceil(upper) / 100:.2f}"
+def first_few(names: list[str]) -> str:
+    """Names in a sentence: “a”, “b” and 3 more."""
+    shown = [f"“{name}”" for name in names[:MAX_NAMED]]
+    if len(names) > MAX_NAMED:
+        shown.append(f"{len(names) - MAX_NAMED} more")
+    return joined(shown)
 
 
-# Short names for what the sections show, in the table's own labels.
+def joined(parts: list[str]) -> str:
+    """a, b and c."""
+    return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
 
 
-def measure(objective: str) -> str:
-    """An objective in a sentence, in the unit of `amount`."""
+def objective_name(objective: str) -> str:
+    """An objective in a sentence, in the unit of `objective_value`."""
     return "cost per 1,000" if objective == "cost" else metrics.objective_name(objective)
 
 
-def heading(objective: str) -> str:
+def objective_heading(objective: str) -> str:
     """An objective at the head of a column."""
-    name = measure(objective)
+    name = objective_name(objective)
     return name[0].upper() + name[1:]
 
 
-def amount(value: float | None, objective: str) -> str:
+def objective_value(value: float | None, objective: str) -> str:
     """A value of the objective. A cost is that of 1,000 people."""
-    if value is None:
-        return "–"
-    if objective == "cost":
-        return f"{1000 * value:z,.0f}".replace("-", "−")
-    return f"{value:z.3f}".replace("-", "−")
+    return written(value, "{:z,.0f}", 1000) if objective == "cost" else written(value, "{:z.3f}")
 
 
 def tolerance(value: float | None) -> str:
@@ -134,7 +154,7 @@ def tolerance(value: float | None) -> str:
     return "" if value is None else "none" if value >= 1 else f"{round(value, 4):g}"
 
 
-def outcomes(audit: Mapping[str, Any]) -> tuple[str, str]:
+def outcome_phrases(audit: Mapping[str, Any]) -> tuple[str, str]:
     """The favourable outcome and the other, each to follow "people with"."""
     given = audit["sections"].get("outcome")
     if not given:

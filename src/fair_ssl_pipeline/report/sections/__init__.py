@@ -1,1 +1,1 @@
-"""The figures that a report shows beside the verdict. Each module computes one section."""
+"""Each section of the report: a template, beside a module if it has figures or wording."""

@@ -1,48 +1,15 @@
 """Outcomes that only an approval reveals: which rows lack them, and what that leaves open."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from scipy.special import bdtr
 
 from fair_ssl_pipeline.core.metrics import ratio
-from fair_ssl_pipeline.judging import imputation
-from fair_ssl_pipeline.judging.coded import Grouping
+from fair_ssl_pipeline.judging.records import AuditRecord
 from fair_ssl_pipeline.report.cohort import Cohort, for_each_group
+from fair_ssl_pipeline.report.section import NextStep, Section, SectionInputs
 from fair_ssl_pipeline.sample import UNKNOWN
-
-LEVEL = 0.01
-RARER = 2  # so many times rarer must an outcome be among the declined
-
-
-def _is_seldom_known(known: np.ndarray, rows: np.ndarray, approved: np.ndarray) -> bool:
-    own, others = int(known[rows].sum()), int(known[approved].sum())
-    if not (rows.any() and others) or RARER * known[rows].mean() > known[approved].mean():
-        return False
-    return not own or bdtr(own, own + others, rows.sum() / (rows | approved).sum()) < LEVEL
-
-
-def declined_rows(
-    known: np.ndarray, approved: np.ndarray | None, score: np.ndarray | None = None
-) -> np.ndarray:
-    """A mask of the rows that an earlier decision or a low score kept from having an outcome.
-
-    `approved` is 1, 0 or NaN. The mask is empty if those rows have outcomes much like the rest.
-    """
-    found = np.zeros(len(known), dtype=bool)
-    if known.all():
-        return found
-    if approved is not None and _is_seldom_known(known, approved == 0, approved == 1):
-        found = approved == 0
-    # Outcomes may date from a time when the cutoff was higher.
-    if score is not None and known[rest := ~found & ~np.isnan(score)].sum() >= imputation.MIN_KNOWN:
-        steps = imputation.propensity_strata(score[rest], known[rest], np.ones(rest.sum()))
-        found[rest] = steps == imputation.NO_OVERLAP
-    given = approved if approved is not None else score
-    if found.any() and given is not None:
-        blank = np.isnan(given)
-        found = found | (blank & _is_seldom_known(known, blank, ~found & ~blank))
-    return found
 
 
 def _favourable_weight(cohort: Cohort, declined: np.ndarray) -> np.ndarray:
@@ -83,23 +50,32 @@ def bounds(cohort: Cohort, declined: np.ndarray, cost_ratio: float | None = None
     }
 
 
-def approved_only_section(
-    everyone: Cohort,
-    groupings: list[Grouping],
-    declined: np.ndarray,
-    by: str | None,
-    cost_ratio: float | None = None,
-) -> dict[str, Any] | None:
-    """`by` names the incumbent's column; None means the audited decisions themselves."""
-    if not declined.any():
-        return None
-    total = everyone.for_totals(groupings)
+def figures(inputs: SectionInputs) -> dict[str, Any]:
+    if not (inputs.has_outcomes and inputs.is_binary and inputs.declined.any()):
+        return {}
+    everyone, total, declined, model = inputs.everyone, inputs.total, inputs.declined, inputs.model
     unseen = total.where(declined & (everyone.decisions.y == UNKNOWN))
-    return {
-        "by": by,
+    entry = {
+        # The incumbent's column. None means the audited decisions themselves.
+        "by": model.rows.description.incumbent if model else None,
         "declined_rows": total.where(declined).rows,
         "unseen_rows": unseen.rows,
         "unseen_selected": unseen.where(everyone.decisions.decided == 1).rows,
-        "bounds": bounds(total, declined, cost_ratio),
-        "columns": for_each_group(everyone, groupings, lambda each: bounds(each, declined)),
+        "bounds": bounds(total, declined, model.goal.cost_ratio if model else None),
+        "columns": for_each_group(everyone, inputs.groupings, lambda each: bounds(each, declined)),
     }
+    return {"approved_only": entry}
+
+
+def next_steps(audit: AuditRecord) -> Iterator[NextStep]:
+    by = "today's rule" if audit["sections"]["approved_only"]["by"] else "these decisions"
+    settings = audit["settings"]
+    is_judged = settings["constraint"] != "demographic_parity" and settings["max_gap"] is not None
+    # On any other basis, the verdict takes the declined at their worst case.
+    too = ", and this verdict," if is_judged and audit["basis"] == "observed" else ""
+    said = f"Read the error rates{too} with care: they leave out the people whom {by} declined."
+    yield NextStep(said, "approved")
+
+
+_KEYS = {"by", "declined_rows", "unseen_rows", "unseen_selected", "bounds", "columns"}
+SECTION = Section("approved_only", {"approved_only": _KEYS}, figures, next_steps=next_steps)

@@ -1,90 +1,25 @@
-"""A score's favourable side, and the gap and the ratio at every cutoff."""
+"""The gap and the ratio of a score at every cutoff, and the nearest one within the limit."""
 
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 from markupsafe import Markup
 
 from fair_ssl_pipeline.core.intervals import Gap, Rate
 from fair_ssl_pipeline.core.metrics import ratio
-from fair_ssl_pipeline.core.requirement import Requirement
-from fair_ssl_pipeline.data.rare import MIN_HOLDERS
-from fair_ssl_pipeline.errors import InputError
+from fair_ssl_pipeline.data.thresholded_score import ThresholdedScore
 from fair_ssl_pipeline.judging.coded import Grouping
-from fair_ssl_pipeline.judging.judge import Judgement
 from fair_ssl_pipeline.judging.records import AuditRecord
 from fair_ssl_pipeline.report.charts import Line, line_chart
-from fair_ssl_pipeline.report.cohort import Cohort, fewest_shown
+from fair_ssl_pipeline.report.cohort import fewest_shown
+from fair_ssl_pipeline.report.section import Section, SectionInputs
 
 STEPS = 100  # A score with more values than this is cut at its percentiles.
+USEFUL = (0.05, 0.95)  # A cutoff that selects almost all or none has no gap, and no use.
+TABLE_ROWS = 9
 
 
-@dataclass(frozen=True, eq=False)
-class ThresholdedScore:
-    """A column of scores, and where its favourable side begins."""
-
-    column: str
-    values: np.ndarray
-    cutoff: float | None = None  # None is the median
-    lower_is_better: bool = False
-    people: pd.Series | None = None  # behind each row; a blank is a person
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "values", np.asarray(self.values, dtype=float))
-        if not (len(self.values) and np.isfinite(self.values).all()):
-            raise InputError(
-                f"The score {self.column!r} needs a finite number in every row. "
-                "Fill in the others, or leave those rows out."
-            )
-
-    @cached_property
-    def edge(self) -> float:
-        """The cutoff, or else the median as it may be shown."""
-        if self.cutoff is not None:
-            return float(self.cutoff)
-        return self.public(float(np.median(self.values)), -1 if self.lower_is_better else 1)
-
-    def public(self, value: float, side: int) -> float:
-        """The value or, if it is the score of a few people, a round number just beside it.
-
-        No score lies between the two. `side` is 1 for a number above, and -1 for one below.
-        """
-        at = np.flatnonzero(self.values == value)
-        ids = pd.Series(at) if self.people is None else self.people.iloc[at]
-        if not 0 < ids.nunique() + ids.isna().sum() < MIN_HOLDERS:
-            return value
-        gaps = side * (self.values - value)
-        gap = gaps[gaps > 0].min() if (gaps > 0).any() else 1.0
-        return round(float(value + side * gap / 2), int(np.ceil(-np.log10(gap / 2))))
-
-    @property
-    def lowest_high(self) -> float:
-        """The least score that counts as high. The median itself is on neither good side."""
-        is_strict = self.cutoff is None and not self.lower_is_better
-        return float(np.nextafter(self.edge, np.inf)) if is_strict else self.edge
-
-    @property
-    def selected(self) -> np.ndarray:
-        """A mask of the rows on the favourable side."""
-        return (self.values >= self.lowest_high) != self.lower_is_better
-
-    @property
-    def side(self) -> str:
-        """The favourable side, in words."""
-        edge = f"{self.edge:.12g}"
-        if self.cutoff is None:
-            way = "below" if self.lower_is_better else "above"
-            about = "" if self.edge == np.median(self.values) else "about "
-            return f"{self.column} is {way} its median, {about}{edge}"
-        return f"{self.column} is " + (
-            f"under {edge}" if self.lower_is_better else f"{edge} or more"
-        )
-
-
-def _cutoffs(score: ThresholdedScore, values: np.ndarray, apart: int) -> np.ndarray:
+def _candidate_cutoffs(score: ThresholdedScore, values: np.ndarray, apart: int) -> np.ndarray:
     """The chosen cutoff and others, with so many rows between any two that nobody stands out."""
     ordered = np.sort(values)
     tried = ordered[1:][np.diff(ordered) > 0]
@@ -122,15 +57,17 @@ def _limits(figure: Gap, is_count: bool) -> list[float] | None:
     return [figure.lower, figure.upper] if is_count and not np.isnan(figure.value) else None
 
 
-def cutoffs_section(
-    audited: Judgement, requirement: Requirement, score: ThresholdedScore, values: np.ndarray
-) -> dict[str, Any]:
-    """The observed gap and ratio of each judged column. `values` are the audited rows' scores."""
-    cutoffs = _cutoffs(score, values, fewest_shown(requirement))
-    band, given = np.searchsorted(cutoffs, values, side="right"), audited.decisions
-    tails = requirement.tails([each.counts for each in audited.judged])
+def figures(inputs: SectionInputs) -> dict[str, Any]:
+    """The observed gap and ratio of each judged column."""
+    if inputs.cutoff is None or inputs.score is None:
+        return {}
+    score, judgement, requirement = inputs.cutoff, inputs.judgement, inputs.requirement
+    values = -inputs.score if score.lower_is_better else inputs.score
+    cutoffs = _candidate_cutoffs(score, values, fewest_shown(requirement))
+    band, given = np.searchsorted(cutoffs, values, side="right"), judgement.decisions
+    tails = requirement.tails([each.counts for each in judgement.judged])
     sides, columns = -1 if score.lower_is_better else 1, []
-    for grouping in audited.judged:
+    for grouping in judgement.judged:
         judged, points = requirement.judged_groups(grouping.counts), []
         is_count = given.weight is None and given.clusters is None and not grouping.is_proxy
         names = dict.fromkeys(("selection_rate", *requirement.rate_names))
@@ -152,11 +89,11 @@ def cutoffs_section(
                 }
             )
         columns.append({"name": grouping.name, "points": points})
-    total = Cohort.of(given, requirement).for_totals(audited.judged)
+    total = inputs.total
     low = np.bincount(band[total.at], total.weights, len(cutoffs) + 1).cumsum()
     chosen = int(np.searchsorted(cutoffs, score.lowest_high))
     cutoffs[chosen] = score.edge
-    return {
+    entry = {
         "column": score.column,
         "lower_is_better": score.lower_is_better,
         "is_median": score.cutoff is None,
@@ -165,13 +102,7 @@ def cutoffs_section(
         "selected": ratio(low[:-1] if score.lower_is_better else low[-1] - low[:-1], low[-1]),
         "columns": columns,
     }
-
-
-# The section `cutoffs` as the page shows it: two charts, a short table, and the nearest remedy.
-
-
-USEFUL = (0.05, 0.95)  # A cutoff that selects almost all or none has no gap, and no use.
-TABLE_ROWS = 9
+    return {"cutoffs": entry}
 
 
 class Cutoff(NamedTuple):
@@ -185,7 +116,7 @@ class Cutoff(NamedTuple):
     is_chosen: bool
 
 
-def cutoffs(audit: AuditRecord) -> list[Cutoff]:
+def _tried(audit: AuditRecord) -> list[Cutoff]:
     """Each cutoff, from the lowest."""
     section, found = audit["sections"]["cutoffs"], []
     max_gap, min_ratio = audit["settings"]["max_gap"], audit["settings"]["min_ratio"]
@@ -199,7 +130,7 @@ def cutoffs(audit: AuditRecord) -> list[Cutoff]:
     return found
 
 
-def nearest_within(tried: list[Cutoff]) -> Cutoff | None:
+def _nearest_within(tried: list[Cutoff]) -> Cutoff | None:
     """Of the useful cutoffs that are within the limit, the nearest to the chosen one, or that."""
     chosen = next(each for each in tried if each.is_chosen)
     useful = (each for each in tried if each.is_chosen or USEFUL[0] <= each.selected <= USEFUL[1])
@@ -207,13 +138,13 @@ def nearest_within(tried: list[Cutoff]) -> Cutoff | None:
     return min(within, key=lambda each: abs(each.selected - chosen.selected), default=None)
 
 
-def listed(tried: list[Cutoff]) -> list[Cutoff]:
-    """A table's worth: one for each tenth of the rows, the chosen one, and `nearest_within`."""
+def _listed(tried: list[Cutoff]) -> list[Cutoff]:
+    """A table's worth: one for each tenth of the rows, the chosen one, and `_nearest_within`."""
     if len(tried) <= 2 * TABLE_ROWS:
         return tried
     shares = [(step + 1) / (TABLE_ROWS + 1) for step in range(TABLE_ROWS)]
     kept = [min(tried, key=lambda each: abs(each.selected - share)) for share in shares]
-    nearest = nearest_within(tried)
+    nearest = _nearest_within(tried)
     return [each for each in tried if each.is_chosen or each in kept or each == nearest]
 
 
@@ -247,3 +178,12 @@ def chart(audit: AuditRecord, figure: str) -> Markup:
         ),
         top=None if is_gap else 1,
     )
+
+
+def view(audit: AuditRecord) -> dict[str, Any]:
+    tried = _tried(audit)
+    return {"nearest": _nearest_within(tried), "listed": _listed(tried), "chart": chart}
+
+
+_KEYS = {"column", "lower_is_better", "cutoffs", "chosen", "selected", "columns"}
+SECTION = Section("cutoffs", {"cutoffs": _KEYS}, figures, view)

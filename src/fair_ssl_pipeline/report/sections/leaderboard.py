@@ -1,45 +1,15 @@
-"""What fairness cost and what the alternatives showed, in sentences."""
+"""The models that were compared, and every alternative that was tried."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from fair_ssl_pipeline.judging.records import AuditRecord
 from fair_ssl_pipeline.report import terms
+from fair_ssl_pipeline.report.section import Section
 from fair_ssl_pipeline.report.terms import plural, points
 
 # How `why_not` starts for a model that only `selection.explainable_only` keeps out.
 NO_REASONS = "gives no reasons"
-
-
-def in_people(audit: AuditRecord) -> str:
-    """How the decisions differ from the same model's with no constraint; empty with none."""
-    good, bad = terms.outcomes(audit)
-    frames = {
-        "selected": ("selects", "people"),
-        "wrongly_selected": ("selects", f"with {bad}"),
-        "missed": ("misses", f"with {good}"),
-        "wrong": ("decides", "people wrongly"),
-    }
-    section, said, is_clear = audit["sections"]["outcomes"], [], False
-    for line in section["lines"]:
-        if line["name"] in frames and (change := line.get("change")):
-            size, (verb, whom) = round(1000 * change["value"]), frames[line["name"]]
-            count = (
-                f"{abs(size)} {'more' if size > 0 else 'fewer'}" if size else "no more and no fewer"
-            )
-            said.append(f"{verb} {count} {whom}")
-            if line["name"] != "selected":
-                is_clear |= change["interval"][0] > 0 or change["interval"][1] < 0
-    if not said:
-        return ""
-    text = f"With the fairness constraint, out of every 1,000 this model {said[0]}."
-    if said[1:]:
-        it = "Among approved rows alone, it" if "approved_only" in audit["sections"] else "It"
-        text += f" {it} {', and '.join(said[1:])}."
-    if section["lines"][-1]["name"] not in ("selected", "decided") and not is_clear:
-        known = plural(section["labeled_rows"], "known outcome")
-        text += f" On {known}, that change in errors may be chance."
-    return text
 
 
 def _merit(tried: Mapping[str, Any]) -> float:
@@ -57,7 +27,7 @@ def _measured(audit: AuditRecord) -> tuple[Any, list[Any]]:
     return chosen, [each for each in scored if chosen and each is not chosen]
 
 
-def fairer(audit: AuditRecord) -> list[Any]:
+def fairer_candidates(audit: AuditRecord) -> list[Any]:
     """The candidates with a smaller gap than the selected one, and as good an objective."""
     chosen, others = _measured(audit)
     return [
@@ -67,13 +37,13 @@ def fairer(audit: AuditRecord) -> list[Any]:
     ]
 
 
-def of_alternatives(audit: AuditRecord) -> list[str]:
+def describe_alternatives(audit: AuditRecord) -> list[str]:
     """Whether a fairer candidate did as well, and what a model with no reasons would gain."""
     chosen, others = _measured(audit)
     if not others:
         return []
-    objective, count = chosen["objective"], len(fairer(audit))
-    name = terms.measure(objective)
+    objective, count = chosen["objective"], len(fairer_candidates(audit))
+    name = terms.objective_name(objective)
     said = [
         f"Of {plural(len(others), 'other candidate')}, {count or 'none'} had a smaller gap with no "
         f"worse {name} on the validation rows."
@@ -84,10 +54,38 @@ def of_alternatives(audit: AuditRecord) -> list[str]:
         gain, way = _merit(best) - _merit(chosen), "lower" if objective == "cost" else "raise"
         would = f"not {way} {name}"
         if gain > 0:
-            would = f"{way} {name} by {terms.amount(gain, objective)}"
+            would = f"{way} {name} by {terms.objective_value(gain, objective)}"
         said.append(
             "Only a model that gives reasons may be selected. The best that gives none, "
             f"{best['model']}, would {would} on those rows, with a gap of "
             f"{points(best['validation_gap'])} points against {points(chosen['validation_gap'])}."
         )
     return said
+
+
+def view(audit: AuditRecord) -> dict[str, Any]:
+    from fair_ssl_pipeline.report import plots, style
+
+    records, settings = audit["sections"].get("leaderboard", []), audit["settings"]
+    # The verdict's own gap, in every leaderboard that has it.
+    has_gap = any("gap" in each for each in records)
+    gap_column = "gap" if has_gap else plots.GAP_COLUMNS[settings["constraint"]]
+    limit = settings["constraint"], settings["max_gap"]
+    return {
+        "gap_column": gap_column,
+        "chart": len(records) > 1
+        and style.inline_svg(plots.leaderboard_plot(records, *limit, gap_column)),
+        "fairer_candidates": fairer_candidates,
+        "describe_alternatives": describe_alternatives,
+    }
+
+
+SECTION = Section(
+    "leaderboard",
+    {
+        "model": {"name", "reason", "group_aware"},
+        "leaderboard": set(),  # the rows of leaderboard.csv, as mappings
+        "alternatives": set(),  # the rows of alternatives.csv, as mappings
+    },
+    view=view,
+)

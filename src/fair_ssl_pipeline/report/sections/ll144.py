@@ -12,13 +12,12 @@ import numpy as np
 import pandas as pd
 
 from fair_ssl_pipeline.core.metrics import ratio
-from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.judging.coded import Grouping
 from fair_ssl_pipeline.judging.figures import UNKNOWN_GROUP
-from fair_ssl_pipeline.judging.judge import Judgement
 from fair_ssl_pipeline.judging.privacy import pooled
 from fair_ssl_pipeline.report.cohort import fewest_shown
+from fair_ssl_pipeline.report.section import Section, SectionInputs
 
 SMALL_SHARE = 0.02  # of all applicants, with or without a known category
 COLUMNS = ["section", "category", "applicants", "selected", "rate", "impact_ratio", "note"]
@@ -27,8 +26,10 @@ COLUMNS = ["section", "category", "applicants", "selected", "rate", "impact_rati
 def _table(grouping: Grouping, fewest: int) -> dict[str, Any]:
     if grouping.is_proxy:
         raise InputError(
-            f"The ll144 layout counts people in recorded categories, but {grouping.name} has only "
-            "probabilities. Leave out the layout, or that column."
+            "The ll144 layout counts people in recorded categories, but {column} has only "
+            "probabilities. Leave out the layout, or that column.",
+            code="ll144_with_probabilities",
+            column=grouping.name,
         )
     counts = grouping.counts
     applicants, selected = counts.sum(axis=(1, 2)), counts[:, :, 1].sum(axis=1)
@@ -51,16 +52,24 @@ def _table(grouping: Grouping, fewest: int) -> dict[str, Any]:
     return {"name": grouping.name, "categories": categories, "unknown": int(applicants[-1])}
 
 
-def ll144_section(
-    audited: Judgement, requirement: Requirement, median: float | None = None
-) -> dict[str, Any]:
-    """Each sensitive column, then their intersections. With `median`, rates are scoring rates."""
-    return {
-        "median": median,
-        "applicants": len(audited.decisions.y),
-        "unknown": int(np.any([each.blank for each in audited.columns], axis=0).sum()),
-        "tables": [_table(each, fewest_shown(requirement)) for each in audited.shown],
+def figures(inputs: SectionInputs) -> dict[str, Any]:
+    """Each sensitive column, then their intersections. At the median, rates are scoring rates."""
+    people, score = inputs.applicants, inputs.cutoff
+    if people is None:
+        return {}
+    if people.decisions.labels:
+        raise InputError(
+            "The ll144 layout needs each row to be selected or not. Name the favourable "
+            "decisions with --positive.",
+            code="ll144_with_classes",
+        )
+    entry = {
+        "median": score.edge if score and score.cutoff is None else None,
+        "applicants": len(people.decisions.y),
+        "unknown": int(np.any([each.blank for each in people.columns], axis=0).sum()),
+        "tables": [_table(each, fewest_shown(inputs.requirement)) for each in people.shown],
     }
+    return {"ll144": entry}
 
 
 def ll144_frame(section: Mapping[str, Any]) -> pd.DataFrame:
@@ -68,10 +77,14 @@ def ll144_frame(section: Mapping[str, Any]) -> pd.DataFrame:
     lines = []
     for table in section["tables"]:
         for each in table["categories"]:
-            notes = ["under 2%"] * each["under_2_percent"]
-            notes += ["too few to show"] * (each["selected"] is None)
+            notes = ["under 2%"] if each["under_2_percent"] else []
+            if each["selected"] is None:
+                notes.append("too few to show")
             lines.append({"section": table["name"], **each, "note": "; ".join(notes)})
         unknown = {"category": UNKNOWN_GROUP, "applicants": table["unknown"], "note": ""}
         lines.append({"section": table["name"], **unknown})
     types = {"selected": "Int64", "rate": float, "impact_ratio": float}
     return pd.DataFrame(lines, columns=COLUMNS).astype(types)
+
+
+SECTION = Section("ll144", {"ll144": {"median", "applicants", "unknown", "tables"}}, figures)

@@ -6,6 +6,26 @@ import numpy as np
 
 from fair_ssl_pipeline.judging.coded import Grouping
 from fair_ssl_pipeline.report.cohort import Cohort, IntervalEstimate, auc, for_each_group
+from fair_ssl_pipeline.report.section import Section, SectionInputs
+from fair_ssl_pipeline.report.sections.calibration import calibration_bins
+
+
+def figures(inputs: SectionInputs) -> dict[str, Any]:
+    """Each group's figures. A model's calibration in each group comes with that of all rows."""
+    if not inputs.has_outcomes:
+        return {}
+    everyone, groupings, score = inputs.everyone, inputs.groupings, inputs.score
+    if not inputs.is_binary:
+        return {"performance": _multiclass_performance(everyone, groupings)}
+    entries: dict[str, Any] = {
+        "outcome": inputs.outcome if everyone.labeled.rows else None,
+        "performance": binary_performance(everyone, groupings, score, bool(inputs.model)),
+    }
+    if inputs.model and score is not None:
+        at = everyone.labeled.at
+        known = everyone.decisions.take(at)
+        entries["calibration"] = calibration_bins(score[at], known.y, known.weight, known.clusters)
+    return entries
 
 
 def _complement(figure: IntervalEstimate | None) -> IntervalEstimate | None:
@@ -29,7 +49,7 @@ def _calibration(labeled: Cohort, probability: np.ndarray) -> dict[str, Any] | N
     }
 
 
-def performance_section(
+def binary_performance(
     everyone: Cohort,
     groupings: list[Grouping],
     score: np.ndarray | None = None,
@@ -39,7 +59,7 @@ def performance_section(
     is_selected, is_good = everyone.decisions.decided == 1, everyone.decisions.y == 1
     is_scored = score is not None and not np.isnan(score).any()
 
-    def figures(cohort: Cohort) -> dict[str, Any]:
+    def of_group(cohort: Cohort) -> dict[str, Any]:
         precision = cohort.labeled.where(is_selected).share(is_good)
         found: dict[str, Any] = {
             "labeled_rows": cohort.labeled.rows if cohort.is_shown else None,
@@ -54,17 +74,22 @@ def performance_section(
                 found["calibration"] = _calibration(cohort.labeled, score)
         return found
 
-    return for_each_group(everyone, groupings, figures) if everyone.labeled.rows else None
+    return for_each_group(everyone, groupings, of_group) if everyone.labeled.rows else None
 
 
-def accuracy_section(everyone: Cohort, groupings: list[Grouping]) -> list[dict[str, Any]] | None:
-    """The same section for three or more classes, where no outcome is the favourable one."""
+def _multiclass_performance(
+    everyone: Cohort, groupings: list[Grouping]
+) -> list[dict[str, Any]] | None:
+    """For three or more classes, where no outcome is the favourable one."""
     is_right = everyone.decisions.decided == everyone.decisions.y
 
-    def figures(cohort: Cohort) -> dict[str, Any]:
+    def of_group(cohort: Cohort) -> dict[str, Any]:
         return {
             "labeled_rows": cohort.labeled.rows if cohort.is_shown else None,
             "accuracy": cohort.labeled.share(is_right),
         }
 
-    return for_each_group(everyone, groupings, figures) if everyone.labeled.rows else None
+    return for_each_group(everyone, groupings, of_group) if everyone.labeled.rows else None
+
+
+SECTION = Section("performance", {"performance": set()}, figures)

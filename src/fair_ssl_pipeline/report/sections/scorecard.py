@@ -1,16 +1,19 @@
 """A scorecard as the report prints it, with the features that stand in for a group marked."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from fair_ssl_pipeline.judging.coded import Grouping
 from fair_ssl_pipeline.judging.diagnostics import proxy_features
+from fair_ssl_pipeline.judging.records import AuditRecord
 from fair_ssl_pipeline.report.cohort import Cohort, for_each_group
+from fair_ssl_pipeline.report.section import NextStep, Section, SectionInputs
+from fair_ssl_pipeline.report.terms import first_few
 
 
-def _lean(everyone: Cohort, grouping: Grouping, points: np.ndarray) -> dict[str, Any]:
+def _points_spread(everyone: Cohort, grouping: Grouping, points: np.ndarray) -> dict[str, Any]:
     """The judged groups that get the most and the fewest of a feature's points, on average."""
 
     def mean(cohort: Cohort) -> dict[str, Any]:
@@ -21,17 +24,18 @@ def _lean(everyone: Cohort, grouping: Grouping, points: np.ndarray) -> dict[str,
     return {"most": judged[-1][1], "fewest": judged[0][1], "by": judged[-1][0] - judged[0][0]}
 
 
-def scorecard_section(
-    everyone: Cohort, groupings: list[Grouping], X: pd.DataFrame, card: Any
-) -> dict[str, Any]:
+def figures(inputs: SectionInputs) -> dict[str, Any]:
     """A fitted FairScorecard's points. The feature with the widest range of them comes first."""
+    if not (inputs.model and inputs.is_binary and hasattr(inputs.model.estimator, "points_")):
+        return {}
+    card, X, everyone = inputs.model.estimator, inputs.model.rows.X, inputs.everyone
     features, earned = [], card.points_by_feature(X)
     for name, own in card.points_.groupby("feature", sort=False):
         # One feature at a time, since the audit's own list stops at the strongest few.
         found = [
             {"column": grouping.name, "strength": each["strength"]}
-            | _lean(everyone, grouping, earned[name].to_numpy())
-            for grouping in groupings
+            | _points_spread(everyone, grouping, earned[name].to_numpy())
+            for grouping in inputs.judgement.columns
             for each in proxy_features(grouping, everyone.requirement, X[[name]])
         ]
         features.append(
@@ -42,8 +46,22 @@ def scorecard_section(
                 "stands_in_for": found,
             }
         )
-    return {
+    entry = {
         "cutoff": card.cutoff_,
         "features": sorted(features, key=lambda each: -each["range"]),
         "unused": [name for name in X if name not in earned],
     }
+    return {"scorecard": entry}
+
+
+def next_steps(audit: AuditRecord) -> Iterator[NextStep]:
+    features = audit["sections"]["scorecard"]["features"]
+    if names := [each["name"] for each in features if each["stands_in_for"]]:
+        which = "which goes" if len(names) == 1 else "which go"
+        said = f"Check that you can justify points for {first_few(names)}, {which} with a group."
+        yield NextStep(said, "rule")
+
+
+SECTION = Section(
+    "scorecard", {"scorecard": {"cutoff", "features"}}, figures, next_steps=next_steps
+)

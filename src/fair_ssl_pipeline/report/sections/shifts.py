@@ -1,5 +1,6 @@
 """How far a rule moves each row's threshold, and which columns go with the move."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,25 @@ from fair_ssl_pipeline.core.intervals import MIN_SHOWN
 from fair_ssl_pipeline.data.binning import band_codes, fit_bands
 from fair_ssl_pipeline.judging.coded import Grouping
 from fair_ssl_pipeline.judging.nuisance import draw_rows
+from fair_ssl_pipeline.judging.records import AuditRecord
 from fair_ssl_pipeline.report.cohort import Cohort, for_each_group
+from fair_ssl_pipeline.report.section import NextStep, Section, SectionInputs
 
 QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
 MIN_ROWS = round(MIN_SHOWN / QUANTILES[0])  # so that no quantile is one of a few people's values
 MIN_EXPLAINED = 0.02
 MAX_LISTED = 6
+
+
+def figures(inputs: SectionInputs) -> dict[str, Any]:
+    if not (model := inputs.model) or model.shifts is None or len(model.rows) < MIN_ROWS:
+        return {}
+    everyone = inputs.everyone
+    if isinstance(model.shifts, dict):
+        return {"shifts": _multiclass_shifts(everyone, model.rows.X, model.shifts)}
+    assert inputs.score is not None
+    entry = binary_shifts(everyone, inputs.groupings, model.rows.X, model.shifts, inputs.score)
+    return {"shifts": entry}
 
 
 def _spread(cohort: Cohort, values: np.ndarray) -> list[float] | None:
@@ -42,7 +56,7 @@ def _drivers(X: pd.DataFrame, shifts: np.ndarray) -> list[dict[str, Any]]:
     return [{"feature": name, "explained": share} for share, name in listed]
 
 
-def shifts_section(
+def binary_shifts(
     everyone: Cohort,
     groupings: list[Grouping],
     X: pd.DataFrame,
@@ -61,13 +75,13 @@ def shifts_section(
     }
 
 
-def label_shifts_section(
-    everyone: Cohort, X: pd.DataFrame, shifts: np.ndarray, labels: list[str]
+def _multiclass_shifts(
+    everyone: Cohort, X: pd.DataFrame, by_label: dict[str, np.ndarray]
 ) -> dict[str, Any]:
-    """The same section for three or more classes, from (rows, labels) shifts."""
+    shifts = np.column_stack(list(by_label.values()))
     # Only the differences between a row's shifts move its decision.
-    shifts = shifts - shifts.mean(axis=1, keepdims=True)
-    lines = zip(labels, shifts.T, strict=True)
+    shifts -= shifts.mean(axis=1, keepdims=True)
+    lines = zip(by_label, shifts.T, strict=True)
     return {
         "quantiles": QUANTILES,
         "lines": [{"label": label, "spread": _spread(everyone, each)} for label, each in lines],
@@ -76,3 +90,27 @@ def label_shifts_section(
         "declined": None,
         "columns": [],
     }
+
+
+def _is_shifted(audit: AuditRecord) -> bool:
+    """Whether the model's threshold differs from person to person."""
+    shifts = audit["sections"]["shifts"]
+    spreads = [each["spread"] for each in shifts["lines"] if each["spread"]]
+    return bool(shifts["drivers"]) or any(each[0] < each[-1] for each in spreads)
+
+
+def next_steps(audit: AuditRecord) -> Iterator[NextStep]:
+    if _is_shifted(audit):
+        is_group_aware = audit["sections"].get("model", {}).get("group_aware")
+        by = "their group" if is_group_aware else "a guess at their group"
+        said = f"Check that you may move people's thresholds by {by}, as this model does."
+        yield NextStep(said, "rule")
+
+
+SECTION = Section(
+    "shifts",
+    {"shifts": {"lines", "drivers", "selected", "declined", "columns"}},
+    figures,
+    view=lambda audit: {"is_shifted": _is_shifted(audit)},
+    next_steps=next_steps,
+)

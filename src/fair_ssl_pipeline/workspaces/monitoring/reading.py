@@ -24,8 +24,8 @@ from fair_ssl_pipeline.data.spellings import (
     normalize_value,
     same_answers,
 )
+from fair_ssl_pipeline.data.thresholded_score import ThresholdedScore
 from fair_ssl_pipeline.errors import InputError, listing, suggestion
-from fair_ssl_pipeline.report.sections.cutoffs import ThresholdedScore
 from fair_ssl_pipeline.workspaces.monitoring.ledger import (
     DECISION,
     GROUP,

@@ -5,13 +5,13 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from problems import refuses
 from sklearn import metrics
 
 from fair_ssl_pipeline import audit
 from fair_ssl_pipeline.core.requirement import Requirement
-from fair_ssl_pipeline.errors import InputError
+from fair_ssl_pipeline.data.thresholded_score import ThresholdedScore
 from fair_ssl_pipeline.report.of_file import file_sections
-from fair_ssl_pipeline.report.sections.cutoffs import ThresholdedScore
 from fair_ssl_pipeline.report.sections.ll144 import ll144_frame
 
 ROWS = 1500
@@ -53,7 +53,7 @@ def test_which_side_is_favourable(cutoff, lower, selected, side):
 
 
 def test_a_blank_score_is_refused():
-    with pytest.raises(InputError, match="'x' needs a finite number"):
+    with refuses("score_not_finite", column="x"):
         ThresholdedScore("x", [1, np.nan])
 
 
@@ -129,7 +129,7 @@ def test_ll144_counts_people_and_a_small_category_never_sets_the_bar():
 
 
 def test_ll144_refuses_probabilities():
-    with pytest.raises(InputError, match="only probabilities"):
+    with refuses("ll144_with_probabilities"):
         audited(ThresholdedScore("x", SCORE), None, ll144=True, group_proba=RNG.random(ROWS))
 
 
@@ -165,8 +165,8 @@ def test_a_page_of_scores_loads_no_plotting_library():
     program = """
 import sys
 from fair_ssl_pipeline import audit
-from fair_ssl_pipeline.auditing.exhibits.of_file import Requirement, Score, file_sections
-score, s = Score("x", range(100)), [0, 1] * 50
+from fair_ssl_pipeline.report.of_file import Requirement, ThresholdedScore, file_sections
+score, s = ThresholdedScore("x", range(100)), [0, 1] * 50
 sections = file_sections(Requirement(), score.selected, s, file="f", score=score, ll144=True)
 assert "<polyline" in audit(score.selected, s).with_sections(**sections).to_html()
 assert not {"matplotlib", "sklearn", "torch", "kedro", "mlflow"} & set(sys.modules)

@@ -10,10 +10,10 @@ from fair_ssl_pipeline import audit
 from fair_ssl_pipeline.auditing.result import AuditResult
 from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.data import drift
+from fair_ssl_pipeline.data.thresholded_score import ThresholdedScore
 from fair_ssl_pipeline.report import plots, style
 from fair_ssl_pipeline.report.of_file import file_sections
-from fair_ssl_pipeline.report.section import calibration_bins
-from fair_ssl_pipeline.report.sections.cutoffs import ThresholdedScore
+from fair_ssl_pipeline.report.sections.calibration import calibration_bins
 
 MARKUP = [
     "<script>alert(1)</script>",
@@ -166,7 +166,7 @@ def test_in_chromium_text_stays_text_nothing_loads_and_twenty_groups_fit(report)
 
 
 def test_the_manuals_example_gives_what_it_says(tmp_path, monkeypatch):
-    manual = (Path(__file__).parents[3] / "docs" / "audit.md").read_text("utf-8")
+    manual = (Path(__file__).parents[2] / "docs" / "audit.md").read_text("utf-8")
     example, names = re.search(r"(?s)```python\n(.*?)```", manual)[1], {}
     monkeypatch.chdir(tmp_path)
     exec(example, names)

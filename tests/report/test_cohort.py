@@ -10,9 +10,10 @@ from fair_ssl_pipeline.judging.inputs import read_rows
 from fair_ssl_pipeline.judging.judge import judge
 from fair_ssl_pipeline.report import cohort
 from fair_ssl_pipeline.report.cohort import Cohort
-from fair_ssl_pipeline.report.section import calibration_bins
+from fair_ssl_pipeline.report.section import declined_rows
 from fair_ssl_pipeline.report.sections import approved_only, incumbent, shifts
-from fair_ssl_pipeline.report.sections.performance import performance_section
+from fair_ssl_pipeline.report.sections.calibration import calibration_bins
+from fair_ssl_pipeline.report.sections.performance import binary_performance
 
 ROWS = 2000
 RNG = np.random.default_rng(0)
@@ -61,7 +62,7 @@ def test_a_flawless_few_leave_doubt():
 
 def test_probabilities_share_a_row_among_the_groups():
     everyone, groupings = coded(SCORE > 0, Y, group_proba=LOT)
-    column = performance_section(everyone, groupings, LOT, is_probability=True)[0]
+    column = binary_performance(everyone, groupings, LOT, is_probability=True)[0]
     found = column["groups"][1]
     assert column["by_probability"] and found["rows"] == round(LOT.sum())
     assert found["recall"]["value"] == pytest.approx(np.average(SCORE[Y] > 0, weights=LOT[Y]))
@@ -78,16 +79,14 @@ def test_calibration_bins_are_weighted():
 def test_the_declined_are_found_by_decision_or_by_score_and_not_by_chance():
     approved, known = (OLD > 0) * 1.0, LOT < 0.2
     one_sided = known & (OLD > 0)
-    assert (approved_only.declined_rows(one_sided, approved) == (OLD <= 0)).all()
-    assert (approved_only.declined_rows(one_sided | (LOT < 0.01), approved) == (OLD <= 0)).all()
-    assert (approved_only.declined_rows(one_sided, None, OLD) == (OLD <= 0)).mean() > 0.99
-    assert (
-        approved_only.declined_rows(known & (OLD > 1), approved, OLD) == (OLD <= 1)
-    ).mean() > 0.99
+    assert (declined_rows(one_sided, approved) == (OLD <= 0)).all()
+    assert (declined_rows(one_sided | (LOT < 0.01), approved) == (OLD <= 0)).all()
+    assert (declined_rows(one_sided, None, OLD) == (OLD <= 0)).mean() > 0.99
+    assert (declined_rows(known & (OLD > 1), approved, OLD) == (OLD <= 1)).mean() > 0.99
     with_blanks = np.where(OLD < -1, np.nan, approved)
-    assert (approved_only.declined_rows(one_sided, with_blanks) == (OLD <= 0)).all()
+    assert (declined_rows(one_sided, with_blanks) == (OLD <= 0)).all()
     for given in ((approved, OLD), (None, OLD), (None, None)):
-        assert not approved_only.declined_rows(known, *given).any()
+        assert not declined_rows(known, *given).any()
 
 
 def test_the_bounds_hold_every_way_to_fill_the_declined_and_little_more():
@@ -108,7 +107,7 @@ def test_the_bounds_hold_every_way_to_fill_the_declined_and_little_more():
 def test_a_score_with_no_cutoff_is_cut_to_select_as_many():
     score = np.array([5, 4, 4, 4, 1, np.nan])
     for selected, approved in (([0, 1, 0, 0, 0, 1], 1), ([0, 0, 1, 1, 1, 0], 4), ([0] * 6, 0)):
-        found = incumbent.as_many(score, np.array(selected), np.ones(6))
+        found = incumbent.select_as_many(score, np.array(selected), np.ones(6))
         assert np.isnan(found[5]) and found[:5].tolist() == [1] * approved + [0] * (5 - approved)
 
 
@@ -116,7 +115,7 @@ def test_the_columns_that_drive_the_shifts_are_named():
     town = RNG.choice(["Aden", "Bern"], ROWS)
     X = pd.DataFrame({"noise": LOT, "town": town, "old": OLD})
     moves = 0.2 * (town == "Aden") + 0.05 * OLD
-    section = shifts.shifts_section(*coded(SCORE > 0, Y), X, moves, LOT)
+    section = shifts.binary_shifts(*coded(SCORE > 0, Y), X, moves, LOT)
     shares = {each["feature"]: each["explained"] for each in section["drivers"]}
     assert shares == pytest.approx({"town": 0.8, "old": 0.2}, abs=0.04)
     spread = np.quantile(moves, section["quantiles"])
