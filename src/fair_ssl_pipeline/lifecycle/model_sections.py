@@ -37,7 +37,7 @@ def model_sections(
         lambda: judge(sample_of(rows), decision_codes(rows, decisions), requirement),
         has_outcomes=True,
         score=model.probability(rows) if is_binary else None,
-        model=ModelInputs(model.estimator, rows, goal, decisions, codes, shifts),
+        model=ModelInputs(model.estimator, rows, goal, decisions, codes, shifts, sample_of),
     )
     if not is_binary:
         return section_figures(inputs)

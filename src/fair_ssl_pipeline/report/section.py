@@ -18,7 +18,7 @@ from fair_ssl_pipeline.judging.coded import Grouping
 from fair_ssl_pipeline.judging.judge import Judgement
 from fair_ssl_pipeline.judging.records import AuditRecord
 from fair_ssl_pipeline.report.cohort import Cohort
-from fair_ssl_pipeline.sample import UNKNOWN
+from fair_ssl_pipeline.sample import UNKNOWN, Sample
 
 if TYPE_CHECKING:  # At run time the audit does without pydantic.
     from fair_ssl_pipeline.data.dataset import Dataset
@@ -64,6 +64,7 @@ class ModelInputs:
     unconstrained: np.ndarray | None  # codes of its decisions with no constraint, if it has them
     # How far the rule moves each row's threshold. With more than two classes, that for each label.
     shifts: np.ndarray | dict[str, np.ndarray] | None
+    sample_of: Callable[[Dataset], Sample]  # passed in, since its module needs pydantic
 
     @cached_property
     def incumbent_score(self) -> np.ndarray | None:

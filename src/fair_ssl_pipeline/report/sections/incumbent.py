@@ -14,9 +14,6 @@ from fair_ssl_pipeline.report.section import Section, SectionInputs
 def figures(inputs: SectionInputs) -> dict[str, Any]:
     if not ((model := inputs.model) and inputs.is_binary):
         return {}
-    # Imported here so that an audit's page loads without pydantic.
-    from fair_ssl_pipeline.judging.of_dataset import sample_of
-
     everyone, table, score = inputs.everyone, model.rows.description, model.incumbent_score
     rule, approved = "decisions" if score is None else "cutoff", model.rows.incumbent_approved
     if approved is None and score is not None:
@@ -28,7 +25,7 @@ def figures(inputs: SectionInputs) -> dict[str, Any]:
     if inputs.declined.any():
         # Every row with an outcome was approved, so the incumbent's error rates would all be 100%.
         requirement = replace(requirement, constraint="demographic_parity")
-    sample = sample_of(model.rows.take(is_given))
+    sample = model.sample_of(model.rows.take(is_given))
     gaps: dict[str, Any] = {"constraint": requirement.constraint}
     for name, decisions in {"before": approved, "now": everyone.decisions.decided}.items():
         found = judge(sample, decisions[is_given].astype(int), requirement).finding
