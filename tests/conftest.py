@@ -28,7 +28,7 @@ SLOW = (
     "methods/fair_classifier/test_fair_classifier_columns.py",
     "methods/fair_classifier/test_fair_classifier_limits.py",
     "methods/fair_classifier/test_fair_classifier_optimum.py",
-    "methods/fairswirl/",
+    "methods/test_fairswirl.py",
     "methods/neural/",
     "methods/scorecard/test_scorecard_limits.py",
     "methods/test_competitors.py",

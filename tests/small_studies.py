@@ -4,7 +4,7 @@ from pathlib import Path
 
 from fair_ssl_pipeline.lifecycle.study_config import Study, SweepSettings
 from fair_ssl_pipeline.research.cells import CellStore
-from fair_ssl_pipeline.research.plan import Project, plan_study
+from fair_ssl_pipeline.research.plan import ProjectSettings, plan_study
 from fair_ssl_pipeline.research.sweep import run_sweep
 
 FAIRSWIRL = {"method": "FairSwiRL", "steps": 20, "head": "lr", "w_teacher": 0}
@@ -22,7 +22,7 @@ STUDY = {
 
 def plan(table=None, **changes):
     """The plan of `STUDY` with some keys changed. `table` is the project's own."""
-    return plan_study(Study.parse(STUDY | changes), Project(Path(), lambda: table))
+    return plan_study(Study.parse(STUDY | changes), ProjectSettings(Path(), lambda: table))
 
 
 def sweep(planned, folder, **settings):
@@ -33,7 +33,7 @@ def setting(recipe):
     """A model, and its training and validation rows."""
     planned = plan(seeds=1, models={"model": recipe}, grid={})
     (cell,) = planned.cells
-    sides = cell.draw.sides(planned.tables[cell.table])
+    sides = cell.masked.sides(planned.tables[cell.table])
     return cell.model, sides.train, sides.validation
 
 

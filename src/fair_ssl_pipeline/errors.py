@@ -1,5 +1,6 @@
 """Refusals and warnings as data: a code, the settings at fault, and the values."""
 
+import warnings
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -62,6 +63,11 @@ class NoModelError(Problem, RuntimeError):
 
 class DataWarning(Problem, UserWarning):
     """The work went on, but the data weakened it in a way that the user should know about."""
+
+
+def warn(message: str, *, code: str, **values: Any) -> None:
+    """Give a `DataWarning`, with the arguments of `Problem`."""
+    warnings.warn(DataWarning(message, code=code, **values), stacklevel=3)
 
 
 def listing(values: Iterable[object], limit: int = 6) -> str:

@@ -6,14 +6,14 @@ from types import SimpleNamespace
 import pytest
 import torch
 from joblib import parallel_config
+from problems import refuses
 from small_studies import FAIRSWIRL, FESF, plan
 from small_tables import biased_table
 
 from fair_ssl_pipeline import FairSwiRL
 from fair_ssl_pipeline.engine import stack
-from fair_ssl_pipeline.engine.loop import Captured
+from fair_ssl_pipeline.engine.loop import GraphedStep
 from fair_ssl_pipeline.engine.stack import pick_device
-from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.research import processes
 
 
@@ -53,7 +53,7 @@ def test_an_unusable_gpu_gives_way_to_the_cpu_unless_it_was_asked_for(gpus, kind
     with pytest.warns(RuntimeWarning, match=r"no kernel image is available\), so networks train"):
         model = FairSwiRL(steps=2, w_teacher=0).fit(*biased_table(100))
     assert model.device_ == "cpu"
-    with pytest.raises(InputError, match="'cuda:1', but that GPU cannot be used"):
+    with refuses("gpu_unusable", value="cuda:1"):
         FairSwiRL(device="cuda:1").fit(*biased_table(100))
 
 
@@ -94,7 +94,7 @@ def test_a_step_is_captured_and_replayed_on_its_own_gpu(monkeypatch):
     }
     for name, stand_in in stand_ins.items():
         monkeypatch.setattr(torch.cuda, name, stand_in)
-    step = Captured(torch.neg, torch.device("cuda:1"))
+    step = GraphedStep(torch.neg, torch.device("cuda:1"))
     for _ in range(5):
         step(torch.zeros(1))
     assert set(seen) == {(what, "cuda:1") for what in ("wait", "warm up", "capture", "replay")}

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from problems import refuses
 from torch import nn
 
 from fair_ssl_pipeline.engine import plans
@@ -10,7 +11,6 @@ from fair_ssl_pipeline.engine.layers import MLP, cross_entropy
 from fair_ssl_pipeline.engine.loop import train
 from fair_ssl_pipeline.engine.reconstruction import ReconstructionError
 from fair_ssl_pipeline.engine.stack import Stack, pick_device
-from fair_ssl_pipeline.errors import InputError
 
 BATCH, STEPS = 16, 30
 
@@ -129,7 +129,15 @@ def test_plans_cover_their_rows_evenly(seed):
         assert np.ptp([(step == cell).sum() for cell in (0, 2, 5)]) <= 1
 
 
-@pytest.mark.parametrize("name", ["gpu", "cuda:99", "meta", None])
-def test_a_device_that_cannot_be_used_is_refused(name):
-    with pytest.raises(InputError, match="device"):
+@pytest.mark.parametrize(
+    ("name", "code"),
+    [
+        ("gpu", "unknown_device"),
+        ("cuda:99", "gpu_missing"),
+        ("meta", "unknown_choice"),
+        (None, "unknown_device"),
+    ],
+)
+def test_a_device_that_cannot_be_used_is_refused(name, code):
+    with refuses(code):
         pick_device(name)

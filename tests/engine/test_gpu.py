@@ -11,7 +11,7 @@ import torch
 from small_tables import biased_table, figures, keep_first
 
 from fair_ssl_pipeline import LBC, MFD, VFAE, FairHSIC, FairSwiRL
-from fair_ssl_pipeline.engine.loop import VARIABLE
+from fair_ssl_pipeline.engine.loop import GRAPH_VARIABLE
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -55,6 +55,6 @@ def test_a_captured_step_trains_the_same_model(method, monkeypatch):
     device = f"cuda:{torch.cuda.device_count() - 1}"  # with several, not the current one
     curves = []
     for capture in "01":
-        monkeypatch.setenv(VARIABLE, capture)
+        monkeypatch.setenv(GRAPH_VARIABLE, capture)
         curves.append(method(device=device, random_state=0).fit(X, y, s).history_["loss"][:5])
     assert curves[1] == pytest.approx(curves[0], rel=0.01)

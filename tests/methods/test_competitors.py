@@ -2,12 +2,13 @@
 
 import numpy as np
 import pytest
+from problems import refuses, warns
 from sklearn.linear_model import LogisticRegression
 from small_tables import biased_table, figures, keep_first
 
 from fair_ssl_pipeline import FESF, VFAE, FairSSL, fit_many
 from fair_ssl_pipeline.data.built_in import load_dataset
-from fair_ssl_pipeline.errors import DataWarning, InputError
+from fair_ssl_pipeline.errors import DataWarning
 from fair_ssl_pipeline.methods.reference import DebiasedForest, Forest
 from fair_ssl_pipeline.methods.resampling.fairssl import FairSSLSettings, oversample, spread_labels
 
@@ -75,7 +76,7 @@ def test_a_step_that_biased_labels_rule_out_is_a_warning():
     messages = " ".join(str(warning.message) for warning in caught)
     assert "skipped situation testing" in messages
     assert "skipped balancing the labels: there is no labeled row of '0 with outcome 1'" in messages
-    with pytest.warns(DataWarning, match="FESF skipped balancing the empty cells"):
+    with warns("step_skipped", step="balancing the empty cells"):
         FESF(n_models=1).fit(X, S, S)
 
 
@@ -99,7 +100,7 @@ def test_a_synthetic_row_moves_by_the_difference_of_its_neighbours():
 
 
 def test_fairssl_samples_a_large_table_and_keeps_its_labels():
-    with pytest.warns(DataWarning, match="300 of the 1,200 rows"):
+    with warns("rows_subsampled", kept=300, rows=1200):
         model = FairSSL(max_rows=300, random_state=0).fit(X, FEW, S)
     assert measure(model)["mcc"] > 0.4
 
@@ -114,5 +115,5 @@ def test_perfect_debiasing_leaves_no_gap():
         for model in (DebiasedForest(random_state=0), Forest(random_state=0))
     )
     assert debiased["sad"] < 0.05 < 0.3 < plain["sad"]
-    with pytest.raises(InputError, match="synthetic table"):
+    with refuses("proxy_column_missing"):
         DebiasedForest().fit(X, Y, S)

@@ -1,9 +1,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+from problems import refuses, warns
 
 from fair_ssl_pipeline import BlankAwareKFold
-from fair_ssl_pipeline.errors import DataWarning, InputError
+from fair_ssl_pipeline.errors import InputError
 
 
 def table(seed, rows=500):
@@ -31,9 +32,9 @@ def test_a_person_stays_in_one_fold():
 
 def test_too_few_outcomes_or_a_shuffled_index_are_named():
     y = pd.Series([0, 0, 0, 1, None, None])
-    with pytest.raises(InputError, match="y has 4"):
+    with refuses("fewer_labels_than_folds", labeled=4):
         next(BlankAwareKFold(5).split(y, y))
-    with pytest.warns(DataWarning, match="Only 1 row"):
+    with warns("class_missing_from_folds", rows=1):
         next(BlankAwareKFold(3).split(y, y))
     with pytest.raises(InputError, match="different orders"):
         next(BlankAwareKFold(3).split(y[::-1], y.sort_values(ascending=False)))

@@ -9,6 +9,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from fairlearn.postprocessing import ThresholdOptimizer
+from problems import refuses, warns
 from sklearn.base import BaseEstimator, clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
@@ -78,7 +79,7 @@ def test_weights_are_used(model):
 def test_the_forest_learns_nothing_from_a_row_without_weight():
     flipped, weight = np.where(X.index < 250, 1 - Y, Y), X.index >= 250
     assert Forest(random_state=0).fit(X, flipped, sample_weight=weight).score(X, Y) > 0.5
-    with pytest.raises(InputError, match="two classes"):
+    with refuses("too_few_weighted_classes"):
         Forest().fit(X, Y, sample_weight=Y)
 
 
@@ -97,9 +98,9 @@ def test_the_forest_learns_nothing_from_a_row_without_weight():
 )
 def test_weights_are_refused(model):
     assert not takes_weights(model)
-    with pytest.raises(InputError, match="cannot use sample_weight"):
+    with refuses("weights_unsupported", name="sample_weight"):
         model.fit(X, Y, S, sample_weight=FOR_YES)
-    with pytest.raises(InputError, match="cannot use fairness_weight"):
+    with refuses("weights_unsupported", name="fairness_weight"):
         fit_many([model], [(X, Y, S, {"fairness_weight": FOR_YES})])
 
 
@@ -117,7 +118,7 @@ def test_a_class_weight_is_in_the_users_labels():
     words = np.array(["no", "yes"])[Y]
     assert share({"yes": 30}, words) == share({1: 30}, words) > 0.7
     assert share({1: 30}, Y + 1) < 0.3
-    with pytest.raises(InputError, match="class_weight names 'Yes'"):
+    with refuses("unknown_class_weight", keys=["Yes"]):
         share({"Yes": 30}, words)
 
 
@@ -192,7 +193,7 @@ def test_stored_rows_are_found_behind_cgl():
 def test_a_users_encoder_that_keeps_one_persons_value_is_flagged():
     table = X.assign(town=X.town.mask(X.index == 0, "Quux"))
     theirs = make_column_transformer((OneHotEncoder(handle_unknown="ignore"), ["town"]))
-    with pytest.warns(DataWarning, match="holds values of 'town'"):
+    with warns("estimator_stores_rare_values", columns=["town"]):
         model = FairClassifier(estimator=make_pipeline(theirs, LogisticRegression())).fit(
             table, Y, S
         )
@@ -208,7 +209,7 @@ def test_a_model_that_was_fitted_on_raw_columns_is_not_given_encoded_ones():
         CGL(thresholds(FrozenEstimator(fitted))),
         CGL(ThresholdOptimizer(estimator=fitted, prefit=True)),
     ):
-        with pytest.raises(InputError, match="already fitted"):
+        with refuses("prefitted_part"):
             model.fit(NUMBERS, Y, S)
 
 
@@ -252,7 +253,7 @@ def test_columns_that_are_seldom_known_together_are_named(strategy):
 
     with pytest.raises(InputError, match="in which every sensitive column is known"):
         fit(0)
-    with pytest.warns(DataWarning, match="from the 12 rows in which 'a', 'b' are all known"):
+    with warns("thin_intersections", rows=12, columns=["a", "b"]):
         fit(12)
     with warnings.catch_warnings():
         warnings.filterwarnings("error", "CGL learns")

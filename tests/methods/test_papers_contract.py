@@ -8,6 +8,7 @@ import pytest
 import sklearn
 from fairlearn.postprocessing import ThresholdOptimizer
 from fairlearn.reductions import DemographicParity, ExponentiatedGradient
+from problems import refuses
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
@@ -26,7 +27,6 @@ from fair_ssl_pipeline import (
     TableEncoder,
     fit_many,
 )
-from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.methods.cgl.group_classifier import GroupClassifier
 from fair_ssl_pipeline.methods.reference import Forest
 from fair_ssl_pipeline.methods.scorecard.estimator import FairScorecard
@@ -87,9 +87,9 @@ def test_a_grid_search_routes_the_groups_through_a_pipeline(model):
 
 @each(METHODS)
 def test_blank_groups_and_a_single_class_are_refused(model):
-    with pytest.raises(InputError, match="CGL"):
+    with refuses("blank_groups"):
         clone(model).fit(X, Y, keep_first(S, 200))
-    with pytest.raises(InputError, match="one class"):
+    with refuses("too_few_classes"):
         clone(model).fit(X, np.where(Y == 1, 1, np.nan), S)
 
 
@@ -98,7 +98,7 @@ def test_cgl_refuses_three_classes_for_a_two_class_method_before_it_trains(model
     monkeypatch.setattr(GroupClassifier, "_train", None)
     assert get_tags(WRAPPED).classifier_tags.multi_class
     assert not get_tags(CGL(model)).classifier_tags.multi_class
-    with pytest.raises(InputError, match="takes two classes only, but y holds 'low', 'mid', 'top'"):
+    with refuses("estimator_needs_two_classes", classes=["low", "mid", "top"]):
         CGL(model).fit(X, GRADES, keep_first(S, 200))
 
 

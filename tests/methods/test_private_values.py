@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 import yaml
 from marks import find_marks
+from problems import warns
 from sklearn.neighbors import KNeighborsClassifier
 
 import fair_ssl_pipeline as fair
@@ -161,7 +162,7 @@ def test_a_group_aware_model_decides_for_a_rare_group_that_it_cannot_name(method
     s = pd.DataFrame({"sex": s, "age": np.where(X.index < 160, "young", "old")}).iloc[:, :columns]
     model = method(group_aware=True, random_state=0).fit(X, y, s)
     assert find_marks([WRITE_IN], pickle.dumps(model)) == []
-    with pytest.warns(fair.DataWarning, match="1 row"):
+    with warns("unseen_group_pooled", rows=1):
         decisions = model.predict(X, s)
     assert np.array_equal(decisions, model.predict(X, s.replace(WRITE_IN, RARE)))
 

@@ -9,10 +9,10 @@ import pytest
 import yaml
 from click.testing import CliRunner
 from nbclient import NotebookClient
+from problems import refuses
 
 from fair_ssl_pipeline.commands import main as console
 from fair_ssl_pipeline.data.built_in import loans
-from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.workspaces.defaults import DEFAULTS
 
 REPOSITORY = Path(__file__).parents[2]
@@ -91,15 +91,15 @@ def test_a_sweep_of_the_users_table_fits_the_models_of_a_run_and_tracks_them(wor
 
 
 @pytest.mark.parametrize(
-    ("sweep", "message"),
+    ("sweep", "code"),
     [
-        ({"study": "more_lables"}, "Did you mean 'more_labels'"),
-        ({"study": "cgl_epochs", "grid": {"strength": 1}}, "The report 'epochs' needs a grid of"),
-        ({"grid": {"labels": 99999}, "seeds": 1}, "Every cell failed. The first: labels is"),
+        ({"study": "more_lables"}, "unknown_choice"),
+        ({"study": "cgl_epochs", "grid": {"strength": 1}}, "report_needs_other_grid"),
+        ({"grid": {"labels": 99999}, "seeds": 1}, "every_cell_failed"),
     ],
 )
-def test_a_sweep_that_cannot_work_is_refused(workspace, sweep, message):
-    with pytest.raises(InputError, match=message):
+def test_a_sweep_that_cannot_work_is_refused(workspace, sweep, code):
+    with refuses(code):
         workspace.run("sweep", sweep=sweep)
 
 

@@ -1,11 +1,11 @@
 """Planning, storing and resuming a sweep, with no Kedro."""
 
-import re
 from pathlib import Path
 
 import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
+from problems import refuses
 from small_studies import FAIRSWIRL, FESF, figures, plan, sweep
 from small_tables import biased_table
 
@@ -159,22 +159,28 @@ def test_thinning_keeps_a_part_of_the_larger_share_and_the_scored_rows():
 
 
 @pytest.mark.parametrize(
-    ("change", "message"),
+    ("change", "code", "values"),
     [
-        ({"grid": {"lables": [10]}}, "Did you mean 'labels'"),
-        ({"grid": {"labels": [10, 10]}}, "holds a value twice"),
-        ({"grid": {"label_share": [2]}}, "Each of grid.label_share must be"),
-        ({"grid": {"head": ["rf", "tree"]}}, "head must be one of"),
-        ({"datasets": {"adlut": {}}}, "Did you mean 'adult'"),
-        ({"models": {"fesf": FESF | {"n_model": 1}}}, "Did you mean 'n_models'"),
-        ({"models": {"fesf": FESF | {"tune": {"space": "forest"}}}}, "is for FairSwiRL or VFAE"),
-        ({"models": {"fesf": FESF | {"only_on": {"adult": {}}}}}, "has no cells"),
-        ({"seed": 3}, "Did you mean 'seeds'"),
+        ({"grid": {"lables": [10]}}, "unknown_axis", {"hint": " Did you mean 'labels'?"}),
+        ({"grid": {"labels": [10, 10]}}, "repeated_axis_value", {}),
+        ({"grid": {"label_share": [2]}}, "out_of_range", {"value": "2"}),
+        ({"datasets": {"adlut": {}}}, "unknown_choice", {"hint": " Did you mean 'adult'?"}),
+        ({"models": {"fesf": FESF | {"tune": {"space": "forest"}}}}, "space_for_other_method", {}),
+        ({"models": {"fesf": FESF | {"only_on": {"adult": {}}}}}, "study_without_cells", {}),
     ],
 )
-def test_a_bad_study_is_refused_before_any_cell_runs(change, message):
-    with pytest.raises(InputError, match=re.escape(message)):
+def test_a_bad_study_is_refused_before_any_cell_runs(change, code, values):
+    with refuses(code, **values):
         plan(**change)
+
+
+def test_a_misspelt_key_or_value_is_named():
+    with pytest.raises(InputError, match="head must be one of"):
+        plan(grid={"head": ["rf", "tree"]})
+    with pytest.raises(InputError, match="Did you mean 'seeds'"):
+        plan(seed=3)
+    with pytest.raises(InputError, match="Did you mean 'n_models'"):
+        plan(models={"fesf": FESF | {"n_model": 1}})
 
 
 @pytest.mark.slow
@@ -192,5 +198,5 @@ def test_a_table_of_grades_is_swept_and_tuned_and_a_two_class_method_says_why_no
     assert cells.mcc[["fesf", "tuned"]].min() > 0.2 and cells.ratio["fesf"] > 0
     assert "yes-or-no outcome" in cells.problem["card"] and "selection_rate" not in cells
     assert "1 failed" in make_report("grades", planned, cells.reset_index(drop=True)).summary
-    with pytest.raises(InputError, match="yes-or-no"):
+    with refuses("report_needs_two_classes"):
         plan(table, **own, report="biased")

@@ -9,9 +9,9 @@ import time
 import pytest
 from distributed import Client
 from pandas.testing import assert_frame_equal
+from problems import refuses
 from small_studies import figures, plan
 
-from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.lifecycle.study_config import SweepSettings
 from fair_ssl_pipeline.research import sweep
 from fair_ssl_pipeline.research.cells import CellStore
@@ -71,5 +71,5 @@ def test_an_address_with_no_scheduler_is_refused(tmp_path, monkeypatch):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         settings = SweepSettings(dask_address=f"tcp://127.0.0.1:{closed.getsockname()[1]}")
-        with pytest.raises(InputError, match="No Dask scheduler answers"):
+        with refuses("no_dask_scheduler"):
             sweep.run_sweep(plan(), CellStore(tmp_path), settings)

@@ -6,9 +6,9 @@ import numpy as np
 import optuna
 import pytest
 from pandas.testing import assert_frame_equal
+from problems import refuses
 from small_studies import FAIRSWIRL, FESF, figures, setting
 
-from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.lifecycle.study_config import SearchSettings
 from fair_ssl_pipeline.research.cells import CellResult, CellStore
 from fair_ssl_pipeline.research.tuning import SPACES, TuningObjective, tune
@@ -88,7 +88,7 @@ def test_a_resumed_search_repeats_no_trial_and_ends_as_an_unbroken_one(tried, tm
 
 def test_a_search_needs_validation_labels_and_a_model_of_its_space():
     model, train, validation = setting(FESF)
-    with pytest.raises(InputError, match="Tuning needs validation rows"):
+    with refuses("too_few_labels_to_tune", labeled=0):
         tune(model, SearchSettings(space="fesf"), train, validation.take(slice(0)))
-    with pytest.raises(InputError, match="is for VFAE"):
+    with refuses("space_for_other_method", methods="VFAE"):
         tune(model, SearchSettings(space="vfae"), train, validation)

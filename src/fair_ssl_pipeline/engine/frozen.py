@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-_BLOCK_ROWS = 32_768
+_BLOCK_ROWS = 32_768  # Rows go through in blocks, which bounds the memory for the hidden layers.
 
 
 @dataclass(frozen=True, eq=False)

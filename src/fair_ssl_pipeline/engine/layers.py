@@ -19,8 +19,9 @@ Width = int | Sequence[int]  # one for all members, or one for each
 Norm = Literal["learned", "unit"] | None  # batch norm with its own gain and shift, or without
 
 NORM_EPSILON = 1e-5
-_NOISE_BATCHES = 31
-_NORM_ROWS = 20_000
+_NOISE_BATCHES = 31  # a prime, so that the noise seldom cycles in step with an epoch
+_NORM_ROWS = 20_000  # enough for a frozen batch norm's statistics; more only cost time
+_WIDE_UNITS = 16  # A layer with more fills the vector units without putting rows last.
 
 
 class Noise(nn.Module):
@@ -213,7 +214,7 @@ def _masks(stack: Stack, rows: int, width: Width, dropout: float, spared: int) -
 
 
 def _is_wide(width: Width) -> bool:
-    return int(np.max(width)) > 16
+    return int(np.max(width)) > _WIDE_UNITS
 
 
 def reverse_gradient(x: Tensor) -> Tensor:

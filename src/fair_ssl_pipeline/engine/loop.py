@@ -13,11 +13,12 @@ from tqdm.auto import tqdm
 from fair_ssl_pipeline.engine.plans import Plan
 from fair_ssl_pipeline.engine.stack import Stack, Tables
 
-# Adam on one flat buffer, with a learning rate for each member.
-
-
-_BETA2 = 0.999
-_EPSILON = 1e-8
+GRAPH_VARIABLE = "FAIR_SSL_CUDA_GRAPH"  # At 1, a step on a GPU is replayed as a CUDA graph.
+_BETA2, _EPSILON = 0.999, 1e-8  # Adam's defaults in PyTorch
+_WARM_UP_STEPS = 3  # cuBLAS and autograd allocate on first use, which a capture forbids.
+_CURVE_POINTS = 50  # of a loss curve: enough to plot, and few enough to store with the model
+_PLANNED_STEPS = 250  # The most batches drawn at once, which bounds the memory for their indexes.
+_QUIET_SECONDS = 3  # A shorter fit shows no progress bar.
 
 
 class StackedAdam:
@@ -65,22 +66,11 @@ class StackedAdam:
         self.values.addcmul_(scratch, self.rates, value=-1)
 
 
-# Replay a training step as one CUDA graph, in place of hundreds of small kernel launches.
+class GraphedStep:
+    """A step that is replayed as one CUDA graph, in place of hundreds of small kernel launches.
 
-
-VARIABLE = "FAIR_SSL_CUDA_GRAPH"
-_WARM_UP_STEPS = 3  # cuBLAS and autograd allocate on first use, which a capture forbids.
-
-
-def wants_graph(device: torch.device) -> bool:
-    """Capture is off unless the environment variable is 1."""
-    return device.type == "cuda" and os.environ.get(VARIABLE) == "1"
-
-
-class Captured:
-    """A step whose first calls run as usual and whose later ones replay a recording.
-
-    The step must keep its shapes, and keep all of its state in tensors that it updates in place.
+    Its first calls run as usual. The step must keep its shapes, and keep all of its state in
+    tensors that it updates in place.
     """
 
     def __init__(self, step: Callable[..., Tensor], device: torch.device | None = None) -> None:
@@ -113,17 +103,9 @@ class Captured:
         return output
 
 
-# The one training loop.
-
-
-_CURVE_POINTS = 50
-_PLANNED_STEPS = 250  # The most batches drawn at once.
-_QUIET_SECONDS = 3  # A shorter fit shows no progress bar.
-
-
 @dataclass(frozen=True)
 class History:
-    """Each loss term's mean over the stretch of training that ends at each of `steps`."""
+    """Each loss term's mean over the interval of training that ends at each of `steps`."""
 
     steps: np.ndarray  # (points,)
     terms: dict[str, np.ndarray]  # each (members, points)
@@ -167,12 +149,13 @@ def train(
         names[:] = terms
         return torch.stack([term.detach() for term in terms.values()])
 
-    run = Captured(step, stack.device) if wants_graph(stack.device) else step
-    stretch = min(-(-steps // _CURVE_POINTS), _PLANNED_STEPS)
-    ends = np.array([*range(stretch, steps, stretch), steps])
+    is_graphed = stack.device.type == "cuda" and os.environ.get(GRAPH_VARIABLE) == "1"
+    run = GraphedStep(step, stack.device) if is_graphed else step
+    interval = min(-(-steps // _CURVE_POINTS), _PLANNED_STEPS)
+    ends = np.array([*range(interval, steps, interval), steps])
     curves = []
     bar = tqdm(total=steps, desc=name, unit="step", delay=_QUIET_SECONDS, leave=False, disable=None)
-    with bar, _fast_small_numbers(), torch.enable_grad():
+    with bar, _flushing_denormals(), torch.enable_grad():
         for start, end in zip([0, *ends[:-1]], ends, strict=True):
             planned = np.stack([plan(end - start) for plan in plans], axis=1)
             batches = torch.from_numpy(planned + tables.starts[:, None]).to(stack.device)
@@ -182,7 +165,7 @@ def train(
 
 
 @contextmanager
-def _fast_small_numbers() -> Iterator[None]:
+def _flushing_denormals() -> Iterator[None]:
     """Adam's averages for a dead unit decay into denormal floats, which a CPU handles slowly."""
     torch.set_flush_denormal(True)
     try:

@@ -14,7 +14,7 @@ from torch import Tensor
 from fair_ssl_pipeline.engine.layers import MLP
 from fair_ssl_pipeline.engine.stack import Stack
 
-_SILENT = -200.0  # A logit whose sigmoid is exactly 0, as the padding of a batch is.
+_PADDING_LOGIT = -200.0  # Its sigmoid is exactly 0, as the padding of a batch is.
 
 
 class ReconstructionError:
@@ -23,7 +23,10 @@ class ReconstructionError:
     def __init__(self, stack: Stack, widths: Sequence[int]) -> None:
         self.widths = stack.tensor(widths)
         self.padding = stack.tensor(
-            [np.where(np.arange(max(widths)) < width, 0, _SILENT)[:, None] for width in widths]
+            [
+                np.where(np.arange(max(widths)) < width, 0, _PADDING_LOGIT)[:, None]
+                for width in widths
+            ]
         )
 
     def __call__(self, decoder: MLP, code: Tensor, x: Tensor) -> Tensor:

@@ -9,12 +9,16 @@ from functools import cache
 import numpy as np
 import torch
 
-from fair_ssl_pipeline.errors import InputError, require_choice
+from fair_ssl_pipeline.errors import InputError, Problem, Setting, require_choice
 
-# Where a network trains. Only `pick_device` touches a GPU, which opens a context on it.
-
-
+# On a CPU, a step stops getting cheaper per member at about 64, and only memory grows.
+_MAX_MEMBERS = {"cpu": 64, "cuda": 512}
+_MAX_CELLS = {"cpu": 250_000_000, "cuda": 1_000_000_000}  # 1 and 4 GB of float32
 _IS_CPU_ONLY = ContextVar("is_cpu_only", default=False)
+
+
+class DeviceWarning(Problem, RuntimeWarning):
+    """The GPU failed, and the work goes on without it."""
 
 
 def check_device(name: str) -> None:
@@ -24,14 +28,27 @@ def check_device(name: str) -> None:
     try:
         device = torch.device(name)
     except (RuntimeError, TypeError) as error:
-        raise InputError(f"device must be 'auto', 'cpu' or 'cuda', not {name!r}.") from error
+        raise InputError(
+            "{setting} must be 'auto', 'cpu' or 'cuda', not {value!r}.",
+            code="unknown_device",
+            setting=Setting("device"),
+            value=name,
+        ) from error
     require_choice("device", device.type, ("cpu", "cuda"))
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
-        raise InputError(f"device is {name!r}, but PyTorch sees no such GPU. Use 'auto'.")
+        raise InputError(
+            "{setting} is {value!r}, but PyTorch sees no such GPU. Use 'auto'.",
+            code="gpu_missing",
+            setting=Setting("device"),
+            value=name,
+        )
 
 
 def pick_device(name: str) -> torch.device:
-    """Resolve a device setting; "auto" is CUDA when it is present and works."""
+    """Resolve a device setting; "auto" is CUDA when it is present and works.
+
+    Trying a GPU opens a context on it, which `check_device` does not.
+    """
     check_device(name)
     # The count can see a GPU that the driver cannot start, and that deserves the warning too.
     has_gpu = not _IS_CPU_ONLY.get() and (torch.cuda.device_count() or torch.cuda.is_available())
@@ -41,13 +58,21 @@ def pick_device(name: str) -> torch.device:
     if not (fault := _fault(device)):
         return device
     if name != "auto":
-        raise InputError(f"device is {name!r}, but that GPU cannot be used ({fault}). Use 'cpu'.")
-    warnings.warn(
-        f"The GPU cannot be used ({fault}), so networks train on the CPU. "
-        "Set device to 'cpu' to skip this check.",
-        RuntimeWarning,
-        stacklevel=1,  # one place, so that Python shows it once
+        raise InputError(
+            "{setting} is {value!r}, but that GPU cannot be used ({fault}). Use 'cpu'.",
+            code="gpu_unusable",
+            setting=Setting("device"),
+            value=name,
+            fault=fault,
+        )
+    warning = DeviceWarning(
+        "The GPU cannot be used ({fault}), so networks train on the CPU. "
+        "Set {setting} to 'cpu' to skip this check.",
+        code="gpu_unusable",
+        setting=Setting("device"),
+        fault=fault,
     )
+    warnings.warn(warning, stacklevel=1)  # From one place, so that Python shows it once.
     return torch.device("cpu")
 
 
@@ -74,14 +99,6 @@ def cpu_only() -> Iterator[None]:
         yield
     finally:
         _IS_CPU_ONLY.reset(token)
-
-
-# The members of a stack: their seeds, their device and their data.
-
-
-# On a CPU, a step stops getting cheaper per member at about 64, and only memory grows.
-_MAX_MEMBERS = {"cpu": 64, "cuda": 512}
-_MAX_CELLS = {"cpu": 250_000_000, "cuda": 1_000_000_000}
 
 
 def stack_size(device: torch.device, cells: int) -> int:

@@ -3,6 +3,7 @@
 import warnings
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import fields, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -13,12 +14,11 @@ from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from fair_ssl_pipeline.core import metrics
 from fair_ssl_pipeline.data.encoder import TableEncoder
-from fair_ssl_pipeline.errors import DataWarning, InputError, listing
+from fair_ssl_pipeline.errors import InputError, listing, require_choice, warn
 from fair_ssl_pipeline.methods import privacy
 from fair_ssl_pipeline.methods.privacy import as_pooled, pool_groups
 from fair_ssl_pipeline.sample import (
     UNKNOWN,
-    Codebook,
     GroupColumn,
     Sample,
     as_column,
@@ -27,7 +27,6 @@ from fair_ssl_pipeline.sample import (
     encode_groups,
     encode_outcome,
     intersect,
-    label_key,
     match_sensitive,
     one_hot,
     sensitive_names,
@@ -35,7 +34,10 @@ from fair_ssl_pipeline.sample import (
     warn_of,
 )
 
-# What every method shares: validation, encoding, labels in and out, and `fit_many`.
+_METHODS_THAT_USE = {
+    "sample_weight": "FairClassifier, MFD, FairHSIC or LBC",
+    "fairness_weight": "MFD, FairHSIC or LBC",
+}
 
 
 class FairEstimator(ClassifierMixin, BaseEstimator):
@@ -54,7 +56,7 @@ class FairEstimator(ClassifierMixin, BaseEstimator):
     _sensitive_names: list[str] | None = None
     group_aware: bool = False
     random_state: Any = None
-    _failure: str  # Set by a fit that failed without stopping the rest of its stack.
+    _failure: InputError  # Set by a fit that failed without stopping the rest of its stack.
 
     # With metadata routing on, the group reaches these methods with no `set_*_request` call.
     __metadata_request__fit: ClassVar = {"sensitive_features": True, "sample_weight": True}
@@ -94,7 +96,7 @@ class FairEstimator(ClassifierMixin, BaseEstimator):
         """Return the MCC (or the method's own objective) on the rows that have an outcome."""
         decisions = self._decide(*self._inputs(X, sensitive_features))
         truth = self.outcome_.encode(y, "y")
-        _require_rows(len(decisions), y=truth)
+        require_rows(len(decisions), y=truth)
         warn_of(check_row_order(X=X, y=y, sample_weight=sample_weight))
         if sample_weight is not None:
             sample_weight = read_weights(sample_weight, len(truth))
@@ -144,11 +146,13 @@ class FairEstimator(ClassifierMixin, BaseEstimator):
         """The rows with an outcome, for a method that can use no others."""
         if sample.labeled.all():
             return sample
-        warnings.warn(
-            f"{type(self).__name__} trains on the {sample.labeled.sum():,} rows with an outcome "
-            f"and leaves out the {(~sample.labeled).sum():,} without.",
-            DataWarning,
-            stacklevel=2,
+        warn(
+            "{method} trains on the {labeled:,} rows with an outcome and leaves out the "
+            "{unlabeled:,} without.",
+            code="unlabeled_rows_left_out",
+            method=type(self).__name__,
+            labeled=int(sample.labeled.sum()),
+            unlabeled=int((~sample.labeled).sum()),
         )
         return sample.take(sample.labeled)
 
@@ -164,8 +168,11 @@ class FairEstimator(ClassifierMixin, BaseEstimator):
         self._fitted = False
         self._check_settings()
         if y is None:
-            name = type(self).__name__
-            raise InputError(f"{name} requires y to be passed, but the target y is None.")
+            raise InputError(
+                "{method} requires y to be passed, but the target y is None.",
+                code="y_missing",
+                method=type(self).__name__,
+            )
         for name in ("feature_names_in_", "stores_rows_"):
             self.__dict__.pop(name, None)
         self.encoder_ = TableEncoder(self._scaling).set_output(transform="default")
@@ -180,10 +187,14 @@ class FairEstimator(ClassifierMixin, BaseEstimator):
         self.groups_, groups = encode_groups(
             np.full(rows, np.nan) if sensitive_features is None else sensitive_features
         )
-        _require_rows(rows, y=outcomes, sensitive_features=groups)
+        require_rows(rows, y=outcomes, sensitive_features=groups)
         if len(self.outcome_) < 2:
             found = f"one class, {listing(self.outcome_.names)}" if len(self.outcome_) else "none"
-            raise InputError(f"y needs labeled rows of two classes, but has {found}. Label more.")
+            raise InputError(
+                "y needs labeled rows of two classes, but has {found}. Label more.",
+                code="too_few_classes",
+                found=found,
+            )
         if self._needs_every_group:
             self._require_every_group(groups)
         warn_of(doubtful_labels(y=y, sensitive_features=sensitive_features))
@@ -191,7 +202,10 @@ class FairEstimator(ClassifierMixin, BaseEstimator):
         self.seed_ = int(check_random_state(self.random_state).randint(2**31 - 1))
         weight = read_weights(sample_weight, rows).astype(np.float32)
         if len(np.unique(outcomes[(outcomes != UNKNOWN) & (weight > 0)])) < 2:
-            raise InputError("sample_weight must be above 0 for labeled rows of two classes.")
+            raise InputError(
+                "sample_weight must be above 0 for labeled rows of two classes.",
+                code="too_few_weighted_classes",
+            )
         return Sample(
             encoded,
             outcomes,
@@ -215,28 +229,36 @@ class FairEstimator(ClassifierMixin, BaseEstimator):
             columns or getattr(self, "stores_rows_", False) or privacy.stores_rows(self)
         )
         if columns:
-            warnings.warn(
-                f"The fitted estimator holds values of {listing(columns)} that fewer than five "
-                "rows have. Before you share it, encode with TableEncoder, which keeps none.",
-                DataWarning,
-                stacklevel=2,
+            warn(
+                "The fitted estimator holds values of {columns} that fewer than five rows have. "
+                "Before you share it, encode with TableEncoder, which keeps none.",
+                code="estimator_stores_rare_values",
+                columns=columns,
             )
 
     def _require_every_group(self, groups: np.ndarray) -> None:
-        name, blanks = type(self).__name__, int((groups == UNKNOWN).sum())
+        method, blanks = type(self).__name__, int((groups == UNKNOWN).sum())
         if blanks == len(groups):
             raise InputError(
-                f"{name} needs each row's group, and none is known. Pass sensitive_features; "
-                f"CGL({name}()) can fill the blanks once some rows have one."
+                "{method} needs each row's group, and none is known. Pass sensitive_features; "
+                "CGL({method}()) can fill the blanks once some rows have one.",
+                code="no_known_group",
+                method=method,
             )
         if blanks:
             raise InputError(
-                f"{name} needs each row's group, but {blanks:,} of {len(groups):,} are blank. "
-                f"Use CGL({name}()), which fills them, or FairClassifier."
+                "{method} needs each row's group, but {blanks:,} of {rows:,} are blank. "
+                "Use CGL({method}()), which fills them, or FairClassifier.",
+                code="blank_groups",
+                method=method,
+                blanks=blanks,
+                rows=len(groups),
             )
         if len(self.groups_) < 2:
             raise InputError(
-                f"Fairness needs two groups, but every row is in {listing(self.groups_.names)}."
+                "Fairness needs two groups, but every row is in {groups}.",
+                code="too_few_groups",
+                groups=self.groups_.names,
             )
 
     def _inputs(self, X: Any, sensitive_features: Any) -> tuple[np.ndarray, np.ndarray | None]:
@@ -246,16 +268,22 @@ class FairEstimator(ClassifierMixin, BaseEstimator):
         if not self.group_aware:
             return encoded, None
         if sensitive_features is None:
-            raise InputError("This model is group-aware: pass sensitive_features to decide.")
+            raise InputError(
+                "This model is group-aware: pass sensitive_features to decide.",
+                code="groups_needed_to_decide",
+            )
         warn_of(check_row_order(X=X, sensitive_features=sensitive_features))
         matched = match_sensitive(sensitive_features, self._sensitive_names)
         pooled = as_pooled(self.groups_, intersect(matched))
         groups = self.groups_.encode(pooled, "sensitive_features")
-        _require_rows(len(encoded), sensitive_features=groups)
+        require_rows(len(encoded), sensitive_features=groups)
         if self._needs_every_group and (groups == UNKNOWN).any():
             raise InputError(
-                f"This model is group-aware, but {(groups == UNKNOWN).sum():,} rows have no "
-                f"group. CGL({type(self).__name__}(...)) fills them."
+                "This model is group-aware, but {blanks:,} rows have no group. "
+                "CGL({method}(...)) fills them.",
+                code="blank_groups_to_decide",
+                method=type(self).__name__,
+                blanks=int((groups == UNKNOWN).sum()),
             )
         return encoded, groups
 
@@ -294,39 +322,53 @@ def fit_many(estimators: Sequence[Any], datasets: Sequence[tuple[Any, ...]]) -> 
     """
     estimators, datasets = list(estimators), list(datasets)
     if len(estimators) != len(datasets):
-        raise InputError(f"fit_many got {len(estimators)} estimators for {len(datasets)} datasets.")
+        raise InputError(
+            "fit_many got {estimators} estimators for {datasets} datasets.",
+            code="dataset_count_mismatch",
+            estimators=len(estimators),
+            datasets=len(datasets),
+        )
     if len({id(estimator) for estimator in estimators}) < len(estimators):
-        raise InputError("fit_many got the same estimator twice. Use sklearn.base.clone.")
+        raise InputError(
+            "fit_many got the same estimator twice. Use sklearn.base.clone.",
+            code="repeated_estimator",
+        )
     stacks, failures = defaultdict(list), []
     for estimator, (X, y, s, *more) in zip(estimators, datasets, strict=True):
         options = more[0] if more else {}
         warn_of(check_row_order(X=X, y=y, sensitive_features=s, **options))
         if isinstance(estimator, FairEstimator):
             s = estimator._pooled(s, options)
-            sample = estimator._prepare(X, y, s, **usable_options(estimator, options))
+            sample = estimator._prepare(X, y, s, **_usable_options(estimator, options))
             stacks[type(estimator), estimator._stack_key(sample)].append((estimator, sample))
         else:
             estimator.fit(X, y, sensitive_features=s, **options)
     for (method, _), members in stacks.items():
         method._fit_stack(*zip(*members, strict=True))
         for estimator, _ in members:
-            failures.append(estimator.__dict__.pop("_failure", ""))
-            estimator._fitted = not failures[-1]
+            failure = estimator.__dict__.pop("_failure", None)
+            estimator._fitted = failure is None
+            if failure is not None:
+                failures.append(failure)
     for estimator, (X, *_) in zip(estimators, datasets, strict=True):
         if isinstance(estimator, FairEstimator) and estimator._fitted:
             estimator._note_stored_rows(X)
-    if any(failures):
-        raise InputError(next(filter(None, failures)))
+    if failures:
+        raise failures[0]
     return estimators
 
 
-def _require_rows(rows: int, **columns: np.ndarray) -> None:
+def require_rows(rows: int, **columns: np.ndarray) -> None:
+    """Refuse a column that is not as long as X, which has so many `rows`."""
     for name, column in columns.items():
         if len(column) != rows:
-            raise InputError(f"X has {rows:,} rows, but {name} has {len(column):,}.")
-
-
-# Row weights and class weights: each is used or refused, and never ignored.
+            raise InputError(
+                "X has {rows:,} rows, but {name} has {length:,}.",
+                code="row_count_mismatch",
+                rows=rows,
+                name=name,
+                length=len(column),
+            )
 
 
 def read_weights(given: Any, rows: int, name: str = "sample_weight") -> np.ndarray:
@@ -337,11 +379,26 @@ def read_weights(given: Any, rows: int, name: str = "sample_weight") -> np.ndarr
     try:
         weights = column.to_numpy(float, na_value=np.nan)
     except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must hold numbers: {error}.") from error
+        raise InputError(
+            "{name} must hold numbers: {reason}.",
+            code="weights_not_numbers",
+            name=name,
+            reason=str(error),
+        ) from error
     if weights.shape != (rows,):
-        raise InputError(f"{name} needs the shape ({rows},), but has {weights.shape}.")
+        raise InputError(
+            "{name} needs the shape ({rows},), but has {shape}.",
+            code="weights_shape",
+            name=name,
+            rows=rows,
+            shape=weights.shape,
+        )
     if not np.isfinite(weights).all() or (weights < 0).any() or not weights.any():
-        raise InputError(f"{name} must be finite, not negative, and not all zero.")
+        raise InputError(
+            "{name} must be finite, not negative, and not all zero.",
+            code="weights_out_of_range",
+            name=name,
+        )
     return weights
 
 
@@ -352,10 +409,10 @@ def takes_weights(estimator: Any, weights: str = "sample_weight") -> bool:
     return has_fit_parameter(estimator, weights)
 
 
-def usable_options(estimator: Any, options: Mapping[str, Any]) -> dict[str, Any]:
+def _usable_options(estimator: Any, options: Mapping[str, Any]) -> dict[str, Any]:
     """The further arguments of a fit. Weights that it cannot use are refused, unless all equal."""
     usable = dict(options)
-    for name in ("sample_weight", "fairness_weight"):
+    for name, methods in _METHODS_THAT_USE.items():
         if (given := usable.pop(name, None)) is None:
             continue
         if takes_weights(estimator, name):
@@ -363,24 +420,19 @@ def usable_options(estimator: Any, options: Mapping[str, Any]) -> dict[str, Any]
         elif np.ptp(read_weights(given, len(as_column(given, name)), name)):
             inner = getattr(estimator, "estimator", None)
             wrapped = "" if inner is None else f"({type(inner).__name__})"
-            others = "FairClassifier, " * (name == "sample_weight") + "MFD, FairHSIC or LBC"
             raise InputError(
-                f"{type(estimator).__name__}{wrapped} cannot use {name}. "
-                f"Leave it out, or use {others}."
+                "{method} cannot use {name}. Leave it out, or use {methods}.",
+                code="weights_unsupported",
+                method=type(estimator).__name__ + wrapped,
+                name=name,
+                methods=methods,
             )
     return usable
 
 
-def by_code(class_weight: Any, classes: Codebook) -> Any:
-    """A `class_weight` in the user's labels, for a model that is fitted on their codes."""
-    if not isinstance(class_weight, Mapping):
-        return class_weight
-    codes = {label_key(label): code for code, label in enumerate(classes.labels)}
-    if all(label_key(label) in codes for label in class_weight):
-        return {codes[label_key(label)]: weight for label, weight in class_weight.items()}
-    if set(class_weight) <= set(codes.values()):
-        return class_weight
-    raise InputError(
-        f"class_weight names {listing(class_weight)}, but the classes are "
-        f"{listing(classes.names)}. Use those as its keys."
-    )
+def preset_settings(model: Any, presets: Mapping[str, Any]) -> Any:
+    """The model's preset, a dataclass, with each setting that the model gives itself."""
+    require_choice("preset", model.preset, presets)
+    preset = presets[model.preset]
+    given = {field.name: getattr(model, field.name, None) for field in fields(preset)}
+    return replace(preset, **{name: value for name, value in given.items() if value is not None})

@@ -1,7 +1,7 @@
 """FairSwiRL: fair semi-supervised classification with representation learning."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from math import ceil
 from typing import Any, ClassVar, Self
@@ -18,16 +18,24 @@ from fair_ssl_pipeline.engine.layers import MLP, Norm, cross_entropy, reverse_gr
 from fair_ssl_pipeline.engine.loop import train
 from fair_ssl_pipeline.engine.reconstruction import ReconstructionError
 from fair_ssl_pipeline.engine.stack import Stack
-from fair_ssl_pipeline.errors import require_choice, require_number
+from fair_ssl_pipeline.errors import require_number
+from fair_ssl_pipeline.methods.base import preset_settings
 from fair_ssl_pipeline.methods.heads import HEADS, check_head, head_proba, make_head
-from fair_ssl_pipeline.methods.neural.base import NeuralEstimator, require_widths
+from fair_ssl_pipeline.methods.neural.base import Batch, NeuralEstimator, Table, require_widths
 from fair_ssl_pipeline.methods.privacy import stores_rows
 from fair_ssl_pipeline.sample import Sample, one_hot
 
-# FairSwiRL: a fair representation, learnt from labeled and unlabeled rows.
+LOSS_WEIGHTS = ("w_rec", "w_cla", "w_fair", "w_teacher", "w_mean")
 
-
-# FairSwiRL's settings: our default, and the authors' tuned ones.
+_ADVERSARY_PACE = 3.0  # The encoder fools an adversary that lags behind it, and keeps s in z.
+_MULTIPLIER_PACE = 0.06  # the step size of the augmented Lagrangian's multipliers
+_SHARE_SCALE = 2.0  # Brings class probabilities nearer to decisions, and to the scale of z.
+_LABELED_PER_BATCH = 32  # added to each batch, which could otherwise hold no label
+_MIN_BALANCED_GROUP = 30  # rows; an equal share of each batch would repeat a smaller group's
+_NORM_BATCHES = 40  # from which the frozen batch norm takes its statistics
+_MAX_LABELS_PER_CLASS = 2_500  # bounds the teachers' time
+_SHARPNESS = 8  # the power of the teachers' odds, which brings soft labels near to decisions
+_SINKHORN_ROUNDS = 50
 
 
 @dataclass(frozen=True)
@@ -75,18 +83,10 @@ PRESETS = {
 PRESETS["paper"] = PRESETS["paper_adult"]
 
 
-# FairSwiRL's network and loss: Equations 4 to 9 of Yang et al. (2023).
-
-
-LOSS_WEIGHTS = ("w_rec", "w_cla", "w_fair", "w_teacher", "w_mean")
-
-_ADVERSARY_PACE = 3.0  # An adversary that lags behind the encoder is fooled, not starved.
-_MULTIPLIER_PACE = 0.06
-_SHARE_SCALE = 2.0  # Brings class probabilities nearer to decisions, and to the scale of z.
-
-
 class FairSwiRLNetwork(nn.Module):
     """Encoder E, decoder D, classifier C and adversary F, for each member of a stack.
+
+    The loss is Equations 4 to 9 of Yang et al. (2023).
 
     A batch holds `x`, one-hot `s`, one-hot `y` (zeros where unlabeled) and, unless no member has
     a teacher, the soft labels `teacher`. Its first `batch_size` rows stand for the whole table;
@@ -132,7 +132,7 @@ class FairSwiRLNetwork(nn.Module):
         self.matches_means = any(each.w_mean for each in settings)
         self.multipliers = stack.tensor([np.zeros((shape.z + n_classes, n_groups))] * len(stack))
 
-    def forward(self, batch: dict[str, Tensor]) -> dict[str, Tensor]:
+    def forward(self, batch: Batch) -> Batch:
         """Return each term of the loss and their weighted sum, all (members,)."""
         x, s, everyone = batch["x"], batch["s"], self.population
         z = self.encoder(x)
@@ -154,7 +154,7 @@ class FairSwiRLNetwork(nn.Module):
         weighted = [self.weights[name] * term for name, term in terms.items()]
         return {"loss": torch.stack(weighted).sum(0), **terms}  # (7)
 
-    def _classify(self, z: Tensor, batch: dict[str, Tensor]) -> Tensor:
+    def _classify(self, z: Tensor, batch: Batch) -> Tensor:
         """Class logits. Most of the paper's batches hold no label, and then nothing reads them."""
         # Looking into the batch would stall a GPU.
         if self.matches_means or "teacher" in batch or z.is_cuda or batch["y"].any():
@@ -172,11 +172,6 @@ class FairSwiRLNetwork(nn.Module):
         gaps = values @ (s / sizes.clamp_min(1) - 1 / s.shape[1])  # (members, k, groups)
         self.multipliers.add_(gaps.detach(), alpha=_MULTIPLIER_PACE)
         return ((gaps + self.multipliers) * gaps * sizes).sum((1, 2)) / s.shape[1]
-
-
-_LABELED_PER_BATCH = 32
-_MIN_BALANCED_GROUP = 30
-_NORM_BATCHES = 40
 
 
 class FairSwiRL(NeuralEstimator):
@@ -276,9 +271,9 @@ class FairSwiRL(NeuralEstimator):
 
     @property
     def _settings(self) -> FairSwiRLSettings:
-        given = {field.name: getattr(self, field.name, None) for field in fields(FairSwiRLSettings)}
-        preset = replace(PRESETS[self.preset], steps=None) if self.epochs else PRESETS[self.preset]
-        return replace(preset, **{name: v for name, v in given.items() if v is not None})
+        settings = preset_settings(self, PRESETS)
+        # The preset's count of steps would win over the user's epochs.
+        return replace(settings, steps=self.steps) if self.epochs else settings
 
     @property
     def _revision(self) -> int:
@@ -291,7 +286,6 @@ class FairSwiRL(NeuralEstimator):
 
     def _check_settings(self) -> None:
         super()._check_settings()
-        require_choice("preset", self.preset, PRESETS)
         settings = self._settings
         check_head("head", settings.head, (*HEADS, "nn"))
         for name in ("encoder", "classifier", "adversary"):
@@ -324,13 +318,13 @@ class FairSwiRL(NeuralEstimator):
         labeled = plans.shuffled(np.flatnonzero(sample.labeled), _LABELED_PER_BATCH, rng)
         return plans.joined([plans.balanced(cells, batch, rng), labeled])
 
-    def _columns(self, sample: Sample, cells: np.ndarray, taught: bool) -> dict[str, np.ndarray]:
+    def _columns(self, sample: Sample, cells: np.ndarray, has_teacher: bool) -> Table:
         y = one_hot(sample.y, sample.n_classes)
         if not self._settings.paper:
             y = y / y.sum(axis=0)  # Every class weighs the same.
         x = self._features(sample.X, sample.s)
         columns = {"x": x, "y": y, "s": one_hot(sample.s, sample.n_groups)}
-        if taught:  # Weighted to undo the balancing of the batches.
+        if has_teacher:  # Weighted to undo the balancing of the batches.
             weight = 1 if self._settings.paper else np.bincount(cells)[cells, None]
             columns["teacher"] = fair_soft_labels(sample, self.seed_) * weight
         return columns
@@ -339,13 +333,13 @@ class FairSwiRL(NeuralEstimator):
     def _train(cls, estimators: Sequence[Self], samples: Sequence[Sample]) -> None:
         first, stack = estimators[0], cls._stack(estimators)
         settings = [estimator._settings for estimator in estimators]
-        paper, taught = settings[0].paper, any(each.w_teacher for each in settings)
+        paper, has_teacher = settings[0].paper, any(each.w_teacher for each in settings)
         if not first.use_unlabeled:
             samples = [sample.take(sample.labeled) for sample in samples]
         data, batches = [], []
         for estimator, sample, rng in zip(estimators, samples, stack.generators(), strict=True):
             cells = _balancing_cells(sample.s)
-            data.append(estimator._columns(sample, cells, taught))
+            data.append(estimator._columns(sample, cells, has_teacher))
             batches.append(estimator._plan(sample, cells, rng))
         network = FairSwiRLNetwork(
             stack,
@@ -400,19 +394,12 @@ def _balancing_cells(s: np.ndarray) -> np.ndarray:
     return np.where(sizes[s] >= _MIN_BALANCED_GROUP, s, sizes.argmax())
 
 
-# Soft labels for FairSwiRL's unlabeled rows. They are our addition to the paper.
-#
-# A network fitted to 100 labels memorises them; one that also imitates two steadier models does
-# not.
-
-
-_MAX_LABELS_PER_CLASS = 2_500
-_SHARPNESS = 8
-_BALANCING_ROUNDS = 50
-
-
 def fair_soft_labels(sample: Sample, seed: int) -> np.ndarray:
-    """Return (rows, classes) targets that give every group the same share of each class."""
+    """Return (rows, classes) targets that give every group the same share of each class.
+
+    They are our addition to the paper. A network fitted to 100 labels memorises them; one that also
+    imitates two steadier models does not.
+    """
     rng = np.random.default_rng(seed)
     rows = np.concatenate(
         [
@@ -434,7 +421,7 @@ def equalise_shares(odds: np.ndarray, s: np.ndarray, n_groups: int) -> np.ndarra
     proba = np.ascontiguousarray((odds / odds.sum(axis=1, keepdims=True)).T) + 1e-12
     members = one_hot(s, n_groups).astype(float)
     wanted = np.outer(proba.mean(axis=1), members.sum(axis=0))
-    for _ in range(_BALANCING_ROUNDS):
+    for _ in range(_SINKHORN_ROUNDS):
         proba *= (wanted / (proba @ members + 1e-12)).take(s, axis=1)
         proba /= proba.sum(axis=0)
     return proba.T

@@ -1,6 +1,5 @@
 """Cross-validation for rows whose outcome and group may be blank."""
 
-import warnings
 from collections.abc import Iterator
 from typing import Any, ClassVar
 
@@ -9,7 +8,7 @@ import pandas as pd
 from sklearn.model_selection import BaseCrossValidator, StratifiedGroupKFold
 from sklearn.utils import check_consistent_length, check_random_state
 
-from fair_ssl_pipeline.errors import DataWarning, InputError, require_number
+from fair_ssl_pipeline.errors import InputError, Setting, require_number, warn
 from fair_ssl_pipeline.sample import (
     UNKNOWN,
     Codebook,
@@ -63,7 +62,9 @@ class BlankAwareKFold(BaseCrossValidator):
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield the positions of each fold's training rows and test rows."""
         if y is None:
-            raise InputError("BlankAwareKFold shares out the outcomes, so it needs y.")
+            raise InputError(
+                "BlankAwareKFold shares out the outcomes, so it needs y.", code="y_missing"
+            )
         # Within a fold, the indexes no longer hold the same labels, so no fit could tell.
         warn_of(check_row_order(X=X, y=y, groups=groups, sensitive_features=sensitive_features))
         classes, outcomes = encode_outcome(y)
@@ -72,7 +73,9 @@ class BlankAwareKFold(BaseCrossValidator):
         check_consistent_length(X, outcomes, groups, *codes)
         self._check_sizes(classes, outcomes)
         folds = (
-            self._deal([outcomes, *codes]) if groups is None else self._by_person(outcomes, groups)
+            self._round_robin([outcomes, *codes])
+            if groups is None
+            else self._by_person(outcomes, groups)
         )
         for fold in range(self.n_splits):
             yield np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
@@ -81,19 +84,25 @@ class BlankAwareKFold(BaseCrossValidator):
         sizes = np.bincount(outcomes[outcomes != UNKNOWN])
         if sizes.sum() < self.n_splits:
             raise InputError(
-                f"{self.n_splits} folds need as many rows with an outcome, but y has "
-                f"{sizes.sum()}. Label more rows."
+                "{folds} folds need as many rows with an outcome, but y has {labeled}. "
+                "Label more rows.",
+                code="fewer_labels_than_folds",
+                folds=self.n_splits,
+                labeled=int(sizes.sum()),
             )
         if sizes.min() < self.n_splits:
-            warnings.warn(
-                f"Only {sizes.min()} row(s) have the outcome {classes.names[sizes.argmin()]!r}, so "
-                f"some of the {self.n_splits} folds are scored without it. Lower n_splits.",
-                DataWarning,
-                stacklevel=3,
+            warn(
+                "Only {rows} row(s) have the outcome {outcome!r}, so some of the {folds} folds are "
+                "scored without it. Lower {setting}.",
+                code="class_missing_from_folds",
+                rows=int(sizes.min()),
+                outcome=classes.names[sizes.argmin()],
+                folds=self.n_splits,
+                setting=Setting("n_splits"),
             )
 
-    def _deal(self, keys: list[np.ndarray]) -> np.ndarray:
-        """Sort the rows by the keys, the first one first, and deal them out like cards."""
+    def _round_robin(self, keys: list[np.ndarray]) -> np.ndarray:
+        """Sort the rows by the keys, in the keys' order, and assign them to the folds in turn."""
         rows = np.arange(len(keys[0]))
         ties = check_random_state(self.random_state).permutation(rows) if self.shuffle else rows
         folds = np.empty_like(rows)

@@ -1,5 +1,6 @@
 """The ordinary classifiers that the papers put on top of a representation or a resample."""
 
+from collections.abc import Mapping
 from copy import copy
 from typing import Any
 
@@ -12,9 +13,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC
 
-from fair_ssl_pipeline.errors import InputError, require_choice
-from fair_ssl_pipeline.methods.base import by_code
-from fair_ssl_pipeline.sample import Codebook, warn_of
+from fair_ssl_pipeline.errors import InputError, Setting, require_choice, warn
+from fair_ssl_pipeline.sample import Codebook, label_key
 
 HEADS = ("rf", "knn", "lr", "svc")
 
@@ -31,14 +31,14 @@ def check_unfitted(setting: str, model: Any) -> None:
     held = [model, *getattr(model, "get_params", dict)().values()]
     frozen = [each for each in held if isinstance(each, FrozenEstimator)]
     message = (
-        f"{setting} holds a model that is already fitted, but it receives scaled and encoded "
+        "{setting} holds a model that is already fitted, but it receives scaled and encoded "
         "features. Pass it unfitted, or keep it with FairClassifier(estimator=model)."
     )
     is_prefit = any(settings_named(model, "prefit").values())
     if any(hasattr(each, "feature_names_in_") for each in frozen) or (is_prefit and not frozen):
-        raise InputError(message)
-    # One that was fitted on an array may have been fitted on the encoded features.
-    warn_of([message] if frozen else [])
+        raise InputError(message, code="prefitted_part", setting=Setting(setting))
+    if frozen:  # One that was fitted on an array may have been fitted on the encoded features.
+        warn(message, code="prefitted_part", setting=Setting(setting))
 
 
 def make_head(head: Any, seed: int, rows: int, classes: Codebook | None = None) -> Any:
@@ -50,19 +50,21 @@ def make_head(head: Any, seed: int, rows: int, classes: Codebook | None = None) 
             "lr": LogisticRegression(max_iter=1000),
             "svc": SVC(),
         }[head.lower()]
-    return prepared(clone(head), seed, classes)
+    return seed_and_recode(clone(head), seed, classes)
 
 
-def prepared(model: Any, seed: int, classes: Codebook | None = None) -> Any:
+def seed_and_recode(model: Any, seed: int, classes: Codebook | None = None) -> Any:
     """Seed every part of an unfitted model that has no seed, and key its class weights by code."""
-    # Each its own seed, or two like members of an ensemble would be one model twice.
+    # Seeds differ, or two members of an ensemble with equal settings would be one model twice.
     unseeded = [
         name for name, value in settings_named(model, "random_state").items() if value is None
     ]
     unseeded.sort(key=lambda name: name.count("__"))
     changes: dict[str, Any] = {name: (seed + at) % 2**32 for at, name in enumerate(unseeded)}
     if classes is not None:
-        changes |= {name: by_code(each, classes) for name, each in class_weights(model).items()}
+        changes |= {
+            name: _keyed_by_code(each, classes) for name, each in class_weights(model).items()
+        }
     if changes:
         model.set_params(**changes)
     for name, folds in settings_named(model, "cv").items():
@@ -71,6 +73,24 @@ def prepared(model: Any, seed: int, classes: Codebook | None = None) -> Any:
             folds.random_state = seed
             model.set_params(**{name: folds})
     return model
+
+
+def _keyed_by_code(class_weight: Any, classes: Codebook) -> Any:
+    """A `class_weight` in the user's labels, for a model that is fitted on their codes."""
+    if not isinstance(class_weight, Mapping):
+        return class_weight
+    codes = {label_key(label): code for code, label in enumerate(classes.labels)}
+    if all(label_key(label) in codes for label in class_weight):
+        return {codes[label_key(label)]: weight for label, weight in class_weight.items()}
+    if set(class_weight) <= set(codes.values()):
+        return class_weight
+    raise InputError(
+        "{setting} names {keys}, but the classes are {classes}. Use those as its keys.",
+        code="unknown_class_weight",
+        setting=Setting("class_weight"),
+        keys=list(class_weight),
+        classes=classes.names,
+    )
 
 
 def class_weights(model: Any) -> dict[str, Any]:

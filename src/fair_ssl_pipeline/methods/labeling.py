@@ -1,4 +1,9 @@
-"""Active learning: which rows to label next, and what more labels would bring."""
+"""Active learning: which rows to label next, and what more labels would bring.
+
+Both rest on a Bayesian logistic model of the outcome, on the columns that FairClassifier's own
+additive model reads. How much a label would shrink its posterior variance does not depend on the
+label's value, so it is known in advance.
+"""
 
 import warnings
 from dataclasses import dataclass
@@ -11,8 +16,8 @@ from sklearn.utils import _safe_indexing, check_random_state
 from sklearn.utils.extmath import randomized_svd
 
 from fair_ssl_pipeline.data.encoder import TableEncoder
-from fair_ssl_pipeline.errors import DataWarning, InputError, require_number
-from fair_ssl_pipeline.methods.base import read_weights
+from fair_ssl_pipeline.errors import DataWarning, InputError, Setting, require_number, warn
+from fair_ssl_pipeline.methods.base import read_weights, require_rows
 from fair_ssl_pipeline.methods.fair_classifier.additive import Basis
 from fair_ssl_pipeline.sample import (
     UNKNOWN,
@@ -24,23 +29,6 @@ from fair_ssl_pipeline.sample import (
     warn_of,
 )
 
-# Which rows to label next, and what more labels would bring.
-#
-# Both rest on a Bayesian logistic model of the outcome, on the columns that FairClassifier's own
-# additive model reads. How much a label would shrink that model's doubt is known before the label
-# is.
-#
-#     choosing.py    `rows_to_label`: the candidates, the groups' quotas and the picks
-#     belief.py      the model, and how a label changes its doubt
-#     outlook.py     the gain in MCC to expect from the next labels
-
-
-__all__ = ["rows_to_label"]
-
-
-# A Bayesian logistic model, in Laplace's approximation, and what a label would teach it.
-
-
 PRIOR_VARIANCE = 0.05  # of a weight; a third of it, or four times it, chose worse rows
 INTERCEPT_VARIANCE = 4.0  # keeps the base rate off 0 while only one outcome has been seen
 MIN_VARIANCE = 0.05  # of a column: a level of under 2% of the rows is not worth a label
@@ -48,9 +36,20 @@ MAX_COLUMNS = 200  # beyond them, the leading principal components stand in
 # The variance of the base rate counts this much more. Where the chosen rows are unlike the rest,
 # an error there moves the threshold, and with it the share of rows that are selected.
 BASE_RATE_WEIGHT = 5.0
-MAX_OF_A_CLASS = 2_000  # labels; a sample of so many stands in for more
-POOL = 2_000  # rows that stand for the table
+MAX_CLASS_LABELS = 2_000  # of more, a weighted sample of this size is used
+POOL_ROWS = 2_000  # rows that stand for the table
 STEPS, SETTLED = 25, 1e-3  # of Newton's method
+
+# The picks come from so many rows. Among more, they are outliers, and teach less.
+CANDIDATES, CANDIDATES_PER_PICK = 1_500, 10
+MAX_PLANNED = 1_000  # further picks are random: planning so far ahead of the labels gains nothing
+MIN_QUOTA_SHARE = 0.75  # A group gets at least this share of its proportional labels.
+MIN_GROUP_LABELS = 10  # however small the group, while that takes at most half of all labels
+
+MIN_PER_CLASS = 5  # known outcomes of each kind
+MIN_USEFUL_GAIN = 0.005  # of MCC for 100 labels: a test would need tens of thousands to show less
+DRAWS = 200  # from the posterior, for the expected gain
+PRIOR_SCALES = 3.0 ** np.arange(-3, 4)  # of the prior's variance, among which the labels decide
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +58,7 @@ class DesignMatrices:
 
     labeled: np.ndarray
     y: np.ndarray  # (labeled rows,) class codes
-    worth: np.ndarray  # (labeled rows,) how many labels each counts for
+    label_weight: np.ndarray  # (labeled rows,) how many labels each counts for
     pool: np.ndarray  # drawn from all rows by their weights
     candidates: np.ndarray
 
@@ -74,23 +73,25 @@ class DesignMatrices:
     ) -> Self:
         """Encode only the rows that are needed, so that the table's length costs nothing."""
         known = rng.permutation(np.flatnonzero((y != UNKNOWN) & (weight > 0)))
-        labeled = known[pd.Series(known).groupby(y[known]).cumcount().to_numpy() < MAX_OF_A_CLASS]
-        stands_for = np.maximum(np.bincount(y[known]) / MAX_OF_A_CLASS, 1)
-        worth = weight[labeled] / weight.mean() * stands_for[y[labeled]]
-        pool = rng.choice(len(y), POOL, p=weight / weight.sum())
+        labeled = known[pd.Series(known).groupby(y[known]).cumcount().to_numpy() < MAX_CLASS_LABELS]
+        inflation = np.maximum(np.bincount(y[known]) / MAX_CLASS_LABELS, 1)
+        label_weight = weight[labeled] / weight.mean() * inflation[y[labeled]]
+        pool = rng.choice(len(y), POOL_ROWS, p=weight / weight.sum())
         needed, at = np.unique(np.concatenate([labeled, pool, candidates]), return_inverse=True)
         # The fit warns of odd values itself, and counts them on the whole table.
         with warnings.catch_warnings(action="ignore", category=DataWarning):
             encoder = TableEncoder().set_output(transform="default")
             encoded = encoder.fit_transform(_safe_indexing(to_pandas(X), needed))
         columns = Basis.fit(encoded).transform(encoded)
-        parts = np.split(at, np.cumsum([len(labeled), POOL]))
+        parts = np.split(at, np.cumsum([len(labeled), POOL_ROWS]))
         columns -= columns[parts[1]].mean(axis=0)
         columns = columns[:, columns[parts[1]].var(axis=0) > MIN_VARIANCE]
         if columns.shape[1] > MAX_COLUMNS:
             columns = columns @ randomized_svd(columns[parts[1]], MAX_COLUMNS, random_state=0)[2].T
         columns = np.column_stack([columns, np.ones(len(columns))])
-        return cls(columns[parts[0]], y[labeled], worth, columns[parts[1]], columns[parts[2]])
+        return cls(
+            columns[parts[0]], y[labeled], label_weight, columns[parts[1]], columns[parts[2]]
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,32 +105,36 @@ class LaplacePosterior:
     @classmethod
     def fit(cls, design: DesignMatrices, prior: float = PRIOR_VARIANCE) -> Self:
         """Fit on any number of labels, also on none or on one class."""
-        Z, worth, classes = design.labeled, design.worth, design.y.max(initial=1) + 1
-        sides = design.y[:, None] == np.arange(classes)[(classes == 2) * 1 :]
+        Z, weight, classes = design.labeled, design.label_weight, design.y.max(initial=1) + 1
+        targets = design.y[:, None] == ([1] if classes == 2 else np.arange(classes))
         precision = 1 / np.append(np.full(Z.shape[1] - 1, prior), INTERCEPT_VARIANCE)
-        mean = np.column_stack([_mode(Z, side, worth, precision) for side in sides.T])
+        mean = np.column_stack(
+            [_posterior_mode(Z, target, weight, precision) for target in targets.T]
+        )
         odds = Z @ mean
-        hessian = (Z.T * (worth * doubt(expit(odds)))) @ Z + np.diag(precision)
-        fit = worth @ (sides * odds - np.logaddexp(0, odds)) - precision @ mean**2 / 2
+        hessian = (Z.T * (weight * _bernoulli_variance(expit(odds)))) @ Z + np.diag(precision)
+        fit = weight @ (targets * odds - np.logaddexp(0, odds)) - precision @ mean**2 / 2
         volume = (np.log(precision).sum() - np.linalg.slogdet(hessian)[1]) / 2
         return cls(mean, np.linalg.inv(hessian), float(fit.sum() + volume))
 
-    def doubt(self, rows: np.ndarray) -> np.ndarray:
+    def outcome_variance(self, rows: np.ndarray) -> np.ndarray:
         """(rows,) the variance of each row's outcome."""
-        return doubt(expit(rows @ self.mean))
+        return _bernoulli_variance(expit(rows @ self.mean))
 
 
-def doubt(proba: np.ndarray) -> np.ndarray:
+def _bernoulli_variance(proba: np.ndarray) -> np.ndarray:
     """(rows,) p (1 - p), averaged over the columns of (rows, classes) probabilities."""
     return (proba * (1 - proba)).mean(axis=1)
 
 
-def _mode(Z: np.ndarray, y: np.ndarray, worth: np.ndarray, precision: np.ndarray) -> np.ndarray:
+def _posterior_mode(
+    Z: np.ndarray, y: np.ndarray, weight: np.ndarray, precision: np.ndarray
+) -> np.ndarray:
     at = np.zeros(Z.shape[1])
     for _ in range(STEPS):
         p = expit(Z @ at)
-        hessian = (Z.T * (worth * p * (1 - p))) @ Z + np.diag(precision)
-        step = np.linalg.solve(hessian, Z.T @ (worth * (y - p)) - precision * at)
+        hessian = (Z.T * (weight * p * (1 - p))) @ Z + np.diag(precision)
+        step = np.linalg.solve(hessian, Z.T @ (weight * (y - p)) - precision * at)
         at += step / max(np.abs(step).max(), 1)  # A whole step can overshoot from far away.
         if np.abs(step).max() < SETTLED:
             break
@@ -145,10 +150,14 @@ class VarianceReduction:
     """
 
     def __init__(
-        self, belief: LaplacePosterior, design: DesignMatrices, precision: np.ndarray
+        self, posterior: LaplacePosterior, design: DesignMatrices, precision: np.ndarray
     ) -> None:
-        self.covariance, self._Z, self._precision = belief.covariance, design.candidates, precision
-        slopes = design.pool * belief.doubt(design.pool)[:, None]
+        self.covariance, self._Z, self._precision = (
+            posterior.covariance,
+            design.candidates,
+            precision,
+        )
+        slopes = design.pool * posterior.outcome_variance(design.pool)[:, None]
         overall = slopes.mean(axis=0)
         self._M = slopes.T @ slopes / len(slopes) + BASE_RATE_WEIGHT * np.outer(overall, overall)
         spread = self._Z @ self.covariance
@@ -167,15 +176,6 @@ class VarianceReduction:
         self._shared += size * a * (size * a * (along @ pulled) - 2 * b)
         self._own -= size * a**2
         self.covariance = self.covariance - size * np.outer(along, along)
-
-
-# `rows_to_label`: the rows whose outcomes would teach a model most.
-
-
-CANDIDATES, FOR_EACH_PICK = 1_500, 10  # among more, the picks are oddities, and teach less
-MAX_PLANNED = 1_000  # further picks are random: planning so far ahead of the labels gains nothing
-FAIR_PART = 0.75  # of the labels that chance would give a group, which it gets at the least
-FEWEST = 10  # labels for a group however small, as far as half of all labels reach
 
 
 def rows_to_label(
@@ -227,29 +227,39 @@ def rows_to_label(
     groups = group_codes(sensitive_features)
     allowed = np.ones(rows, bool) if among is None else np.asarray(among)
     if allowed.dtype != bool:
-        raise InputError(f"among must be a mask of True and False, not of {allowed.dtype}.")
-    for name, column in [("y", codes), ("among", allowed)] + [("a group", s) for s in groups]:
-        if len(column) != rows:
-            raise InputError(f"X has {rows:,} rows, but {name} has {len(column):,}.")
+        raise InputError(
+            "{setting} must be a mask of True and False, not of {dtype}.",
+            code="not_a_mask",
+            setting=Setting("among"),
+            dtype=str(allowed.dtype),
+        )
+    require_rows(rows, y=codes, among=allowed)
+    for column in groups:
+        require_rows(rows, sensitive_features=column)
     weight = read_weights(sample_weight, rows)
     rng = np.random.default_rng(check_random_state(random_state).randint(2**31 - 1))
 
     blank = rng.permutation(np.flatnonzero((codes == UNKNOWN) & allowed & (weight > 0)))
     if n > len(blank):
-        warn_of(
-            [f"Only {len(blank):,} rows can be labeled, not {n:,}. A blank in y is None or NaN."]
+        warn(
+            "Only {available:,} rows can be labeled, not {n:,}. A blank in y is None or NaN.",
+            code="too_few_rows_to_label",
+            available=len(blank),
+            n=n,
         )
     if not 0 < n < len(blank):
         return blank[:n]
     planned = min(n, MAX_PLANNED)
     candidates = shortlist(blank, planned, groups)
     design = DesignMatrices.of(X, codes, weight, candidates, rng)
-    belief = LaplacePosterior.fit(design)
-    variance = belief.doubt(design.candidates)
+    posterior = LaplacePosterior.fit(design)
+    variance = posterior.outcome_variance(design.candidates)
     if model is not None:
-        variance = np.sqrt(variance * _models_doubt(model, X, sensitive_features, candidates))
-    planner = VarianceReduction(belief, design, variance * weight[candidates] / weight.mean())
-    picks = candidates[pick(planner, planned, *_quotas(groups, codes, candidates, planned))]
+        variance = np.sqrt(variance * _models_variance(model, X, sensitive_features, candidates))
+    planner = VarianceReduction(posterior, design, variance * weight[candidates] / weight.mean())
+    picks = candidates[
+        _pick_greedily(planner, planned, *_quotas(groups, codes, candidates, planned))
+    ]
     return np.concatenate([picks, blank[~np.isin(blank, picks)][: n - planned]])
 
 
@@ -261,15 +271,17 @@ def group_codes(sensitive_features: Any) -> list[np.ndarray]:
 
 def shortlist(blank: np.ndarray, n: int, groups: list[np.ndarray]) -> np.ndarray:
     """The rows to choose n from: the first of the shuffled `blank`, and enough of each group."""
-    kept = np.arange(len(blank)) < max(CANDIDATES, FOR_EACH_PICK * n)
+    kept = np.arange(len(blank)) < max(CANDIDATES, CANDIDATES_PER_PICK * n)
     for s in groups:
         own = s[blank]
         for group in range(own.max(initial=UNKNOWN) + 1):
-            kept[np.flatnonzero(own == group)[: 3 * FEWEST]] = True
+            kept[np.flatnonzero(own == group)[: 3 * MIN_GROUP_LABELS]] = True
     return blank[kept]
 
 
-def pick(planner: VarianceReduction, n: int, members: np.ndarray, owed: np.ndarray) -> np.ndarray:
+def _pick_greedily(
+    planner: VarianceReduction, n: int, members: np.ndarray, owed: np.ndarray
+) -> np.ndarray:
     """Take the best candidate n times. `members` is (groups, candidates), `owed` (groups,).
 
     Groups that are still owed labels get the last picks, but no more than half of them.
@@ -294,15 +306,22 @@ def _quotas(
     for s in groups:
         sizes = np.bincount(s[s != UNKNOWN])
         for group, size in enumerate(sizes):
-            least = max(FAIR_PART * total * size / len(s), min(FEWEST, total / 2 / len(sizes)))
+            least = max(
+                MIN_QUOTA_SHARE * total * size / len(s),
+                min(MIN_GROUP_LABELS, total / 2 / len(sizes)),
+            )
             members.append(s[candidates] == group)
             owed.append(int(least) - (s[y != UNKNOWN] == group).sum())
     return np.array(members, dtype=bool).reshape(-1, len(candidates)), np.array(owed, dtype=int)
 
 
-def _models_doubt(model: Any, X: Any, sensitive_features: Any, rows: np.ndarray) -> np.ndarray:
+def _models_variance(model: Any, X: Any, sensitive_features: Any, rows: np.ndarray) -> np.ndarray:
     if not hasattr(model, "predict_proba"):
-        raise InputError(f"model must be None or have predict_proba, not {type(model).__name__}.")
+        raise InputError(
+            "model must be None or have predict_proba, not {kind}.",
+            code="model_without_probabilities",
+            kind=type(model).__name__,
+        )
     inputs = {}
     if getattr(model, "group_aware", False):
         if sensitive_features is None:  # Its probabilities cannot be had, and are not needed.
@@ -310,16 +329,8 @@ def _models_doubt(model: Any, X: Any, sensitive_features: Any, rows: np.ndarray)
         columns = sensitive_columns(sensitive_features)
         inputs["sensitive_features"] = {n: c.to_numpy()[rows] for n, c in columns.items()}
     proba = np.asarray(model.predict_proba(_safe_indexing(X, rows), **inputs), dtype=float)
-    return doubt(proba.clip(0.01, 0.99))  # A model that is sure on few labels is often wrong.
-
-
-# The gain in MCC to expect from the next labels, found without any of them.
-
-
-MIN_PER_CLASS = 5  # known outcomes of each kind
-MIN_USEFUL_GAIN = 0.005  # of MCC for 100 labels: a test would need tens of thousands to show less
-DRAWS = 200
-SCALES = 3.0 ** np.arange(-3, 4)  # of the prior's variance, among which the labels decide
+    # A model that is sure on few labels is often wrong.
+    return _bernoulli_variance(proba.clip(0.01, 0.99))
 
 
 class ExpectedGain(NamedTuple):
@@ -331,7 +342,7 @@ class ExpectedGain(NamedTuple):
 
 
 def expected_gain(X: Any, y: Any, more: int, sample_weight: Any = None) -> ExpectedGain | None:
-    """Draw the truth, and the fit after `more` chosen labels, from today's belief, and score both.
+    """Draw the truth and the fit after `more` chosen labels from the posterior, and score both.
 
     None unless there are two outcomes, each known `MIN_PER_CLASS` times.
     """
@@ -342,21 +353,25 @@ def expected_gain(X: Any, y: Any, more: int, sample_weight: Any = None) -> Expec
         return None
     candidates = rng.permutation(np.flatnonzero(codes == UNKNOWN))[:CANDIDATES]
     design = DesignMatrices.of(X, codes, weight, candidates, rng)
-    beliefs = [LaplacePosterior.fit(design, PRIOR_VARIANCE * scale) for scale in SCALES]
-    merits = np.array([each.log_evidence for each in beliefs]) - np.log(SCALES) ** 2 / 2
-    belief = beliefs[merits.argmax()]
-    precision = belief.doubt(design.candidates) * weight[candidates] / weight.mean()
-    planner = VarianceReduction(belief, design, precision)
-    pick(planner, min(more, len(candidates)), np.zeros((0, len(candidates)), bool), np.zeros(0))
+    posteriors = [LaplacePosterior.fit(design, PRIOR_VARIANCE * scale) for scale in PRIOR_SCALES]
+    log_posteriors = (
+        np.array([each.log_evidence for each in posteriors]) - np.log(PRIOR_SCALES) ** 2 / 2
+    )
+    posterior = posteriors[log_posteriors.argmax()]
+    precision = posterior.outcome_variance(design.candidates) * weight[candidates] / weight.mean()
+    planner = VarianceReduction(posterior, design, precision)
+    _pick_greedily(
+        planner, min(more, len(candidates)), np.zeros((0, len(candidates)), bool), np.zeros(0)
+    )
 
-    later = belief.mean + _draw(belief.covariance - planner.covariance, rng)
-    truth = expit(design.pool @ (later + _draw(planner.covariance, rng)))
-    now = _decide(design.pool, belief.mean, belief.covariance)
+    later = posterior.mean + _antithetic_draws(posterior.covariance - planner.covariance, rng)
+    truth = expit(design.pool @ (later + _antithetic_draws(planner.covariance, rng)))
+    now = _decide(design.pool, posterior.mean, posterior.covariance)
     gains = _mcc(_decide(design.pool, later, planner.covariance), truth) - _mcc(now, truth)
     return ExpectedGain(max(float(gains.mean()), 0.0), *np.quantile(gains, [0.05, 0.95]).tolist())
 
 
-def _draw(covariance: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _antithetic_draws(covariance: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """(columns, DRAWS) about 0, in opposite pairs, which steadies their mean effect."""
     sizes, axes = np.linalg.eigh(covariance)
     half = axes * np.sqrt(sizes.clip(min=0)) @ rng.normal(size=(len(sizes), DRAWS // 2))
@@ -369,14 +384,18 @@ def _decide(pool: np.ndarray, means: np.ndarray, covariance: np.ndarray) -> np.n
     proba = expit(pool @ means / np.sqrt(1 + np.pi * spread / 8))  # MacKay's approximation
     ranked = -np.sort(-proba, axis=0)[:-1]
     share = np.arange(1, len(pool))[:, None] / len(pool)
-    merit = (ranked.cumsum(axis=0) / len(pool) - share * proba.mean(axis=0)) / _spread(share)
-    return proba >= np.take_along_axis(ranked, merit.argmax(axis=0)[None], axis=0)
+    scaled_mcc = (
+        ranked.cumsum(axis=0) / len(pool) - share * proba.mean(axis=0)
+    ) / _bernoulli_deviation(share)
+    return proba >= np.take_along_axis(ranked, scaled_mcc.argmax(axis=0)[None], axis=0)
 
 
 def _mcc(decisions: np.ndarray, truth: np.ndarray) -> np.ndarray:
     share, rate = decisions.mean(axis=0), truth.mean(axis=0)
-    return ((decisions * truth).mean(axis=0) - share * rate) / (_spread(share) * _spread(rate))
+    return ((decisions * truth).mean(axis=0) - share * rate) / (
+        _bernoulli_deviation(share) * _bernoulli_deviation(rate)
+    )
 
 
-def _spread(share: np.ndarray) -> np.ndarray:
+def _bernoulli_deviation(share: np.ndarray) -> np.ndarray:
     return np.sqrt(share * (1 - share)).clip(min=1e-9)

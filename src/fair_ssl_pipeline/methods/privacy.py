@@ -9,6 +9,7 @@ import pandas as pd
 
 from fair_ssl_pipeline.data.cells import stored_kind
 from fair_ssl_pipeline.data.rare import MIN_HOLDERS, RARE, is_rare
+from fair_ssl_pipeline.errors import warn
 from fair_ssl_pipeline.sample import (
     INTERSECTION,
     MAX_GROUPS,
@@ -19,17 +20,20 @@ from fair_ssl_pipeline.sample import (
     sensitive_columns,
     sensitive_names,
     to_pandas,
-    warn_of,
 )
 
-# Groups that so few people are in that the name could point to one of them, such as a write-in.
+# Where scikit-learn's neighbours, kernels, Gaussian processes, label spreading and `KNNImputer`
+# keep rows.
+_ROW_ATTRIBUTES = ("n_samples_fit_", "support_vectors_", "X_fit_", "X_train_", "X_", "_fit_X")
+# These hold the names of outcomes and of columns, which belong to no person.
+_NAME_ATTRIBUTES = ("classes_", "feature_names_in_")
 
 
 def pool_groups(sensitive_features: Any, group_proba: Any = None, people: Any = None) -> Any:
     """Return the training rows' groups, with `RARE` for each text that under five people hold.
 
-    A column's two largest groups keep their names, since a fit needs two. So does a group that
-    heads a column of `group_proba`.
+    Such a name, a write-in for example, could identify a person. A column's two largest groups keep
+    theirs, since a fit needs two. So does a group that heads a column of `group_proba`.
     """
     if sensitive_features is None:
         return None
@@ -44,8 +48,8 @@ def pool_groups(sensitive_features: Any, group_proba: Any = None, people: Any = 
         sizes = np.bincount(codes[codes != UNKNOWN], minlength=len(book))
         named = [at for at in np.argsort(-sizes, kind="stable") if book.labels[at] != RARE]
         texts = [at for at in named[2:] if isinstance(book.labels[at], str)]
-        may_go = np.isin(codes, [at for at in texts if book.labels[at] not in headings])
-        if (rare := may_go & is_rare(pd.Series(codes), people)).any():
+        poolable = np.isin(codes, [at for at in texts if book.labels[at] not in headings])
+        if (rare := poolable & is_rare(pd.Series(codes), people)).any():
             pooled[name] = column.astype(object).mask(rare, RARE)
     if not pooled:
         return sensitive_features
@@ -60,34 +64,27 @@ def as_pooled(book: Codebook, groups: Any) -> Any:
     if not any(RARE in name for name in book.names):
         return groups
     column, known = as_column(groups, "sensitive_features"), {*map(label_key, book.labels)}
-    parts = [*map(set, zip(*(name.split(INTERSECTION) for name in book.names), strict=False))]
+    levels = [*map(set, zip(*(name.split(INTERSECTION) for name in book.names), strict=False))]
 
     def pooled(label: str) -> str:
         if RARE in known:
             return RARE
-        pairs = zip(label.split(INTERSECTION), parts, strict=False)
+        pairs = zip(label.split(INTERSECTION), levels, strict=False)
         return INTERSECTION.join(part if part in seen else RARE for part, seen in pairs)
 
     given = Codebook.fit(column, "sensitive_features").labels
     new = {each: pooled(str(each)) for each in given if label_key(each) not in known}
     new = {label: name for label, name in new.items() if name in known}
     if new:
-        warn_of(
-            [
-                f"{column.isin(new).sum():,} row(s) are in a group that fewer than {MIN_HOLDERS} "
-                f"people in the fit were in, or none. They count as {RARE!r}."
-            ]
+        warn(
+            "{rows:,} row(s) are in a group that fewer than {minimum} people in the fit were in, "
+            "or none. They count as {pooled!r}.",
+            code="unseen_group_pooled",
+            rows=int(column.isin(new).sum()),
+            minimum=MIN_HOLDERS,
+            pooled=RARE,
         )
     return column.astype(object).replace(new)
-
-
-# What a fitted model keeps of its training rows, however deep in wrappers.
-
-
-# Where scikit-learn's neighbours, kernels, Gaussian processes, label spreading and `KNNImputer`
-# keep rows.
-_ROWS = ("n_samples_fit_", "support_vectors_", "X_fit_", "X_train_", "X_", "_fit_X")
-_NAMES = ("classes_", "feature_names_in_")
 
 
 def parts(model: Any) -> Iterator[Any]:
@@ -117,7 +114,7 @@ def _state(part: Any) -> dict[str, Any]:
 def stores_rows(model: Any) -> bool:
     """Whether a fitted model, or any inside it, keeps training rows, as KNN and SVC do."""
     states = map(_state, parts(model))
-    return any(state.get(name) is not None for state in states for name in _ROWS)
+    return any(state.get(name) is not None for state in states for name in _ROW_ATTRIBUTES)
 
 
 def columns_with_stored_text(model: Any, X: Any) -> list[str]:
@@ -130,7 +127,7 @@ def columns_with_stored_text(model: Any, X: Any) -> list[str]:
         for part in parts(model)
         if hasattr(type(part), "transform") and not part.__module__.startswith("fair_ssl_pipeline")
         for name, value in _state(part).items()
-        if name.endswith("_") and name not in _NAMES
+        if name.endswith("_") and name not in _NAME_ATTRIBUTES
         if not any(hasattr(type(each), "fit") for each in parts(value))
     ]
     texts = {part for part in parts(learned) if isinstance(part, str)}

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from fair_ssl_pipeline.data.rare import blur_cuts
-from fair_ssl_pipeline.errors import InputError, suggestion
+from fair_ssl_pipeline.errors import InputError, Setting, suggestion
 from fair_ssl_pipeline.methods.base import FairEstimator
 from fair_ssl_pipeline.methods.heads import head_proba, make_head
 from fair_ssl_pipeline.sample import Sample
@@ -59,8 +59,12 @@ class DebiasedForest(Forest):
         numbers = [name for name, kind in self.encoder_.kinds_.items() if kind != "category"]
         if self.proxy not in numbers:
             raise InputError(
-                f"proxy is {self.proxy!r}, but X has no such column of numbers. PD+RF is for the "
-                "synthetic table." + suggestion(self.proxy, numbers)
+                "{setting} is {value!r}, but X has no such column of numbers. PD+RF is for the "
+                "synthetic table.{hint}",
+                code="proxy_column_missing",
+                setting=Setting("proxy"),
+                value=self.proxy,
+                hint=suggestion(self.proxy, numbers),
             )
         column, debiased = numbers.index(self.proxy), X.copy()
         debiased[:, column] -= s / self.encoder_.scaler_.scale_[column]

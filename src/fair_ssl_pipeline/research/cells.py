@@ -1,7 +1,7 @@
 """A cell is one model on one split with one seed. Its result is one small JSON file."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +11,7 @@ import numpy as np
 
 from fair_ssl_pipeline import moved
 from fair_ssl_pipeline.data.dataset import Dataset, digest
-from fair_ssl_pipeline.errors import InputError
+from fair_ssl_pipeline.errors import InputError, Setting
 from fair_ssl_pipeline.files import atomic_path
 from fair_ssl_pipeline.lifecycle.config import AuditSettings, CglSettings, ModelEntry, SplitSettings
 from fair_ssl_pipeline.lifecycle.fitting import (
@@ -26,20 +26,18 @@ from fair_ssl_pipeline.lifecycle.fitting import (
 from fair_ssl_pipeline.lifecycle.study_config import SearchSettings
 from fair_ssl_pipeline.lifecycle.tables import SplitDataset, split_table
 
-# A grid of fits: its settings, its cells, and running them here or on a cluster.
-
-
-# A model that is yet to be fitted, with the project's settings that bear on its figures.
-
-
 # Change it with any default that no setting shows, which makes every cell run again. One method's
 # or one preset's cells run again when its estimator's `_revision` rises.
 RESULTS_VERSION = "0.1.0"
+FORMAT_VERSION = 1  # of a stored result
 
 
 @dataclass(frozen=True, eq=False)
 class ModelSpec:
-    """An entry of `models`. `shared` is what `build` offers each estimator in it."""
+    """An unfitted entry of `models`, with the project's settings that bear on its figures.
+
+    `shared` is what `build` offers each estimator in it.
+    """
 
     name: str
     entry: ModelEntry
@@ -71,12 +69,15 @@ class ModelSpec:
         estimator = self.build()
         settings = json.dumps(describe(estimator), sort_keys=True, default=repr)
         scoring: list[Any] = [self.audit.min_group_size, self.audit.confidence]
-        scoring += ["intersections"] * self.audit.judge_intersections
-        scoring += [self.audit.blanks] * (self.audit.blanks != "either")
-        code = RESULTS_VERSION, moved.first_module(type(estimator))
+        # A later setting enters only when it is off its default, so that stored keys stay valid.
+        if self.audit.judge_intersections:
+            scoring.append("intersections")
+        if self.audit.blanks != "either":
+            scoring.append(self.audit.blanks)
         scoring += [
             f"revision {n}" for each in self.parts() if (n := getattr(each, "_revision", 0))
         ]
+        code = RESULTS_VERSION, moved.first_module(type(estimator))
         return digest(code, settings, self.seed, self.cgl.model_dump(), scoring)
 
 
@@ -102,12 +103,6 @@ def jobs_for(members: Sequence[tuple[ModelSpec, Dataset, Dataset]]) -> list[Job]
     return jobs
 
 
-# A cell is one model on one split with one seed. Its outcome is one small JSON file.
-
-
-FORMAT_VERSION = 1
-
-
 @dataclass(frozen=True)
 class MaskedSplit:
     """A split, and how much of what its training rows know is kept."""
@@ -126,7 +121,13 @@ class MaskedSplit:
         grouped = rng.permutation(np.flatnonzero(train.s.notna().any(axis=1)))
         labels = round(self.label_share * (self.labels or len(labeled)))
         if labels > len(labeled):
-            raise InputError(f"labels is {labels:,}, but {len(labeled):,} training rows have one.")
+            raise InputError(
+                "{setting} is {labels:,}, but {available:,} training rows have one.",
+                code="too_many_labels_asked",
+                setting=Setting("labels"),
+                labels=labels,
+                available=len(labeled),
+            )
         hidden = {train.description.target: labeled[labels:]} | dict.fromkeys(
             train.description.sensitive, grouped[round(self.group_share * len(grouped)) :]
         )
@@ -137,11 +138,11 @@ class MaskedSplit:
 
 @dataclass(frozen=True, eq=False)
 class Cell:
-    """Everything that decides one outcome, and the `place` in the grid that shows it."""
+    """Everything that decides one result, and the `place` in the grid that shows it."""
 
     place: dict[str, Any]
     table: str  # its fingerprint
-    draw: MaskedSplit
+    masked: MaskedSplit
     model: ModelSpec
     search: SearchSettings | None
     scored_on: str
@@ -150,9 +151,9 @@ class Cell:
     @cached_property
     def key(self) -> str:
         """Equal for cells that compute the same thing, in whichever study."""
-        draw = vars(self.draw) | {"split": self.draw.split.model_dump()}
+        masked = vars(self.masked) | {"split": self.masked.split.model_dump()}
         search = self.search and self.search.model_dump()
-        return digest(self.model.key, self.table, draw, search, self.scored_on, self.mcc_s)
+        return digest(self.model.key, self.table, masked, search, self.scored_on, self.mcc_s)
 
 
 @dataclass(frozen=True)
@@ -166,14 +167,14 @@ class CellResult:
 
 @dataclass(frozen=True)
 class CellStore:
-    """A folder with one file for each outcome, named by its cell's key."""
+    """A folder with one file for each result, named by its cell's key."""
 
     folder: Path
 
-    def save(self, key: str, outcome: CellResult) -> None:
+    def save(self, key: str, result: CellResult) -> None:
         """Write atomically."""
         with atomic_path(self.folder / f"{key}.json") as scratch:
-            stored = {"format_version": FORMAT_VERSION, **asdict(outcome)}
+            stored = {"format_version": FORMAT_VERSION, **asdict(result)}
             scratch.write_text(json.dumps(stored), encoding="utf-8")
 
     def load(self, key: str) -> CellResult | None:
@@ -183,3 +184,7 @@ class CellStore:
             return CellResult(**stored) if stored.pop("format_version") == FORMAT_VERSION else None
         except (FileNotFoundError, ValueError, LookupError, TypeError, AttributeError):
             return None
+
+    def finished(self, keys: Iterable[str]) -> dict[str, CellResult]:
+        """The stored results that have figures. A cell that failed is tried again."""
+        return {key: found for key in keys if (found := self.load(key)) and not found.problem}

@@ -11,7 +11,13 @@ from pydantic import Field
 
 from fair_ssl_pipeline.data.built_in import BUILT_IN
 from fair_ssl_pipeline.data.dataset import Dataset
-from fair_ssl_pipeline.errors import InputError, require_choice, require_number, suggestion
+from fair_ssl_pipeline.errors import (
+    InputError,
+    Setting,
+    require_choice,
+    require_number,
+    suggestion,
+)
 from fair_ssl_pipeline.lifecycle.config import (
     AuditSettings,
     CglSettings,
@@ -33,7 +39,7 @@ OWN_TABLE = "table"
 
 
 @dataclass(frozen=True)
-class Project:
+class ProjectSettings:
     """What a study takes from the rest of the project's settings."""
 
     root: Path
@@ -57,60 +63,75 @@ class SweepPlan:
     tables: dict[str, Dataset]
 
 
-class _Role(Section):
+class _StudyKeys(Section):
     """The keys of a study's model that are not its method's."""
 
     only_on: dict[str, dict[str, Any]] | None = Field(default=None, min_length=1)
     tune: SearchSettings | None = None
 
 
-def plan_study(study: Study, project: Project, first_seed: int = 0) -> SweepPlan:
+def plan_study(study: Study, project: ProjectSettings, first_seed: int = 0) -> SweepPlan:
     """Lay out the grid. A bad setting is refused here, before any cell runs."""
-    roles = {name: _role(name, given) for name, given in study.models.items()}
+    extras = {name: _study_keys(name, given) for name, given in study.models.items()}
     entries = {name: _entry(name, study, project) for name in study.models}
     _check_axes(study, entries)
     read, seeds = _reader(study, project), range(first_seed, first_seed + study.seeds)
     datasets = {OWN_TABLE: {}} if study.datasets is None else study.datasets
     if study.datasets is not None:  # Its figures then owe nothing to the project's own table.
-        project = Project(project.root, project.read_table, device=project.device)
+        project = ProjectSettings(project.root, project.read_table, device=project.device)
     cells, tables = [], {}
     for seed, dataset in product(seeds, datasets):
         table = for_study(read(dataset, seed))
         tables[table.fingerprint] = table
         split = project.split.model_dump() | study.split | datasets[dataset]
-        described = table.description
-        if described.classes and study.report == "biased":
-            raise InputError("The report 'biased' needs a yes-or-no outcome. Use 'table'.")
-        shared = {**project.shared, **dict(Limit.of(described)), "pos_label": described.pos_label}
-        shared |= {"order": described.order} if described.order else {}
-        shared |= {"device": project.device, **study.settings, "random_state": seed}
-        for (name, role), *values in product(roles.items(), *study.grid.values()):
-            if role.only_on and dataset not in role.only_on:
+        if table.description.classes and study.report == "biased":
+            raise InputError(
+                "The report 'biased' needs a yes-or-no outcome. Use 'table'.",
+                code="report_needs_two_classes",
+            )
+        shared = _shared_settings(study, project, table) | {"random_state": seed}
+        for (name, extra), *values in product(extras.items(), *study.grid.values()):
+            if extra.only_on and dataset not in extra.only_on:
                 continue
             point = dict(zip(study.grid, values, strict=True))
             model = ModelSpec(name, entries[name], shared | point, project.cgl, project.audit)
-            model = model.changed(role.only_on[dataset] if role.only_on else {})
+            model = model.changed(extra.only_on[dataset] if extra.only_on else {})
             estimator = model.build()
-            if role.tune:
-                check_space(role.tune.space, name, estimator)
+            if extra.tune:
+                check_space(extra.tune.space, name, estimator)
             place = {"dataset": dataset, "model": name, **point, "seed": seed}
-            draw, scoring = _draw(split, point, seed), (study.scored_on, study.mcc_s)
-            cells.append(Cell(place, table.fingerprint, draw, model, role.tune, *scoring))
+            masked, scoring = _masked_split(split, point, seed), (study.scored_on, study.mcc_s)
+            cells.append(Cell(place, table.fingerprint, masked, model, extra.tune, *scoring))
     if datasets and not cells:
-        raise InputError("The study has no cells: only_on keeps every model off its datasets.")
+        raise InputError(
+            "The study has no cells: {setting} keeps every model off its datasets.",
+            code="study_without_cells",
+            setting=Setting("only_on"),
+        )
     return SweepPlan(study, seeds, entries, cells, tables)
 
 
-def _role(name: str, given: dict[str, Any]) -> _Role:
-    role = _Role.parse({key: given[key] for key in given.keys() & _Role.model_fields}, name)
-    for dataset in role.only_on or ():
+def _shared_settings(study: Study, project: ProjectSettings, table: Dataset) -> dict[str, Any]:
+    """What each estimator is offered on this table, as in a run. The study's own settings win."""
+    described = table.description
+    shared = {**project.shared, **dict(Limit.of(described)), "pos_label": described.pos_label}
+    if described.order:
+        shared["order"] = described.order
+    return shared | {"device": project.device, **study.settings}
+
+
+def _study_keys(name: str, given: dict[str, Any]) -> _StudyKeys:
+    extra = _StudyKeys.parse(
+        {key: given[key] for key in given.keys() & _StudyKeys.model_fields}, name
+    )
+    for dataset in extra.only_on or ():
         require_choice(f"Each key of {name}.only_on", dataset, BUILT_IN)
-    return role
+    return extra
 
 
-def _entry(name: str, study: Study, project: Project) -> ModelEntry:
+def _entry(name: str, study: Study, project: ProjectSettings) -> ModelEntry:
     """A model with no method of its own extends the project's entry of that name."""
-    given = _without(study.models[name], _Role.model_fields)
+    given = _without(study.models[name], _StudyKeys.model_fields)
     if "method" not in given:
         require_choice("A study's model with no method", name, project.models)
         given = project.models[name].model_dump() | given
@@ -131,17 +152,30 @@ def _check_axes(study: Study, entries: dict[str, ModelEntry]) -> None:
             limits = (1, 10**9) if axis == "labels" else (1e-6, 1)
             require_number(f"Each of grid.{axis}", value, *limits, whole=axis == "labels")
         if any(value in values[:position] for position, value in enumerate(values)):
-            raise InputError(f"grid.{axis} holds a value twice: {values}.")
+            raise InputError(
+                "{setting} holds a value twice: {values}.",
+                code="repeated_axis_value",
+                setting=Setting(f"grid.{axis}"),
+                values=str(values),
+            )
     estimators = [build(entry.recipe, f"models.{name}") for name, entry in entries.items()]
     taken = {key.rpartition("__")[2] for each in estimators for key in each.get_params()}
     for axis in study.grid.keys() - taken - set(ROW_AXES):
-        hint = suggestion(axis, [*ROW_AXES, *taken])
-        raise InputError(f"grid.{axis} is not a setting of any model in the study.{hint}")
+        raise InputError(
+            "{setting} is not a setting of any model in the study.{hint}",
+            code="unknown_axis",
+            setting=Setting(f"grid.{axis}"),
+            hint=suggestion(axis, [*ROW_AXES, *taken]),
+        )
     for axis in study.grid.keys() & {"random_state", "selection_rate"}:
-        raise InputError(f"grid.{axis} cannot be an axis: a column of the results takes its place.")
+        raise InputError(
+            "{setting} cannot be an axis: a column of the results takes its place.",
+            code="reserved_axis",
+            setting=Setting(f"grid.{axis}"),
+        )
 
 
-def _reader(study: Study, project: Project) -> Callable[[str, int], Dataset]:
+def _reader(study: Study, project: ProjectSettings) -> Callable[[str, int], Dataset]:
     own = cache(project.read_table)
 
     @cache
@@ -160,7 +194,7 @@ def _reader(study: Study, project: Project) -> Callable[[str, int], Dataset]:
     return read
 
 
-def _draw(settings: dict[str, Any], point: dict[str, Any], seed: int) -> MaskedSplit:
+def _masked_split(settings: dict[str, Any], point: dict[str, Any], seed: int) -> MaskedSplit:
     """A protocol takes the axes that it has. The project's own split stays, and is thinned."""
     split = SplitSettings.parse(settings, "split")
     axes = {axis: point[axis] for axis in ROW_AXES if axis in point}

@@ -17,7 +17,7 @@ import pandas as pd
 from joblib import cpu_count
 
 from fair_ssl_pipeline.data.dataset import Dataset, decision_codes
-from fair_ssl_pipeline.errors import InputError
+from fair_ssl_pipeline.errors import InputError, Setting
 from fair_ssl_pipeline.lifecycle.fitting import fit_models
 from fair_ssl_pipeline.lifecycle.scoring import score, score_decisions
 from fair_ssl_pipeline.lifecycle.study_config import SweepSettings
@@ -29,48 +29,46 @@ from fair_ssl_pipeline.research.processes import Task, run_tasks
 from fair_ssl_pipeline.research.tuning import tune
 from fair_ssl_pipeline.sample import intersect
 
-# Run the cells that a store lacks, on this machine or on a Dask cluster.
-
-
 logger = logging.getLogger(__name__)
 
 Stacks = list[list[Cell]]
-_CONNECT_SECONDS = 10
-_WORKER_SECONDS = 60
-
 CellResults = dict[str, CellResult]
+
+_FREE_AXES = ("model", "seed", *ROW_AXES)  # Cells that differ only in these may share a stack.
+_CONNECT_SECONDS = 10  # for a scheduler to answer
+_WORKER_SECONDS = 60  # for its first worker to start
 
 
 def run_sweep(plan: SweepPlan, store: CellStore, settings: SweepSettings) -> pd.DataFrame:
     """Run every cell that has no figures yet, and return one row for each place in the grid."""
     cells = {cell.key: cell for cell in plan.cells}
-    outcomes = {key: found for key in cells if (found := store.load(key)) and not found.problem}
-    pending = [cell for key, cell in cells.items() if key not in outcomes]
+    results = store.finished(cells)
+    pending = [cell for key, cell in cells.items() if key not in results]
     if cells:
-        logger.info(f"{len(cells):,} cells: {len(outcomes):,} stored, {len(pending):,} to run.")
+        logger.info(f"{len(cells):,} cells: {len(results):,} stored, {len(pending):,} to run.")
     if pending:
-        spread = _on_cluster if settings.dask_address else _on_this_machine
+        run = _on_cluster if settings.dask_address else _on_this_machine
         start, done = time.monotonic(), 0
-        with closing(spread(stacks_of(pending, settings.stack), plan.tables, settings)) as stacks:
+        with closing(run(stacks_of(pending, settings.stack), plan.tables, settings)) as stacks:
             for finished in stacks:
-                for key, outcome in finished.items():
-                    store.save(key, outcome)
-                outcomes |= finished
+                for key, result in finished.items():
+                    store.save(key, result)
+                results |= finished
                 done += len(finished)
                 left = (time.monotonic() - start) / done * (len(pending) - done)
                 clock = timedelta(seconds=round(left))
                 logger.info(f"Ran {done:,} of {len(pending):,} cells. About {clock} left.")
-    return pd.DataFrame([_row(cell, outcomes[cell.key]) for cell in plan.cells])
+    return pd.DataFrame([_row(cell, results[cell.key]) for cell in plan.cells])
 
 
-def _row(cell: Cell, outcome: CellResult) -> dict[str, Any]:
+def _row(cell: Cell, result: CellResult) -> dict[str, Any]:
     # A list of layer widths, or a null, has to be a label that tables can group by.
     place = {
         axis: value if isinstance(value, str | int | float) else str(value)
         for axis, value in cell.place.items()
     }
-    notes = {"cpu_seconds": outcome.cpu_seconds, "problem": outcome.problem, "cell": cell.key}
-    return place | outcome.figures | notes
+    notes = {"cpu_seconds": result.cpu_seconds, "problem": result.problem, "cell": cell.key}
+    return place | result.figures | notes
 
 
 def _tables_of(cells: list[Cell], tables: Mapping[str, Any]) -> dict[str, Any]:
@@ -98,13 +96,20 @@ def _on_cluster(
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(
-            f"No Dask scheduler answers at {address!r}. Start one, or unset sweep.dask_address."
+            "No Dask scheduler answers at {address!r}. Start one, or unset {setting}.",
+            code="no_dask_scheduler",
+            address=address,
+            setting=Setting("sweep.dask_address"),
         ) from error
     with client:
         try:
             client.wait_for_workers(1, _WORKER_SECONDS)
         except TimeoutError as error:
-            raise InputError(f"The Dask scheduler at {address!r} has no workers.") from error
+            raise InputError(
+                "The Dask scheduler at {address!r} has no workers.",
+                code="no_dask_workers",
+                address=address,
+            ) from error
         # As a task's result, a table outlives the worker that holds it. Scattered, it would not.
         held = {name: client.submit(replace, table, pure=False) for name, table in tables.items()}
         futures = {
@@ -113,22 +118,16 @@ def _on_cluster(
         }
         for future in as_completed(list(futures), loop=client.loop):
             try:
-                outcomes = future.result()
+                results = future.result()
             except Exception as error:  # such as a stack that killed every worker it was sent to
-                outcomes = {
+                results = {
                     cell.key: CellResult(problem=reason_of(error)) for cell in futures[future]
                 }
             del futures[future]
-            yield outcomes
+            yield results
 
 
-# The unit of work: cells that train together. It runs in any process and writes no file.
-
-
-_FREE_AXES = ("model", "seed", *ROW_AXES)
-
-
-def stacks_of(cells: Sequence[Cell], size: int) -> list[list[Cell]]:
+def stacks_of(cells: Sequence[Cell], size: int) -> Stacks:
     """Gather cells of one method and its settings, in even stacks. Early seeds come first."""
     alike = defaultdict(list)
     # A model's cells stay side by side: two models of one method may not be able to train as one.
@@ -144,33 +143,41 @@ def stacks_of(cells: Sequence[Cell], size: int) -> list[list[Cell]]:
     ]
     # A grid lists its cheap values first. In that order, the time left would start far too low.
     Random(0).shuffle(stacks)
-    return sorted(stacks, key=lambda stack: stack[0].draw.seed)
+    return sorted(stacks, key=lambda stack: stack[0].masked.seed)
 
 
 def run_stack(cells: Sequence[Cell], tables: Mapping[str, Dataset]) -> CellResults:
-    """Split, fit and score. A cell that fails keeps its reason, and costs no other its result."""
+    """Split, fit and score. A cell that fails keeps its reason, and costs no other its result.
+
+    This is the unit of work. It runs in any process, and writes no file.
+    """
     start = time.process_time()
-    split = cache(lambda table, draw: draw.sides(tables[table]))
-    outcomes, ready = {}, {}
+    split = cache(lambda table, masked: masked.sides(tables[table]))
+    results, ready = {}, {}
     for cell in cells:
         try:
-            ready[cell] = _ready(cell, split(cell.table, cell.draw))
+            ready[cell] = _fit_inputs(cell, split(cell.table, cell.masked))
         except Exception as error:
-            outcomes[cell.key] = CellResult(problem=reason_of(error))
+            results[cell.key] = CellResult(problem=reason_of(error))
     fitted = fit_models(jobs_for(list(ready.values())))
     for (cell, (_, train, rows)), trained in zip(ready.items(), fitted, strict=True):
         try:
-            outcomes[cell.key] = _score(cell, trained, train, rows)
+            results[cell.key] = _score(cell, trained, train, rows)
         except Exception as error:
-            outcomes[cell.key] = CellResult(problem=reason_of(error))
+            results[cell.key] = CellResult(problem=reason_of(error))
     each = (time.process_time() - start) / len(cells)
-    return {key: replace(outcome, cpu_seconds=each) for key, outcome in outcomes.items()}
+    return {key: replace(result, cpu_seconds=each) for key, result in results.items()}
 
 
-def _ready(cell: Cell, sides: SplitDataset) -> tuple[ModelSpec, Dataset, Dataset]:
+def _fit_inputs(cell: Cell, sides: SplitDataset) -> tuple[ModelSpec, Dataset, Dataset]:
     model, rows = cell.model, getattr(sides, cell.scored_on)
     if not len(rows):
-        raise InputError(f"The split has no {cell.scored_on} rows. Change the study's scored_on.")
+        raise InputError(
+            "The split has no {side} rows. Change the study's {setting}.",
+            code="no_rows_to_score_cell",
+            side=cell.scored_on,
+            setting=Setting("scored_on"),
+        )
     if cell.search:
         model = model.changed(tune(model, cell.search, sides.train, sides.validation).settings)
     return model, sides.train, rows
@@ -181,7 +188,7 @@ def _score(cell: Cell, trained: Trained, train: Dataset, rows: Dataset) -> CellR
         return CellResult(problem=trained.problem)
     decisions, requirement = trained.decide(rows), cell.model.audit.requirement(rows)
     if cell.mcc_s:
-        figures = score(trained, train, rows, requirement, cell.draw.seed)
+        figures = score(trained, train, rows, requirement, cell.masked.seed)
     else:
         figures = score_decisions(rows, decisions, requirement)
     if not rows.description.classes:

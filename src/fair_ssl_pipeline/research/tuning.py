@@ -23,13 +23,9 @@ from fair_ssl_pipeline.methods.heads import HEADS, make_head
 from fair_ssl_pipeline.research.cells import CellResult, CellStore, ModelSpec, jobs_for
 from fair_ssl_pipeline.research.processes import Task, run_tasks
 
-# Bayesian search for a model's settings.
+Point = dict[str, Any]  # the settings of one trial
 
-
-# What a search may change: Table 6 of the FairSwiRL paper, and the forest of its Appendix 2.
-
-
-Point = dict[str, Any]
+_RANDOM_TRIALS = 8  # before TPE takes over
 
 
 def _schedule(trial: Trial, max_epochs: int) -> Point:
@@ -94,7 +90,8 @@ def _forest(trial: Trial, max_epochs: int) -> Point:
     }
 
 
-# Each space, and the methods whose settings it holds.
+# Each space, and the methods whose settings it holds. The first four are Table 6 of the FairSwiRL
+# paper, and the forest is that of its Appendix 2.
 SPACES: dict[str, tuple[Callable[[Trial, int], Point], tuple[str, ...]]] = {
     "fairswirl": (_fairswirl, ("FairSwiRL",)),
     "vfae": (_vfae, ("VFAE",)),
@@ -109,18 +106,21 @@ def check_space(space: str, name: str, estimator: Any) -> None:
     methods, method = SPACES[space][1], type(estimator).__name__
     if method not in methods:
         raise InputError(
-            f"The space {space!r} is for {' or '.join(methods)}, but the model {name!r} is a "
-            f"{method}. Name another space or model."
+            "The space {space!r} is for {methods}, but the model {model!r} is a {method}. "
+            "Name another space or model.",
+            code="space_for_other_method",
+            space=space,
+            methods=" or ".join(methods),
+            model=name,
+            method=method,
         )
-
-
-# eDisMCC as Appendix 1 of the FairSwiRL paper measures it, from training and validation rows.
 
 
 @dataclass(frozen=True, eq=False)
 class TuningObjective:
-    """MCC on the validation rows; SAD and MCC_s on half of the unlabeled training rows.
+    """eDisMCC, as Appendix 1 of the FairSwiRL paper measures it.
 
+    MCC is taken on the validation rows, and SAD and MCC_s on half of the unlabeled training rows.
     With `head_only`, every trial shares the network of `model`, and fits only its own head.
     """
 
@@ -132,18 +132,20 @@ class TuningObjective:
     def __post_init__(self) -> None:
         if self.validation.y.nunique() < 2:
             raise InputError(
-                f"Tuning needs validation rows with each outcome, and {self.validation.y.count()} "
-                "have one. Label more rows; in paper mode, use protocol A or C."
+                "Tuning needs validation rows with each outcome, and {labeled} have one. "
+                "Label more rows; in paper mode, use protocol A or C.",
+                code="too_few_labels_to_tune",
+                labeled=int(self.validation.y.count()),
             )
 
     def __call__(self, settings: dict[str, Any]) -> CellResult:
         """The figures of the model with these settings, or the reason that it has none."""
         start = time.process_time()
         try:
-            outcome = CellResult(self._figures(self.model.changed(settings), bool(settings)))
+            result = CellResult(self._figures(self.model.changed(settings), bool(settings)))
         except Exception as error:  # a setting that diverges must not end the search
-            outcome = CellResult(problem=reason_of(error))
-        return replace(outcome, cpu_seconds=time.process_time() - start)
+            result = CellResult(problem=reason_of(error))
+        return replace(result, cpu_seconds=time.process_time() - start)
 
     def _figures(self, model: ModelSpec, changed: bool) -> dict[str, float]:
         trained, mcc_s = self._network if self.head_only else self._fit(model)
@@ -154,13 +156,16 @@ class TuningObjective:
         )
         edis_mcc = mcc * metrics.discount(sad + abs(mcc_s))
         if np.isnan(edis_mcc):
-            raise InputError("SAD is undefined: the rows that judge it hold fewer than two groups.")
+            raise InputError(
+                "SAD is undefined: the rows that judge it hold fewer than two groups.",
+                code="sad_undefined",
+            )
         return {"edis_mcc": edis_mcc, "mcc": mcc, "sad": sad, "mcc_s": mcc_s}
 
     def _fit(self, model: ModelSpec) -> tuple[Trained, float]:
         (trained,) = fit_models(jobs_for([(model, self.train, self.validation)]))
         if trained.problem:
-            raise InputError(trained.problem)
+            raise InputError(trained.problem, code="trial_failed")
         if not trained.has_representation:
             return trained, 0.0
         return trained, group_recovery(trained, *self._halves, model.seed)
@@ -189,12 +194,6 @@ class TuningObjective:
         return train.take(~judged), train.take(judged)
 
 
-# Optuna's TPE over one space. A search resumes by replaying its stored trials.
-
-
-_RANDOM_TRIALS = 8  # before TPE takes over
-
-
 @dataclass(frozen=True)
 class TuningResult:
     """Every trial, and the settings of the best. Trial 0 is the model as it was."""
@@ -217,7 +216,7 @@ def tune(
     jobs: int = 1,
     progress: Callable[[list[dict[str, Any]]], None] = lambda trials: None,
 ) -> TuningResult:
-    """Maximise eDisMCC. The sampler is seeded, so the same outcomes give the same next trials."""
+    """Maximise eDisMCC. The sampler is seeded, so the same results give the same next trials."""
     check_space(search.space, model.name, model.build())
     objective = TuningObjective(model, train, validation, head_only=search.space == "forest")
     logging.getLogger("optuna").setLevel(logging.WARNING)
@@ -226,43 +225,48 @@ def tune(
     rows: list[dict[str, Any]] = []
 
     def run(batch: list[Point]) -> list[CellResult]:
-        outcomes = _outcomes(objective, batch, store, 1 if objective.head_only else jobs)
-        for settings, outcome in zip(batch, outcomes, strict=True):
-            notes = {"cpu_seconds": outcome.cpu_seconds, "problem": outcome.problem}
-            rows.append({"trial": len(rows), **outcome.figures, **notes, "settings": settings})
+        results = _run_trials(objective, batch, store, 1 if objective.head_only else jobs)
+        for settings, result in zip(batch, results, strict=True):
+            notes = {"cpu_seconds": result.cpu_seconds, "problem": result.problem}
+            rows.append({"trial": len(rows), **result.figures, **notes, "settings": settings})
         progress(rows)
-        return outcomes
+        return results
 
     run([{}])
     for start in range(0, search.trials, search.batch):
         trials = [study.ask() for _ in range(min(search.batch, search.trials - start))]
         batch = [SPACES[search.space][0](trial, search.max_epochs) for trial in trials]
-        for trial, outcome in zip(trials, run(batch), strict=True):
-            state = optuna.trial.TrialState.FAIL if outcome.problem else None
-            study.tell(trial, outcome.figures.get("edis_mcc"), state)
+        for trial, result in zip(trials, run(batch), strict=True):
+            state = optuna.trial.TrialState.FAIL if result.problem else None
+            study.tell(trial, result.figures.get("edis_mcc"), state)
     table = pd.DataFrame(rows)
     if "edis_mcc" not in table:
-        raise InputError(f"Every trial of {model.name} failed. The first: {rows[0]['problem']}")
+        raise InputError(
+            "Every trial of {model} failed. The first: {reason}",
+            code="every_trial_failed",
+            model=model.name,
+            reason=rows[0]["problem"],
+        )
     return TuningResult(table, int(table["edis_mcc"].idxmax()))
 
 
-def _trial(objective: TuningObjective, key: str, settings: Point) -> tuple[str, CellResult]:
+def _run_trial(objective: TuningObjective, key: str, settings: Point) -> tuple[str, CellResult]:
     return key, objective(settings)
 
 
-def _outcomes(
+def _run_trials(
     objective: TuningObjective, batch: list[Point], store: CellStore | None, jobs: int
 ) -> list[CellResult]:
     data = "trial", objective.train.fingerprint, objective.head_only
     keys = [digest(*data, objective.model.changed(settings).key) for settings in batch]
-    found = {key: kept for key in keys if store and (kept := store.load(key)) and not kept.problem}
+    found = store.finished(keys) if store else {}
     pending = {key: each for key, each in zip(keys, batch, strict=True) if key not in found}
     tasks = [
-        Task([objective.model.changed(settings)], partial(_trial, objective, key, settings))
+        Task([objective.model.changed(settings)], partial(_run_trial, objective, key, settings))
         for key, settings in pending.items()
     ]
-    for key, outcome in run_tasks(tasks, jobs):
-        found[key] = outcome
+    for key, result in run_tasks(tasks, jobs):
+        found[key] = result
         if store:
-            store.save(key, outcome)
+            store.save(key, result)
     return [found[key] for key in keys]

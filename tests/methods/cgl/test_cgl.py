@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from fairlearn.postprocessing import ThresholdOptimizer
 from fairlearn.reductions import EqualizedOdds, ExponentiatedGradient
+from problems import refuses
 from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
@@ -129,21 +130,21 @@ def test_fairlearn_takes_raw_columns_and_the_users_labels(shared, estimator):
 
 
 @pytest.mark.parametrize(
-    ("model", "groups", "message"),
+    ("model", "groups", "code", "values"),
     [
-        (CGL(FESF(), "gini"), PARTIAL, "sample_weight, and FESF's does not"),
-        (CGL(ThresholdOptimizer(), "gini"), PARTIAL, "ThresholdOptimizer's does not"),
-        (CGL(LogisticRegression()), PARTIAL, "LogisticRegression has none"),
-        (CGL(strategy="treshold"), PARTIAL, "Did you mean 'threshold'"),
-        (CGL(strategy="random", co_teaching=True), PARTIAL, "uses none"),
-        (CGL(group_classifier=LogisticRegression()), PARTIAL, "must be a GroupClassifier"),
-        (CGL(group_classifier=GroupClassifier(peer={"epoch": 2})), PARTIAL, "'epochs'"),
-        (CGL(MFD(strength=-1)), PARTIAL, "strength"),
-        (CGL(), None, "found none"),
-        (CGL(), np.where(S == 1, 1, np.nan), "found only '1'"),
-        (CGL(), PARTIAL[:5], "sensitive_features has 5"),
+        (CGL(FESF(), "gini"), PARTIAL, "gini_needs_weights", {"method": "FESF"}),
+        (CGL(ThresholdOptimizer(), "gini"), PARTIAL, "gini_needs_weights", {}),
+        (CGL(LogisticRegression()), PARTIAL, "estimator_takes_no_groups", {}),
+        (CGL(strategy="treshold"), PARTIAL, "unknown_choice", {"value": "'treshold'"}),
+        (CGL(strategy="random", co_teaching=True), PARTIAL, "co_teaching_unused", {}),
+        (CGL(group_classifier=LogisticRegression()), PARTIAL, "not_a_group_classifier", {}),
+        (CGL(group_classifier=GroupClassifier(peer={"epoch": 2})), PARTIAL, "unknown_choice", {}),
+        (CGL(MFD(strength=-1)), PARTIAL, "out_of_range", {"value": "-1"}),
+        (CGL(), None, "too_few_known_groups", {"found": "none"}),
+        (CGL(), np.where(S == 1, 1, np.nan), "too_few_known_groups", {"found": "only '1'"}),
+        (CGL(), PARTIAL[:5], "row_count_mismatch", {"length": 5}),
     ],
 )
-def test_refusals_name_the_cause(model, groups, message):
-    with pytest.raises(InputError, match=message):
+def test_refusals_name_the_cause(model, groups, code, values):
+    with refuses(code, **values):
         model.fit(X, Y, sensitive_features=groups)

@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from problems import refuses, warns
 from small_tables import biased_table, keep_first
 
 from fair_ssl_pipeline import fit_many
 from fair_ssl_pipeline.engine.layers import MLP
 from fair_ssl_pipeline.engine.stack import Stack
-from fair_ssl_pipeline.errors import DataWarning, InputError
 from fair_ssl_pipeline.methods.cgl.completion import STRATEGIES, complete_groups, gini_weights
 from fair_ssl_pipeline.methods.cgl.group_classifier import (
     CoTeaching,
@@ -102,12 +102,12 @@ def test_a_row_keeps_the_sensitive_columns_that_it_has(strategy):
 
 
 def test_a_classifier_of_other_groups_is_refused(classifier):
-    with pytest.raises(InputError, match="Fit it on these rows"):
+    with refuses("group_classifier_mismatch"):
         complete_groups(X, Y, PARTIAL + 1, classifier)
 
 
 def test_one_known_row_a_group_is_a_warning():
-    with pytest.warns(DataWarning, match="cannot be checked"):
+    with warns("group_classifier_unchecked"):
         classifier = GroupClassifier(epochs=2).fit(X[:4], ["a", "b", None, None])
     assert np.isnan(classifier.accuracy_)
     assert classifier.threshold_ == 0

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
+from problems import warns
 from small_tables import biased_table, figures, keep_first
 
 from fair_ssl_pipeline import LBC, MFD, FairHSIC, fit_many
-from fair_ssl_pipeline.errors import DataWarning
 
 X, Y, S = biased_table(2000)
 TEST_X, TEST_Y, TEST_S = biased_table(6000, seed=1)
@@ -73,5 +73,5 @@ def test_the_balanced_loss_favours_the_rare_class(method):
 
 @each_method
 def test_rows_without_an_outcome_are_counted_in_a_warning(method):
-    with pytest.warns(DataWarning, match="300 rows with an outcome and leaves out the 1,700"):
+    with warns("unlabeled_rows_left_out", labeled=300, unlabeled=1700):
         method(epochs=1).fit(X, keep_first(Y, 300), S)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import check_random_state
 
-from fair_ssl_pipeline.errors import InputError, listing, require_choice
+from fair_ssl_pipeline.errors import InputError, listing, require_choice, warn
 from fair_ssl_pipeline.methods.privacy import pool_groups
 from fair_ssl_pipeline.sample import (
     INTERSECTION,
@@ -23,8 +23,8 @@ from fair_ssl_pipeline.sample import (
 
 PREDICTING = ("threshold", "gini", "pseudo")  # The strategies that need a group classifier.
 STRATEGIES = (*PREDICTING, "random", "known_only")
-_ROWS_PER_CELL = 30
-_LOST_FROM = 5
+_ROWS_PER_CELL = 30  # known rows for each intersection, to learn it from
+_MIN_NAMED_GROUP = 5  # rows; a warning names no smaller group, which could identify a person
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,8 +58,11 @@ def complete_groups(
     if strategy in PREDICTING and blank.any():
         if classifier.outcome_.names != book.names:
             raise InputError(
-                f"The group classifier knows {listing(classifier.outcome_.names)}, but these "
-                f"rows have {listing(book.names)}. Fit it on these rows."
+                "The group classifier knows {known}, but these rows have {found}. "
+                "Fit it on these rows.",
+                code="group_classifier_mismatch",
+                known=classifier.outcome_.names,
+                found=book.names,
             )
         proba = classifier.group_proba(X, sensitive_features)
         threshold = classifier.threshold_ if strategy == "threshold" else 0.0
@@ -75,7 +78,7 @@ def complete_groups(
         outcomes = np.full(len(codes), UNKNOWN) if y is None else encode_outcome(y)[1]
         possible = possible_groups(book, sensitive_features)
         uniform = check_random_state(random_state).random_sample(len(codes))
-        completed[drawn] = _draw(codes, outcomes, possible, uniform)[drawn]
+        completed[drawn] = _draw_groups(codes, outcomes, possible, uniform)[drawn]
 
     rows = {
         "known": ~blank,
@@ -102,17 +105,19 @@ def encode_known_groups(sensitive_features: Any) -> tuple[Codebook, np.ndarray]:
         if len(sensitive_columns(sensitive_features)) > 1:
             found += " among the rows in which every sensitive column is known"
         raise InputError(
-            f"CGL needs known rows of two groups in sensitive_features, but found {found}. "
-            "Record the group of more rows."
+            "CGL needs known rows of two groups in sensitive_features, but found {found}. "
+            "Record the group of more rows.",
+            code="too_few_known_groups",
+            found=found,
         )
     return book, codes
 
 
-def thin_intersections(sensitive_features: Any) -> list[str]:
+def warn_of_thin_intersections(sensitive_features: Any) -> None:
     """Warn when several sensitive columns are too seldom known together to learn from."""
     columns = sensitive_columns(sensitive_features)
     if len(columns) < 2:
-        return []
+        return
     books = {name: Codebook.fit(column, name) for name, column in columns.items()}
     codes = {name: books[name].encode(column, name) for name, column in columns.items()}
     complete = np.all([each != UNKNOWN for each in codes.values()], axis=0)
@@ -120,18 +125,22 @@ def thin_intersections(sensitive_features: Any) -> list[str]:
         f"{name}={label}"
         for name, each in codes.items()
         for code, label in enumerate(books[name].names)
-        if (each == code).sum() >= _LOST_FROM and code not in each[complete]
+        if (each == code).sum() >= _MIN_NAMED_GROUP and code not in each[complete]
     ]
     fewest = min((each != UNKNOWN).sum() for each in codes.values())
     enough = min(_ROWS_PER_CELL * prod(map(len, books.values())), fewest / 2)
     if complete.sum() >= enough and not lost:
-        return []
+        return
     unlearned = f" None has {listing(lost)}, so those rows count as other groups." if lost else ""
-    return [
-        f"CGL learns the groups from the {complete.sum():,} rows in which {listing(columns)} are "
-        f"all known, which is too few: the model may stay unfair.{unlearned} Use FairClassifier, "
-        "or one sensitive column."
-    ]
+    warn(
+        "CGL learns the groups from the {rows:,} rows in which {columns} are all known, which is "
+        "too few: the model may stay unfair.{unlearned} Use FairClassifier, or one sensitive "
+        "column.",
+        code="thin_intersections",
+        rows=int(complete.sum()),
+        columns=list(columns),
+        unlearned=unlearned,
+    )
 
 
 def decode_with_blanks(book: Codebook, codes: np.ndarray) -> pd.Series:
@@ -159,7 +168,9 @@ def possible_groups(groups: Codebook, sensitive_features: Any) -> np.ndarray:
     return (agrees | ~agrees.any(axis=1, keepdims=True))[rows]
 
 
-def _draw(s: np.ndarray, y: np.ndarray, possible: np.ndarray, uniform: np.ndarray) -> np.ndarray:
+def _draw_groups(
+    s: np.ndarray, y: np.ndarray, possible: np.ndarray, uniform: np.ndarray
+) -> np.ndarray:
     """One group for each row, from P(s | y) among its possible groups, or else from P(s)."""
     known = s != UNKNOWN
     counts = np.zeros((y.max() + 2, possible.shape[1]))

@@ -12,7 +12,7 @@ from sklearn.utils import Tags, _safe_indexing, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from fair_ssl_pipeline.errors import InputError, listing, require_choice
+from fair_ssl_pipeline.errors import InputError, Setting, require_choice
 from fair_ssl_pipeline.methods.base import FairEstimator, fit_many, read_weights, takes_weights
 from fair_ssl_pipeline.methods.cgl.completion import (
     PREDICTING,
@@ -20,7 +20,7 @@ from fair_ssl_pipeline.methods.cgl.completion import (
     complete_groups,
     decode_with_blanks,
     encode_known_groups,
-    thin_intersections,
+    warn_of_thin_intersections,
 )
 from fair_ssl_pipeline.methods.cgl.foreign import Foreign
 from fair_ssl_pipeline.methods.cgl.group_classifier import GroupClassifier
@@ -29,6 +29,17 @@ from fair_ssl_pipeline.sample import check_row_order, warn_of
 
 _WEIGHT_ARGUMENTS = {"loss": "sample_weight", "fairness": "fairness_weight"}
 _FORWARDED = ("history_", "history_steps_", "stores_rows_")
+
+
+@dataclass(frozen=True, eq=False)
+class _RawData:
+    """The training data as it was given: each inner model encodes it in its own way."""
+
+    X: Any
+    y: Any
+    s: Any
+    weights: dict[str, np.ndarray]
+    needs_classifier: bool
 
 
 def _inner_has(method: str) -> Callable[["CGL"], bool]:
@@ -167,21 +178,37 @@ class CGL(FairEstimator):
         argument = _WEIGHT_ARGUMENTS[self.weight_on]
         if self.strategy == "gini" and not takes_weights(given, argument):
             raise InputError(
-                f"strategy='gini' with weight_on={self.weight_on!r} needs an estimator whose fit "
-                f"uses {argument}, and {type(given).__name__}'s does not. "
-                "Use strategy='threshold', or MFD, FairHSIC or LBC."
+                "strategy='gini' with weight_on={weight_on!r} needs an estimator whose fit uses "
+                "{argument}, and {method}'s does not. "
+                "Use strategy='threshold', or MFD, FairHSIC or LBC.",
+                code="gini_needs_weights",
+                weight_on=self.weight_on,
+                argument=argument,
+                method=type(given).__name__,
             )
         if self.co_teaching and self.strategy not in PREDICTING:
             raise InputError(
-                f"co_teaching trains a group classifier, and strategy={self.strategy!r} uses "
-                "none. Turn co_teaching off, or change the strategy."
+                "{setting} trains a group classifier, and strategy={strategy!r} uses none. "
+                "Turn {setting} off, or change the strategy.",
+                code="co_teaching_unused",
+                setting=Setting("co_teaching"),
+                strategy=self.strategy,
             )
         frozen = isinstance(self.group_classifier, FrozenEstimator)
         classifier = self.group_classifier.estimator if frozen else self.group_classifier
         if not isinstance(classifier, GroupClassifier | None):
-            raise InputError(f"group_classifier must be a GroupClassifier, not {classifier!r}.")
+            raise InputError(
+                "{setting} must be a GroupClassifier, not {value}.",
+                code="not_a_group_classifier",
+                setting=Setting("group_classifier"),
+                value=repr(classifier),
+            )
         if frozen and self.co_teaching and not self.group_classifier.co_teaching:
-            raise InputError("co_teaching is on, but the frozen group_classifier was fit without.")
+            raise InputError(
+                "{setting} is on, but the frozen group_classifier was fit without.",
+                code="frozen_without_co_teaching",
+                setting=Setting("co_teaching"),
+            )
 
     def _prepare(self, X: Any, y: Any, sensitive_features: Any = None, **given: Any) -> Any:  # type: ignore[override]
         if isinstance(self.group_classifier, FrozenEstimator):
@@ -189,13 +216,16 @@ class CGL(FairEstimator):
         sample = super()._prepare(X, y, sensitive_features, **given)
         if sample.n_classes > 2 and not get_tags(self).classifier_tags.multi_class:
             raise InputError(
-                f"This {type(self.estimator).__name__} takes two classes only, but y holds "
-                f"{listing(self.outcome_.names)}. Use MFD or FairHSIC, or merge the classes."
+                "This {method} takes two classes only, but y holds {classes}. "
+                "Use MFD or FairHSIC, or merge the classes.",
+                code="estimator_needs_two_classes",
+                method=type(self.estimator).__name__,
+                classes=self.outcome_.names,
             )
         encode_known_groups([None] if sensitive_features is None else sensitive_features)
         predicts = self.strategy in PREDICTING and not sample.grouped.all()
         if not (predicts or self.group_aware):  # Otherwise the group classifier says it.
-            warn_of(thin_intersections(sensitive_features))
+            warn_of_thin_intersections(sensitive_features)
         weights = {name: read_weights(each, len(sample), name) for name, each in given.items()}
         X, y, s = map(_by_position, (X, y, sensitive_features))
         return _RawData(X, y, s, weights, needs_classifier=predicts or self.group_aware)
@@ -235,7 +265,7 @@ class CGL(FairEstimator):
             copy.set_params(random_state=self.random_state if own else self.seed_)
         return copy
 
-    def _complete(self, rows: "_RawData") -> tuple[Any, ...]:
+    def _complete(self, rows: _RawData) -> tuple[Any, ...]:
         """The fair estimator's training data."""
         # A draw from P(s | y) carries y, which a model with s among its inputs would learn to read.
         y = None if self.group_aware else rows.y
@@ -260,14 +290,3 @@ def _by_position(values: Any) -> Any:
     if isinstance(values, dict):
         return {name: _by_position(column) for name, column in values.items()}
     return values.reset_index(drop=True) if isinstance(values, pd.DataFrame | pd.Series) else values
-
-
-@dataclass(frozen=True, eq=False)
-class _RawData:
-    """The training data as it was given: each inner model encodes it in its own way."""
-
-    X: Any
-    y: Any
-    s: Any
-    weights: dict[str, np.ndarray]
-    needs_classifier: bool

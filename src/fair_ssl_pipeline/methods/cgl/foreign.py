@@ -9,9 +9,9 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 
-from fair_ssl_pipeline.errors import InputError
+from fair_ssl_pipeline.errors import InputError, Setting
 from fair_ssl_pipeline.methods.base import FairEstimator, takes_weights
-from fair_ssl_pipeline.methods.heads import check_unfitted, prepared, settings_named
+from fair_ssl_pipeline.methods.heads import check_unfitted, seed_and_recode, settings_named
 from fair_ssl_pipeline.sample import Sample
 
 # These take two classes only, and their tags do not say so.
@@ -38,7 +38,7 @@ class Foreign(FairEstimator):
     @available_if(lambda self: hasattr(self.estimator, "predict_proba"))
     def predict_proba(self, X: Any, sensitive_features: Any = None) -> np.ndarray:
         """Return (rows, classes) probabilities, in the order of `classes_`."""
-        return self._ask("predict_proba", *self._inputs(X, sensitive_features))
+        return self._call("predict_proba", *self._inputs(X, sensitive_features))
 
     def __sklearn_tags__(self) -> Tags:
         tags, given = super().__sklearn_tags__(), self.estimator
@@ -54,8 +54,11 @@ class Foreign(FairEstimator):
             for each in arguments
         ):
             raise InputError(
-                f"estimator must have a fit that takes sensitive_features, and "
-                f"{type(self.estimator).__name__} has none. Use a fair method, such as MFD()."
+                "{setting} must have a fit that takes sensitive_features, and {method} has none. "
+                "Use a fair method, such as MFD().",
+                code="estimator_takes_no_groups",
+                setting=Setting("estimator"),
+                method=type(self.estimator).__name__,
             )
         check_unfitted("estimator", self.estimator)
 
@@ -68,7 +71,9 @@ class Foreign(FairEstimator):
         return self._labeled_only(super()._prepare(X, y, sensitive_features, **weights))
 
     def _fit(self, sample: Sample) -> None:
-        self.estimator_ = prepared(clone(self.estimator, safe=False), self.seed_, self.outcome_)
+        self.estimator_ = seed_and_recode(
+            clone(self.estimator, safe=False), self.seed_, self.outcome_
+        )
         self._draws_by_content = True
         # Fairlearn's adversarial method takes its batches in the table's order, so on a sorted
         # table it would end by learning one outcome, or one group.
@@ -83,9 +88,9 @@ class Foreign(FairEstimator):
         )
 
     def _decide(self, X: np.ndarray, s: np.ndarray | None) -> np.ndarray:
-        return np.asarray(self._ask("predict", X, s), dtype=int)
+        return np.asarray(self._call("predict", X, s), dtype=int)
 
-    def _ask(self, method: str, X: np.ndarray, s: np.ndarray | None) -> np.ndarray:
+    def _call(self, method: str, X: np.ndarray, s: np.ndarray | None) -> np.ndarray:
         call = getattr(self.estimator_, method)
         offered = {
             "sensitive_features": None if s is None else self.groups_.decode(s),
@@ -109,7 +114,7 @@ class _RowKeyedRandomState(np.random.RandomState):
         rows = pd.DataFrame(X).assign(group=0 if s is None else s, seed=seed)
         content = pd.util.hash_pandas_object(rows, index=False)
         copy = content.groupby(content).cumcount().to_numpy(np.uint64)
-        self._lots = pd.util.hash_array(content.to_numpy() + copy) / 2.0**64
+        self._draws = pd.util.hash_array(content.to_numpy() + copy) / 2.0**64
 
     def rand(self, *shape: int) -> Any:
-        return self._lots if shape == self._lots.shape else super().rand(*shape)
+        return self._draws if shape == self._draws.shape else super().rand(*shape)

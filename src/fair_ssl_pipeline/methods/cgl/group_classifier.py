@@ -1,6 +1,5 @@
 """CGL's group classifier x → s, its confidence threshold τ, and co-teaching."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
@@ -14,12 +13,14 @@ from torch import Tensor, nn
 from fair_ssl_pipeline.engine.frozen import FrozenMLP
 from fair_ssl_pipeline.engine.layers import MLP, cross_entropy, log_softmax
 from fair_ssl_pipeline.engine.loop import History, train
-from fair_ssl_pipeline.errors import DataWarning, InputError, require_choice, require_number
+from fair_ssl_pipeline.errors import require_choice, require_number, warn
+from fair_ssl_pipeline.methods.base import require_rows
 from fair_ssl_pipeline.methods.cgl.completion import (
     encode_known_groups,
     possible_groups,
-    thin_intersections,
+    warn_of_thin_intersections,
 )
+from fair_ssl_pipeline.methods.neural.base import Batch
 from fair_ssl_pipeline.methods.neural.network import Network, PlainLoss, plain_plans
 from fair_ssl_pipeline.methods.privacy import as_pooled, pool_groups
 from fair_ssl_pipeline.sample import (
@@ -28,11 +29,10 @@ from fair_ssl_pipeline.sample import (
     intersect,
     match_sensitive,
     sensitive_names,
-    warn_of,
 )
 
 _RAMP = 0.2  # The share of the steps over which co-teaching reaches its forget rate.
-_BINS = 20
+_BINS = 20  # of the histogram of confidence
 
 
 def best_threshold(confidence: np.ndarray, right: np.ndarray) -> float:
@@ -120,10 +120,7 @@ class GroupClassifier(Network):
         """(rows, groups) probabilities, given X and those sensitive columns that a row has."""
         logits = self.network_(self._inputs(X, None)[0])
         possible = possible_groups(self.outcome_, self._matched(sensitive_features))
-        if len(possible) != len(logits):
-            raise InputError(
-                f"X has {len(logits):,} rows, but sensitive_features has {len(possible):,}."
-            )
+        require_rows(len(logits), sensitive_features=possible)
         return softmax(np.where(possible, logits, -np.inf), axis=1)
 
     def fill(self, X: Any, sensitive_features: Any) -> np.ndarray:
@@ -150,7 +147,7 @@ class GroupClassifier(Network):
 
     def _prepare(self, X: Any, y: Any, *unused: Any, **weights: Any) -> Sample:
         groups, codes = encode_known_groups(pool_groups(y))
-        warn_of(thin_intersections(y))
+        warn_of_thin_intersections(y)
         sample = super()._prepare(X, pd.Series(codes).mask(codes == UNKNOWN))
         self.outcome_, self.classes_ = groups, groups.labels
         self._sensitive_names = sensitive_names(y)
@@ -213,11 +210,10 @@ class GroupClassifier(Network):
         proba = self._proba(held.X, None)
         confidence, right = proba.max(axis=1), proba.argmax(axis=1) == held.y
         if not len(held):
-            warnings.warn(
+            warn(
                 "No group has two known rows, so the group classifier cannot be checked and "
                 "every prediction is kept. Record more rows' groups.",
-                DataWarning,
-                stacklevel=2,
+                code="group_classifier_unchecked",
             )
         self.accuracy_ = float(right.mean()) if len(held) else np.nan
         self.threshold_ = best_threshold(confidence, right)
@@ -238,7 +234,7 @@ class CoTeaching(nn.Module):
         self.networks = nn.ModuleList(networks)
         self.forget_rate, self.ramp, self.done = forget_rate, ramp, done
 
-    def forward(self, batch: dict[str, Tensor]) -> dict[str, Tensor]:
+    def forward(self, batch: Batch) -> Batch:
         target = batch["target"]
         share = 1 - self.forget_rate * ((self.done + batch["step"]) / self.ramp).clamp_max(1)
         first, second = (network(batch["x"]) for network in self.networks)

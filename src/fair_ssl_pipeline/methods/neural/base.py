@@ -3,15 +3,22 @@
 from collections.abc import Hashable, Sequence
 from typing import Any, ClassVar, Self
 
+import numpy as np
 import torch
 
 from fair_ssl_pipeline.engine.frozen import FrozenMLP
-from fair_ssl_pipeline.engine.loop import History
+from fair_ssl_pipeline.engine.loop import History, train
+from fair_ssl_pipeline.engine.plans import Plan
 from fair_ssl_pipeline.engine.stack import Stack, check_device, pick_device, stack_size
-from fair_ssl_pipeline.errors import InputError, require_number
+from fair_ssl_pipeline.errors import InputError, Setting, require_number
 from fair_ssl_pipeline.methods.base import FairEstimator
 from fair_ssl_pipeline.sample import Sample
 
+Table = dict[str, np.ndarray]  # one member's columns, each (rows,) or (rows, features)
+Batch = dict[str, torch.Tensor]  # the stack's columns, each (members, rows[, features])
+
+# Tables share a stack within a band of so many columns. Padding a narrow table to a much wider
+# one's width would cost more than stacking saves.
 _WIDTH_BAND = 48
 
 
@@ -42,7 +49,6 @@ class NeuralEstimator(FairEstimator):
     def _stack_key(self, sample: Sample) -> Hashable:
         settings = self.get_params(deep=False)
         shared = [repr(settings[name]) for name in settings if name not in self._member_settings]
-        # Padding a narrow table to a much wider one's width would cost more than stacking saves.
         width = sample.X.shape[1] // _WIDTH_BAND
         return (*shared, sample.n_classes, sample.n_groups, self._steps(sample), width)
 
@@ -66,7 +72,12 @@ class NeuralEstimator(FairEstimator):
                 raise
         except FloatingPointError:
             if len(estimators) == 1:
-                estimators[0]._failure = f"{cls.__name__} diverged. Lower its learning_rate."
+                estimators[0]._failure = InputError(
+                    "{method} diverged. Lower its {setting}.",
+                    code="diverged",
+                    method=cls.__name__,
+                    setting=Setting("learning_rate"),
+                )
                 return None
         # Outside the handlers, whose tracebacks hold on to the failed attempt's tensors.
         for half in (slice(len(estimators) // 2), slice(len(estimators) // 2, None)):
@@ -87,9 +98,30 @@ class NeuralEstimator(FairEstimator):
         return network
 
 
+def train_with_decay(
+    estimators: Sequence[Any],
+    stack: Stack,
+    loss: torch.nn.Module,
+    tables: Sequence[Table],
+    plans: Sequence[Plan],
+    steps: int,
+    name: str,
+) -> History:
+    """Run the loop, with each estimator's `learning_rate` decaying to 0 on a cosine."""
+    rates = [estimator.learning_rate for estimator in estimators]
+    return train(
+        stack, loss, tables, plans, steps=steps, learning_rates=rates, cosine=True, name=name
+    )
+
+
 def require_widths(setting: str, widths: Any) -> None:
     """Refuse a setting that is not a list of layer widths."""
     if not isinstance(widths, list | tuple):
-        raise InputError(f"{setting} must be a list of layer widths, not {widths!r}.")
+        raise InputError(
+            "{setting} must be a list of layer widths, not {value}.",
+            code="not_layer_widths",
+            setting=Setting(setting),
+            value=repr(widths),
+        )
     for width in widths:
         require_number(f"each of {setting}", width, 1, whole=True)

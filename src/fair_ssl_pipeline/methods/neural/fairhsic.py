@@ -8,8 +8,9 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from fair_ssl_pipeline.engine import plans
+from fair_ssl_pipeline.methods.neural.base import Batch, Table
 from fair_ssl_pipeline.methods.neural.kernels import gram, hsic, mean_squared_distance
-from fair_ssl_pipeline.methods.neural.network import Batch, PenalisedNetwork, Table
+from fair_ssl_pipeline.methods.neural.network import PenalisedNetwork
 from fair_ssl_pipeline.sample import Sample
 
 _FEWEST_ROWS = 4  # The unbiased HSIC is undefined on fewer.

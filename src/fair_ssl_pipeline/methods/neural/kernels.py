@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-_TINY = 1e-8
+_TINY = 1e-8  # keeps a divisor above 0
 
 
 def mean_squared_distance(a: Tensor, b: Tensor) -> Tensor:
@@ -29,7 +29,7 @@ def mmd(a: Tensor, a_weight: Tensor, b: Tensor, b_weight: Tensor, width: Tensor)
     a_total, b_total = a_weight.sum(-2, keepdim=True), b_weight.sum(-2, keepdim=True)
     shares = [a_weight / a_total.clamp_min(_TINY), -b_weight / b_total.clamp_min(_TINY)]
     contrast = torch.cat(shares, -2) * (a_total * b_total > 0)
-    return _Form.apply(torch.cat([a, b], -2) * width.rsqrt(), contrast)
+    return _QuadraticForm.apply(torch.cat([a, b], -2) * width.rsqrt(), contrast)
 
 
 def _gaussian(x: Tensor) -> Tensor:
@@ -37,7 +37,7 @@ def _gaussian(x: Tensor) -> Tensor:
     return (x @ x.mT).sub_(half).sub_(half.mT).exp_()
 
 
-def _pull(x: Tensor, weighted: Tensor) -> Tensor:
+def _kernel_gradient(x: Tensor, weighted: Tensor) -> Tensor:
     """Σ_j weighted[i, j] (x_j − x_i): the gradient of a weighted sum of the kernel."""
     return (weighted @ x).addcmul_(x, weighted.sum(-1, keepdim=True), value=-1)
 
@@ -54,10 +54,10 @@ class _Gram(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> Tensor:
         x, kernel = context.saved_tensors
-        return _pull(x, (gradient + gradient.mT).mul_(kernel))
+        return _kernel_gradient(x, (gradient + gradient.mT).mul_(kernel))
 
 
-class _Form(torch.autograd.Function):
+class _QuadraticForm(torch.autograd.Function):
     """cᵀKc for each column c of `contrast`."""
 
     @staticmethod
@@ -70,7 +70,7 @@ class _Form(torch.autograd.Function):
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
         x, kernel, contrast = context.saved_tensors
         pairs = (contrast * (2 * gradient[..., None, :])) @ contrast.mT
-        return _pull(x, pairs.mul_(kernel)), None
+        return _kernel_gradient(x, pairs.mul_(kernel)), None
 
 
 def hsic(K: Tensor, L: Tensor) -> Tensor:

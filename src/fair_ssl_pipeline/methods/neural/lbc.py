@@ -8,8 +8,9 @@ import numpy as np
 from scipy.special import expit
 
 from fair_ssl_pipeline.core import metrics
-from fair_ssl_pipeline.engine.loop import History, train
+from fair_ssl_pipeline.engine.loop import History
 from fair_ssl_pipeline.errors import require_number
+from fair_ssl_pipeline.methods.neural.base import train_with_decay
 from fair_ssl_pipeline.methods.neural.network import FairNetwork, PlainLoss, plain_plans
 from fair_ssl_pipeline.sample import Sample
 
@@ -75,7 +76,7 @@ class LBC(FairNetwork):
     @classmethod
     def _train(cls, estimators: Sequence[Self], samples: Sequence[Sample]) -> None:
         first, stack = estimators[0], cls._stack(estimators)
-        tables = [each._table(sample) for each, sample in zip(estimators, samples, strict=True)]
+        tables = cls._tables(estimators, samples)
         network = first._new_network(stack, tables)
         plans = plain_plans(stack, tables, first.batch_size)
         steps = ceil(first._steps(samples[0]) / first.rounds)
@@ -86,19 +87,12 @@ class LBC(FairNetwork):
             for member, (sample, table) in enumerate(zip(samples, tables, strict=True)):
                 if done:
                     decisions = network.freeze(member, table["x"][:1])(table["x"]).argmax(axis=1)
-                    multipliers[member] -= estimators[member].strength * _excess(sample, decisions)
+                    violation = _recall_violation(sample, decisions)
+                    multipliers[member] -= estimators[member].strength * violation
                 weight = expit(multipliers[member, sample.s, sample.y] * sample.fairness_weight)
                 weighted.append({**table, "target": table["target"] * weight[:, None]})
-            history = train(
-                stack,
-                PlainLoss(network),
-                weighted,
-                plans,
-                steps=steps,
-                learning_rates=[each.learning_rate for each in estimators],
-                cosine=True,
-                name=f"LBC round {done + 1}",
-            )
+            loss, name = PlainLoss(network), f"LBC round {done + 1}"
+            history = train_with_decay(estimators, stack, loss, weighted, plans, steps, name)
             losses.append(history.terms["loss"].mean(axis=1))
         history = History(steps * np.arange(1, first.rounds + 1), {"loss": np.stack(losses, 1)})
         for member, estimator in enumerate(estimators):
@@ -106,7 +100,7 @@ class LBC(FairNetwork):
             estimator.multipliers_ = multipliers[member].copy()
 
 
-def _excess(sample: Sample, decisions: np.ndarray) -> np.ndarray:
+def _recall_violation(sample: Sample, decisions: np.ndarray) -> np.ndarray:
     """(groups, classes): a cell's recall less its class's; 0 for an empty cell."""
     weight = sample.weight * sample.fairness_weight
     counts = metrics.count(sample.s, sample.y, decisions, sample.n_groups, sample.n_classes, weight)

@@ -7,15 +7,9 @@ import numpy as np
 from torch import Tensor
 
 from fair_ssl_pipeline.engine import plans
-from fair_ssl_pipeline.engine.loop import train
+from fair_ssl_pipeline.methods.neural.base import Batch, Table, train_with_decay
 from fair_ssl_pipeline.methods.neural.kernels import mean_squared_distance, mmd
-from fair_ssl_pipeline.methods.neural.network import (
-    Batch,
-    PenalisedNetwork,
-    PlainLoss,
-    Table,
-    plain_plans,
-)
+from fair_ssl_pipeline.methods.neural.network import PenalisedNetwork, PlainLoss, plain_plans
 from fair_ssl_pipeline.sample import Sample
 
 
@@ -86,16 +80,9 @@ class MFD(PenalisedNetwork):
         first, stack = estimators[0], cls._stack(estimators)
         tables = super()._tables(estimators, samples)
         teacher = first._new_network(stack, tables)
-        train(
-            stack,
-            PlainLoss(teacher),
-            tables,
-            plain_plans(stack, tables, first.batch_size),
-            steps=first._steps(samples[0]),
-            learning_rates=[each.learning_rate for each in estimators],
-            cosine=True,
-            name="MFD teacher",
-        )
+        batches, steps = plain_plans(stack, tables, first.batch_size), first._steps(samples[0])
+        loss = PlainLoss(teacher)
+        train_with_decay(estimators, stack, loss, tables, batches, steps, "MFD teacher")
         for member, table in enumerate(tables):
             frozen = teacher.freeze(member, table["x"][:1])
             table["teacher"] = frozen.hidden(table["x"]).astype(np.float32)

@@ -8,17 +8,22 @@ import numpy as np
 from scipy.special import softmax
 from torch import Tensor, nn
 
-from fair_ssl_pipeline.engine import plans
 from fair_ssl_pipeline.engine.layers import MLP, cross_entropy
-from fair_ssl_pipeline.engine.loop import History, train
-from fair_ssl_pipeline.engine.plans import Plan, shuffled
+from fair_ssl_pipeline.engine.loop import History
+from fair_ssl_pipeline.engine.plans import Plan, joined, shuffled
 from fair_ssl_pipeline.engine.stack import Stack
-from fair_ssl_pipeline.errors import InputError, require_choice, require_number
+from fair_ssl_pipeline.errors import InputError, Setting, require_choice, require_number
 from fair_ssl_pipeline.methods.base import fit_many
-from fair_ssl_pipeline.methods.neural.base import NeuralEstimator, require_widths
+from fair_ssl_pipeline.methods.neural.base import (
+    Batch,
+    NeuralEstimator,
+    Table,
+    require_widths,
+    train_with_decay,
+)
 from fair_ssl_pipeline.sample import Sample, one_hot
 
-Table = dict[str, np.ndarray]
+_FEWEST_CLASS_ROWS = 8  # in a batch, however many classes share it: a kernel penalty needs pairs
 
 
 class Network(NeuralEstimator):
@@ -37,7 +42,11 @@ class Network(NeuralEstimator):
         super()._check_settings()
         require_widths("hidden", self.hidden)
         if not self.hidden:
-            raise InputError("hidden needs at least one layer, such as [64].")
+            raise InputError(
+                "{setting} needs at least one layer, such as [64].",
+                code="no_hidden_layer",
+                setting=Setting("hidden"),
+            )
         if self.epochs is not None:
             require_number("epochs", self.epochs, 1, whole=True)
         require_number("batch_size", self.batch_size, 8, whole=True)
@@ -62,6 +71,10 @@ class Network(NeuralEstimator):
             "x": self._features(sample.X, sample.s),
             "target": one_hot(sample.y, sample.n_classes) * sample.weight[:, None],
         }
+
+    @classmethod
+    def _tables(cls, estimators: Sequence[Self], samples: Sequence[Sample]) -> list[Table]:
+        return [each._table(sample) for each, sample in zip(estimators, samples, strict=True)]
 
     def _new_network(self, stack: Stack, tables: Sequence[Table], pace: float = 1.0) -> MLP:
         inputs = [table["x"].shape[1] for table in tables]
@@ -111,7 +124,7 @@ class PlainLoss(nn.Module):
         super().__init__()
         self.network = network
 
-    def forward(self, batch: dict[str, Tensor]) -> dict[str, Tensor]:
+    def forward(self, batch: Batch) -> Batch:
         return {"loss": cross_entropy(self.network(batch["x"]), batch["target"])}
 
 
@@ -123,15 +136,10 @@ def plain_plans(stack: Stack, tables: Sequence[Table], batch_size: int) -> list[
     ]
 
 
-# Cross-entropy plus a kernel penalty on the last hidden layer: the frame of MFD and FairHSIC.
-
-
-Batch = dict[str, Tensor]
-_FEWEST_CLASS_ROWS = 8
-
-
 class PenalisedNetwork(FairNetwork):
-    """A subclass supplies `_penalty` and `_class_plan`.
+    """Cross-entropy plus a kernel penalty on the last hidden layer: the base of MFD and FairHSIC.
+
+    A subclass supplies `_penalty` and `_class_plan`.
 
     A batch is `batch_size` rows as they come, for the cross-entropy, and then an equal block of
     rows from each class, for the penalty. Both penalties compare rows of one class only, so each
@@ -146,7 +154,7 @@ class PenalisedNetwork(FairNetwork):
         raise NotImplementedError
 
     @staticmethod
-    def _class_plan(groups: np.ndarray, size: int, rng: np.random.Generator) -> plans.Plan:
+    def _class_plan(groups: np.ndarray, size: int, rng: np.random.Generator) -> Plan:
         """Draw `size` rows a step from one class, whose rows have these groups."""
         raise NotImplementedError
 
@@ -163,43 +171,33 @@ class PenalisedNetwork(FairNetwork):
         }
 
     @classmethod
-    def _tables(cls, estimators: Sequence[Self], samples: Sequence[Sample]) -> list[Table]:
-        return [each._table(sample) for each, sample in zip(estimators, samples, strict=True)]
-
-    @classmethod
     def _train(cls, estimators: Sequence[Self], samples: Sequence[Sample]) -> None:
         first, stack = estimators[0], cls._stack(estimators)
         tables = cls._tables(estimators, samples)
         network = first._new_network(stack, tables)
         strengths = stack.tensor([each.strength for each in estimators])
         plain_rows = 0 if first.balanced_loss else first.batch_size
-        history = train(
-            stack,
-            _Objective(network, cls._penalty, strengths, plain_rows),
-            tables,
-            list(map(first._plan, samples, stack.generators())),
-            steps=first._steps(samples[0]),
-            learning_rates=[each.learning_rate for each in estimators],
-            cosine=True,
-            name=cls.__name__,
-        )
+        loss = _PenalisedLoss(network, cls._penalty, strengths, plain_rows)
+        plans = list(map(first._plan, samples, stack.generators()))
+        steps = first._steps(samples[0])
+        history = train_with_decay(estimators, stack, loss, tables, plans, steps, cls.__name__)
         for member, estimator in enumerate(estimators):
             estimator._keep(network, history, member, tables[member])
 
-    def _plan(self, sample: Sample, rng: np.random.Generator) -> plans.Plan:
+    def _plan(self, sample: Sample, rng: np.random.Generator) -> Plan:
         size = max(self.batch_size // sample.n_classes, _FEWEST_CLASS_ROWS)
 
-        def block(label: int) -> plans.Plan:
+        def block(label: int) -> Plan:
             rows = np.flatnonzero(sample.y == label)
             within = self._class_plan(sample.s[rows], size, rng)
             return lambda steps: rows[within(steps)]
 
-        plain = plans.shuffled(np.arange(len(sample)), self.batch_size, rng)
+        plain = shuffled(np.arange(len(sample)), self.batch_size, rng)
         blocks = [block(label) for label in range(sample.n_classes)]
-        return plans.joined(blocks if self.balanced_loss else [plain, *blocks])
+        return joined(blocks if self.balanced_loss else [plain, *blocks])
 
 
-class _Objective(nn.Module):
+class _PenalisedLoss(nn.Module):
     def __init__(
         self,
         network: MLP,

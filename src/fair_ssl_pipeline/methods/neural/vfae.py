@@ -11,18 +11,23 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from fair_ssl_pipeline.engine import plans
 from fair_ssl_pipeline.engine.layers import MLP, Noise, cross_entropy, log_softmax
-from fair_ssl_pipeline.engine.loop import train
 from fair_ssl_pipeline.engine.stack import Stack
 from fair_ssl_pipeline.errors import require_number
 from fair_ssl_pipeline.methods.heads import check_head, head_proba, make_head
-from fair_ssl_pipeline.methods.neural.base import NeuralEstimator, require_widths
+from fair_ssl_pipeline.methods.neural.base import (
+    Batch,
+    NeuralEstimator,
+    Table,
+    require_widths,
+    train_with_decay,
+)
 from fair_ssl_pipeline.methods.neural.kernels import fourier_mmd
 from fair_ssl_pipeline.methods.privacy import stores_rows
 from fair_ssl_pipeline.sample import Sample, one_hot
 
-_STEPS = 600
+_STEPS = 600  # with `epochs=None`, so that a long table takes no longer
 _LABELED_ROWS = 32  # in each batch, beside `batch_size` rows of any kind
-_HEAD_ROWS = 10_000
+_HEAD_ROWS = 10_000  # bounds the head's time and size
 _WARM_UP = 0.5  # The share of the steps over which the KL and MMD terms come in.
 
 
@@ -134,17 +139,9 @@ class VFAE(NeuralEstimator):
             for estimator, sample in zip(estimators, samples, strict=True)
         ]
         steps = first._steps(samples[0])
-        network = _Network(stack, estimators, tables, _WARM_UP * steps)
-        history = train(
-            stack,
-            network,
-            tables,
-            list(map(first._plan, samples, stack.generators())),
-            steps=steps,
-            learning_rates=[each.learning_rate for each in estimators],
-            cosine=True,
-            name="VFAE",
-        )
+        network = VFAENetwork(stack, estimators, tables, _WARM_UP * steps)
+        batches = list(map(first._plan, samples, stack.generators()))
+        history = train_with_decay(estimators, stack, network, tables, batches, steps, "VFAE")
         for member, (estimator, sample) in enumerate(zip(estimators, samples, strict=True)):
             encoder = network.q_z1.freeze(member, tables[member]["input"][:1])
             estimator.network_ = estimator._require_finite(encoder)
@@ -165,14 +162,14 @@ class VFAE(NeuralEstimator):
         self.stores_rows_ = stores_rows(self.head_)
 
 
-class _Network(nn.Module):
+class VFAENetwork(nn.Module):
     """The five distributions, and the loss: −ELBO − α log q(y | z1) + β MMD."""
 
     def __init__(
         self,
         stack: Stack,
         estimators: Sequence[VFAE],
-        tables: Sequence[dict[str, np.ndarray]],
+        tables: Sequence[Table],
         warm_up: float,
     ) -> None:
         super().__init__()
@@ -204,7 +201,7 @@ class _Network(nn.Module):
         self.alpha = stack.tensor([each.alpha for each in estimators])
         self.beta = stack.tensor([each.beta for each in estimators])
 
-    def forward(self, batch: dict[str, Tensor]) -> dict[str, Tensor]:
+    def forward(self, batch: Batch) -> Batch:
         y, s = batch["y"], batch["s"]
         mean_1, log_variance_1 = _gaussian(self.q_z1(batch["input"]))
         z1 = mean_1 + (log_variance_1 / 2).exp() * self.noise_z1()

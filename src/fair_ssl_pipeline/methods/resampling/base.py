@@ -1,21 +1,11 @@
-"""What FESF and FairSSL share: presets, and drawing equally from the (group, class) cells."""
+"""What FESF and FairSSL share: drawing equally from the (group, class) cells."""
 
-import warnings
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
-from fair_ssl_pipeline.errors import DataWarning, listing, require_choice
+from fair_ssl_pipeline.errors import listing, warn
 from fair_ssl_pipeline.methods.base import FairEstimator
-
-
-def preset_settings(model: Any, presets: Mapping[str, Any]) -> Any:
-    """The model's preset, a named tuple, with each setting that the model gives itself."""
-    require_choice("preset", model.preset, presets)
-    preset = presets[model.preset]
-    given = {name: getattr(model, name) for name in preset._fields}
-    return preset._replace(**{name: value for name, value in given.items() if value is not None})
 
 
 def cell_rows(s: np.ndarray, y: np.ndarray) -> dict[tuple[int, int], np.ndarray]:
@@ -43,5 +33,10 @@ def empty_cells(model: FairEstimator, cells: dict[tuple[int, int], np.ndarray]) 
 
 def warn_skipped(model: FairEstimator, step: str, reason: str) -> None:
     """Say that a step of the method could not run on these rows."""
-    message = f"{type(model).__name__} skipped {step}: {reason}. More labels would help."
-    warnings.warn(message, DataWarning, stacklevel=3)
+    warn(
+        "{method} skipped {step}: {reason}. More labels would help.",
+        code="step_skipped",
+        method=type(model).__name__,
+        step=step,
+        reason=reason,
+    )

@@ -1,27 +1,27 @@
 """Fair-SSL (Chakraborty, Majumder and Tu, 2021), with label spreading."""
 
-import warnings
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 from sklearn.neighbors import NearestNeighbors, kneighbors_graph
 
-from fair_ssl_pipeline.errors import DataWarning, require_number
-from fair_ssl_pipeline.methods.base import FairEstimator
+from fair_ssl_pipeline.errors import Setting, require_number, warn
+from fair_ssl_pipeline.methods.base import FairEstimator, preset_settings
 from fair_ssl_pipeline.methods.heads import check_head, head_proba, make_head
 from fair_ssl_pipeline.methods.privacy import stores_rows
 from fair_ssl_pipeline.methods.resampling.base import (
     cell_rows,
     draw_equally,
     empty_cells,
-    preset_settings,
     warn_skipped,
 )
 from fair_ssl_pipeline.sample import Sample, one_hot
 
 
-class FairSSLSettings(NamedTuple):
+@dataclass(frozen=True)
+class FairSSLSettings:
     crossover: float
     mutation: float
     head: Any
@@ -36,9 +36,9 @@ PRESETS = {
     "paper_card": FairSSLSettings(0.64, 0.90, "lr"),
     "paper_compas": FairSSLSettings(0.40, 0.92, "rf"),
 }
-_NEIGHBOURS = 10
+_NEIGHBOURS = 10  # of each row, in the graph that labels spread over
 _SPREAD = 0.9  # α of label spreading: how much of a row's label comes from its neighbours.
-_SPREAD_STEPS = 30
+_SPREAD_STEPS = 30  # as in scikit-learn's `LabelSpreading`
 
 
 class FairSSL(FairEstimator):
@@ -121,11 +121,12 @@ class FairSSL(FairEstimator):
         """At most `max_rows` rows. Scarce rows stay: the classes and the unlabeled take turns."""
         if len(sample) <= self.max_rows:
             return sample
-        warnings.warn(
-            f"FairSSL trains on {self.max_rows:,} of the {len(sample):,} rows. "
-            "Raise max_rows to use more.",
-            DataWarning,
-            stacklevel=2,
+        warn(
+            "FairSSL trains on {kept:,} of the {rows:,} rows. Raise {setting} to use more.",
+            code="rows_subsampled",
+            kept=self.max_rows,
+            rows=len(sample),
+            setting=Setting("max_rows"),
         )
         turn = np.empty(len(sample))
         for rows in cell_rows(sample.s, sample.y).values():
@@ -136,15 +137,15 @@ class FairSSL(FairEstimator):
         """The labeled rows whose outcome every group's own model predicts."""
         rows = np.flatnonzero(sample.labeled)
         X, y, s = sample.X[rows], sample.y[rows], sample.s[rows]
-        judges = [
+        models = [
             make_head("lr", self.seed_, len(rows)).fit(X[s == group], y[s == group])
             for group in range(sample.n_groups)
             if len(set(y[s == group])) > 1
         ]
-        if len(judges) < 2:
+        if len(models) < 2:
             warn_skipped(self, "situation testing", "it needs two groups with mixed outcomes")
             return rows
-        agreed = np.all([judge.predict(X) == y for judge in judges], axis=0)
+        agreed = np.all([model.predict(X) == y for model in models], axis=0)
         if len(cell_rows(s[agreed], y[agreed])) < len(cell_rows(s, y)):
             warn_skipped(self, "situation testing", "it would empty a (group, outcome) cell")
             return rows

@@ -1,25 +1,26 @@
 """FESF: the fairness-enhanced sampling framework (Zhang et al., TKDE 2022)."""
 
+from dataclasses import dataclass
 from math import ceil
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from fair_ssl_pipeline.errors import require_number
-from fair_ssl_pipeline.methods.base import FairEstimator
+from fair_ssl_pipeline.methods.base import FairEstimator, preset_settings
 from fair_ssl_pipeline.methods.heads import check_head, make_head
 from fair_ssl_pipeline.methods.privacy import stores_rows
 from fair_ssl_pipeline.methods.resampling.base import (
     cell_rows,
     draw_equally,
     empty_cells,
-    preset_settings,
     warn_skipped,
 )
 from fair_ssl_pipeline.sample import Sample, one_hot
 
 
-class FESFSettings(NamedTuple):
+@dataclass(frozen=True)
+class FESFSettings:
     n_models: int
     head: Any
 

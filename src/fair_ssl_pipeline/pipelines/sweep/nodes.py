@@ -10,7 +10,7 @@ from fair_ssl_pipeline.lifecycle.tables import load_table
 from fair_ssl_pipeline.pipelines.parameters import Parameters
 from fair_ssl_pipeline.pipelines.sweep.child_runs import log_study
 from fair_ssl_pipeline.research.cells import CellStore
-from fair_ssl_pipeline.research.plan import Project, SweepPlan, plan_study
+from fair_ssl_pipeline.research.plan import ProjectSettings, SweepPlan, plan_study
 from fair_ssl_pipeline.research.studies.document import SavedReport, StudyReport, readable
 from fair_ssl_pipeline.research.studies.reports import check_report, make_report
 from fair_ssl_pipeline.research.sweep import run_sweep
@@ -24,7 +24,7 @@ def plan_cells(
     """Lay out the study's grid, and refuse any bad setting in it."""
     study = parameters.sweep.choose(studies)
     check_report(study)
-    project = Project(
+    project = ProjectSettings(
         root,
         lambda: load_table(source, parameters.dataset, parameters.table, root),
         parameters.models,
@@ -42,7 +42,9 @@ def run_cells(plan: SweepPlan, folder: Path, parameters: Parameters) -> pd.DataF
     cells = run_sweep(plan, CellStore(folder), parameters.sweep)
     problems = [problem for problem in cells.get("problem", ()) if problem]
     if problems and len(problems) == len(cells):
-        raise InputError(f"Every cell failed. The first: {problems[0]}")
+        raise InputError(
+            "Every cell failed. The first: {reason}", code="every_cell_failed", reason=problems[0]
+        )
     if problems:
         logger.warning(f"Warning: {len(problems):,} cells failed. The first: {problems[0]}")
     return cells

@@ -13,8 +13,6 @@ from fair_ssl_pipeline.files import is_as_written, output_path
 from fair_ssl_pipeline.report import style
 
 # How tables and figures spell the keys of a sweep.
-
-
 _METHODS = {"mfd": "MFD", "fairhsic": "FairHSIC"}
 VARIANTS = {
     "cgl": "CGL",

@@ -1,4 +1,7 @@
-"""The FairSwiRL paper (Yang et al., 2023): Figures 3 to 7, and Tables 1, 3 to 5, 7 and 8."""
+"""The FairSwiRL paper (Yang et al., 2023): Figures 3 to 7, and Tables 1, 3 to 5, 7 and 8.
+
+Cells hold no rows, so `toy` (Table 1) and `tsne` (Figures 3 and 4) fit models of their own.
+"""
 
 from dataclasses import replace
 
@@ -32,11 +35,10 @@ from fair_ssl_pipeline.research.studies.statistics import (
 )
 from fair_ssl_pipeline.sample import intersect
 
-# The FairSwiRL paper's Table 1 and Figures 3 and 4. Cells hold no rows, so these fit their own.
-
-
-_TSNE_ROWS = 2_000
+_TSNE_ROWS = 2_000  # More would take t-SNE longer, and only overlap in the figure.
 _TSNE_COLOURS = ("#482878", "#E8C61B")  # No method's, and apart in lightness too.
+_FEW_LABELS = 100  # The paper looks at the counts up to this one, and at those from it on.
+_NOT_IN_THE_PAPER = "fair_classifier"
 
 
 def toy_rows() -> tuple[Dataset, Dataset]:
@@ -82,12 +84,14 @@ def tsne(plan: SweepPlan, cells: pd.DataFrame) -> Parts:
     recovered = []
     for dataset, rows in cells.groupby("dataset", sort=False):
         cell = next(cell for cell in plan.cells if cell.place["dataset"] == dataset)
-        sides, seed = cell.draw.sides(plan.tables[cell.table]), cell.draw.seed
+        sides, seed = cell.masked.sides(plan.tables[cell.table]), cell.masked.seed
         train, scored = sides.train, getattr(sides, cell.scored_on)
         (trained,) = _fit([(cell.model, train, scored)])
         if not trained.has_representation:
             raise InputError(
-                f"The report tsne draws a representation, and {trained.name} has none."
+                "The report tsne draws a representation, and {model} has none.",
+                code="report_needs_representation",
+                model=trained.name,
             )
         encoder = Trained("features", train.fingerprint, TableEncoder("minmax").fit(train.X))
         shown = scored.take(slice(_TSNE_ROWS))
@@ -113,7 +117,12 @@ def _fit(members: list[tuple[ModelSpec, Dataset, Dataset]]) -> list[Trained]:
     fitted = fit_models(jobs_for(members))
     for trained in fitted:
         if trained.problem:
-            raise InputError(f"The report needs {trained.name}, which {trained.problem}")
+            raise InputError(
+                "The report needs {model}, which {reason}",
+                code="report_model_failed",
+                model=trained.name,
+                reason=trained.problem,
+            )
     return fitted
 
 
@@ -136,18 +145,11 @@ def _draw_tsne(views: dict[str, np.ndarray], rows: Dataset, seed: int) -> Figure
     return figure
 
 
-# The FairSwiRL paper's comparisons (Yang et al., 2023): Figures 5 to 7, Tables 3 to 5, 7 and 8.
-
-
-_FEW = 100  # The paper looks at the counts up to this one, and at those from it on.
-_NOT_IN_THE_PAPER = "fair_classifier"
-
-
 def competitors(plan: SweepPlan, cells: pd.DataFrame) -> Parts:
     """Figures 6 and 7, and Table 3."""
     cells = cells.assign(fairness=1 - cells["sad"], rank=ranks(cells, ["dataset", "labels"]))
-    few, many = cells[cells["labels"] <= _FEW], cells[cells["labels"] >= _FEW]
-    halves = [rows for rows in (few, many) if (rows["labels"] != _FEW).any()]
+    few, many = cells[cells["labels"] <= _FEW_LABELS], cells[cells["labels"] >= _FEW_LABELS]
+    halves = [rows for rows in (few, many) if (rows["labels"] != _FEW_LABELS).any()]
     spans = {_span(rows): rows for rows in halves or [cells]}
     parts: Parts = {"tradeoff": _draw_tradeoff(spans), "ranks": _draw_ranks(cells)}
     for span, rows in spans.items():

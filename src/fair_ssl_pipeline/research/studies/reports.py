@@ -7,16 +7,13 @@ from typing import NamedTuple
 import pandas as pd
 from matplotlib.figure import Figure
 
-from fair_ssl_pipeline.errors import InputError, listing, require_choice
+from fair_ssl_pipeline.errors import InputError, Setting, require_choice
 from fair_ssl_pipeline.lifecycle.study_config import Study
 from fair_ssl_pipeline.report import style
 from fair_ssl_pipeline.research.plan import ROW_AXES, SweepPlan
 from fair_ssl_pipeline.research.studies import cgl, drawing, fairswirl
 from fair_ssl_pipeline.research.studies.document import Parts, StudyReport, title
 from fair_ssl_pipeline.research.studies.statistics import SeedInterval, differences, summarise
-
-# Reports for any study, on any table.
-
 
 _FIGURES = ("mcc", "accuracy", "gap")
 # A share means more to its owner as a number of rows.
@@ -26,7 +23,9 @@ _COUNTED = {"label_share": "labeled_rows", "group_share": "grouped_rows"}
 def table(plan: SweepPlan, cells: pd.DataFrame) -> Parts:
     """Every place in the grid."""
     places = [*_datasets(cells), "model", *plan.study.grid]
-    figures = [*_FIGURES, "dis_mcc", *["mcc_s"] * plan.study.mcc_s]
+    figures = [*_FIGURES, "dis_mcc"]
+    if plan.study.mcc_s:
+        figures.append("mcc_s")
     return {"Mean ± standard deviation over seeds": summarise(cells, places, figures)}
 
 
@@ -90,9 +89,6 @@ def _draw(cells: pd.DataFrame, x: str, others: list[str], counted: bool) -> Figu
     return figure
 
 
-# The reports that a study can name.
-
-
 class ReportKind(NamedTuple):
     """How a report is made, and the axes that its study's grid must have. None allows any."""
 
@@ -120,13 +116,24 @@ def check_report(study: Study) -> None:
     require_choice("A study's report", study.report, REPORTS)
     if (axes := REPORTS[study.report].axes) is not None and set(axes) != set(study.grid):
         raise InputError(
-            f"The report {study.report!r} needs a grid of {listing(axes) or 'no axis'}, and this "
-            f"one has {listing(study.grid) or 'none'}. The report 'curves' takes any grid."
+            "The report {report!r} needs a grid of {needed}, and this one has {given}. "
+            "The report 'curves' takes any grid.",
+            code="report_needs_other_grid",
+            report=study.report,
+            needed=list(axes) or "no axis",
+            given=list(study.grid) or "none",
         )
     if study.report == "tsne" and not study.datasets:
-        raise InputError("The report 'tsne' draws single rows, so it is for the built-in tables.")
+        raise InputError(
+            "The report 'tsne' draws single rows, so it is for the built-in tables.",
+            code="report_needs_built_in_table",
+        )
     if study.datasets == {} and study.report != "toy":
-        raise InputError("The study's datasets are empty. Name one, or use null for your table.")
+        raise InputError(
+            "The study's {setting} are empty. Name one, or use null for your table.",
+            code="study_without_datasets",
+            setting=Setting("datasets"),
+        )
 
 
 def make_report(name: str, plan: SweepPlan, cells: pd.DataFrame) -> StudyReport:

@@ -1,12 +1,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+from problems import refuses, warns
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 from small_tables import biased_table, keep_first
 
 from fair_ssl_pipeline import FairClassifier, FairScorecard, rows_to_label
-from fair_ssl_pipeline.errors import DataWarning, InputError
 from fair_ssl_pipeline.methods import labeling
 from fair_ssl_pipeline.methods.labeling import (
     BASE_RATE_WEIGHT,
@@ -41,12 +41,12 @@ def test_the_planners_updates_equal_a_fresh_calculation():
     X, y, _ = logistic_table(0, rows=200)
     codes = np.where(np.arange(200) < 30, y, -1).astype(int)
     design = DesignMatrices.of(X, codes, np.ones(200), np.arange(30, 200), np.random.default_rng(0))
-    belief, Z = LaplacePosterior.fit(design), design.candidates
-    planner = VarianceReduction(belief, design, precision := belief.doubt(Z))
-    slopes = design.pool * belief.doubt(design.pool)[:, None]
+    posterior, Z = LaplacePosterior.fit(design), design.candidates
+    planner = VarianceReduction(posterior, design, precision := posterior.outcome_variance(Z))
+    slopes = design.pool * posterior.outcome_variance(design.pool)[:, None]
 
     def variance(rows):
-        hessian = np.linalg.inv(belief.covariance) + (Z[rows].T * precision[rows]) @ Z[rows]
+        hessian = np.linalg.inv(posterior.covariance) + (Z[rows].T * precision[rows]) @ Z[rows]
         among = slopes @ np.linalg.inv(hessian) @ slopes.T
         return among.diagonal().mean() + BASE_RATE_WEIGHT * among.mean()
 
@@ -61,7 +61,7 @@ def test_it_returns_n_blank_rows_whatever_is_known(known):
     y = pd.Series(known + [None] * (300 - len(known)), X.index)
     rows = rows_to_label(None, X, y, 25)
     assert len(set(rows)) == 25 and y.iloc[rows].isna().all()
-    with pytest.warns(DataWarning, match="rows can be labeled, not 999"):
+    with warns("too_few_rows_to_label", available=300 - len(known)):
         assert sorted(rows_to_label(None, X, y, 999)) == list(range(len(known), 300))
 
 
@@ -104,17 +104,17 @@ def test_constant_features_still_get_an_answer():
 
 
 @pytest.mark.parametrize(
-    ("changes", "message"),
+    ("changes", "code"),
     [
-        ({"n": 2.5}, "n must be a whole number"),
-        ({"y": [None] * 9}, "but y has 9"),
-        ({"among": [1, 2]}, "among must be a mask"),
-        ({"model": "scorecard"}, "predict_proba"),
+        ({"n": 2.5}, "out_of_range"),
+        ({"y": [None] * 9}, "row_count_mismatch"),
+        ({"among": [1, 2]}, "not_a_mask"),
+        ({"model": "scorecard"}, "model_without_probabilities"),
     ],
 )
-def test_bad_arguments_are_refused(changes, message):
+def test_bad_arguments_are_refused(changes, code):
     given = {"model": None, "X": np.eye(10), "y": [None] * 10, "n": 2}
-    with pytest.raises(InputError, match=message):
+    with refuses(code):
         rows_to_label(**given | changes)
 
 

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from problems import refuses
 from sklearn.base import clone
 from small_tables import biased_table, figures, keep_first
 
@@ -8,7 +9,6 @@ from fair_ssl_pipeline import FairSwiRL, TableEncoder, fit_many
 from fair_ssl_pipeline.engine import stack
 from fair_ssl_pipeline.engine.layers import cross_entropy
 from fair_ssl_pipeline.engine.stack import Stack
-from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.methods.fairswirl import FairSwiRLNetwork, FairSwiRLSettings, equalise_shares
 
 UNFAIR = {"w_fair": 0, "w_mean": 0, "w_teacher": 0}
@@ -86,7 +86,7 @@ def test_a_stacked_fit_is_the_solo_fit_and_a_seed_repeats(preset):
 def test_a_diverged_member_is_named_and_the_others_finish():
     X, y, s = few_labels(300)
     wild, calm = (FairSwiRL(steps=20, learning_rate=rate, random_state=0) for rate in (1e30, 0.01))
-    with pytest.raises(InputError, match="diverged"):
+    with refuses("diverged"):
         fit_many([wild, calm], [(X, y, s)] * 2)
     assert np.array_equal(calm.predict(X), clone(calm).fit(X, y, s).predict(X))
     with pytest.raises(ValueError, match="not fitted"):
@@ -145,21 +145,23 @@ def test_the_teacher_gives_every_group_the_same_shares():
 
 
 @pytest.mark.parametrize(
-    ("settings", "named"),
+    ("settings", "code"),
     [
-        ({"preset": "papre"}, "Did you mean 'paper'"),
-        ({"head": "tree"}, "head"),
-        ({"encoder": 8}, "encoder"),
-        ({"w_fair": -1}, "w_fair"),
-        ({"steps": 0}, "steps"),
+        ({"preset": "papre"}, "unknown_choice"),
+        ({"head": "tree"}, "unknown_choice"),
+        ({"encoder": 8}, "not_layer_widths"),
+        ({"w_fair": -1}, "out_of_range"),
+        ({"steps": 0}, "out_of_range"),
     ],
 )
-def test_a_bad_setting_is_named(settings, named):
-    with pytest.raises(InputError, match=named):
+def test_a_bad_setting_is_named(settings, code):
+    with refuses(code) as caught:
         FairSwiRL(**settings).fit(*few_labels(200))
+    assert next(iter(settings)) in str(caught.value)
 
 
 def test_a_blank_group_is_refused_with_the_remedy():
     X, y, s = few_labels(200)
-    with pytest.raises(InputError, match=r"CGL\(FairSwiRL\(\)\)"):
+    with refuses("blank_groups", blanks=150) as caught:
         FairSwiRL().fit(X, y, keep_first(s, 50))
+    assert "CGL(FairSwiRL())" in str(caught.value)
