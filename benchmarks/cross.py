@@ -13,14 +13,10 @@ import numpy as np
 import pandas as pd
 from scipy.stats import binomtest
 
-from fair_ssl_pipeline.auditing.audit import audit_of
 from fair_ssl_pipeline.data.built_in import ID, loans
-from fair_ssl_pipeline.data.dataset import decision_codes
 from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.data.reader.describing import describe
-from fair_ssl_pipeline.judging.judge import judge
-from fair_ssl_pipeline.judging.of_dataset import sample_of
-from fair_ssl_pipeline.lifecycle.fitting import is_steady
+from fair_ssl_pipeline.lifecycle.evaluation import evaluate
 from fair_ssl_pipeline.lifecycle.selection import select
 from fair_ssl_pipeline.lifecycle.tables import cross_rows, load_table, split_table
 from fair_ssl_pipeline.methods.fair_classifier import estimator
@@ -74,11 +70,8 @@ def run(frame, table, mode, seed, train=("preferred",)):
     need = parameters.requirement(rows)
     model = select(models, sides.train, sides.validation, parameters.selection, need).model
     judged = everyone if model.folds else sides.test
-    decisions = model.decide(judged)
-    verdict = audit_of(judge(sample_of(judged), decision_codes(judged, decisions), need)).verdict
-    final = model.estimator.predict(**model.inputs(judged))
-    steady = not model.folds or is_steady(judged, decisions, final, need)
-    return model, verdict if steady or verdict == "fail" else "inconclusive", steady
+    shown = evaluate(model, judged, need)
+    return model, shown.finding.verdict, shown.is_steady
 
 
 def true_gap(model):

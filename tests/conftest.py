@@ -49,7 +49,7 @@ def pytest_collection_modifyitems(items):
             SLOW
         ):
             item.add_marker(pytest.mark.slow)
-    slow = ("serving", "pipelines", "release", "tests", "workspaces", "research")
+    slow = ("serving", "lifecycle", "pipelines", "release", "tests", "workspaces", "research")
     items.sort(key=lambda item: (*slow, item.path.parent.name).index(item.path.parent.name))
 
 

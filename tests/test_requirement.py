@@ -10,21 +10,13 @@ from pydantic import BaseModel
 from fair_ssl_pipeline import audit
 from fair_ssl_pipeline.auditing.audit import audit_of
 from fair_ssl_pipeline.core import metrics
-from fair_ssl_pipeline.core.metrics import CONSTRAINTS
 from fair_ssl_pipeline.core.requirement import BLANKS, Requirement
 from fair_ssl_pipeline.data.dataset import Dataset, decision_codes
 from fair_ssl_pipeline.data.description import TableDescription, added
 from fair_ssl_pipeline.judging.judge import judge
 from fair_ssl_pipeline.judging.of_dataset import sample_of
-from fair_ssl_pipeline.lifecycle.config import DatasetSettings, SelectionSettings
-from fair_ssl_pipeline.lifecycle.evaluation import Entrant, Today
-from fair_ssl_pipeline.lifecycle.final_audit import audit_model
-from fair_ssl_pipeline.lifecycle.leaderboard import leaderboard
-from fair_ssl_pipeline.lifecycle.selection import select
+from fair_ssl_pipeline.lifecycle.config import DatasetSettings
 from fair_ssl_pipeline.lifecycle.tables import load_table
-from fair_ssl_pipeline.lifecycle.trained import Trained
-from fair_ssl_pipeline.methods.reference import Forest
-from fair_ssl_pipeline.serving.model import Decider
 
 TABLE = TableDescription(
     target="y", positive="yes", negative="no", sensitive=["sex", "age"], features={"x": "number"}
@@ -46,32 +38,6 @@ def frame():
         }
     )
     return frame.mask(rng.random(frame.shape) < [0, 0.2, 0.2, 0.2])
-
-
-@pytest.fixture(scope="module")
-def model(frame):
-    return Trained("forest", "", Forest(random_state=0).fit(frame[["x"]], frame.y))
-
-
-@pytest.mark.parametrize("constraint", CONSTRAINTS)
-def test_leaderboard_selection_gate_and_audit_agree(constraint, frame, model):
-    rows, gaps = load_table(frame, DatasetSettings(), TABLE), []
-    for intersections in (False, True):
-        need = Requirement(constraint, judge_intersections=intersections, pos_label="yes")
-        selection = select([model], rows, rows, SelectionSettings(), need)
-        board = leaderboard([model], selection, rows, rows, need, 0)
-        today = Today(rows, rows, rows, "mcc", need)
-        decider = Decider(model.estimator, rows.description.model_dump(), False)
-        result = audit(model.decide(rows), rows.s, y_true=rows.y, X=rows.X, **need.keywords)
-
-        gap = (result.gap, *result.interval)
-        assert tuple(board.loc[0, ["gap", "gap_lower", "gap_upper"]]) == pytest.approx(gap)
-        assert board.validation_gap[0] == pytest.approx(result.gap)
-        assert today.verdict(Entrant(decider)).gap == pytest.approx(gap)
-        report = audit_model(model, "", board, rows, rows, need)
-        assert (report.gap, *report.interval) == pytest.approx(gap)
-        gaps.append(result.gap)
-    assert gaps[1] > gaps[0] + 0.1
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,7 @@ import pytest
 from serving.desk import EARLY, TABLE, applicants
 
 from fair_ssl_pipeline.errors import InputError, NoModelError
-from fair_ssl_pipeline.lifecycle import fitting
+from fair_ssl_pipeline.lifecycle import evaluation
 from fair_ssl_pipeline.serving import packed
 
 FLIP = {"repaid": "defaulted", "defaulted": "repaid"}
@@ -185,11 +185,14 @@ def test_the_gate_withholds_the_pass_that_the_champions_report_withheld(
     desk.describe(max_gap=0.2)
     cross = {"train": ["fair_classifier"], "split": {"mode": "cross"}}
     with monkeypatch.context() as patch:
-        patch.setattr(fitting, "LEVEL", 2)  # At this level, no folds agree.
+        patch.setattr(evaluation, "HOMOGENEITY_LEVEL", 2)  # At this level, no folds agree.
         desk.night(applicants(), **cross)
         assert desk.audit["sections"]["procedure"]["pass_withheld"]
-        desk.night(**cross)
-    assert desk.audit["verdict"] == "inconclusive"
+        report = desk.audit
+        assert report["verdict"] == "inconclusive"
+        desk.night(**cross, register={"promotion": "manual"})  # The same table, a new version.
+    second_look = desk.audit["sections"]["champion"]
+    assert second_look == {"version": "1"} | {k: report[k] for k in ("verdict", "gap", "interval")}
     assert "verdict is inconclusive" in desk.by_hand("status")
 
 

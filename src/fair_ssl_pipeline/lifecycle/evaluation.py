@@ -1,192 +1,161 @@
-"""Measure a model on today's held-out rows, for the gate."""
+"""A model's score and verdict on held-out rows.
+
+The leaderboard, selection, the gate and the report all call `evaluate`, so they agree.
+"""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from itertools import combinations
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.stats import chi2
 
 from fair_ssl_pipeline.core import metrics
 from fair_ssl_pipeline.core.goal import Goal
-from fair_ssl_pipeline.core.intervals import UNDEFINED
 from fair_ssl_pipeline.core.requirement import Finding, Requirement
-from fair_ssl_pipeline.data.dataset import Dataset, count_all, decision_codes
-from fair_ssl_pipeline.data.description import TableDescription
-from fair_ssl_pipeline.data.periods import unseen
+from fair_ssl_pipeline.data.dataset import Dataset, count_all, decision_codes, outcome_codes
 from fair_ssl_pipeline.data.spellings import normalize_value
-from fair_ssl_pipeline.errors import InputError, listing
-from fair_ssl_pipeline.judging.judge import judge
+from fair_ssl_pipeline.data.splits import FOLDS
+from fair_ssl_pipeline.judging.judge import Judgement, judge
 from fair_ssl_pipeline.judging.of_dataset import sample_of
-from fair_ssl_pipeline.judging.operating_point import not_aimed_at, reached
-from fair_ssl_pipeline.lifecycle.fitting import is_steady
-from fair_ssl_pipeline.serving.model import Decider, SavedModel, Score
+from fair_ssl_pipeline.lifecycle.trained import Trained
+from fair_ssl_pipeline.sample import encode_groups
+from fair_ssl_pipeline.serving.model import Decider, Score
 
-MIN_EACH_OUTCOME = 10  # With fewer, the MCC of a guess is not near normal.
-_NO_SCORE = Score(np.nan, np.nan, 0)
+DEFAULT_GOAL = Goal()
+NO_SCORE = Score(np.nan, np.nan, 0)
+HOMOGENEITY_LEVEL = 0.001  # how often folds that share one gap may be said to disagree
+MIN_FOLD_ROWS = 20  # behind a rate in each fold, for the normal approximation
+# The settings of a description that decide how a file's cells become a model's inputs.
 _READING = ("features", "sensitive", "spellings", "merge", "unknown", "codes", "bands")
 
 
-class Entrant(NamedTuple):
-    """A model, with the fits that did not see each fold if it was trained on all rows."""
+@dataclass(frozen=True, eq=False)
+class CandidateModel:
+    """A model as the registry holds it, which may have been trained on an earlier table."""
 
     decider: Decider
-    folds: Sequence[Any] = ()
+    folds: Sequence[Any] = ()  # as in `Trained`
+
+    def decide(self, rows: Dataset) -> np.ndarray:
+        """Each row's decision, in the labels of today's table."""
+        then, now = self.decider.description, rows.description
+        is_read_alike = all(getattr(then, name) == getattr(now, name) for name in _READING)
+
+        def predict(estimator: Any, part: Dataset) -> np.ndarray:
+            table = part.table if is_read_alike else self.decider.read(part.table).table
+            return replace(self.decider, estimator=estimator).predict(table)
+
+        if self.folds:
+            decisions = rows.by_fold(self.folds, predict)
+        else:
+            decisions = predict(self.decider.estimator, rows)
+        # An earlier table may spell the same labels otherwise.
+        labels = now.labels
+        if now.classes:
+            by_key = {normalize_value(label): label for label in labels}
+            labels = [by_key[normalize_value(label)] for label in then.labels]
+        return np.array(labels)[pd.Index(then.labels).get_indexer(pd.Index(decisions))]
 
 
 @dataclass(frozen=True, eq=False)
-class Today:
-    """Today's table, and the rules by which a model is judged on it."""
+class Evaluation:
+    """What some decisions show on held-out rows. Each figure is computed when it is first read."""
 
-    table: Dataset
-    validation: Dataset
-    test: Dataset
-    objective: Goal | str
+    rows: Dataset
+    decisions: np.ndarray  # in the table's own labels
     requirement: Requirement
-    explainable_only: bool = False
-
-    @property
-    def goal(self) -> Goal:
-        """What the models are compared by."""
-        return Goal(self.objective) if isinstance(self.objective, str) else self.objective
+    goal: Goal = DEFAULT_GOAL
+    final_fit: Trained | CandidateModel | None = None  # if the decisions pool several folds' fits
 
     @cached_property
-    def _all(self) -> Dataset:
-        return replace(self.table, split_rule=self.validation.split_rule).as_evidence()
+    def counts(self) -> np.ndarray:
+        """The weighted `metrics.count` table of all rows, whatever their groups."""
+        return count_all(self.rows, self.decisions)
 
-    def comparing(self, *entrants: Entrant) -> Dataset:
-        """The rows that none of these models trained on, and that may choose between them."""
-        return self._all if all(each.folds for each in entrants) else self.validation
-
-    def measure(self, entrant: Entrant, rows: Dataset) -> tuple[Score, Finding]:
-        """Return a model's score on these rows, and what they show of its fairness."""
-        if rows.table.empty:
-            return _NO_SCORE, Finding(UNDEFINED, UNDEFINED, "inconclusive")
-        decisions = _decisions(entrant, rows)
-        return self._score(rows, decisions), judge(
-            sample_of(rows), decision_codes(rows, decisions), self.requirement
-        ).finding
-
-    def score(self, entrant: Entrant, rows: Dataset) -> Score:
-        """The score of `measure`, which needs only the rows that have an outcome."""
-        rows = rows.take(rows.labeled)
-        return self._score(rows, _decisions(entrant, rows)) if len(rows) else _NO_SCORE
-
-    def off_goal(self, entrant: Entrant, rows: Dataset) -> str:
-        """Say how a model is not at the operating point, or return "" when it may be."""
-        if ignored := not_aimed_at(entrant.decider.estimator, self.goal):
-            return f"it was not trained for today's selection.{ignored[0]}"
-        if rows.table.empty or (self.goal.selection_rate, self.goal.min_recall) == (None, None):
-            return ""
-        shown = reached(rows, _decisions(entrant, rows), self.goal, self.requirement.confidence)
-        return next((str(each) for each in shown if each.is_missed), "")
-
-    def verdict(self, entrant: Entrant) -> Finding:
-        """The finding of the model's report: on the test rows, or with folds on all."""
-        rows = self._all if entrant.folds else self.test
-        decisions = _decisions(entrant, rows)
-        found = judge(sample_of(rows), decision_codes(rows, decisions), self.requirement).finding
-        if entrant.folds and found.verdict == "pass":
-            final = _decisions(Entrant(entrant.decider), rows)
-            if not is_steady(rows, decisions, final, self.requirement):
-                return found._replace(verdict="inconclusive")
-        return found
-
-    def held_out_score(self, entrant: Entrant) -> Score:
-        """A model's score on every labeled row that it did not train on."""
-        sides = [self._all] if entrant.folds else [self.validation, self.test]
-        tables = [side.table[side.labeled] for side in sides]
-        rows = replace(sides[0], table=pd.concat(tables, ignore_index=True))
-        if (rows.y.value_counts() >= MIN_EACH_OUTCOME).sum() < 2:
-            return _NO_SCORE
-        return self._score(rows, _decisions(entrant, rows))
-
-    def _score(self, rows: Dataset, decisions: np.ndarray) -> Score:
-        counts, labeled = count_all(rows, decisions), rows.take(rows.labeled)
-        figures = self.goal.value(counts), metrics.mcc(counts)
+    @cached_property
+    def score(self) -> Score:
+        """The objective and the MCC, on the rows that have an outcome."""
+        if not len(self.rows):
+            return NO_SCORE
+        labeled = self.rows.take(self.rows.labeled)
+        figures = self.goal.value(self.counts), metrics.mcc(self.counts)
         return Score(*figures, len(labeled), labeled.effective_rows())
 
     @property
-    def rules(self) -> list[Any]:
-        """The settings by which a version is judged, for its fingerprint."""
-        return [self.requirement.keywords, asdict(self.goal), self.explainable_only]
+    def shown_objective(self) -> float:
+        """The objective as a reader expects it: a cost is positive, and lower is better."""
+        return -self.score.objective if self.goal.objective == "cost" else self.score.objective
 
-    def obstacle(self, model: SavedModel) -> str:
-        """Say why today's rows cannot judge an earlier model, or return "" when they can."""
-        then, now = model.decider.description, self.table.description
-        if _outcome(then) != _outcome(now):
-            return (
-                f"the champion predicts {_named(then)}, and the table now describes {_named(now)}"
-            )
-        inputs = model.decider.inputs
-        if changed := [name for name in inputs if _meaning(then, name) != _meaning(now, name)]:
-            return f"the champion reads {listing(changed)}, since dropped or described otherwise"
-        if _sides(model.split_rule) != _sides(self.validation.split_rule):
-            return "the split rule has changed, so it may have trained on today's validation rows"
-        return ""
+    @cached_property
+    def judgement(self) -> Judgement:
+        """The verdict with its evidence, from which a report takes its figures."""
+        sample, codes = sample_of(self.rows), decision_codes(self.rows, self.decisions)
+        pooled = judge(sample, codes, self.requirement)
+        # Only a pass can be withheld, and the check costs as much as another verdict.
+        if self.final_fit is None or pooled.finding.verdict != "pass" or self.is_steady:
+            return pooled
+        return judge(sample, codes, self.requirement, steady=False)
 
     @property
-    def is_by_time(self) -> bool:
-        """Whether the held-out rows are the latest ones."""
-        return self.validation.split_rule["mode"] == "time"
+    def finding(self) -> Finding:
+        """The gap, the ratio and the verdict."""
+        return self.judgement.finding
 
-    def unseen_by(self, model: SavedModel) -> Self:
-        """Today, without the held-out rows of anyone whom an earlier model trained on."""
-        if not self.is_by_time:  # A hashed row never changes sides.
-            return self
-        validation, test = (
-            side.take(unseen(model.split_rule, side, self.table))
-            for side in (self.validation, self.test)
-        )
-        if not len(test):
-            raise InputError("it may have trained on all of today's test rows")
-        return replace(self, validation=validation, test=test)
+    @cached_property
+    def is_steady(self) -> bool:
+        """Whether the verdict on out-of-fold decisions can speak for the fit on all rows.
 
-
-def _decisions(entrant: Entrant, rows: Dataset) -> np.ndarray:
-    """Each row's decision, in today's labels."""
-    then, now = entrant.decider.description, rows.description
-    is_read_alike = all(getattr(then, name) == getattr(now, name) for name in _READING)
-
-    def decide(estimator: Any, part: Dataset) -> np.ndarray:
-        table = part.table if is_read_alike else entrant.decider.read(part.table).table
-        return replace(entrant.decider, estimator=estimator).predict(table)
-
-    if entrant.folds:
-        decisions = rows.by_fold(entrant.folds, decide)
-    else:
-        decisions = decide(entrant.decider.estimator, rows)
-    # An earlier model may spell the labels otherwise, but `obstacle` saw that they mean the same.
-    by_key = {normalize_value(label): label for label in now.labels}
-    respelt = (
-        [by_key[normalize_value(label)] for label in then.labels] if now.classes else now.labels
-    )
-    return np.array(respelt)[pd.Index(then.labels).get_indexer(pd.Index(decisions))]
+        The folds must agree on each gap, since +.08 and −.08 would pool to 0, and the final fit
+        must not be shown to break the limit.
+        """
+        if self.final_fit is None:
+            return True
+        counted = slice(None) if self.rows.weight is None else self.rows.weight > 0
+        rows = self.rows.as_evidence().take(counted)
+        if evaluate(self.final_fit, rows, self.requirement).finding.verdict == "fail":
+            return False
+        p_values = _homogeneity_p_values(rows, self.decisions[counted], self.requirement)
+        return all(p * len(p_values) >= HOMOGENEITY_LEVEL for p in p_values)
 
 
-def _sides(rule: dict[str, Any]) -> dict[str, Any]:
-    """The modes `own` and `cross` put every row on the same side. The dates of `time` move."""
-    if rule["mode"] == "time":
-        return {"mode": "time"}
-    return rule | {"mode": "own"} if rule["mode"] == "cross" else rule
+def evaluate(
+    model: Trained | CandidateModel,
+    rows: Dataset,
+    requirement: Requirement,
+    goal: Goal = DEFAULT_GOAL,
+) -> Evaluation:
+    """Have a model decide rows that it did not train on. A cross-fitted one does so by fold."""
+    decisions = model.decide(rows) if len(rows) else np.zeros(0, object)
+    is_pooled = model.folds and rows.split_rule and len(rows) and np.ptp(rows.folds) > 0
+    final_fit = replace(model, folds=()) if is_pooled else None
+    return Evaluation(rows, decisions, requirement, goal, final_fit)
 
 
-def _outcome(table: TableDescription) -> tuple[str, set[str], set[str]]:
-    return (
-        normalize_value(table.target),
-        set(map(normalize_value, table.positive)),
-        set(map(normalize_value, table.classes)),
-    )
-
-
-def _named(table: TableDescription) -> str:
-    return f"{table.target} = {' or '.join(table.classes) or table.favourable}"
-
-
-def _meaning(table: TableDescription, column: str) -> tuple[Any, ...]:
-    """The settings that decide which values a column has once it is ingested."""
-    kind = "category" if column in table.sensitive else table.features.get(column)
-    lists = (table.merge, table.unknown, table.bands)
-    declined = table.declined if column in table.sensitive else None
-    return kind, *(each.get(column) for each in lists), column in table.codes, declined
+def _homogeneity_p_values(
+    rows: Dataset, decisions: np.ndarray, requirement: Requirement
+) -> list[float]:
+    """Cochran's Q test, for each pair of groups and each rate, that the folds share one gap."""
+    y, decided = outcome_codes(rows), decision_codes(rows, decisions)
+    folds, size = [rows.folds == fold for fold in range(FOLDS)], len(rows.description.labels)
+    # A fit closes the gap on the other folds, so it leans against its own fold's luck.
+    inflation = (FOLDS / (FOLDS - 1)) ** 2 / rows.independent_share
+    p_values = []
+    for name in rows.s:
+        names, s = encode_groups(rows.s[name])
+        counts = [metrics.count(s[at], y[at], decided[at], len(names), size) for at in folds]
+        groups = np.arange(len(names))
+        for rates in zip(*(requirement.rates(each, groups) for each in counts), strict=True):
+            hits = np.array([rate.hits for rate in rates])  # (folds, groups)
+            sizes = np.array([rate.rows for rate in rates])
+            large = np.flatnonzero(sizes.min(axis=0) >= MIN_FOLD_ROWS)
+            pooled = (hits.sum(axis=0) + 1) / (sizes.sum(axis=0) + 2)
+            for pair in map(list, combinations(large, 2)):
+                gaps = (hits[:, pair] / sizes[:, pair]) @ [1, -1]
+                variance = inflation * ((pooled * (1 - pooled))[pair] / sizes[:, pair]).sum(axis=1)
+                q = ((gaps - np.average(gaps, weights=1 / variance)) ** 2 / variance).sum()
+                p_values.append(float(chi2.sf(q, FOLDS - 1)))
+    return p_values

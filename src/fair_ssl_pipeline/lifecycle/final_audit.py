@@ -10,26 +10,22 @@ from fair_ssl_pipeline.auditing.result import AuditResult
 from fair_ssl_pipeline.core import metrics
 from fair_ssl_pipeline.core.goal import Goal
 from fair_ssl_pipeline.core.requirement import Requirement
-from fair_ssl_pipeline.data.dataset import Dataset, count_all, decision_codes
-from fair_ssl_pipeline.judging.judge import judge
-from fair_ssl_pipeline.judging.of_dataset import sample_of
-from fair_ssl_pipeline.lifecycle.fitting import is_steady, takes
+from fair_ssl_pipeline.data.dataset import Dataset
+from fair_ssl_pipeline.lifecycle.evaluation import DEFAULT_GOAL, Evaluation, evaluate
+from fair_ssl_pipeline.lifecycle.fitting import takes
 from fair_ssl_pipeline.lifecycle.model_sections import model_sections, tradeoff
 from fair_ssl_pipeline.lifecycle.scoring import score_decisions
 from fair_ssl_pipeline.lifecycle.trained import Trained
 
 # The entry that shows what fairness costs a model with no unconstrained form of its own.
 BASELINE = "forest"
-DEFAULT_GOAL = Goal()
 
 
 def check_audit(test: Dataset, requirement: Requirement, reference_group: Any = None) -> None:
     """Refuse settings that do not fit these groups, now and not after the training."""
     table = test.description
     decisions = np.resize(table.labels[::-1], len(test))
-    check_auditable(
-        judge(sample_of(test), decision_codes(test, decisions), requirement), reference_group
-    )
+    check_auditable(Evaluation(test, decisions, requirement).judgement, reference_group)
 
 
 def audit_model(
@@ -50,17 +46,12 @@ def audit_model(
     """
     left_out = test.y.count() - test.as_evidence().y.count()
     validation, test = _evidence(validation), _evidence(test)
-    decisions, loose = model.decide(test), None
+    evaluation, loose = evaluate(model, test, requirement, goal), None
     if hasattr(model.estimator, "with_tolerance"):
         loose = model.ask(test, lambda fit, inputs: fit.with_tolerance(1).predict(**inputs))
     is_auto = model.settings.get("tolerance") == "auto" and requirement.max_gap is not None
     dates = test.split_rule.get("dates")
-    procedure = _procedure(model, test, decisions, requirement)
-    steady = procedure is None or procedure["steady"]
-    judgement = judge(sample_of(test), decision_codes(test, decisions), requirement, steady=steady)
-    if procedure and judgement.is_pass_withheld:
-        procedure["pass_withheld"] = True
-    audit = audit_of(judgement, reference_group)
+    audit = audit_of(evaluation.judgement, reference_group)
     result = audit.with_sections(
         model={"name": model.name, "reason": reason, "group_aware": model.group_aware},
         table={
@@ -70,11 +61,11 @@ def audit_model(
             "validation_rows": len(validation),
         },
         dates=dates and {"column": test.description.time, **dates},
-        procedure=procedure,
+        procedure=_procedure(model, evaluation),
         fitted_to_probabilities=True
         if test.group_proba and takes(model.estimator, "group_proba")
         else None,
-        cost=_cost(decisions, audit.gap, loose, board, test, requirement),
+        cost=_cost(evaluation, audit.gap, loose, board),
         tradeoff=tradeoff(model, validation, test, requirement, goal),
         leaderboard=board.to_dict("records"),
         alternatives=None if alternatives is None else alternatives.to_dict("records"),
@@ -86,7 +77,7 @@ def audit_model(
             **({"Tolerance chosen": round(model.estimator.tolerance_, 4)} if is_auto else {}),
         },
     )
-    shown = model_sections(model, test, decisions, loose, requirement, goal)
+    shown = model_sections(model, test, evaluation.decisions, loose, requirement, goal)
     return result.with_sections(**shown).with_sections(**sections)
 
 
@@ -97,33 +88,30 @@ def _evidence(rows: Dataset) -> Dataset:
     return rows if rows.weight is None or not rows.weight.any() else rows.take(rows.weight > 0)
 
 
-def _procedure(
-    model: Trained, rows: Dataset, decisions: np.ndarray, requirement: Requirement
-) -> dict[str, Any] | None:
+def _procedure(model: Trained, evaluation: Evaluation) -> dict[str, Any] | None:
     if not model.folds:
         return None
-    final = model.estimator.predict(**model.inputs(rows))
-    return {"folds": len(model.folds), "steady": is_steady(rows, decisions, final, requirement)}
+    procedure = {"folds": len(model.folds), "steady": evaluation.is_steady}
+    if evaluation.judgement.is_pass_withheld:
+        procedure["pass_withheld"] = True
+    return procedure
 
 
 def _cost(
-    decisions: np.ndarray,
-    gap: float,
-    loose: np.ndarray | None,
-    board: pd.DataFrame,
-    test: Dataset,
-    requirement: Requirement,
+    evaluation: Evaluation, gap: float, loose: np.ndarray | None, board: pd.DataFrame
 ) -> dict[str, Any] | None:
+    """What fairness costs, beside the same model with no constraint or else the baseline."""
+    test = evaluation.rows
     if not test.labeled.any():
         return None
     scored = board.dropna(subset="mcc").set_index("model").to_dict("index")
     if loose is not None:
-        baseline, free = "the same model", score_decisions(test, loose, requirement)
+        baseline, free = "the same model", score_decisions(test, loose, evaluation.requirement)
     elif BASELINE in scored:
         baseline, free = BASELINE, scored[BASELINE]
     else:
         return None
-    counts, shown = count_all(test, decisions), ("mcc", "accuracy", "gap")
+    counts, shown = evaluation.counts, ("mcc", "accuracy", "gap")
     return {
         "baseline": baseline,
         "labeled_rows": test.y.count(),

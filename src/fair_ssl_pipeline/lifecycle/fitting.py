@@ -7,25 +7,19 @@ import time
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from itertools import combinations
 from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
-from scipy.stats import chi2
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import get_tags
 
 import fair_ssl_pipeline
-from fair_ssl_pipeline.core.metrics import count
 from fair_ssl_pipeline.core.requirement import Requirement
-from fair_ssl_pipeline.data.dataset import Dataset, decision_codes, outcome_codes
+from fair_ssl_pipeline.data.dataset import Dataset
 from fair_ssl_pipeline.data.rare import pool_rare
 from fair_ssl_pipeline.data.splits import FOLDS, TRAIN_SHARE, VALIDATION_SHARE
 from fair_ssl_pipeline.errors import DataWarning, InputError, suggestion
-from fair_ssl_pipeline.judging.judge import judge
-from fair_ssl_pipeline.judging.of_dataset import sample_of
 from fair_ssl_pipeline.lifecycle.config import ModelEntry, UnknownSetting
 from fair_ssl_pipeline.lifecycle.trained import Trained, reason_of
 from fair_ssl_pipeline.methods.base import fit_many
@@ -33,9 +27,9 @@ from fair_ssl_pipeline.methods.cgl.completion import complete_groups
 from fair_ssl_pipeline.methods.privacy import pool_groups
 from fair_ssl_pipeline.own_code import code_digest
 from fair_ssl_pipeline.progress import doing
-from fair_ssl_pipeline.sample import encode_groups, intersect
+from fair_ssl_pipeline.sample import intersect
 
-# Estimators from their entries in the configuration.
+logger = logging.getLogger(__name__)
 
 
 def build(recipe: Mapping[str, Any], where: str, **shared: Any) -> Any:
@@ -89,12 +83,6 @@ def describe(estimator: Any) -> dict[str, Any]:
         if key not in added or value != added[key]:
             settings[key] = describe(value) if hasattr(value, "get_params") else value
     return settings
-
-
-# Fit configured models on training rows. One that fails keeps its reason and stops no other.
-
-
-logger = logging.getLogger(__name__)
 
 
 class CompletedGroups(NamedTuple):
@@ -302,19 +290,12 @@ def _attempt(record: Trained, fit: Callable[[], Any]) -> Trained:
     return replace(record, warnings=list(heard), seconds=time.perf_counter() - start)
 
 
-# `split.mode: cross`: every row gets a decision from a fit that did not train on it.
-#
-# The verdict on those decisions describes the procedure. It speaks for the final fit, on all rows,
-# only if fits of that procedure are alike. So a method has to close the gap by construction, not
-# by the luck of a seed, and `is_steady` checks what the rows can show of it.
-
-
-LEVEL = 0.001  # how often a steady procedure may be called unsteady
-MIN_FOLD_ROWS = 20  # behind a rate in each fold, for the normal approximation
-
-
 def can_cross_fit(estimator: Any) -> bool:
-    """Whether the method solves for its gap, as one with a tolerance does."""
+    """Whether the method solves for its gap, as one with a tolerance does.
+
+    A verdict on out-of-fold decisions speaks for the final fit only if all fits are alike. So the
+    method must close the gap by construction, and not by the luck of a seed.
+    """
     return hasattr(estimator, "with_tolerance")
 
 
@@ -335,42 +316,3 @@ def cross_fit(
     seconds = final.seconds + sum(fit.seconds for fit in fits)
     folds = () if final.problem else tuple(fit.estimator for fit in fits)
     return replace(final, folds=folds, seconds=seconds)
-
-
-def is_steady(
-    rows: Dataset, decisions: np.ndarray, final: np.ndarray, requirement: Requirement
-) -> bool:
-    """Whether the folds agree on each gap, and the final fit is not shown to break the limit.
-
-    Gaps of +.08 and −.08 in two folds would pool to 0.
-    """
-    rows = rows.as_evidence()
-    if judge(sample_of(rows), decision_codes(rows, final), requirement).finding.verdict == "fail":
-        return False
-    chances = _chances_of_agreement(rows, decisions, requirement)
-    return all(chance * len(chances) >= LEVEL for chance in chances)
-
-
-def _chances_of_agreement(
-    rows: Dataset, decisions: np.ndarray, requirement: Requirement
-) -> list[float]:
-    """Cochran's test, for each pair of groups and each rate, that the folds share one gap."""
-    y, decided = outcome_codes(rows), decision_codes(rows, decisions)
-    # A fit closes the gap on the other folds, so it leans against its own fold's luck.
-    inflation = (FOLDS / (FOLDS - 1)) ** 2 / rows.independent_share
-    chances, size = [], len(rows.description.labels)
-    for name in rows.s:
-        book, s = encode_groups(rows.s[name])
-        inside = [rows.folds == fold for fold in range(FOLDS)]
-        counts = [count(s[at], y[at], decided[at], len(book), size) for at in inside]
-        groups = np.arange(len(book))
-        for rates in zip(*(requirement.rates(each, groups) for each in counts), strict=True):
-            hits, sizes = (np.array([getattr(rate, n) for rate in rates]) for n in ("hits", "rows"))
-            large = np.flatnonzero(sizes.min(axis=0) >= MIN_FOLD_ROWS)
-            pooled = (hits.sum(axis=0) + 1) / (sizes.sum(axis=0) + 2)
-            for pair in map(list, combinations(large, 2)):
-                gaps = (hits[:, pair] / sizes[:, pair]) @ [1, -1]
-                variance = inflation * ((pooled * (1 - pooled))[pair] / sizes[:, pair]).sum(axis=1)
-                spread = (gaps - np.average(gaps, weights=1 / variance)) ** 2 / variance
-                chances.append(float(chi2.sf(spread.sum(), FOLDS - 1)))
-    return chances

@@ -2,17 +2,21 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
 from fair_ssl_pipeline.core.intervals import Gap
 from fair_ssl_pipeline.core.metrics import objective_name
 from fair_ssl_pipeline.data.description import added
-from fair_ssl_pipeline.serving.model import Score
+from fair_ssl_pipeline.errors import listing
+from fair_ssl_pipeline.serving.model import Count, Score
 
 MIN_DROP = 0.05  # of MCC; a large table would otherwise make any small decline "clear"
 MIN_TO_TELL = 100  # held-out outcomes, from which a useful model should clearly beat guessing
+# A rolling window, a few more blanks or a quiet month keep well over this share of each count.
+MIN_SHARE = 2 / 3
+MIN_COUNT = 30  # A smaller count was no evidence to begin with.
 
 
 class GateSettings(BaseModel):
@@ -77,7 +81,7 @@ def decide(
 
     `held_out` is the challenger's score on all rows that it did not train on.
     """
-    decision = _judge(challenger, champion, settings, objective)
+    decision = _screen(challenger, champion, settings, objective)
     if decision.outcome == "promoted" and held_out and may_be_guessing(held_out):
         decision = GateDecision(
             "waiting",
@@ -95,9 +99,10 @@ def decide(
     return GateDecision(outcome, reason)
 
 
-def _judge(
+def _screen(
     challenger: CandidateMetrics, champion: Champion | None, settings: GateSettings, objective: str
 ) -> GateDecision:
+    """Apply the checks that need no comparison, and then compare."""
     # Doubt about the data comes first: a broken export also breaks both audits.
     if champion and champion.doubt:
         return GateDecision("waiting", f"{champion.doubt}; check the export")
@@ -221,3 +226,33 @@ def is_uninformed(stored: Score, today: Score, challenger: Score) -> bool:
         return today.mcc < -chance
     fell = stored.mcc - today.mcc > chance
     return fell and (today.mcc < -chance or max(today.mcc, challenger.mcc) < chance)
+
+
+def evidence_of(profile: dict[str, Any]) -> list[Count]:
+    """All rows, and those that have the outcome, each sensitive column and each value of them."""
+    counts = [("rows", profile["rows"])]
+    for column in profile["columns"]:
+        if column["role"] == "feature":
+            continue
+        name, tally = listing([column["name"]]), column["counts"]
+        counts.append((f"rows where {name} is known", sum(tally[:-1])))
+        for level, rows in zip(column["bands"]["levels"], tally, strict=False):
+            counts.append((f"rows where {name} is {listing([level])}", rows))
+    return counts
+
+
+def shortfall(then: list[Count], today: list[Count]) -> str:
+    """Name the first count that has clearly fallen, or return "" when none has."""
+    now = dict(today)
+    for what, before in then:
+        left = now.get(what, 0)
+        # Two standard errors, since a small group's count swings from export to export.
+        if before >= MIN_COUNT and left < MIN_SHARE * before - 2 * math.sqrt(before):
+            return f"the table has {left:,} {what}, and it had {before:,}"
+    return ""
+
+
+def high_water(then: list[Count], today: list[Count]) -> list[Count]:
+    """The larger of each count, so that many small losses add up to a clear one."""
+    before = dict(then)
+    return [(what, max(rows, before.get(what, 0))) for what, rows in today]

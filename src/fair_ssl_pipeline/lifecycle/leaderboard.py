@@ -1,4 +1,4 @@
-"""Every model's figures on the test rows, as a table and as a few lines for the terminal."""
+"""The tables of models: the leaderboard on the test rows, and the alternatives to the choice."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,10 +10,9 @@ import pandas as pd
 
 from fair_ssl_pipeline.core.goal import Goal
 from fair_ssl_pipeline.core.requirement import Requirement
-from fair_ssl_pipeline.data.dataset import Dataset, count_all, decision_codes
-from fair_ssl_pipeline.judging.judge import judge
-from fair_ssl_pipeline.judging.of_dataset import sample_of
-from fair_ssl_pipeline.lifecycle.scoring import as_shown, score
+from fair_ssl_pipeline.data.dataset import Dataset
+from fair_ssl_pipeline.lifecycle.evaluation import Evaluation
+from fair_ssl_pipeline.lifecycle.scoring import score
 from fair_ssl_pipeline.lifecycle.selection import Selection
 from fair_ssl_pipeline.lifecycle.trained import Trained, reason_of
 from fair_ssl_pipeline.report.terms import GAP_NAMES
@@ -27,6 +26,8 @@ _FIRST = (
 _LATER = (*_RATIO, "selection_rate", "recall", "cost")
 COLUMNS = ("model", "eligible", "selected", *_FIRST, "group_aware", "stores_rows", "note", *_LATER)
 FIGURES = (*_FIRST, *_LATER)
+_TRIED_FIGURES = ("validation_score", "validation_gap", "validation_ratio")
+ALTERNATIVE_COLUMNS = ("model", "tolerance", "objective", *_TRIED_FIGURES, "selected", "why_not")
 # For the terminal: each figure's heading, and how it is written.
 _SHORT = {
     "mcc": ("MCC", "{:.3f}"),
@@ -105,20 +106,6 @@ def legend(requirement: Requirement, goal: Goal | None = None) -> str:
     )
 
 
-# Every rule that was tried, how it did on the validation rows, and why it was not chosen.
-
-
-_VALIDATION_FIGURES = ("validation_score", "validation_gap", "validation_ratio")
-ALTERNATIVE_COLUMNS = (
-    "model",
-    "tolerance",
-    "objective",
-    *_VALIDATION_FIGURES,
-    "selected",
-    "why_not",
-)
-
-
 def alternatives(
     models: Sequence[Trained],
     selection: Selection,
@@ -141,23 +128,19 @@ def alternatives(
         in_force = getattr(model.estimator, "tolerance_", None)
         for tolerance, decisions in _rules(model, validation).items():
             is_in_force = tolerance in (None, in_force)
-            found = judge(
-                sample_of(validation), decision_codes(validation, decisions), requirement
-            ).finding
-            value = as_shown(goal, goal.value(count_all(validation, decisions)))
+            shown = Evaluation(validation, decisions, requirement, goal)
             records.append(
                 named
-                | dict(
-                    zip(
-                        _VALIDATION_FIGURES,
-                        (value, found.gap.value, found.ratio.value),
-                        strict=True,
-                    )
-                )
-                | {"tolerance": tolerance, "selected": is_in_force and model.name == winner}
-                | {"why_not": lost if is_in_force else _other_tolerance(model, tolerance)}
+                | {
+                    "tolerance": tolerance,
+                    "validation_score": shown.shown_objective,
+                    "validation_gap": shown.finding.gap.value,
+                    "validation_ratio": shown.finding.ratio.value,
+                    "selected": is_in_force and model.name == winner,
+                    "why_not": lost if is_in_force else _other_tolerance(model, tolerance),
+                }
             )
-    numbers = dict.fromkeys(("tolerance", *_VALIDATION_FIGURES), float)
+    numbers = dict.fromkeys(("tolerance", *_TRIED_FIGURES), float)
     return pd.DataFrame(records, columns=ALTERNATIVE_COLUMNS).astype(numbers)
 
 

@@ -8,10 +8,11 @@ import pandas as pd
 
 from fair_ssl_pipeline.core.goal import Goal
 from fair_ssl_pipeline.core.requirement import Requirement
-from fair_ssl_pipeline.data.dataset import Dataset, count_all, decision_codes
+from fair_ssl_pipeline.data.dataset import Dataset, decision_codes
 from fair_ssl_pipeline.judging.judge import judge
 from fair_ssl_pipeline.judging.of_dataset import sample_of
-from fair_ssl_pipeline.lifecycle.scoring import as_shown, score_decisions
+from fair_ssl_pipeline.lifecycle.evaluation import Evaluation
+from fair_ssl_pipeline.lifecycle.scoring import score_decisions
 from fair_ssl_pipeline.lifecycle.trained import Trained
 from fair_ssl_pipeline.report.contents import section_figures
 from fair_ssl_pipeline.report.section import ModelInputs, SectionInputs
@@ -97,7 +98,7 @@ def tradeoff(
                 "ratio": figures["ratio"],
                 "ratio_interval": [figures["ratio_lower"], figures["ratio_upper"]],
                 "mcc": figures["mcc"],
-                "score": as_shown(goal, goal.value(count_all(rows, decisions))),
+                "score": Evaluation(rows, decisions, observed, goal).shown_objective,
             }
         )
     if requirement.max_gap is None and model.settings.get("tolerance") == "auto":

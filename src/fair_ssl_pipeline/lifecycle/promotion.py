@@ -1,123 +1,34 @@
 """Change the champion: through the gate at the end of a run, or by hand."""
 
-from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import pandas as pd
 from mlflow.entities.model_registry import ModelVersion
 
 from fair_ssl_pipeline import __version__
-from fair_ssl_pipeline.core.intervals import UNDEFINED
 from fair_ssl_pipeline.data import drift
 from fair_ssl_pipeline.data.dataset import Dataset, digest
+from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.errors import InputError, listing
-from fair_ssl_pipeline.judging.operating_point import gives_reasons
-from fair_ssl_pipeline.lifecycle.evaluation import Entrant, Today
+from fair_ssl_pipeline.lifecycle.evaluation import CandidateModel
 from fair_ssl_pipeline.lifecycle.gate import (
-    CandidateMetrics,
     Champion,
     GateDecision,
     GateSettings,
     decide,
+    evidence_of,
+    high_water,
     may_be_guessing,
+    shortfall,
 )
+from fair_ssl_pipeline.lifecycle.holdout import HoldoutEvaluator
 from fair_ssl_pipeline.lifecycle.registry import ChampionFiles, Registry, latest_verdict
+from fair_ssl_pipeline.lifecycle.trained import Trained
 from fair_ssl_pipeline.serving.answering import describe_inputs
-from fair_ssl_pipeline.serving.model import Decider, SavedModel
+from fair_ssl_pipeline.serving.model import Count, Decider, SavedModel
 from fair_ssl_pipeline.serving.packed import Packed
-from fair_ssl_pipeline.serving.shortfall import Count, evidence_of, high_water, shortfall
-
-# The champion as today's run finds it: whether it works, and how it does on today's rows.
-
-
-@dataclass(frozen=True)
-class ChampionReview:
-    """What the gate and the report need of the champion."""
-
-    champion: Champion
-    sections: dict[str, Any] = field(default_factory=dict)  # of the report
-    inputs: list[str] = field(default_factory=list)
-    evidence: list[Count] = field(default_factory=list)
-    compared_on: Dataset | None = None  # the rows behind `champion.today`
-    works: bool = True
-
-
-def load_and_score(registry: Registry, version: ModelVersion) -> SavedModel:
-    """Load a version and have it decide on a row, as `predict` would."""
-    model = registry.load(version)
-    decider = model.decider
-    try:
-        decider.decide(decider.read(pd.DataFrame(dict.fromkeys(decider.inputs, (None,)))).table)
-    except Exception as error:  # such as a model from another scikit-learn
-        raise InputError(f"Version {version.version} cannot score: {error}") from error
-    return model
-
-
-def review_champion(
-    registry: Registry, version: ModelVersion, challenger: Entrant, today: Today, now: list[Count]
-) -> ChampionReview:
-    """Measure the champion on today's rows. `now` is today's evidence."""
-    number, rows = str(version.version), today.table
-    try:
-        model = load_and_score(registry, version)
-    except InputError as error:
-        return ChampionReview(Champion(number, obstacle=str(error).rstrip(".")), works=False)
-    sections: dict[str, Any] = {}
-    then, inputs = model.evidence or evidence_of(model.profile), model.decider.inputs
-    try:
-        if model.data_fingerprint != rows.fingerprint:
-            sections["drift"] = drift.compare(model.profile, rows.X, rows.s, rows.y)
-        if obstacle := today.obstacle(model):
-            raise InputError(obstacle)
-        entrant, today = Entrant(model.decider, model.folds), today.unseen_by(model)
-        audit = today.verdict(entrant)
-        compared_on = today.comparing(entrant, challenger)
-        standing = contender(number, entrant, audit.verdict, today, compared_on)
-    except InputError as error:  # It is asked about a new group, say.
-        return ChampionReview(Champion(number, obstacle=str(error).rstrip(".")), sections, inputs)
-    if audit.verdict != latest_verdict(version):
-        registry.tag(version, latest_verdict=audit.verdict)
-    sections["champion"] = {
-        "version": number,
-        "verdict": audit.verdict,
-        "gap": audit.gap.value,
-        "interval": (audit.gap.lower, audit.gap.upper),
-    }
-    doubt = _doubt(then, now, sections)
-    champion = Champion(number, standing, model.validation, "", doubt, today.is_by_time)
-    return ChampionReview(champion, sections, inputs, then, compared_on)
-
-
-def _doubt(then: list[Count], now: list[Count], sections: dict[str, Any]) -> str:
-    if loss := shortfall(then, now):
-        return f"it has clearly less evidence than the champion: {loss}"
-    for column in sections.get("drift", {}).get("columns", ()):
-        if column["clearly_off"]:
-            return f"against the champion's table, {listing([column['name']])} {column['note']}"
-    return ""
-
-
-def contender(
-    number: str, entrant: Entrant, verdict: str, today: Today, rows: Dataset, is_alone: bool = False
-) -> CandidateMetrics:
-    """A model on these rows. Only what the requirement limits is compared, and only in a pair."""
-    if is_alone:
-        score, gap, ratio = today.score(entrant, rows), UNDEFINED, None
-    else:
-        score, found = today.measure(entrant, rows)
-        gap = UNDEFINED if today.requirement.max_gap is None else found.gap
-        ratio = None if today.requirement.min_ratio is None else found.ratio
-    decider, off_goal = entrant.decider, today.off_goal(entrant, rows)
-    lacks_reasons = today.explainable_only and not gives_reasons(decider.estimator)
-    return CandidateMetrics(
-        number, score, gap, verdict, decider.group_aware, ratio, off_goal, lacks_reasons
-    )
-
-
-# One night's work in the registry: add the challenger, put it to the gate, record the result.
-
 
 _STANDING = {
     "pass": "its audit passes",
@@ -135,137 +46,177 @@ class Registration:
     fit_to_serve: bool
 
 
+@dataclass(frozen=True)
+class ChampionReview:
+    """What the gate and the report need of the champion."""
+
+    champion: Champion
+    sections: dict[str, Any] = field(default_factory=dict)  # of the report
+    inputs: list[str] = field(default_factory=list)
+    evidence: list[Count] = field(default_factory=list)
+    compared_on: Dataset | None = None  # the rows behind `champion.today`
+    works: bool = True
+
+
 def register(
-    decider: Decider,
-    method: str,
-    method_settings: dict[str, Any],
+    model: Trained,
+    description: TableDescription,
     verdict: str,
-    today: Today,
+    holdout: HoldoutEvaluator,
     settings: GateSettings,
-    folds: Sequence[Any] = (),
     files: ChampionFiles | None = None,
 ) -> Registration:
     """Register today's model unless it is there already, and promote it if the gate allows."""
-    registry, entrant, rows = Registry(settings.name, files), Entrant(decider, folds), today.table
+    registry, rows = Registry(settings.name, files), holdout.table
+    decider = Decider(model.estimator, description.model_dump(), model.group_aware)
+    challenger = CandidateModel(decider, model.folds)
     profile = drift.profile(rows.X, rows.s, rows.y, rows.clusters)
     in_use = registry.find("champion")
-    found = (
-        review_champion(registry, in_use, entrant, today, evidence_of(profile)) if in_use else None
-    )
+    review = _review(registry, in_use, challenger, holdout, profile) if in_use else None
     # With a champion, the gate already asks for a model that is as good.
-    held_out = None if found else today.held_out_score(entrant)
+    held_out = None if review else holdout.held_out_score(challenger)
 
-    rules = [*today.rules, settings.model_dump()]
-    fingerprint = digest(__version__, today.validation.fingerprint, method, method_settings, rules)
-    version = _known(registry, in_use, found, fingerprint)
-    promoted = False
+    fingerprint = _fingerprint(model, holdout, settings)
+    version = _registered_as(fingerprint, registry, in_use, review)
+    own_rows, promoted = holdout.comparison_rows(challenger), False
     if version and (version is in_use or "decision" in version.tags):
         reason = _unchanged(registry, version, is_champion=version is in_use)
     else:
-        own_rows = today.comparing(entrant)
-        shared = found.compared_on if found else None
+        shared = review.compared_on if review else None
         compared_on = own_rows if shared is None else shared
-        challenger = contender("", entrant, verdict, today, compared_on, is_alone=shared is None)
+        measured = holdout.measure(
+            challenger, "", verdict, compared_on, with_gaps=shared is not None
+        )
         # A version with no decision is from a killed run, and gets its decision now.
         if version is None:
-            model = SavedModel(
+            saved = SavedModel(
                 decider,
-                method,
-                today.validation.split_rule,
+                model.name,
+                holdout.validation.split_rule,
                 rows.fingerprint,
                 fingerprint,
-                challenger.score if compared_on is own_rows else today.score(entrant, own_rows),
+                measured.score if compared_on is own_rows else holdout.score(challenger, own_rows),
                 profile,
-                _evidence(profile, found),
-                Packed.of(folds) if folds else (),
+                _evidence(profile, review),
+                Packed.of(model.folds) if model.folds else (),
             )
-            version = registry.add(model, verdict)
+            version = registry.add(saved, verdict)
         registry.set_challenger(version)
         decision = decide(
-            replace(challenger, version=str(version.version)),
-            found.champion if found else None,
+            replace(measured, version=str(version.version)),
+            review.champion if review else None,
             settings,
-            objective=today.goal.objective,
+            objective=holdout.goal.objective,
             rolled_back=registry.rolled_back,
             held_out=held_out,
         )
-        reason = _carry_out(decision, registry, version, decider, found)
+        reason = _carry_out(decision, registry, version, decider, review)
         promoted = decision.outcome == "promoted"
     registry.publish()
 
     if promoted or version is in_use:
-        ending, is_fit = (
-            _standing(f"is version {version.version}", verdict),
-            settings.accepts(verdict),
-        )
-    elif found:
-        ending, is_fit = _still(found, verdict, settings)
+        ending = f"The champion is version {version.version}; {_STANDING[verdict]}."
+        is_fit = settings.accepts(verdict)
+    elif review:
+        ending, is_fit = _champion_stays(review, verdict, settings)
+        if model.gives_reasons:
+            ending += " The scorecard of this run is not the one in use."
     else:
+        ending = "There is no champion."
         is_guessing = held_out is not None and may_be_guessing(held_out)
-        is_unfit = is_guessing or today.off_goal(entrant, today.comparing(entrant))
-        ending, is_fit = "There is no champion.", settings.accepts(verdict) and not is_unfit
+        is_unfit = is_guessing or holdout.off_goal(challenger, own_rows)
+        is_fit = settings.accepts(verdict) and not is_unfit
     gate = {"promoted": promoted, "version": str(version.version), "reason": f"{reason} {ending}"}
-    if found and not (promoted or version is in_use) and gives_reasons(decider.estimator):
-        gate["reason"] = f"{gate['reason']} The scorecard of this run is not the one in use."
-    earlier = found.sections if found and version is not in_use else {}
-    return Registration(earlier | {"gate": gate}, is_fit)
+    of_champion = review.sections if review and version is not in_use else {}
+    return Registration(of_champion | {"gate": gate}, is_fit)
 
 
-def _known(
-    registry: Registry, in_use: ModelVersion | None, found: ChampionReview | None, fingerprint: str
-) -> ModelVersion | None:
-    """The version that already is today's model. One whose files are gone does not count."""
-    is_broken = found is not None and not found.works
-    for version in (None if is_broken else in_use, registry.find("latest")):
-        if version and version.tags.get("fingerprint") == fingerprint:
-            with suppress(InputError):
-                if version is not in_use:
-                    load_and_score(registry, version)
-                return version
-    return None
-
-
-def _evidence(profile: dict[str, Any], found: ChampionReview | None) -> list[Count]:
-    """Whoever promotes a version in spite of a doubt accepts its table as the new measure."""
-    then = found.evidence if found and not found.champion.doubt else []
-    return high_water(then, evidence_of(profile))
-
-
-def _carry_out(
-    decision: GateDecision,
+def _review(
     registry: Registry,
     version: ModelVersion,
-    decider: Decider,
-    found: ChampionReview | None,
-) -> str:
-    """Record the gate's decision, act on it, and return its reason."""
-    reason, needed = decision.reason, (found and found.inputs) or decider.inputs
-    if more := [name for name in decider.inputs if name not in needed]:
-        reason += f" To score with it, rows also need {listing(more)}."
-    # In this order, a kill leaves no tag that claims more than has happened.
-    registry.tag(version, gate_reason=reason)
-    if decision.outcome == "promoted":
-        load_and_score(registry, version)
-        registry.promote(version)
-    registry.tag(version, reason=reason, decision=decision.outcome)
-    return reason
+    challenger: CandidateModel,
+    holdout: HoldoutEvaluator,
+    profile: dict[str, Any],
+) -> ChampionReview:
+    """Measure the champion on today's table, whose `drift.profile` this is."""
+    number, rows = str(version.version), holdout.table
+    try:
+        saved = _load_and_try(registry, version)
+    except InputError as error:
+        return ChampionReview(Champion(number, obstacle=str(error).rstrip(".")), works=False)
+    model, inputs = CandidateModel(saved.decider, saved.folds), saved.decider.inputs
+    sections: dict[str, Any] = {}
+    try:
+        if saved.data_fingerprint != rows.fingerprint:
+            sections["drift"] = drift.compare(saved.profile, rows.X, rows.s, rows.y)
+        holdout = holdout.for_earlier(saved)
+        found = holdout.finding(model)
+        compared_on = holdout.comparison_rows(model, challenger)
+        measured = holdout.measure(model, number, found.verdict, compared_on)
+    except InputError as error:  # It is asked about a new group, say.
+        return ChampionReview(Champion(number, obstacle=str(error).rstrip(".")), sections, inputs)
+    if found.verdict != latest_verdict(version):
+        registry.tag(version, latest_verdict=found.verdict)
+    sections["champion"] = {
+        "version": number,
+        "verdict": found.verdict,
+        "gap": found.gap.value,
+        "interval": (found.gap.lower, found.gap.upper),
+    }
+    evidence = saved.evidence or evidence_of(saved.profile)
+    doubt = _doubt_about_table(evidence, evidence_of(profile), sections.get("drift", {}))
+    champion = Champion(number, measured, saved.validation, "", doubt, holdout.is_by_time)
+    return ChampionReview(champion, sections, inputs, evidence, compared_on)
 
 
-def _standing(which: str, verdict: str | None) -> str:
-    return f"The champion {which}; {_STANDING[verdict]}."
+def _load_and_try(registry: Registry, version: ModelVersion) -> SavedModel:
+    """Load a version and have it decide a row, as `predict` would."""
+    saved = registry.load(version)
+    decider = saved.decider
+    try:
+        decider.decide(decider.read(pd.DataFrame(dict.fromkeys(decider.inputs, (None,)))).table)
+    except Exception as error:  # such as a model from another scikit-learn
+        raise InputError(
+            "Version {version} cannot score: {cause}",
+            code="version_cannot_score",
+            version=int(version.version),
+            cause=error,
+        ) from error
+    return saved
 
 
-def _still(found: ChampionReview, verdict: str, settings: GateSettings) -> tuple[str, bool]:
-    """What to say of a champion that stays, and whether it is fit to serve."""
-    champion = found.champion
-    if not found.works:
-        return (
-            f"The champion, version {champion.version}, does not work: nothing can be scored.",
-            False,
-        )
-    standing = champion.today.verdict if champion.today else None
-    ending = _standing(f"is still version {champion.version}", standing)
-    return ending, settings.accepts(standing or verdict)
+def _doubt_about_table(then: list[Count], now: list[Count], changes: dict[str, Any]) -> str:
+    if loss := shortfall(then, now):
+        return f"it has clearly less evidence than the champion: {loss}"
+    for column in changes.get("columns", ()):
+        if column["clearly_off"]:
+            return f"against the champion's table, {listing([column['name']])} {column['note']}"
+    return ""
+
+
+def _fingerprint(model: Trained, holdout: HoldoutEvaluator, settings: GateSettings) -> str:
+    """A digest of the release, the data, and each setting that shapes a model or its promotion."""
+    rules = [
+        holdout.requirement.keywords,
+        asdict(holdout.goal),
+        holdout.explainable_only,
+        settings.model_dump(),
+    ]
+    return digest(__version__, holdout.validation.fingerprint, model.name, model.settings, rules)
+
+
+def _registered_as(
+    fingerprint: str, registry: Registry, in_use: ModelVersion | None, review: ChampionReview | None
+) -> ModelVersion | None:
+    """The version that already is today's model. One whose files are gone does not count."""
+    if in_use and review and review.works and in_use.tags.get("fingerprint") == fingerprint:
+        return in_use
+    latest = registry.find("latest")
+    if latest and latest.tags.get("fingerprint") == fingerprint:
+        with suppress(InputError):
+            _load_and_try(registry, latest)
+            return latest
+    return None
 
 
 def _unchanged(registry: Registry, version: ModelVersion, is_champion: bool) -> str:
@@ -280,7 +231,42 @@ def _unchanged(registry: Registry, version: ModelVersion, is_champion: bool) -> 
     return f"{reason} {version.tags['reason']}"
 
 
-# The champion by hand: `fair-ssl promote`, `rollback` and `status`.
+def _evidence(profile: dict[str, Any], review: ChampionReview | None) -> list[Count]:
+    """Whoever promotes a version in spite of a doubt accepts its table as the new measure."""
+    then = review.evidence if review and not review.champion.doubt else []
+    return high_water(then, evidence_of(profile))
+
+
+def _carry_out(
+    decision: GateDecision,
+    registry: Registry,
+    version: ModelVersion,
+    decider: Decider,
+    review: ChampionReview | None,
+) -> str:
+    """Record the gate's decision, act on it, and return its reason."""
+    reason, needed = decision.reason, (review and review.inputs) or decider.inputs
+    if more := [name for name in decider.inputs if name not in needed]:
+        reason += f" To score with it, rows also need {listing(more)}."
+    # In this order, a kill leaves no tag that claims more than has happened.
+    registry.tag(version, gate_reason=reason)
+    if decision.outcome == "promoted":
+        _load_and_try(registry, version)
+        registry.promote(version)
+    registry.tag(version, reason=reason, decision=decision.outcome)
+    return reason
+
+
+def _champion_stays(
+    review: ChampionReview, verdict: str, settings: GateSettings
+) -> tuple[str, bool]:
+    """What to say of a champion that stays, and whether it is fit to serve."""
+    number, measured = review.champion.version, review.champion.today
+    if not review.works:
+        return f"The champion, version {number}, does not work: nothing can be scored.", False
+    own = measured.verdict if measured else None
+    ending = f"The champion is still version {number}; {_STANDING[own]}."
+    return ending, settings.accepts(own or verdict)
 
 
 def promote(registry: Registry, version: str | None = None) -> str:
@@ -296,7 +282,7 @@ def promote(registry: Registry, version: str | None = None) -> str:
                 f"changed. To use it all the same, run `fair-ssl promote {chosen.version}`."
             )
         # A version that cannot score must not replace one that can.
-        load_and_score(registry, chosen)
+        _load_and_try(registry, chosen)
         registry.promote(chosen)
         reason = f"Version {chosen.version} is promoted by hand."
         registry.tag(chosen, reason=reason, decision="promoted")
@@ -317,7 +303,7 @@ def rollback(registry: Registry) -> str:
             f"Version {champion.version} replaced no version that is in the registry, so there "
             "is none to return to. `fair-ssl promote VERSION` chooses any version."
         )
-    load_and_score(registry, earlier)
+    _load_and_try(registry, earlier)
     # First, so that no crash lets the next run undo the rollback.
     registry.rolled_back = True
     registry.set_champion(earlier)
@@ -349,7 +335,7 @@ def status(registry: Registry) -> str:
     if registry.rolled_back:
         lines.append("Promotion:  manual since a rollback, until the next `fair-ssl promote`.")
     lines += [
-        f"Inputs:     {describe_inputs(load_and_score(registry, champion).decider)}",
+        f"Inputs:     {describe_inputs(_load_and_try(registry, champion).decider)}",
         f"To serve:   mlflow models serve -m models:/{registry.name}@champion --env-manager local",
         "            with MLFLOW_TRACKING_URI set to your server, or else to sqlite:///mlflow.db,",
         "            and MLFLOW_DISABLE_TELEMETRY=true",

@@ -7,9 +7,8 @@ from sklearn.metrics import roc_auc_score
 from fair_ssl_pipeline.core import metrics
 from fair_ssl_pipeline.core.goal import Goal
 from fair_ssl_pipeline.core.requirement import Requirement
-from fair_ssl_pipeline.data.dataset import Dataset, count_all, decision_codes, outcome_codes
-from fair_ssl_pipeline.judging.judge import judge
-from fair_ssl_pipeline.judging.of_dataset import sample_of
+from fair_ssl_pipeline.data.dataset import Dataset, outcome_codes
+from fair_ssl_pipeline.lifecycle.evaluation import Evaluation, evaluate
 from fair_ssl_pipeline.lifecycle.trained import Trained
 from fair_ssl_pipeline.sample import UNKNOWN, encode_groups, intersect
 
@@ -17,25 +16,16 @@ from fair_ssl_pipeline.sample import UNKNOWN, encode_groups, intersect
 PROBE_ROWS = 5_000
 
 
-def as_shown(goal: Goal, value: float) -> float:
-    """`Goal.value` as a reader expects it: a cost is positive, and lower is better."""
-    return -value if goal.objective == "cost" else value
-
-
-def count_rows(rows: Dataset, decisions: np.ndarray) -> list[np.ndarray]:
-    """`metrics.count` of decisions in the user's labels, for each sensitive column."""
-    y, decided = outcome_codes(rows), decision_codes(rows, decisions)
-    groupings = (encode_groups(rows.s[name]) for name in rows.s)
-    size = len(rows.description.labels)
-    return [metrics.count(s, y, decided, len(groups), size, rows.weight) for groups, s in groupings]
-
-
 def score_decisions(
     rows: Dataset, decisions: np.ndarray, requirement: Requirement
 ) -> dict[str, float]:
     """Every figure that needs only decisions. Each gap is that of the worst judged column."""
-    judgement = judge(sample_of(rows), decision_codes(rows, decisions), requirement)
-    columns = judgement.weighted_counts
+    return _of_decisions(Evaluation(rows, decisions, requirement))
+
+
+def _of_decisions(shown: Evaluation) -> dict[str, float]:
+    rows, found = shown.rows, shown.finding
+    columns = shown.judgement.weighted_counts
     figures = {name: objective(columns[0]) for name, objective in metrics.OBJECTIVES.items()}
     gaps = {
         "sad": metrics.sad,
@@ -47,7 +37,6 @@ def score_decisions(
     }
     for name, gap in gaps.items():
         figures[name] = float(np.fmax.reduce([gap(counts) for counts in columns]))
-    found = judgement.finding
     for name, figure in {"gap": found.gap, "ratio": found.ratio}.items():
         figures |= dict(zip((name, f"{name}_lower", f"{name}_upper"), figure, strict=True))
     return figures | {"dis_mcc": figures["mcc"] * metrics.discount(figures["sad"])}
@@ -62,10 +51,10 @@ def score(
     goal: Goal | None = None,
 ) -> dict[str, float]:
     """Every figure of the leaderboard. `train` teaches the forest behind MCC_s."""
-    decisions = model.decide(rows)
-    figures = score_decisions(rows, decisions, requirement)
+    shown = evaluate(model, rows, requirement)
+    figures = _of_decisions(shown)
     if goal and not rows.description.classes:
-        figures |= _operating_point(count_all(rows, decisions), goal)
+        figures |= _operating_point(shown.counts, goal)
     if len(labeled := rows.take(rows.labeled)):
         figures |= _of_probabilities(model.probabilities(labeled), labeled)
     mcc_s = group_recovery(model, train, rows, seed) if model.has_representation else 0.0

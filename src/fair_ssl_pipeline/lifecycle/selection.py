@@ -1,21 +1,19 @@
 """Choose one model on the validation rows. Test rows never come here."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from fair_ssl_pipeline.core import metrics
 from fair_ssl_pipeline.core.goal import Goal
-from fair_ssl_pipeline.core.intervals import UNDEFINED, Gap
+from fair_ssl_pipeline.core.intervals import Gap
 from fair_ssl_pipeline.core.requirement import Requirement
-from fair_ssl_pipeline.data.dataset import Dataset, count_all, decision_codes, outcome_codes
-from fair_ssl_pipeline.judging.judge import judge
-from fair_ssl_pipeline.judging.of_dataset import sample_of
+from fair_ssl_pipeline.data.dataset import Dataset, decision_codes, outcome_codes
 from fair_ssl_pipeline.judging.operating_point import not_aimed_at
 from fair_ssl_pipeline.lifecycle.config import SelectionSettings
-from fair_ssl_pipeline.lifecycle.scoring import as_shown
+from fair_ssl_pipeline.lifecycle.evaluation import Evaluation, evaluate
 from fair_ssl_pipeline.lifecycle.trained import Trained, reason_of
 from fair_ssl_pipeline.sample import UNKNOWN
 
@@ -23,6 +21,7 @@ from fair_ssl_pipeline.sample import UNKNOWN
 PROBE_ROWS = 10_000
 # With fewer outcomes than this, a bootstrap interval is narrower than it should be.
 MIN_PAIRED_LABELS = 30
+RESAMPLES = 2_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,19 +41,19 @@ class Selection:
 
 
 @dataclass(frozen=True, eq=False)
-class Candidate:
-    """An eligible model's showing on the validation rows."""
+class ValidationResult:
+    """What the validation rows show of an eligible model."""
 
     name: str
     decisions: np.ndarray  # as codes
     objective: float  # higher is better
     gap: Gap
-    is_over: bool = False  # shown to break a limit in a way that `gap` alone does not tell
+    verdict: str
 
-    def may_be_within(self, requirement: Requirement) -> bool:
-        """Whether the gap is defined, and not shown to be over the limit."""
-        is_over = self.is_over or requirement.verdict(self.gap) == "fail"
-        return not (np.isnan(self.gap.value) or is_over)
+    @property
+    def may_be_within(self) -> bool:
+        """Whether the gap is defined, and no limit is shown to be broken."""
+        return self.verdict != "fail" and not np.isnan(self.gap.value)
 
 
 def select(
@@ -66,28 +65,28 @@ def select(
 ) -> Selection:
     """Keep the preferred model unless another is shown to be better."""
     standings: dict[str, dict[str, Any]] = {}
-    candidates, goal = [], settings.goal
+    results, goal = [], settings.goal
     probe = train.take(slice(None, None, -(-len(train) // PROBE_ROWS)))
     for model in models:
         note, figures = model.problem, {}
         try:
             if not note:
-                shown = _assess(model, validation, goal, requirement)
+                shown = evaluate(model, validation, requirement, goal)
                 figures = {
-                    "validation_score": as_shown(goal, shown.objective),
-                    "validation_gap": shown.gap.value,
+                    "validation_score": shown.shown_objective,
+                    "validation_gap": shown.finding.gap.value,
                 }
                 decisions = model.decide(probe)
                 if not (note := _objection(model, decisions, settings)):
-                    candidates.append(_with_unlabeled_rows(shown, probe, decisions, requirement))
+                    results.append(_result(model.name, shown, probe, decisions))
         except Exception as error:  # one model's fault must not cost the others their run
             note = f"failed to decide: {reason_of(error)}"
         standings[model.name] = {"eligible": not note, "note": note, **figures}
     y, design = outcome_codes(validation), (validation.weight, validation.clusters)
-    name, reason = choose(candidates, y, settings, requirement, *design)
-    for each in candidates:
+    name, reason = choose(results, y, settings, requirement, *design)
+    for each in results:
         if each.name != name:
-            standings[each.name]["passed_over"] = _why_passed_over(each, name, requirement)
+            standings[each.name]["passed_over"] = _why_passed_over(each, name)
     chosen = next((model for model in models if model.name == name), None)
     return Selection(chosen, reason, train.fingerprint, standings)
 
@@ -110,42 +109,31 @@ def _objection(model: Trained, decisions: np.ndarray, settings: SelectionSetting
     return ""
 
 
-def _why_passed_over(loser: Candidate, winner: str | None, requirement: Requirement) -> str:
-    if loser.is_over or requirement.verdict(loser.gap) == "fail":
+def _why_passed_over(loser: ValidationResult, winner: str | None) -> str:
+    if loser.verdict == "fail":
         return "shown to be over the limit"
     if np.isnan(loser.gap.value):
         return "its gap cannot be measured on the validation rows"
     return f"not shown to be better than {winner}"
 
 
-def _assess(model: Trained, rows: Dataset, goal: Goal, requirement: Requirement) -> Candidate:
-    if not len(rows):
-        return Candidate(model.name, np.zeros(0, int), np.nan, UNDEFINED)
-    decisions = model.decide(rows)
-    value = goal.value(count_all(rows, decisions))
-    found = judge(sample_of(rows), decision_codes(rows, decisions), requirement).finding
-    codes = decision_codes(rows, decisions)
-    return Candidate(model.name, codes, value, found.gap, found.verdict == "fail")
-
-
-def _with_unlabeled_rows(
-    shown: Candidate, train: Dataset, decisions: np.ndarray, requirement: Requirement
-) -> Candidate:
+def _result(
+    name: str, shown: Evaluation, train: Dataset, decisions: np.ndarray
+) -> ValidationResult:
     """Let the unlabeled training rows show that a gap is over the limit, and nothing else.
 
     A hundred validation rows cannot expose even a wide gap, and parity needs no outcomes.
     Training rows flatter a fair model, so they never count in its favour.
     """
-    unlabeled = train.y.isna().to_numpy()
-    if not unlabeled.any():
-        return shown
-    sample = sample_of(train.take(unlabeled))
-    found = judge(sample, decision_codes(train, decisions[unlabeled]), requirement).finding
-    return replace(shown, gap=found.gap, is_over=True) if found.verdict == "fail" else shown
+    blank = ~train.labeled
+    unlabeled = Evaluation(train.take(blank), decisions[blank], shown.requirement).finding
+    found = unlabeled if unlabeled.verdict == "fail" else shown.finding
+    codes = decision_codes(shown.rows, shown.decisions)
+    return ValidationResult(name, codes, shown.score.objective, found.gap, found.verdict)
 
 
 def choose(
-    candidates: Sequence[Candidate],
+    results: Sequence[ValidationResult],
     y: np.ndarray,
     settings: SelectionSettings,
     requirement: Requirement,
@@ -153,12 +141,12 @@ def choose(
     clusters: np.ndarray | None = None,
 ) -> tuple[str | None, str]:
     """Return the name of the model to select, and the reason."""
-    if not candidates:
+    if not results:
         return None, "No model is eligible. The leaderboard's notes say why."
     labels = int((y != UNKNOWN).sum())
     on = f"{metrics.objective_name(settings.goal.objective)} on {labels:,} labeled validation rows"
-    ranked = sorted(candidates, key=lambda each: -np.nan_to_num(each.objective, nan=-np.inf))
-    within = [each for each in ranked if each.may_be_within(requirement)]
+    ranked = sorted(results, key=lambda each: -np.nan_to_num(each.objective, nan=-np.inf))
+    within = [each for each in ranked if each.may_be_within]
     preferred = next((each for each in ranked if each.name == settings.preferred), None)
 
     if preferred is None:
@@ -197,17 +185,11 @@ def choose(
     )
 
 
-# Compare two models' decisions on the same rows.
-
-
-RESAMPLES = 2_000
-
-
 def paired_interval(
     y: np.ndarray,
     first: np.ndarray,
     second: np.ndarray,
-    objective: Goal | str,
+    goal: Goal,
     tail: float,
     weight: np.ndarray | None = None,
     clusters: np.ndarray | None = None,
@@ -216,33 +198,33 @@ def paired_interval(
 
     Resampling rows is drawing counts of (y, first, second), so the cost ignores their number.
     """
-    goal, known = Goal(objective) if isinstance(objective, str) else objective, y != UNKNOWN
+    known = y != UNKNOWN
     codes = np.column_stack([y, first, second])[known].astype(int)
-    kinds, kind = np.unique(codes, axis=0, return_inverse=True)
+    cells, cell = np.unique(codes, axis=0, return_inverse=True)
     design = (None if each is None else each[known] for each in (weight, clusters))
-    draws, size = _resampled(kind, *design), max(2, kinds.max() + 1)
+    draws, size = _resampled(cell, *design), max(2, cells.max() + 1)
 
     def values(decided: np.ndarray) -> np.ndarray:
         # As `metrics.count` lays them out: no group but the blank one, and no blank y.
         counts = np.zeros((RESAMPLES, 1, size + 1, size))
-        for truth, decision, drawn in zip(kinds[:, 0], decided, draws.T, strict=True):
+        for truth, decision, drawn in zip(cells[:, 0], decided, draws.T, strict=True):
             counts[:, 0, truth, decision] += drawn
         return np.array([goal.value(each) for each in counts])
 
-    lower, upper = np.quantile(values(kinds[:, 1]) - values(kinds[:, 2]), [tail, 1 - tail])
+    lower, upper = np.quantile(values(cells[:, 1]) - values(cells[:, 2]), [tail, 1 - tail])
     return float(lower), float(upper)
 
 
 def _resampled(
-    kind: np.ndarray, weight: np.ndarray | None, clusters: np.ndarray | None
+    cell: np.ndarray, weight: np.ndarray | None, clusters: np.ndarray | None
 ) -> np.ndarray:
-    """(resamples, kinds) totals. With weights or clusters, the normal limit of drawing people."""
-    rng, size = np.random.default_rng(0), kind.max() + 1
+    """(resamples, cells) totals. With weights or clusters, the normal limit of drawing people."""
+    rng, size = np.random.default_rng(0), cell.max() + 1
     if weight is None and clusters is None:
-        return rng.multinomial(len(kind), np.bincount(kind) / len(kind), RESAMPLES)
+        return rng.multinomial(len(cell), np.bincount(cell) / len(cell), RESAMPLES)
     person = (
-        np.arange(len(kind)) if clusters is None else np.unique(clusters, return_inverse=True)[1]
+        np.arange(len(cell)) if clusters is None else np.unique(clusters, return_inverse=True)[1]
     )
-    totals = np.bincount(size * person + kind, weight, size * (person.max() + 1)).reshape(-1, size)
+    totals = np.bincount(size * person + cell, weight, size * (person.max() + 1)).reshape(-1, size)
     centred = totals - totals.mean(axis=0)
     return rng.multivariate_normal(totals.sum(axis=0), centred.T @ centred, RESAMPLES).clip(0)

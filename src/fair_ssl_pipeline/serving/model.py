@@ -16,60 +16,19 @@ from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.data.reader.reading import read_features
 from fair_ssl_pipeline.judging.operating_point import gives_reasons
 from fair_ssl_pipeline.sample import typed
-from fair_ssl_pipeline.serving.shortfall import Count
 
-# The columns that a model gives for each row: the decision, and what stands behind it.
-
-
+FILE_NAME = "model.skops"
 MAIN_COLUMNS = ("decision", "probability", "score")
-_WON_TIE = 1e-12
+_WON_TIE = 1e-12  # the score of a favourable decision at the very threshold
+_CHUNK_ROWS = 50_000  # bounds the encoded matrix, which can be far wider than the table
+# Not an attribute, which would be saved with the model.
+_parsed: WeakKeyDictionary["Decider", TableDescription] = WeakKeyDictionary()
 
+Count = tuple[str, int]  # what is counted, in words, and how many
 # Calls a method of the estimator, by its name, on some rows.
 Ask = Callable[[str, pd.DataFrame], Any]
 # By name. Each frame that is built or joined costs a served row a tenth of its time.
 Columns = dict[str, Any]
-
-
-def yes_or_no(
-    estimator: Any, ask: Ask, rows: pd.DataFrame, description: TableDescription
-) -> Columns:
-    """The favourable outcome's probability, and a score above 0 when it is the decision."""
-    favoured = list(estimator.classes_).index(description.favourable)
-    probabilities, margin = ask("proba_and_margin", rows)
-    score = np.asarray(margin, float) * (1.0 if favoured else -1.0)
-    if (tied := score == 0).any():  # Methods differ in which side a tie takes.
-        score[tied] = _WON_TIE * (ask("predict", rows[tied]) == description.favourable)
-    decision = np.where(score > 0, description.favourable, description.unfavourable)
-    reasons = ask("reasons", rows).items() if gives_reasons(estimator) else ()
-    decided = _main(decision, probabilities[:, favoured], score)
-    return decided | {name: column.array for name, column in reasons}
-
-
-def one_of_many(
-    estimator: Any, ask: Ask, rows: pd.DataFrame, description: TableDescription
-) -> Columns:
-    """The decided class's probability and its lead over the next, then each class's probability."""
-    known = pd.Index(estimator.classes_)
-    if hasattr(estimator, "decide"):  # A fair rule compares shifted probabilities.
-        decision, probabilities, lead = ask("decide", rows)
-    else:
-        decision, probabilities = ask("predict", rows), ask("predict_proba", rows)
-        lead = np.diff(np.sort(probabilities)[:, -2:])[:, 0]
-    won = probabilities[np.arange(len(rows)), known.get_indexer(decision)]
-    each = pd.DataFrame(probabilities, rows.index, known, dtype=float)
-    each = each.reindex(columns=description.labels, fill_value=0.0).add_prefix("probability_")
-    return _main(decision, won, np.abs(lead)) | {name: own.array for name, own in each.items()}
-
-
-def _main(decision: np.ndarray, probability: np.ndarray, score: np.ndarray) -> Columns:
-    columns = pd.array(decision, dtype="str"), probability.astype(float), score.astype(float)
-    return dict(zip(MAIN_COLUMNS, columns, strict=True))
-
-
-FILE_NAME = "model.skops"
-_CHUNK_ROWS = 50_000  # bounds the encoded matrix, which can be far wider than the table
-# Not an attribute, which would be saved with the model.
-_parsed: WeakKeyDictionary["Decider", TableDescription] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -136,7 +95,7 @@ class Decider:
         A scorecard's reasons follow, or the probability of each of more than two classes.
         """
         description = self.description
-        columns_of = one_of_many if description.classes else yes_or_no
+        columns_of = _one_of_many if description.classes else _yes_or_no
         parts = [
             pd.DataFrame(columns_of(self.estimator, self._ask, part, description), part.index)
             for part in _chunks(rows)
@@ -145,11 +104,6 @@ class Decider:
         if description.id is not None and description.id in rows:
             decided.insert(0, description.id, rows[description.id].array, allow_duplicates=True)
         return decided
-
-
-def _chunks(rows: pd.DataFrame) -> Iterator[pd.DataFrame]:
-    for start in range(0, len(rows), _CHUNK_ROWS):
-        yield rows.iloc[start : start + _CHUNK_ROWS] if len(rows) > _CHUNK_ROWS else rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -165,3 +119,44 @@ class SavedModel:
     profile: dict[str, Any]  # of the table, from `drift.profile`
     evidence: list[Count] | None = None  # the most that it, or a champion before it, has had
     folds: Sequence[Any] = ()  # packed, if it was trained on all rows: a fit without each fold
+
+
+def _chunks(rows: pd.DataFrame) -> Iterator[pd.DataFrame]:
+    for start in range(0, len(rows), _CHUNK_ROWS):
+        yield rows.iloc[start : start + _CHUNK_ROWS] if len(rows) > _CHUNK_ROWS else rows
+
+
+def _yes_or_no(
+    estimator: Any, ask: Ask, rows: pd.DataFrame, description: TableDescription
+) -> Columns:
+    """The favourable outcome's probability, and a score above 0 when it is the decision."""
+    favoured = list(estimator.classes_).index(description.favourable)
+    probabilities, margin = ask("proba_and_margin", rows)
+    score = np.asarray(margin, float) * (1.0 if favoured else -1.0)
+    if (tied := score == 0).any():  # Methods differ in which side a tie takes.
+        score[tied] = _WON_TIE * (ask("predict", rows[tied]) == description.favourable)
+    decision = np.where(score > 0, description.favourable, description.unfavourable)
+    reasons = ask("reasons", rows).items() if gives_reasons(estimator) else ()
+    decided = _main(decision, probabilities[:, favoured], score)
+    return decided | {name: column.array for name, column in reasons}
+
+
+def _one_of_many(
+    estimator: Any, ask: Ask, rows: pd.DataFrame, description: TableDescription
+) -> Columns:
+    """The decided class's probability and its lead over the next, then each class's probability."""
+    known = pd.Index(estimator.classes_)
+    if hasattr(estimator, "decide"):  # A fair rule compares shifted probabilities.
+        decision, probabilities, lead = ask("decide", rows)
+    else:
+        decision, probabilities = ask("predict", rows), ask("predict_proba", rows)
+        lead = np.diff(np.sort(probabilities)[:, -2:])[:, 0]
+    won = probabilities[np.arange(len(rows)), known.get_indexer(decision)]
+    each = pd.DataFrame(probabilities, rows.index, known, dtype=float)
+    each = each.reindex(columns=description.labels, fill_value=0.0).add_prefix("probability_")
+    return _main(decision, won, np.abs(lead)) | {name: own.array for name, own in each.items()}
+
+
+def _main(decision: np.ndarray, probability: np.ndarray, score: np.ndarray) -> Columns:
+    columns = pd.array(decision, dtype="str"), probability.astype(float), score.astype(float)
+    return dict(zip(MAIN_COLUMNS, columns, strict=True))

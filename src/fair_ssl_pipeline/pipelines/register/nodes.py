@@ -6,13 +6,12 @@ from fair_ssl_pipeline.data.dataset import Dataset
 from fair_ssl_pipeline.data.description import LIMIT_FIELDS
 from fair_ssl_pipeline.errors import InputError, NoModelError
 from fair_ssl_pipeline.lifecycle.config import Limit
-from fair_ssl_pipeline.lifecycle.evaluation import Today
+from fair_ssl_pipeline.lifecycle.holdout import HoldoutEvaluator
 from fair_ssl_pipeline.lifecycle.promotion import Registration, register
 from fair_ssl_pipeline.lifecycle.registry import ChampionFiles
 from fair_ssl_pipeline.lifecycle.selection import Selection
 from fair_ssl_pipeline.lifecycle.trained import Trained
 from fair_ssl_pipeline.pipelines.parameters import Parameters
-from fair_ssl_pipeline.serving.model import Decider
 from fair_ssl_pipeline.workspaces.defaults import describes_a_table
 
 logger = logging.getLogger(__name__)
@@ -47,17 +46,11 @@ def register_model(
     _require_todays_model(model, table, parameters)
     described = Limit.of(parameters.table).applied_to(table.description)
     asked, requirement = parameters.selection, parameters.requirement(table)
-    night = register(
-        Decider(model.estimator, described.model_dump(), model.group_aware),
-        model.name,
-        model.settings,
-        audit.verdict,
-        Today(table, validation, test, asked.goal, requirement, asked.explainable_only),
-        parameters.gate,
-        model.folds,
-        files,
+    holdout = HoldoutEvaluator(
+        table, validation, test, requirement, asked.goal, asked.explainable_only
     )
-    return _conclude(audit, night)
+    outcome = register(model, described, audit.verdict, holdout, parameters.gate, files)
+    return _conclude(audit, outcome)
 
 
 def _require_todays_model(model: Trained, table: Dataset, parameters: Parameters) -> None:
@@ -71,9 +64,9 @@ def _require_todays_model(model: Trained, table: Dataset, parameters: Parameters
         )
 
 
-def _conclude(audit: AuditResult, night: Registration) -> tuple[AuditResult, AuditResult, bool]:
-    logger.info(night.sections["gate"]["reason"])
-    if not night.fit_to_serve:
+def _conclude(audit: AuditResult, outcome: Registration) -> tuple[AuditResult, AuditResult, bool]:
+    logger.info(outcome.sections["gate"]["reason"])
+    if not outcome.fit_to_serve:
         logger.warning("No model is fit to serve. The report says why.")
-    final = audit.with_sections(**night.sections)
-    return final, final, night.fit_to_serve
+    final = audit.with_sections(**outcome.sections)
+    return final, final, outcome.fit_to_serve

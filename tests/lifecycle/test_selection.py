@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 from sklearn.metrics import matthews_corrcoef
 
+from fair_ssl_pipeline.core.goal import Goal
 from fair_ssl_pipeline.core.intervals import UNDEFINED, Gap
 from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.lifecycle.config import SelectionSettings
-from fair_ssl_pipeline.lifecycle.selection import Candidate, choose, paired_interval
+from fair_ssl_pipeline.lifecycle.selection import ValidationResult, choose, paired_interval
 
 FAIR, UNSURE, OVER = Gap(0.01, 0.0, 0.03), Gap(0.06, 0.0, 0.2), Gap(0.2, 0.15, 0.25)
 
@@ -17,7 +18,9 @@ def outcomes(rows):
 def candidate(name, y, errors, gap=FAIR):
     rng = np.random.default_rng(list(name.encode()))
     decisions = np.where(rng.random(len(y)) < errors, 1 - y, y)
-    return Candidate(name, decisions, matthews_corrcoef(y, decisions), gap)
+    return ValidationResult(
+        name, decisions, matthews_corrcoef(y, decisions), gap, Requirement().verdict(gap)
+    )
 
 
 def winner(y, *candidates):
@@ -60,7 +63,7 @@ def test_the_paired_interval_matches_a_bootstrap_of_rows_and_skips_blanks():
     padded = [
         np.append(column, [fill] * 100) for column, fill in [(y, -1), (first, 0), (second, 1)]
     ]
-    limits = paired_interval(*padded, "accuracy", 0.025)
+    limits = paired_interval(*padded, Goal("accuracy"), 0.025)
     assert limits == pytest.approx(np.quantile(differences, [0.025, 0.975]), abs=0.008)
 
 
@@ -71,7 +74,7 @@ def test_the_paired_interval_counts_people_and_weights():
 
     def interval(copies=1, **design):
         columns = (np.repeat(each, copies) for each in (y, first, second))
-        return paired_interval(*columns, "accuracy", 0.025, **design)
+        return paired_interval(*columns, Goal("accuracy"), 0.025, **design)
 
     alone, people = interval(), np.repeat(np.arange(400), 9)
     assert interval(9, clusters=people) == pytest.approx(alone, abs=0.01)

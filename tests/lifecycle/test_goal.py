@@ -85,7 +85,7 @@ def test_the_paired_interval_takes_three_classes():
     first, second = (np.where(rng.random(600) < wrong, 2, y) for wrong in (0.2, 0.4))
     draws = rng.integers(0, 600, (2000, 600))
     differences = (first == y)[draws].mean(axis=1) - (second == y)[draws].mean(axis=1)
-    limits = paired_interval(y, first, second, "accuracy", 0.025)
+    limits = paired_interval(y, first, second, Goal("accuracy"), 0.025)
     assert limits == pytest.approx(np.quantile(differences, [0.025, 0.975]), abs=0.008)
 
 

@@ -3,7 +3,7 @@ import pytest
 from serving.desk import applicants
 
 from fair_ssl_pipeline.data.drift import profile
-from fair_ssl_pipeline.serving.shortfall import evidence_of, high_water, shortfall
+from fair_ssl_pipeline.lifecycle.gate import evidence_of, high_water, shortfall
 
 TABLE = applicants(2000, 1000).assign(sex=lambda t: t.sex.mask(t.index % 25 == 0, "other"))
 

@@ -12,7 +12,8 @@ from fair_ssl_pipeline import FairClassifier
 from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.lifecycle.config import DatasetSettings, ModelEntry, SplitSettings
-from fair_ssl_pipeline.lifecycle.fitting import cross_fit, is_steady
+from fair_ssl_pipeline.lifecycle.evaluation import evaluate
+from fair_ssl_pipeline.lifecycle.fitting import cross_fit
 from fair_ssl_pipeline.lifecycle.tables import cross_rows, load_table, split_table
 from fair_ssl_pipeline.workspaces.creating import needs_cross_fitting
 
@@ -67,22 +68,7 @@ def test_the_final_fit_is_no_looser_than_any_folds(rows):
     fair = FairClassifier(tolerance="auto", max_gap=0.1, estimator=LogisticRegression())
     model = cross_fit("m", ModelEntry(method="m"), fair, rows, replace(NEED, max_gap=0.1))
     assert 0 < model.estimator.tolerance_ <= min(fit.tolerance_ for fit in model.folds)
-    final = model.estimator.predict(rows.X)
-    assert is_steady(rows, model.decide(rows), final, replace(NEED, max_gap=0.1))
-
-
-@pytest.mark.parametrize(
-    ("fold_gaps", "final_gap", "steady"),
-    [([0] * 5, 0, True), ([0.12, -0.12, 0.12, -0.12, 0], 0, False), ([0] * 5, 0.15, False)],
-)
-def test_gaps_that_cancel_or_an_unfair_final_fit_are_not_steady(fold_gaps, final_gap, steady, rows):
-    rng, side = np.random.default_rng(1), np.where(rows.s.sex == "male", 0.5, -0.5)
-
-    def decide(gap):
-        return np.where(rng.random(len(rows)) < 0.5 + gap * side, "repaid", "defaulted")
-
-    final = decide(final_gap)
-    assert is_steady(rows, decide(np.array(fold_gaps)[rows.folds]), final, NEED) == steady
+    assert evaluate(model, rows, replace(NEED, max_gap=0.1)).is_steady
 
 
 def test_a_new_workspace_crosses_only_where_a_fifth_is_too_little():
