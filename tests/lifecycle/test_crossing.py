@@ -15,7 +15,7 @@ from fair_ssl_pipeline.lifecycle.config import DatasetSettings, ModelEntry, Spli
 from fair_ssl_pipeline.lifecycle.evaluation import evaluate
 from fair_ssl_pipeline.lifecycle.fitting import cross_fit
 from fair_ssl_pipeline.lifecycle.tables import cross_rows, load_table, split_table
-from fair_ssl_pipeline.workspaces.creating import needs_cross_fitting
+from fair_ssl_pipeline.workspaces.first_settings import needs_cross_fitting
 
 CROSS, NEED = SplitSettings(mode="cross"), Requirement(pos_label="repaid")
 

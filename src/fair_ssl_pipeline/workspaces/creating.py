@@ -1,27 +1,19 @@
 """Write a workspace: a folder that is a Kedro project on top of the installed package."""
 
 import re
-import secrets
 import shutil
-import sys
 import tempfile
-from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import pandas as pd
-import yaml
 
 from fair_ssl_pipeline.core.goal import Goal
-from fair_ssl_pipeline.core.requirement import Requirement
-from fair_ssl_pipeline.data.dataset import Dataset
 from fair_ssl_pipeline.data.description import TableDescription
-from fair_ssl_pipeline.data.splits import FOLDS
 from fair_ssl_pipeline.errors import InputError, listing
 from fair_ssl_pipeline.files import SCRATCH, ignore_in_git
 from fair_ssl_pipeline.workspaces.defaults import DEFAULTS
+from fair_ssl_pipeline.workspaces.first_settings import first_settings, table_yaml
 from fair_ssl_pipeline.workspaces.folder import TABLES, ignore_private
 
 TABLE_FILE = Path("conf/base/parameters_table.yml")
@@ -34,22 +26,23 @@ project_name = "fair-ssl-pipeline"
 kedro_init_version = "{kedro}"
 source_dir = "."
 """
-_EXTRAS = {".telemetry": "consent: false\n"}
 
 
 def require_free(folder: Path) -> None:
     """Refuse a folder in which a workspace would overwrite something, or could not run."""
     if folder.exists() and not folder.is_dir():
-        raise InputError(f"{str(folder)!r} is a file. Name a new folder.")
+        raise InputError(f"{str(folder)!r} is a file. Name a new folder.", code="folder_is_a_file")
     if taken := [name for name in ("conf", "pyproject.toml") if (folder / name).exists()]:
         raise InputError(
             f"{str(folder)!r} already has {listing(taken)}, and init never overwrites a "
-            f"workspace. Name a new folder, or edit {TABLE_FILE.as_posix()} there."
+            f"workspace. Name a new folder, or edit {TABLE_FILE.as_posix()} there.",
+            code="workspace_exists",
         )
     if re.search(r"[*?\[]", str(folder.resolve())):
         raise InputError(
             f"Kedro cannot find its settings below {str(folder.resolve())!r}, because the path "
-            "has *, ? or [. Name another folder."
+            "has *, ? or [. Name another folder.",
+            code="wildcard_in_path",
         )
 
 
@@ -75,10 +68,13 @@ def create(
             (staged / "conf" / env).mkdir(parents=True)
         # Kedro reads this one before it loads any project's code.
         shutil.copyfile(DEFAULTS / "logging.yml", staged / "conf/logging.yml")
-        texts = _EXTRAS | {"pyproject.toml": _PROJECT.format(kedro=version("kedro"))}
+        texts = {
+            ".telemetry": "consent: false\n",
+            "pyproject.toml": _PROJECT.format(kedro=version("kedro")),
+        }
         texts[str(SETTINGS_FILE)], chosen = first_settings(folder, description, table, goal)
         if description is not None:
-            texts[str(TABLE_FILE)] = table_yaml(_anchored(description, folder))
+            texts[str(TABLE_FILE)] = table_yaml(_with_portable_path(description, folder))
         for file, text in texts.items():
             (staged / file).write_text(text, encoding="utf-8")
         for part in list(staged.iterdir()):
@@ -87,211 +83,10 @@ def create(
     return chosen
 
 
-def _anchored(description: TableDescription, folder: Path) -> TableDescription:
+def _with_portable_path(description: TableDescription, folder: Path) -> TableDescription:
     """Point at the data so that the workspace can move: a file inside it moves with it."""
     given = Path(str(description.path))
     # The file itself is not resolved, since it may be a link to the latest export.
     path, root = given.parent.resolve() / given.name, folder.resolve()
     path = path.relative_to(root) if path.is_relative_to(root) else path
     return description.model_copy(update={"path": path.as_posix()})
-
-
-# What a new workspace gets beyond the package's defaults, which stay release 1's.
-
-
-_ANY_TABLE = """\
-# Your changes to the defaults, which docs/pipelines.md of fair-ssl-pipeline lists.
-register:
-  name: {name}  # in the MLflow registry; no other workspace has it
-"""
-_OWN_TABLE = """
-# The preferred model, then those that it is compared with.{more}
-train: [{train}]
-
-cgl:
-  when_needed: true  # fill in blank groups only if one of those models needs it
-
-selection:
-  preferred: {preferred}
-  explainable_only: {explainable}  # true: only a model that gives reasons may be selected
-  objective: mcc  # or accuracy, or balanced_accuracy; a cost_ratio replaces mcc
-{goal}
-split:
-  # own: judge on a fifth of the rows. cross: on all, at six times the training.
-  # time: on the latest fifth, by table.time.
-  mode: {mode}
-
-audit:
-  judge_intersections: false  # true: combinations of the sensitive columns must be fair too
-
-models:
-  scorecard:
-    tolerance: auto  # the loosest rule that is still likely to pass; or a gap such as 0.01
-    intersections: ${{audit.judge_intersections}}
-    objective: ${{selection.objective}}
-    # monotone: {{income: 1, arrears: -1}}  # more may never cost (1), or never earn (-1), points
-  fair_classifier:
-    tolerance: auto
-    intersections: ${{audit.judge_intersections}}
-    objective: ${{selection.objective}}
-"""
-_GOAL = """\
-  cost_ratio: {cost_ratio}  # a wrong favourable decision costs so many wrong unfavourable ones
-  selection_rate: {selection_rate}  # the share of rows that get the favourable decision
-  min_recall: {min_recall}  # the least share of favourable outcomes to select
-"""
-_COMPARED = ["fairswirl", "cgl_mfd", "forest"]
-LARGE = 100_000  # rows, from which the comparison models would be most of a night's work
-_Z = 1.96  # of the default confidence
-
-
-def first_settings(
-    folder: Path,
-    description: TableDescription | None,
-    table: pd.DataFrame | None,
-    goal: Goal | None = None,
-) -> tuple[str, list[str]]:
-    """The text of conf/base/parameters.yml, and what it chose, in sentences."""
-    stem = re.sub(r"[^a-z0-9]+", "-", folder.resolve().name.lower()).strip("-")[:40] or "model"
-    name = f"fair-{stem}-{secrets.token_hex(3)}"
-    text, said = _ANY_TABLE.format(name=name), [f"In MLflow, its model is called {name}."]
-    if description is None:
-        return text, said
-    train, preferred = _models(description, table)
-    if is_explainable := preferred == "scorecard":
-        said.append(
-            "The model will be a scorecard: a table of points that gives reasons "
-            "(selection.explainable_only)."
-        )
-    if len(train) == 1:
-        said.append(
-            "The table is large, so no other model is trained to compare with. To see what one "
-            "would gain, add it to `train` in conf/base/parameters.yml."
-        )
-    mode = "time" if description.time else "own"
-    if mode == "own" and table is not None:
-        mode = "cross" if needs_cross_fitting(Dataset(table, description)) else mode
-    if mode == "cross":
-        said.append(
-            "A fifth of these rows is too little evidence, so every row will be judged, each by a "
-            "model that did not train on it (split.mode: cross)."
-        )
-    left_out = [name for name in ["fair_classifier", *_COMPARED] if name not in train]
-    asked = {name: _as_yaml(value) for name, value in asdict(goal or Goal()).items()}
-    return text + _OWN_TABLE.format(
-        more=f" You can add {', '.join(left_out)}." if left_out else "",
-        train=", ".join(train),
-        preferred=preferred,
-        explainable=_as_yaml(is_explainable),
-        goal="" if description.classes else _GOAL.format(**asked),
-        mode=mode,
-    ), said
-
-
-def _models(description: TableDescription, table: pd.DataFrame | None) -> tuple[list[str], str]:
-    """The models to train, and the preferred one."""
-    if description.classes and description.constraint != "demographic_parity":
-        return ["cgl_mfd", "cgl_fairhsic", "plain_network", "forest"], "cgl_mfd"
-    train = ["fair_classifier"] if description.classes else ["scorecard", "fair_classifier"]
-    if table is not None and len(table) >= LARGE:
-        return train[:1], train[0]
-    # The papers' methods take neither weights nor probabilities.
-    return train if description.share_columns else train + _COMPARED, train[0]
-
-
-def _as_yaml(value: object) -> str:
-    return yaml.safe_dump(value).partition("\n")[0]
-
-
-def needs_cross_fitting(rows: Dataset) -> bool:
-    """Whether chance alone, on the test rows, would use over half of what the limit allows."""
-    table, usual = rows.description, Requirement(rows.description.constraint)
-    # A ratio of 0.8 is a gap of a fifth of the higher rate, which is about half of the rows.
-    room = min(table.max_gap or 1, (1 - (table.min_ratio or 0)) / 2)
-    counted: list[Any] = [np.ones(len(rows), bool)]
-    if usual.needs_outcome:
-        sides = [rows.y == label for label in reversed(table.labels)]
-        counted = sides if table.classes else sides[: len(usual.rate_names)]
-    for name, column in rows.s.items():
-        sizes = column.value_counts()
-        judged = sizes.index[sizes >= usual.min_group_size]
-        for side in counted:
-            known = column[side].value_counts().reindex(judged, fill_value=0)
-            if name in table.probabilities and len(known) < 2:
-                known = (rows.group_proba or {})[str(name)][side].sum()
-            scarcest = known.nsmallest(2).to_numpy(float) * rows.independent_share / FOLDS
-            if len(scarcest) < 2 or scarcest.min() == 0:
-                return True
-            if _Z * np.sqrt((0.25 / scarcest).sum()) > room / 2:
-                return True
-    return False
-
-
-# Write the table's description as the commented YAML that its user edits.
-
-
-_HEADING = """\
-# Your table. Edit this file, then `kedro run`. Keep text in double quotes.
-# docs/settings.md of fair-ssl-pipeline explains every setting.
-table:
-"""
-_COMMENTS = {
-    "format_version": "",
-    "path": "read afresh by every run; write / between folders, on Windows too",
-    "sheet": "of a workbook, or the file in a zip",
-    "encoding": "of a text file",
-    "target": "the outcome; it may be blank",
-    "positive": "earns the favourable decision: a loan, a job or, in screening, care",
-    "negative": "every other outcome; any unlisted one is refused, or the first is taken if []",
-    "classes": "in place of positive and negative: three or more outcomes to keep apart",
-    "order": "the classes, worst first, if they have an order",
-    "target_optional": "may the file lack the target, as when `fair-ssl suggest` gathers it?",
-    "sensitive": "the groups to compare; they may be blank",
-    "id": "copied to predictions, and keeps a row on its side of the split",
-    "split_by": "rows that share this column's value, such as a customer, stay together",
-    "features": "number, category or date",
-    "drop": "columns to leave out without a warning, even if they are among the features",
-    "weight": "the column that says how much each row counts",
-    "probabilities": 'of groups, as in {"race": {"white": "p_white", "black": "p_black"}}',
-    "bands": 'cuts of a numeric sensitive column, as in {"age": [40, 62]}',
-    "incumbent": "the score in use today (higher is more favourable), or its decisions",
-    "incumbent_cutoff": 'the least score that it approves, or its words, as in ["approved"]',
-    "time": "each row's date, for `split.mode: time`",
-    "unknown": 'values that mean "not known", as in {"status": ["pending"]}',
-    "merge": 'values to join, as in {"sex": {"female": ["F", "woman"]}}',
-    "declined": 'in a sensitive column, is "Prefer not to say" a "blank" or a "group"?',
-    "codes": "categories that keep their digits, so that 250.1 and 250.10 differ",
-    "typos": "numbers and dates in which a few mistyped cells are blanks, with a warning",
-    "decimal": '"." or ","; settles numbers such as 1,234',
-    "day_first": "true or false; settles dates such as 01/02/2024",
-    "constraint": "or another of demographic_parity, equal_opportunity, equalized_odds",
-    "max_gap": "the largest gap between groups that counts as fair; null leaves it to min_ratio",
-    "min_ratio": "the least that the lowest selection rate over the highest may be, such as 0.8",
-}
-
-
-def table_yaml(description: TableDescription) -> str:
-    """Return the commented parameters file that Kedro reads back as `description`."""
-    lines = []
-    for key, comment in _COMMENTS.items():
-        value = getattr(description, key)
-        setting = f"  {key}:" if key == "features" else f"  {key}: {_flow(value)}"
-        lines.append(f"{setting:<38}  # {comment}" if comment else setting)
-        if key == "features":
-            lines += [f"    {_quoted(name)}: {kind}" for name, kind in value.items()]
-    return _HEADING + "\n".join(lines) + "\n"
-
-
-def _flow(value: Any) -> str:
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{_quoted(k)}: {_flow(v)}" for k, v in value.items()) + "}"
-    if isinstance(value, list):
-        return "[" + ", ".join(map(_flow, value)) + "]"
-    if isinstance(value, str):
-        # OmegaConf would expand ${...} in a value, and reads backslashes before it in pairs.
-        return _quoted(re.sub(r"(\\*)\$\{", r"\1\1\\${", value))
-    return yaml.safe_dump(value).splitlines()[0]
-
-
-def _quoted(text: str) -> str:
-    return yaml.safe_dump(text, default_style='"', allow_unicode=True, width=sys.maxsize).strip()
