@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from problems import refuses
 
 from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.errors import InputError
@@ -106,7 +107,7 @@ def test_answers_add_up_over_rounds_and_each_stays_on_its_side(tmp_path, setting
         split_table(clinic.load(), clinic.split)
     first, second = clinic.round(), clinic.round()
     assert clinic.has_exactly(first, second)
-    assert "30 answers" in clinic.said.kept
+    assert "30 answers" in clinic.said.so_far
 
     clinic.export = clinic.export.sample(frac=1, random_state=0)  # the next export
     lines, sides = pd.concat([first, second]), split_table(clinic.load(), clinic.split)
@@ -153,7 +154,7 @@ def test_the_sheet_is_read_however_a_spreadsheet_saved_it(clinic, options):
         clinic.save(saved, **options)
     assert clinic.has_exactly(lines)
     clinic.suggest()
-    assert clinic.has_exactly(lines) and [*sheet.sheets(clinic.root / SHEET.parent)] == [
+    assert clinic.has_exactly(lines) and [*sheet.find_sheets(clinic.root / SHEET.parent)] == [
         clinic.root / SHEET
     ]
 
@@ -209,7 +210,7 @@ def test_new_answers_make_the_table_stale_and_new_questions_do_not(clinic):
     clinic.save(lines)
     after = clinic.load()
     assert not is_fresh(before) and is_fresh(after)
-    answers_in(clinic.root, NONE, clinic.table).keep()
+    answers_in(clinic.root, NONE, clinic.table).save()
     clinic.save(lines.assign(ill=lines.ill.mask(lines.index == 0, "unknown")))
     assert not is_fresh(after) and clinic.load().y.count() == 29
     clinic.save(lines)
@@ -225,48 +226,59 @@ def test_skipped_evidence_is_asked_for_again(clinic):
 
 
 @pytest.mark.parametrize(
-    ("spoil", "message"),
+    ("spoil", "code"),
     [
-        (lambda t: t.assign(ill=t.ill.mask(t.index == 4, "maybe")), r"'maybe'.*row 6 of to_label"),
-        (lambda t: t.assign(id=sorted(t.id)), "sorted alone"),
-        (lambda t: t[:1].assign(id=min({"00001", "00002"} - {*t.id})), "was given to the id"),
-        (lambda t: t.drop(columns="ill"), r"to_label\.csv: The table has no column 'ill'"),
-        (lambda t: pd.concat([t, t[:1].assign(ill="unknown")]), "Keep one"),
-        (lambda t: pd.DataFrame({"id": ["77777"], "ill": "no"}), "'77777'.*was not suggested"),
+        (lambda t: t.assign(ill=t.ill.mask(t.index == 4, "maybe")), "unknown_answer"),
+        (lambda t: t.assign(id=sorted(t.id)), "ticket_of_another_id"),
+        (lambda t: t[:1].assign(id=min({"00001", "00002"} - {*t.id})), "ticket_of_another_id"),
+        (lambda t: t.drop(columns="ill"), "unreadable_sheet"),
+        (lambda t: pd.concat([t, t[:1].assign(ill="unknown")]), "two_answers"),
+        (lambda t: pd.DataFrame({"id": ["77777"], "ill": "no"}), "unknown_id"),
     ],
 )
-def test_a_faulty_sheet_is_refused_and_nothing_is_lost(clinic, spoil, message):
+def test_a_faulty_sheet_is_refused_and_nothing_is_lost(clinic, spoil, code):
     clinic.save(spoil(clinic.filled(clinic.suggest())))
     files = {path: path.read_bytes() for path in clinic.root.rglob("*.*")}
-    with pytest.raises(InputError, match=message):
+    with refuses(code):
         clinic.suggest()
     assert files == {path: path.read_bytes() for path in clinic.root.rglob("*.*")}
 
 
+def test_a_slip_is_found_by_its_row(clinic):
+    lines = clinic.filled(clinic.suggest())
+    clinic.save(lines.assign(ill=lines.ill.mask(lines.index == 4, "maybe")))
+    with refuses("unknown_answer", answer="maybe", where="row 6 of to_label.csv"):
+        clinic.load()
+
+
 @pytest.mark.parametrize(
-    ("change", "message"),
-    [({"format_version": 3}, "newer"), ({"asks": 1}, "damaged"), ({"target": "x"}, "target 'x'")],
+    ("change", "code"),
+    [
+        ({"format_version": 3}, "newer_format"),
+        ({"asks": 1}, "damaged_answers"),
+        ({"target": "x"}, "answers_of_another_column"),
+    ],
 )
-def test_a_ledger_that_does_not_fit_is_refused(clinic, change, message):
+def test_a_ledger_that_does_not_fit_is_refused(clinic, change, code):
     clinic.round()
     path = clinic.root / LEDGER
     path.write_text(json.dumps(json.loads(path.read_text()) | change))
-    with pytest.raises(InputError, match=message):
+    with refuses(code):
         clinic.load()
 
 
 def test_no_chosen_row_stands_in_for_evidence_that_was_asked_for(clinic):
     clinic.save(lines := clinic.filled(clinic.suggest(310, evidence=300)))
     assert clinic.said.training == 10 and 100 < clinic.said.evidence == len(lines) - 10 < 200
-    with pytest.raises(InputError, match="No held-out row is left"):
+    with refuses("no_evidence_left"):
         clinic.suggest(5, evidence=5)
     assert len(clinic.suggest(5)) == 5
 
 
 def test_suggest_says_what_it_needs(tmp_path):
-    with pytest.raises(InputError, match=r"needs table\.id"):
+    with refuses("suggest_needs_an_id"):
         Clinic(tmp_path, id=None).suggest()
-    with pytest.raises(InputError, match="more than the 30"):
+    with refuses("evidence_over_total"):
         Clinic(tmp_path).suggest(evidence=31)
     assert not list(Path(tmp_path).iterdir())
 
@@ -281,8 +293,8 @@ def test_the_report_hears_of_the_chosen_rows_and_of_the_next(clinic):
 def ingest(clinic):
     """What a run does: read the answers and store them."""
     answers = answers_in(clinic.root, NONE, clinic.table)
-    read = answers.laid_over(tables.read_source(clinic.export, NONE, clinic.table))
-    answers.keep()
+    read = answers.merged_into(tables.read_source(clinic.export, NONE, clinic.table))
+    answers.save()
     clinic.warnings = " ".join(read.problems)
     return read.table.ill
 
@@ -318,7 +330,7 @@ def test_copies_that_disagree_are_never_settled_in_silence(clinic):
     copy.unlink()
     clinic.suggest()
     flipped(lines[:1]).to_csv(copy, index=False)
-    with pytest.raises(InputError, match=r"Ana\.csv.*before"):
+    with refuses("answer_changed_in_a_copy"):
         ingest(clinic)
 
     clinic.save(flipped(lines[:1]))
@@ -334,7 +346,7 @@ def test_a_sheet_with_only_notes_is_kept_and_stays_private(clinic):
     (path := clinic.root / SHEET).chmod(0o640)
     typed, mode = path.read_bytes(), stat.S_IMODE(path.stat().st_mode)
     clinic.suggest()
-    (kept,) = (clinic.root / sheet.FILLED).iterdir()
+    (kept,) = (clinic.root / sheet.ARCHIVE).iterdir()
     assert kept.read_bytes() == typed != path.read_bytes()
     assert {stat.S_IMODE(each.stat().st_mode) for each in (kept, path)} == {mode}
 
@@ -342,7 +354,7 @@ def test_a_sheet_with_only_notes_is_kept_and_stays_private(clinic):
 def test_a_sheet_that_is_saved_while_suggest_runs_is_not_replaced(clinic, monkeypatch):
     lines, choose = clinic.filled(clinic.suggest()), suggesting._choose
     monkeypatch.setattr(suggesting, "_choose", lambda *given: clinic.save(lines) or choose(*given))
-    with pytest.raises(InputError, match="while suggest ran"):
+    with refuses("sheet_saved_meanwhile"):
         clinic.suggest()
     assert clinic.has_exactly(lines)
 
@@ -358,7 +370,7 @@ def test_answers_follow_people_through_a_renumbering_even_on_a_late_sheet(clinic
     clinic.suggest()
 
     clinic.save(lines[15:].drop(columns=TICKET))
-    with pytest.raises(InputError, match=TICKET):
+    with refuses("reused_id"):
         ingest(clinic)
     clinic.save(lines)
     for clinic.export["id"] in (np.roll(ids, 1), ids):

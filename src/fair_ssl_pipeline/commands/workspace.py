@@ -120,7 +120,7 @@ def _sentences(found: "Suggestion", n: int, evidence: int | None) -> list[str]:
     if found.evidence < (evidence or 0):
         left = f"Only {found.evidence:,} held-out rows are left to draw as evidence."
     return [
-        found.kept,
+        found.so_far,
         advice(found.train),
         left,
         f"Wrote {written:,} rows to {SHEET.as_posix()}: {found.training:,} chosen for training, "

@@ -86,7 +86,7 @@ def load_table(
     """
     answers = answers_in(source if isinstance(source, Path) else root, dataset, table)
     read = read_source(source, dataset, table)
-    return as_rows(answers.laid_over(read) if answers else read, origin(dataset, table, answers))
+    return as_rows(answers.merged_into(read) if answers else read, origin(dataset, table, answers))
 
 
 def read_source(

@@ -1,4 +1,7 @@
-"""A workspace's folder: lock it, and keep its rows and credentials out of git."""
+"""A workspace's folder: lock it, and keep its rows and credentials out of git.
+
+One command at a time may write to it. Scoring only reads, and takes no lock.
+"""
 
 import threading
 import time
@@ -11,10 +14,17 @@ from filelock import FileLock, Timeout
 from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.files import CHECKSUMS, SCRATCH, SCRATCH_NAME, git_pattern, ignore_in_git
 
-# One writing command at a time in a workspace. Scoring only reads it, and takes no lock.
-
-
-_ABANDONED_SECONDS = 24 * 3600
+LEDGERS = "*.ids-*.parquet"
+PRIVATE = (
+    *("conf/local/", "/conf/**/credentials*", "/conf-before-*/", "/data/", "/.viz/"),
+    *("/mlflow.db*", "/mlartifacts/", "/mlruns/", LEDGERS, f"{SCRATCH}*", CHECKSUMS),
+)
+# Only for a folder that `init` starts: in any other, they would hide the user's own files.
+TABLES = tuple(
+    f"*.{suffix}"
+    for suffix in ("csv", "tsv", "xlsx", "xls", "parquet", "sav", "dta", "sas7bdat", "gz", "zip")
+)
+_ABANDONED_SECONDS = 24 * 3600  # longer than any command that writes without the lock
 _holders: dict[Path, int] = {}  # the thread of this process that holds each workspace
 
 
@@ -28,7 +38,8 @@ def workspace_lock(root: Path) -> Iterator[None]:
     except Timeout:
         raise InputError(
             f"Another run is using {root}, and a workspace takes one at a time. "
-            "Nothing was changed; try again when it has finished."
+            "Nothing was changed; try again when it has finished.",
+            code="workspace_locked",
         ) from None
     try:
         _holders[root] = threading.get_ident()
@@ -52,21 +63,6 @@ def _clear_leftovers(root: Path) -> None:
             with suppress(FileNotFoundError):  # The command that was using it has just ended.
                 if not name["tag"] or time.time() - file.stat().st_mtime > _ABANDONED_SECONDS:
                     file.unlink()
-
-
-# Keep a workspace's rows and credentials out of git.
-
-
-LEDGERS = "*.ids-*.parquet"
-PRIVATE = (
-    *("conf/local/", "/conf/**/credentials*", "/conf-before-*/", "/data/", "/.viz/"),
-    *("/mlflow.db*", "/mlartifacts/", "/mlruns/", LEDGERS, f"{SCRATCH}*", CHECKSUMS),
-)
-# Only for a folder that `init` starts: in any other, they would hide the user's own files.
-TABLES = tuple(
-    f"*.{suffix}"
-    for suffix in ("csv", "tsv", "xlsx", "xls", "parquet", "sav", "dta", "sas7bdat", "gz", "zip")
-)
 
 
 def ignore_private(root: Path, *tables: str | Path | None) -> None:

@@ -22,7 +22,10 @@ def find_root(folder: Path) -> Path:
     """The workspace that holds this folder."""
     root = find_kedro_project(folder)
     if root is None:
-        raise InputError(f"{folder} is not in a workspace. Run this where you run `kedro run`.")
+        raise InputError(
+            f"{folder} is not in a workspace. Run this where you run `kedro run`.",
+            code="not_a_workspace",
+        )
     return root
 
 

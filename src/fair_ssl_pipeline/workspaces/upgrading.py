@@ -36,7 +36,8 @@ def upgrade(root: Path) -> str:
         if _effective(trial) != _effective(conf):
             raise InputError(
                 "Without its copies of the defaults, this workspace would read other settings. "
-                "Nothing was changed, and it runs as it is."
+                "Nothing was changed, and it runs as it is.",
+                code="upgrade_changes_settings",
             )
     ignore_private(root)
     backup = root / f"conf-before-{datetime.now():%Y%m%d-%H%M%S}"

@@ -3,6 +3,6 @@
 suggesting.py  which rows to ask for, as evidence and for training
 sheet.py       to_label.csv, written, and read back in any copy
 ledger.py      answers.json: all that was ever asked, and the answers
-ids.py         record linkage: finding an asked person again, in another export
+linkage.py     record linkage: finding an asked person again, in another export
 answers.py     laying the answers over an ingested table
 """

@@ -1,4 +1,4 @@
-"""Lay the outcomes that `suggest` asked for over an ingested table."""
+"""Merge the outcomes that `suggest` asked for into an ingested table."""
 
 from collections import Counter
 from dataclasses import replace
@@ -16,7 +16,13 @@ from fair_ssl_pipeline.data.reader.raw_table import RawTable
 from fair_ssl_pipeline.errors import InputError, listing
 from fair_ssl_pipeline.lifecycle.labeling.ledger import LEDGER, AnswerLedger
 from fair_ssl_pipeline.lifecycle.labeling.linkage import MISSING, RowLinker, id_keys
-from fair_ssl_pipeline.lifecycle.labeling.sheet import SHEET, TICKET, SheetLine, sheets, take_in
+from fair_ssl_pipeline.lifecycle.labeling.sheet import (
+    SHEET,
+    TICKET,
+    SheetLine,
+    enter_answers,
+    find_sheets,
+)
 
 _CONFLICTING = (
     "conflict with the export, whose outcome is used",
@@ -40,7 +46,7 @@ _ABSENT = ("are for rows that the export no longer has", "They are kept, in case
 
 def has_asked(root: Path) -> bool:
     """Whether this workspace has a ledger or a sheet."""
-    return (root / LEDGER).exists() or bool(sheets(root / SHEET.parent))
+    return (root / LEDGER).exists() or bool(find_sheets(root / SHEET.parent))
 
 
 class Answers:
@@ -49,9 +55,9 @@ class Answers:
     def __init__(self, root: Path, description: TableDescription) -> None:
         self._root, self.ledger = root, AnswerLedger.load(root, description)
         self._stored = [ask.answer for ask in self.ledger.asks]
-        self.sheets = sheets(root / SHEET.parent)
-        self._lines: list[SheetLine] = take_in(root, self.sheets, self.ledger, description)
-        self.places = np.empty(0, int)  # each ask's row, once `laid_over` has found them
+        self.sheets = find_sheets(root / SHEET.parent)
+        self._lines: list[SheetLine] = enter_answers(root, self.sheets, self.ledger, description)
+        self.places = np.empty(0, int)  # each ask's row, once `merged_into` has found them
 
     @property
     def digest(self) -> str:
@@ -71,17 +77,17 @@ class Answers:
             + (f" {blank:,} of the rows last asked for have none." if blank else "")
         )
 
-    def keep(self) -> None:
-        """Store the answers, so that they outlast the sheet. `laid_over` must have checked them."""
+    def save(self) -> None:
+        """Store the answers, once `merged_into` has checked them, so that they outlast a sheet."""
         self.ledger.save(self._root)
 
-    def laid_over(self, read: Dataset) -> Dataset:
+    def merged_into(self, read: Dataset) -> Dataset:
         """Fill the table's blank outcomes, and mark each outcome that a choice bears on."""
-        asks, finder = self.ledger.asks, RowLinker(read.table, read.description)
+        asks, linker = self.ledger.asks, RowLinker(read.table, read.description)
         before = [ask.ids[-1] for ask in asks]
-        self.places = places = finder.find(asks)
-        self._require_known_rows(finder, places)
-        labels, description = self._read(read.description)
+        self.places = places = linker.find(asks)
+        self._require_known_rows(linker, places)
+        labels, description = self._parse(read.description)
         # Naming the other outcome can rename the favourable one.
         renamed = dict(zip(read.description.labels, description.labels, strict=True))
         outcomes = read.table[description.target].map(renamed).astype("str")
@@ -92,13 +98,13 @@ class Answers:
         # A renumbered person can have two asks. The later one is their correction.
         fills[fills] = ~pd.Series(places[fills]).duplicated(keep="last").to_numpy()
         outcomes.iloc[places[fills]] = labels[fills].to_numpy()
-        laid = outcomes.iloc[places].reset_index(drop=True)
-        is_replaced = is_found & has_answer & ~clashes & (laid != labels).to_numpy()
+        merged = outcomes.iloc[places].reset_index(drop=True)
+        is_replaced = is_found & has_answer & ~clashes & (merged != labels).to_numpy()
         for at, answer in enumerate(self._stored):
             is_replaced[at] |= answer not in (None, asks[at].answer)
 
         table = read.table.assign(**{description.target: outcomes})
-        if (marks := self._marks(finder, places, outcomes.notna().to_numpy())).any():
+        if (marks := self._asked_codes(linker, places, outcomes.notna().to_numpy())).any():
             table[ASKED] = marks
         ids = np.array([ask.ids[-1] for ask in asks], dtype=object)
         is_withheld = np.array([ask.withheld for ask in asks], dtype=bool)
@@ -118,41 +124,44 @@ class Answers:
             if ask.withheld:
                 ask.cells = {}
 
-    def _require_known_rows(self, finder: RowLinker, places: np.ndarray) -> None:
+    def _require_known_rows(self, linker: RowLinker, places: np.ndarray) -> None:
         """Refuse a line that may be for another person than its ask's."""
         asks = self.ledger.asks
         # A ticket stands in for an id that a spreadsheet has spoilt, but not for another's.
         lines = [line for line in self._lines if line.other_id]
         written = id_keys([str(line.other_id) for line in lines])
-        is_real = written.isin(finder.keys) | written.isin(id_keys([ask.id for ask in asks]))
-        for line in compress(lines, is_real):
+        is_real = written.isin(linker.keys) | written.isin(id_keys([ask.id for ask in asks]))
+        if line := next(compress(lines, is_real), None):
             raise InputError(
                 f"The {TICKET} in {line.where} was given to the id {asks[line.ask].id!r}, not to "
                 f"{line.other_id!r}. If one column was sorted alone, undo that. If you added the "
-                "line, leave its ticket blank."
+                "line, leave its ticket blank.",
+                code="ticket_of_another_id",
             )
         for line in self._lines:
             ask = asks[line.ask]
             if line.ask >= len(self._stored) and places[line.ask] == MISSING:
                 raise InputError(
                     f"The id {ask.id!r} in {line.where} was not suggested, and does not name one "
-                    "row of the table. Correct it, or delete the line."
+                    "row of the table. Correct it, or delete the line.",
+                    code="unknown_id",
                 )
             if not line.is_ticketed and (ask.withheld or ask.later_ids):
                 raise InputError(
                     f"The id in {line.where} has named more than one person. If the line is for "
                     f"the one who was suggested as {ask.id!r}, write T{line.ask + 1} in its column "
-                    f"{TICKET}. If not, put the outcome in the export instead."
+                    f"{TICKET}. If not, put the outcome in the export instead.",
+                    code="reused_id",
                 )
 
-    def _read(self, description: TableDescription) -> tuple[pd.Series, TableDescription]:
+    def _parse(self, description: TableDescription) -> tuple[pd.Series, TableDescription]:
         """Each ask's answer as the export's cell would be read, and the description after that."""
         typed = pd.Series([ask.answer for ask in self.ledger.asks], dtype="str")
         try:
             return _outcomes(typed, description)
         except InputError:
             pass
-        # The commonest answers go first, so that the fault is laid on the slip.
+        # The commonest answers go first, so that the fault is merged on the slip.
         order = typed.value_counts().index
         for size in range(1, len(order) + 1):
             try:
@@ -163,21 +172,28 @@ class Answers:
         where = next((line.where for line in self._lines if line.ask == at), LEDGER.as_posix())
         known = description.classes or [*description.positive, *description.negative]
         raise InputError(
-            f"The answer {typed[at]!r} for the id {self.ledger.asks[at].id!r} ({where}) is not "
-            f"an outcome of {description.target!r}. Write "
-            f"{listing(dict.fromkeys([*known, *order[: size - 1]]), 12)}, or `unknown` where it "
-            "cannot be found out. A new outcome must be listed in the table's description."
+            "The answer {answer!r} for the id {id!r} ({where}) is not an outcome of {target!r}. "
+            "Write {known}, or `unknown` where it cannot be found out. A new outcome must be "
+            "listed in the table's description.",
+            code="unknown_answer",
+            answer=typed[at],
+            id=self.ledger.asks[at].id,
+            where=where,
+            target=description.target,
+            known=listing(dict.fromkeys([*known, *order[: size - 1]]), 12),
         )
 
-    def _marks(self, finder: RowLinker, places: np.ndarray, labeled: np.ndarray) -> np.ndarray:
+    def _asked_codes(
+        self, linker: RowLinker, places: np.ndarray, labeled: np.ndarray
+    ) -> np.ndarray:
         asks, marks = self.ledger.asks, np.zeros(len(labeled), np.int8)
         is_chosen = np.array([ask.purpose == "training" for ask in asks], dtype=bool)
         is_found, known = places != MISSING, np.flatnonzero(labeled)
         marks[places[is_found & ~is_chosen]] = Asked.FOR_EVIDENCE
-        marks[known[finder.has_tag(known, self.ledger.tags)]] = Asked.PASSED_OVER
+        marks[known[linker.has_tag(known, self.ledger.tags)]] = Asked.PASSED_OVER
         # A chosen row whose cells have changed may be any row with its id.
         lost = [ask.ids[-1] for ask, at in zip(asks, is_chosen & ~is_found, strict=True) if at]
-        marks[finder.keys.isin(id_keys(lost)).to_numpy()] = Asked.PASSED_OVER
+        marks[linker.keys.isin(id_keys(lost)).to_numpy()] = Asked.PASSED_OVER
         marks[places[is_found & is_chosen]] = Asked.FOR_TRAINING
         return marks * labeled
 

@@ -60,14 +60,15 @@ class AnswerLedger(BaseModel):
             return cls(id=str(description.id), target=description.target)
         try:
             ledger = cls.model_validate_json((root / LEDGER).read_bytes())
-            _ = ledger.tags
+            _ = ledger.tags  # Damaged base 64 raises here, and not in the middle of a run.
             ledger.format_version = 2
         except ValueError as error:
             faults = error.errors() if isinstance(error, ValidationError) else []
             is_newer = any(fault["loc"] == ("format_version",) for fault in faults)
+            state = "is from a newer release. Upgrade." if is_newer else "is damaged. Restore it."
             raise InputError(
-                f"{LEDGER.as_posix()}, which holds the answers to `fair-ssl suggest`, "
-                + ("is from a newer release. Upgrade." if is_newer else "is damaged. Restore it.")
+                f"{LEDGER.as_posix()}, which holds the answers to `fair-ssl suggest`, {state}",
+                code="newer_format" if is_newer else "damaged_answers",
             ) from None
         for role in ("id", "target"):
             then, now = getattr(ledger, role), getattr(description, role)
@@ -75,7 +76,8 @@ class AnswerLedger(BaseModel):
                 raise InputError(
                     f"The answers in {LEDGER.as_posix()} are for the {role} {then!r}, but "
                     f'table.{role} is {now!r}. If the column was renamed, correct "{role}" at the '
-                    "top of that file. If not, move it and to_label.csv away."
+                    "top of that file. If not, move it and to_label.csv away.",
+                    code="answers_of_another_column",
                 )
         return ledger
 

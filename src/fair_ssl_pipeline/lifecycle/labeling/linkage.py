@@ -1,4 +1,4 @@
-"""Find a row again, after a spreadsheet has respelt its id or the table was exported anew.
+"""Record linkage: find a row again, after its id was respelt or the table was exported anew.
 
 An id alone proves nothing, since an export may renumber or reuse it. So a link from an ask to a row
 is accepted only where the cells agree better than strangers' would: see `_is_beyond_chance`.
@@ -15,7 +15,7 @@ from fair_ssl_pipeline.data.splits import value_hash
 from fair_ssl_pipeline.lifecycle.labeling.ledger import Ask
 
 MISSING = -1
-FALSE_LINKS = 0.05  # the most of a set of links that chance may explain
+_FALSE_LINK_RATE = 0.05  # the false discovery rate that a set of links may have
 # Changed rows are tested in bands of their p-value, so that sure links do not carry doubtful ones.
 _BANDS = (0.001, 0.01, 0.05, 0.25, 0.5, 0.8)
 _PROBES = 15  # asks that are matched against the whole table
@@ -48,7 +48,7 @@ class RowLinker:
 
     def find(self, asks: Sequence[Ask]) -> np.ndarray:
         """Each asked row's position, or `MISSING`. Each ask is brought up to date with its row."""
-        named, places = self._named(asks), np.full(len(asks), MISSING)
+        named, places = self._by_id(asks), np.full(len(asks), MISSING)
         # Those that were withheld before go apart, or they would cast doubt on the rest for good.
         for withheld in (False, True):
             cohort = [at for at, ask in enumerate(asks) if ask.withheld == withheld]
@@ -72,10 +72,10 @@ class RowLinker:
             if renamed:
                 ask.later_ids.append(name)
             if renamed or ask.cells != cells or ask.has_twin is None:
-                ask.cells, ask.has_twin = cells, bool(self._twins[row])
+                ask.cells, ask.has_twin = cells, bool(self._twin_counts[row])
             ask.repeats |= bool(self.repeats[row])
 
-    def _named(self, asks: Sequence[Ask]) -> np.ndarray:
+    def _by_id(self, asks: Sequence[Ask]) -> np.ndarray:
         """The row that each ask's id names. Among a person's visits, the cells or time tell."""
         keys = id_keys([ask.ids[-1] for ask in asks])
         near = np.flatnonzero(self.keys.isin(keys))
@@ -106,7 +106,7 @@ class RowLinker:
         if is_same.all():
             return named
         places = np.where(is_same, named, MISSING)
-        moved = self._moved(then, named, ~is_same & ~has_twin)
+        moved = self._by_cells(then, named, ~is_same & ~has_twin)
         is_moved = (moved != MISSING) & ~np.isin(moved, places)
         places[is_moved] = moved[is_moved]
         is_changed = is_named & (places == MISSING) & ~np.isin(named, places)
@@ -117,17 +117,17 @@ class RowLinker:
             places[is_updated] = named[is_updated]
         # Where many ids have gone to other people, some of those have the same cells by chance.
         strangers = (is_named & (places != named)).sum()
-        shares = self._twins[named] / len(self.ids)
+        shares = self._twin_counts[named] / len(self.ids)
         is_doubtful = is_same & ~_is_beyond_chance(is_same.sum(), strangers, shares)
         places[is_doubtful & then.notna().any(axis=1).to_numpy()] = MISSING
         return places
 
-    def _moved(self, then: pd.DataFrame, named: np.ndarray, is_sought: np.ndarray) -> np.ndarray:
+    def _by_cells(self, then: pd.DataFrame, named: np.ndarray, is_sought: np.ndarray) -> np.ndarray:
         """The only row with each sought ask's cells, if it has another id and that is no chance."""
         columns = self._stable_columns(then)
         places = np.full(len(then), MISSING)
         if columns:
-            rows, asked = _row_hashes(self._all[columns]), _row_hashes(then[columns])
+            rows, asked = _row_hashes(self._all_cells[columns]), _row_hashes(then[columns])
             has_twin = rows.duplicated(keep=False)
             single = pd.Series(rows.index, rows)[(~has_twin & self.ids.notna().array).to_numpy()]
             found = asked.map(single).where(is_sought & ~asked.duplicated(keep=False))
@@ -141,29 +141,29 @@ class RowLinker:
         """The columns that did not change for most people, to judge by each one's best match."""
         if len(then) < _PROBES or then.empty:
             return list(then)
-        now = self._all[then.columns].to_numpy()
+        now = self._all_cells[then.columns].to_numpy()
         probes = then.sample(_PROBES, random_state=0).to_numpy()
-        agrees = [now[_likeness(cells, now).argmax()] == cells for cells in probes]
+        agrees = [now[_match_weights(cells, now).argmax()] == cells for cells in probes]
         return list(then.columns[np.mean(agrees, axis=0) > 0.5])
 
     def _p_values(self, then: pd.DataFrame, rows: np.ndarray) -> np.ndarray:
         """The share of the table that is as like each ask as its row is."""
-        now = self._all[then.columns]
+        now = self._all_cells[then.columns]
         others = now.sample(min(len(now), _STRANGERS), random_state=0).to_numpy()
         shares = []
         for cells, row in zip(then.to_numpy(), now.iloc[rows].to_numpy(), strict=True):
-            scores = _likeness(cells, np.vstack([row, others]))
+            scores = _match_weights(cells, np.vstack([row, others]))
             shares.append(max((scores[1:] >= scores[0]).sum(), 1) / len(others))
         return np.array(shares)
 
     @cached_property
-    def _all(self) -> pd.DataFrame:
+    def _all_cells(self) -> pd.DataFrame:
         return self._cells(np.arange(len(self.ids)))
 
     @cached_property
-    def _twins(self) -> np.ndarray:
+    def _twin_counts(self) -> np.ndarray:
         """How many other rows have each row's cells."""
-        hashes = _row_hashes(self._all)
+        hashes = _row_hashes(self._all_cells)
         return hashes.map(hashes.value_counts()).to_numpy() - 1
 
     def _cells(self, rows: np.ndarray) -> pd.DataFrame:
@@ -189,8 +189,8 @@ class RowLinker:
         return {name: value_hash(table[name], exact=False) for name in self._columns}
 
 
-def _likeness(cells: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """A cell that agrees counts for more the rarer its value is (Fellegi and Sunter, 1969)."""
+def _match_weights(cells: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Each row's match weight: an agreement on a rare value counts more (Fellegi and Sunter)."""
     agrees = rows == cells
     return (agrees * -np.log(agrees.mean(axis=0).clip(1 / len(rows)))).sum(axis=1)
 
@@ -201,7 +201,7 @@ def _is_beyond_chance(hits: int, misses: int, chance: np.ndarray | float) -> np.
     The `misses` tell how many strangers there are. This is the estimate of the false discovery rate
     in Barber and Candès's Selective SeqStep (2015), whose callers add one miss.
     """
-    return np.asarray(misses * chance <= FALSE_LINKS * hits * (1 - chance))
+    return np.asarray(misses * chance <= _FALSE_LINK_RATE * hits * (1 - chance))
 
 
 def _accepted(p_values: np.ndarray, is_tested: np.ndarray) -> np.ndarray:
@@ -213,8 +213,8 @@ def _accepted(p_values: np.ndarray, is_tested: np.ndarray) -> np.ndarray:
         if hits.any() and _is_beyond_chance(hits.sum(), misses + 1, p_values[hits].max()):
             is_open &= ~hits
     accepted = is_tested & ~is_open
-    # A lone likeness among many strangers is luck.
-    return accepted & (accepted.sum() > FALSE_LINKS * is_tested.sum())
+    # A lone match among many strangers is chance.
+    return accepted & (accepted.sum() > _FALSE_LINK_RATE * is_tested.sum())
 
 
 def _row_hashes(cells: pd.DataFrame) -> pd.Series:

@@ -24,7 +24,7 @@ from fair_ssl_pipeline.lifecycle.labeling.ledger import AnswerLedger, Ask
 from fair_ssl_pipeline.lifecycle.labeling.linkage import id_keys
 
 SHEET = Path("data/07_model_output/to_label.csv")
-FILLED = SHEET.with_name("labeled")
+ARCHIVE = SHEET.with_name("labeled")
 # A spreadsheet turns a long id into 1.23457E+15, and 1-2 into a date. It leaves "T12" alone.
 TICKET = "label_ticket"
 _TEXTS, _WORKBOOKS = (".csv", ".tsv", ".txt"), (".xlsx", ".xlsm", ".xls")
@@ -55,7 +55,8 @@ def write_sheet(
 ) -> None:
     """Write these rows of the table, with what it takes to find each and a blank to fill in."""
     shown = [table.id, table.split_by, table.time]
-    shown += list(table.features) * any(ledger.asks[at].repeats for at in asks)
+    if any(ledger.asks[at].repeats for at in asks):  # The id alone would not find the row.
+        shown += table.features
     sheet = rows[list(dict.fromkeys(filter(None, shown)))].reset_index(drop=True).convert_dtypes()
     purpose = _purpose_column(table)
     sheet = sheet.rename(columns=lambda n: f"{n} (table)" if column_key(n) == purpose else n)
@@ -64,24 +65,25 @@ def write_sheet(
     write_csv(sheet.assign(**{TICKET: [f"T{at + 1}" for at in asks]}), root / SHEET)
 
 
-def sheets(folder: Path) -> dict[Path, int]:
+def find_sheets(folder: Path) -> dict[Path, int]:
     """to_label.csv and its copies under any name, each with the time when it was saved."""
     # Editors keep their locks in hidden files and in ~$NAME.
     paths = sorted(folder.glob("[!.~]*"))
     return {path: path.stat().st_mtime_ns for path in paths if path.is_file() and _is_sheet(path)}
 
 
-def put_away(root: Path, read: dict[Path, int]) -> None:
-    """Move the `sheets` that were read to labeled/, with whatever else was typed on them.
+def archive_sheets(root: Path, read: dict[Path, int]) -> None:
+    """Move the sheets that were read to labeled/, with whatever else was typed on them.
 
     to_label.csv stays until the next replaces it, which so inherits its permissions.
     """
-    if sheets(root / SHEET.parent) != read:
+    if find_sheets(root / SHEET.parent) != read:
         raise InputError(
-            f"A sheet in {SHEET.parent.as_posix()} was saved while suggest ran. Run it again."
+            f"A sheet in {SHEET.parent.as_posix()} was saved while suggest ran. Run it again.",
+            code="sheet_saved_meanwhile",
         )
     for path in read:
-        names = (root / FILLED / f"{path.stem}-{number}{path.suffix}" for number in count(1))
+        names = (root / ARCHIVE / f"{path.stem}-{number}{path.suffix}" for number in count(1))
         with atomic_path(next(name for name in names if not name.exists())) as scratch:
             scratch.touch(0o600)
             shutil.copyfile(path, scratch)
@@ -90,19 +92,21 @@ def put_away(root: Path, read: dict[Path, int]) -> None:
             path.unlink()
 
 
-def take_in(
+def enter_answers(
     root: Path, paths: Iterable[Path], ledger: AnswerLedger, table: TableDescription
 ) -> list[SheetLine]:
     """Enter the sheets' answers in the ledger, and return the lines that are still to be checked.
 
     A blank says nothing, since that line may have been answered in another copy.
     """
-    is_lost = not ledger.asks  # The sheets are then all that says why a row was asked for.
-    lines = [line for path in paths for line in _lines(path, path.name, ledger, table, is_lost)]
+    ledger_is_lost = not ledger.asks  # The sheets are then all that says why a row was asked for.
+    lines = [
+        line for path in paths for line in _lines(path, path.name, ledger, table, ledger_is_lost)
+    ]
     _require_one_answer(lines, ledger)
-    # A sheet that was put away may have been corrected since, so it can only fill a blank.
+    # A sheet that was archived may have been corrected since, so it can only fill a blank.
     answered = {line.ask for line in lines}
-    lines += [line for line in _late_lines(root, ledger, table) if line.ask not in answered]
+    lines += [line for line in _archived_lines(root, ledger, table) if line.ask not in answered]
     _require_one_answer(lines, ledger)
     # to_label.csv goes first, since it may correct any answer.
     lines.sort(key=lambda line: Path(line.file).stem != SHEET.stem)
@@ -118,19 +122,22 @@ def _enter(line: SheetLine, ask: Ask) -> bool:
             raise InputError(
                 f"The id {ask.id!r} has {line.answer!r} in {line.where}, but was answered with "
                 f"{ask.answer!r} before. Clear that cell, or to change the answer copy the line "
-                f"to {SHEET.name}."
+                f"to {SHEET.name}.",
+                code="answer_changed_in_a_copy",
             )
         ask.replaced.append(ask.answer)
     ask.answer, ask.sheet = line.answer, line.file
     return True
 
 
-def _late_lines(root: Path, ledger: AnswerLedger, table: TableDescription) -> Iterator[SheetLine]:
+def _archived_lines(
+    root: Path, ledger: AnswerLedger, table: TableDescription
+) -> Iterator[SheetLine]:
     """The answers in labeled/ that the ledger lacks, by their tickets."""
-    for path in sheets(root / FILLED):
+    for path in find_sheets(root / ARCHIVE):
         with suppress(InputError):  # It may be of an earlier table, or of a ledger that was lost.
-            file = f"{FILLED.name}/{path.name}"
-            for line in _lines(path, file, ledger, table, is_lost=False, needs_ticket=True):
+            file = f"{ARCHIVE.name}/{path.name}"
+            for line in _lines(path, file, ledger, table, ledger_is_lost=False, needs_ticket=True):
                 if not (line.other_id or ledger.asks[line.ask].answer):
                     yield line
 
@@ -163,7 +170,10 @@ def _load(path: Path, table: TableDescription) -> RawTable:
         if len(raw.cells):
             raw.require(wanted)
     except InputError as error:
-        raise InputError(f"In {SHEET.with_name(path.name).as_posix()}: {error}") from None
+        where = SHEET.with_name(path.name).as_posix()
+        raise InputError(
+            "In {sheet}: {fault}", code="unreadable_sheet", sheet=where, fault=error
+        ) from None
     return raw
 
 
@@ -183,7 +193,7 @@ def _lines(
     file: str,
     ledger: AnswerLedger,
     table: TableDescription,
-    is_lost: bool,
+    ledger_is_lost: bool,
     needs_ticket: bool = False,
 ) -> Iterator[SheetLine]:
     """The lines that have an answer. One for a row that was not suggested gets a new ask."""
@@ -199,43 +209,51 @@ def _lines(
     known = [(at, name) for at, ask in enumerate(ledger.asks) for name in ask.ids]
     for (at, _), key in zip(known, id_keys([name for _, name in known]), strict=True):
         by_key[key].append(at)
-    tickets = [""] * len(ids) if is_lost else texts(TICKET)
+    tickets = [""] * len(ids) if ledger_is_lost else texts(TICKET)
     columns = ids, id_keys(ids), tickets, texts(table.target), texts(_purpose_column(table))
     for row, name, key, ticket, answer, purpose in zip(ids.index, *columns, strict=True):
         if not answer or (needs_ticket and not ticket):
             continue
-        line, alike = SheetLine(len(ledger.asks), answer, file, row), by_key[key] if name else []
+        line, matches = SheetLine(len(ledger.asks), answer, file, row), by_key[key] if name else []
         if ticket:
-            at = _ticketed(ticket, ledger, line.where)
+            at = _ask_of_ticket(ticket, ledger, line.where)
             is_rounded = any(_is_rounded(name, asked) for asked in ledger.asks[at].ids)
-            fits = at in alike or not name or is_rounded
+            fits = at in matches or not name or is_rounded
             yield line._replace(ask=at, is_ticketed=True, other_id=None if fits else name)
             continue
-        alike = [at for at in alike if name in ledger.asks[at].ids] or alike
-        if len(set(alike)) > 1:  # The line may have been taken in before its id was shared.
-            given = file, answer
-            alike = [
-                at for at in alike if (ledger.asks[at].sheet, ledger.asks[at].answer) == given
-            ] or alike
-        if len(set(alike)) == 1:
-            yield line._replace(ask=alike[0])
-        elif alike or not name:
+        matches = _closest(matches, name, line, ledger)
+        if len(set(matches)) == 1:
+            yield line._replace(ask=matches[0])
+        elif matches or not name:
             raise InputError(
-                f"The id {name!r} in {line.where} does not name one row. Keep the column {TICKET}."
+                f"The id {name!r} in {line.where} does not name one row. Keep the column {TICKET}.",
+                code="ambiguous_id",
             )
         else:
-            is_evidence = is_lost and normalize_value(purpose) == "evidence"
+            is_evidence = ledger_is_lost and normalize_value(purpose) == "evidence"
             by_key[key].append(line.ask)
             ledger.asks.append(Ask(id=name, purpose="evidence" if is_evidence else "training"))
             yield line
 
 
-def _ticketed(ticket: str, ledger: AnswerLedger, where: str) -> int:
+def _closest(matches: list[int], name: str, line: SheetLine, ledger: AnswerLedger) -> list[int]:
+    """Narrow down the asks whose id is like a line's: by its spelling, and then by its answer."""
+    asks = ledger.asks
+    matches = [at for at in matches if name in asks[at].ids] or matches
+    # The line may have been entered before its id was shared.
+    entered = [
+        at for at in matches if (asks[at].sheet, asks[at].answer) == (line.file, line.answer)
+    ]
+    return entered or matches
+
+
+def _ask_of_ticket(ticket: str, ledger: AnswerLedger, where: str) -> int:
     number = re.fullmatch(r"[Tt]([1-9][0-9]{0,8})", ticket)
     if not number or int(number[1]) > len(ledger.asks):
         raise InputError(
             f"This workspace never gave out the {TICKET} {ticket!r} in {where}. If you added the "
-            "line, leave its ticket blank."
+            "line, leave its ticket blank.",
+            code="unknown_ticket",
         )
     return int(number[1]) - 1
 
@@ -253,5 +271,6 @@ def _require_one_answer(lines: list[SheetLine], ledger: AnswerLedger) -> None:
         if normalize_value(first.answer) != normalize_value(line.answer):
             raise InputError(
                 f"The id {ledger.asks[line.ask].id!r} has {first.answer!r} in {first.where} and "
-                f"{line.answer!r} in {line.where}. Keep one."
+                f"{line.answer!r} in {line.where}. Keep one.",
+                code="two_answers",
             )

@@ -1,4 +1,7 @@
-"""Which rows to ask for: held-out ones at random for evidence, and training ones by choice."""
+"""Which rows to ask for, and what more outcomes would bring.
+
+Held-out rows are drawn at random, as evidence. Training rows are chosen by active learning.
+"""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,6 +34,8 @@ from fair_ssl_pipeline.methods.labeling import (
 # from 100 held-out outcomes on, with 10 of each kind. Twice that leaves room for chance.
 ENOUGH_EVIDENCE, ENOUGH_OF_EACH = 200, 20
 EARLY_SHARE, LATER_SHARE = 0.4, 0.2  # of a batch; the first is the split's own
+FORECAST_LABELS = 100
+AMPLE_LABELS = 1_000  # known outcomes of each kind, beside which 100 more are lost in the noise
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +44,7 @@ class Suggestion:
 
     training: int
     evidence: int
-    kept: str  # how many answers there are so far, or nothing
+    so_far: str  # how many answers there are, or nothing
     train: Dataset  # with those answers
     warnings: list[str]
 
@@ -57,81 +62,92 @@ def suggest(
     """Keep the sheets' answers, and write n rows to to_label.csv. The caller holds the lock."""
     table = _require_own_table(dataset, table, split)
     if evidence is not None and evidence > n:
-        raise InputError(f"--evidence is {evidence:,}, more than the {n:,} rows asked for.")
+        raise InputError(
+            f"--evidence is {evidence:,}, more than the {n:,} rows asked for.",
+            code="evidence_over_total",
+        )
     answers = Answers(root, table)
     if trust_ids:
         answers.trust_ids()
-    rows = answers.laid_over(read_source(source, dataset, table))
-    ledger = answers.ledger
-    answers.keep()
-    kept = answers.summary if answers.digest else ""
-    finder, sides = RowLinker(rows.table, rows.description), place_rows(rows, split)[0]
+    rows = answers.merged_into(read_source(source, dataset, table))
+    ledger, so_far = answers.ledger, answers.summary if answers.digest else ""
+    answers.save()
+    linker, sides = RowLinker(rows.table, rows.description), place_rows(rows, split)[0]
     found = [(int(row), at) for at, row in enumerate(answers.places) if row != MISSING]
 
-    is_open = ~rows.labeled & finder.ids.notna().to_numpy()
+    is_open = ~rows.labeled & linker.ids.notna().to_numpy()
     is_open[[row for row, at in found if ledger.asks[at].answer]] = False
     if rows.weight is not None:
         is_open &= rows.weight > 0
-    lots = _lots(finder, split.seed)
-    reserve = _reserve(sides, is_open, lots)
+    keys = _random_keys(linker, split.seed)
+    queue = _evidence_queue(sides, is_open, keys)
     # After a change of the split, a held-out row may have been a candidate.
     chosen = [row for row, at in found if ledger.asks[at].purpose == "training"]
-    reserve = reserve[~finder.has_tag(reserve, ledger.tags) & ~np.isin(reserve, chosen)]
-    pool = _by_lot(np.flatnonzero(is_open[sides.train]), lots[sides.train])
-    if not len(reserve) + len(pool):
+    queue = queue[~linker.has_tag(queue, ledger.tags) & ~np.isin(queue, chosen)]
+    pool = _shuffled(np.flatnonzero(is_open[sides.train]), keys[sides.train])
+    if not len(queue) + len(pool):
         raise InputError(
-            "No row is left to ask for: each has an outcome or an answer, or lacks an id."
+            "No row is left to ask for: each has an outcome or an answer, or lacks an id.",
+            code="nothing_to_ask",
         )
     wanted = round(n * _evidence_share(rows, sides)) if evidence is None else evidence
-    if evidence == n and not len(reserve):
+    if evidence == n and not len(queue):
         raise InputError(
             "No held-out row is left to draw as evidence. Add rows to the table, or leave out "
-            "--evidence to choose rows for training."
+            "--evidence to choose rows for training.",
+            code="no_evidence_left",
         )
-    drawn = reserve[: max(wanted, n - len(pool))]
+    drawn = queue[: max(wanted, n - len(pool))]
     train = rows.take(sides.train)
     # A chosen row enters no figure, so it cannot stand in for evidence that was asked for.
     picks, candidates = _choose(train, pool, n - max(len(drawn), evidence or 0), split.seed)
 
     ledger.round += 1
-    ledger.add_candidates(finder.tags(sides.train[candidates]))
+    ledger.add_candidates(linker.tags(sides.train[candidates]))
     batch = _interleaved(sides.train[picks], drawn)
     purposes: list[Purpose] = ["evidence" if at else "training" for at in np.isin(batch, drawn)]
-    tickets = _enter(ledger, finder, dict(found), batch, purposes)
+    tickets = _enter(ledger, linker, dict(found), batch, purposes)
     # In this order a kill loses nothing, and no row is on a sheet without being remembered.
-    answers.keep()
-    sheet.put_away(root, answers.sheets)
+    answers.save()
+    sheet.archive_sheets(root, answers.sheets)
     sheet.write_sheet(root, rows.table.iloc[batch], tickets, ledger, rows.description)
-    return Suggestion(len(picks), len(drawn), kept, train, rows.problems)
+    return Suggestion(len(picks), len(drawn), so_far, train, rows.problems)
 
 
 def _require_own_table(
     dataset: DatasetSettings, table: TableDescription | Limit, split: SplitSettings
 ) -> TableDescription:
     if dataset.name or not isinstance(table, TableDescription):
-        raise InputError("suggest needs a table of your own. Describe one with `fair-ssl init`.")
+        raise InputError(
+            "suggest needs a table of your own. Describe one with `fair-ssl init`.",
+            code="suggest_needs_a_table",
+        )
     if table.id is None:
         raise InputError(
             "suggest needs table.id, the column by which you and it find a row again. Set it in "
-            "conf/base/parameters_table.yml (--id in fair-ssl init)."
+            "conf/base/parameters_table.yml (--id in fair-ssl init).",
+            code="suggest_needs_an_id",
         )
     if split.mode == "paper":
-        raise InputError("split.mode: paper hides outcomes for a benchmark. Set it to own.")
+        raise InputError(
+            "split.mode: paper hides outcomes for a benchmark. Set it to own.",
+            code="suggest_on_a_benchmark",
+        )
     return table
 
 
-def _lots(finder: RowLinker, seed: int) -> np.ndarray:
-    """A random number for each row that stays with it, so that a skipped row is asked again."""
-    return pd.util.hash_array(finder.tags(np.arange(len(finder.ids))) + np.uint64(seed))
+def _random_keys(linker: RowLinker, seed: int) -> np.ndarray:
+    """A permanent random number for each row, so that a skipped row is asked for again."""
+    return pd.util.hash_array(linker.tags(np.arange(len(linker.ids))) + np.uint64(seed))
 
 
-def _by_lot(rows: np.ndarray, lots: np.ndarray) -> np.ndarray:
-    return rows[np.argsort(lots[rows], kind="stable")]
+def _shuffled(rows: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    return rows[np.argsort(keys[rows], kind="stable")]
 
 
-def _reserve(sides: Split, is_open: np.ndarray, lots: np.ndarray) -> np.ndarray:
+def _evidence_queue(sides: Split, is_open: np.ndarray, keys: np.ndarray) -> np.ndarray:
     """The open held-out rows in random order, validation and test in turn."""
-    held = [_by_lot(side[is_open[side]], lots) for side in (sides.test, sides.validation)]
+    held = [_shuffled(side[is_open[side]], keys) for side in (sides.test, sides.validation)]
     turns = np.concatenate([np.arange(len(side)) for side in held])
     return np.concatenate(held)[np.argsort(turns, kind="stable")]
 
@@ -170,45 +186,43 @@ def _interleaved(*parts: np.ndarray) -> np.ndarray:
 
 def _enter(
     ledger: AnswerLedger,
-    finder: RowLinker,
+    linker: RowLinker,
     asked: dict[int, int],
     batch: np.ndarray,
     purposes: list[Purpose],
 ) -> list[int]:
     """Record the batch, and return each row's position in the ledger."""
     tickets = [asked.get(row, MISSING) for row in batch.tolist()]
-    for line, (name, purpose) in enumerate(zip(finder.ids.iloc[batch], purposes, strict=True)):
+    for line, (name, purpose) in enumerate(zip(linker.ids.iloc[batch], purposes, strict=True)):
         if tickets[line] == MISSING:
             tickets[line] = len(ledger.asks)
             ledger.asks.append(Ask(id=name))
         ask = ledger.asks[tickets[line]]
         ask.purpose, ask.round = purpose, ledger.round
-    finder.remember([ledger.asks[at] for at in tickets], batch)
+    linker.remember([ledger.asks[at] for at in tickets], batch)
     return tickets
-
-
-# What more outcomes would bring, for the report and for `suggest`. It reads only training rows.
-
-
-FORECAST_LABELS = 100
-AMPLE_LABELS = 1_000  # known outcomes of each kind, beside which 100 more are lost in the noise
 
 
 def labeling_section(train: Dataset) -> dict[str, Any] | None:
     """The report's section `labeling`; None where no outcome is blank and none was chosen.
 
-    The estimate is of the MCC whatever the run's objective, since only that has been checked.
+    It reads only training rows. The estimate is of the MCC whatever the run's objective, since only
+    that has been checked.
     """
     blank = int((~train.labeled).sum())
     if not (blank or train.chosen.any()):
         return None
+    more = min(FORECAST_LABELS, blank)
     section = {
         "labels": len(train) - blank,
-        "more": min(FORECAST_LABELS, blank),
+        "more": more,
         "objective": "mcc",
+        "gain": None,
+        "interval": None,
+        "worth_it": None,
+        "note": "",
+        "chosen": int(train.chosen.sum()),
     }
-    section |= {"gain": None, "interval": None, "worth_it": None, "note": ""}
-    section["chosen"] = int(train.chosen.sum())
     if not blank:
         return section
     if train.y.value_counts().reindex(train.description.labels, fill_value=0).min() >= AMPLE_LABELS:
@@ -218,15 +232,13 @@ def labeling_section(train: Dataset) -> dict[str, Any] | None:
         }
     if train.description.classes:
         return section | {"note": "What more would bring is estimated only for two outcomes."}
-    if (
-        found := expected_gain(train.X, train.y, min(FORECAST_LABELS, blank), train.weight)
-    ) is None:
+    if (found := expected_gain(train.X, train.y, more, train.weight)) is None:
         note = f"Until each outcome is known {MIN_PER_CLASS} times, the gain cannot be estimated."
         return section | {"worth_it": True, "note": note}
     return section | {
         "gain": found.gain,
         "interval": [found.low, found.high],
-        "worth_it": found.gain >= MIN_USEFUL_GAIN * min(FORECAST_LABELS, blank) / FORECAST_LABELS,
+        "worth_it": found.gain >= MIN_USEFUL_GAIN * more / FORECAST_LABELS,
         "note": "This is a forecast from the training rows, for rows that `fair-ssl suggest` "
         f"chooses, and no measurement. Under {MIN_USEFUL_GAIN} for {FORECAST_LABELS} "
         "counts as not worth it.",

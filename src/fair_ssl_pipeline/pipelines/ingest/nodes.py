@@ -18,8 +18,8 @@ def ingest_table(
     """Read the table. Whatever would refuse it does so here, before anything is overwritten."""
     read = read_source(source, parameters.dataset, parameters.table)
     if answers := answers_in(root, parameters.dataset, parameters.table):
-        read = answers.laid_over(read)
-        answers.keep()
+        read = answers.merged_into(read)
+        answers.save()
     rows = as_rows(read, origin(parameters.dataset, parameters.table, answers))
     test = split_table(rows, parameters.split).test
     check_audit(test, parameters.requirement(test), parameters.audit.reference_group)
