@@ -158,7 +158,7 @@ def test_a_workspace_holds_marks_in_its_rows_alone(folder, open_project, caplog)
 def test_a_terminal_quotes_the_cell_that_a_log_does_not(is_terminal):
     TABLE.tail(100).to_csv("first.csv", index=False)
     fair_ssl("monitor first.csv --decision approved --positive yes --sensitive gender")
-    with mock.patch("fair_ssl_pipeline.data.reader.notes.sys") as system:
+    with mock.patch("fair_ssl_pipeline.errors.sys") as system:
         system.stdout.isatty.return_value = is_terminal
         said = fair_ssl("monitor ../table.csv")
     assert "'approved' has the new value" in said and ("Pemberton" in said) == is_terminal

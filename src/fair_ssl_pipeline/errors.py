@@ -1,13 +1,15 @@
 """Refusals and warnings as data: a code, the settings at fault, and the values."""
 
+import sys
 import warnings
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
 from difflib import get_close_matches
 from itertools import islice
 from math import inf
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, Self
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,18 @@ class Setting:
 
     def __format__(self, style: str) -> str:
         return f"table.{self.name}" if style == "table" else f"`{self.name}`"
+
+
+class Aside(str):
+    """Words that point to a workspace's settings file. A command that has only flags omits them."""
+
+
+IN_INIT = Aside(" in fair-ssl init")
+
+
+def init_flag(flag: str) -> Aside:
+    """The aside that names the flag of `fair-ssl init` for a setting."""
+    return Aside(f" ({flag}{IN_INIT})")
 
 
 class Problem(Exception):
@@ -31,6 +45,7 @@ class Problem(Exception):
     def __init__(self, message: str, *, code: str = "", stored: str = "", **values: Any) -> None:
         self.code, self.values = code, values
         self._shown, self._stored = message, stored or message
+        self._masks: dict[str, str] = {}
         super().__init__(self.worded())
 
     @property
@@ -46,11 +61,33 @@ class Problem(Exception):
                 return value.worded(spell, stored=stored)
             if isinstance(value, Setting) and spell:
                 return spell(value)
+            if isinstance(value, Aside) and spell:
+                return ""
             return listing(value) if isinstance(value, list) else value
 
         template = self._stored if stored else self._shown
         shown = {name: show(value) for name, value in self.values.items()}
-        return template.format(**shown) if shown else template
+        text = template.format(**shown) if shown else template
+        for private, mask in self._masks.items() if stored else ():
+            text = text.replace(private, mask)
+        return text
+
+    def printed(self, spell: Callable[[Setting], Any] | None = None) -> str:
+        """The wording for a command that a scheduler may run, with its output sent to a log."""
+        return self.worded(spell, stored=not (sys.stdout and sys.stdout.isatty()))
+
+    def masking(self, masks: Mapping[str, str]) -> Self:
+        """A copy whose stored wording has a mask in place of each of these pieces of text."""
+        masked = copy(self)
+        masked._masks = {**self._masks, **masks}
+        return masked
+
+    def with_values(self, **values: Any) -> Self:
+        """A copy with other values."""
+        changed = copy(self)
+        changed.values = self.values | values
+        changed.args = (changed.worded(),)
+        return changed
 
 
 class InputError(Problem, ValueError):
@@ -63,6 +100,21 @@ class NoModelError(Problem, RuntimeError):
 
 class DataWarning(Problem, UserWarning):
     """The work went on, but the data weakened it in a way that the user should know about."""
+
+    def __eq__(self, other: object) -> bool:
+        """Warnings that say the same are equal, so that each is given once."""
+        return isinstance(other, DataWarning) and self.args == other.args
+
+    def __hash__(self) -> int:
+        return hash(self.args)
+
+
+def as_one(refusals: Sequence[Problem]) -> InputError:
+    """One refusal with a line for each of these, under the code of the first."""
+    if len(refusals) == 1 and isinstance(refusals[0], InputError):
+        return refusals[0]
+    lines: dict[str, Any] = {f"line_{at}": each for at, each in enumerate(refusals)}
+    return InputError("\n".join(f"{{{name}}}" for name in lines), code=refusals[0].code, **lines)
 
 
 def warn(message: str, *, code: str, **values: Any) -> None:

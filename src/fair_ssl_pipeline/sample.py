@@ -273,7 +273,7 @@ def doubtful_labels(**inputs: Any) -> list[str]:
     return doubts
 
 
-def warn_of(doubts: Sequence[str]) -> None:
+def warn_of(doubts: Sequence[str | DataWarning]) -> None:
     """Give each as a `DataWarning`."""
     for doubt in doubts:
         warnings.warn(doubt, DataWarning, stacklevel=3)

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 import click
 
-from fair_ssl_pipeline.commands.terminal import for_command
+from fair_ssl_pipeline.commands.terminal import as_flag
 from fair_ssl_pipeline.errors import InputError, NoModelError
 from fair_ssl_pipeline.files import reporting_kept
 
@@ -76,7 +76,9 @@ def _ending(causes: list[BaseException], command: str | None) -> tuple[str, int]
         if _first([fault], "yaml.YAMLError") and "double-quoted" in str(fault):
             hint = "Between double quotes a backslash is an escape. Write a path with /."
             return f"{fault}\n{hint}", REFUSED
-        return for_command(str(fault), command) if command else str(fault), REFUSED
+        if isinstance(fault, InputError) and command in ("audit", "monitor"):
+            return fault.worded(as_flag), REFUSED
+        return str(fault), REFUSED
     if fault := _first(causes, NoModelError):
         return str(fault), NOT_FAIR
     if fault := _first(causes, OSError):

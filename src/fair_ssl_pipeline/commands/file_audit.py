@@ -11,18 +11,17 @@ import pandas as pd
 from fair_ssl_pipeline.auditing.audit import audit
 from fair_ssl_pipeline.auditing.result import AuditResult
 from fair_ssl_pipeline.commands.audit_screen import screen
-from fair_ssl_pipeline.commands.terminal import for_command
+from fair_ssl_pipeline.commands.terminal import as_flag
 from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.data.dataset import Dataset
 from fair_ssl_pipeline.data.description import SIDES, DecisionDescription
-from fair_ssl_pipeline.data.rare import RARE, is_rare
+from fair_ssl_pipeline.data.rare import RARE, is_rare, redacted
 from fair_ssl_pipeline.data.reader.decisions import read_decisions
-from fair_ssl_pipeline.data.reader.incumbent import runs_against
-from fair_ssl_pipeline.data.reader.privacy import redacted
+from fair_ssl_pipeline.data.reader.incumbent import is_reversed
 from fair_ssl_pipeline.data.spellings import alias, name_words
 from fair_ssl_pipeline.data.thresholded_score import ThresholdedScore
 from fair_ssl_pipeline.data.writing import write_csv
-from fair_ssl_pipeline.errors import InputError, listing
+from fair_ssl_pipeline.errors import DataWarning, InputError, listing
 from fair_ssl_pipeline.files import is_as_written, output_path
 from fair_ssl_pipeline.judging.privacy import numbered
 from fair_ssl_pipeline.progress import doing
@@ -84,15 +83,15 @@ def run(file: Path, out: Path, options: dict[str, Any], *, ll144: bool) -> tuple
     )
     of_audit = result.warnings
     sections["warnings"] = [
-        for_command(redacted(warning, rows.rare).stored, "audit") for warning in warnings
+        redacted(warning, rows.rare).worded(as_flag, stored=True) for warning in warnings
     ]
     sections["provenance"] = {"Features": ", ".join(rows.description.features) or "none"}
     result = result.with_sections(**sections)
     _write(result, out, ll144)
 
     if not ll144 and (out / _LL144).exists():
-        warnings.append(f"{out / _LL144} is not from this audit.")
-    shown = [for_command(warning, "audit") for warning in (*warnings, *of_audit)]
+        warnings.append(DataWarning(f"{out / _LL144} is not from this audit.", code="stale_file"))
+    shown = [*(warning.worded(as_flag) for warning in warnings), *of_audit]
     return result.verdict, screen(result, rows, decisions, side, shown, [out / n for n in names])
 
 
@@ -110,7 +109,9 @@ def _require_writable(file: Path, out: Path, names: list[str]) -> None:
             )
 
 
-def _decided(rows: Dataset[DecisionDescription]) -> tuple[Dataset[DecisionDescription], list[str]]:
+def _decided(
+    rows: Dataset[DecisionDescription],
+) -> tuple[Dataset[DecisionDescription], list[DataWarning]]:
     """The rows that have a decision or a score, and all the warnings so far."""
     column, warnings = rows.table[rows.description.target], list(rows.problems)
     blank = column.isna()
@@ -130,9 +131,12 @@ def _decided(rows: Dataset[DecisionDescription]) -> tuple[Dataset[DecisionDescri
         )
     if blank.any():
         warnings.append(
-            f"{column.name!r} is blank in {blank.sum():,} of {len(blank):,} rows, first in row "
-            f"{blank.idxmax():,}. They are left out, and the verdict says nothing of them."
-            + "".join(_uneven_blanks(blank, groups) for _, groups in rows.s.items())
+            DataWarning(
+                f"{column.name!r} is blank in {blank.sum():,} of {len(blank):,} rows, first in row "
+                f"{blank.idxmax():,}. They are left out, and the verdict says nothing of them."
+                + "".join(_uneven_blanks(blank, groups) for _, groups in rows.s.items()),
+                code="undecided_rows",
+            )
         )
         rows = rows.take(~blank.to_numpy())
     return rows, warnings
@@ -175,31 +179,36 @@ def _selected(score: ThresholdedScore) -> np.ndarray:
     return selected.astype("int8")
 
 
-def _ties(score: ThresholdedScore) -> Iterator[str]:
+def _ties(score: ThresholdedScore) -> Iterator[DataWarning]:
     tied = np.count_nonzero(score.values == score.edge)
     if score.cutoff is None and tied > max(1, _MANY_TIES * len(score.values)):
-        yield (
+        yield DataWarning(
             f"{tied:,} rows have the median score, {score.edge:.12g}, and are not selected. If "
-            "the score is used with a cutoff, give it in --cutoff."
+            "the score is used with a cutoff, give it in --cutoff.",
+            code="ties_at_median",
         )
 
 
 def _reversed_side(
     rows: Dataset[DecisionDescription], decisions: pd.Series, score: ThresholdedScore | None
-) -> Iterator[str]:
+) -> Iterator[DataWarning]:
     """With the wrong side taken as favourable, the impact ratio names the wrong group."""
     flag = "--lower-is-better" if score else "--positive"
     pos_label, outcome = rows.description.pos_label, rows.description.outcome
     if pos_label and (outcomes := rows.column(outcome)) is not None:
         is_good = (outcomes == pos_label).astype(float).where(outcomes.notna())
-        if runs_against((decisions == pos_label).astype(float), is_good):
-            yield (
+        if is_reversed((decisions == pos_label).astype(float), is_good):
+            yield DataWarning(
                 f"The selected rows have the favourable {outcome!r} less often than the "
-                f"others. Check {flag} and --outcome-positive."
+                f"others. Check {flag} and --outcome-positive.",
+                code="reversed_side",
             )
             return
     if score and not score.lower_is_better and "risk" in name_words(score.column):
-        yield f"A high {score.column!r} was taken as favourable. If a low one is, add {flag}."
+        yield DataWarning(
+            f"A high {score.column!r} was taken as favourable. If a low one is, add {flag}.",
+            code="reversed_side",
+        )
 
 
 def _favourable(rows: Dataset[DecisionDescription], name: str) -> str | None:

@@ -10,7 +10,7 @@ import click
 
 from fair_ssl_pipeline.commands import flags
 from fair_ssl_pipeline.commands.exits import NOT_FAIR, FlagsError, short_errors
-from fair_ssl_pipeline.commands.terminal import for_command, say
+from fair_ssl_pipeline.commands.terminal import as_flag, say
 from fair_ssl_pipeline.errors import InputError, listing
 from fair_ssl_pipeline.progress import doing
 
@@ -120,7 +120,6 @@ def _without_file(store: "MonitorStore", clear: bool) -> "Counted":
 
 def _show(done: "Counted") -> None:
     from fair_ssl_pipeline.auditing.monitoring import state as words
-    from fair_ssl_pipeline.data.reader.notes import printed
 
     state, history = done.monitor.state, done.monitor.history
     summary = state.summary.removesuffix(".") + " with --clear." if state.alarm else state.summary
@@ -130,6 +129,6 @@ def _show(done: "Counted") -> None:
         lines.append(f"Drifted from {history.drift['against']}: {listing(state.drifted)}.")
         features = history.drift["features"]
         done.warnings += [f"{each['name']!r} {each['note']}." for each in features if each["note"]]
-    warnings = dict.fromkeys(map(printed, [*done.warnings, *state.warnings]))
-    lines += [f"Warning: {for_command(each, 'monitor')}" for each in warnings]
+    warnings = [each if isinstance(each, str) else each.printed(as_flag) for each in done.warnings]
+    lines += [f"Warning: {each}" for each in dict.fromkeys([*warnings, *state.warnings])]
     say("\n".join(filter(None, lines)).lstrip())

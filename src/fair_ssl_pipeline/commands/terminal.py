@@ -1,7 +1,6 @@
 """Print the user's values on any terminal."""
 
 import io
-import re
 import shlex
 import subprocess
 import sys
@@ -9,22 +8,23 @@ from pathlib import Path
 
 import click
 
-_SETTING = re.compile(
-    r"(?:`|\btable\.)(bands|decimal|drop|encoding|merge|positive|probabilities|sheet|unknown)`?"
-)
-_SAME_FLAG = re.compile(
-    r" \((?:another )?--(?:decimal|drop|encoding|positive|sheet|unknown) in fair-ssl init\)"
-)
-_NO_FLAG = re.compile(r" If they differ, remove them from `merge`\.| from `negative`")
+from fair_ssl_pipeline.errors import Setting
+
+# The reader's settings that `audit` and `monitor` take as flags of the same name.
+_FLAGS = {
+    *("bands", "decimal", "drop", "encoding", "merge"),
+    *("positive", "probabilities", "sheet", "unknown"),
+}
 
 
-def for_command(message: str, command: str) -> str:
-    """Reword a message that names a workspace's settings for a command that has only flags."""
-    if command == "init":
-        return message
-    message = _NO_FLAG.sub("", message)
-    message = _SETTING.sub(r"--\1", message)
-    return _SAME_FLAG.sub("", message).replace(" in fair-ssl init)", ")")
+class _Flag(Setting):
+    def __format__(self, style: str) -> str:
+        return f"--{self.name}"
+
+
+def as_flag(setting: Setting) -> Setting:
+    """Spell a setting for a command that has only flags. `Problem.worded` takes this."""
+    return _Flag(setting.name) if setting.name.partition(".")[0] in _FLAGS else setting
 
 
 def say(text: str) -> None:

@@ -59,14 +59,20 @@ def fetch(file: PublicFile, folder: Path) -> Path:
         with urllib.request.urlopen(file.url, timeout=TIMEOUT_SECONDS) as response:
             content = response.read()
     except (OSError, HTTPException) as error:
-        raise InputError(f"The download failed ({error}). {by_hand}") from error
+        raise InputError(
+            f"The download failed ({error}). {by_hand}", code="download_failed"
+        ) from error
     try:
         for member in file.members:
             content = zipfile.ZipFile(io.BytesIO(content)).read(member)
     except (zipfile.BadZipFile, zlib.error, KeyError, EOFError) as error:
-        raise InputError(f"The download is damaged ({error}). {by_hand}") from error
+        raise InputError(
+            f"The download is damaged ({error}). {by_hand}", code="damaged_download"
+        ) from error
     if hashlib.sha256(content).hexdigest() != file.sha256:
-        raise InputError(f"The download is damaged (its checksum is wrong). {by_hand}")
+        raise InputError(
+            f"The download is damaged (its checksum is wrong). {by_hand}", code="damaged_download"
+        )
     with atomic_path(path) as scratch:
         scratch.write_bytes(content)
     return path
@@ -250,7 +256,10 @@ def load_dataset(name: str, folder: Path, seed: int = 0, rows: int | None = None
     if not recipe.files:
         table = recipe.make(seed, rows or recipe.rows)
     elif rows is not None:
-        raise InputError(f"dataset.rows sizes a generated table, and {name!r} is not one.")
+        raise InputError(
+            f"dataset.rows sizes a generated table, and {name!r} is not one.",
+            code="rows_of_public_table",
+        )
     else:
         paths = [fetch(file, folder) for file in recipe.files]
         try:
@@ -260,7 +269,8 @@ def load_dataset(name: str, folder: Path, seed: int = 0, rows: int | None = None
         except Exception as error:  # each reader has errors of its own for a damaged file
             raise InputError(
                 f"{' or '.join(map(str, paths))} is not the published file ({error}). "
-                "Delete it, and the next run downloads it again."
+                "Delete it, and the next run downloads it again.",
+                code="damaged_file",
             ) from error
         if len(table) != recipe.rows:
             logger.warning(

@@ -9,7 +9,7 @@ import pandas as pd
 from fair_ssl_pipeline.data.reader.inference import guess_kind
 from fair_ssl_pipeline.data.reader.labels import MISSING_WORDS, as_text
 from fair_ssl_pipeline.data.reader.quantities import Readings, read_quantities, shown_by
-from fair_ssl_pipeline.errors import InputError, listing
+from fair_ssl_pipeline.errors import DataWarning, InputError, listing
 from fair_ssl_pipeline.sample import label_key, warn_of
 
 _NUMERIC = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
@@ -26,7 +26,7 @@ class InferredTypes(NamedTuple):
 
     kinds: dict[str, str]  # of those that hold numbers or dates
     formats: dict[str, Any]  # the decimal mark of each, or whether its day comes first
-    notes: list[str]
+    notes: list[DataWarning]
 
 
 def stored_kind(column: pd.Series) -> str:
@@ -54,21 +54,42 @@ def type_text(columns: dict[str, pd.Series]) -> InferredTypes:
         setting, strays = shown[readings.kind], readings.unreadable
         if not _has_only_slips(readings):
             typing.notes.append(
-                f"{name!r} is used as a category: beside {readings.kind}s, it has other text in "
-                f"{len(strays):,} row(s), first in row {strays.index[0]:,}. {_AS_CODES}"
+                DataWarning(
+                    "{column!r} is used as a category: beside {kind}s, it has other text in "
+                    "{rows:,} row(s), first in row {row:,}. " + _AS_CODES,
+                    code="mixed_text",
+                    column=name,
+                    kind=readings.kind,
+                    rows=len(strays),
+                    row=strays.index[0],
+                )
             )
         elif readings.kind == "date" and setting is None and len(readings.ambiguous):
             typing.notes.append(
-                f"{name!r} is used as a category, since its dates can be read in two ways. "
-                "Convert it with pd.to_datetime."
+                DataWarning(
+                    "{column!r} is used as a category, since its dates can be read in two ways. "
+                    "Convert it with pd.to_datetime.",
+                    code="ambiguous_dates",
+                    column=name,
+                )
             )
         else:
             typing.kinds[name], typing.formats[name] = readings.kind, setting
             typing.notes.extend(readings.notes)
             if setting is None and readings.ambiguous.astype("str").str.contains(",").any():
-                typing.notes.append(f"{name!r}: read the commas as thousands separators.")
+                typing.notes.append(
+                    DataWarning(
+                        "{column!r}: read the commas as thousands separators.",
+                        code="assumed_thousands",
+                        column=name,
+                    )
+                )
     if typing.kinds:
-        read = f"Read the text in {listing(typing.kinds)} as numbers or dates. {_AS_CODES}"
+        read = DataWarning(
+            "Read the text in {columns} as numbers or dates. " + _AS_CODES,
+            code="text_as_quantities",
+            columns=list(typing.kinds),
+        )
         typing.notes.insert(0, read)
     return typing
 
@@ -113,7 +134,11 @@ def as_numbers(column: pd.Series, kind: str, formats: dict[str, Any]) -> np.ndar
     """Return floats with NaN for blanks; dates and durations count days."""
     name = str(column.name)
     if kind == "number" and column.dtype.kind == "M" and column.notna().any():
-        raise InputError(f"Column {name!r} held numbers in the fit, but has dates.")
+        raise InputError(
+            "Column {column!r} held numbers in the fit, but has dates.",
+            code="dates_for_numbers",
+            column=name,
+        )
     if name in formats and stored_kind(column) == "category":
         column = _values(_without_slips(read_quantities(_text(column), kind)), formats[name])
     try:
@@ -121,7 +146,11 @@ def as_numbers(column: pd.Series, kind: str, formats: dict[str, Any]) -> np.ndar
     except (TypeError, ValueError):
         numbers = _floats(_values(read_quantities(_text(column), kind), None), kind)
     if np.isinf(numbers).any():
-        raise InputError(f"Column {name!r} holds infinity. Correct it or leave it blank.")
+        raise InputError(
+            "Column {column!r} holds infinity. Correct it or leave it blank.",
+            code="infinite_value",
+            column=name,
+        )
     return numbers
 
 
@@ -138,11 +167,16 @@ def _without_slips(readings: Readings) -> Readings:
     bad = readings.unreadable
     if bad.empty or not _has_only_slips(readings):
         return readings
-    message = (
-        f"{readings.cells.name!r} has text among its {readings.kind}s in {len(bad):,} row(s), "
-        f"first in row {bad.index[0]:,}. It was read as blank."
+    warning = DataWarning(
+        "{column!r} has text among its {kind}s in {rows:,} row(s), first in row {row:,}. "
+        "It was read as blank.",
+        code="typos",
+        column=readings.cells.name,
+        kind=readings.kind,
+        rows=len(bad),
+        row=bad.index[0],
     )
-    warn_of([message])
+    warn_of([warning])
     return replace(readings, cells=readings.cells.mask(readings.cells.index.isin(bad.index)))
 
 
@@ -162,14 +196,23 @@ def _values(readings: Readings, setting: Any) -> pd.Series:
     name, kind = readings.cells.name, readings.kind
     if len(bad := readings.unreadable):
         raise InputError(
-            f"Column {name!r} held {kind}s in the fit, but has {listing(bad.unique(), 3)} (first "
-            f"in row {bad.index[0]:,}). Correct such values or leave them blank. {_AS_CODES}"
+            "Column {column!r} held {kind}s in the fit, but has {cells} (first in row {row:,}). "
+            "Correct such values or leave them blank. " + _AS_CODES,
+            code="unreadable_cells",
+            column=name,
+            kind=kind,
+            cells=listing(bad.unique(), 3),
+            row=bad.index[0],
         )
     try:
         return readings.values("." if setting is None and kind == "number" else setting)
     except InputError:
         convert = "pd.to_numeric" if kind == "number" else "pd.to_datetime"
         raise InputError(
-            f"Column {name!r} has {listing(readings.ambiguous, 1)}, which can be read in two "
-            f"ways. Convert the column with {convert}."
+            "Column {column!r} has {cells}, which can be read in two ways. Convert the column "
+            "with {convert}.",
+            code="ambiguous_cell",
+            column=name,
+            cells=listing(readings.ambiguous, 1),
+            convert=convert,
         ) from None

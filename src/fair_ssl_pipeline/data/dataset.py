@@ -17,11 +17,11 @@ from typing_extensions import TypeVar
 
 from fair_ssl_pipeline.core import metrics
 from fair_ssl_pipeline.data.description import LIMIT_FIELDS, TableDescription
+from fair_ssl_pipeline.data.rare import redacted
 from fair_ssl_pipeline.data.reader.arrays import people_of
 from fair_ssl_pipeline.data.reader.labels import MAX_SPELLINGS, commonest
-from fair_ssl_pipeline.data.reader.privacy import redacted
 from fair_ssl_pipeline.data.splits import hashed_folds
-from fair_ssl_pipeline.errors import InputError
+from fair_ssl_pipeline.errors import DataWarning, InputError
 from fair_ssl_pipeline.files import atomic_path
 from fair_ssl_pipeline.sample import UNKNOWN, label_key, typed
 
@@ -80,16 +80,16 @@ class Dataset(Generic[_Description]):
     fingerprint: str = ""  # of the table; for one side, of the table and the split
     split_rule: dict[str, Any] = field(default_factory=dict)
     # These two may quote a person's cell, so they are for the terminal and are never saved.
-    problems: list[str] = field(default_factory=list)  # the reader's warnings
+    problems: list[DataWarning] = field(default_factory=list)  # the reader's warnings
     rare: list[str] = field(default_factory=list)  # outcomes and groups that few people hold
 
     def __len__(self) -> int:
         return len(self.table)
 
-    def warned(self, problems: Iterable[str]) -> Self:
+    def warned(self, problems: Iterable[DataWarning]) -> Self:
         """Return the same rows with further warnings."""
         found = [redacted(each, self.rare) for each in problems]
-        stored = [each.stored for each in found]
+        stored = [each.worded(stored=True) for each in found]
         return replace(self, warnings=[*self.warnings, *stored], problems=[*self.problems, *found])
 
     def column(self, name: str | None) -> pd.Series | None:
@@ -243,15 +243,15 @@ def read_header(path: Path) -> dict[str, Any]:
     try:
         header = json.loads((pq.read_schema(path).metadata or {})[_HEADER_KEY])
     except (KeyError, pa.ArrowException) as error:
-        raise InputError(f"{path} is damaged, or another program wrote it.") from error
+        raise InputError(
+            f"{path} is damaged, or another program wrote it.", code="damaged_file"
+        ) from error
     if (version := header.pop("format_version")) != FORMAT_VERSION:
-        raise InputError(f"{path} has format {version}; this release reads {FORMAT_VERSION}.")
+        raise InputError(
+            f"{path} has format {version}; this release reads {FORMAT_VERSION}.",
+            code="unknown_format_version",
+        )
     return header
-
-
-# A table's outcomes and decisions as codes: positions in its description's `labels`.
-#
-# For a yes-or-no outcome, 1 is the favourable one.
 
 
 def outcome_codes(rows: Dataset) -> np.ndarray:
@@ -260,7 +260,7 @@ def outcome_codes(rows: Dataset) -> np.ndarray:
 
 
 def decision_codes(rows: Dataset, decisions: Any) -> np.ndarray:
-    """Decisions in the table's own labels, as codes."""
+    """Each decision's position in the description's `labels`. Of two, 1 is the favourable one."""
     positions, distinct = pd.factorize(
         decisions if hasattr(decisions, "dtype") else np.array(decisions)
     )

@@ -17,7 +17,13 @@ from pydantic import (
 )
 
 from fair_ssl_pipeline.data.spellings import Kind, column_key, normalize_value
-from fair_ssl_pipeline.errors import InputError, listing, suggestion
+from fair_ssl_pipeline.errors import (
+    InputError,
+    Setting,
+    as_one,
+    listing,
+    suggestion,
+)
 
 Constraint = Literal["demographic_parity", "equal_opportunity", "equalized_odds"]
 
@@ -113,15 +119,24 @@ class TableDescription(BaseModel):
         try:
             return cls.model_validate(settings)
         except ValidationError as error:
-            raise InputError("\n".join(map(cls._explain, error.errors()[:5]))) from None
+            raise as_one(list(map(cls._explain, error.errors()[:5]))) from None
 
     @classmethod
-    def _explain(cls, fault: Any) -> str:
-        setting = ".".join(["table", *map(str, fault["loc"])])
+    def _explain(cls, fault: Any) -> InputError:
+        path, cause = list(map(str, fault["loc"])), fault.get("ctx", {}).get("error")
+        where = Setting(".".join(path)) if path else "table"
+        start = "{where:table}" if path else "{where}"
         if fault["type"] == "extra_forbidden":
-            return f"{setting} is not a setting.{suggestion(fault['loc'][-1], cls.model_fields)}"
+            hint = suggestion(path[-1], cls.model_fields)
+            return InputError(
+                start + " is not a setting.{hint}", code="unknown_setting", where=where, hint=hint
+            )
+        if not isinstance(cause, InputError):
+            cause = InputError(fault["msg"].removeprefix("Value error, "), code="invalid_setting")
         given = "" if isinstance(fault["input"], dict) else f" is {listing([fault['input']])}"
-        return f"{setting}{given}: {fault['msg'].removeprefix('Value error, ')}."
+        return InputError(
+            start + "{given}: {cause}.", code=cause.code, where=where, given=given, cause=cause
+        )
 
     @model_validator(mode="before")
     @classmethod
@@ -194,14 +209,21 @@ class TableDescription(BaseModel):
         for setting in ("bands", "probabilities"):
             for name in getattr(self, setting):
                 if name not in self.sensitive:
-                    raise ValueError(
-                        f"`{setting}` names {name!r}, but the sensitive columns are "
-                        f"{listing(self.sensitive)}. Name one of them, or add it to `sensitive`"
+                    raise InputError(
+                        "{setting} names {column!r}, but the sensitive columns are {sensitive}. "
+                        "Name one of them, or add it to `sensitive`",
+                        code="not_sensitive",
+                        setting=Setting(setting),
+                        column=name,
+                        sensitive=self.sensitive,
                     )
         for name, by_group in self.probabilities.items():
             if len(set(map(normalize_value, by_group))) < max(2, len(by_group)):
-                raise ValueError(
-                    f"`probabilities` needs one column for each group of {name!r}, so two or more"
+                raise InputError(
+                    "{setting} needs one column for each group of {column!r}, so two or more",
+                    code="too_few_probabilities",
+                    setting=Setting("probabilities"),
+                    column=name,
                 )
         return self
 

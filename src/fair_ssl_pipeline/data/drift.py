@@ -297,7 +297,8 @@ def _columns(stored: dict[str, Any]) -> dict[tuple[str, str], dict[str, Any]]:
     if stored.get("format_version") != FORMAT_VERSION:
         raise InputError(
             f"The model's table profile has format version {stored.get('format_version')!r}, but "
-            f"this release reads version {FORMAT_VERSION}. Upgrade fair-ssl-pipeline."
+            f"this release reads version {FORMAT_VERSION}. Upgrade fair-ssl-pipeline.",
+            code="unknown_format_version",
         )
     return {(column["role"], column["name"]): column for column in stored["columns"]}
 

@@ -17,7 +17,7 @@ from fair_ssl_pipeline.data.rare import MIN_HOLDERS, RARE, blur
 from fair_ssl_pipeline.data.reader.labels import MISSING_WORDS
 from fair_ssl_pipeline.data.scaling import Scaling
 from fair_ssl_pipeline.data.spellings import normalize_value
-from fair_ssl_pipeline.errors import InputError, listing, require_choice, require_number
+from fair_ssl_pipeline.errors import DataWarning, InputError, require_choice, require_number
 from fair_ssl_pipeline.sample import is_typed, label_key, to_pandas, warn_of
 
 # Find values so far out that scaling by them would flatten the rest of their column.
@@ -195,8 +195,13 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     def _warn_of_extremes(self, extreme: np.ndarray) -> None:
         warn_of(
             [
-                f"{name!r} has {rows.sum():,} value(s) far beyond all its others. They were "
-                "pulled in, so as not to flatten the column. Correct them or leave them blank."
+                DataWarning(
+                    "{column!r} has {rows:,} value(s) far beyond all its others. They were pulled "
+                    "in, so as not to flatten the column. Correct them or leave them blank.",
+                    code="extreme_values",
+                    column=name,
+                    rows=rows.sum(),
+                )
                 for name, rows in zip(self._quantities(), extreme.T, strict=True)
                 if rows.any()
             ]
@@ -333,12 +338,19 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             return table
         if isinstance(X, pd.DataFrame) and hasattr(self, "feature_names_in_"):
             if missing := [name for name in self.kinds_ if name not in table]:
-                raise InputError(f"X lacks {listing(missing)}, which the fit used.")
+                raise InputError(
+                    "X lacks {missing}, which the fit used.",
+                    code="missing_columns",
+                    missing=missing,
+                )
             return table
         if table.shape[1] != self.n_features_in_:
             raise InputError(
-                f"X has {table.shape[1]} features, but TableEncoder is expecting "
-                f"{self.n_features_in_} features as input."
+                "X has {count} features, but TableEncoder is expecting {expected} features as "
+                "input.",
+                code="feature_count",
+                count=table.shape[1],
+                expected=self.n_features_in_,
             )
         return table.set_axis(list(self.kinds_), axis=1)
 
@@ -350,16 +362,26 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
 def _as_table(X: Any) -> pd.DataFrame:
     if sparse.issparse(X):
-        raise InputError("X is sparse, and sparse input is not supported. Pass X.toarray().")
+        raise InputError(
+            "X is sparse, and sparse input is not supported. Pass X.toarray().", code="sparse_input"
+        )
     if not isinstance(X, pd.DataFrame):
         cells = np.array(X, dtype=object) if isinstance(X, list) else X
         return pd.DataFrame(check_array(cells, dtype=None, ensure_all_finite=False)).add_prefix("x")
     if X.empty:
-        raise InputError(f"X needs rows and columns, but has the shape {X.shape}.")
+        raise InputError(
+            "X needs rows and columns, but has the shape {shape}.",
+            code="empty_input",
+            shape=X.shape,
+        )
     table = X if all(type(name) is str for name in X.columns.tolist()) else X.rename(columns=str)
     if table.columns.has_duplicates:
         twice = table.columns[table.columns.duplicated()].unique()
-        raise InputError(f"X has more than one column named {listing(twice)}. Rename one.")
+        raise InputError(
+            "X has more than one column named {columns}. Rename one.",
+            code="duplicate_columns",
+            columns=list(twice),
+        )
     return table
 
 

@@ -39,7 +39,8 @@ def time_split(rows: Dataset, seed: int) -> tuple[Split, dict[str, Any], list[st
     if name is None:
         raise InputError(
             "split.mode is time, but table.time is not set. Name the column of dates there "
-            "(--time in fair-ssl init), or set split.mode to own."
+            "(--time in fair-ssl init), or set split.mode to own.",
+            code="no_time",
         )
     times = _times(rows)
     counted, horizon = _counted(rows, times)
@@ -54,7 +55,8 @@ def time_split(rows: Dataset, seed: int) -> tuple[Split, dict[str, Any], list[st
     if plan is None:
         raise InputError(
             f"split.mode: time needs three different times, but {name!r} has "
-            f"{len(np.unique(times[times != _BLANK]))}. Set split.mode to own."
+            f"{len(np.unique(times[times != _BLANK]))}. Set split.mode to own.",
+            code="too_few_times",
         )
     places = {side: np.flatnonzero(plan.side == code) for code, side in enumerate(SIDES)}
     rule = {
@@ -79,7 +81,9 @@ def unseen(rule: dict[str, Any], side: Dataset, whole: Dataset) -> np.ndarray:
     described = whole.description
     key = described.person
     if (rule.get("time"), rule.get("key")) != (described.time, key) or rule["mode"] != "time":
-        raise InputError("it was split by other columns, so it may have trained on any row")
+        raise InputError(
+            "it was split by other columns, so it may have trained on any row", code="other_split"
+        )
     start, horizon = _number(rule["cuts"][0]), _number(rule["horizon"])
     is_later = _times(side) >= start
     if key is None:

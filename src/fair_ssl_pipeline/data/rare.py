@@ -1,6 +1,10 @@
-"""Values that so few people hold that they could point to one person. No model stores them."""
+"""Values that so few people hold that they could point to one person. No model stores them.
 
-from collections.abc import Sequence
+A rare word is pooled. A median, extreme, quantile or cut is one person's own number, and a round
+number among its neighbours serves as well.
+"""
+
+from collections.abc import Iterable, Sequence
 from math import floor, log10
 from typing import Any
 
@@ -9,13 +13,12 @@ import pandas as pd
 
 from fair_ssl_pipeline.data.cells import stored_kind
 from fair_ssl_pipeline.data.reader.arrays import Distinct
-
-# Round the medians, extremes, quantiles and cuts that a model stores away from rare values.
-#
-# An order statistic is one person's own number. A round number among its neighbours serves as well.
-
+from fair_ssl_pipeline.data.spellings import tidy
+from fair_ssl_pipeline.errors import DataWarning, listing
+from fair_ssl_pipeline.sample import label_key
 
 MIN_HOLDERS = 5
+RARE = "(rare)"  # In place of such a value. The encoder takes it for the level `other`.
 _TRIM_FROM = 100  # values; fewer cannot spare their ends
 _DIGITS = 18  # more than a float has
 
@@ -77,9 +80,6 @@ def is_rare_among(values: Any, ordered: np.ndarray) -> Any:
     return (holders > 0) & (holders < MIN_HOLDERS)
 
 
-RARE = "(rare)"  # In place of such a value. The encoder takes it for the level `other`.
-
-
 def is_rare(column: pd.Series, people: Any = None) -> np.ndarray:
     """Mask the rows whose value fewer than five people hold. Without `people`, a row is one."""
     if people is None and column.dtype == "str":
@@ -92,6 +92,13 @@ def is_rare(column: pd.Series, people: Any = None) -> np.ndarray:
         held = pairs.drop_duplicates()["code"].to_numpy()
     holders = np.bincount(held[held >= 0], minlength=len(distinct))
     return np.append(holders < MIN_HOLDERS, False)[codes]
+
+
+def redacted(warning: DataWarning, rare: Iterable[str]) -> DataWarning:
+    """Return the warning, with `RARE` wherever its stored wording quotes one of these values."""
+    forms = [form for cell in rare for form in (cell, label_key(tidy(cell)))]
+    quoted = [text for form in forms for text in (repr(form), listing([form]))]
+    return warning.masking(dict.fromkeys(quoted, repr(RARE)))
 
 
 def pool_rare(table: pd.DataFrame, people: Any = None) -> pd.DataFrame:

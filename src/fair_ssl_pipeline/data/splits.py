@@ -62,10 +62,12 @@ def paper_split(
     tested, validated, blank, rest = np.split(order, np.cumsum([test, validation, unlabeled]))
     candidates = rest[y[rest] == s[rest]] if biased else rest
     if len(candidates) < labels:
+        agreeing = " with y = s" if biased else ""
         raise InputError(
             f"The table has {len(order):,} rows. split.test ({test:,}), split.validation "
             f"({validation:,}) and split.unlabeled ({unlabeled:,}) leave {len(candidates):,}"
-            f"{' with y = s' * biased} for split.labels ({labels:,}). Lower one of them."
+            f"{agreeing} for split.labels ({labels:,}). Lower one of them.",
+            code="too_few_rows",
         )
     train = np.concatenate([blank, candidates[:labels]])
     hide_s = rng.random(len(train)) >= (group_share if protocol == "C" else 1)

@@ -10,6 +10,7 @@ import pandas as pd
 
 from fair_ssl_pipeline.data.reader.reading import read_in_parts
 from fair_ssl_pipeline.data.writing import csv_writer
+from fair_ssl_pipeline.errors import DataWarning
 from fair_ssl_pipeline.progress import doing
 from fair_ssl_pipeline.serving.model import MAIN_COLUMNS, Decider
 
@@ -22,7 +23,7 @@ class ScoredFile:
     """What a file held, for the checks that need all of it."""
 
     rows: int = 0
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[DataWarning] = field(default_factory=list)
     unseen: dict[str, list[str]] = field(default_factory=dict)
     sample: pd.DataFrame = field(default_factory=pd.DataFrame)  # at random, or else every row
 

@@ -134,7 +134,7 @@ def test_value_labels_name_levels_and_leave_amounts_alone(suffix, tmp_path, monk
     ingested = init(path, positive=["1"])
     expected = TABLE.assign(plan=["fixed", "floating"] * 20, age=[*range(14, 91, 2), np.nan])
     assert_frame_equal(ingested.table, expected, check_like=True)
-    assert "codes of '90 or older' as numbers" in " ".join(ingested.problems)
+    assert "codes of '90 or older' as numbers" in " ".join(map(str, ingested.problems))
 
     # Every age in this file has a label, and is still an amount.
     write(CODED[-2:], path, variable_value_labels=LABELS)

@@ -7,10 +7,10 @@ from pandas.testing import assert_frame_equal
 from tables import changed, init, loans, save
 
 from fair_ssl_pipeline.data.dataset import table_fingerprint
-from fair_ssl_pipeline.data.reader.checks import far_values
 from fair_ssl_pipeline.data.reader.inference import guess_kind
 from fair_ssl_pipeline.data.reader.labels import read_labels
 from fair_ssl_pipeline.data.reader.reading import read_features, read_frame, read_table
+from fair_ssl_pipeline.data.reader.sentinels import far_values
 from fair_ssl_pipeline.data.spellings import same_answers
 from fair_ssl_pipeline.errors import InputError
 
@@ -127,7 +127,7 @@ def test_a_typo_costs_its_cell_and_not_its_column(tmp_path):
     ingested = init(save(table, tmp_path))
     assert ingested.table.income.equals(TABLE.income.mask(ROWS == 7))
     assert ingested.table.children.count() == 119 and ingested.table.children.dtype == float
-    assert "'41O00'" in ingested.problems[0] and "row 9" in ingested.warnings[0]
+    assert "'41O00'" in str(ingested.problems[0]) and "row 9" in ingested.warnings[0]
     assert len(read_features(tmp_path / "loans.csv", ingested.description).table) == 120
     with pytest.raises(InputError, match="'41O00'"):
         read_features(table, ingested.description)
@@ -198,7 +198,7 @@ def test_digits_are_told_apart_by_their_company_and_their_name(name, cells, kind
 )
 def test_a_far_value_that_many_rows_share_is_pointed_out(usual, codes, found):
     warnings = far_values(pd.Series([*usual, *codes] * 6, name="x", dtype=float))
-    assert [w.split(" in ")[0] for w in warnings] == [f"'x' is {found}"] * bool(found)
+    assert [each.values["sentinels"] for each in warnings] == ([found] if found else [])
 
 
 def test_a_far_value_is_mended_by_the_flag_that_its_warning_gives(tmp_path):
@@ -238,7 +238,7 @@ def test_what_few_people_hold_is_in_nothing_that_is_stored(tmp_path):
 
     given = changed(by_rows, split_by="person", spellings={"employer": "NA"})
     ingested = read_table(given, ".")
-    assert sum("quux" in warning.lower() for warning in ingested.problems) == 3
+    assert sum("quux" in str(each).lower() for each in ingested.problems) == 3
     assert "quux" not in f"{ingested.warnings}{ingested.description.model_dump()}".lower()
     assert {type(warning) for warning in ingested.warnings} == {str}
     for row in (0, 8, 10):

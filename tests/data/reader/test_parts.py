@@ -5,7 +5,6 @@ import pytest
 from pandas.testing import assert_frame_equal
 from tables import changed, init, loans, save
 
-from fair_ssl_pipeline.data.reader.notes import printed
 from fair_ssl_pipeline.data.reader.reading import read_features, read_in_parts
 from fair_ssl_pipeline.errors import InputError
 
@@ -23,7 +22,7 @@ def parts_of(path, description):
     warnings = read_in_parts(path, description, lambda parts: tries.append(list(parts)), size=4000)
     whole = read_features(path, description)
     assert_frame_equal(pd.concat(tries[-1]), whole.table)
-    assert sorted(warnings) == sorted(map(printed, whole.problems))
+    assert sorted(each.printed() for each in warnings) == sorted(whole.warnings)
     return len(tries[-1])
 
 

@@ -99,7 +99,7 @@ def test_a_code_for_a_blank_is_one_however_it_is_written():
 def test_every_change_of_a_value_is_reported():
     column = read(["5%", "7", "n/a", "999", "inf", "$1", "£2"], "number", unknown=["999.0"])
     np.testing.assert_equal(column.values(".").to_numpy(), [0.05, 7, *[np.nan] * 3, 1, 2])
-    notes = " ".join(column.notes)
+    notes = " ".join(map(str, column.notes))
     for expected in ("fractions", "with and without %", "mixes '$', '£'", "blank in 3 row"):
         assert expected in notes
     assert read(["5", "$1,200.50"], "number").notes == []

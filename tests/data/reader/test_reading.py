@@ -231,7 +231,7 @@ def test_a_request_keeps_blank_rows_and_reports_new_levels(description):
     scored = read_features(rows, description)
     assert list(scored.table.isna().sum(axis=1)) == [5, 3]
     assert scored.table.dtypes.equals(TABLE[list(description.features)].dtypes)
-    assert "'region' has 'Vaud'" in scored.problems[0]
+    assert scored.problems[0].values["levels"] == ["Vaud"]
 
 
 def test_written_text_is_never_a_formula(tmp_path):

@@ -17,7 +17,7 @@ GRADED = TABLE.assign(repaid=["grade 10", "Grade 2", "None", "grade 2 ", ""] * 6
 
 
 def said(ingested):
-    return "\n".join(ingested.problems)
+    return "\n".join(map(str, ingested.problems))
 
 
 def test_classes_keep_their_values_and_their_order(tmp_path):

@@ -146,7 +146,7 @@ def test_a_bad_setting_is_named(settings, message, ingested):
 def test_init_points_out_columns_that_want_a_flag(tmp_path):
     table = TABLE.assign(patient_id=TABLE.index // 3 * 7, utilisation=RNG.random(120))
     table.loc[::9, COLUMNS] = np.nan
-    said = " ".join(init(save(table, tmp_path), sensitive=["age"]).problems)
+    said = " ".join(map(str, init(save(table, tmp_path), sensitive=["age"]).problems))
     flags = ["--probabilities COL=p_white,p_black,p_other.", "--weight wgt", "--bands age="]
     assert [flag for flag in (*flags, "--split-by patient_id") if flag not in said] == []
     twice = init(save(pd.concat([LOANS, LOANS[:9]]), tmp_path)).warnings

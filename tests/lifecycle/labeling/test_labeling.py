@@ -295,7 +295,7 @@ def ingest(clinic):
     answers = answers_in(clinic.root, NONE, clinic.table)
     read = answers.merged_into(tables.read_source(clinic.export, NONE, clinic.table))
     answers.save()
-    clinic.warnings = " ".join(read.problems)
+    clinic.warnings = " ".join(map(str, read.problems))
     return read.table.ill
 
 

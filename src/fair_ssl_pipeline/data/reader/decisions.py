@@ -18,10 +18,14 @@ from fair_ssl_pipeline.data.reader.arrays import Distinct
 from fair_ssl_pipeline.data.reader.columns import ColumnReader
 from fair_ssl_pipeline.data.reader.describing import Draft, keep_usable, start_draft
 from fair_ssl_pipeline.data.reader.hints import column_hints, joined
-from fair_ssl_pipeline.data.reader.labels import read_ids
 from fair_ssl_pipeline.data.reader.raw_table import RawTable
+from fair_ssl_pipeline.data.reader.sentinels import far_values
 from fair_ssl_pipeline.data.spellings import Kind, column_key, tidy
-from fair_ssl_pipeline.errors import InputError, listing
+from fair_ssl_pipeline.errors import (
+    DataWarning,
+    InputError,
+    listing,
+)
 
 
 def read_decisions(
@@ -46,8 +50,9 @@ def read_decisions(
     night's, need not show every value that the arguments name, nor two groups.
     """
     target, outcome = tidy(decision or score or ""), outcome and tidy(outcome)
-    worded = [*[target] * (score is None), *filter(None, [outcome])]
-    amounts = [target] * (score is not None)
+    worded, amounts = ([target], []) if score is None else ([], [target])
+    if outcome:
+        worded.append(outcome)
     found = start_draft(path, worded, amounts, optional, is_batch=is_batch, **reading)
     if classes or order:
         words, labels = _classes(found, worded, order, is_batch)
@@ -63,7 +68,11 @@ def read_decisions(
     own = {"target": target, "positive": SIDES[1:], "typos": amounts, "features": features}
     given, _ = keep_usable(found.raw, DecisionDescription.parse(found.fields | own))
     if outcome and column_key(outcome) in map(column_key, given.columns):
-        raise InputError(f"{outcome!r} is the outcome, so it can have no other role.")
+        raise InputError(
+            "{column!r} is the outcome, so it can have no other role.",
+            code="two_roles",
+            column=outcome,
+        )
     table, said = _typed(found, given, amounts, {name: words.get(name) for name in worded}, labels)
     if not is_batch:
         checks.require_usable(table, given)
@@ -94,8 +103,11 @@ def _sides(
     found.join(name, merge)
     if flag == "--positive" and len(values) > roles.MAX_OUTCOMES:
         raise InputError(
-            f"{name!r} has {len(values):,} different values, too many for decisions. If they are "
-            "scores, name the column in --score."
+            "{column!r} has {count:,} different values, too many for decisions. If they are "
+            "scores, name the column in --score.",
+            code="too_many_decisions",
+            column=name,
+            count=len(values),
         )
     return roles.binary_outcomes(name, values, listed, merge, flag, may_lack=is_batch)
 
@@ -122,23 +134,19 @@ def _typed(
     amounts: list[str],
     worded: dict[str, dict[str, list[str]] | None],
     labels: list[str],
-) -> tuple[pd.DataFrame, list[str]]:
+) -> tuple[pd.DataFrame, list[DataWarning]]:
     """The table, and what the user should know of the columns that have a role."""
     raw = found.raw
     numbers = [*amounts, *given.share_columns]
     kinds: dict[str, Kind] = {name: "number" for name in numbers if name in raw}
     kinds.update(dict.fromkeys(given.sensitive, "category"))
     reader = ColumnReader(raw, given, kinds | given.features)
-    columns = {name: reader.read(name) for name in kinds}
+    columns = reader.read_all(kinds)
     columns |= {name: _labelled(reader, name, words, labels) for name, words in worded.items()}
     said = list(reader.notes)
-    columns |= {name: reader.read(name) for name in given.features}
-    for name in filter(None, [given.id, given.split_by]):
-        if name not in columns:
-            cells = (
-                raw.column(name) if name in raw else pd.Series(index=raw.cells.index, dtype="str")
-            )
-            columns[name] = read_ids(cells, given.unknown.get(name, []))
+    columns |= reader.read_all(given.features)
+    ids = [name for name in (given.id, given.split_by) if name and name not in columns]
+    columns |= {name: reader.ids(name) for name in ids}
     columns |= {name: pd.Series(np.nan, raw.cells.index) for name in numbers if name not in raw}
     table = raw.without_empty_rows(pd.DataFrame(columns))
     estimated = {
@@ -149,7 +157,7 @@ def _typed(
     table, rescaled = roles.with_probabilities(table, estimated)
     said += [*rescaled, *checks.lookalike_groups(table[given.sensitive])]
     for name in amounts:
-        said += checks.far_values(table[name], Dataset(table, given).clusters)
+        said += far_values(table[name], Dataset(table, given).clusters)
     return table, said
 
 
@@ -164,7 +172,11 @@ def _labelled(
     distinct = Distinct(reader.labels(name, list(sides)))
     if new := [value for value in distinct.values if value not in sides]:
         raise InputError(
-            f"{name!r} has {listing(new)}, but the decisions are {listing(sides, 12)}. List every "
-            "class in --order, and any value that means a blank in --unknown."
+            "{column!r} has {new}, but the decisions are {known}. List every class in --order, "
+            "and any value that means a blank in --unknown.",
+            code="new_decision",
+            column=name,
+            new=new,
+            known=listing(sides, 12),
         )
     return distinct.as_labels([sides[value] for value in distinct.values])

@@ -27,10 +27,7 @@ from fair_ssl_pipeline.data.reader.raw_table import (
     refusing,
     require_shape,
 )
-from fair_ssl_pipeline.errors import InputError
-
-# Find a stray quote that swallows the rows below it, as in `"rush` above `screen 15"`.
-
+from fair_ssl_pipeline.errors import DataWarning, InputError, Setting, init_flag
 
 _MOST = 0.8
 
@@ -55,8 +52,11 @@ def require_closed_quotes(content: bytes, separator: str, width: int) -> None:
         if reader.line_num == line:
             raise
     raise InputError(
-        f"Line {line:,} opens a quote that it does not close, so the lines up to "
-        f"{reader.line_num:,} would be read as one row. Remove the quote, or close it."
+        "Line {line:,} opens a quote that it does not close, so the lines up to {last:,} would be "
+        "read as one row. Remove the quote, or close it.",
+        code="stray_quote",
+        line=line,
+        last=reader.line_num,
     )
 
 
@@ -84,10 +84,6 @@ def _has_digit(cell: str) -> bool:
 
 _SEPARATORS = ",;\t|"
 _PIECE = 1 << 16
-_ENCODING_FIX = (
-    "Set `encoding` (--encoding in fair-ssl init), or save the file as UTF-8. Excel on Windows "
-    "writes cp1252, and its 'Unicode text' is utf-16."
-)
 
 
 class TextLayout(NamedTuple):
@@ -112,7 +108,7 @@ def parse(
     """Return the table, and how many rows it has with the skipped ones. `from_grid` takes `cut`."""
     separator, matches, width, header = layout
     if not width:
-        raise InputError("The file is empty.")
+        raise InputError("The file is empty.", code="empty_file")
     if separator == " ":
         content = _single_spaced(content, header)
     widths, grid = None, _even_grid(content, separator, header)
@@ -143,18 +139,32 @@ def decoded(path: Path, encoding: str) -> str:
     try:
         content = path.read_text(encoding=encoding).removeprefix("\ufeff")
     except LookupError:
-        raise InputError(f"`encoding` is {encoding!r}, which is not a text encoding.") from None
-    except UnicodeError as error:
         raise InputError(
-            f"{path.name!r} is not {encoding} text: {error}.\n{_ENCODING_FIX}"
+            "{setting} is {encoding!r}, which is not a text encoding.",
+            code="unknown_encoding",
+            setting=Setting("encoding"),
+            encoding=encoding,
         ) from None
+    except UnicodeError as error:
+        raise _not_text(path, encoding, str(error)) from None
     if "\0" in content:
         line = content.count("\n", 0, content.index("\0")) + 1
-        raise InputError(
-            f"{path.name!r} is not {encoding} text: it has NULs, first in line {line:,}. If they "
-            f"only pad a value, remove them.\n{_ENCODING_FIX}"
-        )
+        cause = f"it has NULs, first in line {line:,}. If they only pad a value, remove them"
+        raise _not_text(path, encoding, cause)
     return content
+
+
+def _not_text(path: Path, encoding: str, cause: str) -> InputError:
+    return InputError(
+        "{file!r} is not {encoding} text: {cause}.\nSet {setting}{init}, or save the file as "
+        "UTF-8. Excel on Windows writes cp1252, and its 'Unicode text' is utf-16.",
+        code="wrong_encoding",
+        file=path.name,
+        encoding=encoding,
+        cause=cause,
+        setting=Setting("encoding"),
+        init=init_flag("--encoding"),
+    )
 
 
 def find_layout(content: bytes, wanted: Collection[str]) -> TextLayout:
@@ -265,7 +275,11 @@ def _grid(content: bytes, separator: str, widths: np.ndarray) -> pd.DataFrame:
     except pd.errors.ParserError as error:
         if "EOF inside string" not in str(error):
             raise
-        raise InputError(f"Row {len(widths):,} opens a quote that is never closed.") from None
+        raise InputError(
+            "Row {row:,} opens a quote that is never closed.",
+            code="unclosed_quote",
+            row=len(widths),
+        ) from None
 
 
 def _check_widths(
@@ -277,18 +291,32 @@ def _check_widths(
     spilled = rows[spills[rows]]
     if len(spilled):
         raise InputError(
-            f"Row {spilled[0] + 1:,} has {widths[spilled[0]]} fields, but the header has "
-            f"{widths[header]}. Put quotes round any value that holds {raw.separator!r}."
+            "Row {row:,} has {fields} fields, but the header has {expected}. Put quotes round any "
+            "value that holds {separator!r}.",
+            code="long_row",
+            row=spilled[0] + 1,
+            fields=widths[spilled[0]],
+            expected=widths[header],
+            separator=raw.separator,
         )
     named = int(np.flatnonzero(grid.iloc[header] != "").max()) + 1
     if not len(short := rows[widths[rows] < named]):
         return
     if raw.separator == " ":
         raise InputError(
-            f"Row {short[0] + 1:,} has {widths[short[0]]} fields, but the header has {named}, and "
-            "spaces do not show which is missing. Write NA for a blank, or save the file as CSV."
+            "Row {row:,} has {fields} fields, but the header has {expected}, and spaces do not "
+            "show which is missing. Write NA for a blank, or save the file as CSV.",
+            code="short_spaced_row",
+            row=short[0] + 1,
+            fields=widths[short[0]],
+            expected=named,
         )
     raw.notes.append(
-        f"{len(short):,} row(s), first row {short[0] + cut + 1:,}, have fewer fields than the "
-        "header. Their last columns were read as blank; check that the file is whole."
+        DataWarning(
+            "{rows:,} row(s), first row {row:,}, have fewer fields than the header. Their last "
+            "columns were read as blank; check that the file is whole.",
+            code="short_rows",
+            rows=len(short),
+            row=short[0] + cut + 1,
+        )
     )

@@ -21,15 +21,18 @@ from fair_ssl_pipeline.data.reader.hints import hints
 from fair_ssl_pipeline.data.reader.incumbent import approvals_shown
 from fair_ssl_pipeline.data.reader.inference import guess_stored_kind, lossy_codes, why_unusable
 from fair_ssl_pipeline.data.reader.labels import MISSING_WORDS, as_text, read_labels
-from fair_ssl_pipeline.data.reader.privacy import people_in, rare_cells
+from fair_ssl_pipeline.data.reader.privacy import rare_cells
 from fair_ssl_pipeline.data.reader.raw_table import RawTable
 from fair_ssl_pipeline.data.reader.reading import ingest
 from fair_ssl_pipeline.data.reader.roles import name_groups
 from fair_ssl_pipeline.data.spellings import Kind, column_key, normalize_value, same_answers, tidy
-from fair_ssl_pipeline.errors import InputError, listing, suggestion
-
-# A first look at a file: what follows from the flags that every command shares.
-
+from fair_ssl_pipeline.errors import (
+    InputError,
+    Problem,
+    as_one,
+    listing,
+    suggestion,
+)
 
 _T = TypeVar("_T")
 _Description = TypeVar("_Description", bound=TableDescription)
@@ -47,7 +50,7 @@ class Draft:
     @cached_property
     def people(self) -> np.ndarray | None:
         """A code for the person behind each row, if anyone has several."""
-        return people_in(self.raw, self.fields["split_by"] or self.fields["id"])
+        return self.raw.people(self.fields["split_by"] or self.fields["id"])
 
     def rare(self, *names: str) -> list[str]:
         """Return the values of these columns that fewer than five people hold."""
@@ -159,7 +162,10 @@ def _groups(
         (name,) = _respelled({column: None}, names)
         if name not in names:
             raise InputError(
-                f"--merge names {column!r}, but can join the groups of {listing(names)}."
+                "--merge names {column!r}, but can join the groups of {joinable}.",
+                code="merge_not_sensitive",
+                column=column,
+                joinable=names,
             )
         joins[name].append([found.raw.labelled(name, value) for value in values])
     groups = {}
@@ -175,7 +181,13 @@ def _groups(
                 if normalize_value(value) not in map(normalize_value, spellings) and (
                     near := suggestion(value, groups[name])
                 ):
-                    raise InputError(f"--merge names {value!r}, which {name!r} lacks.{near}")
+                    raise InputError(
+                        "--merge names {value!r}, which {column!r} lacks.{hint}",
+                        code="merge_value_absent",
+                        value=value,
+                        column=name,
+                        hint=near,
+                    )
             spelled = {normalize_value(value): value for value in (*others, *spellings)}
             merge[first] = [
                 value for key, value in spelled.items() if key != normalize_value(first)
@@ -192,7 +204,7 @@ def _respelled(by_column: Mapping[str, _T], names: Sequence[str]) -> dict[str, _
 
 
 def normalized_values(raw: RawTable, name: str) -> set[str]:
-    """Return a column's codes and labels, folded."""
+    """Return a column's codes and labels, normalized."""
     codes = as_text(pd.Series(raw.stored(name).unique())).dropna()
     return {normalize_value(value) for code in codes for value in (code, raw.labelled(name, code))}
 
@@ -223,28 +235,34 @@ def _place_unknown(
             hint = suggestion(pairs[0][0], spelled.values()) if pairs and column is None else ""
             if not pairs and columns == labels:
                 hint = f" For a feature, name its column: --unknown COL={value}."
-            raise InputError(f"--unknown is {entry!r}, which the table does not have.{hint}")
+            raise InputError(
+                "--unknown is {entry!r}, which the table does not have.{hint}",
+                code="unknown_value_absent",
+                entry=entry,
+                hint=hint,
+            )
         for name in found:
             placed[name].append(value)
     return dict(placed)
 
 
-def keep_usable(raw: RawTable, draft: _Description) -> tuple[_Description, list[str]]:
+def keep_usable(raw: RawTable, draft: _Description) -> tuple[_Description, list[Problem]]:
     """Leave out the features that cannot be read or would teach nothing, and say why."""
     codes, typos = [], []
     for name, kind in draft.features.items():
         if kind == "category":
-            codes += [name] * bool(lossy_codes(raw.column(name)))
+            if lossy_codes(raw.column(name)):
+                codes.append(name)
         elif len(raw.quantities(name, kind, draft.unknown.get(name, [])).unreadable):
             typos.append(name)
     trial = draft.model_copy(update={"codes": codes, "typos": typos})
     reader = ColumnReader(raw, trial, draft.features)
 
-    def problem(name: str) -> str | None:
+    def problem(name: str) -> Problem | None:
         try:
             return why_unusable(reader.typed(name)[0])
         except InputError as fault:
-            return str(fault)
+            return fault
 
     found = each_column(problem, draft.features, len(raw.cells))
     problems = dict(zip(draft.features, found, strict=True))
@@ -284,11 +302,11 @@ def describe(
         fields |= _cutoff(found, incumbent, incumbent_cutoff, target)
     # `ingest` reports each column that is left out here, with the reason.
     if not (kinds := found.kinds()):
-        raise InputError("The table has no column left to be a feature.")
+        raise InputError("The table has no column left to be a feature.", code="no_features")
     draft = TableDescription.parse(found.fields | fields | {"features": kinds})
     description, reasons = keep_usable(found.raw, draft)
     if not description.features:
-        raise InputError("\n".join(["No column can be a feature.", *reasons[:5]]))
+        raise as_one([InputError("No column can be a feature.", code="no_features"), *reasons[:5]])
     ingested = ingest(found.raw, description)
     ingested = ingested.warned(hints(found.raw, ingested.table, ingested.description))
     rare = {name: found.rare(name) for name in privacy.answer_columns(description)}
@@ -323,9 +341,12 @@ def _require_new_name(found: Draft, target: str) -> None:
     near = suggestion(target.casefold(), map(str.casefold, found.spare))
     if near or found.fields["id"] is None:
         raise InputError(
-            f"The table has no column {target!r}.{near}\n"
-            f"Its columns are {listing(found.raw.cells.columns, 30)}.\n"
-            "If every outcome is still to be found, give --id, and a --target unlike any of these."
+            "The table has no column {column!r}.{hint}\nIts columns are {columns}.\n"
+            "If every outcome is still to be found, give --id, and a --target unlike any of these.",
+            code="no_target",
+            column=target,
+            hint=near,
+            columns=listing(found.raw.cells.columns, 30),
         )
 
 
@@ -336,15 +357,18 @@ def _cutoff(found: Draft, name: str, cutoff: Sequence[str], target: str) -> dict
     if is_number:
         readings = raw.quantities(name, "number", unknown.get(name, []))
         if readings.under["."].fillna(readings.under[","]).nunique() > 2:
-            typos = [name] * (len(readings.unreadable) > 0)
+            typos = [name] if len(readings.unreadable) else []
             return {"incumbent_cutoff": _least_score(name, cutoff), "typos": typos}
     words = [raw.labelled(name, word) for word in cutoff]
     values, merge = found.answers(name, words)
     found.join(name, merge)
     if len(values) < 2:
         raise InputError(
-            f"{name!r} is {' or '.join([*map(repr, values), 'blank'])} in every row, so it parts "
-            "nobody. Give the declined rows a value, or leave out --incumbent."
+            "{column!r} is {held} in every row, so it parts nobody. Give the declined rows a "
+            "value, or leave out --incumbent.",
+            code="constant_incumbent",
+            column=name,
+            held=" or ".join([*map(repr, values), "blank"]),
         )
     if (
         is_number
@@ -358,8 +382,11 @@ def _cutoff(found: Draft, name: str, cutoff: Sequence[str], target: str) -> dict
         words = approvals_shown(decisions, is_known)
     if not words:
         raise InputError(
-            f"{name!r} has the decisions {listing(values, 12)}. Name the favourable one in "
-            "--incumbent-cutoff."
+            "{column!r} has the decisions {decisions}. Name the favourable one in "
+            "--incumbent-cutoff.",
+            code="no_approval_named",
+            column=name,
+            decisions=listing(values, 12),
         )
     approvals = roles.binary_outcomes(name, values, words, merge, "--incumbent-cutoff")["positive"]
     return {"incumbent_cutoff": approvals}
@@ -369,7 +396,10 @@ def _least_score(name: str, cutoff: Sequence[str]) -> float | None:
     numbers = pd.to_numeric(pd.Series(cutoff, dtype="str"), errors="coerce")
     if len(numbers) > 1 or numbers.isna().any():
         raise InputError(
-            f"{name!r} holds scores, so --incumbent-cutoff is the least that is approved: one "
-            f"number such as 0.5, not {listing(cutoff)}."
+            "{column!r} holds scores, so --incumbent-cutoff is the least that is approved: one "
+            "number such as 0.5, not {given}.",
+            code="cutoff_not_a_number",
+            column=name,
+            given=list(cutoff),
         )
     return float(numbers[0]) if cutoff else None

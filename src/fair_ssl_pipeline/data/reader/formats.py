@@ -31,7 +31,7 @@ from fair_ssl_pipeline.data.reader.raw_table import (
     require_within,
 )
 from fair_ssl_pipeline.data.spellings import name_words
-from fair_ssl_pipeline.errors import InputError, listing, suggestion
+from fair_ssl_pipeline.errors import DataWarning, InputError, Setting, init_flag, suggestion
 
 # Load the cells of a file, without typing them. Each kind of file has a module.
 
@@ -61,7 +61,11 @@ def load_statistical(path: Path, request: LoadRequest) -> RawTable:
     read = getattr(pyreadstat, function)
     # A transport file does not state its length, so this is the only sign that rows are missing.
     if function == "read_xport" and path.stat().st_size % _RECORD_BYTES:
-        raise InputError(f"{path.name!r} ends in the middle of a record. Copy or export it again.")
+        raise InputError(
+            "{file!r} ends in the middle of a record. Copy or export it again.",
+            code="truncated_file",
+            file=path.name,
+        )
     # These files state their encoding, so the setting only corrects one that does not.
     states_it = request.encoding == "utf-8" or function == "read_por"
     encoding: dict[str, Any] = {} if states_it else {"encoding": request.encoding}
@@ -126,8 +130,11 @@ def load_arff(path: Path, request: LoadRequest) -> RawTable:
         except arff.ArffException as fault:
             # Its own text has no line for a row, and fails on a value with a percent sign.
             raise InputError(
-                f"{path.name!r} cannot be read as ARFF: line {next(numbers) - 1:,} has a "
-                f"{' '.join(name_words(type(fault).__name__))}. Correct that line."
+                "{file!r} cannot be read as ARFF: line {line:,} has a {fault}. Correct that line.",
+                code="unreadable_file",
+                file=path.name,
+                line=next(numbers) - 1,
+                fault=" ".join(name_words(type(fault).__name__)),
             ) from None
         raw = from_frame(pd.DataFrame(rows, columns=names))
     for name, (_, values) in zip(names, content["attributes"], strict=True):
@@ -206,7 +213,10 @@ def _suffix(name: str) -> str | None:
 def _named(tables: list[str], request: LoadRequest) -> tuple[str | None, str | None]:
     """Split `sheet`, which is FILE, FILE/SHEET or SHEET, into the file and the sheet."""
     if not tables:
-        raise InputError("The archive holds no table. Unpack it, and name the table's file.")
+        raise InputError(
+            "The archive holds no table. Unpack it, and name the table's file.",
+            code="empty_archive",
+        )
     if (sheet := request.sheet) is None:
         return None, None
     for name in tables:
@@ -220,7 +230,12 @@ def _named(tables: list[str], request: LoadRequest) -> tuple[str | None, str | N
     if request.sheet_is_optional or books == [n for n in tables if _suffix(n) in _TABLES] != []:
         return None, sheet
     raise InputError(
-        f"`sheet` is {sheet!r}, but the archive has {listing(tables)}.{suggestion(sheet, tables)}"
+        "{setting} is {sheet!r}, but the archive has {sheets}.{hint}",
+        code="no_sheet",
+        setting=Setting("sheet"),
+        sheet=sheet,
+        sheets=tables,
+        hint=suggestion(sheet, tables),
     )
 
 
@@ -252,14 +267,25 @@ def _only_match(files: dict[str, Path], request: LoadRequest, load: Loader) -> R
     doubtful = [name for name in faults if _suffix(name) in _TABLES or not found]
     if doubtful or best is None:
         raise InputError(
-            f"In the archive's {doubtful[0]!r}: {faults[doubtful[0]]}\nIf the table is in another "
-            "file, name that in `sheet` (--sheet in fair-ssl init)."
+            "In the archive's {file!r}: {fault}\nIf the table is in another file, name that in "
+            "{setting}{init}.",
+            code="unreadable_member",
+            file=doubtful[0],
+            fault=faults[doubtful[0]],
+            setting=Setting("sheet"),
+            init=init_flag("--sheet"),
         )
     chosen = best_table(scores, "archive's files")
     if others := [name for name in files if name != chosen and _suffix(name) in _TABLES]:
         best.notes.insert(
             0,
-            f"Read {chosen!r} of the archive, and not {listing(others)}. To choose, set `sheet`.",
+            DataWarning(
+                "Read {file!r} of the archive, and not {others}. To choose, set {setting}.",
+                code="other_members",
+                file=chosen,
+                others=others,
+                setting=Setting("sheet"),
+            ),
         )
     return best
 
@@ -288,7 +314,9 @@ def load_file(
     In a file `to_score`, no row is skipped as a total or a footnote.
     """
     if not path.is_file():
-        raise InputError(f"There is no file {str(path)!r}. Check the path.")
+        raise InputError(
+            "There is no file {path!r}. Check the path.", code="no_file", path=str(path)
+        )
     return _load(path, LoadRequest(wanted, encoding, sheet, sheet_is_optional, to_score))
 
 
@@ -306,7 +334,7 @@ def _load(path: Path, request: LoadRequest) -> RawTable:
             "`raw_table`."
         )
     if path.stat().st_size == 0:
-        raise InputError("The file is empty.")
+        raise InputError("The file is empty.", code="empty_file")
     require_within("megabytes", path.stat().st_size / 1e6)
     return _LOADERS.get(suffix, delimited.load_delimited)(path, request)
 

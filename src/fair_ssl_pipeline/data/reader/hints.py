@@ -12,11 +12,10 @@ from fair_ssl_pipeline.data.reader.arrays import count_distinct
 from fair_ssl_pipeline.data.reader.incumbent import one_sided
 from fair_ssl_pipeline.data.reader.inference import FEW_LEVELS, has_id_name
 from fair_ssl_pipeline.data.reader.labels import read_ids
-from fair_ssl_pipeline.data.reader.notes import Note
 from fair_ssl_pipeline.data.reader.raw_table import RawTable
 from fair_ssl_pipeline.data.reader.roles import rounding_room
 from fair_ssl_pipeline.data.spellings import name_words
-from fair_ssl_pipeline.errors import InputError, listing, suggestion
+from fair_ssl_pipeline.errors import Aside, DataWarning, InputError, Setting, listing, suggestion
 
 _SAMPLE = 1_000
 _MANY_AGES = 10
@@ -26,7 +25,7 @@ _WEIGHT = re.compile(r"weights?|ipw|\w*(wt|wgt|wght)|wt[a-z]{2,3}|p?wgtp")
 _OF_A_BODY = {"kg", "g", "lb", "lbs", "pounds", "grams", "body", "birth", "loss", "gain", "bwt"}
 
 
-def hints(raw: RawTable, table: pd.DataFrame, description: TableDescription) -> list[str]:
+def hints(raw: RawTable, table: pd.DataFrame, description: TableDescription) -> list[DataWarning]:
     """Return the hints for a raw table and its ingested form."""
     return [
         *joined(description),
@@ -41,7 +40,9 @@ def _numbers(table: pd.DataFrame, description: TableDescription) -> pd.DataFrame
     return table[[name for name, kind in description.features.items() if kind == "number"]]
 
 
-def column_hints(raw: RawTable, table: pd.DataFrame, description: TableDescription) -> list[str]:
+def column_hints(
+    raw: RawTable, table: pd.DataFrame, description: TableDescription
+) -> list[DataWarning]:
     """Return the hints that bear on a verdict, so also on a file of decisions."""
     numbers = _numbers(table, description)
     return [
@@ -53,35 +54,55 @@ def column_hints(raw: RawTable, table: pd.DataFrame, description: TableDescripti
     ]
 
 
-def joined(description: TableDescription) -> Iterator[str]:
+def joined(description: TableDescription) -> Iterator[DataWarning]:
     """Say which values were read as one."""
     for name, merge in description.merge.items():
         read = "; ".join(f"{listing(others)} as {value!r}" for value, others in merge.items())
-        yield f"{name!r}: read {read}. If they differ, remove them from `merge`."
+        yield DataWarning(
+            "{column!r}: read {read}.{undo}",
+            code="joined_answers",
+            column=name,
+            read=read,
+            undo=Aside(" If they differ, remove them from `merge`."),
+        )
 
 
-def _outcomes(raw: RawTable, description: TableDescription) -> Iterator[str]:
+def _outcomes(raw: RawTable, description: TableDescription) -> Iterator[DataWarning]:
     name, count = description.target, len(description.positive) + len(description.negative)
     if name not in raw:
         yield (
-            f"The table has no column {name!r}, so every outcome is blank. If another column "
-            "holds the outcome, start again with that one as --target."
+            DataWarning(
+                "The table has no column {column!r}, so every outcome is blank. If another column "
+                "holds the outcome, start again with that one as --target.",
+                code="no_target",
+                column=name,
+            )
         )
     elif count >= MIN_CLASSES and description.negative:
         yield (
-            f"--positive folds the {count} values of {name!r} into two. To keep them apart, use "
-            "--classes in its place, or --order if they run from worst to best."
+            DataWarning(
+                "--positive folds the {count} values of {column!r} into two. To keep them apart, "
+                "use --classes in its place, or --order if they run from worst to best.",
+                code="classes_folded",
+                column=name,
+                count=count,
+            )
         )
 
 
-def _absent_groups(raw: RawTable, description: TableDescription) -> Iterator[str]:
+def _absent_groups(raw: RawTable, description: TableDescription) -> Iterator[DataWarning]:
     """A misspelt name would leave the known groups among the features."""
     for name in description.probabilities:
         if name not in raw and (near := suggestion(name, description.features)):
-            yield f"The table has no column {name!r}, so only its probabilities are used.{near}"
+            yield DataWarning(
+                "The table has no column {column!r}, so only its probabilities are used.{hint}",
+                code="probabilities_alone",
+                column=name,
+                hint=near,
+            )
 
 
-def _probabilities(numbers: pd.DataFrame) -> Iterator[str]:
+def _probabilities(numbers: pd.DataFrame) -> Iterator[DataWarning]:
     sample = numbers.iloc[:: len(numbers) // _SAMPLE + 1]
     sample = pd.DataFrame(sample.to_numpy(float), columns=sample.columns)
     for whole in (1, 100):
@@ -90,9 +111,15 @@ def _probabilities(numbers: pd.DataFrame) -> Iterator[str]:
         while names := _adding_up(shares):
             shares, sample = shares.drop(columns=names), sample.drop(columns=names)
             yield (
-                f"{listing(names, 10)} add up to {whole}, and are used as features. If they are "
-                "the probabilities of a sensitive column's groups, add "
-                f"--probabilities COL={','.join(names)}."
+                DataWarning(
+                    "{shown} add up to {total}, and are used as features. If they are the "
+                    "probabilities of a sensitive column's groups, add --probabilities "
+                    "COL={columns}.",
+                    code="likely_probabilities",
+                    shown=listing(names, 10),
+                    total=whole,
+                    columns=",".join(names),
+                )
             )
 
 
@@ -120,23 +147,34 @@ def _adding_up(shares: pd.DataFrame) -> list[str]:
     return []
 
 
-def _weights(numbers: pd.DataFrame) -> Iterator[str]:
+def _weights(numbers: pd.DataFrame) -> Iterator[DataWarning]:
     has_height = any("height" in name_words(name) for name in numbers)
     for name, column in numbers.items():
         words = name_words(name)
         is_body = _OF_A_BODY.intersection(words) or (has_height and words in (["weight"], ["wt"]))
         if any(map(_WEIGHT.fullmatch, words)) and not is_body and column.min() >= 0:
             yield (
-                f"{name!r} is used as a feature. If it says how much each row counts, as a "
-                f"survey weight does, add --weight {name}."
+                DataWarning(
+                    "{column!r} is used as a feature. If it says how much each row counts, as a "
+                    "survey weight does, add --weight {column}.",
+                    code="likely_weight",
+                    column=name,
+                )
             )
 
 
-def _people(raw: RawTable, table: pd.DataFrame, description: TableDescription) -> Iterator[str]:
+def _people(
+    raw: RawTable, table: pd.DataFrame, description: TableDescription
+) -> Iterator[DataWarning]:
     if description.id is not None and (count := _repeats(table[description.id])):
         yield (
-            f"{description.id!r} repeats: {count}. Rows with the same id count as one person's. "
-            "If they are different people's, leave out --id."
+            DataWarning(
+                "{column!r} repeats: {count}. Rows with the same id count as one person's. "
+                "If they are different people's, leave out --id.",
+                code="repeated_ids",
+                column=description.id,
+                count=count,
+            )
         )
         return
     taken = [description.target, *description.sensitive, *filter(None, [description.id])]
@@ -147,8 +185,13 @@ def _people(raw: RawTable, table: pd.DataFrame, description: TableDescription) -
             continue
         if ids.nunique() > max(FEW_LEVELS, len(ids) // 100) and (count := _repeats(ids)):
             yield (
-                f"{name!r} repeats: {count}. If it names a person, add --split-by {name}, or "
-                "each of their rows counts as another person and the verdict is too sure."
+                DataWarning(
+                    "{column!r} repeats: {count}. If it names a person, add --split-by {column}, "
+                    "or each of their rows counts as another person and the verdict is too sure.",
+                    code="likely_person",
+                    column=name,
+                    count=count,
+                )
             )
 
 
@@ -157,18 +200,23 @@ def _repeats(ids: pd.Series) -> str:
     return f"{values:,} different values in {rows:,} rows" if values < rows else ""
 
 
-def _serial_dates(numbers: pd.DataFrame) -> Iterator[str]:
+def _serial_dates(numbers: pd.DataFrame) -> Iterator[DataWarning]:
     for name, column in numbers.items():
         days = column.to_numpy()
         is_recent = not ((days < _RECENT_DAYS[0]) | (days > _RECENT_DAYS[1])).any()
         if is_recent and column.nunique() > FEW_LEVELS:
             yield (
-                f"{name!r} is used as a number. If it holds dates as Excel counts them, make it a "
-                "`date` in `features`."
+                DataWarning(
+                    "{column!r} is used as a number. If it holds dates as Excel counts them, make "
+                    "it a `date` in {setting}.",
+                    code="likely_serial_dates",
+                    column=name,
+                    setting=Setting("features"),
+                )
             )
 
 
-def _bands(sensitive: pd.DataFrame) -> Iterator[str]:
+def _bands(sensitive: pd.DataFrame) -> Iterator[DataWarning]:
     for name, column in sensitive.items():
         if len(column.unique()) <= _MANY_AGES:
             continue
@@ -176,8 +224,14 @@ def _bands(sensitive: pd.DataFrame) -> Iterator[str]:
         if numbers.nunique() > _MANY_AGES and numbers.count() > 0.8 * column.count():
             cuts = numbers.quantile([1 / 3, 2 / 3], interpolation="nearest").unique()
             start = (
-                f"Each of the {column.nunique():,} values of {name!r} is a group of its own. To "
-                "compare ranges, add --bands"
+                "Each of the {count:,} values of {column!r} is a group of its own. To compare "
+                "ranges, add --bands "
             )
-            example, end = ",".join(f"{cut:g}" for cut in cuts), "with the cuts that matter to you."
-            yield Note(f"{start} {name}={example}, {end}", f"{start} {end}")
+            yield DataWarning(
+                start + "{column}={cuts}, with the cuts that matter to you.",
+                stored=start + "with the cuts that matter to you.",
+                code="likely_bands",
+                column=name,
+                count=column.nunique(),
+                cuts=",".join(f"{cut:g}" for cut in cuts),
+            )

@@ -1,6 +1,6 @@
 """The score or the decisions in use today: their cutoff, and the signs that a table has them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
@@ -8,29 +8,15 @@ import pandas as pd
 from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.data.reader.arrays import count_distinct
 from fair_ssl_pipeline.data.reader.inference import FEW_LEVELS
-from fair_ssl_pipeline.data.reader.notes import Note
-from fair_ssl_pipeline.data.spellings import normalize_value
-from fair_ssl_pipeline.errors import InputError, listing
+from fair_ssl_pipeline.errors import DataWarning, Setting, listing
 
 _SAMPLE = 20_000
-# Overrides give a few declined rows an outcome. A side is bare if it has this share of its due.
-_BARE = 0.1
-_LEAST_DUE = 20
-_LEAST_SIDE = 0.05
+# Overrides give a few declined rows an outcome, so a side counts as unlabeled below this share of
+# the outcomes that the other side's rate would give it.
+_UNLABELED_BELOW = 0.1
+_MIN_EXPECTED = 20  # outcomes; fewer could be missing by chance
+_MIN_SIDE_SHARE = 0.05  # a smaller side is a tail of the column, and no declined population
 _RISK = "A model that learns from the other rows alone can misjudge them."
-
-
-def as_decisions(labels: pd.Series, approvals: Sequence[str]) -> pd.Series:
-    """Return 1.0 for an approval, 0.0 for any other decision, and blanks as blanks."""
-    values = list(labels.dropna().unique())
-    wanted = set(map(normalize_value, approvals))
-    approved = [value for value in values if normalize_value(value) in wanted]
-    if values and not approved:
-        raise InputError(
-            f"`incumbent_cutoff` is {listing(approvals)}, but {labels.name!r} has "
-            f"{listing(values)}. Name its word for an approval."
-        )
-    return labels.isin(approved).astype(float).where(labels.notna())
 
 
 def approvals_shown(labels: pd.Series, is_known: pd.Series) -> list[str]:
@@ -40,19 +26,25 @@ def approvals_shown(labels: pd.Series, is_known: pd.Series) -> list[str]:
         return []
     rows = np.bincount(codes[codes >= 0])
     known = np.bincount(codes[codes >= 0], is_known.to_numpy()[codes >= 0])
-    is_bare = known / rows <= _BARE * (known / rows)[known.argmax()]
-    sides = [counts[side].sum() for side in (is_bare, ~is_bare) for counts in (known, rows)]
-    return sorted(values[~is_bare]) if _is_bare(*sides) else []
+    is_unlabeled = known / rows <= _UNLABELED_BELOW * (known / rows)[known.argmax()]
+    sides = [
+        counts[side].sum() for side in (is_unlabeled, ~is_unlabeled) for counts in (known, rows)
+    ]
+    return sorted(values[~is_unlabeled]) if _is_unlabeled(*sides) else []
 
 
-def _is_bare(known: float, rows: float, known_beside: float, rows_beside: float) -> bool:
+def _is_unlabeled(known: float, rows: float, known_beside: float, rows_beside: float) -> bool:
     """Whether one side of a column lacks the outcomes that the other side's rate would give it."""
-    due = rows * known_beside / max(rows_beside, 1)
-    is_large = rows >= _LEAST_SIDE * (rows + rows_beside)
-    return bool(is_large and min(due, known_beside) >= _LEAST_DUE and known <= _BARE * due)
+    expected = rows * known_beside / max(rows_beside, 1)
+    is_large = rows >= _MIN_SIDE_SHARE * (rows + rows_beside)
+    return bool(
+        is_large
+        and min(expected, known_beside) >= _MIN_EXPECTED
+        and known <= _UNLABELED_BELOW * expected
+    )
 
 
-def _edges(scores: np.ndarray, is_known: np.ndarray) -> dict[int, tuple[float, float]]:
+def _implied_cutoffs(scores: np.ndarray, is_known: np.ndarray) -> dict[int, tuple[float, float]]:
     """The score below (1) or above (-1) which outcomes are missing, and how many it lacks."""
     order = np.argsort(scores)[: np.count_nonzero(~np.isnan(scores))]
     found = {}
@@ -61,26 +53,31 @@ def _edges(scores: np.ndarray, is_known: np.ndarray) -> dict[int, tuple[float, f
         if len(cuts := np.flatnonzero(np.diff(ordered)) + 1):
             lack = cuts * known[-1] / len(ordered) - known[cuts - 1]
             at = cuts[lack.argmax()]
-            if _is_bare(known[at - 1], at, known[-1] - known[at - 1], len(ordered) - at):
+            if _is_unlabeled(known[at - 1], at, known[-1] - known[at - 1], len(ordered) - at):
                 found[sign] = ordered[at], lack.max()
     return found
 
 
-def one_sided(table: pd.DataFrame, description: TableDescription) -> Iterator[str]:
+def one_sided(table: pd.DataFrame, description: TableDescription) -> Iterator[DataWarning]:
     """Point out the score, and the column of decisions, on one side of which no outcome is."""
     rows = table.iloc[:: len(table) // _SAMPLE + 1]
     is_known = rows[description.target].notna()
-    if description.classes or is_known.all() or is_known.sum() < _LEAST_DUE:
+    if description.classes or is_known.all() or is_known.sum() < _MIN_EXPECTED:
         return
     score = _one_sided_score(rows, is_known.to_numpy(), description)
     has_better = bool(score or description.incumbent)
     for found in filter(None, [score, _one_sided_words(rows, is_known, description, has_better)]):
-        yield f"{description.target!r} is blank in nearly every row where {found}."
+        yield DataWarning(
+            "{column!r} is blank in nearly every row where {side}.",
+            code="selective_labels",
+            column=description.target,
+            side=found,
+        )
 
 
 def _one_sided_score(rows: pd.DataFrame, is_known: np.ndarray, given: TableDescription) -> str:
     if (name := given.incumbent) is not None:
-        edge = _edges(rows[name].to_numpy(), is_known).get(1)
+        edge = _implied_cutoffs(rows[name].to_numpy(), is_known).get(1)
         if not edge or given.incumbent_cutoff is not None:
             return ""
         return (
@@ -91,7 +88,7 @@ def _one_sided_score(rows: pd.DataFrame, is_known: np.ndarray, given: TableDescr
         (lack, rows[name].nunique(), name, sign, cut)
         for name, kind in given.features.items()
         if kind == "number"
-        for sign, (cut, lack) in _edges(rows[name].to_numpy(), is_known).items()
+        for sign, (cut, lack) in _implied_cutoffs(rows[name].to_numpy(), is_known).items()
     ]
     if not scores:
         return ""
@@ -122,26 +119,37 @@ def _one_sided_words(
     return ""
 
 
-def incumbent_warnings(table: pd.DataFrame, description: TableDescription) -> Iterator[str]:
-    """Warn of an incumbent that seems to be upside down, or that its cutoff does not part."""
+def incumbent_warnings(table: pd.DataFrame, description: TableDescription) -> Iterator[DataWarning]:
+    """Warn of an incumbent that seems to be reversed, or whose cutoff approves all rows or none."""
     if (name := description.incumbent) is None:
         return
     scores, outcomes = table[name], table[description.target]
     least = description.approved_from
     if least is not None and (scores.dropna() >= least).nunique() == 1:
-        start = f"{name!r} is on one side of `incumbent_cutoff` in every row"
-        span = f"it runs from {scores.min():,.7g} to {scores.max():,.7g}"
-        yield Note(f"{start}: {span}. Check the cutoff.", f"{start}. Check the cutoff.")
+        start = "{column!r} is on one side of {setting} in every row"
+        yield DataWarning(
+            start + ": it runs from {low:,.7g} to {high:,.7g}. Check the cutoff.",
+            stored=start + ". Check the cutoff.",
+            code="cutoff_outside_scores",
+            column=name,
+            setting=Setting("incumbent_cutoff"),
+            low=scores.min(),
+            high=scores.max(),
+        )
     is_good = (outcomes == description.favourable).astype(float).where(outcomes.notna())
-    if runs_against(scores, is_good):
-        fix = "Check `incumbent_cutoff`, and that a higher score is the more favourable"
-        yield (
-            f"The more {name!r} favours a row, the less often its outcome is "
-            f"{description.favourable!r}. {fix}: export a score of risk with its sign turned."
+    if is_reversed(scores, is_good):
+        yield DataWarning(
+            "The more {column!r} favours a row, the less often its outcome is {favourable!r}. "
+            "Check {setting}, and that a higher score is the more favourable: export a score of "
+            "risk with its sign turned.",
+            code="reversed_incumbent",
+            column=name,
+            favourable=description.favourable,
+            setting=Setting("incumbent_cutoff"),
         )
 
 
-def runs_against(scores: pd.Series, is_good: pd.Series) -> bool:
+def is_reversed(scores: pd.Series, is_good: pd.Series) -> bool:
     """Whether high scores go with bad outcomes, beyond doubt. Either may be blank."""
     pairs = pd.DataFrame({"score": scores, "is_good": is_good}).dropna()
     ranks = pairs.iloc[:: len(pairs) // _SAMPLE + 1].rank()

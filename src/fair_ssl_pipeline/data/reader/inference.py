@@ -17,6 +17,7 @@ from fair_ssl_pipeline.data.reader.labels import MISSING_WORDS, as_text
 from fair_ssl_pipeline.data.reader.quantities import CURRENCY, PLAIN, are_typos, read_quantities
 from fair_ssl_pipeline.data.reader.raw_table import UNNAMED, RawTable
 from fair_ssl_pipeline.data.spellings import Kind, name_words
+from fair_ssl_pipeline.errors import DataWarning
 
 FEW_LEVELS = 20
 _A_LEVEL = 5  # So many rows with the same text are no slip.
@@ -138,13 +139,15 @@ def has_id_name(name: str) -> bool:
     return bool(_ID_NAME.search(name))
 
 
-def why_unusable(values: pd.Series) -> str | None:
+def why_unusable(values: pd.Series) -> DataWarning | None:
     """Say why a typed column would teach a model nothing that holds for new rows."""
     name, has_value = str(values.name), is_known(values)
     if name.startswith(UNNAMED):
-        return f"{name!r} has no name in the header."
+        return DataWarning(
+            "{column!r} has no name in the header.", code="unnamed_column", column=name
+        )
     if not has_value.any():
-        return f"{name!r} is blank in every row."
+        return DataWarning("{column!r} is blank in every row.", code="blank_column", column=name)
     if values.dtype.kind == "M":
         return None
     if is_text := values.dtype == "str":
@@ -163,8 +166,12 @@ def why_unusable(values: pd.Series) -> str | None:
     share = levels / has_value.sum()
     count = f"{levels:,} different values in {has_value.sum():,} rows"
     if is_text and share > 0.2 and values.dropna().head(_SAMPLE).str.count(" ").mean() >= 4:
-        return f"{name!r} looks like free text: {count}."
+        return DataWarning(
+            "{column!r} looks like free text: {count}.", code="free_text", column=name, count=count
+        )
     is_serial = not is_text and share == 1 and np.ptp(known) < 1.2 * levels
     if is_serial or share > (0.2 if has_id_name(name) else 0.6 if is_text else 1):
-        return f"{name!r} looks like an id: {count}."
+        return DataWarning(
+            "{column!r} looks like an id: {count}.", code="id_like", column=name, count=count
+        )
     return None

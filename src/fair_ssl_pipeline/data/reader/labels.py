@@ -6,16 +6,13 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import datetime
 from functools import lru_cache
-from itertools import pairwise
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from fair_ssl_pipeline.data.reader.arrays import Distinct, from_arrow, is_known, like, to_arrow
-from fair_ssl_pipeline.data.reader.notes import Note
 from fair_ssl_pipeline.data.spellings import (
     ALIAS,
     REMEMBERED,
@@ -25,7 +22,7 @@ from fair_ssl_pipeline.data.spellings import (
     plain_marks,
     tidy,
 )
-from fair_ssl_pipeline.errors import listing
+from fair_ssl_pipeline.errors import DataWarning
 from fair_ssl_pipeline.sample import label_key
 
 MAX_SPELLINGS = 1_000
@@ -108,11 +105,19 @@ def read_ids(column: pd.Series, unknown: Collection[str] = ()) -> pd.Series:
     return text if whole.str.contains(".", regex=False).any() else whole
 
 
-def blank_note(name: object, words: Mapping[str, int]) -> list[str]:
+def blank_note(name: object, words: Mapping[str, int]) -> list[DataWarning]:
     """Report the words of a column that were read as blanks."""
     if not words:
         return []
-    return [f"{name!r}: read {listing(words)} as blank in {sum(words.values()):,} row(s)."]
+    return [
+        DataWarning(
+            "{column!r}: read {words} as blank in {rows:,} row(s).",
+            code="blank_words",
+            column=name,
+            words=list(words),
+            rows=sum(words.values()),
+        )
+    ]
 
 
 def read_labels(
@@ -122,7 +127,7 @@ def read_labels(
     merge: Mapping[str, Sequence[str]] | None = None,
     *,
     are_codes: bool = False,
-) -> tuple[pd.Series, list[str]]:
+) -> tuple[pd.Series, list[DataWarning]]:
     """Return the column with one spelling for each value, and notes on what changed.
 
     `spellings` fixes how values are written, and keeps a word such as "NA" from being a blank.
@@ -159,11 +164,16 @@ def read_labels(
     if respelled:
         rows = text.isin([value for value in counts if form_of(value) in respelled])
         notes.append(
-            Note(
-                f"{column.name!r}: read {listing(respelled)} as "
-                f"{listing(dict.fromkeys(respelled.values()))}.",
-                f"{column.name!r}: joined spellings of one value in {rows.sum():,} row(s), "
-                f"first in row {rows.idxmax()}.",
+            DataWarning(
+                "{column!r}: read {spellings} as {labels}.",
+                stored="{column!r}: joined spellings of one value in {rows:,} row(s), "
+                "first in row {row}.",
+                code="joined_spellings",
+                column=column.name,
+                spellings=list(respelled),
+                labels=list(dict.fromkeys(respelled.values())),
+                rows=rows.sum(),
+                row=rows.idxmax(),
             )
         )
     return labels, notes
@@ -195,23 +205,3 @@ def commonest(labels: pd.Series, limit: int) -> list[str]:
     """Return the commonest values of a column, in alphabetical order."""
     counts = Distinct(labels).counts
     return sorted(sorted(counts, key=lambda value: (-counts[value], value))[:limit])
-
-
-# Cut a numeric sensitive column, such as age, into named bands.
-
-
-def band_names(cuts: Sequence[float]) -> list[str]:
-    """Name the bands, lowest first. A value at a cut belongs to the band above it.
-
-    >>> band_names([40, 62.5])
-    ['under 40', '40 to under 62.5', '62.5 and over']
-    """
-    edges = list(map(label_key, cuts))
-    between = [f"{low} to under {high}" for low, high in pairwise(edges)]
-    return [f"under {edges[0]}", *between, f"{edges[-1]} and over"]
-
-
-def cut_into_bands(numbers: pd.Series, cuts: Sequence[float]) -> pd.Series:
-    """Return each number's band. Blanks stay blank."""
-    names = np.array(band_names(cuts))[np.searchsorted(cuts, numbers, side="right")]
-    return pd.Series(names, numbers.index, "str", numbers.name).where(numbers.notna())

@@ -1,23 +1,15 @@
-"""Keep the answers that fewer than five people gave out of stored settings and warnings."""
+"""Keep the answers that fewer than five people gave out of stored settings."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 
 import numpy as np
 
 from fair_ssl_pipeline.data.description import TableDescription
-from fair_ssl_pipeline.data.rare import RARE, is_rare
-from fair_ssl_pipeline.data.reader import notes
-from fair_ssl_pipeline.data.reader.arrays import Distinct, people_of
-from fair_ssl_pipeline.data.reader.labels import as_text, read_ids
+from fair_ssl_pipeline.data.rare import is_rare
+from fair_ssl_pipeline.data.reader.arrays import Distinct
+from fair_ssl_pipeline.data.reader.labels import as_text
 from fair_ssl_pipeline.data.reader.raw_table import RawTable
 from fair_ssl_pipeline.data.spellings import ALIAS, alias, normalize_value, tidy
-from fair_ssl_pipeline.errors import listing
-from fair_ssl_pipeline.sample import label_key
-
-
-def people_in(raw: RawTable, key: str | None) -> np.ndarray | None:
-    """Return `people_of` the column `key`, if the file has it."""
-    return people_of(read_ids(raw.column(key))) if key is not None and key in raw else None
 
 
 def rare_cells(raw: RawTable, names: Iterable[str], people: np.ndarray | None) -> list[str]:
@@ -28,15 +20,6 @@ def rare_cells(raw: RawTable, names: Iterable[str], people: np.ndarray | None) -
         values = distinct.as_labels([*map(normalize_value, distinct.values)])
         found.extend(text[is_rare(values, people)].unique())
     return found
-
-
-def redacted(warning: str, rare: Iterable[str]) -> notes.Note:
-    """Return the warning, with `RARE` wherever its stored wording quotes one of these values."""
-    text = notes.stored(warning)
-    for cell in rare:
-        for form in (cell, label_key(tidy(cell))):
-            text = text.replace(repr(form), repr(RARE)).replace(listing([form]), repr(RARE))
-    return notes.Note(warning, text)
 
 
 def answer_columns(description: TableDescription) -> list[str]:

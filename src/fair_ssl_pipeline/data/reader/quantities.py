@@ -27,12 +27,8 @@ from fair_ssl_pipeline.data.reader.arrays import (
     to_arrow,
 )
 from fair_ssl_pipeline.data.reader.labels import MISSING_WORDS, as_text, blank_note, per_distinct
-from fair_ssl_pipeline.data.reader.notes import Note
 from fair_ssl_pipeline.data.spellings import normalize_value
-from fair_ssl_pipeline.errors import InputError, listing
-
-# The ways in which a number is written: its marks, its currency and its sign.
-
+from fair_ssl_pipeline.errors import IN_INIT, DataWarning, InputError, Setting, init_flag, listing
 
 CURRENCY = (
     r"(?:US|AU|CA|NZ|HK|[ACRS])?\$|[€£¥₹₩₽₺₪₦₱฿]|kr\.?|zł|Kč|Fr\.|Rs\.?|"
@@ -108,7 +104,7 @@ def strip_currency(text: pd.Series) -> pd.Series:
 
 
 def with_decimal(text: pd.Series, mark: str) -> pd.Series:
-    """Read undressed cells whose decimal mark is `mark`. Others are blank."""
+    """Read cells without a currency sign whose decimal mark is `mark`. Others are blank."""
     group = "[, ']" if mark == "." else "[. ']"
     # Groups of two before the last are the Indian way: 12,34,567.
     middle = rf"(?:{group}[0-9]{{3}})*" + ("|(?:,[0-9]{2})+" if mark == "." else "")
@@ -119,22 +115,38 @@ def with_decimal(text: pd.Series, mark: str) -> pd.Series:
     return values.where(np.isfinite(values))
 
 
-def unit_notes(dressed: pd.Series, values: pd.Series) -> list[str]:
-    """Report the percentages and the currencies among the `dressed` cells of a column."""
+def unit_notes(formatted: pd.Series, values: pd.Series) -> list[DataWarning]:
+    """Report the percentages and the currencies among the cells that are more than digits."""
     notes = []
-    percentages = dressed.index[dressed.str.endswith("%")]
+    percentages = formatted.index[formatted.str.endswith("%")]
     if len(percentages):
-        notes.append(f"{dressed.name!r}: read percentages as fractions, so 5% is 0.05.")
+        notes.append(
+            DataWarning(
+                "{column!r}: read percentages as fractions, so 5% is 0.05.",
+                code="percentages",
+                column=formatted.name,
+            )
+        )
         if (values.drop(percentages).fillna(0) != 0).any():
-            notes.append(f"{dressed.name!r} has numbers with and without %. Check their scale.")
-    signs = dressed.str.replace("[0-9.,]+", "", regex=True).unique()
+            notes.append(
+                DataWarning(
+                    "{column!r} has numbers with and without %. Check their scale.",
+                    code="mixed_percentages",
+                    column=formatted.name,
+                )
+            )
+    signs = formatted.str.replace("[0-9.,]+", "", regex=True).unique()
     currencies = {found[0] for sign in signs if (found := re.search(CURRENCY, sign))}
     if len(currencies) > 1:
-        notes.append(f"{dressed.name!r} mixes {listing(sorted(currencies))}; none was converted.")
+        notes.append(
+            DataWarning(
+                "{column!r} mixes {currencies}; none was converted.",
+                code="mixed_currencies",
+                column=formatted.name,
+                currencies=sorted(currencies),
+            )
+        )
     return notes
-
-
-# Read dates under both orders of day and month.
 
 
 EXCEL_DAY_ZERO = pd.Timestamp("1899-12-30")
@@ -150,20 +162,26 @@ _MONTHS = ("%b %Y", "%B %Y")
 
 def read_dates(
     column: pd.Series, day_zero: pd.Timestamp
-) -> tuple[pd.Series, dict[bool, pd.Series], list[str]]:
+) -> tuple[pd.Series, dict[bool, pd.Series], list[DataWarning]]:
     """Return the cells, their dates for each value of `day_first`, and notes on the reading."""
     if column.dtype.kind == "M":
         values = _naive(pd.to_datetime(column, utc=True))
         return values, dict.fromkeys((True, False), values), []
-    text, notes = as_text(column), list[str]()
+    text, notes = as_text(column), list[DataWarning]()
     clear = _iso_dates(text)
     if (is_known(clear) == is_known(text)).all():
         return text, dict.fromkeys((True, False), clear), notes
     if len(counted := _serials(text[clear.isna()], day_zero)):
         clear = clear.fillna(counted)
         notes.append(
-            f"{column.name!r}: read {len(counted):,} number(s) as days since {day_zero.date()}, "
-            "which is how the file stores a date."
+            DataWarning(
+                "{column!r}: read {count:,} number(s) as days since {day_zero}, "
+                "which is how the file stores a date.",
+                code="serial_dates",
+                column=column.name,
+                count=len(counted),
+                day_zero=day_zero.date(),
+            )
         )
     under = dict.fromkeys((True, False), clear)
     rest = text[clear.isna() & text.str.contains(r"\d\D+\d|^[A-Za-z]{3,9}\W+\d{4}$")]
@@ -180,7 +198,13 @@ def read_dates(
         day = per_distinct(spaced, partial(_first_fit, formats=formats))
         under[day_first] = clear.fillna(day + time)
     if days.str.fullmatch(r"\d\d?\W\w+\W\d\d").any():
-        notes.append(f"{column.name!r}: read two-digit years as 1969 to 2068.")
+        notes.append(
+            DataWarning(
+                "{column!r}: read two-digit years as 1969 to 2068.",
+                code="two_digit_years",
+                column=column.name,
+            )
+        )
     return text, under, notes
 
 
@@ -237,8 +261,8 @@ def _naive(stamps: pd.Series) -> pd.Series:
 
 SETTING = {"number": "decimal", "date": "day_first"}
 _HOW_TO_SET = {
-    "number": '`decimal` to "." or "," (--decimal in fair-ssl init)',
-    "date": "`day_first` to true or false (--day-first or --month-first in fair-ssl init)",
+    "number": ('{setting} to "." or ","{init}', init_flag("--decimal")),
+    "date": ("{setting} to true or false (--day-first or --month-first{init})", IN_INIT),
 }
 _NO_QUANTITY = MISSING_WORDS | {"none", "nil", "inf", "-inf", "infinity", "-infinity"}
 
@@ -255,7 +279,7 @@ class Readings:
     kind: str
     cells: pd.Series
     under: dict[Any, pd.Series]
-    notes: list[str] = field(default_factory=list)
+    notes: list[DataWarning] = field(default_factory=list)
     codes: list[float] = field(default_factory=list)  # numbers that mean a blank, however written
     is_plain: bool = False  # whether every number is bare digits, with no leading zero
 
@@ -293,11 +317,16 @@ class Readings:
         bad = self.unreadable
         if not (len(bad) and are_typos(len(bad), len(bad) + np.logical_or(*self._is_read).sum())):
             return self
-        note = self._about(
-            bad,
-            f"has {{}} among its {self.kind}s, in {len(bad):,} row(s), first in row "
-            f"{bad.index[0]}. Such a cell was read as blank: correct it in the file.",
-            "text",
+        end = (
+            " among its {kind}s, in {rows:,} row(s), first in row {row}. Such a cell was read as "
+            "blank: correct it in the file."
+        )
+        note = DataWarning(
+            "{column!r} has {cells}" + end,
+            stored="{column!r} has text" + end,
+            code="typos",
+            rows=len(bad),
+            **self._about(bad),
         )
         cells = self.cells.mask(self.cells.index.isin(bad.index))
         return replace(self, cells=cells, notes=[*self.notes, note])
@@ -305,33 +334,50 @@ class Readings:
     def values(self, setting: Any) -> pd.Series:
         """Return the typed column, or refuse a cell that has no reading or stays ambiguous."""
         if len(bad := self.unreadable):
-            problem = (
-                f"should hold {self.kind}s, but has {{}} (first in row {bad.index[0]:,}). "
-                "Correct such values or list them under `unknown`."
+            start = "{column!r} should hold {kind}s, but has "
+            end = " (first in row {row:,}). Correct such values or list them under {setting}."
+            raise InputError(
+                start + "{cells}" + end,
+                stored=start + "other values" + end,
+                code="unreadable_cells",
+                setting=Setting("unknown"),
+                **self._about(bad),
             )
-            raise InputError(self._about(bad, problem, "other values"))
         if (setting is None or set(self.proofs) - {setting}) and len(self.ambiguous):
-            unclear = self.ambiguous.head(1)
-            problem = f"has {{}} in row {unclear.index[0]:,}, which is ambiguous"
-            fix = _HOW_TO_SET[self.kind]
-            if setting is None:
-                raise InputError(self._about(unclear, f"{problem}. Set {fix}.", "a value"))
-            against = next(cell for key, cell in self.proofs.items() if key != setting)
-            start = self._about(unclear, f"{problem}, and", "a value")
-            end = (
-                f"which contradicts `{SETTING[self.kind]}`. Write all {self.kind}s one way, "
-                f"and set {fix}."
-            )
-            raise InputError(Note(f"{start} {against!r}, {end}", f"{start.stored} another, {end}"))
+            raise self._ambiguity(setting)
         preferred, other = sorted(self.under, key=lambda key: key != setting)
         values = self.under[preferred]
         values = values.fillna(self.under[other]) if other in self.proofs else values
         return values.mask(values.isin(self.codes)) if self.codes else values
 
-    def _about(self, cells: pd.Series, sentence: str, in_their_place: str) -> Note:
-        """Start a sentence with the column's name, and put the cells in its {}."""
-        shown, stored = (sentence.format(x) for x in (listing(cells.unique(), 3), in_their_place))
-        return Note(f"{self.cells.name!r} {shown}", f"{self.cells.name!r} {stored}")
+    def _ambiguity(self, setting: Any) -> InputError:
+        fix, init = _HOW_TO_SET[self.kind]
+        about = self._about(self.ambiguous.head(1))
+        about |= {"setting": Setting(SETTING[self.kind]), "init": init}
+        shown = "{column!r} has {cells} in row {row:,}, which is ambiguous"
+        stored = shown.replace("{cells}", "a value")
+        if setting is None:
+            end = f". Set {fix}."
+            return InputError(shown + end, stored=stored + end, code="ambiguous_cell", **about)
+        end = ", which contradicts {setting}. Write all {kind}s one way, and set " + fix + "."
+        against = next(cell for key, cell in self.proofs.items() if key != setting)
+        return InputError(
+            shown + ", and {against!r}" + end,
+            stored=stored + ", and another" + end,
+            code="mixed_formats",
+            against=against,
+            **about,
+        )
+
+    def _about(self, cells: pd.Series) -> dict[str, Any]:
+        """The values of a problem with these cells."""
+        quoted = listing(cells.unique(), 3)
+        return {
+            "column": self.cells.name,
+            "kind": self.kind,
+            "cells": quoted,
+            "row": cells.index[0],
+        }
 
 
 class _BareNumbers(Readings):
@@ -432,11 +478,11 @@ def _read_numbers(column: pd.Series) -> Readings:
         pc.replace_substring(plain, ",", ".").cast(pa.float64()).to_numpy(zero_copy_only=False)
     )
     under = under_both_marks(text, plain, numbers, ".,")
-    if not (is_dressed := is_known(text) & ~is_plain).any():
+    if not (is_formatted := is_known(text) & ~is_plain).any():
         return Readings("number", text, under, is_plain=True)
-    bare = per_distinct(text[is_dressed], strip_currency)
+    bare = per_distinct(text[is_formatted], strip_currency)
     for mark in under:
         under[mark] = under[mark].fillna(per_distinct(bare, partial(with_decimal, mark=mark)))
     values = under["."].fillna(under[","])
-    dressed = text[is_dressed & is_known(values)]
-    return Readings("number", text, under, unit_notes(dressed, values), is_plain=dressed.empty)
+    formatted = text[is_formatted & is_known(values)]
+    return Readings("number", text, under, unit_notes(formatted, values), is_plain=formatted.empty)

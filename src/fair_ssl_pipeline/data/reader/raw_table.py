@@ -20,6 +20,7 @@ from fair_ssl_pipeline.data.reader.arrays import (
     is_known,
     is_within,
     narrowed,
+    people_of,
     to_arrow,
 )
 from fair_ssl_pipeline.data.reader.labels import (
@@ -29,15 +30,20 @@ from fair_ssl_pipeline.data.reader.labels import (
     blank_note,
     is_declined,
     per_distinct,
+    read_ids,
 )
-from fair_ssl_pipeline.data.reader.notes import Note
 from fair_ssl_pipeline.data.reader.quantities import EXCEL_DAY_ZERO, Readings, read_quantities
 from fair_ssl_pipeline.data.spellings import ALIAS, alias, column_key, normalize_value
-from fair_ssl_pipeline.errors import InputError, listing, suggestion
+from fair_ssl_pipeline.errors import (
+    DataWarning,
+    InputError,
+    Setting,
+    init_flag,
+    listing,
+    suggestion,
+)
 
 # The sizes past which a table is refused. docs/settings.md states them.
-
-
 LIMITS = {
     "rows": 5_000_000,
     "columns": 2_000,
@@ -46,6 +52,8 @@ LIMITS = {
     "megabytes when unpacked": 1_000,
     "files": 500,
 }
+HEADER_WITHIN = 100  # rows; a title and its notes take fewer
+UNNAMED = "Unnamed: "
 
 
 def require_within(unit: str, amount: float) -> None:
@@ -53,9 +61,13 @@ def require_within(unit: str, amount: float) -> None:
     if amount > LIMITS[unit]:
         fix = "Export a sample of the rows, or fewer columns."
         if unit == "files":
-            fix = "Name the archive's table in `sheet`."
+            fix = "Name the archive's table in {setting}."
         raise InputError(
-            f"The table has more than {LIMITS[unit]:,} {unit}, which is the limit. {fix}"
+            "The table has more than {limit:,} {unit}, which is the limit. " + fix,
+            code="too_large",
+            limit=LIMITS[unit],
+            unit=unit,
+            setting=Setting("sheet"),
         )
 
 
@@ -77,12 +89,9 @@ def require_shape(rows: int, columns: int) -> None:
     require_within("cells", rows * columns)
 
 
-# What every loader is asked for, and how it refuses a file.
-
-
 @dataclass(frozen=True)
 class LoadRequest:
-    """The arguments of `load`."""
+    """What every format's loader is asked for. `formats.load_file` explains the fields."""
 
     wanted: Collection[str]
     encoding: str
@@ -102,7 +111,13 @@ def refusing(
         raise
     except faults as error:
         cause = " ".join(str(error).split())[:200] or type(error).__name__
-        raise InputError(f"{path.name!r} cannot be read as {form}: {cause}") from error
+        raise InputError(
+            "{file!r} cannot be read as {form}: {cause}",
+            code="unreadable_file",
+            file=path.name,
+            form=form,
+            cause=cause,
+        ) from error
 
 
 def best_table(scores: Mapping[str, tuple[int, ...]], kind: str) -> str:
@@ -111,17 +126,14 @@ def best_table(scores: Mapping[str, tuple[int, ...]], kind: str) -> str:
     tied = [name for name, score in scores.items() if score[0] == scores[best][0] > 0]
     if len(tied) > 1:
         raise InputError(
-            f"The {kind} {listing(tied)} all have the table's columns. "
-            "Name one in `sheet` (--sheet in fair-ssl init)."
+            "The {kind} {tied} all have the table's columns. Name one in {setting}{init}.",
+            code="several_tables",
+            kind=kind,
+            tied=tied,
+            setting=Setting("sheet"),
+            init=init_flag("--sheet"),
         )
     return best
-
-
-# Find the table in a grid of cells: its header, its rows of data and its columns by name.
-
-
-HEADER_WITHIN = 100
-UNNAMED = "Unnamed: "
 
 
 @dataclass
@@ -129,7 +141,7 @@ class RawTable:
     """Named columns of cells as they were stored. The index is the row number that a user sees."""
 
     cells: pd.DataFrame
-    notes: list[str] = field(default_factory=list)
+    notes: list[DataWarning] = field(default_factory=list)
     separator: str | None = None
     sheet: str | None = None
     day_zero: pd.Timestamp = EXCEL_DAY_ZERO  # of the dates that are stored as counts of days
@@ -156,12 +168,15 @@ class RawTable:
         if missing := [name for name in names if name not in self]:
             spare = self.others(names)
             raise InputError(
-                f"The table has no column {listing(missing, 10)}."
-                f"{suggestion(missing[0].casefold(), map(str.casefold, spare))}\n"
-                f"Its columns are {listing(self.cells.columns, 30) or 'none'}."
+                "The table has no column {shown}.{hint}\nIts columns are {columns}.",
+                code="missing_columns",
+                missing=missing,
+                shown=listing(missing, 10),
+                hint=suggestion(missing[0].casefold(), map(str.casefold, spare)),
+                columns=listing(self.cells.columns, 30) or "none",
             )
         if len(self.cells) == 0:
-            raise InputError("The table has a header but no rows.")
+            raise InputError("The table has a header but no rows.", code="no_rows")
 
     def without_empty_rows(self, table: pd.DataFrame) -> pd.DataFrame:
         """Drop a typed table's rows of nulls, which a spreadsheet's empty rows are in SQL."""
@@ -170,6 +185,10 @@ class RawTable:
             if not (is_empty := is_empty & ~is_known(column)).any():
                 return table
         return table[~is_empty]
+
+    def people(self, name: str | None) -> np.ndarray | None:
+        """Return `people_of` a column of ids, if the file has it."""
+        return people_of(read_ids(self.column(name))) if name is not None and name in self else None
 
     def label(self, name: str, by_code: Mapping[Any, str]) -> None:
         """Give a column the labels that its file has for its codes."""
@@ -201,13 +220,19 @@ class RawTable:
         first, *twins = (self._columns[at] for at in self._positions[column_key(name)])
         if not all(first.equals(twin) for twin in twins):
             raise InputError(
-                f"{len(twins) + 1} different columns are named {name!r}. Rename or remove one."
+                "{count} different columns are named {column!r}. Rename or remove one.",
+                code="duplicate_columns",
+                count=len(twins) + 1,
+                column=name,
             )
         if self.has_formulas and (rows := first == remarks.FORMULA).any():
             raise InputError(
-                f"{name!r} has formulas that were never calculated, in {rows.sum():,} row(s), "
-                f"first in row {rows.idxmax():,}. Open the workbook in Excel or LibreOffice, "
-                "calculate it and save it."
+                "{column!r} has formulas that were never calculated, in {rows:,} row(s), first in "
+                "row {row:,}. Open the workbook in Excel or LibreOffice, calculate it and save it.",
+                code="uncalculated_formulas",
+                column=name,
+                rows=rows.sum(),
+                row=rows.idxmax(),
             )
         return first if first.name == name else first.rename(name)
 
@@ -231,7 +256,7 @@ class RawTable:
             self._readings[key].notes += notes
         return self._readings[key]
 
-    def amounts(self, name: str, unknown: Sequence[str]) -> tuple[pd.Series, list[str]]:
+    def amounts(self, name: str, unknown: Sequence[str]) -> tuple[pd.Series, list[DataWarning]]:
         """Return the stored column, blank where a label says that there is no value, and notes."""
         cells = self.stored(name)
         if not self._labels.get(column_key(name)):
@@ -241,9 +266,17 @@ class RawTable:
         none = {t: n for t, n in labels.items() if _is_no_answer(t) or normalize_value(t) in blanks}
         notes = blank_note(name, none)
         if kept := [text for text in labels.index if text not in none]:
-            start = f"{name!r}: read the codes of"
-            end = "as numbers. If one means a blank, list it under `unknown`."
-            notes.append(Note(f"{start} {listing(kept)} {end}", f"{start} its labels {end}"))
+            end = " as numbers. If one means a blank, list it under {setting}."
+            notes.append(
+                DataWarning(
+                    "{column!r}: read the codes of {labels}" + end,
+                    stored="{column!r}: read the codes of its labels" + end,
+                    code="labelled_codes",
+                    column=name,
+                    labels=kept,
+                    setting=Setting("unknown"),
+                )
+            )
         return cells.mask(shown.isin(list(none))), notes
 
 
@@ -279,11 +312,17 @@ def from_grid(grid: pd.DataFrame, header: int, *, to_score: bool = False, cut: i
     known = grid.notna().to_numpy()
     filled = known.sum(axis=1, dtype=np.int32)
     if not filled.any():
-        raise InputError("The file is empty.")
+        raise InputError("The file is empty.", code="empty_file")
     names, body, filled = grid.iloc[header], grid.iloc[header + 1 :], filled[header + 1 :]
     body, notes = body.set_axis(body.index + cut) if cut else body, []
     if known[:header].any():
-        notes.append(f"The header is row {header + 1}; the text above it was skipped.")
+        notes.append(
+            DataWarning(
+                "The header is row {header}; the text above it was skipped.",
+                code="title_rows",
+                header=header + 1,
+            )
+        )
     guessed = remarks.totals_and_notes(body, known[header + 1 :], filled)
     comments = remarks.comments(body, filled)
     skipped = {
@@ -292,13 +331,27 @@ def from_grid(grid: pd.DataFrame, header: int, *, to_score: bool = False, cut: i
         "hold a remark or a total": comments if to_score else sorted({*comments, *guessed}),
     }
     if to_score and (kept := sorted(set(guessed).difference(*skipped.values()))):
-        notes.append(f"Row {_numbers(kept)} may hold a remark or a total, and is scored too.")
+        notes.append(
+            DataWarning(
+                "Row {kept} may hold a remark or a total, and is scored too.",
+                code="scored_remarks",
+                kept=_numbers(kept),
+            )
+        )
     keep = filled > 0
     if empty := int((~keep[: keep.nonzero()[0].max(initial=0)]).sum()):
-        notes.append(f"Skipped {empty:,} empty row(s).")
+        notes.append(DataWarning("Skipped {rows:,} empty row(s).", code="empty_rows", rows=empty))
     for reason, rows in skipped.items():
         if rows := [row for row in rows if keep[body.index.get_loc(row)]]:
-            notes.append(f"Skipped {len(rows):,} row(s) that {reason}: row {_numbers(rows)}.")
+            notes.append(
+                DataWarning(
+                    "Skipped {rows:,} row(s) that {reason}: row {row}.",
+                    code="skipped_rows",
+                    rows=len(rows),
+                    reason=reason,
+                    row=_numbers(rows),
+                )
+            )
             keep &= ~body.index.isin(rows)
     return RawTable(_with_names(body if keep.all() else body[keep], names), notes)
 

@@ -1,7 +1,7 @@
 """Turn a file or a frame into the typed table that a `TableDescription` promises."""
 
 import os
-import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ import pandas as pd
 from fair_ssl_pipeline.data.dataset import Dataset
 from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.data.rare import MIN_HOLDERS, is_rare
-from fair_ssl_pipeline.data.reader import checks, formats, notes, privacy, roles
+from fair_ssl_pipeline.data.reader import checks, formats, privacy, roles
 from fair_ssl_pipeline.data.reader.arrays import Distinct, each_column
 from fair_ssl_pipeline.data.reader.columns import ColumnReader
 from fair_ssl_pipeline.data.reader.formats import load_parts
@@ -22,24 +22,38 @@ from fair_ssl_pipeline.data.reader.labels import (
     commonest,
     read_ids,
 )
-from fair_ssl_pipeline.data.reader.notes import printed
 from fair_ssl_pipeline.data.reader.quantities import SETTING
 from fair_ssl_pipeline.data.reader.raw_table import LoadRequest, RawTable, from_frame
 from fair_ssl_pipeline.data.spellings import Kind, normalize_value
-from fair_ssl_pipeline.errors import InputError, listing, suggestion
+from fair_ssl_pipeline.errors import (
+    DataWarning,
+    InputError,
+    Problem,
+    Setting,
+    suggestion,
+)
 
 
 def read_table(description: TableDescription, root: str | os.PathLike[str]) -> Dataset:
     """Read and check the training file. A relative `description.path` starts at `root`."""
     if description.path is None:
-        raise InputError("table.path is not set, and the catalog has no entry `raw_table`.")
+        raise InputError(
+            "{setting:table} is not set, and the catalog has no entry `raw_table`.",
+            code="no_path",
+            setting=Setting("path"),
+        )
     path = Path(root) / Path(description.path).expanduser()
     if not path.is_file():
-        fix = "If it has moved, correct table.path."
+        fix = "If it has moved, correct {setting:table}."
         # In double quotes, YAML reads the \n of data\new.csv as a line end.
         if not description.path.isprintable():
-            fix = "In table.path, write / between folders, on Windows too."
-        raise InputError(f"There is no file {str(path)!r}. {fix}")
+            fix = "In {setting:table}, write / between folders, on Windows too."
+        raise InputError(
+            "There is no file {path!r}. " + fix,
+            code="no_file",
+            path=str(path),
+            setting=Setting("path"),
+        )
     wanted = _in_file(description, description.columns)
     return ingest(
         formats.load_file(path, wanted, description.encoding, description.sheet), description
@@ -55,7 +69,7 @@ def ingest(raw: RawTable, description: TableDescription) -> Dataset:
     """Type and check the cells of a training table. Its outcomes may still be to come."""
     raw.require(_in_file(description, description.columns))
     _require_known_names(raw, description)
-    people = privacy.people_in(raw, description.person)
+    people = raw.people(description.person)
     rare = privacy.rare_cells(raw, privacy.answer_columns(description), people)
     description = privacy.without_aliases(_with_codes(raw, description), raw, rare)
     reader = ColumnReader(raw, description, _kinds(description, description.columns))
@@ -90,7 +104,9 @@ def read_features(
 
 def needed_to_score(description: TableDescription, with_groups: bool) -> list[str]:
     """Return the columns that rows to score must have."""
-    return _in_file(description, [*description.features, *description.sensitive * with_groups])
+    return _in_file(
+        description, [*description.features, *(description.sensitive if with_groups else ())]
+    )
 
 
 def typed_features(
@@ -98,7 +114,7 @@ def typed_features(
 ) -> tuple[Dataset, ColumnReader]:
     """Type the cells of rows to score, and return them with their reader."""
     raw.require(needed_to_score(description, with_groups))
-    names = [*description.features, *description.sensitive * with_groups]
+    names = [*description.features, *(description.sensitive if with_groups else ())]
     # A file may come from another export than the training table. Rows in memory may come from
     # different callers, so they must not affect each other.
     kinds = _kinds(description, names)
@@ -113,7 +129,9 @@ def typed_features(
 
 def _in_file(description: TableDescription, names: list[str]) -> list[str]:
     """The columns that a file must have. Probabilities can stand in for a sensitive one."""
-    optional = [*description.probabilities, *[description.target] * description.target_optional]
+    optional = list(description.probabilities)
+    if description.target_optional:
+        optional.append(description.target)
     return [name for name in names if name not in optional]
 
 
@@ -138,8 +156,11 @@ def _require_known_names(raw: RawTable, description: TableDescription) -> None:
         for name in getattr(description, setting):
             if name not in (*names, *description.drop):
                 raise InputError(
-                    f"table.{setting} names {name!r}, which is not a column."
-                    + suggestion(name, names)
+                    "{setting:table} names {column!r}, which is not a column.{hint}",
+                    code="not_a_column",
+                    setting=Setting(setting),
+                    column=name,
+                    hint=suggestion(name, names),
                 )
 
 
@@ -149,7 +170,8 @@ def _with_codes(raw: RawTable, description: TableDescription) -> TableDescriptio
     for name, kind in description.features.items():
         if kind == "category" and name not in codes:
             written = lossy_codes(raw.column(name))
-            codes += [name] * (len(set(map(normalize_value, written))) < len(written))
+            if len(set(map(normalize_value, written))) < len(written):
+                codes.append(name)
     return description.model_copy(update={"codes": codes})
 
 
@@ -158,7 +180,7 @@ def _typed(raw: RawTable, reader: ColumnReader, description: TableDescription) -
     columns = {description.target: reader.outcomes()}
     columns |= reader.read_all(_kinds(description, description.columns))
     ids = [name for name in description.columns if name not in columns]
-    columns |= {name: read_ids(raw.column(name), description.unknown.get(name, [])) for name in ids}
+    columns |= {name: reader.ids(name) for name in ids}
     # A copy, since the numbers may lie in Arrow's memory or in the caller's frame.
     table = pd.DataFrame({name: columns[name] for name in description.columns}, copy=True)
     return raw.without_empty_rows(table)
@@ -184,34 +206,48 @@ def _settled(
     return description.model_copy(update={**reader.settings, "spellings": spellings})
 
 
-def _unused(raw: RawTable, description: TableDescription) -> Iterable[str]:
+def _unused(raw: RawTable, description: TableDescription) -> Iterator[DataWarning]:
     """Say why each column that the description does not name would, or would not, be a feature."""
     for name in raw.others([*description.columns, *description.drop]):
-        entry = f"`{name}: TYPE`"
+        kind: Kind | None = None
+        reason: Problem | None
         try:
             kind = guess_stored_kind(raw, name, description.unknown.get(name, []))
-            entry = f"`{name}: {kind}`"
             reason = why_unusable(ColumnReader(raw, description, {name: kind}).read(name))
         except InputError as fault:
-            reason = fault.args[0]
-        yield notes.extended(
-            reason or f"{name!r} is not among the features.",
-            f"The column is not used: to use it, add {entry} to `features`; to silence this, "
-            "list it under `drop`.",
+            reason = fault
+        yield DataWarning(
+            "{reason} The column is not used: to use it, add `{column}: {kind}` to {features}; to "
+            "silence this, list it under {drop}.",
+            code="unused_column",
+            column=name,
+            reason=reason or f"{name!r} is not among the features.",
+            kind=kind or "TYPE",
+            features=Setting("features"),
+            drop=Setting("drop"),
         )
 
 
-def _new_levels(table: dict[str, pd.Series], description: TableDescription) -> Iterable[str]:
+def _new_levels(
+    table: dict[str, pd.Series], description: TableDescription
+) -> Iterable[DataWarning]:
     for name, seen in description.spellings.items():
         if name not in table or table[name].dtype != "str" or len(seen) >= MAX_SPELLINGS:
             continue
         if set(Distinct(table[name]).values).difference(seen):
             new = table[name][~table[name].isin(seen)].dropna()
-            end = f"in {len(new):,} row(s), which the training table did not have"
-            end += f", or had for fewer than {MIN_HOLDERS} people."
-            yield notes.Note(
-                f"{name!r} has {listing(new.unique())} {end}",
-                f"{name!r} has values, first in row {new.index[0]:,}, {end}",
+            end = (
+                "in {rows:,} row(s), which the training table did not have, or had for fewer than "
+                f"{MIN_HOLDERS} people."
+            )
+            yield DataWarning(
+                "{column!r} has {levels} " + end,
+                stored="{column!r} has values, first in row {row:,}, " + end,
+                code="new_levels",
+                column=name,
+                levels=list(new.unique()),
+                rows=len(new),
+                row=new.index[0],
             )
 
 
@@ -219,8 +255,6 @@ def _new_levels(table: dict[str, pd.Series], description: TableDescription) -> I
 
 
 PART_BYTES = 1 << 24
-_COUNT = re.compile(r"\d[\d,]*(?= (?:empty )?row\(s\))")
-_ROWS = re.compile(r"(?<= row )\d[\d,]*(?: [\d.,]+)*")
 
 
 class _NotApartError(Exception):
@@ -234,8 +268,8 @@ def read_in_parts(
     *,
     with_groups: bool = False,
     size: int = PART_BYTES,
-) -> list[str]:
-    """Give `work` the table of `read_features` in parts, and return the warnings to print.
+) -> list[DataWarning]:
+    """Give `work` the table of `read_features` in parts, and return the warnings.
 
     A part's index counts the rows from the file's first. Text and Parquet come in parts of about
     `size` bytes; other files, and small ones, in one. If a part turns out to depend on the rest of
@@ -243,7 +277,7 @@ def read_in_parts(
     So it must start afresh each time, and let exceptions through.
     """
     if path.is_file() and path.stat().st_size > size // 4:
-        said: list[tuple[str, str]] = []
+        said: list[DataWarning] = []
         try:
             work(_parts(path, description, with_groups, size, said))
         except _NotApartError:
@@ -252,11 +286,11 @@ def read_in_parts(
             return _added_up(said)
     whole = read_features(path, description, with_groups=with_groups)
     work(iter([whole.table]))
-    return [*map(printed, whole.problems)]
+    return whole.problems
 
 
 def _parts(
-    path: Path, given: TableDescription, with_groups: bool, size: int, said: list[tuple[str, str]]
+    path: Path, given: TableDescription, with_groups: bool, size: int, said: list[DataWarning]
 ) -> Iterator[pd.DataFrame]:
     needed, done, formats = needed_to_score(given, with_groups), 0, _Formats()
     try:
@@ -268,7 +302,7 @@ def _parts(
             part, reader = typed_features(raw, given, with_groups, is_file=True)
             formats.require_same(reader)
             given = given.model_copy(update=reader.settings)
-            said += zip(part.warnings, map(printed, part.problems), strict=True)
+            said += part.problems
             yield part.table.set_axis(part.table.index + done)
             done += len(part.table)
     except InputError as fault:
@@ -296,13 +330,14 @@ class _Formats:
                 raise _NotApartError
 
 
-def _added_up(said: list[tuple[str, str]]) -> list[str]:
+def _added_up(warnings: list[DataWarning]) -> list[DataWarning]:
     """Make one warning of those that differ only in their rows, with the count of them all."""
-    first: dict[str, str] = {}
-    rows: dict[str, int] = {}
-    for stored, shown in said:
-        key = _ROWS.sub("", _COUNT.sub("", stored))
-        first.setdefault(key, shown)
-        count = _COUNT.search(stored)
-        rows[key] = rows.get(key, 0) + (int(count[0].replace(",", "")) if count else 0)
-    return [_COUNT.sub(f"{rows[key]:,}", shown, count=1) for key, shown in first.items()]
+    alike = defaultdict(list)
+    for each in warnings:
+        alike[each.with_values(rows=0, row=0).worded(stored=True)].append(each)
+    return [
+        same[0].with_values(rows=sum(each.values["rows"] for each in same))
+        if "rows" in same[0].values
+        else same[0]
+        for same in alike.values()
+    ]

@@ -15,12 +15,10 @@ from fair_ssl_pipeline.data.spellings import (
     same_answers,
     tidy,
 )
-from fair_ssl_pipeline.errors import InputError, listing, suggestion
-
-# Tell from a column's values which are favourable, or which are its classes.
-
+from fair_ssl_pipeline.errors import DataWarning, InputError, Setting, listing, suggestion
 
 MAX_OUTCOMES = 50
+_GLUED_PREFIX = re.compile(r"pct|prob|pr|p")  # as in pctwhite
 
 
 def binary_outcomes(
@@ -43,13 +41,23 @@ def binary_outcomes(
     for value in positive:
         if normalize_value(value) not in seen and (not is_open or _nearest(value, values)):
             raise InputError(
-                f"{flag} is {value!r}, but {name!r} has {listing(values, 12)}."
-                + suggestion(value, values)
+                "{flag} is {value!r}, but {column!r} has {held}.{hint}",
+                code="favourable_absent",
+                flag=flag,
+                value=value,
+                column=name,
+                held=listing(values, 12),
+                hint=suggestion(value, values),
             )
         wanted.append(seen.get(normalize_value(value), tidy(value)))
     negative = [value for value in values if value not in wanted]
     if not negative and not is_open:
-        raise InputError(f"{flag} names every value of {name!r}. Leave one out.")
+        raise InputError(
+            "{flag} names every value of {column!r}. Leave one out.",
+            code="all_favourable",
+            flag=flag,
+            column=name,
+        )
     return {"positive": list(dict.fromkeys(wanted)), "negative": negative}
 
 
@@ -61,20 +69,31 @@ def class_outcomes(
     if not order:
         if len(values) < MIN_CLASSES:
             raise InputError(
-                f"--classes needs {MIN_CLASSES} values or more, but {name!r} has "
-                f"{listing(values) or 'none'}. Use --positive, or list every class in --order."
+                "--classes needs {least} values or more, but {column!r} has {held}. Use "
+                "--positive, or list every class in --order.",
+                code="too_few_classes",
+                least=MIN_CLASSES,
+                column=name,
+                held=values or "none",
             )
         return {"classes": sorted(values, key=_natural)}
     ranked = [seen.get(normalize_value(value), tidy(value)) for value in order]
     if left := [value for value in values if value not in ranked]:
         absent = [value for value in ranked if value not in values]
         raise InputError(
-            f"--order lacks {listing(left, 12)}, which {name!r} has"
-            + (f", and names {listing(absent)}, which it has not" if absent else "")
-            + ". List every value, worst first, and any that means a blank in --unknown."
+            "--order lacks {lacking}, which {column!r} has{extra}. List every value, worst "
+            "first, and any that means a blank in --unknown.",
+            code="incomplete_order",
+            lacking=listing(left, 12),
+            column=name,
+            extra=f", and names {listing(absent)}, which it has not" if absent else "",
         )
     if len(ranked) < 2 or len(set(map(normalize_value, ranked))) < len(ranked):
-        raise InputError(f"--order is {listing(order)}. List different values, worst first.")
+        raise InputError(
+            "--order is {order}. List different values, worst first.",
+            code="invalid_order",
+            order=list(order),
+        )
     if len(ranked) < MIN_CLASSES:
         return {"negative": ranked[:1], "positive": ranked[1:]}
     return {"classes": ranked, "order": ranked}
@@ -90,9 +109,16 @@ def infer_negative(name: str, values: Sequence[str], positive: Sequence[str]) ->
     negative = sorted(set(values) - joined - set(positive))
     if len(negative) > 1 or any(_nearest(value, positive) for value in negative):
         raise InputError(
-            f"{name!r} has {listing(negative)} beside {listing(positive)}, so the unfavourable "
-            "outcome is not clear. Correct any slip, or list each value under `positive`, "
-            "`negative` or `unknown`."
+            "{column!r} has {others} beside {favourable}, so the unfavourable outcome is not "
+            "clear. Correct any slip, or list each value under {positive}, {negative} or "
+            "{unknown}.",
+            code="unclear_negative",
+            column=name,
+            others=negative,
+            favourable=list(positive),
+            positive=Setting("positive"),
+            negative=Setting("negative"),
+            unknown=Setting("unknown"),
         )
     return {"negative": negative, "merge": merge}
 
@@ -106,8 +132,12 @@ def _seen(name: str, values: list[str], merge: Mapping[str, list[str]]) -> dict[
     """The value that each spelling stands for."""
     if len(values) > MAX_OUTCOMES:
         raise InputError(
-            f"{name!r} has {len(values):,} different values, and a target may have "
-            f"{MAX_OUTCOMES}. Name a column of outcomes, or cut an amount into bands."
+            "{column!r} has {count:,} different values, and a target may have {limit}. "
+            "Name a column of outcomes, or cut an amount into bands.",
+            code="too_many_outcomes",
+            column=name,
+            count=len(values),
+            limit=MAX_OUTCOMES,
         )
     return {
         normalize_value(other): value
@@ -122,22 +152,25 @@ def _natural(value: str) -> list[Any]:
     return [int(part) if at % 2 else part for at, part in enumerate(parts)]
 
 
-# Check the numbers that say how much a row counts: its weight, and its groups' probabilities.
-
-
-_GLUED_PREFIX = re.compile(r"pct|prob|pr|p")
-
-
 def require_weights(weights: pd.Series) -> None:
     """Refuse weights that are blank or negative, or that leave no row to count."""
     for fault, rows in {"blank": weights.isna(), "negative": weights < 0}.items():
         if rows.any():
             raise InputError(
-                f"The weight {weights.name!r} is {fault} in {rows.sum():,} row(s), first in row "
-                f"{rows.idxmax():,}. Give each row a weight; 0 makes it count for nothing."
+                "The weight {column!r} is {fault} in {rows:,} row(s), first in row {row:,}. "
+                "Give each row a weight; 0 makes it count for nothing.",
+                code="invalid_weight",
+                column=weights.name,
+                fault=fault,
+                rows=rows.sum(),
+                row=rows.idxmax(),
             )
     if not weights.any():
-        raise InputError(f"The weight {weights.name!r} is 0 in every row. Name another column.")
+        raise InputError(
+            "The weight {column!r} is 0 in every row. Name another column.",
+            code="zero_weights",
+            column=weights.name,
+        )
 
 
 def rounding_room(columns: int) -> float:
@@ -145,31 +178,58 @@ def rounding_room(columns: int) -> float:
     return max(0.02, 0.005 * columns) + 1e-9
 
 
-def as_probabilities(numbers: pd.DataFrame, name: str) -> tuple[pd.DataFrame, list[str]]:
+def as_probabilities(numbers: pd.DataFrame, name: str) -> tuple[pd.DataFrame, list[DataWarning]]:
     """Return rows that add up to 1 or are wholly blank, and notes on what changed."""
     columns, notes = listing(numbers.columns, 10), []
     if (negative := (numbers < 0).any(axis=1)).any():
         raise InputError(
-            f"The probabilities {columns} have a negative number in row {negative.idxmax():,}. "
-            "Correct it or list it under `unknown`."
+            "The probabilities {columns} have a negative number in row {row:,}. "
+            "Correct it or list it under {setting}.",
+            code="negative_probability",
+            columns=columns,
+            row=negative.idxmax(),
+            setting=Setting("unknown"),
         )
     # Tools that estimate a group write blanks or zeros where they find no match.
     totals = numbers.sum(axis=1).where(lambda total: total > 0)
     if totals.isna().all():
-        raise InputError(f"The probabilities {columns} are blank or 0 in every row.")
+        raise InputError(
+            "The probabilities {columns} are blank or 0 in every row.",
+            code="no_probabilities",
+            columns=columns,
+        )
     whole = 100 if totals.median() > 10 else 1
     if (off := (totals / whole - 1).abs() > rounding_room(numbers.shape[1])).any():
         raise InputError(
-            f"The probabilities {columns} must add up to {whole}, but do not in {off.sum():,} "
-            f"row(s): row {off.idxmax():,} gives {totals[off.idxmax()]:.4g}. Name a column for "
-            f"every group of {name!r} in `probabilities`, or correct those rows."
+            "The probabilities {columns} must add up to {whole}, but do not in {rows:,} row(s): "
+            "row {row:,} gives {total:.4g}. Name a column for every group of {column!r} in "
+            "{setting}, or correct those rows.",
+            code="probabilities_sum",
+            columns=columns,
+            whole=whole,
+            rows=off.sum(),
+            row=off.idxmax(),
+            total=totals[off.idxmax()],
+            column=name,
+            setting=Setting("probabilities"),
         )
     if whole == 100:
-        notes.append(f"{name!r}: read its probabilities as percentages, since they add up to 100.")
+        notes.append(
+            DataWarning(
+                "{column!r}: read its probabilities as percentages, since they add up to 100.",
+                code="percent_probabilities",
+                column=name,
+            )
+        )
     if (unknown := totals.isna()).any():
         notes.append(
-            f"{name!r} has no probabilities in {unknown.sum():,} row(s), first in row "
-            f"{unknown.idxmax():,}."
+            DataWarning(
+                "{column!r} has no probabilities in {rows:,} row(s), first in row {row:,}.",
+                code="rows_without_probabilities",
+                column=name,
+                rows=unknown.sum(),
+                row=unknown.idxmax(),
+            )
         )
     # A row that adds up already keeps its last digit, so that a second reading changes nothing.
     return numbers.fillna(0).div(totals.mask((totals - 1).abs() < 1e-9, 1), axis=0), notes
@@ -177,7 +237,7 @@ def as_probabilities(numbers: pd.DataFrame, name: str) -> tuple[pd.DataFrame, li
 
 def with_probabilities(
     table: pd.DataFrame, probabilities: Mapping[str, Mapping[str, str]]
-) -> tuple[pd.DataFrame, list[str]]:
+) -> tuple[pd.DataFrame, list[DataWarning]]:
     """Return the table with each sensitive column's probabilities checked, and the notes."""
     found = []
     for name, by_group in probabilities.items():
@@ -188,15 +248,23 @@ def with_probabilities(
     return table, found
 
 
-def unmatched_groups(labels: pd.Series, groups: Collection[str]) -> list[str]:
+def unmatched_groups(labels: pd.Series, groups: Collection[str]) -> list[DataWarning]:
     """Warn of known groups that have no column of probabilities."""
     known = sorted(labels.dropna().unique())
-    if not (strangers := [value for value in known if value not in groups]):
+    if not (unmatched := [value for value in known if value not in groups]):
         return []
     return [
-        f"{labels.name!r} has {listing(strangers)}, but its probabilities are for "
-        f"{listing(groups)}, and an audit needs them for each known group. Rename the groups in "
-        "`probabilities`, or join values with `merge`."
+        DataWarning(
+            "{column!r} has {unmatched}, but its probabilities are for {groups}, and an audit "
+            "needs them for each known group. Rename the groups in {probabilities}, or join "
+            "values with {merge}.",
+            code="group_without_probabilities",
+            column=labels.name,
+            unmatched=unmatched,
+            groups=list(groups),
+            probabilities=Setting("probabilities"),
+            merge=Setting("merge"),
+        )
     ]
 
 

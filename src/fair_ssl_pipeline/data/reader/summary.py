@@ -44,7 +44,9 @@ def summarise(ingested: Dataset) -> str:
     lines += ["", _outcomes(given), _requirement(given)]
     warnings = list(ingested.problems)
     warnings += [*one_outcome(table[given.target]), *undecided(given.negative)]
-    return "\n".join(lines + [""] * bool(warnings) + [f"Warning: {text}" for text in warnings])
+    if warnings:
+        lines += ["", *(f"Warning: {warning}" for warning in warnings)]
+    return "\n".join(lines)
 
 
 def _outcomes(given: TableDescription) -> str:
@@ -72,7 +74,7 @@ def _incumbent(column: pd.Series, given: TableDescription) -> str:
 def _requirement(given: TableDescription) -> str:
     limits = []
     if given.max_gap is not None:
-        of = " of each class" * bool(given.classes)
+        of = " of each class" if given.classes else ""
         if given.order and given.constraint == "demographic_parity":
             of = " of each grade or better"
         rates = _RATES[given.constraint] + of
@@ -92,4 +94,6 @@ def _values(column: pd.Series, role: str) -> str:
         return f"{count_distinct(column):,} different"
     counts = column.value_counts()
     shown = [f"{count:,} {label!r}" for label, count in counts.head(_GROUPS_SHOWN).items()]
-    return ", ".join(shown + ["..."] * (len(counts) > _GROUPS_SHOWN)) or "none known"
+    if len(counts) > _GROUPS_SHOWN:
+        shown.append("...")
+    return ", ".join(shown) or "none known"

@@ -27,7 +27,7 @@ from fair_ssl_pipeline.data.reader.raw_table import (
     require_within,
 )
 from fair_ssl_pipeline.data.reader.remarks import FORMULA
-from fair_ssl_pipeline.errors import InputError, listing, suggestion
+from fair_ssl_pipeline.errors import InputError, Setting, suggestion
 
 SUFFIXES = (".xlsx", ".xlsm", ".xls")
 _MAC_DAY_ZERO = pd.Timestamp("1904-01-01")
@@ -35,7 +35,7 @@ _MERGE_OR_FORMULA = re.compile(rb"<(?:\w+:)?(?:mergeCell|f)[ />]")
 
 
 @dataclass
-class _Unseen:
+class _SheetMetadata:
     """What pandas does not tell of a sheet. Rows and columns count from 0."""
 
     counts_from_1904: bool
@@ -55,15 +55,15 @@ def load_workbook(path: Path, request: LoadRequest) -> RawTable:
             sheet = best_table(scores, "sheets")
             grid = read(sheet)
             is_zipped = book.engine == "openpyxl"
-            unseen = _in_xlsx(path, sheet) if is_zipped else _in_xls(book.book, sheet)
+            metadata = _in_xlsx(path, sheet) if is_zipped else _in_xls(book.book, sheet)
     require_shape(*grid.shape)
     # With no NA filter, pandas gives NaN only for error cells such as #DIV/0!.
-    grid = _as_shown(grid.where(grid.notna(), "#N/A"), unseen)
+    grid = _as_shown(grid.where(grid.notna(), "#N/A"), metadata)
     header = find_header(grid.head(HEADER_WITHIN).to_numpy(), request.wanted)[2]
     raw = from_grid(grid, header, to_score=request.to_score)
     raw.sheet = sheet
-    raw.day_zero = _MAC_DAY_ZERO if unseen.counts_from_1904 else EXCEL_DAY_ZERO
-    raw.has_formulas = bool(unseen.uncalculated)
+    raw.day_zero = _MAC_DAY_ZERO if metadata.counts_from_1904 else EXCEL_DAY_ZERO
+    raw.has_formulas = bool(metadata.uncalculated)
     return raw
 
 
@@ -82,8 +82,12 @@ def _sheets(book: pd.ExcelFile, request: LoadRequest) -> list[str]:
         names = [sheet]
     elif sheet is not None and not request.sheet_is_optional:
         raise InputError(
-            f"`sheet` is {sheet!r}, but the workbook has {listing(names)}."
-            + suggestion(sheet, names)
+            "{setting} is {sheet!r}, but the workbook has {sheets}.{hint}",
+            code="no_sheet",
+            setting=Setting("sheet"),
+            sheet=sheet,
+            sheets=names,
+            hint=suggestion(sheet, names),
         )
     if book.engine == "openpyxl":
         # One stray cell in the far corner would unfold into billions of blanks.
@@ -92,12 +96,12 @@ def _sheets(book: pd.ExcelFile, request: LoadRequest) -> list[str]:
     return names
 
 
-def _in_xls(book: Any, sheet: str) -> _Unseen:
+def _in_xls(book: Any, sheet: str) -> _SheetMetadata:
     spans = book.sheet_by_name(sheet).merged_cells
-    return _Unseen(book.datemode == 1, [(first, end, left) for first, end, left, _ in spans])
+    return _SheetMetadata(book.datemode == 1, [(first, end, left) for first, end, left, _ in spans])
 
 
-def _in_xlsx(path: Path, sheet: str) -> _Unseen:
+def _in_xlsx(path: Path, sheet: str) -> _SheetMetadata:
     """Scan the sheet's XML: openpyxl tells these things only with every cell in memory."""
     from openpyxl.reader.excel import ExcelReader
     from openpyxl.utils.cell import coordinate_to_tuple, range_boundaries
@@ -108,15 +112,15 @@ def _in_xlsx(path: Path, sheet: str) -> _Unseen:
         reader.read_workbook()
         parts = {page.name: link.target for page, link in reader.parser.find_sheets()}
         content, settings = map(archive.read, (parts[sheet], reader.parser.workbook_part_name))
-    unseen = _Unseen(reader.wb.epoch.year == 1904)
+    metadata = _SheetMetadata(reader.wb.epoch.year == 1904)
     if not _MERGE_OR_FORMULA.search(content):
-        return unseen
+        return metadata
     results = {}
     for _, node in iterparse(BytesIO(content)):
         tag = node.tag.rpartition("}")[2]
         if tag == "mergeCell":
             left, first, _, last = range_boundaries(node.attrib["ref"])
-            unseen.merged.append(((first or 1) - 1, last or 0, (left or 1) - 1))
+            metadata.merged.append(((first or 1) - 1, last or 0, (left or 1) - 1))
         elif tag == "c" and node.find("{*}f") is not None and "r" in node.attrib:
             # A formula that was calculated and gave "" is marked as text.
             is_text = node.get("t") in ("str", "inlineStr")
@@ -126,24 +130,26 @@ def _in_xlsx(path: Path, sheet: str) -> _Unseen:
     # XlsxWriter stores 0 for every formula, and asks Excel to calculate on opening.
     are_stand_ins = b'fullCalcOnLoad="1"' in settings and set(results.values()) == {"0"}
     places = (place for place, result in results.items() if result is None or are_stand_ins)
-    unseen.uncalculated = [(r - 1, c - 1) for r, c in map(coordinate_to_tuple, places)]
-    return unseen
+    metadata.uncalculated = [(r - 1, c - 1) for r, c in map(coordinate_to_tuple, places)]
+    return metadata
 
 
-def _as_shown(grid: pd.DataFrame, unseen: _Unseen) -> pd.DataFrame:
+def _as_shown(grid: pd.DataFrame, metadata: _SheetMetadata) -> pd.DataFrame:
     """Mark formulas without a value, and give a merged cell's value to each row that it spans."""
-    if not (unseen.merged or unseen.uncalculated):
+    if not (metadata.merged or metadata.uncalculated):
         return grid
     # pandas leaves out the last rows and columns if they have no stored value.
-    rows, columns = np.max([grid.shape, *((r + 1, c + 1) for r, c in unseen.uncalculated)], axis=0)
+    rows, columns = np.max(
+        [grid.shape, *((r + 1, c + 1) for r, c in metadata.uncalculated)], axis=0
+    )
     require_shape(rows, columns)
     cells = np.full((rows, columns), "", dtype=object)
     cells[: len(grid), : grid.shape[1]] = grid.to_numpy()
-    for place in unseen.uncalculated:
+    for place in metadata.uncalculated:
         cells[place] = FORMULA
     # A tall title or footnote spans rows that hold nothing else, and those stay empty.
     is_used = (cells != "").any(axis=1)
-    for first, end, column in unseen.merged:
+    for first, end, column in metadata.merged:
         if first < rows and column < columns:
             cells[first:end, column][is_used[first:end]] = cells[first, column]
     return pd.DataFrame(cells, dtype=object)

@@ -11,9 +11,8 @@ import pandas as pd
 from fair_ssl_pipeline.data.dataset import ASKED, Asked, Dataset, digest
 from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.data.reader.columns import ColumnReader
-from fair_ssl_pipeline.data.reader.notes import Note
 from fair_ssl_pipeline.data.reader.raw_table import RawTable
-from fair_ssl_pipeline.errors import InputError, listing
+from fair_ssl_pipeline.errors import DataWarning, InputError, listing
 from fair_ssl_pipeline.lifecycle.labeling.ledger import LEDGER, AnswerLedger
 from fair_ssl_pipeline.lifecycle.labeling.linkage import MISSING, RowLinker, id_keys
 from fair_ssl_pipeline.lifecycle.labeling.sheet import (
@@ -205,7 +204,11 @@ def _outcomes(typed: pd.Series, given: TableDescription) -> tuple[pd.Series, Tab
     return labels, given.model_copy(update={"negative": negative})
 
 
-def _note(ids: np.ndarray, problem: str, remedy: str) -> Note:
+def _note(ids: np.ndarray, problem: str, remedy: str) -> DataWarning:
     """Only the terminal shows the ids."""
     start = f"{len(ids):,} answer(s) to `fair-ssl suggest` {problem}"
-    return Note(f"{start}: the id(s) {listing(ids, 10)}. {remedy}", f"{start}. {remedy}")
+    return DataWarning(
+        f"{start}: the id(s) {listing(ids, 10)}. {remedy}",
+        stored=f"{start}. {remedy}",
+        code="doubtful_answers",
+    )

@@ -13,7 +13,7 @@ import pandas as pd
 from fair_ssl_pipeline.data.dataset import Dataset
 from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.data.splits import Split
-from fair_ssl_pipeline.errors import InputError
+from fair_ssl_pipeline.errors import DataWarning, InputError
 from fair_ssl_pipeline.lifecycle.config import DatasetSettings, Limit, SplitSettings
 from fair_ssl_pipeline.lifecycle.labeling import sheet
 from fair_ssl_pipeline.lifecycle.labeling.answers import Answers
@@ -46,7 +46,7 @@ class Suggestion:
     evidence: int
     so_far: str  # how many answers there are, or nothing
     train: Dataset  # with those answers
-    warnings: list[str]
+    warnings: list[DataWarning]
 
 
 def suggest(

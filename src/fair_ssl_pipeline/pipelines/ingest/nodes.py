@@ -4,7 +4,6 @@ from pathlib import Path
 import pandas as pd
 
 from fair_ssl_pipeline.data.dataset import Dataset
-from fair_ssl_pipeline.data.reader.notes import printed
 from fair_ssl_pipeline.lifecycle.final_audit import check_audit
 from fair_ssl_pipeline.lifecycle.tables import answers_in, as_rows, origin, read_source, split_table
 from fair_ssl_pipeline.pipelines.parameters import Parameters
@@ -31,5 +30,5 @@ def ingest_table(
     if answers:
         logger.info(answers.summary)
     for warning in read.problems:
-        logger.warning("Warning: %s", printed(warning))
+        logger.warning("Warning: %s", warning.printed())
     return rows

@@ -8,10 +8,8 @@ from mlflow.entities.model_registry import ModelVersion
 
 from fair_ssl_pipeline.data.dataset import Dataset
 from fair_ssl_pipeline.data.description import TableDescription
-from fair_ssl_pipeline.data.rare import is_rare
-from fair_ssl_pipeline.data.reader.notes import printed
-from fair_ssl_pipeline.data.reader.privacy import redacted
-from fair_ssl_pipeline.errors import InputError, listing
+from fair_ssl_pipeline.data.rare import is_rare, redacted
+from fair_ssl_pipeline.errors import DataWarning, InputError, listing
 from fair_ssl_pipeline.files import output_path
 from fair_ssl_pipeline.lifecycle.registry import Registry, latest_verdict
 from fair_ssl_pipeline.pipelines.parameters import Parameters
@@ -48,18 +46,19 @@ def score_file(root: Path, parameters: Parameters) -> None:
     layout = current.model_dump(include=_LAYOUT, exclude_none=True)
     with _replacing(target) as scratch:
         scored = score_into(scratch, file, decider, int(version.version), **layout)
-        for warning in scored.warnings:
-            logger.warning("Warning: %s", warning)
+        for problem in scored.warnings:
+            logger.warning("Warning: %s", problem.printed())
         for name, values in scored.unseen.items():
-            warning = (
+            problem = DataWarning(
                 f"{name!r} has values that training never or hardly had: {listing(values)}. If "
-                "they look garbled, add table.encoding=utf-8, or the file's own, to --params."
+                "they look garbled, add table.encoding=utf-8, or the file's own, to --params.",
+                code="unseen_levels",
             )
             column = scored.sample[name]
             common = set(
                 column[~is_rare(column, Dataset(scored.sample, decider.description).clusters)]
             )
-            logger.warning("Warning: %s", printed(redacted(warning, set(values) - common)))
+            logger.warning("Warning: %s", redacted(problem, set(values) - common).printed())
         for warning in screen(model.profile, scored.sample, parameters.allow_mismatch):
             logger.warning("Warning: %s", warning)
     for warning in _doubts(registry, version, parameters):

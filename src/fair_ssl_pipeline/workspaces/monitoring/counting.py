@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from fair_ssl_pipeline.auditing.monitoring.monitor import Monitor
-from fair_ssl_pipeline.data.reader.privacy import redacted
+from fair_ssl_pipeline.data.rare import redacted
 from fair_ssl_pipeline.data.reader.raw_table import RawTable
 from fair_ssl_pipeline.data.spellings import normalize_value
-from fair_ssl_pipeline.errors import InputError
+from fair_ssl_pipeline.errors import DataWarning, InputError
 from fair_ssl_pipeline.report.terms import plural
 from fair_ssl_pipeline.sample import typed
 from fair_ssl_pipeline.workspaces.monitoring import ledger as columns
@@ -37,7 +37,7 @@ class Counted:
 
     monitor: Monitor
     said: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[DataWarning | str] = field(default_factory=list)
 
 
 def count_file(
@@ -67,8 +67,8 @@ def count_file(
     night = batch_of(file, read, raw, options, monitor.history, workspace)
     if not monitor.history.batches:
         monitor = settings.new_monitor(options, read.description.labels, read.description.pos_label)
-    warnings += [redacted(each, night.read.rare) for each in night.warnings]
-    done = Counted(monitor, warnings=warnings)
+    of_cells = [redacted(each, night.read.rare) for each in night.warnings]
+    done = Counted(monitor, warnings=[*warnings, *of_cells])
     ledger, is_whole = None, True
     is_new = pd.Series(mark.rows_after(source.get("latest")), raw.cells.index)
     if has_ids(raw, options):

@@ -18,7 +18,7 @@ from fair_ssl_pipeline.data.description import LIMIT_FIELDS, SIDES, TableDescrip
 from fair_ssl_pipeline.data.reader import formats
 from fair_ssl_pipeline.data.reader.raw_table import RawTable
 from fair_ssl_pipeline.data.spellings import alias, column_key, normalize_value
-from fair_ssl_pipeline.errors import InputError
+from fair_ssl_pipeline.errors import DataWarning, InputError
 
 Options = dict[str, Any]
 
@@ -142,7 +142,7 @@ class ChampionDecisions(NamedTuple):
     decisions: pd.Series
     features: pd.DataFrame
     profile: dict[str, Any]
-    warnings: list[str]
+    warnings: list[DataWarning]
 
 
 @dataclass(frozen=True)

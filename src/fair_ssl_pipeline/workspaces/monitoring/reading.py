@@ -25,7 +25,7 @@ from fair_ssl_pipeline.data.spellings import (
     same_answers,
 )
 from fair_ssl_pipeline.data.thresholded_score import ThresholdedScore
-from fair_ssl_pipeline.errors import InputError, listing, suggestion
+from fair_ssl_pipeline.errors import DataWarning, InputError, listing, suggestion
 from fair_ssl_pipeline.workspaces.monitoring.ledger import (
     DECISION,
     GROUP,
@@ -49,7 +49,7 @@ class FileBatch:
     read: Dataset[DecisionDescription]
     raw: RawTable
     features: pd.DataFrame | None
-    warnings: list[str]
+    warnings: list[DataWarning]
     notes: dict[str, Any] = field(default_factory=dict)  # for the state to keep
     reference: dict[str, Any] | None = None  # for drift, in place of the first batch
     version: str | None = None  # of the champion that decided
@@ -149,8 +149,11 @@ def _add_groups(night: FileBatch, history: MonitorHistory) -> None:
         night.rows[GROUP + name] = column.map(respelled).astype("str")
         new = set(respelled.values()) - set(known)
         night.warnings += [
-            f"{name!r} has the new group {listing(set(pair) & new)}. If it is "
-            f"{listing(set(pair) - new)}, join them from now on with --merge."
+            DataWarning(
+                f"{name!r} has the new group {listing(set(pair) & new)}. If it is "
+                f"{listing(set(pair) - new)}, join them from now on with --merge.",
+                code="new_group",
+            )
             for pair in (lookalikes({*known, *new}) if new else ())
             if len(set(pair) & new) == 1
         ]
@@ -178,8 +181,11 @@ def _check_words(night: FileBatch, history: MonitorHistory, workspace: Workspace
             )
         if new and (before or lacks_favourable):
             night.warnings.append(
-                f"{name!r} has the new value {listing(new)}, which counts as unfavourable: only "
-                f"{listing(sides['positive'])} is favourable."
+                DataWarning(
+                    f"{name!r} has the new value {listing(new)}, which counts as unfavourable: "
+                    f"only {listing(sides['positive'])} is favourable.",
+                    code="new_unfavourable_value",
+                )
             )
         seen[role] = sorted({*before, *map(alias, new)})
 

@@ -1,0 +1,78 @@
+"""Find the numbers that stand for "no value", such as -999 or 9999."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from fair_ssl_pipeline.data.rare import is_rare
+from fair_ssl_pipeline.data.reader.inference import FEW_LEVELS
+from fair_ssl_pipeline.errors import IN_INIT, DataWarning, Setting
+
+_SEVERAL = 5  # rows; a value that fewer hold is an outlier, and no code
+_FIRST_ROWS = 20_000  # enough to bound the ends of a column, so that only those are sorted
+
+
+def far_values(numbers: pd.Series, people: np.ndarray | None = None) -> list[DataWarning]:
+    """Warn of a value that many rows share and that lies apart from the rest, as -999 does."""
+    cells = numbers.to_numpy(float)
+    # A code is among the three values at an end, and several rows hold it.
+    ends = _ends(cells, 3 * _SEVERAL)
+    if not any((end[_SEVERAL - 1 :] == end[: 1 - _SEVERAL]).any() for end in ends):
+        return []
+    values, counts = np.unique(cells[~np.isnan(cells)], return_counts=True)
+    codes = _codes_at_start(values, counts) + _codes_at_start(values[::-1], counts[::-1])
+    if not codes:
+        return []
+    is_code, shown = np.isin(values, codes), [f"{code:.15g}" for code in sorted(codes)]
+    rest = values[~is_code]
+    start = "{column!r} is {sentinels} in {count:,} rows"
+    advice = "If that is a code for no value, list it under {setting}"
+    end = advice + " (--unknown {column}={first}{init})."
+    stored = f"{start}, far from its other values. {end}"
+    if people is not None and is_rare(numbers, people)[np.isin(cells, codes)].any():
+        stored = "{column!r} is far from its other values in {count:,} rows. " + advice + "."
+    return [
+        DataWarning(
+            start + ", and otherwise {low:,.7g} to {high:,.7g}. " + end,
+            stored=stored,
+            code="sentinel_values",
+            column=numbers.name,
+            sentinels=" or ".join(shown),
+            first=shown[0],
+            count=counts[is_code].sum(),
+            low=rest.min(),
+            high=rest.max(),
+            setting=Setting("unknown"),
+            init=IN_INIT,
+        )
+    ]
+
+
+def _ends(cells: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """The lowest and the highest values, in order. The first rows show which cannot be either."""
+    first = cells[:_FIRST_ROWS]
+    first = np.sort(first[~np.isnan(first)])
+    low, high = (first[size], first[-size]) if len(first) > size else (np.inf, np.inf)
+    outer = np.sort(cells[(cells <= low) | (cells >= high)])
+    return outer[:size], outer[-size:]
+
+
+def _codes_at_start(values: np.ndarray, counts: np.ndarray) -> list[float]:
+    """Return up to three values at one end of a column that look like codes, as 997 to 999 do."""
+    for size in (3, 2, 1):
+        end, rest = values[:size], values[size:]
+        shared = end[counts[:size] >= _SEVERAL].tolist()
+        if len(rest) < _SEVERAL or not shared:
+            continue
+        # Another code at the other end must not make the rest look wide.
+        span = abs(rest[-1 - min(3, len(rest) // 4)] - rest[0])
+        gap = abs(end[-1] - rest[0])
+        are_nines = all(re.fullmatch(r"-?(?:9+[6-9]|7{2,}|8{2,})", f"{v:.15g}") for v in end)
+        is_far = gap > 3 * span and len(shared) == size
+        is_only_negative = (end < 0).all() and rest.min() >= 0 and len(rest) > FEW_LEVELS
+        is_common = len(shared) == size and counts[:size].sum() >= counts.sum() / 100
+        is_marked = is_only_negative and (are_nines or is_common)
+        if is_far or is_marked or (are_nines and gap > span / 4):
+            return shared
+    return []
