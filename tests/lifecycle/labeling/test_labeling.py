@@ -370,7 +370,7 @@ def test_answers_follow_people_through_a_renumbering_even_on_a_late_sheet(clinic
     clinic.suggest()
 
     clinic.save(lines[15:].drop(columns=TICKET))
-    with refuses("reused_id"):
+    with refuses("ambiguous_id"):
         ingest(clinic)
     clinic.save(lines)
     for clinic.export["id"] in (np.roll(ids, 1), ids):
