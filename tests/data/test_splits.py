@@ -1,13 +1,9 @@
-import hashlib
-
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fair_ssl_pipeline.data import splits
-from fair_ssl_pipeline.data.spellings import normalize_value
 from fair_ssl_pipeline.data.splits import own_split, paper_split
 from fair_ssl_pipeline.errors import InputError
 
@@ -122,12 +118,3 @@ def test_protocol_c_is_protocol_a_with_a_tenth_of_the_groups():
 def test_a_split_larger_than_the_table_names_the_settings():
     with pytest.raises(InputError, match=r"1,000 rows.*leave 0 for split.labels"):
         paper_split(*codes(0), "A", 0)
-
-
-def test_the_short_cut_for_plain_ids_changes_no_hash():
-    rng = np.random.default_rng(0)
-    ids = ["".join(rng.choice(list("0019.eE+-_aN é"), size)) for size in rng.integers(1, 7, 5000)]
-    ids += ["TRUE", "false", "NaN", "inf", "1" * 40, "12\n", "ſ", "١٢"]
-    keys = [normalize_value(each).lstrip("0").encode() for each in ids]
-    expected = b"".join(hashlib.blake2b(key, digest_size=8).digest() for key in keys)
-    assert splits._text_hash(pd.Index(ids)).tobytes() == expected

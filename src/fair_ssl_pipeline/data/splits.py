@@ -1,24 +1,18 @@
 """Which rows train, validate and test, and which true values a benchmark protocol hides."""
 
-import hashlib
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from fair_ssl_pipeline.data.spellings import normalize_value
+from fair_ssl_pipeline.data.ids import split_hashes
 from fair_ssl_pipeline.errors import InputError, require_choice
 
 PROTOCOLS = ("A", "B", "C")
 TRAIN_SHARE, VALIDATION_SHARE = 0.6, 0.2
 FOLDS = 5
 _FOLD_EDGES = (0.2, 0.4, TRAIN_SHARE, TRAIN_SHARE + VALIDATION_SHARE)
-# Beside digits, the usual ids that need not pay for `fold`: ASCII that is no number or switch.
-_FOLDS_TO_LOWER = re.compile(
-    r"(?![+-]?[0-9.]+(?:e[+-]?[0-9]+)?$|true$|false$)[!-~]+", re.ASCII | re.IGNORECASE
-).fullmatch
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,26 +106,14 @@ def value_hash(column: pd.Series, exact: bool) -> np.ndarray:
     if isinstance(distinct, pd.DatetimeIndex):
         hashes = distinct.round("s").as_unit("s").asi8.view(np.uint64)
     elif exact:
-        hashes = _text_hash(distinct)
+        hashes = split_hashes(distinct)
     else:
         # File formats disagree in a measurement's last digits, and single precision drops them.
         with np.errstate(over="ignore"):
             numbers = np.asarray(pd.to_numeric(distinct, errors="coerce"), dtype=np.float32)
         hashes = (numbers + np.float32(0)).view(np.uint32).astype(np.uint64)  # -0 becomes 0
-        hashes[np.isnan(numbers)] = _text_hash(distinct[np.isnan(numbers)])
+        hashes[np.isnan(numbers)] = split_hashes(distinct[np.isnan(numbers)])
     return np.append(_mix(hashes), np.uint64(0))[positions]
-
-
-def _text_hash(values: pd.Index) -> np.ndarray:
-    texts = map(str, values.tolist())
-    digests, empty = [], hashlib.blake2b(digest_size=8)
-    for text in texts:
-        is_plain = (text.isdecimal() and text.isascii()) or _FOLDS_TO_LOWER(text)
-        state = empty.copy()  # Twice as fast as a new one.
-        # A spreadsheet turns 00012 into 12.
-        state.update((text.lower() if is_plain else normalize_value(text)).lstrip("0").encode())
-        digests.append(state.digest())
-    return np.frombuffer(b"".join(digests), dtype="<u8")
 
 
 def _mix(state: np.ndarray) -> np.ndarray:

@@ -10,11 +10,12 @@ import pandas as pd
 
 from fair_ssl_pipeline.data.dataset import ASKED, Asked, Dataset, digest
 from fair_ssl_pipeline.data.description import TableDescription
+from fair_ssl_pipeline.data.ids import answer_keys
 from fair_ssl_pipeline.data.reader.columns import ColumnReader
 from fair_ssl_pipeline.data.reader.raw_table import RawTable
 from fair_ssl_pipeline.errors import DataWarning, InputError, listing
 from fair_ssl_pipeline.lifecycle.labeling.ledger import LEDGER, AnswerLedger
-from fair_ssl_pipeline.lifecycle.labeling.linkage import MISSING, RowLinker, id_keys
+from fair_ssl_pipeline.lifecycle.labeling.linkage import MISSING, RowLinker
 from fair_ssl_pipeline.lifecycle.labeling.sheet import (
     SHEET,
     TICKET,
@@ -128,8 +129,8 @@ class Answers:
         asks = self.ledger.asks
         # A ticket stands in for an id that a spreadsheet has spoilt, but not for another's.
         lines = [line for line in self._lines if line.other_id]
-        written = id_keys([str(line.other_id) for line in lines])
-        is_real = written.isin(linker.keys) | written.isin(id_keys([ask.id for ask in asks]))
+        written = answer_keys([str(line.other_id) for line in lines])
+        is_real = written.isin(linker.keys) | written.isin(answer_keys([ask.id for ask in asks]))
         if line := next(compress(lines, is_real), None):
             raise InputError(
                 f"The {TICKET} in {line.where} was given to the id {asks[line.ask].id!r}, not to "
@@ -192,7 +193,7 @@ class Answers:
         marks[known[linker.has_tag(known, self.ledger.tags)]] = Asked.PASSED_OVER
         # A chosen row whose cells have changed may be any row with its id.
         lost = [ask.ids[-1] for ask, at in zip(asks, is_chosen & ~is_found, strict=True) if at]
-        marks[linker.keys.isin(id_keys(lost)).to_numpy()] = Asked.PASSED_OVER
+        marks[linker.keys.isin(answer_keys(lost)).to_numpy()] = Asked.PASSED_OVER
         marks[places[is_found & is_chosen]] = Asked.FOR_TRAINING
         return marks * labeled
 

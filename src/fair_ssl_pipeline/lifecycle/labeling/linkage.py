@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from fair_ssl_pipeline.data.description import TableDescription
+from fair_ssl_pipeline.data.ids import answer_keys
 from fair_ssl_pipeline.data.splits import value_hash
 from fair_ssl_pipeline.lifecycle.labeling.ledger import Ask
 
@@ -20,12 +21,6 @@ _FALSE_LINK_RATE = 0.05  # the false discovery rate that a set of links may have
 _BANDS = (0.001, 0.01, 0.05, 0.25, 0.5, 0.8)
 _PROBES = 15  # asks that are matched against the whole table
 _STRANGERS = 5000  # rows that a changed row is compared with: enough for the smallest band
-
-
-def id_keys(ids: pd.Series | Sequence[str]) -> pd.Series:
-    """The text under which 00012, 12 and 12.0 meet, as do =A1 and its escaped form."""
-    text = pd.Series(ids, dtype="str").str.strip().str.removeprefix("'").str.lower()
-    return text.str.replace(r"^(\d+)\.0+$", r"\1", regex=True).str.lstrip("0")
 
 
 class RowLinker:
@@ -38,8 +33,8 @@ class RowLinker:
 
     @cached_property
     def keys(self) -> pd.Series:
-        """Each row's `id_keys`."""
-        return id_keys(self.ids)
+        """Each row's `answer_keys`."""
+        return answer_keys(self.ids)
 
     @cached_property
     def repeats(self) -> np.ndarray:
@@ -65,7 +60,7 @@ class RowLinker:
     def remember(self, asks: Sequence[Ask], rows: np.ndarray) -> None:
         """Record in each ask what its row is like now."""
         names = self.ids.iloc[rows].tolist()
-        is_renamed = id_keys([ask.ids[-1] for ask in asks]) != id_keys(names)
+        is_renamed = answer_keys([ask.ids[-1] for ask in asks]) != answer_keys(names)
         for ask, row, name, renamed, cells in zip(
             asks, rows, names, is_renamed, self._cells(rows).to_dict("records"), strict=True
         ):
@@ -77,7 +72,7 @@ class RowLinker:
 
     def _by_id(self, asks: Sequence[Ask]) -> np.ndarray:
         """The row that each ask's id names. Among a person's visits, the cells or time tell."""
-        keys = id_keys([ask.ids[-1] for ask in asks])
+        keys = answer_keys([ask.ids[-1] for ask in asks])
         near = np.flatnonzero(self.keys.isin(keys))
         cells, ids = self._cells(near).to_dict("records"), self.ids.iloc[near].tolist()
         by_key, found, taken = self.keys.iloc[near].groupby(self.keys).indices, [], set()

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from fair_ssl_pipeline.data.description import TableDescription
+from fair_ssl_pipeline.data.ids import answer_keys
 from fair_ssl_pipeline.data.reader import formats
 from fair_ssl_pipeline.data.reader.labels import as_text, read_ids
 from fair_ssl_pipeline.data.reader.raw_table import RawTable
@@ -21,7 +22,6 @@ from fair_ssl_pipeline.data.writing import write_csv
 from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.files import atomic_path, copy_permissions
 from fair_ssl_pipeline.lifecycle.labeling.ledger import AnswerLedger, Ask
-from fair_ssl_pipeline.lifecycle.labeling.linkage import id_keys
 
 SHEET = Path("data/07_model_output/to_label.csv")
 ARCHIVE = SHEET.with_name("labeled")
@@ -207,10 +207,10 @@ def _lines(
         return
     ids, by_key = read_ids(raw.column(str(table.id))).fillna(""), defaultdict(list)
     known = [(at, name) for at, ask in enumerate(ledger.asks) for name in ask.ids]
-    for (at, _), key in zip(known, id_keys([name for _, name in known]), strict=True):
+    for (at, _), key in zip(known, answer_keys([name for _, name in known]), strict=True):
         by_key[key].append(at)
     tickets = [""] * len(ids) if ledger_is_lost else texts(TICKET)
-    columns = ids, id_keys(ids), tickets, texts(table.target), texts(_purpose_column(table))
+    columns = ids, answer_keys(ids), tickets, texts(table.target), texts(_purpose_column(table))
     for row, name, key, ticket, answer, purpose in zip(ids.index, *columns, strict=True):
         if not answer or (needs_ticket and not ticket):
             continue

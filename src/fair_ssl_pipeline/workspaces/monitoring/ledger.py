@@ -4,7 +4,6 @@ Unlike the monitor's state, this is a row for each person. Ids are stored as key
 keeps them from a casual reader, but not from one who has the file and a list of ids.
 """
 
-import hashlib
 import json
 import secrets
 from dataclasses import dataclass, field, replace
@@ -16,12 +15,12 @@ import pandas as pd
 import pyarrow
 import pyarrow.parquet
 
-from fair_ssl_pipeline.errors import InputError, listing
+from fair_ssl_pipeline.data.ids import NO_ID, monitor_hashes
+from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.files import atomic_path
 
 FORMAT_VERSION = 1
 _METADATA = b"fair_ssl_monitor_ids"
-_NO_ID = 0
 # A few decisions and answers get corrected. If so many differ, the ids name other people.
 _COMPARED, _MOST_CHANGED = 20, 0.2
 
@@ -49,22 +48,6 @@ class Joined(NamedTuple):
     warnings: list[str]
 
 
-def plain_ids(ids: pd.Series) -> pd.Series:
-    """The spelling in which an id meets what a spreadsheet makes of it.
-
-    >>> plain_ids(pd.Series(["007", "7.0", "'7", "1,007", "A07"])).tolist()
-    ['7', '7', '7', '1007', 'A07']
-    """
-    text = ids.astype("str").str.strip().str.removeprefix("'")
-    if len(lost := text[text.str.fullmatch(r"\d(?:[.,]\d+)?E\+\d+")]):
-        raise InputError(
-            f"The ids {listing(lost.unique(), 3)} have lost their last digits in a spreadsheet. "
-            "Export the file again, with that column as text."
-        )
-    text = text.mask(text.str.fullmatch(r"\d{1,3}(?:,\d{3})+"), text.str.replace(",", ""))
-    return text.str.replace(r"^0*(\d+)(?:\.0+)?$", r"\1", regex=True)
-
-
 @dataclass(frozen=True, eq=False)
 class DecisionLedger:
     """The rows, and the key of their hashes."""
@@ -80,19 +63,21 @@ class DecisionLedger:
         they may well differ from those that were counted.
         """
         night = night.reset_index(drop=True)
-        hashed = {name: self._hashes(night[name]) for name in (ID, PERSON) if name in night}
+        hashed = {
+            name: monitor_hashes(night[name], self.salt) for name in (ID, PERSON) if name in night
+        }
         night, warnings = night.assign(**hashed), list[str]()
         rows = night.iloc[:0].assign(**{BATCH: 0}) if self.rows is None else self.rows.copy()
         at = _positions(rows[ID], night[ID])
         is_new = (at < 0) & night[DECISION].notna().to_numpy()
-        has_id = (night[ID] != _NO_ID).to_numpy()
+        has_id = (night[ID] != NO_ID).to_numpy()
         if (at >= 0).any() and (unsure := is_new & ~has_id).any():
             warnings.append(
                 f"Left out {unsure.sum():,} row(s) with no id: this file repeats earlier ones, "
                 "so they may have been counted."
             )
             is_new &= has_id
-        again = is_new & has_id & night[ID].where(is_new, _NO_ID).duplicated().to_numpy()
+        again = is_new & has_id & night[ID].where(is_new, NO_ID).duplicated().to_numpy()
         if again.any():
             warnings.append(
                 f"{again.sum():,} row(s) repeat an id of this file, and only its first decision "
@@ -127,16 +112,8 @@ class DecisionLedger:
         assert self.rows is not None
         rows = self.rows[self.rows[BATCH] == at]
         if PERSON in rows:
-            rows = rows.assign(**{PERSON: rows[PERSON].astype("UInt64").replace(_NO_ID, pd.NA)})
+            rows = rows.assign(**{PERSON: rows[PERSON].astype("UInt64").replace(NO_ID, pd.NA)})
         return rows
-
-    def _hashes(self, ids: pd.Series) -> np.ndarray:
-        key, blank = bytes.fromhex(self.salt), _NO_ID.to_bytes(8)
-        digests = [
-            hashlib.blake2b(each.encode(), digest_size=8, key=key).digest() if each else blank
-            for each in plain_ids(ids).fillna("").tolist()
-        ]
-        return np.frombuffer(b"".join(digests), dtype="<u8")
 
     def write(self, path: Path) -> None:
         """Write a file that only its owner can read."""
@@ -167,7 +144,7 @@ class DecisionLedger:
 
 def _positions(stored: pd.Series, wanted: pd.Series) -> np.ndarray:
     """Where each wanted id is among the stored ones, or -1."""
-    named = np.flatnonzero(stored != _NO_ID)
+    named = np.flatnonzero(stored != NO_ID)
     return np.append(named, -1)[pd.Index(stored.to_numpy()[named]).get_indexer(wanted.to_numpy())]
 
 
