@@ -115,7 +115,7 @@ def simulate(rng, audits: int, people: Population, case: Case) -> list[dict]:
             record["wrong pass"] = found.verdict == "pass"
             record["wrong fail"] = loose.verdict(found.gap, found.ratio) == "fail"
             if blanks != "either" and len(evidence.groups) == len(true):
-                rate = evidence.estimate(basis)[strict.rate_names[0]]
+                rate = evidence.estimate(basis)[strict.gap_measures[0]]
                 limit = rate.difference_limit(0.025)
                 record["bias"] = rate.value[pair[0]] - rate.value[pair[1]] - np.ptp(true)
                 record["covers"] = float(-limit.T[pair] <= np.ptp(true) <= limit[pair])

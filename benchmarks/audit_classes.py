@@ -15,7 +15,7 @@ import pandas as pd
 from scipy.special import expit
 
 from fair_ssl_pipeline.core.intervals import Gap
-from fair_ssl_pipeline.core.metrics import CONSTRAINTS
+from fair_ssl_pipeline.core.metrics import TRAINABLE_CONSTRAINTS
 from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.judging.inputs import read_rows
 from fair_ssl_pipeline.judging.judge import judge
@@ -43,6 +43,12 @@ def true_gap(shares: np.ndarray, ordered: bool) -> float:
     return np.ptp(shares.cumsum(axis=1) if ordered else shares, axis=0).max()
 
 
+def _best_against_the_rest(counts: np.ndarray) -> np.ndarray:
+    """The same counts as two classes, of which the last label is the favourable one."""
+    by_decision = np.add.reduceat(counts, [0, counts.shape[2] - 1], axis=2)
+    return np.add.reduceat(by_decision, [0, counts.shape[2] - 1, counts.shape[2]], axis=1)
+
+
 def errors(gap: Gap, truth: float) -> dict[str, bool]:
     return {
         "passes at the limit": gap.verdict(truth - HAIR) == "pass",
@@ -54,7 +60,7 @@ def errors(gap: Gap, truth: float) -> dict[str, bool]:
 def counts(rng: np.random.Generator, audits: int) -> None:
     """The smallest group gets label 1 more often: among outcome 1, if the constraint needs one."""
     records = []
-    settings = CONSTRAINTS, CLASSES, (False, True), (2, 4), (1_500, 30_000), (0.02, 0.3)
+    settings = TRAINABLE_CONSTRAINTS, CLASSES, (False, True), (2, 4), (1_500, 30_000), (0.02, 0.3)
     for constraint, classes, ordered, groups, smallest, rate in product(*settings):
         requirement = requirement_of(constraint, classes, ordered)
         usual = np.where(np.arange(classes) == 1, rate, (1 - rate) / (classes - 1))
@@ -70,7 +76,7 @@ def counts(rng: np.random.Generator, audits: int) -> None:
         tables = drawn.reshape(-1, *cells.shape)
         found = pd.DataFrame(errors(requirement.gap([each]), truth) for each in tables).mean()
         if not requirement.needs_outcome:
-            best = [Requirement().gap([each], classes - 1) for each in tables[:100]]
+            best = [Requirement().gap([_best_against_the_rest(each)]) for each in tables[:100]]
             found["best label alone passes"] = np.mean([gap.upper < truth for gap in best])
         records.append({"constraint": constraint, "ordered": ordered, "classes": classes, **found})
     table = pd.DataFrame(records)
@@ -126,7 +132,7 @@ def blanks(rng: np.random.Generator, audits: int) -> None:
         people = population(classes, ordered)
         for cause in CAUSES:
             needs_outcome = cause.startswith("Outcomes")
-            requirement = requirement_of(CONSTRAINTS[needs_outcome], classes, ordered)
+            requirement = requirement_of(TRAINABLE_CONSTRAINTS[needs_outcome], classes, ordered)
             truth = _truth(people, needs_outcome, ordered)
             place = {"cause": cause, "ordered": ordered, "classes": classes}
             for _ in range(audits // 4 if "never" in cause else audits):

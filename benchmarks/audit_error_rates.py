@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from fair_ssl_pipeline.core.intervals import Gap
-from fair_ssl_pipeline.core.metrics import CONSTRAINTS
+from fair_ssl_pipeline.core.metrics import TRAINABLE_CONSTRAINTS
 from fair_ssl_pipeline.core.requirement import Requirement
 
 LIMIT, HAIR = 0.05, 1e-6
@@ -39,7 +39,7 @@ def simulate(rng, audits: int, shares, rows: int, rates, constraint: str) -> lis
 def error_rates(rng, audits: int) -> pd.DataFrame:
     rows = []
     for constraint, groups, smallest, rate, layout in product(
-        CONSTRAINTS, GROUPS, SMALLEST_GROUP, LOWEST_RATE, LAYOUTS
+        TRAINABLE_CONSTRAINTS, GROUPS, SMALLEST_GROUP, LOWEST_RATE, LAYOUTS
     ):
         sizes = np.geomspace(1, 6, groups)
         rates = rate + LIMIT * LAYOUTS[layout](np.arange(groups))

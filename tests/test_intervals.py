@@ -23,7 +23,7 @@ def simulate(sizes, rates, constraint, audits=300):
     return [Requirement(constraint).gap([table.reshape(cells.shape)]) for table in tables]
 
 
-@pytest.mark.parametrize("constraint", metrics.CONSTRAINTS)
+@pytest.mark.parametrize("constraint", metrics.TRAINABLE_CONSTRAINTS)
 @pytest.mark.parametrize(
     ("sizes", "rates"),
     [
@@ -71,16 +71,16 @@ def test_limits_are_clopper_pearson(hits, rows):
 
 
 @quick
-@given(COUNTS, st.sampled_from(metrics.CONSTRAINTS), st.sampled_from([0, 1]))
-def test_the_interval_holds_the_metric_and_ignores_group_order(counts, constraint, positive):
+@given(COUNTS, st.sampled_from(metrics.TRAINABLE_CONSTRAINTS))
+def test_the_interval_holds_the_metric_and_ignores_group_order(counts, constraint):
     counts = counts + 1
     requirement = Requirement(constraint, min_group_size=1)
-    gap = requirement.gap([counts], positive)
-    assert gap.value == pytest.approx(metrics.gap(counts, constraint, positive))
+    gap = requirement.gap([counts])
+    assert gap.value == pytest.approx(metrics.gap(counts, constraint))
     assert 0 <= gap.lower <= gap.value <= gap.upper <= 1
     reordered = np.concatenate([counts[-2::-1], counts[-1:]])
-    assert requirement.gap([reordered], positive) == pytest.approx(gap)
-    surer = Requirement(constraint, confidence=0.99, min_group_size=1).gap([counts], positive)
+    assert requirement.gap([reordered]) == pytest.approx(gap)
+    surer = Requirement(constraint, confidence=0.99, min_group_size=1).gap([counts])
     assert surer.lower <= gap.lower and surer.upper >= gap.upper
 
 

@@ -29,7 +29,7 @@ def test_objectives_agree_with_scikit_learn(seed):
 def test_gaps_agree_with_fairlearn(seed):
     s, y, decision, n_groups = generated(seed, 2)
     counts = metrics.count(s, y, decision, n_groups, 2)
-    for constraint in metrics.CONSTRAINTS:
+    for constraint in metrics.TRAINABLE_CONSTRAINTS:
         theirs = getattr(fairlearn, f"{constraint}_difference")(y, decision, sensitive_features=s)
         assert metrics.gap(counts, constraint) == pytest.approx(theirs)
     mean = fairlearn.equalized_odds_difference(y, decision, sensitive_features=s, agg="mean")

@@ -18,7 +18,7 @@ def people(rng, rows, rates=(0.3, 0.5), known=0.1):
     return decisions, s, np.where(rng.random(rows) < known, s, np.nan)
 
 
-@pytest.mark.parametrize("constraint", metrics.CONSTRAINTS)
+@pytest.mark.parametrize("constraint", metrics.TRAINABLE_CONSTRAINTS)
 @pytest.mark.parametrize("seed", range(3))
 def test_the_worst_case_is_the_worst_of_every_filling(constraint, seed):
     rng = np.random.default_rng(seed)

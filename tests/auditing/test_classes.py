@@ -12,7 +12,7 @@ from fair_ssl_pipeline.auditing.audit import audit_of
 from fair_ssl_pipeline.auditing.result import AuditResult
 from fair_ssl_pipeline.auditing.scorers import gap_scorer, ratio_scorer
 from fair_ssl_pipeline.core import metrics
-from fair_ssl_pipeline.core.metrics import CONSTRAINTS
+from fair_ssl_pipeline.core.metrics import TRAINABLE_CONSTRAINTS
 from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.data.dataset import Dataset, decision_codes
 from fair_ssl_pipeline.data.description import TableDescription
@@ -65,7 +65,7 @@ def test_an_order_finds_small_gaps_that_add_up():
 
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("ordered", [False, True])
-@pytest.mark.parametrize("constraint", CONSTRAINTS)
+@pytest.mark.parametrize("constraint", TRAINABLE_CONSTRAINTS)
 def test_the_gap_is_the_widest_of_every_rate(seed, ordered, constraint):
     d, y, s, weight = graded(seed)
     codes, gaps = range(d.max() + 1), []
@@ -229,7 +229,7 @@ def test_outcomes_that_only_an_older_rules_approvals_have_cannot_pass():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("constraint", CONSTRAINTS)
+@pytest.mark.parametrize("constraint", TRAINABLE_CONSTRAINTS)
 def test_the_files_hold_every_label_as_text_and_no_lone_persons_decision(constraint):
     d, y, s, _ = graded(0)
     labels, s = np.array(["<i>low", "mid", "top"]), np.where(np.arange(len(s)) < 2, 9, s)

@@ -8,7 +8,7 @@ from yaml import YAMLError
 
 from fair_ssl_pipeline.commands.audit import audit
 from fair_ssl_pipeline.commands.exits import short_errors
-from fair_ssl_pipeline.core.metrics import CONSTRAINTS
+from fair_ssl_pipeline.core.measure import CONSTRAINTS
 from fair_ssl_pipeline.core.requirement import BLANKS, Requirement
 from fair_ssl_pipeline.errors import InputError, NoModelError
 

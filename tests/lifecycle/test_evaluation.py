@@ -8,7 +8,7 @@ import pytest
 
 from fair_ssl_pipeline import audit
 from fair_ssl_pipeline.core.goal import Goal
-from fair_ssl_pipeline.core.metrics import CONSTRAINTS
+from fair_ssl_pipeline.core.metrics import TRAINABLE_CONSTRAINTS
 from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.lifecycle.config import DatasetSettings, SelectionSettings, SplitSettings
@@ -96,7 +96,7 @@ def agreed_report(model, table, need):
     return report
 
 
-@pytest.mark.parametrize("constraint", CONSTRAINTS)
+@pytest.mark.parametrize("constraint", TRAINABLE_CONSTRAINTS)
 def test_they_agree_with_blanks_and_intersections(constraint):
     table, model = people(3000, blank=0.2), Trained("m", "", Leaning(0.6, cells=True))
     need = replace(NEED, constraint=constraint)

@@ -6,59 +6,18 @@ collapses: few rows, or rates near 0 and 1. An estimate that is no plain count g
 the count with the same variance (Korn and Graubard, 1998).
 """
 
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
 
+from fair_ssl_pipeline.core.measure import Measure, cells_of
 from fair_ssl_pipeline.core.metrics import ratio
 
-RATES = ("selection_rate", "true_positive_rate", "false_positive_rate")
-LIMITED_RATES = {
-    "demographic_parity": RATES[:1],
-    "equal_opportunity": RATES[1:2],
-    "equalized_odds": RATES[1:],
-}
 # A figure on fewer rows would tell a reader what happened to those people.
 MIN_SHOWN = 5
 FOUR_FIFTHS = 0.8  # the customary limit on a ratio of selection rates
-
-
-class Share(NamedTuple):
-    """What a rate counts: the rows with some decision, among all rows or those of one outcome.
-
-    Each is a class's code. Rates go by name: one of `RATES` for two classes, and otherwise
-    this one's `name`, such as "d>=2|y=1".
-    """
-
-    decision: int
-    at_least: bool = False  # whether higher codes count too
-    outcome: int | None = None
-
-    @classmethod
-    def of(cls, name: str) -> Self:
-        """What the rate of this name counts."""
-        if name in RATES:
-            return cls(1, outcome=(None, 1, 0)[RATES.index(name)])
-        decision, *outcome = map(int, re.findall(r"\d+", name))
-        return cls(decision, ">" in name, *outcome)
-
-    @property
-    def name(self) -> str:
-        """The rate's name with more than two classes."""
-        among = "" if self.outcome is None else f"|y={self.outcome}"
-        return f"d{'>=' if self.at_least else '='}{self.decision}{among}"
-
-    @property
-    def kind(self) -> str:
-        """Which of `RATES` it is."""
-        return RATES[0 if self.outcome is None else 1 if self.counts(self.outcome) else 2]
-
-    def counts(self, codes: np.ndarray | int) -> np.ndarray:
-        """Whether each of these decisions is counted."""
-        return (np.greater_equal if self.at_least else np.equal)(codes, self.decision)
 
 
 class Gap(NamedTuple):
@@ -109,19 +68,11 @@ class Rate:
     slack: np.ndarray | None = None
 
     @classmethod
-    def from_counts(cls, counts: np.ndarray, name: str, positive: int = 1) -> Self:
-        """Read a named rate from `metrics.count`, for every group and then the blanks."""
-        if name not in RATES:
-            share = Share.of(name)
-            decided = counts.sum(axis=1) if share.outcome is None else counts[:, share.outcome]
-            return cls(decided @ share.counts(np.arange(counts.shape[2])), decided.sum(axis=1))
-        outcomes = {
-            "selection_rate": list(range(counts.shape[1])),
-            "true_positive_rate": [positive],
-            "false_positive_rate": [y for y in range(counts.shape[2]) if y != positive],
-        }
-        decided = counts[:, outcomes[name]].sum(axis=1)
-        return cls(decided[:, positive], decided.sum(axis=1))
+    def from_counts(cls, counts: np.ndarray, measure: Measure) -> Self:
+        """Read a rate from `metrics.count`, for every group and then the blanks."""
+        outcomes, hits, masked = cells_of(measure, counts.shape[2])
+        admitted = counts[:, outcomes]
+        return cls(*((admitted * cells).sum(axis=1).sum(axis=1) for cells in (hits, masked)))
 
     @property
     def value(self) -> np.ndarray:
@@ -158,9 +109,9 @@ class Rate:
 
     def limits(self, tail: float) -> tuple[np.ndarray, np.ndarray]:
         """Exact limits, each wrong with probability at most `tail`; 0 and 1 with no rows."""
-        misses = self.rows - self.hits
         from scipy.special import betaincinv  # `init` needs no interval, and starts sooner.
 
+        misses = self.rows - self.hits
         lower = np.where(self.hits > 0, betaincinv(self.hits, misses + 1, tail), 0.0)
         upper = np.where(misses > 0, 1 - betaincinv(misses, self.hits + 1, tail), 1.0)
         return lower, upper

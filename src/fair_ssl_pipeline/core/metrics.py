@@ -6,7 +6,8 @@ A rate with no rows behind it is NaN, never 0.
 
 import numpy as np
 
-CONSTRAINTS = ("demographic_parity", "equal_opportunity", "equalized_odds")
+# Those of `measure.CONSTRAINTS` that a model can be fitted to.
+TRAINABLE_CONSTRAINTS = ("demographic_parity", "equal_opportunity", "equalized_odds")
 DISCOUNT = 30.0  # α of the FairSwiRL paper's Equation 10
 
 
@@ -101,7 +102,7 @@ def deo_mean(counts: np.ndarray) -> float:
 
 
 def gap(counts: np.ndarray, constraint: str, positive: int = 1) -> float:
-    """The gap that one of `CONSTRAINTS` limits. `positive` is the favourable class's code."""
+    """The gap that one of `TRAINABLE_CONSTRAINTS` limits. `positive` is the favourable code."""
     if constraint == "equal_opportunity":
         return float(spread(recalls(counts))[positive])
     return {"demographic_parity": sad, "equalized_odds": deo_max}[constraint](counts)

@@ -7,12 +7,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from fair_ssl_pipeline.core.intervals import (
-    LIMITED_RATES,
-    RATES,
     UNDEFINED,
     Gap,
     Rate,
-    Share,
     Tails,
     gap_of,
     lowest,
@@ -20,11 +17,17 @@ from fair_ssl_pipeline.core.intervals import (
     spanning,
     worst,
 )
-from fair_ssl_pipeline.core.metrics import CONSTRAINTS
+from fair_ssl_pipeline.core.measure import (
+    CONSTRAINTS,
+    MAX_CLASSES,
+    SELECTION_RATE,
+    Event,
+    Measure,
+    label_rate,
+)
 from fair_ssl_pipeline.errors import InputError, listing, require_choice, require_number
 from fair_ssl_pipeline.sample import label_key
 
-MAX_CLASSES = 20
 BLANKS = ("either", "features", "group")
 # The estimates that each basis rests on. The first gives the figure, and all give its interval.
 # Over several columns, the last one here that occurs names the whole.
@@ -36,8 +39,8 @@ BASES = {
 }
 VERDICTS = ("pass", "inconclusive", "fail")  # from best to worst
 
-# One way to estimate the judged groups' rates: each of a requirement's `estimated_rates`.
-Estimate = Mapping[str, Rate]
+# One way to estimate the judged groups' rates: each of a requirement's `estimated_measures`.
+Estimate = Mapping[Measure, Rate]
 
 
 class Finding(NamedTuple):
@@ -109,6 +112,14 @@ class Requirement:
                 f"pos_label is {self.pos_label!r}, but order already says which labels are the "
                 "better ones. Leave one of the two out."
             )
+        if self.labels and CONSTRAINTS[self.constraint].label_outcomes is None:
+            raise InputError(
+                "{constraint} compares a favourable label with the rest. Set pos_label to one of "
+                "{labels}.",
+                code="constraint_needs_two_classes",
+                constraint=self.constraint,
+                labels=list(self.labels),
+            )
         if self.labels and not order and self.min_ratio is not None:
             raise InputError(
                 f"min_ratio needs to know which of {listing(self.labels)} are favourable. "
@@ -140,45 +151,40 @@ class Requirement:
     @property
     def needs_outcome(self) -> bool:
         """Whether the constraint's rates exist only on labeled rows."""
-        return self.constraint != "demographic_parity"
+        return any(measure.needs_outcome for measure in CONSTRAINTS[self.constraint].measures)
 
     @property
-    def selection_rates(self) -> tuple[str, ...]:
+    def selection_measures(self) -> tuple[Measure, ...]:
         """The rate of the favourable decision, of each label, or of "at least" each grade."""
         if not self.labels:
-            return RATES[:1]
+            return (SELECTION_RATE,)
+        is_ordered = bool(self.order)
         # Everybody has at least the worst grade.
-        codes = range(bool(self.order), self.n_classes)
-        return tuple(Share(code, bool(self.order)).name for code in codes)
+        codes = range(1 if is_ordered else 0, self.n_classes)
+        return tuple(label_rate(Event("decided", code, is_ordered)) for code in codes)
 
     @property
-    def rate_names(self) -> tuple[str, ...]:
-        """The rates that must be alike in every group.
-
-        Equal opportunity takes each selection rate among the rows whose outcome was its label, and
-        equalized odds among the rows of each outcome.
-        """
-        if not self.labels:
-            return LIMITED_RATES[self.constraint]
+    def gap_measures(self) -> tuple[Measure, ...]:
+        """The rates that must be alike in every group."""
+        constraint = CONSTRAINTS[self.constraint]
+        if not self.labels or constraint.label_outcomes is None:
+            return constraint.measures
         return tuple(
-            share._replace(outcome=outcome).name
-            for share in map(Share.of, self.selection_rates)
-            for outcome in {
-                "equal_opportunity": [share.decision],
-                "equalized_odds": range(self.n_classes),
-            }.get(self.constraint, [None])
+            label_rate(each.counted, outcome)
+            for each in self.selection_measures
+            for outcome in constraint.label_outcomes(each.counted.code, self.n_classes)
         )
 
     @property
-    def estimated_rates(self) -> tuple[str, ...]:
-        """The rates that `judge` reads."""
-        return tuple(dict.fromkeys(self.selection_rates + self.rate_names))
+    def estimated_measures(self) -> tuple[Measure, ...]:
+        """The rates that `finding` reads."""
+        return tuple(dict.fromkeys(self.selection_measures + self.gap_measures))
 
     @property
-    def limited_rates(self) -> tuple[str, ...]:
+    def limited_measures(self) -> tuple[Measure, ...]:
         """The rates that the verdict depends on: those of each limit that is set."""
-        by_gap = () if self.max_gap is None else self.rate_names
-        by_ratio = () if self.min_ratio is None else self.selection_rates
+        by_gap = () if self.max_gap is None else self.gap_measures
+        by_ratio = () if self.min_ratio is None else self.selection_measures
         return tuple(dict.fromkeys(by_gap + by_ratio))
 
     def judged_groups(self, counts: np.ndarray) -> np.ndarray:
@@ -189,25 +195,23 @@ class Requirement:
         """
         return np.flatnonzero(counts[:-1].sum(axis=(1, 2)) >= self.min_group_size)
 
-    def rates(
-        self, counts: np.ndarray, groups: np.ndarray | None = None, positive: int = 1
-    ) -> list[Rate]:
-        """Each of `rate_names`, in these groups or else in the judged ones."""
+    def rates(self, counts: np.ndarray, groups: np.ndarray | None = None) -> list[Rate]:
+        """Each of `gap_measures`, in these groups or else in the judged ones."""
         groups = self.judged_groups(counts) if groups is None else groups
         return [
-            Rate.from_counts(counts, name, positive).withheld(self.min_group_size).take(groups)
-            for name in self.rate_names
+            Rate.from_counts(counts, measure).withheld(self.min_group_size).take(groups)
+            for measure in self.gap_measures
         ]
 
     def tails(self, columns: Sequence[np.ndarray]) -> Tails:
         """The error that each comparison may have when these columns are judged together."""
         sizes = [len(self.judged_groups(counts)) for counts in columns]
-        return Tails.shared(self.confidence, sizes, len(self.rate_names))
+        return Tails.shared(self.confidence, sizes, len(self.gap_measures))
 
-    def gap(self, columns: Sequence[np.ndarray], positive: int = 1) -> Gap:
+    def gap(self, columns: Sequence[np.ndarray]) -> Gap:
         """The widest gap in any of these columns, with its interval."""
         tails = self.tails(columns)
-        return worst([gap_of(self.rates(counts, None, positive), tails) for counts in columns])
+        return worst([gap_of(self.rates(counts), tails) for counts in columns])
 
     def verdict(self, gap: Gap, ratio: Gap = UNDEFINED) -> str:
         """`pass` when every limit is shown to hold, and `fail` when any is shown not to."""
@@ -229,14 +233,14 @@ class Requirement:
         by_cause = {"either": "both", "features": "adjusted", "group": "observed"}
         return by_cause[self.blanks] if has_blanks else "observed"
 
-    def judge(
+    def finding(
         self, estimates: Sequence[Estimate], tails: Tails, basis: str = "observed"
     ) -> Finding:
         """One column's finding. A pass or a fail needs all of its estimates to agree."""
-        gaps = [gap_of((each[name] for name in self.rate_names), tails) for each in estimates]
+        gaps = [gap_of((each[m] for m in self.gap_measures), tails) for each in estimates]
         gap, ratio = spanning(gaps), UNDEFINED
         if self.order or not self.labels:
-            rates = [[each[name] for name in self.selection_rates] for each in estimates]
+            rates = [[each[m] for m in self.selection_measures] for each in estimates]
             ratio = spanning([ratio_of(each, tails) for each in rates])
         return Finding(gap, ratio, self.verdict(gap, ratio), basis)
 

@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from fair_ssl_pipeline.core.intervals import Share
+from fair_ssl_pipeline.core.measure import Measure
 from fair_ssl_pipeline.core.metrics import count
 from fair_ssl_pipeline.sample import INTERSECTION, MAX_GROUPS, UNKNOWN, GroupColumn, Sample
 
@@ -50,11 +50,9 @@ class Decisions:
         """How many codes there are."""
         return len(self.labels) or 2
 
-    def counting(self, name: str) -> Self:
-        """The same rows, with a decision of 1 where the rate of this name counts it."""
-        if not self.labels:
-            return self
-        return replace(self, decided=Share.of(name).counts(self.decided).astype(np.int64))
+    def counting(self, measure: Measure) -> Self:
+        """The same rows, with a measure's values in place of the decisions."""
+        return replace(self, decided=measure.values(self))
 
     @cached_property
     def weights(self) -> np.ndarray:

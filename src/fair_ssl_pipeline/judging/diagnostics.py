@@ -40,9 +40,9 @@ def worst_case_gap(grouping: Grouping, requirement: Requirement) -> float:
     if requirement.needs_outcome:
         either[:, :-1] += counts[:, -1:]
     gaps = []
-    for name in requirement.rate_names:
-        known = Rate.from_counts(counts, name).take(groups)
-        possible = Rate.from_counts(either, name)
+    for measure in requirement.gap_measures:
+        known = Rate.from_counts(counts, measure).take(groups)
+        possible = Rate.from_counts(either, measure)
         hits = possible.hits[groups] + possible.hits[-1]
         misses = possible.rows[groups] + possible.rows[-1] - hits
         highest = ratio(hits, hits + known.rows - known.hits)

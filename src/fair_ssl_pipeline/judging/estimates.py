@@ -1,33 +1,29 @@
 """The ways to estimate the groups' rates. `evidence.py` picks those that a verdict rests on.
 
 - `observed`: the known rows alone. Right when blanks are random, or follow the group alone.
-- `adjusted`: all rows, through `completing`. Right when blanks follow X or the decision.
+- `adjusted`: all rows, with blanks imputed. Right when blanks follow X or the decision.
 - `proxy`: probabilities in place of a group, which carry no guarantee.
 """
 
-from dataclasses import dataclass
-from functools import cache
-from typing import Self
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from fair_ssl_pipeline.core.intervals import Rate, Share
+from fair_ssl_pipeline.core.intervals import Rate
+from fair_ssl_pipeline.core.measure import Measure, cells_of
 from fair_ssl_pipeline.core.metrics import ratio
 from fair_ssl_pipeline.judging.coded import Decisions, Grouping
 from fair_ssl_pipeline.judging.imputation import Imputed, impute
 from fair_ssl_pipeline.judging.nuisance import BinnedFeature, Features
 from fair_ssl_pipeline.sample import UNKNOWN
 
-# Rates from weighted rows, with the variance of their influence function.
-#
-# A group's rate is Σ w m d / Σ w m, for weights w, memberships m and decisions d. A person moves it
-# by the sum of w m (d − rate) over their rows, so the variance is right whatever the weights
-# follow, and however alike one person's rows are.
-
-
 # A few known rows can miss every heavy row, or make a model look flawless. Counting so many more
-# people of the usual weight with each decision keeps the coverage. Plain counts are unchanged.
-DOUBTED_PEOPLE = 2
+# people of the usual weight with each decision keeps the coverage, as in Agresti and Coull (1998).
+# Plain counts are unchanged.
+PSEUDO_PEOPLE = 2
 
 
 def by_person(values: np.ndarray, clusters: np.ndarray | None) -> np.ndarray:
@@ -60,16 +56,18 @@ def _usual_weights(hits: np.ndarray, misses: np.ndarray) -> list[np.ndarray]:
     return list(np.where(np.isnan(own), borrowed, own))
 
 
-def correlations(pull: np.ndarray, variance: np.ndarray) -> np.ndarray:
-    """(groups, groups) correlations, from each person's pull and each group's whole variance."""
-    shared = ratio(pull @ pull.T, np.sqrt(np.outer(variance, variance)))
+def _correlations(influence: np.ndarray, variance: np.ndarray) -> np.ndarray:
+    """(groups, groups) correlations, from each person's influence and the whole variances."""
+    shared = ratio(influence @ influence.T, np.sqrt(np.outer(variance, variance)))
     return np.clip(np.nan_to_num(shared), -1, 1)
 
 
 def weighted_rate(member: np.ndarray, decisions: Decisions, seen: np.ndarray | None = None) -> Rate:
     """Each group's rate, as the count that has its value and its variance.
 
-    `member` (groups, rows) is how much a row counts toward a group's rate. Where that holds a
+    The rate is Σ w m d / Σ w m, for weights w, decisions d and the (groups, rows) `member` m. A
+    person's influence is the sum of w m (d − rate) over their rows, so the variance is right
+    whatever the weights follow, and however alike one person's rows are. Where `member` holds a
     model's guesses, `seen` is how many rows each known member stands for.
     """
     hits, misses = _by_decision(member, decisions)
@@ -78,64 +76,81 @@ def weighted_rate(member: np.ndarray, decisions: Decisions, seen: np.ndarray | N
     total = hits.sum(axis=1) + misses.sum(axis=1)
     value = np.clip(ratio(hits.sum(axis=1), total), 0, 1)
 
-    doubted = total + DOUBTED_PEOPLE * (hit + miss)
-    centre = ratio(value * total + DOUBTED_PEOPLE * hit, doubted)
-    pull = hits - (hits + misses) * np.nan_to_num(centre)[:, None]
-    variance = _squares(pull) + DOUBTED_PEOPLE * ((hit * (1 - centre)) ** 2 + (miss * centre) ** 2)
-    rows = np.nan_to_num(ratio(centre * (1 - centre) * doubted * total, variance))
-    return Rate(np.nan_to_num(value) * rows, rows, correlations(pull, variance))
+    padded = total + PSEUDO_PEOPLE * (hit + miss)
+    centre = ratio(value * total + PSEUDO_PEOPLE * hit, padded)
+    influence = hits - (hits + misses) * np.nan_to_num(centre)[:, None]
+    variance = _squares(influence) + PSEUDO_PEOPLE * (
+        (hit * (1 - centre)) ** 2 + (miss * centre) ** 2
+    )
+    rows = np.nan_to_num(ratio(centre * (1 - centre) * padded * total, variance))
+    return Rate(np.nan_to_num(value) * rows, rows, _correlations(influence, variance))
 
 
-def slack_of(rate: Rate, total: np.ndarray, lower: np.ndarray, higher: np.ndarray) -> np.ndarray:
+def _slack(rate: Rate, total: np.ndarray, lower: np.ndarray, higher: np.ndarray) -> np.ndarray:
     """The `Rate.slack` that so much more weight of each decision gives rates on this `total`."""
     down, up = ratio(lower, total + lower), ratio(higher, total + higher)
     return np.nan_to_num([rate.value * down, (1 - rate.value) * up])
 
 
-# The rates on the rows where all that they need is known.
-
-
-def observed_rate(grouping: Grouping, name: str, min_group_size: int) -> Rate:
-    """A named rate in every group and then among the blanks; by probability with no group."""
-    counted, decisions = Rate.from_counts(grouping.counts, name), grouping.decisions
+def observed_rate(grouping: Grouping, measure: Measure, min_group_size: int) -> Rate:
+    """A rate in every group and then among the blanks; by probability with no group."""
+    counted, decisions = Rate.from_counts(grouping.counts, measure), grouping.decisions
     is_count = decisions.weight is None and decisions.clusters is None and not grouping.is_proxy
     if is_count or not counted.rows.any():
         return counted.withheld(min_group_size)
-    outcome = Share.of(name).outcome
-    rows = slice(None) if outcome is None else np.flatnonzero(decisions.y == outcome)
-    rate = weighted_rate(grouping.membership[:, rows], decisions.take(rows).counting(name))
+    mask = measure.mask(decisions)
+    rows = slice(None) if mask.all() else np.flatnonzero(mask)
+    rate = weighted_rate(grouping.membership[:, rows], decisions.take(rows).counting(measure))
     return rate.withheld(min_group_size, counted.rows)
 
 
-# The rates on all rows, with stand-ins for blank groups and outcomes.
-
-
 @dataclass(frozen=True, eq=False)
-class Adjusted:
+class _Completions:
+    """Every row once for each outcome that a measure admits, so that a blank can be shared out."""
+
+    outcomes: list[int]  # UNKNOWN alone for a measure that needs none
+    decisions: Decisions  # with the measure's values in place of the decisions
+    mask: np.ndarray
+
+    @classmethod
+    def of(cls, measure: Measure, decisions: Decisions) -> Self:
+        rows, outcomes = len(decisions.y), [UNKNOWN]
+        if measure.needs_outcome:
+            outcomes = cells_of(measure, decisions.size).outcomes.tolist()
+        if len(outcomes) > 1:
+            # A row's copies are one person, which keeps the variance right.
+            people = np.arange(rows) if decisions.clusters is None else decisions.clusters
+            copies = np.tile(np.arange(rows), len(outcomes))
+            decisions = replace(decisions, clusters=people).take(copies)
+        decisions = replace(decisions, y=np.repeat(np.array(outcomes, dtype=np.int8), rows))
+        return cls(outcomes, decisions.counting(measure), measure.mask(decisions))
+
+    def stack(self, of_outcome: Callable[[int], np.ndarray]) -> np.ndarray:
+        """(..., completions) from each outcome's (..., rows), and 0 outside the mask."""
+        parts = [of_outcome(outcome) for outcome in self.outcomes]
+        stacked = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1)
+        return stacked if self.mask.all() else stacked * self.mask
+
+    def in_any(self, marked: np.ndarray) -> np.ndarray:
+        """A mask of the rows that have a marked completion."""
+        return np.logical_or.reduce(marked.reshape(len(self.outcomes), -1))
+
+
+class Adjusted(NamedTuple):
     """One rate in the judged groups, and what it takes to question the guesses behind it."""
 
     rate: Rate
     total: np.ndarray  # (groups,) the weight behind each rate
-    guess: np.ndarray  # (groups, rows) the chance that a blank row counts toward each
-    unasked: np.ndarray  # (rows,) the rows that enter at their worst case
-    decisions: Decisions  # 1 where the rate counts a row
-
-    @classmethod
-    def of(cls, cells: Imputed, possible: np.ndarray, decisions: Decisions) -> Self:
-        """`possible` (groups, rows) marks the rows that may count toward each group's rate."""
-        rate = weighted_rate(cells.member, decisions, cells.seen)
-        total, unasked = cells.member @ decisions.weights, cells.unasked & possible.any(axis=0)
-        if unasked.any():
-            weight = possible[:, unasked] * decisions.weights[unasked]
-            selected = weight @ decisions.decided[unasked]
-            rate = rate.loosened(slack_of(rate, total, weight.sum(axis=1) - selected, selected))
-        return cls(rate, total, cells.guess, unasked, decisions)
+    worst_case: np.ndarray  # (rows,) those that no known rows stand for
+    guess: np.ndarray  # (groups, completions) the chance that a blank counts toward each group
+    values: np.ndarray  # (completions,)
+    weight: np.ndarray | None  # (completions,)
 
 
 def adjusted_rates(
-    grouping: Grouping, groups: np.ndarray, names: tuple[str, ...], features: Features
-) -> dict[str, Adjusted]:
-    """Selection rates alone, or error rates alone, in these groups."""
+    grouping: Grouping, groups: np.ndarray, measures: Sequence[Measure], features: Features
+) -> dict[Measure, Adjusted]:
+    """Rates on all rows, in these groups. Either all of the measures need the outcome, or none."""
     decisions, size, classes = grouping.decisions, len(groups), grouping.decisions.size
     # The groups that are not judged share the code `size`.
     recoded = np.full(len(grouping.groups) + 1, size)
@@ -144,7 +159,7 @@ def adjusted_rates(
     in_group = (s == np.arange(size)[:, None]) | (s == UNKNOWN)
     proba = None if grouping.proba is None else _filled(grouping.proba[:, groups]).T
 
-    def completed(codes: np.ndarray, n_codes: int, beside: np.ndarray | None = None) -> Imputed:
+    def imputed(codes: np.ndarray, n_codes: int, beside: np.ndarray | None = None) -> Imputed:
         """A column with no blank is one more feature, whose effect may differ by decision."""
         inputs = features.useful_for(codes, decisions.clusters)
         if beside is not None:
@@ -153,35 +168,47 @@ def adjusted_rates(
             )
         return impute(codes, n_codes, decisions, inputs, proba)
 
-    shares = {name: Share.of(name) for name in names}
-    counted = {share.decision: decisions.counting(name) for name, share in shares.items()}
-    if shares[names[0]].outcome is None:
-        whole = completed(s, size)
-        return {n: Adjusted.of(whole, in_group, counted[shares[n].decision]) for n in names}
-
-    if (y != UNKNOWN).all():
-        whole = completed(s, size, beside=y)
-    elif (s != UNKNOWN).all():
-        whole = completed(y, classes, beside=s)
+    has_every_outcome, has_every_group = (y != UNKNOWN).all(), (s != UNKNOWN).all()
+    if not measures[0].needs_outcome:
+        whole = imputed(s, size)
+    elif has_every_outcome:
+        whole = imputed(s, size, beside=y)
+    elif has_every_group:
+        whole = imputed(y, classes, beside=s)
     else:
         either = (s == UNKNOWN) | (y == UNKNOWN)
-        whole = completed(np.where(either, UNKNOWN, classes * s + y), classes * size)
+        whole = imputed(np.where(either, UNKNOWN, classes * s + y), classes * size)
 
     @cache
-    def among(outcome: int) -> tuple[Imputed, np.ndarray]:
-        if (y != UNKNOWN).all():
-            parts = [part * (y == outcome) for part in whole[:3]]
-        elif (s != UNKNOWN).all():
-            parts = [part[outcome] * in_group for part in whole[:3]]
-        else:
-            parts = [part[outcome::classes] for part in whole[:3]]
-        possible = in_group & ((y == outcome) | (y == UNKNOWN))
-        return Imputed(parts[0], parts[1], parts[2], whole.unasked), possible
+    def of_outcome(part: str, outcome: int) -> np.ndarray:
+        """(groups, rows): a part of `Imputed`, for being in the group with this outcome."""
+        by_code = getattr(whole, part)
+        if outcome == UNKNOWN:
+            return by_code
+        if has_every_outcome:
+            return by_code * (y == outcome)
+        return by_code[outcome] * in_group if has_every_group else by_code[outcome::classes]
 
-    return {
-        name: Adjusted.of(*among(share.outcome), counted[share.decision])
-        for name, share in shares.items()
-    }
+    @cache
+    def may_count(outcome: int) -> np.ndarray:
+        return in_group if outcome == UNKNOWN else in_group & ((y == outcome) | (y == UNKNOWN))
+
+    def adjusted(measure: Measure) -> Adjusted:
+        rows = _Completions.of(measure, decisions)
+        values, weights = rows.decisions.decided, rows.decisions.weights
+        member, seen, guess = (
+            rows.stack(partial(of_outcome, part)) for part in ("member", "seen", "guess")
+        )
+        rate, total = weighted_rate(member, rows.decisions, seen), member @ weights
+        possible = rows.stack(may_count)
+        worst_case = rows.stack(lambda outcome: whole.no_overlap) & possible.any(axis=0)
+        if worst_case.any():
+            weight = possible[:, worst_case] * weights[worst_case]
+            hits = weight @ values[worst_case]
+            rate = rate.loosened(_slack(rate, total, weight.sum(axis=1) - hits, hits))
+        return Adjusted(rate, total, rows.in_any(worst_case), guess, values, rows.decisions.weight)
+
+    return {measure: adjusted(measure) for measure in measures}
 
 
 def _filled(proba: np.ndarray) -> np.ndarray:
@@ -190,65 +217,75 @@ def _filled(proba: np.ndarray) -> np.ndarray:
     return np.where(blank, np.nansum(proba, axis=0) / np.maximum((~blank).sum(axis=0), 1), proba)
 
 
-# Two estimates from probabilities in place of a group, such as BISG's.
-#
-# The *weighted* one counts a row toward each group by its probability, and the *linear* one
-# regresses the decision on the probabilities. With two groups, the first is the second shrunk
-# toward no gap. They bracket the truth only if the probabilities are calibrated, and the decision
-# goes with them and with the group in the same direction (Elzayn et al., 2023).
+class ProxyRates(NamedTuple):
+    """Two estimates from probabilities in place of a group, such as BISG's.
+
+    With two groups, the first is the second shrunk toward no gap. They bracket the truth only if
+    the probabilities are calibrated, and the decision goes with them and with the group in the
+    same direction (Elzayn et al., 2023).
+    """
+
+    weighted: Rate  # counts a row toward each group by its probability
+    linear: Rate  # regresses the decision on the probabilities
+    worst_case: np.ndarray  # (rows,) those whose blank outcome no known ones stand for
+
+
+def proxy_rates(
+    grouping: Grouping, groups: np.ndarray, measures: Sequence[Measure], features: Features
+) -> dict[Measure, ProxyRates]:
+    """Rates in these groups. Known outcomes stand for blank ones, as in the adjusted estimate."""
+    decisions, y = grouping.decisions, grouping.decisions.y
+    proba, has_proba = grouping.membership[groups], ~grouping.blank
+    outcomes = None
+    if (y == UNKNOWN).any() and any(measure.needs_outcome for measure in measures):
+        useful = features.useful_for(y, decisions.clusters)
+        outcomes = impute(y, decisions.size, decisions, useful, proba)
+
+    def stands_for(outcome: int) -> np.ndarray:
+        if outcome == UNKNOWN:
+            return has_proba * 1.0
+        return has_proba * 1.0 * (y == outcome if outcomes is None else outcomes.seen[outcome])
+
+    def no_overlap(outcome: int) -> np.ndarray:
+        if outcome == UNKNOWN or outcomes is None:
+            return np.zeros(len(y), dtype=bool)
+        return outcomes.no_overlap & has_proba
+
+    def estimated(measure: Measure) -> ProxyRates:
+        rows = _Completions.of(measure, decisions)
+        counts, worst_case = rows.stack(stands_for), rows.stack(no_overlap)
+        shares, measured = rows.stack(lambda outcome: proba), rows.decisions
+        weighted, linear = (
+            weighted_rate(shares * counts, measured),
+            _linear_rate(shares, counts, measured),
+        )
+        if worst_case.any():
+            total = shares @ (counts * measured.weights)
+            sides = np.bincount(measured.decided, worst_case * measured.weights, minlength=2)
+            weighted = weighted.loosened(_slack(weighted, total, *sides))
+            linear = linear.loosened(_slack(linear, total, *sides))
+        return ProxyRates(weighted, linear, rows.in_any(worst_case))
+
+    return {measure: estimated(measure) for measure in measures}
 
 
 def _linear_rate(proba: np.ndarray, counts: np.ndarray, decisions: Decisions) -> Rate:
-    """The coefficients of the decision on (groups, rows) probabilities that add up to 1."""
+    """The coefficients of the decision on (groups, rows) probabilities."""
+    groups, others = np.arange(len(proba)), np.maximum(1 - proba.sum(axis=0), 0)
+    if others @ (counts > 0) >= 1:
+        # The probabilities must add up to 1, so the groups that are not judged get a coefficient.
+        proba = np.vstack([proba, others])
     weighted = proba * counts * decisions.weights
     gram = weighted @ proba.T
     if np.linalg.matrix_rank(gram, rtol=1e-9) < len(gram):
         # Probabilities that never vary cannot tell the groups apart.
-        return Rate(np.zeros(len(gram)), np.zeros(len(gram)))
+        return Rate(np.zeros(len(groups)), np.zeros(len(groups)))
     leverage = np.linalg.solve(gram, weighted)
     value = leverage @ decisions.decided
-    pull = by_person(leverage * (decisions.decided - value @ proba), decisions.clusters)
+    influence = by_person(leverage * (decisions.decided - value @ proba), decisions.clusters)
     one_person = (by_person(leverage, decisions.clusters) ** 2).sum(axis=1)
-    variance = (pull**2).sum(axis=1) + DOUBTED_PEOPLE * one_person**2
+    variance = (influence**2).sum(axis=1) + PSEUDO_PEOPLE * one_person**2
     margin = np.minimum(np.sqrt(variance), 0.5)
     centre = np.clip(value, margin, 1 - margin)
     rows = centre * (1 - centre) / variance
-    return Rate(np.clip(value, 0, 1) * rows, rows, correlations(pull, variance))
-
-
-def proxy_rates(
-    grouping: Grouping, groups: np.ndarray, names: tuple[str, ...], features: Features
-) -> dict[str, tuple[Rate, Rate, np.ndarray]]:
-    """Each rate in these groups, weighted and linear, and a mask of its worst-case rows.
-
-    Known outcomes stand for the blank ones as they do in the adjusted estimate.
-    """
-    decisions, y = grouping.decisions, grouping.decisions.y
-    proba, has_proba = grouping.membership[groups], ~grouping.blank
-    outcomes = None
-    if (y == UNKNOWN).any() and any(Share.of(name).outcome is not None for name in names):
-        useful = features.useful_for(y, decisions.clusters)
-        outcomes = impute(y, decisions.size, decisions, useful, proba)
-    found = {}
-    for name in names:
-        counts, unasked = has_proba * 1.0, np.zeros(len(y), dtype=bool)
-        if (outcome := Share.of(name).outcome) is not None:
-            counts *= y == outcome if outcomes is None else outcomes.seen[outcome]
-            unasked = unasked if outcomes is None else outcomes.unasked & has_proba
-        found[name] = *_both(proba, counts, unasked, decisions.counting(name)), unasked
-    return found
-
-
-def _both(
-    proba: np.ndarray, counts: np.ndarray, unasked: np.ndarray, decisions: Decisions
-) -> tuple[Rate, Rate]:
-    others = np.maximum(1 - proba.sum(axis=0), 0)
-    every = np.vstack([proba, others]) if others @ (counts > 0) >= 1 else proba
-    linear = _linear_rate(every, counts, decisions).take(np.arange(len(proba)))
-    weighted = weighted_rate(proba * counts, decisions)
-    if not unasked.any():
-        return weighted, linear
-    total = proba @ (counts * decisions.weights)
-    sides = np.bincount(decisions.decided, unasked * decisions.weights, minlength=2)
-    weighted, linear = (each.loosened(slack_of(each, total, *sides)) for each in (weighted, linear))
-    return weighted, linear
+    return Rate(np.clip(value, 0, 1) * rows, rows, _correlations(influence, variance)).take(groups)

@@ -6,9 +6,16 @@ from functools import cached_property
 import numpy as np
 
 from fair_ssl_pipeline.core.intervals import MIN_SHOWN, UNDEFINED, Rate, Tails
+from fair_ssl_pipeline.core.measure import Measure
 from fair_ssl_pipeline.core.requirement import BASES, Estimate, Finding, Requirement
 from fair_ssl_pipeline.judging.coded import Grouping
-from fair_ssl_pipeline.judging.estimates import Adjusted, adjusted_rates, observed_rate, proxy_rates
+from fair_ssl_pipeline.judging.estimates import (
+    Adjusted,
+    ProxyRates,
+    adjusted_rates,
+    observed_rate,
+    proxy_rates,
+)
 from fair_ssl_pipeline.judging.nuisance import Features
 from fair_ssl_pipeline.sample import UNKNOWN
 
@@ -48,7 +55,7 @@ class ColumnEvidence:
     def by(self, basis: str) -> Finding:
         """The finding on one of `BASES`, or by one estimate."""
         estimates = [self.estimate(name) for name in BASES.get(basis, (basis,))]
-        found = self.requirement.judge(estimates, self.tails, basis)
+        found = self.requirement.finding(estimates, self.tails, basis)
         # A ratio changes with the label that is counted; a gap does not.
         return found if self.grouping.decisions.is_favourable else found._replace(ratio=UNDEFINED)
 
@@ -57,52 +64,51 @@ class ColumnEvidence:
         if name == "observed" or len(self.groups) < 2:
             return self._observed
         if name == "adjusted":
-            rates = self._observed | {name: each.rate for name, each in self.adjusted.items()}
+            rates = self._observed | {measure: each.rate for measure, each in self.adjusted.items()}
         else:
-            at = BASES["proxy"].index(name)
-            rates = {name: each[:2][at] for name, each in self._proxy.items()}
+            rates = {measure: getattr(each, name) for measure, each in self._proxy.items()}
         size = self.requirement.min_group_size
-        return {name: rate.withheld(size, self.rows(name)) for name, rate in rates.items()}
+        return {measure: rate.withheld(size, self.rows(measure)) for measure, rate in rates.items()}
 
-    def rows(self, name: str) -> np.ndarray:
+    def rows(self, measure: Measure) -> np.ndarray:
         """How many known rows each judged group has for one rate."""
-        return Rate.from_counts(self.grouping.counts, name).rows[self.groups]
+        return Rate.from_counts(self.grouping.counts, measure).rows[self.groups]
 
     @cached_property
-    def adjusted(self) -> dict[str, Adjusted]:
+    def adjusted(self) -> dict[Measure, Adjusted]:
         """Each rate that blanks touch, on all rows."""
         if not self.has_blanks or len(self.groups) < 2 or self.grouping.is_proxy:
             return {}
         grouping, features = self._without_lone_people
-        wanted = [self.requirement.selection_rates] if grouping.blank.any() else []
-        if self.requirement.needs_outcome:
-            wanted.append(self.requirement.rate_names)
-        return {
-            name: each
-            for names in wanted
-            for name, each in adjusted_rates(grouping, self.groups, names, features).items()
-        }
+        measures = self.requirement.estimated_measures
+        found: dict[Measure, Adjusted] = {}
+        if grouping.blank.any():
+            by_decision = [each for each in measures if not each.needs_outcome]
+            found |= adjusted_rates(grouping, self.groups, by_decision, features)
+        if by_outcome := [each for each in measures if each.needs_outcome]:
+            found |= adjusted_rates(grouping, self.groups, by_outcome, features)
+        return found
 
     @property
-    def unasked(self) -> np.ndarray:
+    def worst_case_decisions(self) -> np.ndarray:
         """The decisions of the rows that enter a limited rate at their worst case."""
         decisions = (self._without_lone_people[0] if self.adjusted else self.grouping).decisions
-        masks = {name: each.unasked for name, each in self.adjusted.items()}
-        if self.grouping.is_proxy and len(self.groups) > 1:
-            masks = {name: each[2] for name, each in self._proxy.items()}
-        limited = [masks[name] for name in self.requirement.limited_rates if name in masks]
-        return decisions.decided[np.flatnonzero(np.any(limited, axis=0))]
+        rates = self._proxy if self.grouping.is_proxy and len(self.groups) > 1 else self.adjusted
+        masks = [rates[m].worst_case for m in self.requirement.limited_measures if m in rates]
+        return decisions.decided[np.flatnonzero(np.any(masks, axis=0))]
 
     @cached_property
-    def _observed(self) -> dict[str, Rate]:
-        grouping, size = self.grouping, self.requirement.min_group_size
-        names = self.requirement.estimated_rates
-        return {name: observed_rate(grouping, name, size).take(self.groups) for name in names}
+    def _observed(self) -> dict[Measure, Rate]:
+        size = self.requirement.min_group_size
+        return {
+            measure: observed_rate(self.grouping, measure, size).take(self.groups)
+            for measure in self.requirement.estimated_measures
+        }
 
     @cached_property
-    def _proxy(self) -> dict[str, tuple[Rate, Rate, np.ndarray]]:
-        names = self.requirement.estimated_rates
-        return proxy_rates(self.grouping, self.groups, names, self.features)
+    def _proxy(self) -> dict[Measure, ProxyRates]:
+        measures = self.requirement.estimated_measures
+        return proxy_rates(self.grouping, self.groups, measures, self.features)
 
     @cached_property
     def _without_lone_people(self) -> tuple[Grouping, Features]:

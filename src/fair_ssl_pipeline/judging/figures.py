@@ -10,16 +10,23 @@ import numpy as np
 from fair_ssl_pipeline.core.intervals import (
     FOUR_FIFTHS,
     MIN_SHOWN,
-    RATES,
     Rate,
-    Share,
     gap_of,
     pair_gaps,
     pair_ratios,
     ratio_of,
     spanning,
 )
-from fair_ssl_pipeline.core.metrics import CONSTRAINTS, ratio
+from fair_ssl_pipeline.core.measure import (
+    CONSTRAINTS,
+    FALSE_POSITIVE_RATE,
+    SELECTION_RATE,
+    SHOWN_RATES,
+    TRUE_POSITIVE_RATE,
+    Measure,
+    label_rate,
+)
+from fair_ssl_pipeline.core.metrics import ratio
 from fair_ssl_pipeline.core.requirement import BASES, Finding, Requirement
 from fair_ssl_pipeline.judging.coded import Grouping
 from fair_ssl_pipeline.judging.diagnostics import proxy_features, randomness, worst_case_gap
@@ -91,7 +98,7 @@ def _column_record(
     estimates = {name: finding_record(evidence.by(name)) for name in names}
     if len(evidence.groups) < 2:
         estimates = {} if grouping.is_proxy else {"observed": finding}
-    unasked = evidence.unasked if is_judged else np.zeros(0)
+    unasked = evidence.worst_case_decisions if is_judged else np.zeros(0)
     seen = evidence.features.with_causes
     has_groups = not is_intersection and not grouping.is_proxy
     record = ColumnRecord(
@@ -126,21 +133,22 @@ def _column_record(
 def _lowest_ratio(evidence: ColumnEvidence, basis: str) -> str | None:
     """The grade whose "at least" rate gives the column's ratio."""
     lowest, rates = evidence.by(basis).ratio.value, evidence.estimate(BASES[basis][0])
-    for name in evidence.requirement.selection_rates:
-        if ratio_of([rates[name]], evidence.tails).value == lowest:
-            return evidence.grouping.decisions.labels[Share.of(name).decision]
+    for measure in evidence.requirement.selection_measures:
+        if ratio_of([rates[measure]], evidence.tails).value == lowest:
+            return evidence.grouping.decisions.labels[measure.counted.code]
     return None
 
 
 def _evidence_rows(evidence: ColumnEvidence) -> int:
     """The rows that enter the gap, or the ratio if that alone is limited."""
     grouping, requirement = evidence.grouping, evidence.requirement
-    names = requirement.selection_rates if requirement.max_gap is None else requirement.rate_names
-    by_outcome = {Share.of(name).outcome: name for name in names}
+    by_ratio = requirement.max_gap is None
+    measures = requirement.selection_measures if by_ratio else requirement.gap_measures
+    one_for_each_mask = {measure.among: measure for measure in measures}.values()
     if grouping.is_proxy:
-        y = grouping.decisions.y[~grouping.blank]
-        return len(y) if None in by_outcome else int(np.isin(y, np.array([*by_outcome])).sum())
-    return int(np.sum([evidence.rows(name) for name in by_outcome.values()]))
+        masks = [measure.mask(grouping.decisions) for measure in one_for_each_mask]
+        return int((np.any(masks, axis=0) & ~grouping.blank).sum())
+    return int(np.sum([evidence.rows(measure) for measure in one_for_each_mask]))
 
 
 def _tipping(evidence: ColumnEvidence) -> Tipping | None:
@@ -173,10 +181,21 @@ _RATIO_KEYS = ("impact_ratio", "impact_ratio_lower", "impact_ratio_upper")
 # In the order of `by_group`'s columns.
 _KEYS = (
     *("group", "status", "rows"),
-    *(rate + part for rate in RATES for part in ("", "_lower", "_upper", "_rows")),
+    *(rate.name + part for rate in SHOWN_RATES for part in ("", "_lower", "_upper", "_rows")),
     *("labeled_rows", *_RATIO_KEYS, "four_fifths"),
 )
 Table = dict[str, Any]  # each figure's values, for every group and then the blanks
+
+
+def _key(measure: Measure) -> str:
+    """A rate's key in a record. One of several labels' takes that of its two-class counterpart."""
+    if measure.title:
+        return measure.name
+    counted, outcome = measure.counted, measure.outcome
+    if outcome is None:
+        return SELECTION_RATE.name
+    is_deserved = outcome >= counted.code if counted.at_least else outcome == counted.code
+    return (TRUE_POSITIVE_RATE if is_deserved else FALSE_POSITIVE_RATE).name
 
 
 def _impact_ratios(selection: Rate, references: np.ndarray, tail: float) -> np.ndarray:
@@ -207,13 +226,13 @@ def _four_fifths(value: float, lower: float, upper: float) -> str | None:
 
 
 def _rate_figures(
-    grouping: Grouping, requirement: Requirement, name: str, key: str
+    grouping: Grouping, requirement: Requirement, measure: Measure, key: str
 ) -> tuple[Rate, Table]:
     """One observed rate, and its value, limits and rows under this key."""
-    rate = observed_rate(grouping, name, requirement.min_group_size)
+    rate = observed_rate(grouping, measure, requirement.min_group_size)
     lower, upper = np.where(rate.rows > 0, rate.limits((1 - requirement.confidence) / 2), np.nan)
     behind = [
-        rows or None for rows in Rate.from_counts(grouping.counts, name).rows * (rate.rows > 0)
+        rows or None for rows in Rate.from_counts(grouping.counts, measure).rows * (rate.rows > 0)
     ]
     return rate, {
         key: rate.value,
@@ -224,11 +243,11 @@ def _rate_figures(
 
 
 def _figures(
-    grouping: Grouping, requirement: Requirement, names: Sequence[str], reference: int | None
+    grouping: Grouping, requirement: Requirement, measures: Sequence[Measure], reference: int | None
 ) -> Table:
-    """These rates, each under its kind, and the impact ratio of the first."""
+    """These rates, each under its key, and the impact ratio of the first."""
     rates, tables = zip(
-        *(_rate_figures(grouping, requirement, name, Share.of(name).kind) for name in names),
+        *(_rate_figures(grouping, requirement, each, _key(each)) for each in measures),
         strict=True,
     )
     judged = requirement.judged_groups(grouping.counts)
@@ -243,13 +262,13 @@ def _figures(
 
 
 def _label_figures(
-    grouping: Grouping, requirement: Requirement, name: str, reference: int | None
+    grouping: Grouping, requirement: Requirement, selection: Measure, reference: int | None
 ) -> list[dict[str, Any]]:
-    """Each group's figures for one of more than two labels, from the name of its selection rate."""
-    share, labels, size = Share.of(name), grouping.decisions.labels, len(grouping.counts)
-    among = [share._replace(outcome=code).name for code in range(len(labels))]
-    table = {"label": [labels[share.decision]] * size}
-    table |= _figures(grouping, requirement, [name, among[share.decision]], reference)
+    """Each group's figures for one of more than two labels, from its selection rate."""
+    decision, labels, size = selection.counted, grouping.decisions.labels, len(grouping.counts)
+    among = [label_rate(decision, code) for code in range(len(labels))]
+    table = {"label": [labels[decision.code]] * size}
+    table |= _figures(grouping, requirement, [selection, among[decision.code]], reference)
     if requirement.constraint == "equalized_odds":
         by_outcome = [
             _rows(
@@ -282,25 +301,29 @@ def group_records(
         "labeled_rows": [n if show else None for n, show in zip(labeled, is_shown, strict=True)],
     }
     if requirement.labels:
-        names = requirement.selection_rates
-        by_label = [_label_figures(grouping, requirement, name, reference) for name in names]
+        selections = requirement.selection_measures
+        by_label = [_label_figures(grouping, requirement, each, reference) for each in selections]
         table = dict.fromkeys(_KEYS, [None] * len(rows)) | table
         table["labels"] = zip(*by_label, strict=True)
     else:
-        table |= _figures(grouping, requirement, RATES, reference)
-        table = {key: table[key] for key in _KEYS}
+        measures = list(dict.fromkeys(SHOWN_RATES + requirement.gap_measures))
+        table = dict.fromkeys(_KEYS) | table | _figures(grouping, requirement, measures, reference)
     return [cast(GroupRecord, record) for record in pooled(_rows(table)) if record["rows"]]
 
 
 def other_gap_records(grouping: Grouping, requirement: Requirement) -> list[OtherGap]:
     """The observed gaps of the other constraints: meeting one often widens another."""
     constraints = [each for each in CONSTRAINTS if each != requirement.constraint]
-    if not grouping.decisions.is_favourable and not requirement.labels:
-        constraints.remove("equal_opportunity")
+    if requirement.labels:
+        constraints = [each for each in constraints if CONSTRAINTS[each].label_outcomes]
+    elif not grouping.decisions.is_favourable:
+        constraints = [each for each in constraints if CONSTRAINTS[each].is_symmetric]
     judged, size = requirement.judged_groups(grouping.counts), requirement.min_group_size
     records = []
     for other in (replace(requirement, constraint=each) for each in constraints):
-        rates = [observed_rate(grouping, name, size).take(judged) for name in other.rate_names]
+        rates = [
+            observed_rate(grouping, measure, size).take(judged) for measure in other.gap_measures
+        ]
         gap = gap_of(rates, other.tails([grouping.counts]))
         if not np.isnan(gap.value):
             records.append(
@@ -321,9 +344,8 @@ def pair_records(evidence: ColumnEvidence) -> list[PairRecord]:
     names = [evidence.grouping.groups[at] for at in evidence.groups]
     pairs = np.column_stack(np.triu_indices(len(names), 1))
     labels, records = evidence.grouping.decisions.labels, []
-    for rate in requirement.rate_names:
-        share = Share.of(rate)
-        selection = share._replace(outcome=None).name if labels else RATES[0]
+    for rate in requirement.gap_measures:
+        selection = label_rate(rate.counted) if labels else SELECTION_RATE
         low, high = estimates[0][rate].extremes
         gaps = np.stack([pair_gaps(each[rate], tails) for each in estimates], axis=1)
         ratios = np.stack([pair_ratios(each[selection], tails) for each in estimates], axis=1)
@@ -334,7 +356,7 @@ def pair_records(evidence: ColumnEvidence) -> list[PairRecord]:
                 PairRecord(
                     higher=names[higher],
                     lower=names[lower],
-                    rate=share.kind,
+                    rate=_key(rate),
                     verdict=requirement.verdict(gap, ratio),
                     gap=gap.value,
                     interval=[gap.lower, gap.upper],
@@ -344,6 +366,6 @@ def pair_records(evidence: ColumnEvidence) -> list[PairRecord]:
                 records[-1]["ratio"] = ratio.value
                 records[-1]["ratio_interval"] = [ratio.lower, ratio.upper]
             if labels:
-                records[-1]["label"] = labels[share.decision]
-                records[-1]["outcome"] = None if share.outcome is None else labels[share.outcome]
+                records[-1]["label"] = labels[rate.counted.code]
+                records[-1]["outcome"] = None if rate.outcome is None else labels[rate.outcome]
     return sorted(records, key=lambda record: -np.nan_to_num(record["gap"], nan=-1))

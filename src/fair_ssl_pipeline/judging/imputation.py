@@ -24,7 +24,7 @@ class Imputed(NamedTuple):
     member: np.ndarray  # g + R (s − g) / e
     seen: np.ndarray  # R s / e
     guess: np.ndarray  # g on the blank rows, and 0 on the known ones
-    unasked: np.ndarray  # (rows,) the blank rows that no known ones stand for; they count 0 above
+    no_overlap: np.ndarray  # (rows,) blank rows that no known ones stand for; they count 0 above
 
 
 def impute(

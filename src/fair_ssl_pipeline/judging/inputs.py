@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from fair_ssl_pipeline.core.requirement import MAX_CLASSES, Requirement
+from fair_ssl_pipeline.core.measure import CONSTRAINTS, MAX_CLASSES
+from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.errors import InputError, listing, require_choice
 from fair_ssl_pipeline.judging.privacy import hide_labels
 from fair_ssl_pipeline.sample import (
@@ -192,8 +193,10 @@ def _counted_label(labels: Codebook, requirement: Requirement) -> tuple[object, 
     if len(keys) == 1 and (pos_label is not None or keys[0] in ("0", "-1")):
         # Nobody received the favourable decision, so it cannot be among the labels.
         return 1 if pos_label is None else pos_label, True
-    one_sided = requirement.constraint == "equal_opportunity" or requirement.min_ratio is not None
-    if pos_label is None and "1" not in keys and not one_sided:
+    is_symmetric = (
+        CONSTRAINTS[requirement.constraint].is_symmetric and requirement.min_ratio is None
+    )
+    if pos_label is None and "1" not in keys and is_symmetric:
         return labels.labels[-1], False
     return labels.labels[labels.positive(pos_label)], True
 

@@ -2,7 +2,7 @@
 
 from typing import Any, NotRequired, TypedDict, cast
 
-from fair_ssl_pipeline.core.intervals import LIMITED_RATES
+from fair_ssl_pipeline.core.measure import CONSTRAINTS, names_of
 
 FORMAT_VERSION = 1
 
@@ -33,7 +33,7 @@ class PairRecord(GapRecord):
 
     higher: str
     lower: str
-    rate: str  # one of `RATES`
+    rate: str  # a key of `GroupRecord`
     # Of their selection rates, where `min_ratio` is set.
     ratio: NotRequired[float | None]
     ratio_interval: NotRequired[list[float]]
@@ -189,7 +189,7 @@ def current(stored: Any) -> AuditRecord:
     if "basis" in stored:
         return cast(AuditRecord, stored)
     no_ratio = {"ratio": None, "ratio_interval": [0.0, 1.0]}
-    rates = LIMITED_RATES[stored["settings"]["constraint"]]
+    rates = names_of(CONSTRAINTS[stored["settings"]["constraint"]].measures)
 
     def column(old: dict[str, Any]) -> dict[str, Any]:
         estimates = {"observed": {key: old[key] for key in GapRecord.__annotations__} | no_ratio}

@@ -9,7 +9,8 @@ from typing import Self
 import numpy as np
 from scipy.special import expit, logit
 
-from fair_ssl_pipeline.core.intervals import Rate, Share, Tails
+from fair_ssl_pipeline.core.intervals import Rate, Tails
+from fair_ssl_pipeline.core.measure import Measure
 from fair_ssl_pipeline.core.metrics import ratio
 from fair_ssl_pipeline.core.requirement import BASES, Estimate
 from fair_ssl_pipeline.judging.estimates import Adjusted
@@ -26,13 +27,14 @@ LOG_ODDS = np.linspace(-REACH, REACH, round(2 * REACH / STEP) + 1)
 
 
 def _tally(adjusted: Adjusted) -> np.ndarray:
-    """(decision, groups, grid): the weight of the blank rows by their odds of each group."""
-    decisions, tallies = adjusted.decisions, []
+    """(value, groups, grid): the weight of the blank rows by their odds of each group."""
+    tallies = []
     for guess in adjusted.guess:
         rows = np.flatnonzero(guess)
         at = np.rint((np.clip(logit(guess[rows]), -REACH, REACH) + REACH) / STEP).astype(int)
-        cell = decisions.decided[rows] * len(LOG_ODDS) + at
-        tallies.append(np.bincount(cell, decisions.weights[rows], 2 * len(LOG_ODDS)).reshape(2, -1))
+        cell = adjusted.values[rows].astype(int) * len(LOG_ODDS) + at
+        weight = np.ones(len(rows)) if adjusted.weight is None else adjusted.weight[rows]
+        tallies.append(np.bincount(cell, weight, 2 * len(LOG_ODDS)).reshape(2, -1))
     return np.stack(tallies, axis=1)
 
 
@@ -56,19 +58,19 @@ def tipping_point(evidence: ColumnEvidence) -> float:
     and NaN with no such verdict or no blank.
     """
     requirement, verdict = evidence.requirement, evidence.finding.verdict
-    limited = requirement.limited_rates
-    adjusted = {name: each for name, each in evidence.adjusted.items() if name in limited}
+    limited = requirement.limited_measures
+    adjusted = {measure: each for measure, each in evidence.adjusted.items() if measure in limited}
     if verdict == "inconclusive" or not adjusted:
         return math.nan
     rates = evidence.estimate("adjusted")
-    tallies = {name: _tally(each) for name, each in adjusted.items()}
+    tallies = {measure: _tally(each) for measure, each in adjusted.items()}
 
     def changes(factor: float) -> bool:
         tilted = {
-            name: rates[name].loosened(_slack(each, tallies[name], factor))
-            for name, each in adjusted.items()
+            measure: rates[measure].loosened(_slack(each, tallies[measure], factor))
+            for measure, each in adjusted.items()
         }
-        return requirement.judge([{**rates, **tilted}], evidence.tails).verdict != verdict
+        return requirement.finding([{**rates, **tilted}], evidence.tails).verdict != verdict
 
     at = bisect_left(FACTORS, True, key=changes)
     return float(FACTORS[at]) if at < len(FACTORS) else math.inf
@@ -91,7 +93,7 @@ class _Growth:
 
     evidence: ColumnEvidence
     groups: np.ndarray
-    counted: dict[str, Rate]  # the rows behind each rate
+    counted: dict[Measure, Rate]  # the rows behind each rate
     estimates: list[Estimate]
 
     @classmethod
@@ -105,8 +107,10 @@ class _Growth:
         if len(groups) < 2:
             groups = np.argsort(-counts[:-1].sum(axis=(1, 2)), kind="stable")[:2]
         counted = {
-            name: Rate.from_counts(counts, name).withheld(requirement.min_group_size).take(groups)
-            for name in requirement.estimated_rates
+            measure: Rate.from_counts(counts, measure)
+            .withheld(requirement.min_group_size)
+            .take(groups)
+            for measure in requirement.estimated_measures
         }
         if len(evidence.groups) < 2:
             return cls(evidence, groups, counted, [counted])
@@ -119,19 +123,21 @@ class _Growth:
             return "inconclusive"
         labeled = counts[:, :-1].sum(axis=(1, 2))
 
-        def grown(name: str, rate: Rate) -> Rate:
+        def grown(measure: Measure, rate: Rate) -> Rate:
             """A group with no rate yet is taken to be like the others."""
-            counted = self.counted[name].rows
+            counted = self.counted[measure].rows
             entering = added
-            if Share.of(name).outcome is not None:
+            if measure.needs_outcome:
                 entering = added * (counted + 1) / (labeled + requirement.n_classes)
             rows = rate.rows + entering * np.nan_to_num(ratio(rate.rows, counted), nan=1.0)
             pooled = (rate.hits.sum() + 0.5) / (rate.rows.sum() + 1)
             value = pooled if equal else np.nan_to_num(rate.value, nan=pooled)
             return replace(rate, hits=value * rows, rows=rows)
 
-        estimates = [{name: grown(name, each[name]) for name in each} for each in self.estimates]
-        return requirement.judge(estimates, self.evidence.tails).verdict
+        estimates = [
+            {measure: grown(measure, each[measure]) for measure in each} for each in self.estimates
+        ]
+        return requirement.finding(estimates, self.evidence.tails).verdict
 
 
 def _fewest(is_enough: Callable[[int], bool], most: float) -> int | None:
@@ -140,13 +146,13 @@ def _fewest(is_enough: Callable[[int], bool], most: float) -> int | None:
 
 
 def _kind(evidence: ColumnEvidence) -> str:
-    name = evidence.grouping.name
-    needs_outcome = evidence.requirement.limited_rates != evidence.requirement.selection_rates
+    column = evidence.grouping.name
+    needs_outcome = any(each.needs_outcome for each in evidence.requirement.limited_measures)
     if evidence.grouping.is_proxy:
-        return f"rows with probabilities of {name}" + " and an outcome" * needs_outcome
+        return f"rows with probabilities of {column}{' and an outcome' if needs_outcome else ''}"
     if needs_outcome:
-        return f"rows where both {name} and the outcome are known"
-    return f"rows where {name} is known (they need no outcome)"
+        return f"rows where both {column} and the outcome are known"
+    return f"rows where {column} is known (they need no outcome)"
 
 
 def rows_needed(evidence: ColumnEvidence) -> RowsNeeded:
@@ -169,7 +175,7 @@ def rows_needed(evidence: ColumnEvidence) -> RowsNeeded:
         return need
     growth, most = _Growth.of(evidence), max(PRACTICAL_ROWS, PRACTICAL_GROWTH * sizes.sum())
     share = sizes[growth.groups] / sizes.sum()
-    limited = [growth.counted[name].rows for name in evidence.requirement.limited_rates]
+    limited = [growth.counted[measure].rows for measure in evidence.requirement.limited_measures]
     scarcest = np.min(limited, axis=0).argmin()
     need["kind"], need["scarcest"] = _kind(evidence), grouping.groups[growth.groups[scarcest]]
 
@@ -185,10 +191,10 @@ def rows_needed(evidence: ColumnEvidence) -> RowsNeeded:
     else:
         each = (replace(growth, estimates=[estimate]) for estimate in growth.estimates)
         in_the_end = {one.verdict(ROUND_NUMBERS[-1] * share) for one in each}
-        is_open = len(evidence.unasked) and evidence.basis != "observed"
+        is_open = len(evidence.worst_case_decisions) and evidence.basis != "observed"
         otherwise = "unasked" if is_open and "inconclusive" in in_the_end else "near"
         need["obstacle"] = "disagree" if {"pass", "fail"} <= in_the_end else otherwise
-    may_be_equal = evidence.requirement.judge(growth.estimates, evidence.tails).gap.lower == 0
+    may_be_equal = evidence.requirement.finding(growth.estimates, evidence.tails).gap.lower == 0
     if need["toward"] != "pass" and may_be_equal and need["obstacle"] in (None, "near"):
         need["rows_if_equal"] = enough(share, equal=True)
     return need
@@ -200,15 +206,19 @@ def groups_to_check(evidence: ColumnEvidence) -> int | None:
     if len(evidence.groups) < 2:
         return None
     tails, total = Tails(evidence.tails.lower, CHECKING_TAIL), counts.sum()
-    today = {name: Rate.from_counts(counts, name) for name in requirement.estimated_rates}
+    today = {
+        measure: Rate.from_counts(counts, measure) for measure in requirement.estimated_measures
+    }
 
     def passes(known: int) -> bool:
         rates = {}
-        for name, rate in today.items():
+        for measure, rate in today.items():
             rows = rate.rows[evidence.groups] * known / total
-            rates[name] = Rate(rows * ratio(rate.hits.sum(), rate.rows.sum()), rows)
-        is_judged = rates[requirement.selection_rates[0]].rows.min() >= requirement.min_group_size
-        return is_judged and requirement.judge([rates], tails).verdict == "pass"
+            rates[measure] = Rate(rows * ratio(rate.hits.sum(), rate.rows.sum()), rows)
+        is_judged = (
+            rates[requirement.selection_measures[0]].rows.min() >= requirement.min_group_size
+        )
+        return is_judged and requirement.finding([rates], tails).verdict == "pass"
 
     return _fewest(passes, max(PRACTICAL_ROWS, total))
 

@@ -5,30 +5,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from fair_ssl_pipeline.core import metrics
+from fair_ssl_pipeline.core.measure import CONSTRAINTS
 from fair_ssl_pipeline.errors import listing
 
 MAX_NAMED = 4
-RATE_NAMES = {
-    "selection_rate": "selection rate",
-    "true_positive_rate": "true-positive rate",
-    "false_positive_rate": "false-positive rate",
-}
-GAP_NAMES = {
-    "demographic_parity": "selection rates",
-    "equal_opportunity": "true-positive rates",
-    "equalized_odds": "true- or false-positive rates",
-}
-MEANINGS = {
-    "demographic_parity": "every group should receive the favourable decision about equally often.",
-    "equal_opportunity": (
-        "among people whose outcome was favourable, every group should receive the favourable "
-        "decision about equally often."
-    ),
-    "equalized_odds": (
-        "among people with the same outcome, every group should receive the favourable decision "
-        "about equally often."
-    ),
-}
+RATE_NAMES = {rate.name: rate.title for each in CONSTRAINTS.values() for rate in each.measures}
+GAP_NAMES = {name: each.compared for name, each in CONSTRAINTS.items()}
 # With more than two classes: without an order, and with one.
 _MEANINGS_OF_LABELS = {
     "demographic_parity": (
@@ -61,7 +43,7 @@ def meaning(settings: Mapping[str, Any]) -> str:
     """What the stored settings ask for. With no limit on the gap, that is what the ratio asks."""
     constraint = "demographic_parity" if settings["max_gap"] is None else settings["constraint"]
     if not settings["labels"]:
-        return MEANINGS[constraint]
+        return CONSTRAINTS[constraint].meaning
     return _MEANINGS_OF_LABELS[constraint][settings["ordered"]]
 
 

@@ -177,7 +177,7 @@ def needs_cross_fitting(rows: Dataset) -> bool:
     denominators: list[Any] = [np.ones(len(rows), bool)]
     if usual.needs_outcome:
         by_outcome = [rows.y == label for label in reversed(table.labels)]
-        denominators = by_outcome if table.classes else by_outcome[: len(usual.rate_names)]
+        denominators = by_outcome if table.classes else by_outcome[: len(usual.gap_measures)]
     for name, column in rows.s.items():
         sizes = column.value_counts()
         judged = sizes.index[sizes >= usual.min_group_size]

@@ -64,12 +64,12 @@ def check(groups, constraint, objective="mcc", aware=False, known=1.0, selection
 
 
 @pytest.mark.parametrize("groups", [2, 5])
-@pytest.mark.parametrize("constraint", metrics.CONSTRAINTS)
+@pytest.mark.parametrize("constraint", metrics.TRAINABLE_CONSTRAINTS)
 def test_each_constraint(constraint, groups):
     check(groups, constraint)
 
 
-@pytest.mark.parametrize("constraint", metrics.CONSTRAINTS)
+@pytest.mark.parametrize("constraint", metrics.TRAINABLE_CONSTRAINTS)
 def test_group_aware(constraint):
     check(2, constraint, aware=True)
 

@@ -12,7 +12,8 @@ import numpy as np
 import pandas as pd
 
 from fair_ssl_pipeline.auditing.monitoring.tally import batch_moments
-from fair_ssl_pipeline.core.requirement import MAX_CLASSES, Requirement
+from fair_ssl_pipeline.core.measure import MAX_CLASSES
+from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.data.spellings import ALIAS, alias, normalize_value
 from fair_ssl_pipeline.errors import InputError, listing
 from fair_ssl_pipeline.judging.inputs import checked_weights, code_decisions, require_length

@@ -21,6 +21,7 @@ from fair_ssl_pipeline.auditing.monitoring.sequential_test import (
     shiryaev_roberts,
 )
 from fair_ssl_pipeline.auditing.monitoring.tally import Tally, has_blanks, rate_moments
+from fair_ssl_pipeline.core.measure import names_of
 from fair_ssl_pipeline.core.requirement import BASES, Requirement
 
 _PAIRS_AT_ONCE = 128  # bounds the memory that a column with many groups takes
@@ -94,9 +95,12 @@ class Detector:
         # For each limit that is set: its null hypothesis, and the rates that it is about.
         self.nulls: dict[str, tuple[NullHypothesis, tuple[str, ...]]] = {}
         if (gap := requirement.max_gap) is not None:
-            self.nulls["max_gap"] = NullHypothesis(limit=gap), requirement.rate_names
+            self.nulls["max_gap"] = NullHypothesis(limit=gap), names_of(requirement.gap_measures)
         if ratio := requirement.min_ratio:
-            self.nulls["min_ratio"] = NullHypothesis(high=ratio), requirement.selection_rates
+            self.nulls["min_ratio"] = (
+                NullHypothesis(high=ratio),
+                names_of(requirement.selection_measures),
+            )
 
     def series(self, column: str, rate: str) -> RateSeries:
         """One rate in one column, by the estimates that the requirement's `blanks` asks for."""
@@ -110,7 +114,7 @@ class Detector:
 
     def limited_series(self, column: str) -> list[RateSeries]:
         """Each rate of this column that the requirement limits."""
-        return [self.series(column, rate) for rate in self.requirement.limited_rates]
+        return [self.series(column, rate) for rate in names_of(self.requirement.limited_measures)]
 
     def series_of(self, comparison: Comparison) -> RateSeries:
         """The rate that a comparison is about."""

@@ -23,7 +23,8 @@ from fair_ssl_pipeline.auditing.monitoring.window import (
     pooled_rates,
     window_figures,
 )
-from fair_ssl_pipeline.core.intervals import Gap, Share, lowest, worst
+from fair_ssl_pipeline.core.intervals import Gap, lowest, worst
+from fair_ssl_pipeline.core.measure import measure_named
 from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.data.rare import RARE
 from fair_ssl_pipeline.data.spellings import ALIAS
@@ -281,12 +282,13 @@ def assumptions(history: MonitorHistory) -> list[str]:
 
 def _rate_name(rate: str, requirement: Requirement) -> str:
     """What a rate counts."""
-    if not requirement.labels:
-        return terms.RATE_NAMES[rate]
-    share, labels = Share.of(rate), requirement.labels
-    better = " or better" if share.at_least and share.decision < len(labels) - 1 else ""
-    among = "" if share.outcome is None else f" for the outcome {listing([labels[share.outcome]])}"
-    return f"rate of {listing([labels[share.decision]])}{better}{among}"
+    measure, labels = measure_named(rate), requirement.labels
+    if not labels:
+        return measure.title
+    decision, outcome = measure.counted, measure.outcome
+    better = " or better" if decision.at_least and decision.code < len(labels) - 1 else ""
+    among = "" if outcome is None else f" for the outcome {listing([labels[outcome]])}"
+    return f"rate of {listing([labels[decision.code]])}{better}{among}"
 
 
 def batch_name(history: MonitorHistory, at: int) -> str:
@@ -344,7 +346,7 @@ def _obstacles(history: MonitorHistory, column: str) -> list[str]:
 
 
 def _obstacle(series: RateSeries, judged: np.ndarray, sums: np.ndarray) -> str:
-    needs_outcome = Share.of(series.rate).outcome is not None
+    needs_outcome = measure_named(series.rate).needs_outcome
     what = f"{series.column!r} {'and the outcome are' if needs_outcome else 'is'}"
     rows = rate_moments(sums, series.rate, "observed")[..., ROWS].sum(axis=-1)[:, judged]
     if not rows.any():

@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from fair_ssl_pipeline.core.intervals import Share
+from fair_ssl_pipeline.core.measure import cells_of, measure_named
 from fair_ssl_pipeline.core.metrics import ratio
 from fair_ssl_pipeline.data.rare import MIN_HOLDERS
 from fair_ssl_pipeline.judging.privacy import holders
@@ -77,18 +77,19 @@ def rate_moments(sums: np.ndarray, rate: str, estimate: str) -> np.ndarray:
     `observed` takes the complete cases as they are. `adjusted` weights each by the inverse of
     its decision's response rate.
     """
-    share, known = Share.of(rate), _known(sums, rate)
-    among = known.sum(axis=-3) if share.outcome is None else known[..., share.outcome, :, :]
+    known, cells = _known(sums, rate), cells_of(measure_named(rate), sums.shape[-2])
+    admitted = sums[..., :-1, cells.outcomes, :, :]
+    sides = (cells.masked & ~cells.hits, cells.hits)
+    by_decision = np.stack([(admitted * side[..., None]).sum(axis=-3) for side in sides], axis=-3)
     if estimate == "adjusted":
         everyone, answered = (each[..., ROWS].sum(axis=(-3, -2)) for each in (sums, known))
-        inverse = _inverse_response(everyone, answered)[..., None, :, None]
-        among = among * (inverse > 0) * inverse ** np.arange(len(MOMENTS))
-    hit = share.counts(np.arange(sums.shape[-2]))
-    return np.stack([among[..., side, :].sum(axis=-2) for side in (~hit, hit)], axis=-2)
+        inverse = _inverse_response(everyone, answered)[..., None, None, :, None]
+        by_decision = by_decision * (inverse > 0) * inverse ** np.arange(len(MOMENTS))
+    return by_decision.sum(axis=-2)
 
 
 def _known(sums: np.ndarray, rate: str) -> np.ndarray:
-    outcomes = slice(None) if Share.of(rate).outcome is None else slice(-1)
+    outcomes = slice(-1) if measure_named(rate).needs_outcome else slice(None)
     return sums[..., :-1, outcomes, :, :]
 
 

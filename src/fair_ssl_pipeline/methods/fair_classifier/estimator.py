@@ -13,7 +13,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from fair_ssl_pipeline.core import metrics
 from fair_ssl_pipeline.core.goal import Goal
-from fair_ssl_pipeline.core.requirement import MAX_CLASSES, Requirement
+from fair_ssl_pipeline.core.measure import MAX_CLASSES
+from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.data.rare import MIN_HOLDERS
 from fair_ssl_pipeline.errors import InputError, listing, require_choice, require_number
 from fair_ssl_pipeline.methods.base import FairEstimator, fit_many, read_weights
@@ -413,7 +414,7 @@ class CheckedInputs(ShownRules):
 
     def _requirement(self, audit: Requirement | None = None) -> Requirement:
         """This model's limits, as the audit will judge them."""
-        require_choice("constraint", self.constraint, metrics.CONSTRAINTS)
+        require_choice("constraint", self.constraint, metrics.TRAINABLE_CONSTRAINTS)
         has_no_gap = self.tolerance == "auto" and self.max_gap is None
         return replace(
             audit or Requirement(),

@@ -70,16 +70,16 @@ def figures(inputs: SectionInputs) -> dict[str, Any]:
     for grouping in judgement.judged:
         judged, points = requirement.judged_groups(grouping.counts), []
         is_count = given.weight is None and given.clusters is None and not grouping.is_proxy
-        names = dict.fromkeys(("selection_rate", *requirement.rate_names))
-        rows = {name: Rate.from_counts(grouping.counts, name).rows for name in names}
+        measures = requirement.estimated_measures
+        rows = {each: Rate.from_counts(grouping.counts, each).rows for each in measures}
         for counts in _counts(grouping, band, len(cutoffs), given.weight)[..., ::sides]:
             rates = {
-                name: Rate.from_counts(counts, name)
-                .withheld(requirement.min_group_size, rows[name])
+                each: Rate.from_counts(counts, each)
+                .withheld(requirement.min_group_size, rows[each])
                 .take(judged)
-                for name in names
+                for each in measures
             }
-            found = requirement.judge([rates], tails)
+            found = requirement.finding([rates], tails)
             points.append(
                 {
                     "gap": found.gap.value,

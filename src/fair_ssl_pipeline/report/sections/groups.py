@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from fair_ssl_pipeline.core.intervals import LIMITED_RATES, RATES
+from fair_ssl_pipeline.core.measure import CONSTRAINTS, SHOWN_RATES, names_of
 from fair_ssl_pipeline.judging.records import AuditRecord
 from fair_ssl_pipeline.report.section import Section
 
@@ -17,9 +17,11 @@ def _axis(groups: list[dict[str, Any]], rate: str) -> tuple[float, float]:
 
 
 def view(audit: AuditRecord) -> dict[str, Any]:
+    limited = CONSTRAINTS[audit["settings"]["constraint"]].measures
+    shown = dict.fromkeys(SHOWN_RATES + limited)
     return {
-        "rates": RATES if audit["labeled_rows"] else RATES[:1],
-        "limited": LIMITED_RATES[audit["settings"]["constraint"]],
+        "rates": [each.name for each in shown if audit["labeled_rows"] or not each.needs_outcome],
+        "limited": names_of(limited),
         "axis": _axis,
     }
 
