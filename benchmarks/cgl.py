@@ -15,7 +15,7 @@ from seeds import score_models
 
 from fair_ssl_pipeline import CGL, LBC, MFD, FairHSIC, fit_many
 from fair_ssl_pipeline.methods.cgl.group_classifier import GroupClassifier
-from fair_ssl_pipeline.report import style
+from fair_ssl_pipeline.report import png, style
 
 FIGURES = ["accuracy", "balanced_accuracy", "deo_max", "deo_mean"]
 STRENGTHS = {MFD: (0, 1, 3, 10, 30), FairHSIC: (0, 1, 10, 100), LBC: (0, 0.3, 1, 3, 10)}
@@ -58,7 +58,7 @@ def noise(seeds: range) -> pd.DataFrame:
 
 
 def draw_strengths(table: pd.DataFrame, path: str) -> None:
-    with style.figure(7.5, 4) as figure:
+    with png.figure(7.5, 4) as figure:
         axes = figure.subplots(2, len(STRENGTHS), sharex="col", sharey="row")
         for column, (name, rows) in zip(axes.T, table.groupby("method", sort=False), strict=True):
             ticks = [f"{value:g}" for value in rows.index.get_level_values("strength")]
@@ -71,7 +71,7 @@ def draw_strengths(table: pd.DataFrame, path: str) -> None:
         axes[0, 0].set(ylabel="DEO max", ylim=(0, 1.1 * table["deo_max"].max()))
         axes[1, 0].set(ylabel="accuracy", ylim=(0.83, 0.87))
         axes[0, 0].legend(loc="lower left")
-    style.save(figure, path)
+    png.save(figure, path)
 
 
 if __name__ == "__main__":

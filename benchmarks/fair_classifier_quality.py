@@ -27,7 +27,7 @@ from fair_ssl_pipeline import FairClassifier, TableEncoder
 from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.methods.fair_classifier.ensemble import Ensemble
 from fair_ssl_pipeline.methods.fair_classifier.rule import content_hash
-from fair_ssl_pipeline.report import style
+from fair_ssl_pipeline.report import png, style
 from fair_ssl_pipeline.sample import UNKNOWN
 
 BLIND, AWARE = "FairClassifier", "FairClassifier, group-aware"
@@ -167,7 +167,7 @@ def print_table(runs, methods):
 def plot(runs, path):
     by_set = runs.groupby(["method", "tolerance", "set"])[["sad", "mcc"]].mean()
     means = by_set.groupby(["method", "tolerance"]).mean()
-    with style.figure(7, 4.8) as figure:
+    with png.figure(7, 4.8) as figure:
         axes = figure.subplots()
         for method, line in ((AWARE, "--"), (BLIND, "-")):
             curve = means.loc[method]
@@ -189,7 +189,7 @@ def plot(runs, path):
         axes.set_title("100 labels; means of five tables. Lines run from tolerance 0 to 1.")
         axes.set(xlabel="Gap in selection rate (SAD), lower is fairer", ylabel="MCC", xlim=0)
         axes.legend(loc="lower right", title="Hollow marks decide with the group")
-        style.save(figure, path)
+        png.save(figure, path)
 
 
 def main():

@@ -30,7 +30,7 @@ from fair_ssl_pipeline.methods.fair_classifier.problem import Aim
 from fair_ssl_pipeline.methods.fair_classifier.rule import content_hash
 from fair_ssl_pipeline.methods.fair_classifier.search import solve
 from fair_ssl_pipeline.methods.labeling import CANDIDATES, expected_gain, rows_to_label
-from fair_ssl_pipeline.report import style
+from fair_ssl_pipeline.report import png, style
 from fair_ssl_pipeline.sample import UNKNOWN
 
 FIRST, SCREENING_SEEDS = 20, range(100, 103)
@@ -230,7 +230,7 @@ def plot(runs, path):
     means = runs.groupby(["method", "labels"]).mcc.mean()
     looks = {OURS: (style.BLUE, "o"), RANDOM: (style.MUTED, "X")}
     looks |= zip(PEERS, ((style.VERMILION, "s"), (style.GREEN, "^")), strict=True)
-    with style.figure(7, 4) as figure:
+    with png.figure(7, 4) as figure:
         axes = figure.subplots()
         for method, (color, marker) in looks.items():
             if method in means:
@@ -242,7 +242,7 @@ def plot(runs, path):
         axes.minorticks_off()
         axes.set_title("FairClassifier with no gap allowed; means of five tables")
         axes.legend(loc="lower right")
-        style.save(figure, path)
+        png.save(figure, path)
 
 
 def main():

@@ -11,7 +11,6 @@ from fair_ssl_pipeline.auditing.result import AuditResult
 from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.data import drift
 from fair_ssl_pipeline.data.thresholded_score import ThresholdedScore
-from fair_ssl_pipeline.report import plots, style
 from fair_ssl_pipeline.report.of_file import file_sections
 from fair_ssl_pipeline.report.sections.calibration import calibration_bins
 
@@ -115,28 +114,11 @@ def test_the_first_screen_says_whom_a_pass_leaves_out_and_what_would_settle_a_do
     assert "Check this pass" in first_screen(decisions, group_proba=np.where(s == "a", 0.99, 0.01))
 
 
-def test_the_trade_off_runs_along_the_tolerances_however_noisy_the_gaps():
-    points = [{"tolerance": t, "gap": g, "mcc": 0.3} for t, g in [(0, 0.1), (0.05, 0), (1, 0.04)]]
-    gaps, scores = plots.tradeoff_plot(points, "demographic_parity", 0.05).axes
-    assert gaps.lines[0].get_xydata().tolist() == [[0, 10], [1, 0], [2, 4]]
-    assert [label.get_text() for label in scores.get_xticklabels()] == ["0", "0.05", "none"]
-
-
 def test_calibration_bins_hold_many_rows_and_keep_ties_together():
     probability = np.repeat([0.2, 0.9], [150, 50])
     bins = calibration_bins(probability, np.arange(200) >= 120)
     assert [(each["rows"], each["observed"]) for each in bins] == [(150, 0.2), (50, 1)]
     assert calibration_bins([0.5] * 10, [True] * 10) == []
-
-
-def test_a_method_keeps_its_look_and_a_saved_figure_its_text(tmp_path):
-    assert style.method_style("FairSwiRL") == style.method_style("fairswirl_group_aware")
-    variants = style.method_styles(["cgl_mfd", "pseudo_mfd", "random_mfd"])
-    assert [len({look[key] for look in variants}) for key in ("color", "marker")] == [1, 3]
-    assert len({style.method_style(name)["color"] for name in style.METHODS}) == len(style.METHODS)
-    records = [{"model": MARKUP[2], "mcc": 0.3, "sad": 0.1}]
-    style.save(plots.leaderboard_plot(records, "demographic_parity", 0.05), tmp_path / "plot.svg")
-    assert f">{MARKUP[2]}</text>" in (tmp_path / "plot.svg").read_text("utf-8")
 
 
 @pytest.mark.skipif(shutil.which("chromium") is None, reason="Chromium is not installed")

@@ -19,7 +19,7 @@ from fair_ssl_pipeline.data.writing import write_csv
 from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.files import keep_copy, output_path, remove_output
 from fair_ssl_pipeline.lifecycle.trained import Trained
-from fair_ssl_pipeline.report import style
+from fair_ssl_pipeline.report import png
 from fair_ssl_pipeline.serving.packed import Packed
 from fair_ssl_pipeline.serving.saving import VERSION_ENTRY, load_object, save_object
 
@@ -243,7 +243,7 @@ class FigureDataset(PathDataset):
 
     def save(self, data: Figure) -> None:
         with output_path(self.path) as scratch:
-            style.save(data, scratch)
+            png.save(data, scratch)
 
     def preview(self) -> ImagePreview:
         """What kedro-viz shows."""

@@ -11,8 +11,7 @@ from markupsafe import Markup
 
 from fair_ssl_pipeline.core.intervals import MIN_SHOWN
 from fair_ssl_pipeline.judging.records import current
-from fair_ssl_pipeline.report import opening, summary, terms
-from fair_ssl_pipeline.report.contents import SECTIONS
+from fair_ssl_pipeline.report import contents, opening, summary, terms
 from fair_ssl_pipeline.report.section import Section
 
 # A user's text is escaped, so it cannot match.
@@ -23,7 +22,11 @@ def render(audit: Mapping[str, Any]) -> str:
     """The page for `AuditResult.to_dict()`."""
     record, templates = current(audit), environment()
     entries = record["sections"]
-    shown = [each for each in SECTIONS if not each.entries or each.entries.keys() & entries.keys()]
+    shown = [
+        each
+        for each in contents.SECTIONS
+        if not each.entries or each.entries.keys() & entries.keys()
+    ]
     good, bad = terms.outcome_phrases(record)
     shared = {
         "audit": record,

@@ -2,6 +2,7 @@ import logging
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
@@ -11,7 +12,9 @@ from fair_ssl_pipeline.lifecycle.fitting import CompletedGroups, complete, needs
 from fair_ssl_pipeline.lifecycle.trained import Trained
 from fair_ssl_pipeline.pipelines.parameters import Parameters
 from fair_ssl_pipeline.pipelines.training import announce, describe_counts
-from fair_ssl_pipeline.report.style import BLUE, INK, VERMILION, figure
+from fair_ssl_pipeline.report.chart import DASHED, Chart, extent
+from fair_ssl_pipeline.report.png import painted
+from fair_ssl_pipeline.report.style import VERMILION
 from fair_ssl_pipeline.sample import intersect
 
 logger = logging.getLogger(__name__)
@@ -51,17 +54,18 @@ def complete_group_column(
 def plot_confidence(group_model: Trained) -> Figure:
     """How sure the group classifier was of the held-out rows that it got right and wrong."""
     classifier = group_model.estimator
-    with figure(5.2, 3.2) as drawn:
-        axes = drawn.subplots()
-        if classifier is None or not classifier.confidence_counts_.any():
-            axes.set_axis_off()
-            axes.text(0.5, 0.5, "No group classifier was scored in this run.", ha="center")
-            return drawn
-        (right, wrong), edges = classifier.confidence_counts_, classifier.confidence_edges_
-        axes.stairs(right, edges, fill=True, alpha=0.45, color=BLUE, label="right")
-        axes.stairs(wrong, edges, hatch="////", color=VERMILION, label="wrong")
-        threshold = classifier.threshold_
-        axes.axvline(threshold, color=INK, linestyle="--", label=f"threshold {threshold:.2f}")
-        axes.set(xlabel="Confidence of the group classifier", ylabel="Held-out rows")
-        drawn.legend(loc="outside upper center", ncols=3)
-    return drawn
+    if classifier is None or not classifier.confidence_counts_.any():
+        chart = Chart("", "", (0, 1), (0, 1), x_ticks={}, y_ticks={}, plot_height=0)
+        chart.heading(0.5, "No group classifier was scored in this run.")
+        return painted(chart)
+    # Each bin's count at both of its edges gives a histogram's outline.
+    right, wrong = np.repeat(classifier.confidence_counts_, 2, axis=1)
+    edges, threshold = np.repeat(classifier.confidence_edges_, 2)[1:-1], classifier.threshold_
+    x_range = min(edges[0], threshold), max(edges[-1], threshold)
+    chart = Chart(
+        "Confidence of the group classifier", "Held-out rows", x_range, extent(right, wrong)
+    )
+    chart.band(edges, np.column_stack([np.zeros(len(right)), right]), fill=0.45, name="right")
+    chart.line(edges, wrong, VERMILION, name="wrong")
+    chart.upright(threshold, f"threshold {threshold:.2f}", DASHED)
+    return painted(chart)

@@ -17,7 +17,8 @@ from fair_ssl_pipeline.lifecycle.trained import Trained
 from fair_ssl_pipeline.pipelines.hooks.run_log import run_provenance
 from fair_ssl_pipeline.pipelines.parameters import Parameters
 from fair_ssl_pipeline.pipelines.training import all_rows, current_models
-from fair_ssl_pipeline.report.plots import leaderboard_plot
+from fair_ssl_pipeline.report.png import painted
+from fair_ssl_pipeline.report.sections.leaderboard import leaderboard_chart
 
 logger = logging.getLogger(__name__)
 
@@ -93,7 +94,7 @@ def score_models(
         f"{fill(selection.reason, 100)}\n"
     )
     records = board.to_dict("records")
-    return board, leaderboard_plot(records, limit.constraint, limit.max_gap, "gap")
+    return board, painted(leaderboard_chart(records, limit.constraint, limit.max_gap))
 
 
 def audit_selected(

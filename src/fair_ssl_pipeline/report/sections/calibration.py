@@ -9,7 +9,9 @@ from fair_ssl_pipeline.core.metrics import ratio
 from fair_ssl_pipeline.judging.coded import Decisions
 from fair_ssl_pipeline.judging.estimates import weighted_rate
 from fair_ssl_pipeline.judging.records import AuditRecord
+from fair_ssl_pipeline.report.chart import DASHED, Chart, round_ticks
 from fair_ssl_pipeline.report.section import Section
+from fair_ssl_pipeline.report.style import MUTED
 
 CALIBRATION_BINS = 10
 MIN_BIN_ROWS = 20
@@ -67,10 +69,24 @@ def calibration_bins(
 
 
 def view(audit: AuditRecord) -> dict[str, Any]:
-    from fair_ssl_pipeline.report import plots, style
-
-    bins = audit["sections"]["calibration"]
-    return {"chart": bins and style.inline_svg(plots.calibration_plot(bins))}
+    """The observed share of favourable outcomes against the predicted one."""
+    if not (bins := audit["sections"]["calibration"]):
+        return {"chart": None}
+    ticks = round_ticks(0, 1, "{:.0%}")
+    chart = Chart(
+        "Predicted probability",
+        "Observed share",
+        (0, 1),
+        (0, 1),
+        x_ticks=ticks,
+        y_ticks=ticks,
+        plot_height=240,
+    )
+    chart.line([0, 1], [0, 1], MUTED, DASHED, width=1)
+    predicted = [each["predicted"] for each in bins]
+    chart.intervals(predicted, [each["interval"] for each in bins])
+    chart.dots(predicted, [each["observed"] for each in bins])
+    return {"chart": chart.svg()}
 
 
 SECTION = Section(

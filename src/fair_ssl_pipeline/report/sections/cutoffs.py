@@ -1,5 +1,6 @@
 """The gap and the ratio of a score at every cutoff, and the nearest one within the limit."""
 
+from itertools import cycle
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,13 +11,21 @@ from fair_ssl_pipeline.core.metrics import ratio
 from fair_ssl_pipeline.data.thresholded_score import ThresholdedScore
 from fair_ssl_pipeline.judging.coded import Grouping
 from fair_ssl_pipeline.judging.records import AuditRecord
-from fair_ssl_pipeline.report.charts import Line, line_chart
+from fair_ssl_pipeline.report.chart import Chart, extent
 from fair_ssl_pipeline.report.cohort import fewest_shown
 from fair_ssl_pipeline.report.section import Section, SectionInputs
+from fair_ssl_pipeline.report.style import BLUE, GREEN, VERMILION, WINE
 
 STEPS = 100  # A score with more values than this is cut at its percentiles.
 USEFUL = (0.05, 0.95)  # A cutoff that selects almost all or none has no gap, and no use.
 TABLE_ROWS = 9
+# Each column's line: its colour, its dashes, and the CSS border that stands for them in the legend.
+LOOKS = [
+    (BLUE, (), "solid"),
+    (VERMILION, (6, 3), "dashed"),
+    (GREEN, (2, 3), "dotted"),
+    (WINE, (9, 3, 2, 3), "double"),
+]
 
 
 def _candidate_cutoffs(score: ThresholdedScore, values: np.ndarray, apart: int) -> np.ndarray:
@@ -148,41 +157,37 @@ def _listed(tried: list[Cutoff]) -> list[Cutoff]:
     return [each for each in tried if each.is_chosen or each in kept or each == nearest]
 
 
-def chart(audit: AuditRecord, figure: str) -> Markup:
+def _chart(audit: AuditRecord, figure: str) -> Markup:
     """The "gap" in points or the "ratio", with a line for each judged column."""
-    section, settings, is_gap = audit["sections"]["cutoffs"], audit["settings"], figure == "gap"
-    limit = settings["max_gap"] if is_gap else settings["min_ratio"]
-
-    def scaled(value: Any) -> Any:
-        if isinstance(value, list):
-            return [*map(scaled, value)]
-        return 100 * value if is_gap and value is not None else value
-
-    lines = [
-        Line(
-            column["name"],
-            section["cutoffs"],
-            scaled([each[figure] for each in column["points"]]),
-            scaled([each[f"{figure}_interval"] for each in column["points"]]),
-        )
-        for column in section["columns"]
-    ]
-    return line_chart(
-        lines,
-        x_label="Cutoff",
-        y_label="Gap (points)" if is_gap else "Impact ratio",
-        limit=scaled(limit),
-        mark=(
-            section["cutoffs"][section["chosen"]],
-            "median" if section["is_median"] else "chosen",
-        ),
-        top=None if is_gap else 1,
+    entry, settings, is_gap = audit["sections"]["cutoffs"], audit["settings"], figure == "gap"
+    scale, limit = (100, settings["max_gap"]) if is_gap else (1, settings["min_ratio"])
+    limit, x = None if limit is None else scale * limit, entry["cutoffs"]
+    curves = [column["points"] for column in entry["columns"]]
+    values = scale * np.array([[each[figure] for each in curve] for curve in curves], dtype=float)
+    chart = Chart(
+        "Cutoff",
+        "Gap (points)" if is_gap else "Impact ratio",
+        (x[0], x[-1]) if x[-1] > x[0] else (x[0] - 1, x[0] + 1),
+        # The intervals at the outer cutoffs are wide, and must not flatten the lines.
+        extent(values, limit, margin=0.25) if is_gap else (0, 1),
     )
+    for curve, line, (color, dashes, _) in zip(curves, values, cycle(LOOKS)):
+        ends = [each[f"{figure}_interval"] or [None, None] for each in curve]
+        chart.band(x, scale * np.array(ends, dtype=float), color)
+        chart.line(x, line, color, dashes)
+    chart.limit(limit)
+    chart.upright(x[entry["chosen"]], "median" if entry["is_median"] else "chosen")
+    return chart.svg()
 
 
 def view(audit: AuditRecord) -> dict[str, Any]:
-    tried = _tried(audit)
-    return {"nearest": _nearest_within(tried), "listed": _listed(tried), "chart": chart}
+    tried, columns = _tried(audit), audit["sections"]["cutoffs"]["columns"]
+    return {
+        "nearest": _nearest_within(tried),
+        "listed": _listed(tried),
+        "charts": [_chart(audit, "gap"), _chart(audit, "ratio")],
+        "legend": list(zip((each["name"] for each in columns), cycle(LOOKS))),
+    }
 
 
 _KEYS = {"column", "lower_is_better", "cutoffs", "chosen", "selected", "columns"}

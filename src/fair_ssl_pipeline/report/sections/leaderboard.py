@@ -1,15 +1,25 @@
 """The models that were compared, and every alternative that was tried."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
+
+import pandas as pd
 
 from fair_ssl_pipeline.judging.records import AuditRecord
 from fair_ssl_pipeline.report import terms
+from fair_ssl_pipeline.report.chart import DASHED, Chart, extent
 from fair_ssl_pipeline.report.section import Section
+from fair_ssl_pipeline.report.style import INK, method_styles
 from fair_ssl_pipeline.report.terms import plural, points
 
 # How `why_not` starts for a model that only `selection.explainable_only` keeps out.
 NO_REASONS = "gives no reasons"
+# Where a leaderboard has no "gap", its name for the gap that each constraint limits.
+GAP_COLUMNS = {
+    "demographic_parity": "sad",
+    "equal_opportunity": "equal_opportunity",
+    "equalized_odds": "deo_max",
+}
 
 
 def _merit(tried: Mapping[str, Any]) -> float:
@@ -63,18 +73,37 @@ def describe_alternatives(audit: AuditRecord) -> list[str]:
     return said
 
 
-def view(audit: AuditRecord) -> dict[str, Any]:
-    from fair_ssl_pipeline.report import plots, style
+def _gap_column(records: Sequence[Mapping[str, Any]], constraint: str) -> str:
+    return "gap" if any("gap" in each for each in records) else GAP_COLUMNS[constraint]
 
-    records, settings = audit["sections"].get("leaderboard", []), audit["settings"]
-    # The verdict's own gap, in every leaderboard that has it.
-    has_gap = any("gap" in each for each in records)
-    gap_column = "gap" if has_gap else plots.GAP_COLUMNS[settings["constraint"]]
-    limit = settings["constraint"], settings["max_gap"]
+
+def leaderboard_chart(
+    records: Sequence[Mapping[str, Any]], constraint: str, max_gap: float | None
+) -> Chart:
+    """Each model's MCC against its gap. The selected one is ringed; ineligible ones are hollow."""
+    gap = _gap_column(records, constraint)
+    models = [each for each in records if pd.notna(each.get(gap)) and pd.notna(each.get("mcc"))]
+    names = [str(each["model"]) for each in models]
+    gaps, scores = [100 * each[gap] for each in models], [each["mcc"] for each in models]
+    x_label = f"Gap in {terms.GAP_NAMES[constraint]} (points)"
+    x_range, y_range = extent(gaps, 100 * (max_gap or 0)), extent(scores, 0.1)
+    chart = Chart(x_label, "MCC", x_range, y_range, plot_height=220)
+    if max_gap is not None:
+        chart.upright(100 * max_gap, "limit", DASHED)
+    for at, look in enumerate(method_styles(names)):
+        x, y, fill = gaps[at], scores[at], 1 if models[at].get("eligible", True) else 0
+        chart.dots(x, y, look["color"], look["marker"], radius=4.5, fill=fill, name=names[at])
+        if models[at].get("selected"):
+            chart.dots(x, y, INK, radius=10, fill=0)
+    return chart
+
+
+def view(audit: AuditRecord) -> dict[str, Any]:
+    records = audit["sections"].get("leaderboard", [])
+    constraint, max_gap = audit["settings"]["constraint"], audit["settings"]["max_gap"]
     return {
-        "gap_column": gap_column,
-        "chart": len(records) > 1
-        and style.inline_svg(plots.leaderboard_plot(records, *limit, gap_column)),
+        "gap_column": _gap_column(records, constraint),
+        "chart": len(records) > 1 and leaderboard_chart(records, constraint, max_gap).svg(),
         "fairer_candidates": fairer_candidates,
         "describe_alternatives": describe_alternatives,
     }

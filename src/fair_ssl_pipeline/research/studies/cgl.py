@@ -6,7 +6,7 @@ A model is named `<variant>_<method>`, and is compared with `cgl_<method>` on th
 import pandas as pd
 from matplotlib.figure import Figure
 
-from fair_ssl_pipeline.report import style
+from fair_ssl_pipeline.report import png, style
 from fair_ssl_pipeline.research.plan import SweepPlan
 from fair_ssl_pipeline.research.studies import drawing
 from fair_ssl_pipeline.research.studies.document import VARIANTS, Parts, title
@@ -134,7 +134,7 @@ def _draw(cells: pd.DataFrame) -> Figure:
     )
     rows, shares = list(cells["row"].unique()), sorted(set(cells["group_share"]))
     shifts = {"mfd": -0.17, "fairhsic": 0.17}
-    with style.figure(2.2 + 1.8 * len(shares), 1.7 + 0.55 * len(rows)) as figure:
+    with png.figure(2.2 + 1.8 * len(shares), 1.7 + 0.55 * len(rows)) as figure:
         panels = figure.subplots(2, len(shares), squeeze=False, sharex="row", sharey=True)
         for line, name in zip(panels, _FIGURES, strict=True):
             for axes, share in zip(line, shares, strict=True):

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from fair_ssl_pipeline.data.writing import write_csv
 from fair_ssl_pipeline.files import is_as_written, output_path
-from fair_ssl_pipeline.report import style
+from fair_ssl_pipeline.report import png
 
 # How tables and figures spell the keys of a sweep.
 _METHODS = {"mfd": "MFD", "fairhsic": "FairHSIC"}
@@ -91,7 +91,7 @@ class StudyReport:
             if isinstance(part, Figure):
                 written.add(file := folder / f"{key}.png")
                 with output_path(file) as scratch:
-                    style.save(part, scratch)
+                    png.save(part, scratch)
                 blocks.append(f"![]({file.name})")
             else:
                 blocks += [f"## {_escaped(key)}", markdown(part)]

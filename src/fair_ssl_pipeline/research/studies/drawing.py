@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from fair_ssl_pipeline.report import style
+from fair_ssl_pipeline.report import png, style
 from fair_ssl_pipeline.research.studies.document import title
 
 
@@ -58,7 +58,7 @@ def legend(figure: Figure, columns: int = 6) -> None:
 def heat_maps(cells: pd.DataFrame, rows: Sequence[str]) -> Figure:
     """For each model in `rows`, accuracy and DEO over group shares and epochs. Darker is better."""
     by_place = cells[cells["model"].isin(rows)].groupby(["model", "epochs", "group_share"])
-    with style.figure(9, 0.4 + len(rows) * (0.85 + 0.4 * cells["epochs"].nunique())) as figure:
+    with png.figure(9, 0.4 + len(rows) * (0.85 + 0.4 * cells["epochs"].nunique())) as figure:
         panels = figure.subplots(len(rows), 2, squeeze=False)
         for column, (name, sign) in zip(panels.T, [("accuracy", 1), ("deo_max", -1)], strict=True):
             means, deviations = 100 * by_place[name].mean(), 100 * by_place[name].std()

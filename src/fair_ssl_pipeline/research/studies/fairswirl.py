@@ -19,7 +19,7 @@ from fair_ssl_pipeline.lifecycle.config import AuditSettings
 from fair_ssl_pipeline.lifecycle.fitting import fit_models
 from fair_ssl_pipeline.lifecycle.scoring import group_recovery, score_decisions
 from fair_ssl_pipeline.lifecycle.trained import Trained
-from fair_ssl_pipeline.report import style
+from fair_ssl_pipeline.report import png, style
 from fair_ssl_pipeline.research.cells import ModelSpec, jobs_for
 from fair_ssl_pipeline.research.plan import SweepPlan
 from fair_ssl_pipeline.research.studies import drawing
@@ -128,7 +128,7 @@ def _fit(members: list[tuple[ModelSpec, Dataset, Dataset]]) -> list[Trained]:
 
 def _draw_tsne(views: dict[str, np.ndarray], rows: Dataset, seed: int) -> Figure:
     colourings = {", ".join(rows.s.columns): intersect(rows.s), str(rows.y.name): rows.y}
-    with style.figure(9, 5.4) as figure:
+    with png.figure(9, 5.4) as figure:
         panels = figure.subplots(2, len(views), subplot_kw={"xticks": [], "yticks": []})
         for column, (name, view) in zip(panels.T, views.items(), strict=True):
             model = TSNE(perplexity=min(30, len(view) / 4), random_state=seed)
@@ -194,7 +194,7 @@ def _rank_table(cells: pd.DataFrame) -> pd.DataFrame:
 def _draw_tradeoff(spans: dict[str, pd.DataFrame]) -> Figure:
     cells = pd.concat(spans.values())
     looks, datasets = drawing.looks(list(cells["model"].unique())), cells["dataset"].unique()
-    with style.figure(8.5, 0.9 + 2.2 * len(datasets)) as figure:
+    with png.figure(8.5, 0.9 + 2.2 * len(datasets)) as figure:
         panels = figure.subplots(len(datasets), len(spans), squeeze=False, sharey="row")
         for row, dataset in zip(panels, datasets, strict=True):
             for axes, (span, rows) in zip(row, spans.items(), strict=True):
@@ -223,7 +223,7 @@ def _tradeoff(axes: Axes, cells: pd.DataFrame, looks: dict[str, dict]) -> None:
 
 def _draw_ranks(cells: pd.DataFrame) -> Figure:
     looks, datasets = drawing.looks(list(cells["model"].unique())), cells["dataset"].unique()
-    with style.figure(8.5, 0.7 + 2.1 * len(datasets)) as figure:
+    with png.figure(8.5, 0.7 + 2.1 * len(datasets)) as figure:
         panels = figure.subplots(len(datasets), 2, squeeze=False, sharex=True)
         for (left, right), dataset in zip(panels, datasets, strict=True):
             rows = cells[cells["dataset"] == dataset]
@@ -252,7 +252,7 @@ def heads(plan: SweepPlan, cells: pd.DataFrame) -> Parts:
     """Figure 5. Each head has a column, with the others behind it in grey."""
     cells, names = cells.assign(fairness=1 - cells["sad"]), cells["head"].unique()
     behind = {"color": style.FAINT, "zorder": 1}
-    with style.figure(1 + 1.7 * len(names), 4.4) as figure:
+    with png.figure(1 + 1.7 * len(names), 4.4) as figure:
         panels = figure.subplots(2, len(names), squeeze=False, sharex=True, sharey="row")
         for column, head in zip(panels.T, names, strict=True):
             for axes, name in zip(column, ("mcc", "fairness"), strict=True):

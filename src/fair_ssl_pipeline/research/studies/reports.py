@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from fair_ssl_pipeline.errors import InputError, Setting, require_choice
 from fair_ssl_pipeline.lifecycle.study_config import Study
-from fair_ssl_pipeline.report import style
+from fair_ssl_pipeline.report import png
 from fair_ssl_pipeline.research.plan import ROW_AXES, SweepPlan
 from fair_ssl_pipeline.research.studies import cgl, drawing, fairswirl
 from fair_ssl_pipeline.research.studies.document import Parts, StudyReport, title
@@ -70,7 +70,7 @@ def _draw(cells: pd.DataFrame, x: str, others: list[str], counted: bool) -> Figu
     for axis in others:
         line += cells[axis].map(lambda value, axis=axis: f", {axis} {title(value)}")
     looks, datasets = drawing.looks(list(line.unique())), cells["dataset"].unique()
-    with style.figure(8.5, 0.6 + 2.9 * len(datasets)) as figure:
+    with png.figure(8.5, 0.6 + 2.9 * len(datasets)) as figure:
         panels = figure.subplots(len(datasets), 2, squeeze=False)
         for row, dataset in zip(panels, datasets, strict=True):
             rows = cells[cells["dataset"] == dataset]
