@@ -5,10 +5,10 @@ import pytest
 from sklearn.metrics import matthews_corrcoef
 
 from fair_ssl_pipeline.core.intervals import UNDEFINED, Gap
+from fair_ssl_pipeline.lifecycle.config import GateSettings
 from fair_ssl_pipeline.lifecycle.gate import (
     CandidateMetrics,
     Champion,
-    GateSettings,
     decide,
     has_dropped,
 )

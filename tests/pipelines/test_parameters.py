@@ -19,6 +19,15 @@ def parse(env="base", **params):
     return parameters
 
 
+def test_the_shipped_files_show_the_declared_defaults():
+    shipped = parse()
+    declared = Parameters.parse({"models": shipped.model_dump()["models"], "train": shipped.train})
+    assert shipped.model_dump(exclude={"cgl", "output"}) == declared.model_dump(
+        exclude={"cgl", "output"}
+    )
+    assert shipped.cgl.model_copy(update={"group_classifier": {}}) == declared.cgl
+
+
 @pytest.mark.parametrize("env", ENVS)
 def test_each_env_names_its_table_and_protocol(env):
     parameters = parse(env)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fair_ssl_pipeline.lifecycle import promotion
-from fair_ssl_pipeline.lifecycle.registry import NAME
+from fair_ssl_pipeline.lifecycle.config import DEFAULT_NAME
 from fair_ssl_pipeline.workspaces.folder import workspace_lock
 from fair_ssl_pipeline.workspaces.opening import open_registry
 
@@ -116,15 +116,15 @@ class Desk:
 
     @property
     def aliases(self):
-        aliases = self.project.mlflow.get_registered_model(NAME).aliases
+        aliases = self.project.mlflow.get_registered_model(DEFAULT_NAME).aliases
         return {alias: int(version) for alias, version in aliases.items()}
 
     @property
     def versions(self):
-        return len(self.project.mlflow.search_model_versions(f"name = '{NAME}'"))
+        return len(self.project.mlflow.search_model_versions(f"name = '{DEFAULT_NAME}'"))
 
     def tags(self, version):
-        return self.project.mlflow.get_model_version(NAME, str(version)).tags
+        return self.project.mlflow.get_model_version(DEFAULT_NAME, str(version)).tags
 
     @property
     def last_status(self):

@@ -8,6 +8,8 @@ from fair_ssl_pipeline.core import metrics
 from fair_ssl_pipeline.errors import InputError, require_choice, require_number
 
 OBJECTIVES = (*metrics.OBJECTIVES, "cost")
+# The fields of a `Goal` that are None unless asked for. Each needs a yes-or-no outcome.
+OPERATING_POINT = ("cost_ratio", "selection_rate", "min_recall")
 RAREST = 0.0001  # of a `selection_rate`: 0 and 1 are constant rules, with no threshold to find
 MAX_COST_RATIO = 10_000
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from itertools import pairwise
 from math import isfinite
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, cast
 
 from pydantic import (
     AfterValidator,
@@ -16,6 +16,7 @@ from pydantic import (
     model_validator,
 )
 
+from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.data.spellings import Kind, column_key, normalize_value
 from fair_ssl_pipeline.errors import (
     InputError,
@@ -27,8 +28,6 @@ from fair_ssl_pipeline.errors import (
 
 Constraint = Literal["demographic_parity", "equal_opportunity", "equalized_odds"]
 
-# What a description says of the requirement. It is no part of the data.
-LIMIT_FIELDS = ("constraint", "max_gap", "min_ratio")
 MIN_CLASSES = 3
 # The labels of two-sided decisions and of their outcomes, whatever the file's words are.
 SIDES = ["not selected", "selected"]
@@ -72,7 +71,18 @@ Cuts = Annotated[list[float], BeforeValidator(_listed), AfterValidator(_rising)]
 Cutoff = Annotated[float | list[str], BeforeValidator(_cutoff)]
 
 
-class TableDescription(BaseModel):
+class LimitFields(BaseModel):
+    """What the `table:` key says of the requirement. It is no part of the data."""
+
+    constraint: Constraint = cast(Constraint, Requirement.constraint)
+    max_gap: float | None = Field(default=Requirement.max_gap, gt=0, lt=1)
+    min_ratio: float | None = added(Requirement.min_ratio, gt=0, lt=1)
+
+
+LIMIT_FIELDS = tuple(LimitFields.model_fields)
+
+
+class TableDescription(LimitFields):
     """Where a table is, what its columns mean and how its values are written."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
@@ -108,10 +118,6 @@ class TableDescription(BaseModel):
     typos: Texts = added([])
     decimal: Literal[".", ","] | None = None
     day_first: bool | None = None
-
-    constraint: Constraint = "demographic_parity"
-    max_gap: float | None = Field(default=0.05, gt=0, lt=1)
-    min_ratio: float | None = added(None, gt=0, lt=1)
 
     @classmethod
     def parse(cls, settings: Any) -> Self:

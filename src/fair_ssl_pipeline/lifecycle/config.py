@@ -1,16 +1,16 @@
 """The settings of a run, typed and checked. docs/pipelines.md explains each one."""
 
+from dataclasses import fields
 from typing import Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from fair_ssl_pipeline.core.goal import Goal
-from fair_ssl_pipeline.core.requirement import Requirement
+from fair_ssl_pipeline.core.goal import OBJECTIVES, Goal
+from fair_ssl_pipeline.core.requirement import BLANKS, Requirement
 from fair_ssl_pipeline.data.dataset import Dataset
 from fair_ssl_pipeline.data.description import (
     LIMIT_FIELDS,
-    Constraint,
-    TableDescription,
+    LimitFields,
     Text,
     added,
 )
@@ -19,7 +19,8 @@ from fair_ssl_pipeline.errors import InputError, listing, suggestion
 TrainingPipeline = Literal[
     "cgl_pseudolabel", "train_fairswirl", "baselines", "train_fair_classifier", "train_scorecard"
 ]
-_Described = TypeVar("_Described", bound=BaseModel)
+DEFAULT_NAME = "fair-classifier"  # of the model in the registry
+_Described = TypeVar("_Described", bound=LimitFields)
 
 
 class Section(BaseModel):
@@ -75,15 +76,11 @@ class DatasetSettings(Section):
     rows: int | None = Field(default=None, gt=0)
 
 
-class Limit(Section):
+class Limit(LimitFields, Section):
     """The part of a table's description that a built-in table leaves to the user."""
 
-    constraint: Constraint = "demographic_parity"
-    max_gap: float | None = Field(default=0.05, gt=0, lt=1)
-    min_ratio: float | None = added(None, gt=0, lt=1)
-
     @classmethod
-    def of(cls, table: "TableDescription | Limit") -> Self:
+    def of(cls, table: LimitFields) -> Self:
         """The limit that a description holds."""
         return cls(**{name: getattr(table, name) for name in LIMIT_FIELDS})
 
@@ -141,10 +138,10 @@ class SelectionSettings(Section):
     """What a good decision is, and how one model is chosen on the validation rows."""
 
     preferred: str = "fair_classifier"
-    objective: Literal["mcc", "accuracy", "balanced_accuracy", "cost"] = "mcc"
-    cost_ratio: float | None = added(None)
-    selection_rate: float | None = added(None)
-    min_recall: float | None = added(None)
+    objective: Literal[OBJECTIVES] = Goal.objective  # type: ignore[valid-type]
+    cost_ratio: float | None = added(Goal.cost_ratio)
+    selection_rate: float | None = added(Goal.selection_rate)
+    min_recall: float | None = added(Goal.min_recall)
     explainable_only: bool = added(False)
     allow_group_aware: bool = False
     allow_stored_rows: bool = False
@@ -153,7 +150,7 @@ class SelectionSettings(Section):
     def goal(self) -> Goal:
         """What the models aim at, and what selection and the gate compare."""
         try:
-            return Goal(self.objective, self.cost_ratio, self.selection_rate, self.min_recall)
+            return Goal(**{field.name: getattr(self, field.name) for field in fields(Goal)})
         except InputError as error:
             raise InputError(f"In selection: {error}") from None
 
@@ -161,15 +158,13 @@ class SelectionSettings(Section):
 class AuditSettings(Section):
     """Keywords of `audit`. The constraint and its limit belong to the table's description."""
 
-    confidence: float = Field(default=0.95, ge=0.5, lt=1)
-    min_group_size: int = Field(default=30, gt=0)
-    judge_intersections: bool = False
-    blanks: Literal["either", "features", "group"] = added("either")
+    confidence: float = Field(default=Requirement.confidence, ge=0.5, lt=1)
+    min_group_size: int = Field(default=Requirement.min_group_size, gt=0)
+    judge_intersections: bool = Requirement.judge_intersections
+    blanks: Literal[BLANKS] = added(Requirement.blanks)  # type: ignore[valid-type]
     reference_group: Text | dict[Text, Text] | None = None
 
-    def requirement(
-        self, rows: Dataset, limit: TableDescription | Limit | None = None
-    ) -> Requirement:
+    def requirement(self, rows: Dataset, limit: LimitFields | None = None) -> Requirement:
         """What counts as fair on these rows, under `limit` or else under their own."""
         return Requirement(
             **dict(Limit.of(limit or rows.description)),
@@ -178,3 +173,16 @@ class AuditSettings(Section):
             order=tuple(rows.description.order) or None,
             classes=tuple(rows.description.classes) or None,
         )
+
+
+class GateSettings(Section):
+    """Where versions are registered, and when one is promoted: the `register:` key."""
+
+    promotion: Literal["auto", "manual"] = "auto"
+    require_pass: bool = False
+    # It goes into MLflow's filters, model URIs and shell lines.
+    name: str = added(DEFAULT_NAME, pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,99}$")
+
+    def accepts(self, verdict: str) -> bool:
+        """Whether a model with this audit verdict is fit to serve."""
+        return verdict == "pass" or (verdict == "inconclusive" and not self.require_pass)

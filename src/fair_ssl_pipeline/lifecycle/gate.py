@@ -4,12 +4,11 @@ import math
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
-
+from fair_ssl_pipeline.core.goal import Goal
 from fair_ssl_pipeline.core.intervals import Gap
 from fair_ssl_pipeline.core.metrics import objective_name
-from fair_ssl_pipeline.data.description import added
 from fair_ssl_pipeline.errors import listing
+from fair_ssl_pipeline.lifecycle.config import GateSettings
 from fair_ssl_pipeline.serving.model import Count, Score
 
 MIN_DROP = 0.05  # of MCC; a large table would otherwise make any small decline "clear"
@@ -17,21 +16,6 @@ MIN_TO_TELL = 100  # held-out outcomes, from which a useful model should clearly
 # A rolling window, a few more blanks or a quiet month keep well over this share of each count.
 MIN_SHARE = 2 / 3
 MIN_COUNT = 30  # A smaller count was no evidence to begin with.
-
-
-class GateSettings(BaseModel):
-    """The `register:` key of the parameters."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-    promotion: Literal["auto", "manual"] = "auto"
-    require_pass: bool = False
-    # It goes into MLflow's filters, model URIs and shell lines.
-    name: str = added("fair-classifier", pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,99}$")
-
-    def accepts(self, verdict: str) -> bool:
-        """Whether a model with this audit verdict is fit to serve."""
-        return verdict == "pass" or (verdict == "inconclusive" and not self.require_pass)
 
 
 @dataclass(frozen=True)
@@ -73,7 +57,7 @@ def decide(
     champion: Champion | None,
     settings: GateSettings,
     *,
-    objective: str = "mcc",
+    objective: str = Goal.objective,
     rolled_back: bool = False,
     held_out: Score | None = None,
 ) -> GateDecision:

@@ -12,11 +12,11 @@ from fair_ssl_pipeline.data import drift
 from fair_ssl_pipeline.data.dataset import Dataset, digest
 from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.errors import InputError, listing
+from fair_ssl_pipeline.lifecycle.config import GateSettings
 from fair_ssl_pipeline.lifecycle.evaluation import CandidateModel
 from fair_ssl_pipeline.lifecycle.gate import (
     Champion,
     GateDecision,
-    GateSettings,
     decide,
     evidence_of,
     high_water,

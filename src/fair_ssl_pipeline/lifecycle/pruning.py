@@ -14,9 +14,10 @@ from mlflow.store.artifact.runs_artifact_repo import RunsArtifactRepository
 from mlflow.utils.file_utils import local_file_uri_to_path
 
 from fair_ssl_pipeline.errors import InputError
-from fair_ssl_pipeline.lifecycle.registry import NAME, Registry
+from fair_ssl_pipeline.lifecycle.config import DEFAULT_NAME
+from fair_ssl_pipeline.lifecycle.registry import Registry
 
-OWNER_TAG = "model_name"  # of a run. Release 1's have none, and all belong to `NAME`.
+OWNER_TAG = "model_name"  # of a run. Release 1's have none, and belong to the default name.
 _CANDIDATES = "models"  # the folder of a run's artifacts with every model that it trained
 _RESEARCH = ("'sweep'", "'tune'")
 
@@ -140,12 +141,12 @@ def _as_path(uri: str) -> PurePath:
 def _is_ours(run: Run, store: TrackingStore) -> bool:
     """Whether this workspace's `kedro run` made the run, and not for a study."""
     tags = run.data.tags
-    if "kedro_command" not in tags or tags.get(OWNER_TAG, NAME) != store.registry.name:
+    if "kedro_command" not in tags or tags.get(OWNER_TAG, DEFAULT_NAME) != store.registry.name:
         return False
     if any(name in tags.get("pipeline_names", "") for name in _RESEARCH):
         return False
     # Every workspace from release 1 has the default name, so there only the folder tells.
-    has_own_name = not store.is_shared or store.registry.name != NAME
+    has_own_name = not store.is_shared or store.registry.name != DEFAULT_NAME
     return has_own_name or tags.get("project_path") == store.root.as_posix()
 
 

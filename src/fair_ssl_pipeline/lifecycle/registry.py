@@ -19,6 +19,7 @@ from mlflow.entities.model_registry import ModelVersion, RegisteredModel
 from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.errors import InputError, NoModelError, listing
 from fair_ssl_pipeline.lifecycle import bundle, relocation
+from fair_ssl_pipeline.lifecycle.config import DEFAULT_NAME
 from fair_ssl_pipeline.serving.answering import describe_inputs, input_kinds
 from fair_ssl_pipeline.serving.frozen import load_version
 from fair_ssl_pipeline.serving.model import FILE_NAME, SavedModel
@@ -113,15 +114,13 @@ def _has_stamp(points: pd.DataFrame | None, stamp: dict[str, Any]) -> bool:
     )
 
 
-NAME = "fair-classifier"
-
 os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
 
 
 class Registry:
     """One model's versions, in the registry that MLflow is currently set to."""
 
-    def __init__(self, name: str = NAME, files: ChampionFiles | None = None) -> None:
+    def __init__(self, name: str = DEFAULT_NAME, files: ChampionFiles | None = None) -> None:
         self.name, self._files = name, files
         self._client = mlflow.MlflowClient()
 
@@ -202,7 +201,7 @@ class Registry:
             trusted = vouched_classes(file)
             code, requirements = bundle.needs(file)
             logged = mlflow.pyfunc.log_model(
-                name=NAME,
+                name=DEFAULT_NAME,
                 python_model=str(Path(__file__).parents[1] / "serving" / "pyfunc.py"),
                 artifacts={"model": str(file), "code": str(bundle.zip_package(Path(scratch)))},
                 code_paths=code or None,

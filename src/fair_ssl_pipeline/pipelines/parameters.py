@@ -13,6 +13,7 @@ from pydantic import (
     model_validator,
 )
 
+from fair_ssl_pipeline.core.goal import OPERATING_POINT
 from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.data.built_in import BUILT_IN
 from fair_ssl_pipeline.data.dataset import Dataset, digest
@@ -22,6 +23,7 @@ from fair_ssl_pipeline.lifecycle.config import (
     AuditSettings,
     CglSettings,
     DatasetSettings,
+    GateSettings,
     Limit,
     ModelEntry,
     Section,
@@ -29,7 +31,6 @@ from fair_ssl_pipeline.lifecycle.config import (
     SplitSettings,
 )
 from fair_ssl_pipeline.lifecycle.fitting import build, describe
-from fair_ssl_pipeline.lifecycle.gate import GateSettings
 from fair_ssl_pipeline.lifecycle.study_config import SweepSettings, TuneSettings
 from fair_ssl_pipeline.lifecycle.trained import Trained
 from fair_ssl_pipeline.workspaces.loader import default_parameters
@@ -38,7 +39,6 @@ from fair_ssl_pipeline.workspaces.loader import default_parameters
 ModelName = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9_-]{0,59}$")]
 # --params cannot carry a list, so names may also come as one text with spaces between them.
 Names = Annotated[list[str], BeforeValidator(lambda v: v.split() if isinstance(v, str) else v)]
-_ASKED = ("cost_ratio", "selection_rate", "min_recall")
 
 
 class Parameters(Section):
@@ -93,7 +93,7 @@ class Parameters(Section):
     @model_validator(mode="after")
     def _check_goal(self) -> Self:
         goal = self.selection.goal
-        asked = [name for name in _ASKED if getattr(goal, name) is not None]
+        asked = [name for name in OPERATING_POINT if getattr(goal, name) is not None]
         if asked and getattr(self.table, "classes", None):
             raise InputError(
                 f"selection.{asked[0]} needs a yes-or-no outcome, but table.classes is set. "
@@ -172,7 +172,7 @@ class Parameters(Section):
     def shared(self, pos_label: str | None = None) -> dict[str, Any]:
         """What the run offers to every estimator that takes it."""
         run = {"random_state": self.seed, "device": self.device}
-        asked = {name: getattr(self.selection, name) for name in _ASKED}
+        asked = {name: getattr(self.selection, name) for name in OPERATING_POINT}
         asked["order"] = getattr(self.table, "order", None) or None
         given = {name: value for name, value in asked.items() if value is not None}
         return run | dict(Limit.of(self.table)) | {"pos_label": pos_label} | given

@@ -11,7 +11,7 @@ from kedro.framework.startup import bootstrap_project
 from kedro.utils import find_kedro_project
 
 from fair_ssl_pipeline.errors import InputError
-from fair_ssl_pipeline.lifecycle.gate import GateSettings
+from fair_ssl_pipeline.lifecycle.config import GateSettings
 from fair_ssl_pipeline.lifecycle.pruning import TrackingStore
 from fair_ssl_pipeline.lifecycle.registry import ChampionFiles, Registry
 from fair_ssl_pipeline.workspaces.folder import workspace_lock

@@ -2,6 +2,7 @@ import logging
 from pathlib import Path
 
 from fair_ssl_pipeline.auditing.result import AuditResult
+from fair_ssl_pipeline.core.goal import OPERATING_POINT
 from fair_ssl_pipeline.data.dataset import Dataset
 from fair_ssl_pipeline.data.description import LIMIT_FIELDS
 from fair_ssl_pipeline.errors import InputError, NoModelError
@@ -21,7 +22,7 @@ _FOREIGN = (
     "registry is for its own table."
 )
 # The audit and the gate hold a model to today's values of these, whichever it was trained for.
-_AIMS = (*LIMIT_FIELDS, "intersections", "objective", "cost_ratio", "selection_rate", "min_recall")
+_AIMS = (*LIMIT_FIELDS, "intersections", "objective", *OPERATING_POINT)
 
 
 def register_model(
