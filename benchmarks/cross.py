@@ -19,7 +19,7 @@ from fair_ssl_pipeline.data.reader.describing import describe
 from fair_ssl_pipeline.lifecycle.evaluation import evaluate
 from fair_ssl_pipeline.lifecycle.selection import select
 from fair_ssl_pipeline.lifecycle.tables import cross_rows, load_table, split_table
-from fair_ssl_pipeline.methods.fair_classifier import estimator
+from fair_ssl_pipeline.methods.fair_classifier import tolerance
 from fair_ssl_pipeline.pipelines.cgl_pseudolabel.nodes import complete_group_column
 from fair_ssl_pipeline.pipelines.parameters import Parameters
 from fair_ssl_pipeline.pipelines.training import MODELS, train_models
@@ -132,7 +132,7 @@ if __name__ == "__main__":
     parser.add_argument("--method", default="FairScorecard", help="or FairClassifier")
     options = parser.parse_args()
     ENTRIES["preferred"]["method"] = options.method
-    estimator.TOLERANCES = ()  # The spare rules change no decision, and take half of the time.
+    tolerance.TOLERANCES = ()  # The spare rules change no decision, and take half of the time.
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)
     for part in options.parts:

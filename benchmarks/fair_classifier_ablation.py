@@ -18,8 +18,7 @@ from common import FIVE_SETS, load_split
 from sklearn.decomposition import PCA
 
 from fair_ssl_pipeline import FairClassifier, FairSwiRL, TableEncoder
-from fair_ssl_pipeline.methods.fair_classifier import additive, ensemble, problem, search
-from fair_ssl_pipeline.methods.fair_classifier import scores as fair_scores
+from fair_ssl_pipeline.methods.fair_classifier import additive, dual, ensemble, outcome, problem
 
 
 def with_columns(split, embed):
@@ -95,14 +94,14 @@ STUDIES = {
         {"biased": True},
         {"group_aware": True},
         ["mcc", "sad"],
-        {"base rate as labeled": patch.object(fair_scores, "doubt_base_rate", unchanged)},
+        {"base rate as labeled": patch.object(outcome, "shrink_base_rate", unchanged)},
     ),
     "B, 1%": (
         {"group_share": 0.01},
         {"constraint": "equalized_odds", "objective": "accuracy"},
         ["accuracy", "deo_max"],
         {
-            "no shrinking of noisy shifts": patch.object(search, "SHRINKAGE", 0.0),
+            "no shrinking of noisy shifts": patch.object(dual, "SHRINKAGE", 0.0),
             "both rates closed fully": patch.object(problem, "MAX_FLOOR", 0.0),
         },
     ),

@@ -26,9 +26,9 @@ from fair_ssl_pipeline import FairClassifier, TableEncoder
 from fair_ssl_pipeline.methods import labeling
 from fair_ssl_pipeline.methods.fair_classifier.additive import Additive, Basis
 from fair_ssl_pipeline.methods.fair_classifier.groupings import side_by_side
+from fair_ssl_pipeline.methods.fair_classifier.outcome import fit_outcome
 from fair_ssl_pipeline.methods.fair_classifier.problem import Aim
 from fair_ssl_pipeline.methods.fair_classifier.rule import content_hash
-from fair_ssl_pipeline.methods.fair_classifier.search import solve
 from fair_ssl_pipeline.methods.labeling import CANDIDATES, expected_gain, rows_to_label
 from fair_ssl_pipeline.report import png, style
 from fair_ssl_pipeline.sample import UNKNOWN
@@ -50,9 +50,9 @@ OURS, RANDOM = "rows_to_label", "Random"
 class Kept(FairClassifier):
     """Keeps its model of the groups, which under parity does not depend on the outcomes."""
 
-    def _fit_groups(self, *arguments):
-        self.training_ = super()._fit_groups(*arguments)
-        return self.training_
+    def _fit_models(self):
+        outcome, self.training_, audit = super()._fit_models()
+        return outcome, self.training_, audit
 
 
 class Run:
@@ -79,8 +79,9 @@ class Run:
         """The steps of `fit` that read the outcomes."""
         model, y = self.model, self.y(labeled).fillna(UNKNOWN).to_numpy(int)
         table = replace(model.training_.table, y=y)
-        outcome = model._fit_outcome(table, table.check_bias())
-        return replace(model.training_, table=table).pose(outcome)
+        outcome = fit_outcome(table)
+        model.outcome_model_ = outcome.model
+        return replace(model.training_, table=table).pose(outcome.probability)
 
     def _decide(self, model, rule):
         rows, groups = self._test
@@ -95,7 +96,7 @@ class Run:
         share = min(s[labeled].eq(g).mean() / s.eq(g).mean() for g in (0, 1))
         if self.truth.y[labeled].nunique() < 2:
             return {"labels": len(labeled), "mcc": 0, "sad": 0, "rate": 0, "share": share}
-        decisions = self._decide(self.model, solve(self.refit(labeled), Aim(0.0))[0])
+        decisions = self._decide(self.model, self.refit(labeled).solve(Aim(0.0)).rule)
         found = self.split.test.score(decisions)
         figures = {"mcc": found["mcc"], "sad": found["sad"], "rate": decisions.mean()}
         return {"labels": len(labeled), "share": share, **figures}

@@ -20,7 +20,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import matthews_corrcoef
 
 from fair_ssl_pipeline import FairClassifier, FairScorecard, TableEncoder
-from fair_ssl_pipeline.methods.fair_classifier import estimator
+from fair_ssl_pipeline.methods.fair_classifier import tolerance
 from fair_ssl_pipeline.methods.fair_classifier.ensemble import Ensemble
 
 FEW, EVERY = "100 labels", "Every label"
@@ -38,7 +38,7 @@ def save_time():
         scorer, proba = fitted[key]
         return scorer, proba.copy()
 
-    Ensemble.fit, estimator.TOLERANCES = shared, ()
+    Ensemble.fit, tolerance.TOLERANCES = shared, ()
 
 
 def scorecard(train, new, seed):

@@ -22,6 +22,13 @@ class Setting:
         return f"table.{self.name}" if style == "table" else f"`{self.name}`"
 
 
+class Argument(Setting):
+    """A setting that is an estimator's argument, and is spelled as in a call."""
+
+    def __format__(self, style: str) -> str:
+        return self.name
+
+
 class Aside(str):
     """Words that point to a workspace's settings file. A command that has only flags omits them."""
 

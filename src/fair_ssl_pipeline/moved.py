@@ -49,6 +49,7 @@ _PATHS = {
     "auditing.monitoring.rows.Coding": "auditing.monitoring.batches.Coding",
     "auditing.monitoring.sums.Tally": "auditing.monitoring.tally.Tally",
     "intervals.Gap": "core.intervals.Gap",
+    "methods.fair_classifier.class_scores.ClassModel": "methods.fair_classifier.scores.ClassModel",
     "methods.fair_classifier.fitted.Reading": "methods.fair_classifier.estimator.GroupAwareRules",
     "methods.fair_classifier.scorers.Scorer": "methods.fair_classifier.ensemble.Ensemble",
     "methods.fairswirl.estimator.FairSwiRL": "methods.fairswirl.FairSwiRL",

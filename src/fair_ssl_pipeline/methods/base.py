@@ -2,7 +2,7 @@
 
 import warnings
 from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence, Sized
 from dataclasses import fields, replace
 from typing import Any, ClassVar, Self
 
@@ -358,7 +358,7 @@ def fit_many(estimators: Sequence[Any], datasets: Sequence[tuple[Any, ...]]) -> 
     return estimators
 
 
-def require_rows(rows: int, **columns: np.ndarray) -> None:
+def require_rows(rows: int, **columns: Sized) -> None:
     """Refuse a column that is not as long as X, which has so many `rows`."""
     for name, column in columns.items():
         if len(column) != rows:

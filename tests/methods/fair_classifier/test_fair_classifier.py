@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 import sklearn
 from known_optimum import World
+from problems import refuses
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.frozen import FrozenEstimator
@@ -21,7 +22,6 @@ from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import check_classifiers_train, check_estimator
 
 from fair_ssl_pipeline import FairClassifier
-from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.sample import intersect
 from fair_ssl_pipeline.serving.saving import load_object, save_object
 
@@ -134,7 +134,7 @@ def test_the_curve_matches_a_refit_and_trades_the_gap_for_the_objective(blind):
     assert curve.mcc[0.1] == pytest.approx(refit.score(NEW_X, NEW_Y))
     assert curve.gap[0.01] < curve.gap[0.1] < curve.gap[1]
     assert curve.mcc[0.01] < curve.mcc[1]
-    with pytest.raises(InputError, match=r"not 0\.3"):
+    with refuses("tolerance_not_stored", value=0.3):
         blind.with_tolerance(0.3)
 
 
@@ -157,7 +157,7 @@ def test_an_existing_model_is_made_fair_and_left_as_it_is():
     assert (existing.predict_proba(NEW_X) == before).all()
     assert parity_gap(model.predict(NEW_X)) < 0.05 < parity_gap(existing.predict(NEW_X))
     assert model.score(NEW_X, NEW_Y) > existing.score(NEW_X, NEW_Y)
-    with pytest.raises(InputError, match="fitted on the classes 'approved', 'denied'"):
+    with refuses("estimator_has_other_classes", fitted=["approved", "denied"]):
         FairClassifier(estimator=existing).fit(X, Y == "approved", S)
 
 

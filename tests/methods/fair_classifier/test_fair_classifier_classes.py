@@ -6,19 +6,21 @@ from itertools import permutations
 import numpy as np
 import pandas as pd
 import pytest
+from known_groups import known_group_scores
+from problems import refuses, warns
 from scipy import sparse
 from scipy.optimize import linprog
 from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils import get_tags
 
-from fair_ssl_pipeline import DataWarning, FairClassifier, FairScorecard, InputError, audit
+from fair_ssl_pipeline import FairClassifier, FairScorecard, audit
 from fair_ssl_pipeline.core.requirement import Requirement
-from fair_ssl_pipeline.methods.fair_classifier import ensemble, estimator
+from fair_ssl_pipeline.methods.fair_classifier import ensemble
+from fair_ssl_pipeline.methods.fair_classifier.class_solver import ClassSolver
 from fair_ssl_pipeline.methods.fair_classifier.problem import Aim, pose
 from fair_ssl_pipeline.methods.fair_classifier.rule import class_jitter, content_hash
-from fair_ssl_pipeline.methods.fair_classifier.scores import known_group_scores
-from fair_ssl_pipeline.methods.fair_classifier.tolerance import PlannedAudit, pass_chance, solve
+from fair_ssl_pipeline.methods.fair_classifier.tolerance import PlannedAudit, pass_chance
 from fair_ssl_pipeline.serving.saving import load_object, save_object
 
 GRADES = ["low", "mid", "high"]  # not their alphabetical order
@@ -28,7 +30,7 @@ AT_LEAST = np.tri(3, 2, -1)
 @pytest.fixture(scope="module", autouse=True)
 def quick_fits():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(estimator, "TOLERANCES", (0.1,))
+        patch.setattr("fair_ssl_pipeline.methods.fair_classifier.tolerance.TOLERANCES", (0.1,))
         patch.setattr(ensemble, "FOLDS", 2)
         yield
 
@@ -52,9 +54,11 @@ def posed(rows, counted, seed=0, coarse=None):
     X, _, s, proba = people(rows, seed)
     s, content = s.sex.to_numpy(), content_hash(X)
     proba = proba if coarse is None else softmax(np.log(proba).round(coarse) / 2, axis=1)
-    scores = known_group_scores(proba[:, 0], s, content, (1, 2))
-    problem = pose(scores, np.full(rows, -1), s, np.ones((1, 2), dtype=bool))
-    return replace(problem, outcome=proba, lots=class_jitter(content, 3), counted=counted), s
+    scores = known_group_scores(proba[:, 0], s, content)
+    problem = pose(
+        scores, np.full(rows, -1), s, np.ones((1, 2), dtype=bool), solver=ClassSolver(GRADES)
+    )
+    return replace(problem, outcome=proba, jitter=class_jitter(content, 3), counted=counted), s
 
 
 @pytest.fixture(scope="module")
@@ -70,8 +74,8 @@ def test_the_rule_is_as_accurate_as_the_linear_programme(counted):
     best = linprog(-problem.outcome.ravel(), limits, [0.02] * len(limits), one_each, np.ones(1500))
     reached = []
     for tolerance in 0.02, 1:
-        rule, _ = solve(problem, Aim(tolerance, "accuracy"))
-        scores = known_group_scores(problem.outcome, s, np.zeros(1500, np.uint64), (1, 2))
+        rule, _ = problem.solve(Aim(tolerance, "accuracy"))
+        scores = known_group_scores(problem.outcome, s, np.zeros(1500, np.uint64))
         taken = np.eye(3)[rule.margin(scores).argmax(axis=1)]
         gap = np.ptp(problem.measured.T @ taken @ counted, axis=0).max()
         reached.append(((taken * problem.outcome).sum() / 1500, gap))
@@ -81,13 +85,13 @@ def test_the_rule_is_as_accurate_as_the_linear_programme(counted):
 
 def test_lots_split_tied_rows():
     problem, _ = posed(6000, np.eye(3), coarse=-1)
-    rule, _ = solve(problem, Aim(0.0, "accuracy"))
+    rule, _ = problem.solve(Aim(0.0, "accuracy"))
     assert rule.gap < 0.03 and np.count_nonzero(rule.shares) > 1
 
 
 def test_a_ratio_holds_for_each_grade():
     problem, _ = posed(4000, AT_LEAST)
-    limited, free = (solve(problem, Aim(1.0, min_ratio=each))[1] for each in (0.8, None))
+    limited, free = (problem.solve(Aim(1.0, min_ratio=each))[1] for each in (0.8, None))
     rates, control = (each.T @ problem.measured for each in (limited, free))
     assert (rates.min(axis=1) / rates.max(axis=1)).min() == pytest.approx(0.8, abs=0.02)
     assert (control.min(axis=1) / control.max(axis=1)).min() < 0.6
@@ -98,10 +102,10 @@ def test_the_estimated_chance_is_that_of_real_audits():
     requirement, passes, chances = Requirement(max_gap=0.1, classes=(0, 1, 2)), [], []
     for seed in range(20):
         problem, _ = posed(1500, np.eye(3), seed)
-        rule, decisions = solve(problem, Aim(0.03))
+        rule, decisions = problem.solve(Aim(0.03))
         chances.append(pass_chance(problem, decisions, PlannedAudit(requirement)))
         new, s = posed(1500, np.eye(3), 100 + seed)
-        scores = known_group_scores(new.outcome, s, np.arange(1500, dtype=np.uint64), (1, 2))
+        scores = known_group_scores(new.outcome, s, np.arange(1500, dtype=np.uint64))
         decided = rule.margin(scores).argmax(axis=1)
         passes.append(audit(decided, s, max_gap=0.1).verdict == "pass")
     assert 0.3 < np.mean(chances) < 0.9
@@ -148,7 +152,7 @@ def test_a_group_aware_rule_holds_the_weighted_gap(given):
 
 def test_a_class_that_nobody_gets_is_told():
     y = Y.mask(Y.index < 3, "rare")
-    with pytest.warns(DataWarning, match="no training row the decision 'rare'"):
+    with warns("class_never_decided", classes=["rare"]):
         FairClassifier(estimator=LogisticRegression(), random_state=0).fit(X, y, S.sex)
 
 
@@ -175,18 +179,18 @@ def test_an_order_of_two_names_the_favourable_side():
 )
 def test_what_needs_two_classes_is_refused(model, reason):
     assert not get_tags(model).classifier_tags.multi_class
-    with pytest.raises(InputError, match=reason):
+    with refuses("needs_two_classes", reason=reason):
         model.fit(X, Y, S.sex)
 
 
 def test_bad_classes_are_refused():
-    with pytest.raises(InputError, match="'mid', which order lacks"):
+    with refuses("order_lacks_labels", labels=["mid"]):
         FairClassifier(order=["low", "high"]).fit(X, Y, S.sex)
-    with pytest.raises(InputError, match="means a blank"):
+    with refuses("order_lists_blank"):
         FairClassifier(order=[-1, 0, 1]).fit(X, np.arange(len(X)) % 3 - 1, S.sex)
-    with pytest.raises(InputError, match="with an incumbent"):
+    with refuses("needs_two_classes", reason="with an incumbent"):
         FairClassifier().fit(X, Y, S.sex, incumbent=X[:, 0])
-    with pytest.raises(InputError, match="of each class"):
+    with refuses("class_has_no_weight"):
         FairClassifier().fit(X, Y, S.sex, Y != "mid")
-    with pytest.raises(InputError, match="the limit is 20"):
+    with refuses("too_many_classes", count=21, limit=20):
         FairClassifier().fit(X, np.arange(len(X)) % 21, S.sex)

@@ -3,12 +3,13 @@
 import numpy as np
 import pandas as pd
 import pytest
+from problems import refuses, warns
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 from fair_ssl_pipeline import FairClassifier
 from fair_ssl_pipeline.errors import DataWarning, InputError
-from fair_ssl_pipeline.methods.fair_classifier import estimator
+from fair_ssl_pipeline.methods.fair_classifier import tolerance
 from fair_ssl_pipeline.serving.saving import load_object, save_object
 
 pytestmark = pytest.mark.filterwarnings("ignore::fair_ssl_pipeline.errors.DataWarning")
@@ -44,7 +45,7 @@ def worst(decisions):
 @pytest.fixture(scope="module", autouse=True)
 def few_tolerances():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(estimator, "TOLERANCES", (0.1, 1.0))
+        patch.setattr(tolerance, "TOLERANCES", (0.1, 1.0))
         yield
 
 
@@ -54,7 +55,7 @@ def aware():
 
 
 def test_each_column_is_constrained_though_no_row_has_both():
-    with pytest.warns(DataWarning, match="NOT in their intersections"):
+    with warns("intersections_too_small"):
         model = fit(APART)
     curve = model.tradeoff(NEW_X, NEW_Y, NEW_S).set_index("tolerance")
     assert curve.gap[0.01] == pytest.approx(worst(model.predict(NEW_X)))
@@ -117,7 +118,7 @@ def surnames(s, seed=2):
 
 @pytest.mark.parametrize("s", [None, S.male * np.nan, S.male.where(S.index < 10)])
 def test_probabilities_stand_in_for_a_group_and_only_the_fit_needs_them(s):
-    with pytest.warns(DataWarning, match="almost by construction"):
+    with warns("fitted_to_probabilities"):
         model = fit(s, group_proba=surnames(S.male))
     fair, loose = (gap(model.with_tolerance(t).predict(NEW_X), NEW_S.male) for t in (0.01, 0.1))
     # Held to the probability-weighted rates, which understate a gap, 0.1 would not bind at all.
@@ -125,7 +126,7 @@ def test_probabilities_stand_in_for_a_group_and_only_the_fit_needs_them(s):
 
 
 def test_a_group_aware_model_says_when_it_has_only_probabilities():
-    with pytest.warns(DataWarning, match="decisions use the features alone"):
+    with warns("no_groups_to_read"):
         fit(None, X[:300], Y[:300], surnames(S.male[:300]), group_aware=True)
 
 
@@ -138,7 +139,7 @@ def test_known_groups_overrule_probabilities_that_are_wrong():
 
 def test_a_known_group_may_lack_probabilities_and_the_reverse():
     s = S.male.where(EVEN).mask(S.index % 20 == 0, 2)
-    with pytest.warns(DataWarning, match="do not bend the rule: 'never'"):
+    with warns("groups_unconstrained", groups=["never"]):
         model = fit(s, group_proba=(0.9 * surnames(S.male)).assign(never=0.1))
     assert "P(2 | features)" in model.describe()
     assert gap(model.predict(NEW_X), NEW_S.male) < 0.07 and model.score(NEW_X, NEW_Y) > 0.5
@@ -158,17 +159,21 @@ def test_one_column_may_be_known_and_another_have_probabilities_with_blanks():
 
 
 @pytest.mark.parametrize(
-    ("s", "proba", "message"),
+    ("s", "proba", "code"),
     [
-        (S, surnames(S.male), "must be a dict"),
-        (None, surnames(S.male).to_numpy(), "named by group"),
-        (None, surnames(S.male) * 100, "adds up to 100"),
-        (None, surnames(S.male)[:9], "has 9"),
-        (None, surnames(S.male)[[1]], "two or more groups"),
-        (None, surnames(S.male).assign(other="x"), "must hold numbers"),
-        (S.male, surnames(S.male).add_prefix("p_"), "no column for '0', '1'"),
+        (S, surnames(S.male), "group_proba_needs_columns"),
+        (None, surnames(S.male).to_numpy(), "group_proba_not_a_frame"),
+        (None, surnames(S.male) * 100, "group_proba_not_shares"),
+        (None, surnames(S.male)[[1]], "group_proba_needs_two_groups"),
+        (None, surnames(S.male).assign(other="x"), "group_proba_not_numbers"),
+        (S.male, surnames(S.male).add_prefix("p_"), "group_proba_names_no_group"),
     ],
 )
-def test_bad_probabilities_are_refused(s, proba, message):
-    with pytest.raises(InputError, match=message):
+def test_bad_probabilities_are_refused(s, proba, code):
+    with refuses(code):
         fit(s, group_proba=proba)
+
+
+def test_probabilities_of_other_rows_are_refused():
+    with pytest.raises(InputError, match="has 9"):
+        fit(None, group_proba=surnames(S.male)[:9])

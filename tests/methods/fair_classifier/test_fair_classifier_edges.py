@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from known_optimum import World
+from problems import warns
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
 
@@ -43,16 +44,16 @@ def test_refusals(change, message):
 
 
 @pytest.mark.parametrize(
-    ("s", "cause"),
+    ("s", "code"),
     [
-        (None, "no row has a known group"),
-        (np.where(CODES, S, None), "every known row is in 'm'"),
-        (np.where((CODES == 1) | (ROW < 6), S, None), "fewer in 'f'.*lower min_group_size"),
+        (None, "no_groups_to_compare"),
+        (np.where(CODES, S, None), "no_groups_to_compare"),
+        (np.where((CODES == 1) | (ROW < 6), S, None), "groups_too_small"),
     ],
 )
 @pytest.mark.parametrize("constraint", ["demographic_parity", "equalized_odds"])
-def test_without_two_groups_it_says_that_it_is_not_fair(s, cause, constraint):
-    with pytest.warns(DataWarning, match=f"NOT constrained.*{cause}"):
+def test_without_two_groups_it_says_that_it_is_not_fair(s, code, constraint):
+    with warns(code):
         model = fit(s=s, constraint=constraint)
     assert (model.predict(X) == model.with_tolerance(1).predict(X)).all()
     assert model.score(X, Y) > 0.5
@@ -61,7 +62,7 @@ def test_without_two_groups_it_says_that_it_is_not_fair(s, cause, constraint):
 
 def test_a_small_group_is_reported_and_does_not_bend_the_rule():
     s = np.where(np.isin(ROW, X[:, 0].argsort()[:12]), "x", S)
-    with pytest.warns(DataWarning, match="do not bend the rule: 'x'"):
+    with warns("groups_unconstrained", groups=["x"]):
         model = fit(s=s, group_aware=True, min_group_size=30)
     assert model.small_groups_ == ["x"]
     assert not model.predict(X, s)[s == "x"].any()
@@ -76,10 +77,10 @@ def test_by_default_a_small_group_bends_the_rule_as_far_as_its_rows_support():
         decisions = fit(s=s, group_aware=True, **settings).predict(X, s)
         return decisions[s != "x"].mean() - decisions[s == "x"].mean()
 
-    with pytest.warns(DataWarning, match="only as far as those rows support: 'x'"):
+    with warns("groups_partly_constrained", groups=["x"]):
         partly = np.mean([shortfall(rows) for rows in (6, 10, 16)])
     with (
-        pytest.warns(DataWarning, match="fewer than 5 known rows and do not bend"),
+        warns("groups_unconstrained", rows=5),
         pytest.warns(DataWarning, match=r"4 row.*count as '\(rare\)'"),
     ):
         not_at_all = shortfall(4)
@@ -94,7 +95,7 @@ def test_an_unseen_group_is_named_only_where_the_group_is_read():
 
 def test_a_group_with_no_positive_row_is_left_out_of_equal_opportunity():
     s = np.where((Y == 0) & (ROW < 100), "x", S)
-    with pytest.warns(DataWarning, match="No row of 'x' has the outcome '1'.*Label such rows"):
+    with warns("group_lacks_outcome", groups=["x"], outcome="1"):
         model = fit(s=s, constraint="equal_opportunity", group_aware=True)
     gaps = model.tradeoff(X, Y, s).gap
     assert gaps[1] < 0.04 < gaps.iloc[-1]
@@ -109,7 +110,7 @@ def test_a_small_group_with_no_positive_row_does_not_drag_the_others(aware):
 
 
 def test_it_warns_when_no_row_has_both_values():
-    with pytest.warns(DataWarning, match="rests on modelled probabilities"):
+    with warns("rate_is_modelled"):
         model = fit(
             y=np.where(ROW < 300, Y, np.nan),
             s=np.where(ROW < 300, None, S),
@@ -125,7 +126,7 @@ def test_one_row_of_a_class_is_enough_to_fit():
 
 def test_labels_that_copy_the_group_do_not_set_the_base_rate():
     copies = (Y == CODES) & ((Y == 0) | (ROW < 25))
-    with pytest.warns(DataWarning, match="not a random sample"):
+    with warns("labels_not_random"):
         model = fit(y=np.where(copies, Y, np.nan), group_aware=True, objective="accuracy")
     assert Y[copies].mean() < 0.06
     assert 0.2 < model.predict(X, S).mean() < 0.6
@@ -134,7 +135,7 @@ def test_labels_that_copy_the_group_do_not_set_the_base_rate():
 def test_a_constant_rule_is_never_silent():
     with pytest.warns(DataWarning, match="same decision.*objective='mcc'"):
         fit(y=(ROW % 10 == 0) * 1, objective="accuracy")
-    with pytest.warns(DataWarning, match="same decision"):
+    with warns("constant_rule"):
         fit(X=np.ones((600, 2)), estimator=None)
 
 

@@ -2,15 +2,15 @@
 
 import numpy as np
 import pytest
+from known_groups import known_group_scores
 from known_optimum import World
+from problems import warns
 
 from fair_ssl_pipeline import FairClassifier, audit, fit_many
 from fair_ssl_pipeline.core.requirement import Requirement
-from fair_ssl_pipeline.errors import DataWarning
 from fair_ssl_pipeline.methods.fair_classifier.problem import Aim, pose
 from fair_ssl_pipeline.methods.fair_classifier.rule import content_hash
-from fair_ssl_pipeline.methods.fair_classifier.scores import known_group_scores
-from fair_ssl_pipeline.methods.fair_classifier.search import solve
+from fair_ssl_pipeline.methods.fair_classifier.threshold_solver import ThresholdSolver
 from fair_ssl_pipeline.methods.fair_classifier.tolerance import PlannedAudit, choose, pass_chance
 
 WORLD = World(2)
@@ -19,13 +19,13 @@ NEW_X, NEW_Y, NEW_S = WORLD.draw(20_000, seed=1)
 
 
 def scores(X, s):
-    return known_group_scores(WORLD.outcome(X, s), s, content_hash(X), (1, 2))
+    return known_group_scores(WORLD.outcome(X, s), s, content_hash(X))
 
 
 def posed(rows, seed=0):
     """A problem with the true probabilities, which needs no model."""
     X, y, s = WORLD.draw(rows, seed)
-    return pose(scores(X, s), y, s, np.ones((1, 2), dtype=bool))
+    return pose(scores(X, s), y, s, np.ones((1, 2), dtype=bool), solver=ThresholdSolver())
 
 
 def picked(rows=20_000, **more):
@@ -35,7 +35,7 @@ def picked(rows=20_000, **more):
 @pytest.mark.parametrize("selection_rate", [0.02, 0.3, None])
 def test_the_ratio_binds_at_its_limit_however_few_are_selected(selection_rate):
     problem = posed(20_000)
-    rule, free = (solve(problem, Aim(1.0, "mcc", selection_rate, each)) for each in (0.8, None))
+    rule, free = (problem.solve(Aim(1.0, "mcc", selection_rate, each)) for each in (0.8, None))
     ratios = [min(rates) / max(rates) for rates in (d @ problem.measured for _, d in (rule, free))]
     assert rule[0].ratio == pytest.approx(ratios[0]) == pytest.approx(0.8, abs=0.02)
     assert ratios[1] < 0.5
@@ -61,7 +61,9 @@ def test_the_search_treats_a_weight_as_so_many_copies(objective):
     weight = np.random.default_rng(0).integers(1, 4, len(X)) + 4 * (X[:, 0] > S)
     copies, both = np.arange(len(X)).repeat(weight), np.ones((1, 2), dtype=bool)
     weighted, repeated, plain = (
-        solve(pose(scores(X[rows], S[rows]), Y[rows], S[rows], both, each), Aim(0.02, objective))[0]
+        pose(scores(X[rows], S[rows]), Y[rows], S[rows], both, each, solver=ThresholdSolver())
+        .solve(Aim(0.02, objective))
+        .rule
         for rows, each in ((slice(None), weight), (copies, None), (slice(None), None))
     )
     assert weighted.shifts[0] == pytest.approx(repeated.shifts[0], abs=1e-4)
@@ -89,7 +91,7 @@ def test_the_estimated_chance_is_that_of_real_audits(tolerance):
     requirement, passes, chances = Requirement(max_gap=0.08), [], []
     for seed in range(40):
         problem = posed(3000, seed)
-        rule, decisions = solve(problem, Aim(tolerance))
+        rule, decisions = problem.solve(Aim(tolerance))
         chances.append(pass_chance(problem, decisions, PlannedAudit(requirement)))
         X, _, s = WORLD.draw(3000, 100 + seed)
         passes.append(audit(rule.margin(scores(X, s)) > 0, s, max_gap=0.08).verdict == "pass")
@@ -107,6 +109,6 @@ def test_the_estimator_takes_the_audit_to_come_and_stores_its_choice():
 
 
 def test_when_no_pass_is_in_reach_it_says_so_and_keeps_half_of_the_room():
-    with pytest.warns(DataWarning, match="Too few rows are known for any rule"):
+    with warns("pass_out_of_reach"):
         model = FairClassifier(tolerance="auto", random_state=0).fit(X[:500], Y[:500], S[:500])
     assert 0 < model.tolerance_ <= 0.025 and model.pass_chance_ < 0.05

@@ -8,7 +8,7 @@ from known_optimum import World
 
 from fair_ssl_pipeline import FairClassifier
 from fair_ssl_pipeline.core import metrics
-from fair_ssl_pipeline.methods.fair_classifier import estimator as fair_classifier
+from fair_ssl_pipeline.methods.fair_classifier import tolerance
 from fair_ssl_pipeline.methods.fair_classifier.ensemble import Ensemble
 
 TOLERANCE = 0.02
@@ -27,7 +27,7 @@ def shared_scorers():
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Ensemble, "fit", fit_once)
-        patch.setattr(fair_classifier, "TOLERANCES", (1.0,))
+        patch.setattr(tolerance, "TOLERANCES", (1.0,))
         yield
 
 

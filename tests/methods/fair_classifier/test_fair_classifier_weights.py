@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from known_optimum import World
+from problems import refuses, warns
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
@@ -10,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from fair_ssl_pipeline import FairClassifier
-from fair_ssl_pipeline.errors import DataWarning, InputError
+from fair_ssl_pipeline.errors import InputError
 
 X, Y, S = World(2).draw(4500, seed=0)
 NEW_X, NEW_Y, NEW_S = World(2).draw(8000, seed=1)
@@ -57,7 +58,7 @@ def test_only_the_weights_proportions_count_and_a_row_of_none_is_left_out():
 
 def test_an_estimator_that_takes_no_weights_is_refused_unless_it_is_fitted():
     weight, inner = 1 + S[:400], make_pipeline(KNeighborsClassifier(25))
-    with pytest.raises(InputError, match="KNeighborsClassifier takes no weights"):
+    with refuses("estimator_takes_no_weights", name="KNeighborsClassifier"):
         FairClassifier(estimator=inner).fit(*FEW, weight)
     model = FairClassifier(estimator=inner.fit(X[400:], Y[400:]), random_state=0).fit(*FEW, weight)
     assert model.score(NEW_X, NEW_Y) > 0.3
@@ -65,7 +66,7 @@ def test_an_estimator_that_takes_no_weights_is_refused_unless_it_is_fitted():
 
 def test_class_weight_reaches_the_scores_under_the_users_labels_and_the_user_is_told():
     inner = LogisticRegression(class_weight={1: 9})
-    with pytest.warns(DataWarning, match="'class_weight' shapes its scores, but does not shift"):
+    with warns("class_weight_is_undone", weights=["class_weight"]):
         model = FairClassifier(estimator=inner, random_state=0).fit(X[:400], Y[:400] + 1, S[:400])
     assert model.predict_proba(NEW_X)[:, 0].mean() > (NEW_Y == 0).mean() + 0.15
 

@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 
 from fair_ssl_pipeline import FairClassifier, TableEncoder
-from fair_ssl_pipeline.methods.fair_classifier import search, table
-from fair_ssl_pipeline.methods.fair_classifier.problem import Aim, expected, pose
+from fair_ssl_pipeline.methods.fair_classifier import table, threshold_solver
+from fair_ssl_pipeline.methods.fair_classifier.problem import Aim, measure_decisions, pose
 from fair_ssl_pipeline.methods.fair_classifier.rule import Scores
-from fair_ssl_pipeline.methods.fair_classifier.search import solve
+from fair_ssl_pipeline.methods.fair_classifier.threshold_solver import ThresholdSolver
 from fair_ssl_pipeline.sample import UNKNOWN, one_hot
 
 ROWS = 40_000
@@ -49,7 +49,15 @@ def test_small_sets_keep_every_row_and_the_weights_stand_for_the_rest(people, th
 
     # The audit to come has every row, however few the fit looks at.
     scores = Scores(np.full(len(groups), 0.1), one_hot(groups, 3)[:, None], table.rows.content)
-    problem = pose(scores, table.y, groups, np.ones((1, 3), bool), table.weight, drawn=table.drawn)
+    problem = pose(
+        scores,
+        table.y,
+        groups,
+        np.ones((1, 3), bool),
+        table.weight,
+        drawn=table.drawn,
+        solver=ThresholdSolver(),
+    )
     for rows in (problem.sizes, problem.evidence):
         assert rows == pytest.approx(np.bincount(s), rel=0.05)
 
@@ -87,11 +95,14 @@ def test_a_search_on_sampled_rows_finds_as_good_a_rule(aim, people, monkeypatch)
     X, _, s = people
     outcome = 1 / (1 + np.exp(1 - X.skill.to_numpy()))
     scores = Scores(outcome, one_hot(s, 3)[:, None].astype(float), np.arange(ROWS, dtype="u8"))
-    problem = pose(scores, np.full(ROWS, UNKNOWN), s, np.ones((1, 3), bool))
-    assert search.Subsampler(problem).is_large
-    rule, decisions = solve(problem, aim)
-    monkeypatch.setattr(search, "SAMPLE_FROM", ROWS)
-    exact, best = solve(problem, aim)
+    problem = pose(
+        scores, np.full(ROWS, UNKNOWN), s, np.ones((1, 3), bool), solver=ThresholdSolver()
+    )
+    assert threshold_solver.Subsampler(problem).is_large
+    rule, decisions = problem.solve(aim)
+    monkeypatch.setattr(threshold_solver, "SAMPLE_FROM", ROWS)
+    exact, best = problem.solve(aim)
     assert rule.gap == pytest.approx(exact.gap, abs=0.002)
     assert rule.selection_rate == pytest.approx(exact.selection_rate, abs=0.01)
-    assert expected(problem, decisions, aim) > expected(problem, best, aim) - 0.002
+    value, best_value = (measure_decisions(problem, each, aim)[2] for each in (decisions, best))
+    assert value > best_value - 0.002

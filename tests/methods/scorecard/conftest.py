@@ -3,7 +3,7 @@ from unittest import mock
 import joblib
 import pytest
 
-from fair_ssl_pipeline.methods.fair_classifier import ensemble, estimator
+from fair_ssl_pipeline.methods.fair_classifier import ensemble, tolerance
 from fair_ssl_pipeline.methods.fair_classifier.ensemble import Ensemble
 
 
@@ -18,7 +18,7 @@ def quick_fits():
         return fitted[key]
 
     with (
-        mock.patch.object(estimator, "TOLERANCES", ()),
+        mock.patch.object(tolerance, "TOLERANCES", ()),
         mock.patch.object(ensemble, "FOLDS", 2),
         mock.patch.object(Ensemble, "fit", shared),
     ):

@@ -1,21 +1,22 @@
 """Costs, a least recall and an incumbent, for the scorecard and for the rule behind it."""
 
-import re
 import warnings
 
 import numpy as np
 import pandas as pd
 import pytest
+from known_groups import known_group_scores
+from problems import warns
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 from fair_ssl_pipeline import DataWarning, FairClassifier, FairScorecard, InputError
 from fair_ssl_pipeline.methods.fair_classifier.incumbent import covered_rows
-from fair_ssl_pipeline.methods.fair_classifier.problem import Aim, Recall, pose
+from fair_ssl_pipeline.methods.fair_classifier.problem import Aim, pose
+from fair_ssl_pipeline.methods.fair_classifier.recall import Recall
 from fair_ssl_pipeline.methods.fair_classifier.rule import content_hash
-from fair_ssl_pipeline.methods.fair_classifier.scores import known_group_scores
-from fair_ssl_pipeline.methods.fair_classifier.search import solve
+from fair_ssl_pipeline.methods.fair_classifier.threshold_solver import ThresholdSolver
 from fair_ssl_pipeline.serving.saving import load_object, save_object
 
 both = pytest.mark.parametrize("method", [FairClassifier, FairScorecard])
@@ -79,9 +80,11 @@ def test_the_gap_holds_when_a_small_group_has_much_of_the_recall():
     rng = np.random.default_rng(0)
     s = (rng.random(4000) < 0.03).astype(int)
     outcome = expit(rng.normal(3.5 * s - 2.5, 0.5))
-    scores = known_group_scores(outcome, s, content_hash(outcome[:, None]), (1, 2))
-    problem = pose(scores, np.full(4000, -1), s, np.ones((1, 2), dtype=bool))
-    rule, _ = solve(problem, Aim(0.01, min_recall=0.7))
+    scores = known_group_scores(outcome, s, content_hash(outcome[:, None]))
+    problem = pose(
+        scores, np.full(4000, -1), s, np.ones((1, 2), dtype=bool), solver=ThresholdSolver()
+    )
+    rule, _ = problem.solve(Aim(0.01, min_recall=0.7))
     assert rule.gap < 0.03 and rule.recall > 0.7
 
 
@@ -98,10 +101,11 @@ def test_labels_correct_the_recall_of_overconfident_probabilities():
 @both
 @pytest.mark.slow
 def test_goals_that_clash_get_the_nearest_that_do_not(method):
-    with pytest.warns(DataWarning, match="not enough to count on") as told:
+    with warns("recall_missed") as told:
         model = fit(method, selection_rate=0.2, min_recall=0.8)
     assert (model.predict(X) == "good").mean() == pytest.approx(0.2, abs=0.02)
-    recall, rate = map(float, re.findall(r"to (?:about )?(0\.\d+)", str(told[-1].message)))
+    advice = told[-1].message.values
+    recall, rate = advice["assured"], advice["needed_rate"]
     assert 0.25 < recall < 0.4 < rate < 0.7
     with warnings.catch_warnings(action="error"):
         fit(method, selection_rate=0.2, min_recall=recall)
@@ -156,14 +160,14 @@ def test_an_incumbent_teaches_what_the_approved_rows_cannot(extended, tmp_path):
 @pytest.mark.parametrize(
     ("column", "warning"),
     [
-        (-OLD, "a lower one seems to be"),
-        (APPROVED, "holds decisions"),
-        (np.where(APPROVED, "good", "poor"), "holds decisions"),
+        (-OLD, "incumbent_is_reversed"),
+        (APPROVED, "incumbent_is_decisions"),
+        (np.where(APPROVED, "good", "poor"), "incumbent_is_decisions"),
         (np.where(np.arange(len(OLD)) % 4, np.exp(OLD), np.nan), None),
     ],
 )
 def test_other_forms_of_an_incumbent_do_nearly_as_well(extended, column, warning):
-    with pytest.warns(DataWarning, match=warning) if warning else warnings.catch_warnings():
+    with warns(warning) if warning else warnings.catch_warnings():
         model = fit(FairClassifier, Y.where(APPROVED), column)
     assert auc(model) > auc(extended) - 0.05
 
@@ -183,9 +187,9 @@ def test_an_incumbent_changes_nothing_when_both_sides_have_outcomes():
 
 
 def test_what_rests_on_the_declined_rows_is_told():
-    with pytest.warns(DataWarning, match="equal_opportunity can be met only by estimate"):
+    with warns("declined_rows_are_modelled", limits="equal_opportunity"):
         fit(FairClassifier, Y.where(APPROVED), OLD, constraint="equal_opportunity")
-    with pytest.warns(DataWarning, match="already fitted"):
+    with warns("incumbent_is_unused"):
         fit(FairClassifier, Y.where(APPROVED), OLD, estimator=LogisticRegression().fit(X, Y))
 
 

@@ -10,18 +10,21 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from known_groups import known_group_scores
+from problems import refuses, warns
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
-from fair_ssl_pipeline import DataWarning, FairScorecard, InputError
+from fair_ssl_pipeline import FairScorecard
 from fair_ssl_pipeline.data.built_in import BUILT_IN, data_folder, load_dataset, loans
 from fair_ssl_pipeline.methods import privacy
 from fair_ssl_pipeline.methods.fair_classifier.ensemble import Ensemble
-from fair_ssl_pipeline.methods.fair_classifier.problem import Aim
+from fair_ssl_pipeline.methods.fair_classifier.problem import Aim, pose
+from fair_ssl_pipeline.methods.fair_classifier.threshold_solver import ThresholdSolver
 from fair_ssl_pipeline.methods.scorecard.binning import MAX_BINS, _runs
 from fair_ssl_pipeline.methods.scorecard.card import Card
-from fair_ssl_pipeline.methods.scorecard.estimator import check_card
 from fair_ssl_pipeline.methods.scorecard.features import _cuts
+from fair_ssl_pipeline.methods.scorecard.solver import _check_card
 
 NEW = loans(1, 3000).drop(columns=["sex", "outcome"]).rename(index=lambda at: f"row {at}")
 
@@ -152,33 +155,35 @@ def test_points_count_toward_the_favourable_label_and_a_guess_is_told():
 
 
 def test_a_card_that_misses_its_limits_says_so(card):
-    aim = Aim(0.01, selection_rate=0.5, min_ratio=0.8)
+    aim, s = Aim(0.01, selection_rate=0.5, min_ratio=0.8), np.arange(100) % 2
+    scores = known_group_scores(np.full(100, 0.5), s, np.zeros(100, np.uint64))
+    problem = pose(scores, s, s, np.ones((1, 2), bool), solver=ThresholdSolver())
     with warnings.catch_warnings(action="error"):
-        check_card(replace(card.rule_, gap=0.02, ratio=0.8, selection_rate=0.5), aim, 0.8, 0)
-    with pytest.warns(DataWarning, match=r"selects 0.300.*ratio of 0.60.*gap of 0.200.*monotone"):
-        check_card(replace(card.rule_, gap=0.2, ratio=0.6, selection_rate=0.3), aim, 0.8, 0)
+        _check_card(problem, aim, replace(card.rule_, gap=0.02, ratio=0.8, selection_rate=0.5), 0.8)
+    with warns("card_misses_aim", missed=["rate", "ratio", "gap"]):
+        _check_card(problem, aim, replace(card.rule_, gap=0.2, ratio=0.6, selection_rate=0.3), 0.8)
 
 
 def test_features_that_say_nothing_give_an_empty_card_and_a_warning():
     X = pd.DataFrame({"same": 1.0, "none": np.nan, "text": "a"}, range(60))
-    with pytest.warns(DataWarning, match="every training row the same decision"):
+    with warns("card_misses_aim", missed=["constant"]):
         empty = FairScorecard().fit(X, np.arange(60) % 3 == 0, np.arange(60) % 2)
     assert empty.points_.empty and not empty.total(X).any()
     assert empty.reasons(X).isna().all(axis=None)
 
 
 @pytest.mark.parametrize(
-    ("monotone", "message"),
+    ("monotone", "code"),
     [
-        (["income"], "must be a dict"),
-        ({"income": 2}, "must be 1"),
-        ({"incomes": 1}, "Did you mean 'income'"),
-        ({"sector": 1}, "has no order"),
+        (["income"], "monotone_not_a_dict"),
+        ({"income": 2}, "monotone_not_a_direction"),
+        ({"incomes": 1}, "monotone_names_no_feature"),
+        ({"sector": 1}, "monotone_names_category"),
     ],
 )
-def test_a_wrong_monotone_is_refused(monotone, message):
+def test_a_wrong_monotone_is_refused(monotone, code):
     model = FairScorecard(monotone=monotone)
-    with pytest.raises(InputError, match=message):
+    with refuses(code):
         model.fit(NEW[:50], np.arange(50) % 2)
     with pytest.raises(NotFittedError):
         model.total(NEW)

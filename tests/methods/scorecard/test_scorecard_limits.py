@@ -6,7 +6,7 @@ import pytest
 
 from fair_ssl_pipeline import FairScorecard, fit_many
 from fair_ssl_pipeline.methods.fair_classifier import problem
-from fair_ssl_pipeline.methods.scorecard import points, search
+from fair_ssl_pipeline.methods.scorecard import points, solver
 
 pytestmark = pytest.mark.filterwarnings("ignore::fair_ssl_pipeline.errors.DataWarning")
 
@@ -82,12 +82,12 @@ def test_auto_spends_what_the_audit_and_the_cap_leave():
 
 def test_a_huge_table_is_searched_on_a_part_of_its_rows(monkeypatch):
     monkeypatch.setattr(problem, "MAX_CELLS", 3000)
-    monkeypatch.setattr(search, "MAX_ROWS", 600)
+    monkeypatch.setattr(solver, "MAX_ROWS", 600)
     fair, free = measured(FairScorecard(random_state=0).fit(X, FEW, S.sex), "sex")
     assert fair.gap < 0.07 < 0.15 < free.gap and fair.mcc > 0.45
 
 
-def test_mending_meets_the_limits_where_many_rows_share_a_total(monkeypatch):
+def test_the_local_search_meets_the_limits_where_many_rows_share_a_total(monkeypatch):
     def missed():
         card = (
             FairScorecard(selection_rate=0.4, random_state=0).fit(X[["a", "c"]], FEW, S.sex).rule_

@@ -13,8 +13,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from problems import refuses, warns
 
-from fair_ssl_pipeline import DataWarning, FairScorecard, InputError
+from fair_ssl_pipeline import DataWarning, FairScorecard
 from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.data.reader.reading import read_features, read_frame
 from fair_ssl_pipeline.sample import typed
@@ -207,13 +208,13 @@ def test_postgresql_reads_a_raw_export_as_its_workspace_does(export, postgresql)
 
 
 def test_what_a_database_may_store_differently_is_told(card):
-    with pytest.raises(InputError, match="writes itself"):
+    with refuses("keep_names_result"):
         card.to_sql(TABLE, keep="points")
     days = pd.Series(np.arange(100))
     waits = pd.DataFrame({"wait": pd.to_timedelta(days, "D")})
-    with pytest.raises(InputError, match="'wait' holds durations"):
+    with refuses("query_of_durations", columns=["wait"]):
         FairScorecard(random_state=0).fit(waits, days > 50).to_sql(TABLE)
     with pytest.warns(DataWarning, match="as numbers"):
         read = FairScorecard(random_state=0).fit(days.map("${}".format).to_frame("pay"), days > 50)
-    with pytest.warns(DataWarning, match="needs plain numbers"):
+    with warns("query_of_text"):
         assert "THEN TRUE WHEN" in read.to_sql(TABLE)

@@ -22,29 +22,25 @@ d @ (modelled - measured). Give each rate a price λ, with the `prices` of a blo
 and select the rows whose margin is above 0. The softplus has a `width` that is brought down
 toward 0. The `ridge` is ours: it leaves ridge λ of a noisy rate's distance uncorrected. With a
 `selection_rate`, t is one more price, and so is that of a `min_recall`, which scales the outcome.
-Prices over the groups' `shares` are the rule's `shifts`. `class_search.py` states the same for
+Prices over the groups' `shares` are the rule's `shifts`. `class_solver.py` states the same for
 three or more classes.
 
 **The files,** in the order of a fit:
 
-    estimator.py   the public class, built on `inputs.py` (what it accepts), `showing.py` (what it
-                   shows once fitted) and `fitted.py` (how it decides)
-    columns.py     the sensitive columns and their probabilities, read and checked
-    table.py       the training rows with those columns and their weights; `thinning.py` samples
-                   a huge table
-    checks.py      which groups and rates have the rows to be constrained; the warnings
-    scores.py      the models of the outcome and of the groups, built from `scorers.py`
-                   or from `given_model.py` (the user's). A scorer blends `additive.py` with
-                   `trees.py`; with many rows, `logistic.py` and `boosting.py` fit those
-    incumbent.py   extends the outcome's model to the rows that an older score declined
-    training.py    learns the `groupings.py`, and picks the rates that a `Requirement` limits
-    problem.py     `measured`, `modelled` and their noise: the posed `Problem`, with its `recall.py`
-    aim.py         the limits and the goal of one rule
-    search.py      the dual, solved by the steps of `newton.py`, on rows from `sampling.py`
-    tolerance.py   `tolerance="auto"`: the loosest rule that is likely to pass its audit
-    rule.py        the result, which decides
+    estimator.py    the public class
+    constrained.py  what it shares with FairScorecard: the input checks, and deciding by a rule
+    columns.py      the sensitive columns and their probabilities, read and checked
+    table.py        the training rows with those columns and their weights
+    outcome.py      fits the outcome's model of `scores.py`: the user's classifier, or an
+                    `ensemble.py` of `additive.py` and `trees.py`
+    incumbent.py    extends that model to the rows that an older score declined
+    training.py     learns the `groupings.py`, and poses the problem
+    problem.py      `FairProblem`: `measured`, `modelled`, their noise, `recall.py` and a `Solver`
+    tolerance.py    the tolerances to solve for, and the choice of "auto"
+    threshold_solver.py, class_solver.py   for two classes and for more, by `dual.py`. The third
+                    solver, of points, is in `methods/scorecard/`
+    rule.py         their results, which decide
+    checks.py       which rates have the rows to be constrained, and what a rule misses
 
-Three or more classes have `class_scores.py` and `class_search.py`, and share all the rest.
-
-From `problem.py` on, nothing knows of the estimator or of the user's labels.
+From `problem.py` on, nothing knows of the estimator.
 """

@@ -8,63 +8,11 @@ from typing import Any, Self
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
-from sklearn import config_context
-from sklearn.exceptions import NotFittedError
-from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing
-from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from fair_ssl_pipeline.data.rare import blur_cuts
-from fair_ssl_pipeline.errors import InputError, listing
-from fair_ssl_pipeline.methods.fair_classifier.additive import BATCH_CELLS as BATCH_CELLS
 from fair_ssl_pipeline.methods.fair_classifier.additive import Additive, Basis, batches
 from fair_ssl_pipeline.methods.fair_classifier.trees import Lookup, Trees, boost
-from fair_ssl_pipeline.methods.heads import make_head
-from fair_ssl_pipeline.sample import UNKNOWN, Codebook, label_key, one_hot
-
-# The user's own classifier as the model of the outcome: what it can take, and how it is fitted.
-
-
-def is_fitted(estimator: Any) -> bool:
-    """Whether it is used as it is."""
-    try:
-        check_is_fitted(estimator)
-    except NotFittedError:
-        return False
-    return True
-
-
-def favourable_column(estimator: Any, classes: Codebook, positive: int) -> int:
-    """Where a fitted classifier's probabilities have the favourable outcome."""
-    theirs, ours = ([*map(label_key, labels)] for labels in (estimator.classes_, classes.labels))
-    if set(theirs) != set(ours):
-        raise InputError(
-            f"estimator was fitted on the classes {listing(estimator.classes_)}, but y holds "
-            f"{listing(classes.names)}. Give y the same labels, or pass an unfitted estimator."
-        )
-    return theirs.index(ours[positive])
-
-
-def fit_weighted(model: Any, X: Any, codes: np.ndarray, weight: np.ndarray | None) -> Any:
-    """Fit it, or a `Pipeline`'s last step, with the weights. One that takes none is refused."""
-    if weight is None:
-        return model.fit(X, codes)
-    last, path = model, ""
-    while isinstance(last, Pipeline):
-        name, last = last.steps[-1]
-        path += f"{name}__"
-    if not has_fit_parameter(last, "sample_weight"):
-        raise InputError(
-            f"sample_weight is given, but the estimator {type(last).__name__} takes no weights. "
-            "Use one that does, pass it already fitted, or leave estimator out."
-        )
-    # A step's argument has this form only without routing, which would need a request instead.
-    with config_context(enable_metadata_routing=False):
-        return model.fit(X, codes, **{f"{path}sample_weight": weight})
-
-
-# The probability models behind FairClassifier. Fitting one also scores its rows out of fold.
-
+from fair_ssl_pipeline.sample import UNKNOWN, one_hot
 
 BOOST_FROM = 2_000  # known rows; with fewer, a forest does better
 FOLDS, BOOSTED_FOLDS = 5, 3  # few rows cannot spare a third, and many rows cost time
@@ -73,7 +21,6 @@ MAX_TRAINING_CELLS = 300_000  # rows × classes for one fold's models; more woul
 MAX_WATCHED_ROWS = 20_000  # of the held-out rows that stop the boosting; ample for a mean loss
 PRIOR_BLEND = (0.65, 0.35)  # of the additive model and the trees, until the rows say otherwise
 MIN_COPIES, MIN_COPY_SHARE = 10, 0.001  # fewer equal rows are too few to move a rate
-LITTLE_OVERFIT = 0.9  # of the held-out squared error, which the model's own error then exceeds
 INTERCEPT_PRECISION = 0.1  # about ±3 in log odds: it only keeps a class with no rows finite
 FLOOR = 1e-6  # of a probability: below any that the rows could support
 NO_VOTE = 0.04  # shared by the classes: a forest's zero only means that no tree voted for one
@@ -103,7 +50,7 @@ class Ensemble:
         basis, classes = Basis.fit(X), int(codes.max()) + 1
         known = (codes != UNKNOWN).sum()
         count = FOLDS if known < BOOST_FROM else BOOSTED_FOLDS if known < HALVES_FROM else 2
-        splits = _folds(codes, count, seed)
+        splits = stratified_folds(codes, count, seed)
         members = _few_rows if known < BOOST_FROM else _many_rows
         folds = list(members(basis, X, codes, weight, splits, seed))
         blur_cuts([(trees.splits[1], trees.cuts) for _, trees in folds], X)
@@ -149,64 +96,27 @@ class Ensemble:
 
 
 def effective_weights(weight: np.ndarray | None, rows: Any) -> np.ndarray | None:
-    """These rows' weights, adding up to the equal rows that they are worth, as a prior expects."""
+    """These rows' weights, scaled to add up to their effective sample size, for a prior."""
     if weight is None or not (own := weight[rows]).size:
         return None
     return own * own.sum() / (own @ own)
-
-
-def fit_estimator(
-    estimator: Any,
-    X: Any,
-    codes: np.ndarray,
-    seed: int,
-    weight: np.ndarray | None = None,
-    classes: Codebook | None = None,
-) -> tuple[Any, np.ndarray, np.ndarray]:
-    """Fit a copy of a user's classifier on the rows with a code.
-
-    Also return two (rows, classes) probabilities: out of fold, and those to search a rule on.
-    """
-
-    def fitted(rows: np.ndarray) -> Any:
-        model = make_head(estimator, seed, len(rows), classes)
-        own = None if weight is None else weight[rows] / weight[rows].mean()
-        return fit_weighted(model, _safe_indexing(X, rows), codes[rows], own)
-
-    known = np.flatnonzero(codes != UNKNOWN)
-    model = fitted(known)
-    own = model.predict_proba(X)
-    held_out = own.copy()
-    for train, test in _folds(codes, FOLDS, seed, cap=False):
-        if len(test):
-            held_out[test] = fitted(train).predict_proba(_safe_indexing(X, test))
-    # A model that hardly overfits is searched on its own scores: a shallow tree's few values
-    # differ from fold to fold, and a threshold between them would not carry over.
-    labels = one_hot(codes[known], own.shape[1]).astype(float)[:, 1:]
-    errors = [
-        np.average(
-            ((proba[known, 1:] - labels) ** 2).sum(axis=1), weights=effective_weights(weight, known)
-        )
-        for proba in (own, held_out)
-    ]
-    return model, held_out, own if errors[0] > LITTLE_OVERFIT * errors[1] else held_out
 
 
 def calibrate(
     logs: np.ndarray,
     codes: np.ndarray,
     prior: np.ndarray,
-    doubt: float = 0.15,
+    prior_sd: float = 0.15,
     weight: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Fit softmax(logs @ weights + intercepts) to the codes; logs is (rows, classes, members).
 
-    The weights are expected within `doubt` of `prior`, which decides when rows are few. At the
+    The weights are expected within `prior_sd` of `prior`, which decides when rows are few. At the
     default, 100 labels move them little and some thousands freely.
     """
     members, classes = len(prior), logs.shape[1]
     centre = np.concatenate([prior, np.zeros(classes)])
-    precision = np.where(np.arange(len(centre)) < members, doubt**-2, INTERCEPT_PRECISION)
+    precision = np.where(np.arange(len(centre)) < members, prior_sd**-2, INTERCEPT_PRECISION)
     by_row = 1.0 if weight is None else weight
     # With the rows last, a sum over the classes is many times faster.
     logs, labels = np.ascontiguousarray(logs.T), by_row * one_hot(codes, classes).T.astype(float)
@@ -252,7 +162,7 @@ def safe_log(proba: np.ndarray, floor: float = FLOOR) -> np.ndarray:
     return np.log(proba + floor)
 
 
-def _folds(codes: np.ndarray, count: int, seed: int, cap: bool = True) -> Splits:
+def stratified_folds(codes: np.ndarray, count: int, seed: int, cap: bool = True) -> Splits:
     """Return training and held-out positions. Every fold trains on every class."""
     known = np.random.default_rng(seed).permutation(np.flatnonzero(codes != UNKNOWN))
     known = known[np.argsort(codes[known], kind="stable")]

@@ -1,15 +1,16 @@
-"""The groups that bend the rule: a model for each sensitive column, and one for intersections."""
+"""The constrained groups: a model for each sensitive column, and one for intersections."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from fair_ssl_pipeline.errors import InputError, listing
+from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.methods.fair_classifier.rule import Scores
-from fair_ssl_pipeline.methods.fair_classifier.scores import EncodedRows, GroupModel
+from fair_ssl_pipeline.methods.fair_classifier.scores import GroupModel
+from fair_ssl_pipeline.methods.fair_classifier.table import EncodedRows
 from fair_ssl_pipeline.methods.privacy import as_pooled
 from fair_ssl_pipeline.sample import (
     INTERSECTION,
@@ -24,7 +25,7 @@ from fair_ssl_pipeline.sample import (
 
 @dataclass(frozen=True, eq=False)
 class Grouping:
-    """The groups of one column that have the rows to bend the rule."""
+    """The groups of one column that have the rows to be constrained."""
 
     column: int
     names: list[str]
@@ -34,7 +35,7 @@ class Grouping:
 
 @dataclass(frozen=True, eq=False)
 class Intersections:
-    """The combinations of several groupings' groups that have the rows to bend the rule."""
+    """The combinations of several groupings' groups that have the rows to be constrained."""
 
     crossed: list[int]  # positions of those groupings
     names: list[str]
@@ -61,8 +62,14 @@ class Groupings:
     passed: int  # how many of the columns came as `sensitive_features`; the rest as probabilities
     members: list[Grouping]
     intersections: Intersections | None
-    small: list[str]  # the groups that do not bend the rule
+    small: list[str]  # the groups that are not constrained
     is_joined: bool = False  # release 1 read several columns as one, of their intersections
+
+    def without_models(self) -> Self:
+        """The names alone, with nothing that could guess a person's group."""
+        none, both = GroupModel(None, None), self.intersections
+        members = [replace(each, model=none) for each in self.members]
+        return replace(self, members=members, intersections=both and replace(both, model=none))
 
     def encode(self, sensitive_features: Any) -> np.ndarray:
         """Return (rows, columns) codes. An unseen group is refused."""
@@ -150,8 +157,11 @@ class Groupings:
                 return [parts[at].astype(object).replace(labels[at]) for at in parts]
         if len(given) not in (self.passed, len(self.columns)):
             raise InputError(
-                f"sensitive_features has the columns {listing(given)}, but the fit had "
-                f"{listing(self.columns)}. Pass those, with a blank where a value is unknown."
+                "sensitive_features has the columns {given}, but the fit had {fitted}. Pass those, "
+                "with a blank where a value is unknown.",
+                code="other_sensitive_columns",
+                given=list(given),
+                fitted=self.columns,
             )
         return list(given.values())
 

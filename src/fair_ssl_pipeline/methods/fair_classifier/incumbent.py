@@ -2,11 +2,11 @@
 
 A model of the approved rows has never met what got the others declined. The old score has, so
 
-    log odds = slope × old score + share × news + intercept
+    log odds = slope × old score + share × residual + intercept
 
-where the *news* is what our own model says beyond the score. The features stand in for the score,
-which a decision therefore does not need. Past the old cutoff, where no label can tell, the slope
-has a floor. No outcome is made up, so none can pass for evidence.
+where the *residual* is what our own model says beyond the score. The features stand in for the
+score, which a decision therefore does not need. Past the old cutoff, where no label can tell, the
+slope has a floor. No outcome is made up, so none can pass for evidence.
 """
 
 from dataclasses import dataclass
@@ -18,41 +18,46 @@ from scipy.optimize import minimize
 from scipy.special import expit, ndtri, xlogy
 
 from fair_ssl_pipeline.data.rare import blur_cuts
-from fair_ssl_pipeline.errors import InputError, listing
+from fair_ssl_pipeline.errors import InputError, warn
+from fair_ssl_pipeline.methods.base import require_rows
 from fair_ssl_pipeline.methods.fair_classifier.additive import Additive, Basis
 from fair_ssl_pipeline.methods.fair_classifier.ensemble import effective_weights
 from fair_ssl_pipeline.methods.fair_classifier.trees import Trees
-from fair_ssl_pipeline.sample import UNKNOWN, Codebook, as_column, label_key, label_keys, warn_of
+from fair_ssl_pipeline.sample import UNKNOWN, Codebook, as_column, label_key, label_keys
 
 MAX_OVERRIDES = 0.25  # of the approved rows' share of outcomes, which the declined rows may have
 MIN_DECLINED = 0.02  # of the rows: fewer leave nothing to extend the model to
-CLEAR_SIDES = 12.0  # log likelihood ratio; the best of all cuts of random labels gains about 3
-CLEARLY_REVERSED = 3.0  # standard errors
+MIN_LOG_LIKELIHOOD_RATIO = 12.0  # the best of all cuts of random labels gains about 3
+REVERSAL_Z = 3.0  # standard errors by which the labels must contradict the score's direction
 # Log odds for a standard deviation of the score, as in a model with an AUC near .7. Among the
 # approved a good score can look flat, since it has removed those whom it tells apart.
 MIN_SLOPE = 0.8
-SLOPE_DOUBT = 0.5
-FAR = 100.0  # standard deviations
-NEWS_SHARE, NEWS_DOUBT = 0.6, 0.3  # expected, and how far the labels may move it
-BANDS = 12  # of the score, within each of which the news averages 0
+SLOPE_SD = 0.5
+FAR = 100.0  # standard deviations: beyond any score
+RESIDUAL_SHARE, RESIDUAL_SD = 0.6, 0.3  # expected, and how far the labels may move it
+BANDS = 12  # of the score, within each of which the residual averages 0
 MAX_ROWS = 50_000  # that the imitation is fitted on; a score has no noise to average out
 
 
 def read_incumbent(given: Any, rows: int, classes: Codebook, positive: int) -> np.ndarray:
     """Return (rows,) numbers, NaN for a blank. Decisions in the labels of y become 1 and 0."""
     column = as_column(given, "incumbent")
-    if len(column) != rows:
-        raise InputError(f"X has {rows:,} rows, but incumbent has {len(column):,}.")
+    require_rows(rows, incumbent=column)
     numbers = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
     texts = set(label_keys(column[np.isnan(numbers)])) - {None}
     if not texts:
         if np.isinf(numbers).any():
-            raise InputError("incumbent holds infinity. Give a number, or leave it blank.")
+            raise InputError(
+                "incumbent holds infinity. Give a number, or leave it blank.",
+                code="incumbent_is_infinite",
+            )
         return numbers
     if not np.isnan(numbers).all() or not texts <= set(map(label_key, classes.labels)):
         raise InputError(
-            f"incumbent must hold numbers, True and False, or the labels of y, but holds "
-            f"{listing(sorted(texts))}. Pass the old score, or True where a row was approved."
+            "incumbent must hold numbers, True and False, or the labels of y, but holds {texts}. "
+            "Pass the old score, or True where a row was approved.",
+            code="incumbent_is_text",
+            texts=sorted(texts),
         )
     codes = classes.encode(column, "incumbent")
     return np.where(codes == UNKNOWN, np.nan, codes == positive)
@@ -63,7 +68,10 @@ def covered_rows(incumbent: np.ndarray, labeled: np.ndarray) -> np.ndarray | Non
     known = ~np.isnan(incumbent)
     values, kinds, sizes = np.unique(incumbent[known], return_inverse=True, return_counts=True)
     if len(values) < 2:
-        warn_of(["incumbent has the same value, or none, in every row, so the fit ignores it."])
+        warn(
+            "incumbent has the same value, or none, in every row, so the fit ignores it.",
+            code="incumbent_is_constant",
+        )
         return None
     below = np.array([np.bincount(kinds, labeled[known]), sizes]).cumsum(axis=1)
     whole, below = below[:, -1:], below[:, :-1]
@@ -74,16 +82,17 @@ def covered_rows(incumbent: np.ndarray, labeled: np.ndarray) -> np.ndarray | Non
 
     gain = likelihood(below) + likelihood(whole - below) - likelihood(whole)
     at = gain.argmax()
-    bare, full = sides = below[:, at], whole[:, 0] - below[:, at]
-    is_high = bare[0] / bare[1] < full[0] / full[1]
-    bare, full = sides if is_high else sides[::-1]
+    unlabeled_side, labeled_side = sides = below[:, at], whole[:, 0] - below[:, at]
+    is_high = unlabeled_side[0] / unlabeled_side[1] < labeled_side[0] / labeled_side[1]
+    unlabeled_side, labeled_side = sides if is_high else sides[::-1]
+    most_overrides = MAX_OVERRIDES * labeled_side[0] / labeled_side[1]
     if (
-        gain[at] < CLEAR_SIDES
-        or bare[0] / bare[1] > MAX_OVERRIDES * full[0] / full[1]
-        or bare[1] < MIN_DECLINED * known.sum()
+        gain[at] < MIN_LOG_LIKELIHOOD_RATIO
+        or unlabeled_side[0] / unlabeled_side[1] > most_overrides
+        or unlabeled_side[1] < MIN_DECLINED * known.sum()
     ):
         return None
-    unscored = labeled[~known].sum() > MAX_OVERRIDES * full[0] / full[1] * (~known).sum()
+    unscored = labeled[~known].sum() > most_overrides * (~known).sum()
     return np.where(known, (incumbent > values[at]) == is_high, unscored)
 
 
@@ -159,28 +168,28 @@ class Extension:
         score = np.where(np.isnan(score), guess, score)
         is_high, share = _approved_side(labels)
         edge = float(np.quantile(score, 1 - share if is_high else share))
-        way = _direction(score[known], y[known], 1 if is_high else -1)
+        direction = _direction(score[known], y[known], 1 if is_high else -1)
 
         bands = np.array_split(np.argsort(guess, kind="stable"), BANDS)
         usual = np.array([[guess[rows].mean(), own[rows].mean()] for rows in bands]).T
-        news = own - np.interp(guess, *usual)
+        residual = own - np.interp(guess, *usual)
         # What the features do not show of the score may be knowledge or noise, so it has a slope
         # of its own. The approved rows have more of it than the others.
-        unseen = way * (score - guess)
-        design = np.column_stack([way * guess, news, unseen, np.ones(len(y))])
+        unseen = direction * (score - guess)
+        design = np.column_stack([direction * guess, residual, unseen, np.ones(len(y))])
         found = _logistic(design[known], y[known], effective_weights(weight, known))
         slope, share, _, intercept = found / np.sqrt(1 + np.pi / 8 * found[2] ** 2 * unseen.var())
         declined = (-FAR, edge) if is_high else (edge, FAR)
-        steeper = way * max(MIN_SLOPE - slope, 0)
-        return cls(imitation, usual, way * slope, share, intercept, declined, steeper)
+        steeper = direction * max(MIN_SLOPE - slope, 0)
+        return cls(imitation, usual, direction * slope, share, intercept, declined, steeper)
 
     def __call__(self, X: np.ndarray, own: np.ndarray) -> np.ndarray:
         """(rows,) probabilities, from the log odds of the approved rows' model."""
         guess = self.imitation(X)
-        news = own - np.interp(guess, *self.usual)
+        residual = own - np.interp(guess, *self.usual)
         beyond = guess.clip(*self.declined) - min(self.declined, key=abs)
         return expit(
-            self.slope * guess + self.steeper * beyond + self.share * news + self.intercept
+            self.slope * guess + self.steeper * beyond + self.share * residual + self.intercept
         )
 
 
@@ -188,12 +197,11 @@ def _standard_score(X: np.ndarray, labels: IncumbentLabels) -> np.ndarray:
     """The score's ranks as standard normal numbers, so that its own scale does not matter."""
     score, known, scale = labels.incumbent, ~np.isnan(labels.incumbent), 1.0
     if len(np.unique(score[known])) == 2:
-        warn_of(
-            [
-                "incumbent holds decisions, which do not say how far from the cutoff a row was. "
-                "The fit guesses that from the features, and cannot use what else the old model "
-                "knew. Pass the old score if you have it."
-            ]
+        warn(
+            "incumbent holds decisions, which do not say how far from the cutoff a row was. "
+            "The fit guesses that from the features, and cannot use what else the old model "
+            "knew. Pass the old score if you have it.",
+            code="incumbent_is_decisions",
         )
         design, higher = Basis.fit(X).transform(X), score[known] == np.nanmax(score)
         model = Additive.fit(
@@ -213,26 +221,25 @@ def _approved_side(labels: IncumbentLabels) -> tuple[bool, float]:
     return bool(score[covered].min() > score[~covered].min()), float(covered.mean())
 
 
-def _direction(score: np.ndarray, y: np.ndarray, way: int) -> int:
-    """1 if a higher score is more favourable. `way` stands unless the labels clearly object."""
+def _direction(score: np.ndarray, y: np.ndarray, direction: int) -> int:
+    """1 if a higher score is more favourable: `direction`, unless the labels contradict it."""
     agreement = (score - score.mean()) * (y - y.mean())
-    if way * agreement.sum() < -CLEARLY_REVERSED * np.sqrt(agreement @ agreement):
-        way = -way
-    if way < 0:
-        warn_of(
-            [
-                "A higher incumbent should be more favourable, but here a lower one seems to be, "
-                "so the fit reads it that way. Check pos_label, or pass minus the score."
-            ]
+    if direction * agreement.sum() < -REVERSAL_Z * np.sqrt(agreement @ agreement):
+        direction = -direction
+    if direction < 0:
+        warn(
+            "A higher incumbent should be more favourable, but here a lower one seems to be, "
+            "so the fit reads it that way. Check pos_label, or pass minus the score.",
+            code="incumbent_is_reversed",
         )
-    return way
+    return direction
 
 
 def _logistic(design: np.ndarray, y: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
     """The slope, the share, the slope of the unseen part, and the intercept."""
     by_row = np.ones(len(y)) if weight is None else weight
-    centre = np.array([MIN_SLOPE, NEWS_SHARE, MIN_SLOPE / 2, 0])
-    precision = np.array([SLOPE_DOUBT, NEWS_DOUBT, SLOPE_DOUBT, 3]) ** -2.0
+    centre = np.array([MIN_SLOPE, RESIDUAL_SHARE, MIN_SLOPE / 2, 0])
+    precision = np.array([SLOPE_SD, RESIDUAL_SD, SLOPE_SD, 3]) ** -2.0
 
     def loss(at: np.ndarray) -> tuple[float, np.ndarray]:
         z, pull = design @ at, precision * (at - centre)

@@ -1,89 +1,17 @@
 """The fair problem: each group's rates, estimated from rows with any blanks, and their limits."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from scipy.linalg import block_diag
 
 from fair_ssl_pipeline.core.goal import Goal
+from fair_ssl_pipeline.methods.fair_classifier.recall import Recall
 from fair_ssl_pipeline.methods.fair_classifier.rule import Scores
 from fair_ssl_pipeline.sample import UNKNOWN, one_hot
-
-# `min_recall`: estimate the share of the favourable outcomes that a rule selects, with a margin.
-#
-# The probabilities give a recall for any decisions, and the labeled rows correct it as far as their
-# number supports. The rule then aims above the limit by what that estimate may be out.
-
-
-MODEL_WORTH = 100  # favourable labels, which would tell the recall as well as the probabilities do
-GUESS_WORTH = 20  # the same, for rows of a kind that never has a label
-SURE = 1.28  # standard errors: the true recall then reaches the limit 9 times in 10
-LEAST = 1e-9  # of a probability, so that every row has some part in the recall
-MAX_MARGIN = 0.9  # of the way from the limit to 1, at which every row would have to be selected
-
-
-@dataclass(frozen=True, eq=False)
-class Recall:
-    """The recall of some decisions is `decisions @ weights`."""
-
-    modelled: np.ndarray  # (rows,) by the probabilities alone
-    measured: np.ndarray  # (rows,) corrected by the labels
-    evidence: float  # the favourable labels that the estimate is worth
-
-    @classmethod
-    def of(
-        cls, outcome: np.ndarray, weight: np.ndarray, y: Any = UNKNOWN, covered: Any = True
-    ) -> Self:
-        """`y` holds the labels that are a random sample of the `covered` rows."""
-        expected = weight * outcome.clip(min=LEAST)
-        labeled = weight * (covered & (y != UNKNOWN))
-        found = labeled * (y == 1)
-        if not found.any():
-            return cls(expected / expected.sum(), expected / expected.sum(), GUESS_WORTH)
-        labels = found.sum() ** 2 / (found @ found)
-        trust, stands_for = (
-            labels / (labels + MODEL_WORTH),
-            np.sum(weight * covered) / labeled.sum(),
-        )
-        measured = expected + trust * labeled * (y - outcome) * stands_for
-        # No number of labels says anything of the favourable outcomes among the other rows.
-        seen = np.sum(expected * covered) / expected.sum()
-        variance = seen / (labels + MODEL_WORTH) + (1 - seen) / GUESS_WORTH
-        return cls(expected / expected.sum(), measured / measured.sum(), float(1 / variance))
-
-    def estimate(self, decisions: np.ndarray) -> float:
-        """The recall of these decisions."""
-        return float(np.clip(decisions @ self.measured, 0, 1))
-
-    def needed(self, limit: float) -> float:
-        """The estimate at which the true recall is likely to be `limit` or more."""
-        margin = SURE * (limit * (1 - limit) / self.evidence) ** 0.5
-        return limit + min(margin, MAX_MARGIN * (1 - limit))
-
-    def assured(self, estimate: float) -> float:
-        """The highest limit, in hundredths, that this estimate is likely to meet."""
-        return max((at / 100 for at in range(101) if self.needed(at / 100) <= estimate), default=0)
-
-    def floor(self, margin: np.ndarray, limit: float) -> float:
-        """The modelled recall that meets the limit, when rows are selected by falling margin."""
-        order = np.argsort(-margin, kind="stable")
-        # The estimate wavers from label to label. Counting the rows at which it is short takes
-        # the middle of its crossings, where the first would be a lucky one.
-        short = np.count_nonzero(self.measured[order].cumsum() < self.needed(limit))
-        return float(self.modelled[order[: short + 1]].sum()) if limit < 1 else 1.0
-
-    def cut(self, margin: np.ndarray, floor: float) -> float:
-        """The highest margin above which the modelled recall reaches the floor."""
-        last = np.quantile(margin, max(1 - floor, 0), weights=self.modelled, method="inverted_cdf")
-        below = margin[margin < last]
-        return float(last + below.max()) / 2 if len(below) else float(last) - 1
-
-
-# Estimate each group's rates from rows whose outcome, group or both may be blank.
-
 
 # How far the group probabilities are expected to misstate a rate. Observed groups correct the
 # rate in full when their own sampling error is well below this. A larger value for a group with
@@ -91,20 +19,66 @@ class Recall:
 MODEL_ERROR = 0.02
 DECISION_VARIANCE = 0.15  # q (1 - q) at a selection rate near a fifth; q is not yet known
 FEW_ROWS = 30  # the audit's default for a group that is too small to judge
-FEWEST_BEHIND = 2  # rows; the rate of fewer is 0 or 1, and would drag all the others there
+MIN_RATE_ROWS = 2  # rows; the rate of fewer is 0 or 1, and would drag all the others there
 MAX_FLOOR = 0.02  # so that noise alone never spends much of the usual limit of 0.05
 MAX_CELLS = 20_000_000  # rows × rates, 160 MB an array; beyond it the search takes spaced rows
 MAX_STRETCH = 20  # probabilities that say less of the group than 1 in 20 would magnify only noise
 SELECTION = 2  # the term of the selection rates, where the first two are rates given the outcome
 TINY = 1e-9  # keeps a rate with no rows behind it finite
+# Objective given up for each unit of gap beyond the tolerance: more than a gap ever buys.
+OVERSHOOT_COST = 5.0
+RATE_COST = 2.0  # a missed `selection_rate` counts double, or selecting fewer would close gaps
+
+
+@dataclass(frozen=True)
+class Aim:
+    """The limits and the goal of one rule."""
+
+    tolerance: float
+    objective: str = "mcc"
+    selection_rate: float | None = None
+    min_ratio: float | None = None
+    cost_ratio: float | None = None
+    min_recall: float | None = None
+
+    def value(self, counts: np.ndarray) -> float:
+        """The objective of a `metrics.count` table. A cost is put on the scale of an accuracy."""
+        value = Goal(self.objective, self.cost_ratio).value(counts)
+        return value if self.cost_ratio is None else value * 2 / (1 + self.cost_ratio)
+
+    def admits(self, decisions: np.ndarray) -> bool:
+        """A rule that decides everybody alike is a last resort, unless it may be the cheapest."""
+        return self.cost_ratio is not None or bool(decisions.any() and not decisions.all())
+
+
+class Solution(NamedTuple):
+    """A rule, and its decisions on the problem's rows."""
+
+    rule: Any  # a `Rule`, a `ClassRule` or a `Card`
+    decisions: np.ndarray  # (rows,), or with three or more classes (rows, shares)
+
+
+class Solver(Protocol):
+    """Finds the best rule of one form: thresholds, class scores or points."""
+
+    @property
+    def relaxation(self) -> "Solver | None":
+        """A quicker solver of a freer form, on which `tolerance="auto"` searches first."""
+
+    def solve(self, problem: "FairProblem", aim: Aim) -> Solution:
+        """Return the rule with the best expected objective within the limits, or the nearest."""
+
+    def check(self, problem: "FairProblem", aim: Aim, rule: Any, min_ratio: float | None) -> None:
+        """Warn if the rule is constant, or misses its aim or the user's own `min_ratio`."""
 
 
 @dataclass(frozen=True, eq=False)
 class FairProblem:
-    """The rates to equalise, each a weighted mean of the decisions: `decisions @ weights`."""
+    """The rates to equalise, each a weighted mean of the decisions, and the solver to do it."""
 
+    solver: Solver
     outcome: np.ndarray  # (rows,)
-    lots: np.ndarray  # (rows,)
+    jitter: np.ndarray  # (rows,)
     modelled: np.ndarray  # (rows, rates) weights that a rule can compute when it decides
     measured: np.ndarray  # (rows, rates) weights corrected by the observed y and s
     noise: np.ndarray  # (rates,) variance of a rate's error, given that correction
@@ -121,7 +95,7 @@ class FairProblem:
     sizes: Any = None  # (rates,) known rows of the rate's group
     recall: Any = None  # a `Recall`
     positions: Any = None  # (rows,) in the training table
-    # With three or more classes, `outcome` and `lots` are (rows, classes), and each rate exists
+    # With three or more classes, `outcome` and `jitter` are (rows, classes), and each rate exists
     # for each *share*: a class, or "at least this grade".
     counted: Any = None  # (classes, shares) 1 where a class counts toward a share
 
@@ -138,6 +112,10 @@ class FairProblem:
                 object.__setattr__(self, name, default)
         if self.recall is None:
             object.__setattr__(self, "recall", Recall.of(self.outcome, self.weight))
+
+    def solve(self, aim: Aim) -> Solution:
+        """Return the solver's best rule for this aim."""
+        return self.solver.solve(self, aim)
 
     def mean(self, values: np.ndarray) -> float:
         """The weighted mean of (rows,) values."""
@@ -190,9 +168,15 @@ class FairProblem:
             highest[block] = values[block].max()
         return highest
 
-    def gaps(self, rates: np.ndarray) -> np.ndarray:
-        """(rates,) largest minus smallest rate within each rate's block."""
-        return self.highest(rates) + self.highest(-rates)
+    def widest_gap(self, rates: np.ndarray) -> float:
+        """The largest minus the smallest rate, in the worst block that the tolerance limits."""
+        gaps = self.highest(rates) + self.highest(-rates)
+        return float(max(gaps[self.gapped], default=np.nan))
+
+    def lowest_ratio(self, rates: np.ndarray) -> float | None:
+        """The lowest selection rate over the highest, in the worst block."""
+        ratios = rates.clip(min=0) / self.highest(rates).clip(min=TINY)
+        return float(ratios[self.selects].min()) if self.selects.any() else None
 
     def shifts(self, prices: np.ndarray) -> np.ndarray:
         """The (terms, groups) shifts of the `Rule` that charges these prices."""
@@ -202,6 +186,49 @@ class FairProblem:
         return shifts[:SELECTION] + shifts[SELECTION:].sum(axis=0)
 
 
+def allowed(problem: FairProblem, rates: np.ndarray, aim: Aim) -> np.ndarray:
+    """(rates,) the width of the band about its block's centre in which each rate must lie."""
+    width = np.where(problem.gapped, np.maximum(aim.tolerance, problem.floors), 1.0)
+    if aim.min_ratio:
+        by_ratio = (1 - aim.min_ratio) * problem.highest(rates).clip(min=0)
+        width = np.where(problem.selects, np.minimum(width, by_ratio), width)
+    return width + 2 * problem.slack
+
+
+def overshoot(problem: FairProblem, rates: np.ndarray, aim: Aim) -> float:
+    """How far the rates are from the aim: the sum over the groupings of their worst block's."""
+    reach = allowed(problem, rates, aim) / 2
+    beyond = np.maximum(problem.highest(rates - reach) + problem.highest(-rates - reach), 0)
+    if aim.min_ratio:
+        # Where few are selected, a miss that is nothing as a gap is much as a ratio.
+        beyond /= np.where(problem.selects, problem.highest(rates).clip(TINY, 1), 1)
+    return float(sum(beyond[problem.owners == each].max() for each in set(problem.owners)))
+
+
+def measure_decisions(
+    problem: FairProblem, decisions: np.ndarray, aim: Aim
+) -> tuple[np.ndarray, float, float]:
+    """Return the (rates,), the overall selection rate and the expected objective."""
+    sums, totals = problem.tally @ decisions.astype(float), problem.totals
+    # Where all are selected, rounding must not leave a sliver of a row on the other side.
+    rows, favourable = np.column_stack([(totals - sums[-2:]) * (not decisions.all()), sums[-2:]])
+    value = aim.value(np.array([[rows - favourable, favourable, [0, 0]]]).clip(min=0))
+    return sums[:-2], float(rows[1] / rows.sum()), value
+
+
+def next_threshold(problem: FairProblem, decisions: np.ndarray, aim: Aim) -> float:
+    """The probability at which selecting one more row leaves the objective unchanged."""
+    if aim.cost_ratio is not None:
+        return aim.cost_ratio / (1 + aim.cost_ratio)
+    if aim.objective == "accuracy":
+        return 0.5
+    if aim.objective == "balanced_accuracy" or not decisions.any() or (decisions == 1).all():
+        return problem.mean(problem.outcome)
+    # For MCC it lies halfway between the mean probabilities of the two sides.
+    rows, favourable = problem.tally[-2:] @ np.array([decisions, 1.0 - decisions]).T
+    return float((favourable / rows).mean())
+
+
 def pose(
     scores: Scores,
     y: np.ndarray,
@@ -209,6 +236,7 @@ def pose(
     constrained: np.ndarray,
     weight: np.ndarray | None = None,
     *,
+    solver: Solver,
     informed: np.ndarray | None = None,
     adapt: bool = False,
     every: int | None = None,
@@ -239,7 +267,7 @@ def pose(
 
     best = scores if informed is None else replace(scores, group=informed[rows])
     cells = best.cells(np.where(y == UNKNOWN, scores.outcome, y))
-    constrained = constrained & (by_term(cells).sum(axis=0) >= (FEWEST_BEHIND if adapt else TINY))
+    constrained = constrained & (by_term(cells).sum(axis=0) >= (MIN_RATE_ROWS if adapt else TINY))
     constrained &= constrained.sum(axis=1, keepdims=True) > 1
     # Within its recorded group, a row is split between the terms as the model would split it.
     split = cells / np.maximum(cells.sum(axis=1, keepdims=True), np.finfo(float).tiny)
@@ -257,8 +285,9 @@ def pose(
     behind = _effective(expected, weight) / magnified
     seen = observed * ((y != UNKNOWN)[:, None] | _needs_no_outcome(constrained))
     return FairProblem(
+        solver,
         scores.outcome,
-        scores.lots,
+        scores.jitter,
         modelled / _totals(modelled) @ stretch,
         measured / _totals(measured) @ stretch,
         noise * magnified**2,
@@ -282,21 +311,19 @@ def spacing(cells: int) -> int:
 def join(problems: Sequence[FairProblem]) -> FairProblem:
     """One problem from those of several groupings of the same rows."""
     order = np.argsort(np.concatenate([each.terms for each in problems]), kind="stable")
-    shared = (
-        "outcome",
-        "lots",
-        "weight",
-        "constrained",
-        "groupings",
-        "stretch",
-        "recall",
-        "positions",
-        "counted",
+    names = (
+        "modelled",
+        "measured",
+        "noise",
+        "floors",
+        "shares",
+        "slack",
+        "bias",
+        "evidence",
+        "sizes",
     )
-    by_rate = {
-        field.name: np.hstack([getattr(each, field.name) for each in problems])[..., order]
-        for field in fields(FairProblem)
-        if field.name not in shared
+    by_rate: dict[str, Any] = {
+        name: np.hstack([getattr(each, name) for each in problems])[..., order] for name in names
     }
     groups = [each.constrained.shape[1] for each in problems]
     return replace(
@@ -329,7 +356,7 @@ def _slack(rows: np.ndarray) -> np.ndarray:
 
 
 def _effective(parts: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """How many rows of equal weight the weighted `parts` of each rate are worth (Kish)."""
+    """(rates,) Kish's effective sample size of each rate's weighted `parts`."""
     return _totals(parts) ** 2 / np.maximum(weight @ parts, TINY)
 
 
@@ -350,80 +377,3 @@ def _floors(variance: np.ndarray, constrained: np.ndarray) -> np.ndarray:
 
 def _totals(weights: np.ndarray) -> np.ndarray:
     return np.maximum(weights.sum(axis=0), TINY)
-
-
-# What one search is for, and how near some decisions come to it.
-
-
-# Objective given up for each unit of gap beyond the tolerance: more than a gap ever buys.
-OVERSHOOT_COST = 5.0
-RATE_COST = 2.0  # a missed `selection_rate` counts double, or selecting fewer would close gaps
-
-
-@dataclass(frozen=True)
-class Aim:
-    """The limits and the goal of one rule."""
-
-    tolerance: float
-    objective: str = "mcc"
-    selection_rate: float | None = None
-    min_ratio: float | None = None
-    cost_ratio: float | None = None
-    min_recall: float | None = None
-
-    def value(self, counts: np.ndarray) -> float:
-        """The objective of a `metrics.count` table. A cost is put on the scale of an accuracy."""
-        value = Goal(self.objective, self.cost_ratio).value(counts)
-        return value if self.cost_ratio is None else value * 2 / (1 + self.cost_ratio)
-
-    def admits(self, decisions: np.ndarray) -> bool:
-        """A rule that decides everybody alike is a last resort, unless it may be the cheapest."""
-        return self.cost_ratio is not None or bool(decisions.any() and not decisions.all())
-
-
-def allowed(problem: FairProblem, rates: np.ndarray, aim: Aim) -> np.ndarray:
-    """(rates,) the width of the band about its block's centre in which each rate must lie."""
-    width = np.where(problem.gapped, np.maximum(aim.tolerance, problem.floors), 1.0)
-    if aim.min_ratio:
-        by_ratio = (1 - aim.min_ratio) * problem.highest(rates).clip(min=0)
-        width = np.where(problem.selects, np.minimum(width, by_ratio), width)
-    return width + 2 * problem.slack
-
-
-def overshoot(problem: FairProblem, rates: np.ndarray, aim: Aim) -> float:
-    """How far the rates are from the aim: the sum over the groupings of their worst block's."""
-    reach = allowed(problem, rates, aim) / 2
-    beyond = np.maximum(problem.highest(rates - reach) + problem.highest(-rates - reach), 0)
-    if aim.min_ratio:
-        # Where few are selected, a miss that is nothing as a gap is much as a ratio.
-        beyond /= np.where(problem.selects, problem.highest(rates).clip(TINY, 1), 1)
-    return float(sum(beyond[problem.owners == each].max() for each in set(problem.owners)))
-
-
-def expected(problem: FairProblem, decisions: np.ndarray, aim: Aim) -> float:
-    """The objective's value if the probabilities are right."""
-    return measure_decisions(problem, decisions, aim)[2]
-
-
-def measure_decisions(
-    problem: FairProblem, decisions: np.ndarray, aim: Aim
-) -> tuple[np.ndarray, float, float]:
-    """The (rates,) and the overall selection rate of some decisions, and `expected`."""
-    sums, totals = problem.tally @ decisions.astype(float), problem.totals
-    # Where all are selected, rounding must not leave a sliver of a row on the other side.
-    rows, favourable = np.column_stack([(totals - sums[-2:]) * (not decisions.all()), sums[-2:]])
-    value = aim.value(np.array([[rows - favourable, favourable, [0, 0]]]).clip(min=0))
-    return sums[:-2], float(rows[1] / rows.sum()), value
-
-
-def next_threshold(problem: FairProblem, decisions: np.ndarray, aim: Aim) -> float:
-    """The probability at which selecting one more row leaves the objective unchanged."""
-    if aim.cost_ratio is not None:
-        return aim.cost_ratio / (1 + aim.cost_ratio)
-    if aim.objective == "accuracy":
-        return 0.5
-    if aim.objective == "balanced_accuracy" or not decisions.any() or (decisions == 1).all():
-        return problem.mean(problem.outcome)
-    # For MCC it lies halfway between the mean probabilities of the two sides.
-    rows, favourable = problem.tally[-2:] @ np.array([decisions, 1.0 - decisions]).T
-    return float((favourable / rows).mean())

@@ -29,7 +29,7 @@ class Scores:
         return np.column_stack([1 - favourable, favourable])[:, :, None] * self.group
 
     @property
-    def lots(self) -> np.ndarray:
+    def jitter(self) -> np.ndarray:
         """(rows,) standard logistic numbers that depend only on each row's content."""
         return logit(_uniform(self.content))
 
@@ -48,7 +48,7 @@ def _uniform(hashes: np.ndarray) -> np.ndarray:
 def content_hash(X: np.ndarray) -> np.ndarray:
     """Return one integer for each row, the same for equal rows in any process.
 
-    It is pandas 3's hash of a row, written out because stored rules draw their lots from it.
+    It is pandas 3's hash of a row, written out because stored rules break their ties by it.
     """
     count, hashes = X.shape[1], np.full(len(X), 0x345678, dtype=np.uint64)
     factors = np.cumsum([1_000_003, *(82_520 + 2 * np.arange(count, 1, -1))], dtype=np.uint64)
@@ -77,7 +77,7 @@ class Rule:
 
     threshold: float
     shifts: tuple[tuple[float, ...], ...]  # (terms, groups)
-    tie_break: float  # scale of the lot that splits tied scores; 0 unless the gap needs it
+    tie_break: float  # scale of the jitter that splits tied scores; 0 unless the gap needs it
     gap: float  # estimated on the training rows
     selection_rate: float  # the same
     ratio: float | None = None  # the same, of the selection rates; None without `min_ratio`
@@ -87,11 +87,10 @@ class Rule:
     def margin(self, scores: Scores) -> np.ndarray:
         """(rows,) distance above the row's threshold; positive for a favourable decision."""
         shift = (scores.cells() * np.array(self.shifts)).sum(axis=(1, 2))
-        return scores.outcome + self.tie_break * scores.lots - self.threshold - shift
+        return scores.outcome + self.tie_break * scores.jitter - self.threshold - shift
 
-    def describe(self, groups: Sequence[str], member: str | Sequence[str]) -> str:
-        """Write the inequality out. `member`, or each group's own, formats a term from a name."""
-        members = [member] * len(groups) if isinstance(member, str) else member
+    def describe(self, groups: Sequence[str], members: Sequence[str]) -> str:
+        """Write the inequality out. `members` make each group's term from its name."""
         forms = ["{}"] if len(self.shifts) == 1 else ["(1 - p) * {}", "p * {}"]
         given = [""] if len(self.shifts) == 1 else [", unfavourable", ", favourable"]
         lines = [f"p > {self.threshold:.4f}"]
@@ -112,7 +111,7 @@ class ClassRule:
     scales: np.ndarray  # (classes,) of the probabilities; 1 but for the balanced accuracy
     offsets: np.ndarray  # (classes,) the same for every row; 0 but for the MCC
     shifts: np.ndarray  # (classes, groups)
-    tie_break: float  # scale of the lots that split tied scores; 0 unless the gap needs them
+    tie_break: float  # scale of the jitter that splits tied scores; 0 unless the gap needs it
     gap: float  # estimated on the training rows
     shares: np.ndarray  # (classes,) of the training rows that get each decision
     ratio: float | None = None  # of the worst grade's rates; None without `min_ratio`
@@ -132,7 +131,8 @@ class ClassRule:
             classes, self.scales, self.offsets, self.shifts, strict=True
         ):
             factor = "" if scale == 1 else f"{scale:.4f} * "
-            lines.append(f"{name!r}: {factor}p({name})" + f" {offset:+.4f}" * bool(offset))
+            constant = f" {offset:+.4f}" if offset else ""
+            lines.append(f"{name!r}: {factor}p({name}){constant}")
             for group, form, shift in zip(groups, forms, shifts, strict=True):
                 if round(shift, 4):
                     term = form.format(group=group, outcome="")

@@ -1,6 +1,7 @@
-"""`tolerance="auto"`: spend the room that the requirement leaves, less what its audit will need.
+"""Which tolerances get a rule, and which is in force.
 
-An audit passes when every pair's difference, plus its margin of error, is within the limit. The
+`tolerance="auto"` spends the room that the requirement leaves, less what its audit will need. An
+audit passes when every pair's difference, plus its margin of error, is within the limit. The
 chance of that is simulated from the training rows' rates, their own uncertainty and the audit's.
 """
 
@@ -8,15 +9,17 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import permutations, product
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from fair_ssl_pipeline.core.intervals import Rate, Tails
 from fair_ssl_pipeline.core.requirement import Requirement
-from fair_ssl_pipeline.methods.fair_classifier import class_search, search
+from fair_ssl_pipeline.errors import Argument, warn
 from fair_ssl_pipeline.methods.fair_classifier.problem import TINY, Aim, FairProblem
 
+# A rule is stored for each: round steps on both sides of the usual limit, and then none.
+TOLERANCES = (0.0, 0.01, 0.02, 0.05, 0.1, 0.2, 1.0)
 # A missed pass costs a user far more than the little objective that the last of the room buys.
 LIKELY = 0.9
 HOPELESS = 0.05  # a smaller chance, at the tightest rule, is not worth any of the objective
@@ -26,6 +29,8 @@ BISECTIONS = 5  # to 1/32 of the limit, finer than any rate is known
 DIGITS = 4  # of the tolerance, so that a person can type it
 DRAWS = 2000  # the chance is then known to about 0.01
 ENDLESS = 1e6  # times the training rows: an audit with no sampling error of its own
+TIGHTENINGS = (1.0, 0.8, 0.5, 0.0)  # of the room that a solver's relaxation could spend
+CHANCE_ERROR = 0.02  # a chance of passing is simulated, and known no better
 
 
 @dataclass(frozen=True)
@@ -47,9 +52,46 @@ class Choice(NamedTuple):
     is_in_reach: bool
 
 
-def solve(problem: FairProblem, aim: Aim) -> tuple[Any, np.ndarray]:
-    """Return the best rule for an aim and its decisions, whatever the number of classes."""
-    return (search if problem.counted is None else class_search).solve(problem, aim)
+@dataclass(frozen=True)
+class TolerancePath:
+    """The aim of each rule to store, from the tightest to the unconstrained."""
+
+    aims: dict[float, Aim]  # by tolerance
+    tolerance: float  # the one in force
+    pass_chance: float | None  # of its rule, under "auto"
+
+    @classmethod
+    def plan(cls, problem: FairProblem, aim: Aim, audit: PlannedAudit | None) -> Self:
+        """Put `aim` in force, or with an audit to pass, the loosest aim that is likely to."""
+        aims = {each: replace(aim, tolerance=each) for each in TOLERANCES}
+        aims[1.0] = replace(aim, tolerance=1.0, min_ratio=None)
+        chance = None
+        if audit is not None:
+            aim, chance, is_in_reach = choose(problem, aim, audit)
+            if not is_in_reach and problem.constrained.size:
+                warn(
+                    "Too few rows are known for any rule to be likely to pass its audit. "
+                    "{setting}='auto' took {tolerance:g}, which aims to be truly within the limit. "
+                    "To show it, record more groups or merge small ones. A limit on error rates "
+                    "needs more known outcomes too.",
+                    code="pass_out_of_reach",
+                    setting=Argument("tolerance"),
+                    tolerance=aim.tolerance,
+                )
+            if problem.solver.relaxation:
+                aims[aim.tolerance] = aim
+                aim, chance = _tighten(problem, aim, chance, audit)
+        aims[aim.tolerance] = aim
+        return cls(dict(sorted(aims.items())), aim.tolerance, chance)
+
+    def solve(self, problem: FairProblem) -> list[Any]:
+        """A rule for each tolerance."""
+        return [problem.solve(aim).rule for aim in self.aims.values()]
+
+    def check(self, problem: FairProblem, rules: list[Any], min_ratio: float | None) -> None:
+        """Warn of what the rule in force misses, given `solve`'s result."""
+        rule = rules[list(self.aims).index(self.tolerance)]
+        problem.solver.check(problem, self.aims[self.tolerance], rule, min_ratio)
 
 
 def choose(problem: FairProblem, aim: Aim, audit: PlannedAudit) -> Choice:
@@ -58,6 +100,7 @@ def choose(problem: FairProblem, aim: Aim, audit: PlannedAudit) -> Choice:
     If none is likely to, the tightest has the best chance. If even that has next to none, aim
     for a rule that is truly within the limits, which more evidence can later show.
     """
+    solver = problem.solver.relaxation or problem.solver
     max_gap, min_ratio = audit.requirement.max_gap, audit.requirement.min_ratio
     room, max_tolerance = 1.0 if max_gap is None else max_gap, audit.max_tolerance
     most = 1.0 if max_tolerance is None or max_tolerance >= room else max_tolerance / room
@@ -70,7 +113,7 @@ def choose(problem: FairProblem, aim: Aim, audit: PlannedAudit) -> Choice:
 
     @cache
     def decisions(part: float) -> np.ndarray:
-        return solve(problem, spending(part))[1]
+        return solver.solve(problem, spending(part)).decisions
 
     def passing(part: float) -> float:
         return pass_chance(problem, decisions(part), audit)
@@ -83,6 +126,21 @@ def choose(problem: FairProblem, aim: Aim, audit: PlannedAudit) -> Choice:
     else:
         part = _loosest(passing, LIKELY, most) if passing(0) >= LIKELY else 0.0
     return Choice(spending(part), passing(part), passing(0) >= HOPELESS)
+
+
+def _tighten(
+    problem: FairProblem, aim: Aim, promised: float, audit: PlannedAudit
+) -> tuple[Aim, float]:
+    """Tighten an aim until the solver's own rule has the chance `promised` by its relaxation's."""
+    tried = []
+    for part in TIGHTENINGS:
+        ratio = aim.min_ratio and 1 - part * (1 - aim.min_ratio)
+        tighter = replace(aim, tolerance=round(part * aim.tolerance, DIGITS), min_ratio=ratio)
+        chance = pass_chance(problem, problem.solve(tighter).decisions, audit)
+        tried.append((tighter, chance))
+        if chance >= min(promised, LIKELY) - CHANCE_ERROR:
+            break
+    return max(tried, key=lambda each: each[1])
 
 
 def _loosest(chance_at: Callable[[float], float], needed: float, most: float) -> float:

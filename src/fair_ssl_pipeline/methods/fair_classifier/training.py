@@ -7,7 +7,10 @@ from typing import Self
 import numpy as np
 
 from fair_ssl_pipeline.core.requirement import Requirement
+from fair_ssl_pipeline.errors import warn
 from fair_ssl_pipeline.methods.fair_classifier import checks
+from fair_ssl_pipeline.methods.fair_classifier.class_solver import ClassSolver
+from fair_ssl_pipeline.methods.fair_classifier.columns import SensitiveColumn
 from fair_ssl_pipeline.methods.fair_classifier.groupings import (
     Grouping,
     Groupings,
@@ -18,24 +21,25 @@ from fair_ssl_pipeline.methods.fair_classifier.groupings import (
 from fair_ssl_pipeline.methods.fair_classifier.problem import (
     FEW_ROWS,
     FairProblem,
-    Recall,
     join,
     pose,
     spacing,
 )
+from fair_ssl_pipeline.methods.fair_classifier.recall import Recall
 from fair_ssl_pipeline.methods.fair_classifier.rule import Scores, class_jitter
 from fair_ssl_pipeline.methods.fair_classifier.scores import Blend, GroupModel
-from fair_ssl_pipeline.methods.fair_classifier.table import SensitiveColumn, TrainingTable
+from fair_ssl_pipeline.methods.fair_classifier.table import TrainingTable
+from fair_ssl_pipeline.methods.fair_classifier.threshold_solver import ThresholdSolver
 from fair_ssl_pipeline.sample import INTERSECTION, MAX_GROUPS, UNKNOWN
 
-FEWEST_KNOWN = 5  # a model of fewer people would describe those people, and little else
+MIN_KNOWN_ROWS = 5  # a model of fewer people would describe those people, and little else
 # Each column's model has more rows than that of the intersections, so their product leads.
 PRODUCT_POWER = 0.8
-ENOUGH_TO_READ = 1000  # rows with every column, which put a rate within about 0.025
+MIN_COMPLETE_ROWS = 1000  # rows with every column, which put a rate within about 0.025
 
 
 @dataclass(frozen=True, eq=False)
-class _Seen:
+class _GroupEvidence:
     """What the training rows show of one grouping."""
 
     s: np.ndarray  # as `pose` takes it
@@ -50,7 +54,7 @@ class Training:
 
     table: TrainingTable
     groupings: Groupings
-    seen: list[_Seen]
+    seen: list[_GroupEvidence]
     adapt: bool
 
     @classmethod
@@ -60,19 +64,18 @@ class Training:
         outcome: np.ndarray,
         requirement: Requirement,
         min_group_size: int | None,
-        passed: int,
     ) -> Self:
         """Learn each column from the rows where it is known, and then the intersections.
 
         With no `min_group_size`, a small group bends the rule as far as its rows support.
         """
-        learner = _Learner(table, outcome, requirement, min_group_size)
+        fitter = _GroupingFitter(table, outcome, requirement, min_group_size)
         for at in range(len(table.columns)):
-            learner.add_column(at)
-        both = learner.add_intersections() if requirement.judge_intersections else None
+            fitter.add_column(at)
+        both = fitter.add_intersections() if requirement.judge_intersections else None
         names, books = zip(*((each.name, each.book) for each in table.columns), strict=True)
-        groupings = Groupings([*names], [*books], passed, learner.members, both, learner.small)
-        return cls(table, groupings, learner.seen, min_group_size is None)
+        groupings = Groupings([*names], [*books], table.passed, fitter.members, both, fitter.small)
+        return cls(table, groupings, fitter.seen, min_group_size is None)
 
     def pose(self, outcome: np.ndarray, read: Sequence[int] = ()) -> FairProblem:
         """The problem of a rule that reads these columns, on the rows that have them."""
@@ -82,8 +85,8 @@ class Training:
         at = np.flatnonzero(rows)
         at = at[:: -(-len(at) // len(problem.outcome))]  # A huge problem takes spaced rows.
         if table.counted is not None:  # Its rates need no outcome, so any column has served.
-            lots = class_jitter(table.rows.content[at], len(table.counted))
-            return replace(problem, outcome=outcome[at], lots=lots, counted=table.counted)
+            jitter = class_jitter(table.rows.content[at], len(table.counted))
+            return replace(problem, outcome=outcome[at], jitter=jitter, counted=table.counted)
         covered = np.broadcast_to(table.covered, len(rows))[at]
         recall = Recall.of(problem.outcome, problem.weight, table.y[at], covered)
         return replace(problem, recall=recall, positions=at)
@@ -92,9 +95,11 @@ class Training:
         table, codes = self.table, self.table.codes
         outcome, y, content = outcome[rows], table.y[rows], table.rows.content[rows]
         weight = None if table.weight is None else table.weight[rows]
+        solver = ThresholdSolver() if table.counted is None else ClassSolver(table.sides)
         if not self.seen:
             nobody = np.zeros((1, 0), dtype=bool)
-            return pose(side_by_side([], outcome, content), y, np.zeros_like(y), nobody, weight)
+            scores = side_by_side([], outcome, content)
+            return pose(scores, y, np.zeros_like(y), nobody, weight, solver=solver)
 
         def by_term(proba: list[np.ndarray]) -> list[np.ndarray]:
             return self.groupings.by_term(
@@ -114,6 +119,7 @@ class Training:
                     seen.s[rows],
                     seen.constrained,
                     weight,
+                    solver=solver,
                     informed=best,
                     adapt=self.adapt or len(read) > 1,
                     every=every,
@@ -123,7 +129,7 @@ class Training:
             ]
         )
 
-    def readings(self) -> list[list[int]]:
+    def readable_columns(self) -> list[list[int]]:
         """The sets of columns that a group-aware model gets a rule for, the fullest first."""
         members = [each.column for each in self.groupings.members]
         columns = [at for at in members if not self.table.columns[at].is_proxy]
@@ -132,13 +138,13 @@ class Training:
         if len(columns) < 2:
             return [columns] if columns else []
         # A rule for the few rows that have every column would know less than one for a column.
-        every = [columns] if together >= min(ENOUGH_TO_READ, alone.min() / 2) else []
+        every = [columns] if together >= min(MIN_COMPLETE_ROWS, alone.min() / 2) else []
         return every + [
             [at] for at, rows in zip(columns, alone, strict=True) if rows > together or not every
         ]
 
 
-class _Learner:
+class _GroupingFitter:
     """Collects the groupings, and tells the user what each cannot promise."""
 
     def __init__(
@@ -149,9 +155,9 @@ class _Learner:
         min_size: int | None,
     ) -> None:
         self.table, self.outcome, self.requirement = table, outcome, requirement
-        self.fewest, self.enough = min_size or FEWEST_KNOWN, min_size or FEW_ROWS
+        self.fewest, self.enough = min_size or MIN_KNOWN_ROWS, min_size or FEW_ROWS
         self.members: list[Grouping] = []
-        self.seen: list[_Seen] = []
+        self.seen: list[_GroupEvidence] = []
         self.small: list[str] = []
 
     def add_column(self, at: int) -> None:
@@ -160,14 +166,21 @@ class _Learner:
             [label(column.name, name, len(table.columns)) for name in column.book.names],
             dtype=object,
         )
-        drawn = _drawn(column, table.seed + at)
+        drawn = _imputed_groups(column, table.seed + at)
         where = column.name if len(table.columns) > 1 else None
         large = checks.large_groups(drawn, list(labels), self.fewest, where)
         self.small += list(labels[~large])
         if large.sum() < 2:
             return
         sizes = np.bincount(drawn[drawn != UNKNOWN], minlength=len(large))
-        checks.few_known(list(labels[large & (sizes < self.enough)]), self.enough)
+        if few := list(labels[large & (sizes < self.enough)]):
+            warn(
+                "These groups have fewer than {rows} known rows, so the rule narrows their gap "
+                "only as far as those rows support: {groups}. Record more of them, or merge them.",
+                code="groups_partly_constrained",
+                rows=self.enough,
+                groups=few,
+            )
         recode = np.append(np.where(large, large.cumsum() - 1, large.sum()), UNKNOWN)
         s, drawn = recode[column.codes], recode[drawn]
         constrained = self._rates(drawn, list(labels[large]))
@@ -176,7 +189,13 @@ class _Learner:
         scorer, proba = table.learn(drawn)
         model, informed = GroupModel(scorer, None), None
         if column.is_proxy:
-            checks.proxy_only(column.name)
+            warn(
+                "The rule is fitted to the probabilities of {column!r}, so an audit on the same "
+                "probabilities passes almost by construction. Check it on rows whose group is "
+                "known.",
+                code="fitted_to_probabilities",
+                column=column.name,
+            )
             s, known = column.members[:, large], drawn
         elif column.proba is not None:
             # Drawn groups blur the scorer, and the given probabilities may be off: the known
@@ -187,7 +206,7 @@ class _Learner:
             model, proba = replace(model, blend=blend), blend(proba)
         names = np.array(column.book.names, dtype=object)[large].tolist()
         self.members.append(Grouping(at, names, recode, self._tilted(model, proba, known)))
-        self.seen.append(_Seen(s, proba, informed, constrained))
+        self.seen.append(_GroupEvidence(s, proba, informed, constrained))
 
     def add_intersections(self) -> Intersections | None:
         table = self.table
@@ -208,7 +227,7 @@ class _Learner:
             )
         large = is_named & (sizes >= self.enough) & ((-sizes).argsort().argsort() < MAX_GROUPS)
         self.small += list(names[is_named & ~large])
-        checks.small_intersections(list(names[is_named & ~large]), large.sum(), self.enough)
+        checks.check_intersections(list(names[is_named & ~large]), large.sum(), self.enough)
         if large.sum() < 2:
             return None
 
@@ -219,7 +238,7 @@ class _Learner:
         guess = found.guess([seen.proba for seen in self.seen], own.shape[1])
         blend = Blend.fit([own, guess], [1 - PRODUCT_POWER, PRODUCT_POWER], s, table.weight)
         proba = blend(own, guess)
-        self.seen.append(_Seen(s, proba, None, self._rates(s, found.names)))
+        self.seen.append(_GroupEvidence(s, proba, None, self._rates(s, found.names)))
         return replace(found, model=self._tilted(replace(found.model, blend=blend), proba, s))
 
     def _rates(self, s: np.ndarray, names: list[str]) -> np.ndarray:
@@ -238,12 +257,12 @@ class _Learner:
         return model.tilted(proba, self.outcome, self.table.y, s, self.table.weight)
 
 
-def _drawn(column: SensitiveColumn, seed: int) -> np.ndarray:
+def _imputed_groups(column: SensitiveColumn, seed: int) -> np.ndarray:
     """The known groups, and for each other row a draw from its probabilities, if it has any."""
     if column.proba is None:
         return column.codes
-    lots = np.random.default_rng(seed).random((len(column.codes), 1))
-    drawn = (column.proba.cumsum(axis=1)[:, :-1] <= lots).sum(axis=1)
+    uniform = np.random.default_rng(seed).random((len(column.codes), 1))
+    drawn = (column.proba.cumsum(axis=1)[:, :-1] <= uniform).sum(axis=1)
     is_drawn = (column.codes == UNKNOWN) & ~np.isnan(column.proba[:, 0])
     # Checked against known groups, the probabilities of one that is never known come to nothing.
     is_drawn &= column.is_proxy or column.sizes[drawn] > 0

@@ -1,4 +1,10 @@
-"""Decision trees as plain arrays, which need no library to be stored or to score rows."""
+"""Decision trees as plain arrays, which need no library to be stored or to score rows.
+
+A tree's leaves are numbered from left to right. A row that goes right at a split cannot end in a
+leaf of that split's left branch, and its own leaf is the first that no split rules out (Lucchese
+et al., QuickScorer, 2015). So no tree is walked: one look-up for each column gives, as bits, the
+leaves that its value leaves open in all the trees at once.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -9,16 +15,14 @@ from joblib import cpu_count
 from scipy.special import softmax
 from threadpoolctl import threadpool_info
 
-# Decision trees as plain arrays, which need no library to be stored or to score rows.
-#
-# A tree's leaves are numbered from left to right. A row that goes right at a split cannot end in a
-# leaf of that split's left branch, and its own leaf is the first that no split rules out (Lucchese
-# et al., QuickScorer, 2015). So no tree is walked: one look-up for each column gives, as bits, the
-# leaves that its value leaves open in all the trees at once.
-
-
 BLOCK = 512  # trees to a table, whose size grows with their square
 BATCH_BYTES = 500_000  # of the open leaves, which every column reads again: they stay in the cache
+# Of the boosting:
+LEARNING_RATE = 0.25  # few, large steps, since each tree costs time at every decision
+RIDGE = 5.0  # tempers those large steps in a leaf of few rows
+# Four rounds that gain less than this in log loss would change next to no decision.
+PATIENCE, MIN_GAIN = 4, 5e-4
+BINNED_ROWS = 10_000  # place the bins' edges; 40 rows or more to a bin
 
 
 class Nodes(NamedTuple):
@@ -171,16 +175,6 @@ class _Block:
             elif len(rows := (X[:, at] > edges[0]).nonzero()[0]):  # A level, which few rows have.
                 found[rows] &= table[1]
         return np.bitwise_count(~found & (found - 1))
-
-
-# Grow boosted trees with LightGBM, and hand them over as plain arrays.
-
-
-LEARNING_RATE = 0.25  # few, large steps, since each tree costs time at every decision
-RIDGE = 5.0  # tempers those large steps in a leaf of few rows
-# Four rounds that gain less than this in log loss would change next to no decision.
-PATIENCE, MIN_GAIN = 4, 5e-4
-BINNED_ROWS = 10_000  # place the bins' edges; 40 rows or more to a bin
 
 
 def boost(

@@ -7,14 +7,12 @@ own decisions. So the groups shape the points, and appear nowhere in the result.
 
 **The files,** in the order of a fit:
 
-    estimator.py   the public class, which shares FairClassifier's checks and posed problem
-    checks.py      `monotone`, and the warnings
-    features.py    each column as a few dozen *cells*: narrow ranges, or single values
-    goal.py        the rows and the limits, as the search sees them
-    search.py      one card for one aim, by these three steps:
-    binning.py       joins the cells into bins, and drops the features that add nothing
-    points.py        fits the bins' values under the limits
-    mending.py       once they are whole numbers, moves points and edges to meet the limits again
-    card.py        the result, which adds up, and gives reasons
-    writing.py     the same as a table, and `sql.py` as a query, with the values of `spellings.py`
+    estimator.py    the public class, which gives the `FairProblem` a `PointsSolver`
+    constraints.py  what the points must obey beside the limits: `monotone`
+    features.py     each column as a few dozen *cells*: narrow ranges, or single values
+    solver.py       one card for one aim, by these two steps:
+    binning.py        joins the cells into bins, and drops the features that add nothing
+    points.py         fits the bins' points under the limits, and again once they are whole
+    card.py         the result, which adds up, gives reasons and is written as a table
+    sql.py          the same as a query
 """

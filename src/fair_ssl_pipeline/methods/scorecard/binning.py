@@ -7,6 +7,7 @@ import numpy as np
 from scipy.optimize import isotonic_regression
 from scipy.special import expit
 
+from fair_ssl_pipeline.methods.scorecard.constraints import CardConstraints
 from fair_ssl_pipeline.methods.scorecard.features import Feature
 
 MAX_BINS = 7  # and the blank's makes eight
@@ -51,12 +52,13 @@ class Loss:
 
 
 def fit_bins(
-    features: list[Feature], cells: np.ndarray, loss: Loss, directions: list[int], labels: int
+    features: list[Feature],
+    cells: np.ndarray,
+    loss: Loss,
+    constraints: CardConstraints,
+    labels: int,
 ) -> tuple[list[np.ndarray], float]:
-    """Return the log odds of each feature's cells, which are equal within a bin, and a constant.
-
-    A direction is 1 or -1 where the values must rise or fall, and else 0.
-    """
+    """Return the log odds of each feature's cells, equal within a bin, and a constant."""
     constant, rows = loss.constant, cells.shape[1]
     z, values = np.full(rows, constant), [np.zeros(len(each)) for each in features]
     unit = loss(z)
@@ -67,7 +69,7 @@ def fit_bins(
         slope, weight = (np.bincount(cells[at], each, len(sizes[at])) for each in (first, second))
         goal = values[at] - (slope / np.maximum(weight, 1e-300)).clip(-MAX_STEP, MAX_STEP)
         prior = PRIOR_ROWS * weight.sum() / rows + 1e-300
-        new = _smooth(features[at], goal, weight, prior, directions[at], costs)
+        new = _smooth(features[at], goal, weight, prior, constraints.directions[at], costs)
         mean = sizes[at] @ new / rows
         return new - mean, mean, weight @ (goal**2 - (goal - new) ** 2)
 

@@ -11,10 +11,10 @@ from scipy.special import expit
 
 from fair_ssl_pipeline.methods.scorecard.features import Feature
 
-# The fitted card: whole points for each cell of each feature, and a cutoff.
-
-
 MINOR = 0.1  # of the first reason's shortfall. A smaller one, or one under a point, is no reason.
+MAX_NAMED = 4  # levels before "any other value"; a longer list would only lengthen the page
+BLANK, OTHER = "(blank)", "any other value"
+WIDTH = 80
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,14 +60,6 @@ def add_up(points: list[np.ndarray], cells: np.ndarray) -> np.ndarray:
         if own.any():
             total += own.take(at)
     return total
-
-
-# A card as a table that a person can read.
-
-
-MAX_NAMED = 4  # levels before "any other value"; a longer list would only lengthen the page
-BLANK, OTHER = "(blank)", "any other value"
-WIDTH = 80
 
 
 class Range(NamedTuple):

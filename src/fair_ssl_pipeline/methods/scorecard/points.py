@@ -1,4 +1,12 @@
-"""Fit the bins' points under the limits: by Newton steps, and then by local search."""
+"""Fit the bins' points under the limits: by Newton steps, and then by local search.
+
+Each Newton step is a bounded least squares. A feature's values are coded as the steps between its
+bins, so that a direction is a bound. The rates are those of softened decisions, and each step
+sees them as linear in the values.
+
+Rounding to whole points moves the rates, and so do totals that many rows share, which soft
+decisions split. So a local search then moves points, edges and the cutoff while that clearly helps.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,6 +18,7 @@ from scipy.optimize import lsq_linear
 from scipy.sparse import csr_array
 from scipy.special import expit
 
+from fair_ssl_pipeline.methods.fair_classifier.dual import MIN_RIDGE, SHRINKAGE
 from fair_ssl_pipeline.methods.fair_classifier.problem import (
     OVERSHOOT_COST,
     RATE_COST,
@@ -20,19 +29,27 @@ from fair_ssl_pipeline.methods.fair_classifier.problem import (
     measure_decisions,
     overshoot,
 )
-from fair_ssl_pipeline.methods.fair_classifier.search import MIN_RIDGE, SHRINKAGE
 from fair_ssl_pipeline.methods.scorecard.binning import PRIOR_ROWS, Loss
 from fair_ssl_pipeline.methods.scorecard.card import add_up
 from fair_ssl_pipeline.methods.scorecard.features import Feature
 
-# What a card is asked for, and how well some decisions do it.
+# Of the softened decisions at each step, in standard deviations of the total.
+WIDTHS = (0.2, 0.1, 0.1, 0.05, 0.05, 0.03, 0.03)
+MAX_MOVE = 0.3  # in the same unit: a larger step leaves the rows that it was worked out on
+HALVINGS = 6
+# Of the local search:
+MOVES = 12  # at most
+MIN_GAIN = 0.001  # of the merit: less is noise, and would only make the points look odd
+NUDGES = (1, -1, 2, -2, 3, -3, 5, -5, 8, -8, 13, -13)  # points
+SLIDES = (1, 2, 3)  # cells
+TRIES = 4  # of the most promising moves, since their promise is an estimate
+SIZE_COST = 1e-5  # of the merit for each point, so that the smaller of two like moves wins
 
 
 @dataclass(frozen=True, eq=False)
 class CardRows:
     """The training rows. Rates are measured on all, and the points are fitted to a sample."""
 
-    problem: FairProblem
     cells: np.ndarray  # (features, rows)
     sample: np.ndarray  # positions of the sampled rows
     sampled: np.ndarray  # (features, sampled rows) their cells
@@ -48,12 +65,12 @@ class CardRows:
         modelled = problem.modelled[sample] * rows / weight.sum()
         cells = np.ascontiguousarray(cells, dtype=np.intp)  # which indexes without a copy
         sampled = cells.take(sample, axis=1)
-        return cls(problem, cells, sample, sampled, weight / weight.sum(), modelled)
+        return cls(cells, sample, sampled, weight / weight.sum(), modelled)
 
 
 @dataclass(frozen=True, eq=False)
 class CardGoal:
-    """An aim, less what FairClassifier's rule leaves of it, since that would be to chase noise."""
+    """An aim, less what the threshold rule leaves of it, since that would be to chase noise."""
 
     problem: FairProblem
     aim: Aim
@@ -106,7 +123,7 @@ class CardGoal:
         return self._judge(decisions)[1]
 
     def merit(self, decisions: np.ndarray) -> tuple[bool, float]:
-        """Higher is better, by the measure of FairClassifier's search."""
+        """Higher is better, by the measure of the threshold solver."""
         value, missed = self._judge(decisions)
         return self.aim.admits(decisions), value - OVERSHOOT_COST * missed
 
@@ -118,18 +135,6 @@ class CardGoal:
         elif self.floor:
             missed += RATE_COST * max(self.floor - self.recall(decisions), 0)
         return value, missed
-
-
-# Fit the bins' values under the limits, by Newton steps that are each a bounded least squares.
-#
-# A feature's values are coded as the steps between its bins, so that a direction is a bound. The
-# rates are those of softened decisions, and each step sees them as linear in the values.
-
-
-# Of the softened decisions at each step, in standard deviations of the total.
-WIDTHS = (0.2, 0.1, 0.1, 0.05, 0.05, 0.03, 0.03)
-MAX_MOVE = 0.3  # in the same unit: a larger step leaves the rows that it was worked out on
-HALVINGS = 6
 
 
 def fit_values(
@@ -240,23 +245,10 @@ def _newton(
     return found[: len(point)], (misses @ found - wants) / softness
 
 
-# Move whole points, edges and the cutoff, one at a time, while that clearly helps.
-#
-# Rounding moves the rates, and so do totals that many rows share, which soft decisions split.
-
-
-MOVES = 12  # at most
-MIN_GAIN = 0.001  # of the merit: less is noise, and would only make the points look odd
-NUDGES = (1, -1, 2, -2, 3, -3, 5, -5, 8, -8, 13, -13)  # points
-SLIDES = (1, 2, 3)  # cells
-TRIES = 4  # of the most promising moves, since their promise is an estimate
-SIZE_COST = 1e-5  # of the merit for each point, so that the smaller of two like moves wins
-
-
 def local_search(
     features: list[Feature], points: list[np.ndarray], cutoff: int, rows: CardRows, goal: CardGoal
 ) -> tuple[list[np.ndarray], int]:
-    """Return the mended points and cutoff. No bin is added, and no direction is reversed."""
+    """Return the improved points and cutoff. No bin is added, and no direction is reversed."""
     points, used = list(points), [at for at, own in enumerate(points) if own.any()]
     outcome = goal.problem.outcome[rows.sample]
     parts = np.column_stack([rows.modelled, rows.share, rows.share * outcome])

@@ -10,14 +10,11 @@ import pandas as pd
 
 from fair_ssl_pipeline.data.encoder import TableEncoder
 from fair_ssl_pipeline.data.reader.labels import MISSING_WORDS, read_labels
-from fair_ssl_pipeline.errors import InputError, listing
+from fair_ssl_pipeline.errors import InputError, warn
 from fair_ssl_pipeline.methods.scorecard.card import Card, day, ranges
 from fair_ssl_pipeline.methods.scorecard.features import Feature
-from fair_ssl_pipeline.sample import warn_of
 
-# The texts that a query must know: each way to write a level or a blank, and its cell.
-
-
+RESULTS = ("points", "decision")
 _TRUTH = {"1": "true", "0": "false"}  # PostgreSQL writes its booleans so, and SQLite as 1 and 0
 _MARKS = ("'’‘", "-–—‐")
 _NO_QUANTITY = ("none", "nil", "inf", "-inf", "infinity", "-infinity")
@@ -37,8 +34,9 @@ def spellings_of(
     """`reading` holds a workspace's settings, if the query is for that workspace's raw export."""
     if not isinstance(reading, Mapping | None):
         raise InputError(
-            "reading must be a dict such as {'unknown': {'income': ['-1']}}, not a "
-            f"{type(reading).__name__}."
+            "reading must be a dict such as {{'unknown': {{'income': ['-1']}}}}, not a {kind}.",
+            code="reading_not_a_dict",
+            kind=type(reading).__name__,
         )
     is_loose = feature.is_text or reading is not None
     merge, unknown, spellings = (
@@ -67,8 +65,10 @@ def spellings_of(
 def _as_fitted(feature: Feature) -> dict[str, int]:
     cells = dict.fromkeys(sorted(MISSING_WORDS) if feature.is_text else [""], len(feature) - 1)
     cells |= {text: cell for cell, own in enumerate(feature.spellings) for text in own}
-    twins = {twin: cell for cell, level in enumerate(feature.levels) for twin in _twins(level)}
-    return cells | {twin: cell for twin, cell in twins.items() if twin not in cells}
+    aliases = {
+        alias: cell for cell, level in enumerate(feature.levels) for alias in _aliases(level)
+    }
+    return cells | {alias: cell for alias, cell in aliases.items() if alias not in cells}
 
 
 def _blanks(feature: Feature, unknown: list[str], is_loose: bool) -> Spellings:
@@ -89,21 +89,19 @@ def _texts(values: Any) -> list[str]:
     return [*map(str, values)] if isinstance(values, list | tuple) else [str(values)]
 
 
-def _twins(level: str) -> list[str]:
+def _aliases(level: str) -> list[str]:
     """Other ways in which a database may write a level that is a whole number."""
     is_whole = level.removeprefix("-").isdecimal() and str(int(level)) == level
-    return [f"{level}.0"] * is_whole + ([_TRUTH[level]] if level in _TRUTH else [])
+    aliases = [f"{level}.0"] if is_whole else []
+    return [*aliases, _TRUTH[level]] if level in _TRUTH else aliases
 
 
 def _variants(text: str) -> Iterator[str]:
-    yield from _twins(text)
+    yield from _aliases(text)
     yield from (digit for digit, word in _TRUTH.items() if word == text.lower())
     for marks in _MARKS:
         for mark in marks:
             yield text.translate(dict.fromkeys(map(ord, marks), mark))
-
-
-RESULTS = ("points", "decision")
 
 
 def select(
@@ -133,17 +131,25 @@ def select(
 
 def _check(features: list[Feature], keep: Sequence[str]) -> None:
     if taken := [name for name in keep if str(name).lower() in RESULTS]:
-        raise InputError(f"keep names {listing(taken)}, which the query writes itself. Rename it.")
+        raise InputError(
+            "keep names {columns}, which the query writes itself. Rename it.",
+            code="keep_names_result",
+            columns=taken,
+        )
     if durations := [each.name for each in features if each.kind == "duration"]:
         raise InputError(
-            f"{listing(durations)} holds durations, which databases store in different ways. "
-            "Turn it into a number of days, and fit again."
+            "{columns} holds durations, which databases store in different ways. Turn it into a "
+            "number of days, and fit again.",
+            code="query_of_durations",
+            columns=durations,
         )
     if texts := [each.name for each in features if each.is_text and each.kind != "category"]:
-        advice = (
-            "The query needs plain numbers and ISO dates there, and leaves other rows undecided."
+        warn(
+            "The fit read {columns} from text. The query needs plain numbers and ISO dates there, "
+            "and leaves other rows undecided.",
+            code="query_of_text",
+            columns=texts,
         )
-        warn_of([f"The fit read {listing(texts)} from text. {advice}"])
 
 
 def _case(feature: Feature, points: np.ndarray, spellings: Spellings) -> str:

@@ -1,6 +1,6 @@
 """The best rule for three or more classes: Xian and Zhao's LinearPost, by its dual.
 
-It is `search.py`'s dual with a price for each rate of each *share*: a class, or "at least this
+It is the two-class dual with a price for each rate of each *share*: a class, or "at least this
 grade". A row takes the class with the highest gain less prices, softened to a softmax.
 """
 
@@ -11,34 +11,53 @@ from itertools import combinations_with_replacement
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from fair_ssl_pipeline.methods.fair_classifier import search
+from fair_ssl_pipeline.methods.fair_classifier import checks
+from fair_ssl_pipeline.methods.fair_classifier.dual import (
+    DAMPING,
+    MIN_SLOPE,
+    MIN_SPREAD,
+    SETTLED,
+    STEPS,
+    WIDTHS,
+    jitter_cost,
+    newton_step,
+    ridge,
+)
 from fair_ssl_pipeline.methods.fair_classifier.problem import (
     OVERSHOOT_COST,
     TINY,
     Aim,
     FairProblem,
+    Solution,
     allowed,
     overshoot,
 )
 from fair_ssl_pipeline.methods.fair_classifier.rule import ClassRule
-from fair_ssl_pipeline.methods.fair_classifier.search import (
-    MIN_SPREAD,
-    SETTLED,
-    STEPS,
-    WIDTHS,
-    lot_cost,
-    lowest_ratio,
-    ridge,
-)
 from fair_ssl_pipeline.sample import one_hot
 
 
-def solve(problem: FairProblem, aim: Aim) -> tuple[ClassRule, np.ndarray]:
-    """Return the best rule within the limits, or the nearest, and its (rows, shares) decisions.
+@dataclass(frozen=True)
+class ClassSolver:
+    """Finds a `ClassRule`. Its problem's `outcome` and `jitter` are (rows, classes)."""
 
-    Of the problem, `outcome` and `lots` are (rows, classes).
-    """
-    counted, cost_of_lot = problem.counted, lot_cost(problem)
+    class_names: list[str]
+    relaxation = None
+
+    def solve(self, problem: FairProblem, aim: Aim) -> Solution:
+        """See `Solver`."""
+        return _best(problem, aim)
+
+    def check(
+        self, problem: FairProblem, aim: Aim, rule: ClassRule, min_ratio: float | None
+    ) -> None:
+        """See `Solver`."""
+        checks.check_classes_are_used(rule, self.class_names)
+        checks.check_limits(problem, aim, rule, min_ratio)
+
+
+def _best(problem: FairProblem, aim: Aim) -> Solution:
+    """The best of the hard rules on the way."""
+    counted, cost_of_jitter = problem.counted, jitter_cost(problem)
     weighted = problem.outcome.T * problem.weight
     scales = np.ones(len(counted))
     if aim.objective == "balanced_accuracy":
@@ -46,28 +65,27 @@ def solve(problem: FairProblem, aim: Aim) -> tuple[ClassRule, np.ndarray]:
     best, best_merit = None, (False, -np.inf)
     for prices, offsets, scores, width in _iterates(problem, aim, scales):
         for tie_break in {0.0, width}:
-            taken = one_hot((scores + tie_break * problem.lots).argmax(axis=1), len(counted))
+            taken = one_hot((scores + tie_break * problem.jitter).argmax(axis=1), len(counted))
             decisions = taken @ counted
             rates, shares = decisions.T @ problem.measured, _means(problem, taken)
             missed = max(overshoot(problem, own, aim) for own in rates - ridge(problem) * prices)
             counts = np.vstack([weighted @ taken, np.zeros(len(counted))])[None]
-            value = aim.value(counts) - cost_of_lot * (tie_break > 0)
+            value = aim.value(counts) - cost_of_jitter * (tie_break > 0)
             merit = (bool(np.count_nonzero(shares) > 1), value - OVERSHOOT_COST * missed)
             if best is None or merit > best_merit:
                 shifts = counted @ np.vstack([problem.shifts(own) for own in prices])
-                gaps = np.concatenate([problem.gaps(own) for own in rates])
-                ratios = [lowest_ratio(problem, own) or 0.0 for own in rates if own.any()]
+                ratios = [problem.lowest_ratio(own) or 0.0 for own in rates if own.any()]
                 rule = ClassRule(
                     scales,
                     offsets,
                     shifts,
                     tie_break,
-                    gap=float(max(gaps, default=np.nan)),
+                    gap=max(map(problem.widest_gap, rates)),
                     shares=shares,
                     ratio=min(ratios, default=None) if aim.min_ratio else None,
                     min_ratio=aim.min_ratio,
                 )
-                best, best_merit = (rule, decisions > 0), merit
+                best, best_merit = Solution(rule, decisions > 0), merit
     assert best is not None
     return best
 
@@ -141,7 +159,7 @@ class _ClassDual:
         """Take one damped Newton step, leaving `sums @ point` as it is."""
         counted, weight = self.problem.counted, self.problem.weight / len(self.loads)
         soft = softmax(self.scores(point) / self.width, axis=1)
-        shares, near = soft @ counted, soft.max(axis=1) < 1 - search.MIN_SLOPE
+        shares, near = soft @ counted, soft.max(axis=1) < 1 - MIN_SLOPE
         gradient = self.target + self.ridge * point - ((shares.T * weight) @ self.loads).ravel()
 
         loads, soft, shares, weight = self.loads[near], soft[near], shares[near], weight[near]
@@ -149,8 +167,8 @@ class _ClassDual:
         for i, j in combinations_with_replacement(range(counted.shape[1]), 2):
             covariance = soft @ (counted[:, i] * counted[:, j]) - shares[:, i] * shares[:, j]
             blocks[i, :, j] = blocks[j, :, i] = (loads.T * (weight * covariance)) @ loads
-        hessian = blocks.reshape(len(point), -1) / self.width + np.diag(self.ridge + search.DAMPING)
-        return search.newton_step(self, point, gradient, hessian, self.penalty, sums)
+        hessian = blocks.reshape(len(point), -1) / self.width + np.diag(self.ridge + DAMPING)
+        return newton_step(self, point, gradient, hessian, self.penalty, sums)
 
 
 def _next_offsets(problem: FairProblem, taken: np.ndarray, aim: Aim) -> np.ndarray:

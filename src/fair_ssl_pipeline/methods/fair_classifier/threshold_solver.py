@@ -1,6 +1,10 @@
-"""The solver for two classes: a threshold that shifts by group, found by the dual."""
+"""The solver for two classes: a threshold that shifts by group, found by the dual.
 
-from collections.abc import Callable, Iterator
+On a large table only a subsample is softened. It tells how the rates move with the prices, and
+the hard decisions of all rows tell where they stand.
+"""
+
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -8,12 +12,25 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import expit
 
+from fair_ssl_pipeline.methods.fair_classifier import checks
+from fair_ssl_pipeline.methods.fair_classifier.dual import (
+    DAMPING,
+    MIN_SLOPE,
+    MIN_SPREAD,
+    SETTLED,
+    STEPS,
+    WIDTHS,
+    jitter_cost,
+    newton_step,
+    ridge,
+)
 from fair_ssl_pipeline.methods.fair_classifier.problem import (
     OVERSHOOT_COST,
     RATE_COST,
     TINY,
     Aim,
     FairProblem,
+    Solution,
     allowed,
     measure_decisions,
     next_threshold,
@@ -21,126 +38,30 @@ from fair_ssl_pipeline.methods.fair_classifier.problem import (
 )
 from fair_ssl_pipeline.methods.fair_classifier.rule import Rule
 
-# One damped Newton step on a dual, for two classes or for more.
-
-
-DAMPING = 1e-3  # keeps a step finite where no row is near the threshold, or rates coincide
-MIN_SLOPE = 1e-6  # rows further from the threshold add only time to the Hessian
-REWEIGHTINGS = 20  # each shrinks a price that belongs at 0 by a constant factor
-HALVINGS = 16  # a step 65,000 times too long means that the minimum is reached
-
-
-def newton_step(
-    dual: Callable[[np.ndarray], float],
-    point: np.ndarray,
-    gradient: np.ndarray,
-    hessian: np.ndarray,
-    penalty: np.ndarray,
-    sums: np.ndarray,
-) -> np.ndarray:
-    """Lower `dual`, which is a smooth part plus `penalty @ |point|`, and keep `sums @ point`."""
-    system = np.block([[hessian, sums.T], [sums, np.zeros((len(sums), len(sums)))]])
-    right = np.concatenate([hessian @ point - gradient, sums @ point])
-    goal, diagonal = np.linalg.solve(system, right)[: len(point)], np.diag_indices(len(point))
-    # Reweighted least squares turns the ‖λ‖₁ penalty into a few more linear solves.
-    for _ in range(REWEIGHTINGS if penalty.any() else 0):
-        system[diagonal] = hessian.diagonal() + penalty / (np.abs(goal) + TINY)
-        goal = np.linalg.solve(system, right)[: len(point)]
-
-    before = dual(point)
-    for halvings in range(HALVINGS):
-        candidate = point + (goal - point) / 2**halvings
-        if dual(candidate) < before:
-            return candidate
-    return point
-
-
-# The rows of a large problem that the search softens: mostly those near their threshold.
-#
-# They tell how the rates move with the prices. Where the rates stand is still counted on all rows.
-
-
 ROWS_PER_RATE = 2_500
 SAMPLE_FROM = 16_000  # rows; with fewer, a step on all of them costs little more
 NEAR = 3.0  # widths from the threshold, at which a row's chance is halved
-
-
-@dataclass(frozen=True, eq=False)
-class Subsample:
-    """Some rows, weighted to stand for all."""
-
-    whole: FairProblem
-    at: Any  # their positions
-    problem: FairProblem
-
-    def unseen(self, decisions: np.ndarray, is_recall: bool) -> np.ndarray:
-        """What they miss of each rate, and then of the selection rate or else the recall."""
-        whole, some = self.whole, self.problem
-        if some is whole:
-            return np.zeros(len(whole.shares) + 1)
-        hard, last = decisions.astype(float), -1 if is_recall else -2
-        real, seen = whole.tally @ hard, some.tally @ hard[self.at]
-        overall = (real[last] - seen[last] * len(hard) / len(self.at)) / whole.totals[last]
-        return np.append((real - seen)[:-2], overall)
-
-
-class Subsampler:
-    """Draws samples in which each rate has its share of the rows, however few are behind it."""
-
-    def __init__(self, problem: FairProblem) -> None:
-        self.problem, rows = problem, len(problem.outcome)
-        self.wanted = ROWS_PER_RATE * max(len(problem.shares), 2)
-        self.is_large = rows > max(SAMPLE_FROM, 2 * self.wanted)
-        if self.is_large:
-            parts = np.abs(problem.modelled) @ np.ones(len(problem.shares))
-            self.need = parts + problem.weight / rows
-            # No usual seed, whose numbers a simulated table may have drawn its groups from.
-            self.lots = np.random.default_rng([rows, self.wanted]).random(rows)
-
-    def near(self, distance: np.ndarray) -> Subsample:
-        """Draw by each row's distance from its threshold, in widths of the sigmoid."""
-        problem = self.problem
-        if not self.is_large:
-            return Subsample(problem, slice(None), problem)
-        chance = self.need / (NEAR + np.abs(distance))
-        chance *= self.wanted / chance.sum()
-        at = np.flatnonzero(self.lots < chance)
-        stands_for = 1 / chance[at].clip(max=1)
-        stands_for *= len(distance) / (problem.weight[at] @ stands_for)
-        some = replace(
-            problem,
-            outcome=problem.outcome[at],
-            lots=problem.lots[at],
-            modelled=problem.modelled[at] * stands_for[:, None],
-            measured=problem.measured[at] * stands_for[:, None],
-            weight=problem.weight[at] * stands_for * len(at) / len(distance),
-            positions=problem.positions[at],
-        )
-        return Subsample(problem, at, some)
-
-
-# Find the best rule within a tolerance, by the dual that the package's docstring states.
-#
-# With decisions softened to a sigmoid the dual is smooth and convex. Newton's method solves it
-# while the sigmoid is sharpened, and the best of the hard rules on the way is kept. On a large
-# table only a sample is softened, and the hard decisions of all rows put its rates right.
-
-
-# Of the sigmoid, in standard deviations of the probability. Each is near enough to the last for
-# Newton's method to start from its result, and the final one softens about 1% of the rows.
-WIDTHS = (0.2, 0.05, 0.015, 0.005)
-STEPS = 15  # at most, for each width; a handful is usual, and tied scores may never settle
-SETTLED = 0.2  # of the width: a step that moves no margin further changes next to no decision
-MIN_SPREAD = 1e-3  # gives a constant probability a sigmoid of some width
-LOT_COST = 0.01  # of the objective: a lot is hard to explain, so it must gain more than noise
-# A price is shrunk in proportion to its rate's noise, so that no rule chases sampling error.
-# At a noise of `MODEL_ERROR`² and a price of 1, that leaves about 0.01 of the rate uncorrected.
-SHRINKAGE = 30.0
-MIN_RIDGE = 1e-4  # keeps the prices finite where no rule can close the gap
 FAR = 30  # exp(-30) is lost in rounding, and smaller powers are slow to compute
 
 
-class Found(NamedTuple):
+class ThresholdSolver:
+    """Finds a `Rule`. If none meets the limits, it takes the nearest that is not constant."""
+
+    relaxation = None
+
+    def solve(self, problem: FairProblem, aim: Aim) -> Solution:
+        """See `Solver`."""
+        found, _ = solve_with_floor(problem, aim)
+        return Solution(found.rule, found.decisions)
+
+    def check(self, problem: FairProblem, aim: Aim, rule: Rule, min_ratio: float | None) -> None:
+        """See `Solver`."""
+        checks.check_operating_point(problem, aim, rule)
+        checks.check_limits(problem, aim, rule, min_ratio)
+        checks.check_recall(problem, aim, rule)
+
+
+class ThresholdFit(NamedTuple):
     """A rule, and what it does to the problem's rows."""
 
     rule: Rule
@@ -148,23 +69,8 @@ class Found(NamedTuple):
     margin: np.ndarray
 
 
-def search(
-    problem: FairProblem, tolerance: float, objective: str, selection_rate: float | None = None
-) -> Rule:
-    """Return `solve`'s rule for a tolerance alone."""
-    return solve(problem, Aim(tolerance, objective, selection_rate))[0]
-
-
-def solve(problem: FairProblem, aim: Aim) -> tuple[Rule, np.ndarray]:
-    """Return the rule with the best expected objective within the limits, and its decisions.
-
-    When no rule gets there, return the nearest that is not constant; its `gap` and `ratio` tell.
-    """
-    return solve_with_floor(problem, aim)[0][:2]
-
-
-def solve_with_floor(problem: FairProblem, aim: Aim) -> tuple[Found, float]:
-    """Also return the modelled recall that `min_recall` comes to; 0 where it sets none.
+def solve_with_floor(problem: FairProblem, aim: Aim) -> tuple[ThresholdFit, float]:
+    """Return the best rule, and the modelled recall that `min_recall` comes to, or else 0.
 
     A `selection_rate` leaves no choice: the best rule at that rate has the highest recall too.
     """
@@ -179,44 +85,32 @@ def solve_with_floor(problem: FairProblem, aim: Aim) -> tuple[Found, float]:
     return _best(problem, aim, floor) if floor > reached else free, floor
 
 
-def _best(problem: FairProblem, aim: Aim, floor: float = 0.0) -> Found:
+def _best(problem: FairProblem, aim: Aim, floor: float = 0.0) -> ThresholdFit:
     """The best of the hard rules on the way. With a `floor`, each has just that recall."""
-    cost_of_lot = lot_cost(problem)
+    cost_of_jitter = jitter_cost(problem)
     best, best_merit = None, (False, -np.inf)
     for prices, threshold, plain, width in _iterates(problem, aim, floor):
         for tie_break in {0.0, width}:
-            margin = plain + tie_break * problem.lots if tie_break else plain
+            margin = plain + tie_break * problem.jitter if tie_break else plain
             cut = problem.recall.cut(margin, floor) if floor else 0.0
             decisions = margin > cut
             rates, share, value = measure_decisions(problem, decisions, aim)
             missed = overshoot(problem, rates - ridge(problem) * prices, aim)
             if aim.selection_rate is not None:
                 missed += RATE_COST * abs(share - aim.selection_rate)
-            value -= cost_of_lot * (tie_break > 0)
+            value -= cost_of_jitter * (tie_break > 0)
             merit = (aim.admits(decisions), value - OVERSHOOT_COST * missed)
             if best is None or merit > best_merit:
                 shifts = tuple(tuple(term.tolist()) for term in problem.shifts(prices))
-                gap = float(max(problem.gaps(rates)[problem.gapped], default=np.nan))
-                ratio = lowest_ratio(problem, rates) if aim.min_ratio else None
+                gap = problem.widest_gap(rates)
+                ratio = problem.lowest_ratio(rates) if aim.min_ratio else None
                 recall = problem.recall.estimate(decisions) if aim.min_recall else None
                 rule = Rule(
                     threshold + cut, shifts, tie_break, gap, share, ratio, recall, aim.min_ratio
                 )
-                best, best_merit = Found(rule, decisions, margin - cut), merit
+                best, best_merit = ThresholdFit(rule, decisions, margin - cut), merit
     assert best is not None
     return best
-
-
-def lot_cost(problem: FairProblem) -> float:
-    """What a rule must gain by breaking ties by lot."""
-    # On a small table one row moves a rate a lot, and a lot would win by luck.
-    return LOT_COST + OVERSHOOT_COST * problem.largest_part
-
-
-def lowest_ratio(problem: FairProblem, rates: np.ndarray) -> float | None:
-    """The lowest selection rate over the highest, in the worst block."""
-    ratios = rates.clip(min=0) / problem.highest(rates).clip(min=TINY)
-    return float(ratios[problem.selects].min()) if problem.selects.any() else None
 
 
 def _iterates(
@@ -306,11 +200,6 @@ class _ThresholdDual:
         return newton_step(self, point, gradient, hessian, self.penalty, sums)
 
 
-def ridge(problem: FairProblem) -> np.ndarray:
-    """(rates,) how much of a rate's distance a price of 1 leaves uncorrected."""
-    return SHRINKAGE * problem.noise + MIN_RIDGE
-
-
 def _plain_threshold(problem: FairProblem, aim: Aim, width: float) -> float:
     """The best threshold when fairness is ignored."""
     outcome, wanted = problem.outcome, aim.selection_rate
@@ -323,3 +212,57 @@ def _plain_threshold(problem: FairProblem, aim: Aim, width: float) -> float:
         if threshold == last:
             break
     return threshold
+
+
+@dataclass(frozen=True, eq=False)
+class Subsample:
+    """Some rows, weighted to stand for all."""
+
+    whole: FairProblem
+    at: Any  # their positions
+    problem: FairProblem
+
+    def unseen(self, decisions: np.ndarray, is_recall: bool) -> np.ndarray:
+        """What they miss of each rate, and then of the selection rate or else the recall."""
+        whole, some = self.whole, self.problem
+        if some is whole:
+            return np.zeros(len(whole.shares) + 1)
+        hard, last = decisions.astype(float), -1 if is_recall else -2
+        real, seen = whole.tally @ hard, some.tally @ hard[self.at]
+        overall = (real[last] - seen[last] * len(hard) / len(self.at)) / whole.totals[last]
+        return np.append((real - seen)[:-2], overall)
+
+
+class Subsampler:
+    """Draws mostly rows near their threshold, and gives each rate its share, however small."""
+
+    def __init__(self, problem: FairProblem) -> None:
+        self.problem, rows = problem, len(problem.outcome)
+        self.wanted = ROWS_PER_RATE * max(len(problem.shares), 2)
+        self.is_large = rows > max(SAMPLE_FROM, 2 * self.wanted)
+        if self.is_large:
+            parts = np.abs(problem.modelled) @ np.ones(len(problem.shares))
+            self.need = parts + problem.weight / rows
+            # No usual seed, whose numbers a simulated table may have drawn its groups from.
+            self.uniform = np.random.default_rng([rows, self.wanted]).random(rows)
+
+    def near(self, distance: np.ndarray) -> Subsample:
+        """Draw by each row's distance from its threshold, in widths of the sigmoid."""
+        problem = self.problem
+        if not self.is_large:
+            return Subsample(problem, slice(None), problem)
+        chance = self.need / (NEAR + np.abs(distance))
+        chance *= self.wanted / chance.sum()
+        at = np.flatnonzero(self.uniform < chance)
+        expansion = 1 / chance[at].clip(max=1)
+        expansion *= len(distance) / (problem.weight[at] @ expansion)
+        some = replace(
+            problem,
+            outcome=problem.outcome[at],
+            jitter=problem.jitter[at],
+            modelled=problem.modelled[at] * expansion[:, None],
+            measured=problem.measured[at] * expansion[:, None],
+            weight=problem.weight[at] * expansion * len(at) / len(distance),
+            positions=problem.positions[at],
+        )
+        return Subsample(problem, at, some)

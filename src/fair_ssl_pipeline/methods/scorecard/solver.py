@@ -1,25 +1,25 @@
-"""Find the card for one aim: bin, fit, round and mend."""
+"""The solver for points: bin, fit, round, and finish by local search."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
 from scipy.special import expit, logit
 
+from fair_ssl_pipeline.errors import warn
+from fair_ssl_pipeline.methods.fair_classifier import checks
 from fair_ssl_pipeline.methods.fair_classifier.groupings import side_by_side
-from fair_ssl_pipeline.methods.fair_classifier.problem import TINY, Aim, FairProblem
+from fair_ssl_pipeline.methods.fair_classifier.problem import TINY, Aim, FairProblem, Solution
 from fair_ssl_pipeline.methods.fair_classifier.rule import Rule, Scores
-from fair_ssl_pipeline.methods.fair_classifier.search import solve_with_floor
-from fair_ssl_pipeline.methods.fair_classifier.tolerance import (
-    DIGITS,
-    LIKELY,
-    PlannedAudit,
-    pass_chance,
+from fair_ssl_pipeline.methods.fair_classifier.threshold_solver import (
+    ThresholdSolver,
+    solve_with_floor,
 )
 from fair_ssl_pipeline.methods.fair_classifier.training import Training
 from fair_ssl_pipeline.methods.scorecard.binning import Loss, fit_bins
 from fair_ssl_pipeline.methods.scorecard.card import Card, add_up, by_feature
+from fair_ssl_pipeline.methods.scorecard.constraints import CardConstraints
 from fair_ssl_pipeline.methods.scorecard.features import Feature
 from fair_ssl_pipeline.methods.scorecard.points import CardGoal, CardRows, fit_values, local_search
 from fair_ssl_pipeline.sample import UNKNOWN
@@ -31,92 +31,88 @@ CLOSE = 0.002  # a miss that another round is not worth
 SMALL_CHANGE = 0.1  # of the margins' standard deviation; less would give much the same bins
 MARGINAL = 0.1  # of the selected rows: those that count as just above the cutoff
 CALIBRATION_STEPS = 8
-TIGHTENINGS = (1.0, 0.8, 0.5, 0.0)  # of the room that FairClassifier's rule could spend
-CHANCE_ERROR = 0.02  # a chance of passing is simulated, and known no better
 
 Points = tuple[list[np.ndarray], int]
 
 
 @dataclass(frozen=True, eq=False)
 class PointsSolver:
-    """All that the cards of one fit share."""
+    """Finds a `Card`, for the rows of the one problem that it was made for."""
 
     features: list[Feature]
-    directions: list[int]
+    constraints: CardConstraints
     rows: CardRows
-    scores: Scores  # of the sampled rows, for FairClassifier's rule to read
+    scores: Scores  # of the sampled rows, for the relaxation's rule to read
     labels: int
     _cards: dict[Aim, Card] = field(default_factory=dict)
     _bins: dict[bytes, tuple[list[np.ndarray], float]] = field(default_factory=dict)
+    relaxation = ThresholdSolver()
 
     @classmethod
     def of(
         cls,
-        features: list[Feature],
-        directions: list[int],
-        cells: np.ndarray,
+        problem: FairProblem,
         training: Training,
-        outcome: np.ndarray,
+        features: list[Feature],
+        cells: np.ndarray,
+        constraints: CardConstraints,
     ) -> Self:
-        """Pose FairClassifier's problem, and line the training rows' cells up with it."""
-        problem, table = training.pose(outcome), training.table
+        """Line the training rows' (features, rows) cells up with the problem's rows."""
+        table = training.table
         rows = CardRows.of(problem, cells[:, problem.positions], MAX_ROWS)
-        at = problem.positions[rows.sample]
-        groups = training.groupings.by_term([each.proba[at] for each in training.seen], outcome[at])
-        scores = side_by_side(groups, outcome[at], table.rows.content[at])
-        return cls(features, directions, rows, scores, int((table.y != UNKNOWN).sum()))
+        at, outcome = problem.positions[rows.sample], problem.outcome[rows.sample]
+        groups = training.groupings.by_term([each.proba[at] for each in training.seen], outcome)
+        scores = side_by_side(groups, outcome, table.rows.content[at])
+        return cls(features, constraints, rows, scores, int((table.y != UNKNOWN).sum()))
 
-    def tighten(self, aim: Aim, promised: float, audit: PlannedAudit) -> tuple[Aim, float]:
-        """Return the aim to keep under "auto", and its card's own chance of passing the audit.
-
-        `aim` was chosen for FairClassifier's rule, which had the `promised` chance.
-        """
-        tried = []
-        for part in TIGHTENINGS:
-            ratio = aim.min_ratio and 1 - part * (1 - aim.min_ratio)
-            own = replace(aim, tolerance=round(part * aim.tolerance, DIGITS), min_ratio=ratio)
-            tried.append((own, pass_chance(self.rows.problem, self.solve(own)[1], audit)))
-            if tried[-1][1] >= min(promised, LIKELY) - CHANCE_ERROR:
-                break
-        return max(tried, key=lambda each: each[1])
-
-    def solve(self, aim: Aim) -> tuple[Card, np.ndarray]:
-        """Return the best card found within the limits, or else the nearest, and its decisions."""
-        problem = self.rows.problem
+    def solve(self, problem: FairProblem, aim: Aim) -> Solution:
+        """See `Solver`."""
         if aim not in self._cards:
-            (rule, decisions, _), floor = solve_with_floor(problem, aim)
-            goal = CardGoal.of(problem, aim, decisions, floor)
-            best = max(self._rounds(rule, goal), key=lambda each: goal.merit(self._decide(each)))
-            if aim.cost_ratio is not None:
-                cutoffs = best[1], 0, 1 + sum(int(own.max()) for own in best[0])
-                options = [(best[0], each) for each in cutoffs]
-                best = max(options, key=lambda each: goal.merit(self._decide(each)))
-            self._cards[aim] = self._finished(*best, goal)
+            self._cards[aim] = self._search(problem, aim)
         card = self._cards[aim]
-        return card, self._decide((card.points, card.cutoff))
+        return Solution(card, self._decide((card.points, card.cutoff)))
+
+    def check(self, problem: FairProblem, aim: Aim, rule: Card, min_ratio: float | None) -> None:
+        """See `Solver`."""
+        _check_card(problem, aim, rule, min_ratio)
+        checks.check_recall(problem, aim, rule)
+
+    def _search(self, problem: FairProblem, aim: Aim) -> Card:
+        (rule, decisions, _), floor = solve_with_floor(problem, aim)
+        goal = CardGoal.of(problem, aim, decisions, floor)
+        best = self._best(self._rounds(rule, goal), goal)
+        if aim.cost_ratio is not None:  # Selecting everybody, or nobody, may cost least.
+            points, cutoff = best
+            cutoffs = cutoff, 0, 1 + sum(int(own.max()) for own in points)
+            best = self._best([(points, each) for each in cutoffs], goal)
+        return self._finished(*best, goal)
+
+    def _best(self, options: Iterable[Points], goal: CardGoal) -> Points:
+        return max(options, key=lambda each: goal.merit(self._decide(each)))
 
     def _decide(self, points: Points) -> np.ndarray:
         return add_up(points[0], self.rows.cells) >= points[1]
 
     def _rounds(self, rule: Rule, goal: CardGoal) -> Iterator[Points]:
         rows, features = self.rows, self.features
-        margin = rule.margin(self.scores) - rule.tie_break * self.scores.lots
+        margin = rule.margin(self.scores) - rule.tie_break * self.scores.jitter
         for _ in range(ROUNDS):
             loss, key = Loss.of(margin, rows.share), margin.tobytes()
             if key not in self._bins:  # The loose tolerances often share one rule.
                 self._bins[key] = fit_bins(
-                    features, rows.sampled, loss, self.directions, self.labels
+                    features, rows.sampled, loss, self.constraints, self.labels
                 )
             steps = list(fit_values(features, *self._bins[key], rows, loss, goal))
             rounded = [self._rounded(values, constant) for values, constant, _ in steps]
-            best = max(rounded, key=lambda each: goal.merit(self._decide(each)))
-            yield (mended := local_search(features, *best, rows, goal))
+            best = self._best(rounded, goal)
+            improved = local_search(features, *best, rows, goal)
+            yield improved
 
             prices = np.median([each for *_, each in steps], axis=0)
             overall = prices[-1] * goal.overall[rows.sample]
             change = (rows.modelled @ prices[:-1] / rows.share + overall) / 2
             size = change.std() / max(margin.std(), TINY)
-            if size < (TINY if goal.missed(self._decide(mended)) > CLOSE else SMALL_CHANGE):
+            if size < (TINY if goal.missed(self._decide(improved)) > CLOSE else SMALL_CHANGE):
                 return
             margin = margin - change / max(size, 1)
 
@@ -142,16 +138,15 @@ class PointsSolver:
             means = np.average(by_feature(points, cells[:, near]), 1, problem.weight[near])
             marginal = means.round(9)  # or a mean of equal points could lie above them
         rates = decisions @ problem.measured
-        ratios = (rates.clip(min=0) / problem.highest(rates).clip(min=TINY))[problem.selects]
         recall = float(np.clip(goal.recall(decisions) + goal.correction, 0, 1))
         return Card(
             points,
             cutoff,
             marginal,
             *_calibrate(total, problem),
-            gap=float(max(problem.gaps(rates)[problem.gapped], default=np.nan)),
+            gap=problem.widest_gap(rates),
             selection_rate=goal.selected(decisions),
-            ratio=float(ratios.min()) if goal.aim.min_ratio and len(ratios) else None,
+            ratio=problem.lowest_ratio(rates) if goal.aim.min_ratio else None,
             min_ratio=goal.aim.min_ratio,
             recall=recall if goal.aim.min_recall else None,
         )
@@ -172,3 +167,34 @@ def _calibrate(total: np.ndarray, problem: FairProblem) -> tuple[float, float]:
         found += np.linalg.solve(hessian, (favourable - weight * p) @ design)
     slope = float(found[0]) / SPREAD
     return (slope, float(found[1] - slope * centre)) if slope > 0 else (0.0, flat)
+
+
+def _check_card(problem: FairProblem, aim: Aim, card: Card, min_ratio: float | None) -> None:
+    """Warn, in one sentence, of all that the card misses."""
+    missed, wanted = {}, aim.selection_rate
+    advice = "Add rows or features, loosen the limits or monotone, or try FairClassifier."
+    if checks.is_constant(card.selection_rate):
+        missed["constant"] = "gives every training row the same decision"
+        advice = "Use objective='mcc', set selection_rate, loosen monotone, or add features."
+        if why := checks.why_constant(problem, aim, card.selection_rate):
+            advice = why[0].upper() + why[1:]
+    elif wanted is not None and abs(card.selection_rate - wanted) > checks.SLACK:
+        missed["rate"] = f"selects {card.selection_rate:.3f}, not the selection_rate of {wanted}"
+    if aim.min_recall and wanted is None and (card.recall or 0) < aim.min_recall - checks.SLACK:
+        missed["recall"] = f"has a recall of {card.recall:.2f}, under min_recall ({aim.min_recall})"
+    if checks.misses_ratio(card.ratio, min_ratio):
+        missed["ratio"] = (
+            f"has an estimated ratio of {card.ratio:.2f}, under min_ratio ({min_ratio})"
+        )
+    if checks.misses_gap(problem, aim, card.gap):
+        missed["gap"] = (
+            f"has an estimated gap of {card.gap:.3f}, above the tolerance of {aim.tolerance}"
+        )
+    if missed:
+        warn(
+            "The nearest scorecard {faults}. {advice}",
+            code="card_misses_aim",
+            missed=list(missed),
+            faults=", and ".join(missed.values()),
+            advice=advice,
+        )

@@ -1,0 +1,66 @@
+"""What every card of a fit must obey, beside the limits on the groups' rates."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+from fair_ssl_pipeline.errors import Argument, InputError, suggestion
+
+
+@dataclass(frozen=True)
+class CardConstraints:
+    """The shape that each feature's points may take.
+
+    `fit_bins` imposes it. The later steps keep the sign of each step between a number's bins, and
+    give no points to a feature that has none.
+    """
+
+    directions: list[int]  # for each feature, 1 or -1 where its points must rise or fall, else 0
+
+    @classmethod
+    def of(cls, monotone: Mapping[Any, int] | None, kinds: dict[str, str]) -> Self:
+        """From the setting, and the kind of each feature by its name."""
+        directions = dict.fromkeys(kinds, 0)
+        for key, direction in (monotone or {}).items():
+            is_position = str(key) not in kinds and key in range(len(kinds))
+            name = list(kinds)[int(key)] if is_position else str(key)
+            if name not in kinds:
+                raise InputError(
+                    "{setting} names {feature!r}, but the features are {features}.{hint}",
+                    code="monotone_names_no_feature",
+                    setting=Argument("monotone"),
+                    feature=key,
+                    features=list(kinds),
+                    hint=suggestion(key, kinds),
+                )
+            if direction and kinds[name] == "category":
+                raise InputError(
+                    "{setting} names {feature!r}, which is a category and so has no order. Code "
+                    "its values as numbers, or leave it out.",
+                    code="monotone_names_category",
+                    setting=Argument("monotone"),
+                    feature=name,
+                )
+            directions[name] = int(direction)
+        return cls(list(directions.values()))
+
+
+def check_monotone(monotone: Any) -> None:
+    """Refuse a setting that is wrong for any table."""
+    if not isinstance(monotone, Mapping | None):
+        raise InputError(
+            "{setting} must be a dict such as {{'income': 1}}, not {value}.",
+            code="monotone_not_a_dict",
+            setting=Argument("monotone"),
+            value=repr(monotone),
+        )
+    for name, direction in (monotone or {}).items():
+        if isinstance(direction, bool) or direction not in (-1, 0, 1):
+            raise InputError(
+                "{setting}[{feature!r}] must be 1 (higher is better), -1 (lower is better) or 0 "
+                "(the data decide), not {value}.",
+                code="monotone_not_a_direction",
+                setting=Argument("monotone"),
+                feature=name,
+                value=repr(direction),
+            )
