@@ -92,7 +92,7 @@ def quickly(monkeypatch):
         return read.get(key) or read.setdefault(key, ingest(frame, description))
 
     monkeypatch.setattr(tables, "read_frame", read_once)
-    monkeypatch.setattr(labeling, "POOL", 200)
+    monkeypatch.setattr(labeling, "POOL_ROWS", 200)
 
 
 @pytest.fixture
