@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from fair_ssl_pipeline.core.text_table import text_table
 from fair_ssl_pipeline.auditing.result import AuditResult
 from fair_ssl_pipeline.data.dataset import Dataset
 from fair_ssl_pipeline.data.description import DecisionDescription
@@ -65,13 +66,13 @@ def _tables(result: AuditResult, rows: Dataset[DecisionDescription]) -> list[str
     groups, tables = result.by_group, []
     for name in rows.description.sensitive:
         cells = [[name, "Rows", "Selected", "Impact ratio"]]
-        mine = groups[groups["column"] == name]
-        for group, row in mine.head(_MOST_GROUPS).iterrows():
+        own = groups[groups["column"] == name]
+        for group, row in own.head(_MOST_GROUPS).iterrows():
             figures = _figure(row["selection_rate"], ".1%"), _figure(row["impact_ratio"], ".2f")
             cells.append([str(group), f"{row['rows']:,.0f}", *figures])
-        width = max(len(line[0]) for line in cells)
-        lines = [f"  {a:<{width}}  {b:>9}  {c:>8}  {d:>12}".rstrip() for a, b, c, d in cells]
-        tables.append("\n".join(lines + ["  ..."] * (len(mine) > _MOST_GROUPS)))
+        if len(own) > _MOST_GROUPS:
+            cells.append(["...", "", "", ""])
+        tables.append("\n".join(text_table(cells, ["<", ">9", ">", ">"])))
     return tables
 
 
@@ -79,9 +80,9 @@ def _figure(value: float, form: str) -> str:
     return "" if pd.isna(value) else format(value, form)
 
 
-def _some(names: list[str]) -> str:
-    more = len(names) - _MOST_COLUMNS
-    return listing(names[:_MOST_COLUMNS], _MOST_COLUMNS) + f" and {more:,} more" * (more > 0)
+def _first_columns(names: list[str]) -> str:
+    shown, more = listing(names[:_MOST_COLUMNS], _MOST_COLUMNS), len(names) - _MOST_COLUMNS
+    return f"{shown} and {more:,} more" if more > 0 else shown
 
 
 def _rare(rows: Dataset[DecisionDescription]) -> list[str]:
@@ -94,7 +95,7 @@ def _rare(rows: Dataset[DecisionDescription]) -> list[str]:
 def _features(rows: Dataset[DecisionDescription]) -> list[str]:
     lines = []
     if features := rows.description.features:
-        lines.append(f"Columns used for blanks and stand-ins: {_some(list(features))}.")
+        lines.append(f"Columns used for blanks and stand-ins: {_first_columns(list(features))}.")
     if unused := rows.description.unused:
-        lines.append(f"Not used, as ids, free text or unreadable: {_some(unused)}.")
+        lines.append(f"Not used, as ids, free text or unreadable: {_first_columns(unused)}.")
     return list(map(_wrapped, lines))

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fair_ssl_pipeline.core.text_table import text_table
 from fair_ssl_pipeline.core.goal import Goal
 from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.data.dataset import Dataset
@@ -79,19 +80,23 @@ def _asked(goal: Goal | None) -> list[tuple[str, str, str, str]]:
 def short_table(board: pd.DataFrame, goal: Goal | None = None) -> str:
     """The main figures, with the selected model starred and each note beside its model."""
     shown = _SHORT | {key: (heading, pattern) for key, heading, pattern, _ in _asked(goal)}
-    width = board["model"].str.len().max() + 2
-    lines = ["  " + "model".ljust(width) + "".join(f"{name:>10}" for name, _ in shown.values())]
-    for row in board.to_dict("records"):
-        start = ("* " if row["selected"] else "  ") + row["model"].ljust(width)
+    records = board.to_dict("records")
+    cells = [["model", *(heading for heading, _ in shown.values()), ""]]
+    for row in records:
         figures = [
-            ("-" if pd.isna(row.get(key)) else pattern.format(row[key])).rjust(10)
+            "-" if pd.isna(row.get(key)) else pattern.format(row[key])
             for key, (_, pattern) in shown.items()
         ]
+        cells.append([row["model"], *figures, row["note"].partition(";")[0]])
+    lines = text_table(cells, ["<", ">10", *[">8"] * (len(shown) - 1), "<"])
+    indent = " " * (board["model"].str.len().max() + 4)
+    for at, row in enumerate(records, 1):
+        if row["selected"]:
+            lines[at] = "*" + lines[at][1:]
         if all(pd.isna(row.get(key)) for key in _SHORT):
-            indent = " " * len(start)
-            lines.append(fill(row["note"], _LINE, initial_indent=start, subsequent_indent=indent))
-        else:
-            lines.append(f"{start}{''.join(figures)}  {row['note'].partition(';')[0]}".rstrip())
+            # A model with no figures has its whole note in their place.
+            start = lines[at][: len(indent)]
+            lines[at] = fill(row["note"], _LINE, initial_indent=start, subsequent_indent=indent)
     return "\n".join(lines)
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from fair_ssl_pipeline.core.text_table import text_table
 from fair_ssl_pipeline.data.dataset import Dataset
 from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.data.reader.arrays import count_distinct, each_column, is_known
@@ -25,13 +26,7 @@ def summarise(ingested: Dataset) -> str:
     roles.update({given.target: "target", **dict.fromkeys(given.sensitive, "sensitive")}.items())
     roles.update(dict.fromkeys(given.share_columns, "probability") | {given.weight: "weight"})
     roles.update({given.incumbent: "incumbent", given.time: "time"})
-    types = max(len(roles[name]) for name in table)
-    width = max(map(len, ["Column", *table.columns]))
-    lines = [
-        f"Read {len(table):,} rows{f' from the sheet {given.sheet!r}' if given.sheet else ''}.",
-        "",
-        f"  {'Column':<{width}}  {'Type':<{types}}  {'Blank':>9}  Values",
-    ]
+    cells = [["Column", "Type", "Blank", "Values"]]
     groups = {name: g for each in given.probabilities.values() for g, name in each.items()}
     shown = each_column(lambda name: _values(table[name], roles[name]), table, len(table))
     for (name, column), values in zip(table.items(), shown, strict=True):
@@ -40,7 +35,9 @@ def summarise(ingested: Dataset) -> str:
             values = _incumbent(column, given)
         if name in groups:
             values += f", of being {groups[name]!r}"
-        lines.append(f"  {name:<{width}}  {roles[name]:<{types}}  {blanks:>9,}  {values}")
+        cells.append([str(name), roles[name], f"{blanks:,}", values])
+    sheet = f" from the sheet {given.sheet!r}" if given.sheet else ""
+    lines = [f"Read {len(table):,} rows{sheet}.", "", *text_table(cells, ["<", "<", ">9", "<"])]
     lines += ["", _outcomes(given), _requirement(given)]
     warnings = list(ingested.problems)
     warnings += [*one_outcome(table[given.target]), *undecided(given.negative)]
