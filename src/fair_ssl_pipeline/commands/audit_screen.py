@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from fair_ssl_pipeline.core.text_table import text_table
 from fair_ssl_pipeline.auditing.result import AuditResult
+from fair_ssl_pipeline.core.text_table import text_table
 from fair_ssl_pipeline.data.dataset import Dataset
 from fair_ssl_pipeline.data.description import DecisionDescription
 from fair_ssl_pipeline.errors import listing

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fair_ssl_pipeline.core.text_table import text_table
 from fair_ssl_pipeline.core.goal import Goal
 from fair_ssl_pipeline.core.requirement import Requirement
+from fair_ssl_pipeline.core.text_table import text_table
 from fair_ssl_pipeline.data.dataset import Dataset
 from fair_ssl_pipeline.lifecycle.evaluation import Evaluation
 from fair_ssl_pipeline.lifecycle.scoring import score

@@ -1,4 +1,4 @@
-"""Some of the audited rows, and a share or a mean over them with its interval."""
+"""Some of the audited rows, and a share, a mean or an AUC over them with its interval."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -29,7 +29,7 @@ def fewest_shown(requirement: Requirement) -> int:
     return min(MIN_SHOWN, requirement.min_group_size)
 
 
-def estimate_of(rate: Rate, tail: float) -> IntervalEstimate:
+def _estimate_of(rate: Rate, tail: float) -> IntervalEstimate:
     """The first of these rates."""
     lower, upper = rate.limits(tail)
     return IntervalEstimate(value=float(rate.value[0]), interval=[float(lower[0]), float(upper[0])])
@@ -42,7 +42,7 @@ class Cohort:
     decisions: Decisions
     requirement: Requirement
     at: np.ndarray  # the positions of its rows
-    chance: np.ndarray | None = None  # each audited row's probability of belonging, if unsure
+    membership: np.ndarray | None = None  # each audited row's probability of belonging, if unsure
 
     @classmethod
     def of(cls, decisions: Decisions, requirement: Requirement) -> Self:
@@ -70,13 +70,13 @@ class Cohort:
     @cached_property
     def rows(self) -> int:
         """How many rows it has; with probabilities, the expected number."""
-        return len(self.at) if self.chance is None else round(self.chance[self.at].sum())
+        return len(self.at) if self.membership is None else round(self.membership[self.at].sum())
 
     @cached_property
     def weights(self) -> np.ndarray:
         """How much each of its rows counts."""
         own = self.decisions.weights[self.at]
-        return own if self.chance is None else own * self.chance[self.at]
+        return own if self.membership is None else own * self.membership[self.at]
 
     @property
     def is_shown(self) -> bool:
@@ -93,10 +93,10 @@ class Cohort:
         if not self.is_shown:
             return None
         given, hits = self.decisions, mask[self.at]
-        if given.weight is None and given.clusters is None and self.chance is None:
-            return estimate_of(Rate(np.array([hits.sum()]), np.array([len(hits)])), self.tail)
+        if given.weight is None and given.clusters is None and self.membership is None:
+            return _estimate_of(Rate(np.array([hits.sum()]), np.array([len(hits)])), self.tail)
         part = replace(given.take(self.at), decided=hits.astype(int), weight=self.weights)
-        return estimate_of(weighted_rate(np.ones((1, len(hits))), part), self.tail)
+        return _estimate_of(weighted_rate(np.ones((1, len(hits))), part), self.tail)
 
     def mean(self, values: np.ndarray, step: float = 1.0) -> IntervalEstimate | None:
         """The mean of some values, of which `step` is the largest size that one can have."""
@@ -109,10 +109,10 @@ class Cohort:
         margin = self.margin(variance)
         return IntervalEstimate(value=value, interval=[value - margin, value + margin])
 
-    def variance(self, pull: np.ndarray) -> float:
-        """The variance of an estimate that each of its rows moves by so much."""
+    def variance(self, influence: np.ndarray) -> float:
+        """The variance of an estimate, from each row's influence on it, clustered by person."""
         clusters = self.decisions.clusters
-        people = by_person(pull[None], None if clusters is None else clusters[self.at])[0]
+        people = by_person(influence[None], None if clusters is None else clusters[self.at])[0]
         return float(people @ people)
 
     def margin(self, variance: float) -> float:
@@ -125,8 +125,8 @@ def _groups(everyone: Cohort, grouping: Grouping) -> list[tuple[dict[str, Any], 
     judged, found = everyone.requirement.judged_groups(grouping.counts), []
     for at, name in enumerate(grouping.groups):
         if grouping.proba is not None and grouping.is_proxy:
-            chance = np.nan_to_num(grouping.proba[:, at])
-            cohort = replace(everyone.where(chance > 0), chance=chance)
+            membership = np.nan_to_num(grouping.proba[:, at])
+            cohort = replace(everyone.where(membership > 0), membership=membership)
         else:
             cohort = everyone.where(grouping.s == at)
         found.append((name, "judged" if at in judged else "too small", cohort))
@@ -152,10 +152,7 @@ def for_each_group(
     ]
 
 
-# AUC: how often a score ranks a favourable outcome above an unfavourable one.
-
-
-def _auc_and_pull(labeled: Cohort, score: np.ndarray) -> tuple[float, np.ndarray]:
+def _auc_and_influence(labeled: Cohort, score: np.ndarray) -> tuple[float, np.ndarray]:
     """The weighted AUC, and how far each row moves it (DeLong et al., 1988). A tie is half."""
     is_good = labeled.decisions.y[labeled.at] == 1
     rank = np.unique(score[labeled.at], return_inverse=True)[1]
@@ -166,7 +163,7 @@ def _auc_and_pull(labeled: Cohort, score: np.ndarray) -> tuple[float, np.ndarray
     return value, good * (beats - value) + bad * (beaten_by - value)
 
 
-def _doubt(labeled: Cohort) -> float | None:
+def _variance_floor(labeled: Cohort) -> float | None:
     """The variance of one more person of each outcome, ranked at the wrong end; None if few.
 
     Without it, a few rows that happen to rank well would have almost no variance.
@@ -178,23 +175,31 @@ def _doubt(labeled: Cohort) -> float | None:
 
 
 def auc(cohort: Cohort, score: np.ndarray) -> IntervalEstimate | None:
-    """On the labeled rows, with the limits of the count that has the same variance."""
+    """How often the score ranks a favourable outcome above an unfavourable one.
+
+    Its limits are those of the binomial count that has the same variance.
+    """
     labeled = cohort.labeled
-    if (doubt := _doubt(labeled)) is None:
+    if (floor := _variance_floor(labeled)) is None:
         return None
-    value, pull = _auc_and_pull(labeled, score)
-    variance = labeled.variance(pull) + doubt
+    value, influence = _auc_and_influence(labeled, score)
+    variance = labeled.variance(influence) + floor
     edge = min(np.sqrt(variance), 0.5)
     centre = np.clip(value, edge, 1 - edge)
     rows = np.array([centre * (1 - centre) / variance])
-    return estimate_of(Rate(value * rows, rows), labeled.tail)
+    return _estimate_of(Rate(value * rows, rows), labeled.tail)
 
 
 def auc_gain(cohort: Cohort, score: np.ndarray, other: np.ndarray) -> IntervalEstimate | None:
     """The first score's AUC minus the other's, on the same labeled rows."""
     labeled = cohort.labeled
-    if (doubt := _doubt(labeled)) is None:
+    if (floor := _variance_floor(labeled)) is None:
         return None
-    (first, pull), (second, other_pull) = (_auc_and_pull(labeled, each) for each in (score, other))
-    gain, margin = first - second, labeled.margin(labeled.variance(pull - other_pull) + doubt)
+    (first, influence), (second, other_influence) = (
+        _auc_and_influence(labeled, each) for each in (score, other)
+    )
+    gain, margin = (
+        first - second,
+        labeled.margin(labeled.variance(influence - other_influence) + floor),
+    )
     return IntervalEstimate(value=gain, interval=[gain - margin, gain + margin])

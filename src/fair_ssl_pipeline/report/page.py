@@ -11,7 +11,7 @@ from markupsafe import Markup
 
 from fair_ssl_pipeline.core.intervals import MIN_SHOWN
 from fair_ssl_pipeline.judging.records import current
-from fair_ssl_pipeline.report import contents, opening, summary, terms
+from fair_ssl_pipeline.report import contents, summary, terms
 from fair_ssl_pipeline.report.section import Section
 
 # A user's text is escaped, so it cannot match.
@@ -79,8 +79,7 @@ def environment() -> jinja2.Environment:
         "plural": terms.plural,
         "flatten": _flatten,
     }
-    templates.globals |= {"opening": opening, "summary": summary, "terms": terms}
-    templates.globals["MIN_SHOWN"] = MIN_SHOWN
+    templates.globals |= {"summary": summary, "terms": terms, "MIN_SHOWN": MIN_SHOWN}
     return templates
 
 

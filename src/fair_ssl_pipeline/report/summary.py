@@ -1,28 +1,261 @@
-"""The verdict in plain sentences, for the terminal, audit.json and the page."""
+"""The verdict in plain sentences, for the terminal, audit.json and the page.
+
+The headline and the figures speak of one column, so that no two columns' are spliced.
+"""
 
 from collections.abc import Mapping
 from typing import Any
 
+from fair_ssl_pipeline.core.intervals import FOUR_FIFTHS, Gap
+from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.errors import listing
 from fair_ssl_pipeline.judging.records import (
     AuditRecord,
     ColumnRecord,
+    PairRecord,
     Randomness,
     RowsNeeded,
     current,
 )
-from fair_ssl_pipeline.report import opening
-from fair_ssl_pipeline.report.opening import judged_columns
-from fair_ssl_pipeline.report.terms import plural
+from fair_ssl_pipeline.report.terms import (
+    GAP_NAMES,
+    limits,
+    percent,
+    plural,
+    points,
+    rate_name,
+    ratio_limits,
+)
 
 # What the user must know of the blanks to rely on one estimate alone.
-CAUSES = {
+_CAUSES = {
     "group": "are random or follow the group alone",
     "features": "are random or follow the features or the decision",
 }
+_KINDS_OF_RATE = {
+    "demographic_parity": "rate",
+    "equal_opportunity": "true-positive rate",
+    "equalized_odds": "rate within each outcome",
+}
+_FIRST_ESTIMATE = {
+    "observed": "The",
+    "both": "On the known rows, the",
+    "adjusted": "Adjusted for the blanks, the",
+    "proxy": "Weighted by probability, the",
+}
 
 
-def need(needed: RowsNeeded) -> str:
+def summary(audit: Mapping[str, Any]) -> str:
+    """The verdict in one paragraph."""
+    said = headline(current(audit))
+    first = f"{audit['verdict'].capitalize()}: {said[0].lower()}{said[1:]}"
+    return " ".join([first, *paragraphs(audit)])
+
+
+def headline(audit: AuditRecord) -> str:
+    """One sentence: the column, what is shown of it, and what that rests on."""
+    column = deciding_column(audit)
+    said = f"By {column['name']}, {_claim(column, audit)}"
+    has_rows = column["evidence_rows"] and column["pairs"]
+    return f"{said}, judged on {_grounds(column, audit)}." if has_rows else f"{said}."
+
+
+def paragraphs(audit: Mapping[str, Any]) -> list[str]:
+    """What follows the headline: the finding, what would settle it, and what it leaves out."""
+    record = current(audit)
+    column = deciding_column(record)
+    omissions = [text for each in judged_columns(record) for text in _omissions(each, record)]
+    parts = (
+        _gap_and_ratio(record),
+        _of_procedure(record),
+        _settling(column, record) + _assumptions(column, record),
+        _of_probabilities(record),
+        _other_columns(record) + omissions + _of_labels(record) + _of_the_sample(record),
+    )
+    return [" ".join(part) for part in parts if part]
+
+
+def judged_columns(audit: AuditRecord) -> list[ColumnRecord]:
+    """The columns that count toward the verdict."""
+    return [column for column in audit["columns"] if column["verdict"] is not None]
+
+
+def needs_outcomes(audit: AuditRecord) -> bool:
+    """Whether the verdict rests on rates that only labeled rows show."""
+    settings = audit["settings"]
+    return settings["constraint"] != "demographic_parity" and settings["max_gap"] is not None
+
+
+def _has_blank_groups(column: ColumnRecord) -> bool:
+    return any(group["status"] == "unknown" for group in column["groups"])
+
+
+def _has_low_ratio(column: ColumnRecord, audit: AuditRecord) -> bool:
+    """Whether a pass hides a ratio that is shown to be under four fifths, and has no limit."""
+    is_unlimited_pass = audit["verdict"] == "pass" and audit["settings"]["min_ratio"] is None
+    return is_unlimited_pass and column["ratio_interval"][1] < FOUR_FIFTHS
+
+
+def deciding_column(audit: AuditRecord) -> ColumnRecord:
+    """The column that decides the verdict, or that weakens a pass most."""
+
+    def priority(column: ColumnRecord) -> tuple[bool, bool, bool, float]:
+        end = 0 if audit["verdict"] == "fail" else 1
+        by_ratio = audit["settings"]["max_gap"] is None
+        return (
+            column["rows_needed"] == audit["rows_needed"],
+            _has_low_ratio(column, audit),
+            column["basis"] == "proxy" and audit["verdict"] == "pass",
+            -column["ratio_interval"][1 - end] if by_ratio else column["interval"][end],
+        )
+
+    deciding = [each for each in audit["columns"] if each["verdict"] == audit["verdict"]]
+    return max(deciding, key=priority)
+
+
+def _rates(column: ColumnRecord, audit: AuditRecord) -> str:
+    """The limited rates. Of several labels' rates, a fail names one that is over the limit."""
+    settings = audit["settings"]
+    if not settings["labels"]:
+        return GAP_NAMES[settings["constraint"]]
+    if column["verdict"] == "fail" and column["pairs"]:
+        return f"the {rate_name(_decisive_pair(column, audit), settings)}"
+    every = "every grade's" if settings["ordered"] else "every label's"
+    return f"{every} {_KINDS_OF_RATE[settings['constraint']]}"
+
+
+def _decisive_pair(column: ColumnRecord, audit: AuditRecord) -> PairRecord:
+    """The widest pair. A rare outcome's can be mere noise, so a fail names one that fails."""
+    pairs, limit = column["pairs"], audit["settings"]["max_gap"]
+    if not audit["settings"]["labels"] or limit is None:
+        return pairs[0]
+    return next((pair for pair in pairs if pair["interval"][0] > limit), pairs[0])
+
+
+def _claim(column: ColumnRecord, audit: AuditRecord) -> str:
+    """What is shown of the limits that gave the verdict."""
+    settings, verdict = audit["settings"], audit["verdict"]
+    if audit["sections"].get("procedure", {}).get("pass_withheld"):
+        return "the folds' models differ too much for their pooled gap to speak for the final model"
+    requirement = Requirement(max_gap=settings["max_gap"], min_ratio=settings["min_ratio"])
+    gap, ratio = (
+        Gap(float("nan") if value is None else value, *interval)
+        for value, interval in (
+            (column["gap"], column["interval"]),
+            (column["ratio"], column["ratio_interval"]),
+        )
+    )
+    claims = []
+    if requirement.max_gap is not None and requirement.gap_verdict(gap) == verdict:
+        side, limit = "over" if verdict == "fail" else "within", percent(requirement.max_gap)
+        unit = "point" if limit == "1" else "points"
+        claims.append(f"the gap in {_rates(column, audit)} is {side} the limit of {limit} {unit}")
+    if requirement.ratio_verdict(ratio) == verdict:
+        side = "under the limit of" if verdict == "fail" else "at least"
+        claims.append(f"the impact ratio is {side} {requirement.min_ratio:g}")
+    claim = " and ".join(claims)
+    if _has_low_ratio(column, audit):
+        return f"{claim}, but the impact ratio is only {column['ratio']:.2f}, under four fifths"
+    return f"it cannot be shown whether {claim}" if verdict == "inconclusive" else claim
+
+
+def _grounds(column: ColumnRecord, audit: AuditRecord) -> str:
+    """What the verdict on this column rests on."""
+    name, used, rows = column["name"], column["evidence_rows"], audit["rows"]
+    unpromised = f"which puts it outside the promise of {percent(audit['settings']['confidence'])}%"
+    if column["basis"] == "proxy":
+        return f"probabilities in place of known groups, {unpromised} confidence"
+    constraint = None if audit["settings"]["max_gap"] is None else audit["settings"]["constraint"]
+    where = [f"{name} is known"] if _has_blank_groups(column) else []
+    labels, is_ordered = audit["settings"]["labels"], audit["settings"]["ordered"]
+    if constraint == "equal_opportunity" and (not labels or is_ordered):
+        better = f"better than {listing(labels[:1])}" if labels else "favourable"
+        where.append(f"the outcome is known to be {better}")
+    elif constraint not in (None, "demographic_parity") and audit["labeled_rows"] < rows:
+        where.append("the outcome is known")
+    said = f"all {rows:,} rows" if used == rows else f"{used:,} of {rows:,} rows"
+    if where and used < rows:
+        said = f"{used:,} rows where {' and '.join(where)} (of {rows:,})"
+    if column["basis"] == "both":
+        said += ", both alone and adjusted for the blanks"
+    elif column["basis"] == "adjusted":
+        said += ", adjusted for the blanks"
+    others = [each["name"] for each in judged_columns(audit) if each["basis"] == "proxy"]
+    if others and audit["verdict"] == "pass":
+        said += f"; the pass by {others[0]} rests on probabilities, {unpromised} confidence"
+    return said
+
+
+def _gap(column: ColumnRecord, audit: AuditRecord) -> list[str]:
+    settings, basis = audit["settings"], column["basis"]
+    rates = "rates" if settings["labels"] else GAP_NAMES[settings["constraint"]]
+    if column["gap"] is None:
+        return [f"No gap in {rates} could be measured."]
+    pair, (lower, upper) = column["pairs"][0], limits(column["interval"])
+    at_worst = basis in ("adjusted", "proxy") and column["unasked_rows"]
+    how = _FIRST_ESTIMATE[basis]
+    said = [
+        f"{how} {rate_name(pair, settings)} {'could be' if at_worst else 'is'} "
+        f"{points(pair['gap'])} percentage points higher for {listing([pair['higher']])} than for "
+        f"{listing([pair['lower']])}{', the widest gap' if len(column['pairs']) > 1 else ''}."
+        if pair["gap"]
+        else f"{how} groups' {rates} do not differ."
+    ]
+    if (decisive := _decisive_pair(column, audit)) is not pair and decisive["gap"]:
+        said.append(
+            f"The {rate_name(decisive, settings)} is {points(decisive['gap'])} points higher for "
+            f"{listing([decisive['higher']])} than for {listing([decisive['lower']])}, which is "
+            "shown to be over the limit."
+        )
+    second = column["estimates"].get({"both": "adjusted", "proxy": "linear"}.get(basis, ""))
+    if second and second["gap"] is not None:
+        how = "Adjusted for the blanks" if basis == "both" else "By the linear estimate"
+        verb = "could be" if column["unasked_rows"] else "is"
+        said.append(f"{how}, the gap {verb} {points(second['gap'])} points.")
+    return [*said, f"{_interval_lead(column, audit)} gap is between {lower} and {upper} points."]
+
+
+def _interval_lead(column: ColumnRecord, audit: AuditRecord) -> str:
+    if column["basis"] == "proxy":
+        return "If the two estimates bracket the truth, the"
+    return f"With {percent(audit['settings']['confidence'])}% confidence, the true"
+
+
+def _ratio(column: ColumnRecord, audit: AuditRecord) -> str:
+    if column["ratio"] is None:
+        return "No impact ratio could be measured."
+    lower, upper = ratio_limits(column["ratio_interval"])
+    rate = rate_name(
+        {"rate": "selection_rate", "label": column.get("ratio_label")}, audit["settings"]
+    )
+    return (
+        f"The impact ratio, which is the lowest {rate} over the highest, is "
+        f"{column['ratio']:.2f} ({lower} to {upper})."
+    )
+
+
+def _gap_and_ratio(audit: AuditRecord) -> list[str]:
+    """The deciding column's gap, and its ratio where that matters."""
+    column, settings = deciding_column(audit), audit["settings"]
+    gap = _gap(column, audit)
+    if settings["max_gap"] is None:
+        return [_ratio(column, audit), *gap[:1]]
+    shows_ratio = settings["min_ratio"] is not None or _has_low_ratio(column, audit)
+    return [*gap, _ratio(column, audit)] if shows_ratio else gap
+
+
+def _other_columns(audit: AuditRecord) -> list[str]:
+    """The verdict on each other judged column."""
+    column, said = deciding_column(audit), {"pass": "a pass", "fail": "a fail"}
+    return [
+        f"By {each['name']}, the verdict is {said.get(str(each['verdict']), 'inconclusive')}"
+        + (", on probabilities alone." if each["basis"] == "proxy" else ".")
+        for each in judged_columns(audit)
+        if each is not column
+    ]
+
+
+def what_would_settle(needed: RowsNeeded) -> str:
     """What would settle an inconclusive verdict."""
     kind, obstacle = needed["kind"], needed.get("obstacle")
     if needed["scarcest"] is None:
@@ -56,11 +289,10 @@ def need(needed: RowsNeeded) -> str:
 def _blank_values(column: ColumnRecord, audit: AuditRecord) -> str:
     """Which values are blank, of those that the limited rates need."""
     values = []
-    if any(group["status"] == "unknown" for group in column["groups"]):
-        values += [] if column["basis"] == "proxy" else [column["name"]]
-    stored = audit["settings"]
-    if stored["constraint"] != "demographic_parity" and stored["max_gap"] is not None:
-        values += ["the outcome"] if audit["labeled_rows"] < audit["rows"] else []
+    if _has_blank_groups(column) and column["basis"] != "proxy":
+        values.append(column["name"])
+    if needs_outcomes(audit) and audit["labeled_rows"] < audit["rows"]:
+        values.append("the outcome")
     return " or ".join(values)
 
 
@@ -77,14 +309,14 @@ def _settling(column: ColumnRecord, audit: AuditRecord) -> list[str]:
         )
     if not (needed := audit["rows_needed"]):
         return said
-    said.append(need(needed))
+    said.append(what_would_settle(needed))
     # Rows that were never asked show that the blanks follow more than the group.
     if column["basis"] == "both" and needed["obstacle"] != "unasked":
         for setting, name in (("group", "observed"), ("features", "adjusted")):
             estimate = column["estimates"].get(name)
             if estimate and estimate["verdict"] != "inconclusive":
                 said.append(
-                    f"If you know that the blanks {CAUSES[setting]}, the setting "
+                    f"If you know that the blanks {_CAUSES[setting]}, the setting "
                     f'blanks="{setting}" gives a {estimate["verdict"]} for {column["name"]}.'
                 )
     return said
@@ -97,7 +329,7 @@ def _assumptions(column: ColumnRecord, audit: AuditRecord) -> list[str]:
         return []
     seen = "the features or the decision" if audit["has_features"] else "the decision"
     causes = {
-        "observed": CAUSES["group"],
+        "observed": _CAUSES["group"],
         "adjusted": f"are random or follow {seen}",
         "both": f"are random, follow the group alone, or follow {seen}",
     }
@@ -180,8 +412,8 @@ def _omissions(column: ColumnRecord, audit: AuditRecord) -> list[str]:
 
 def _rare_outcomes(column: ColumnRecord, audit: AuditRecord) -> list[str]:
     """With more than two classes, the outcomes among which some judged group has no rate."""
-    open_ = {pair.get("outcome") for pair in column["pairs"] if pair["gap"] is None}
-    if rare := [label for label in audit["settings"]["labels"] or () if label in open_]:
+    unmeasured = {pair.get("outcome") for pair in column["pairs"] if pair["gap"] is None}
+    if rare := [label for label in audit["settings"]["labels"] or () if label in unmeasured]:
         return [
             f"Too few rows are known to have the outcome {listing(rare)} to measure every group "
             f"of {column['name']}."
@@ -190,9 +422,9 @@ def _rare_outcomes(column: ColumnRecord, audit: AuditRecord) -> list[str]:
 
 
 def _of_labels(audit: AuditRecord) -> list[str]:
-    """With three labels, each cutoff parts one label from the rest, so no sum can hide."""
-    stored = audit["settings"]
-    if audit["verdict"] != "pass" or stored["ordered"] or len(stored["labels"] or ()) < 4:
+    """With three labels, every split is one label against the rest, so gaps cannot add up."""
+    settings = audit["settings"]
+    if audit["verdict"] != "pass" or settings["ordered"] or len(settings["labels"] or ()) < 4:
         return []
     return [
         "Each label was judged on its own. If they are grades, set order: small gaps can add up."
@@ -201,13 +433,13 @@ def _of_labels(audit: AuditRecord) -> list[str]:
 
 def counted(audit: Mapping[str, Any]) -> str:
     """What the rates count, as a sentence without its full stop."""
-    stored = current(audit)["settings"]
-    if labels := stored["labels"]:
-        how = "The grades are, worst first," if stored["ordered"] else "The decisions are"
+    settings = current(audit)["settings"]
+    if labels := settings["labels"]:
+        how = "The grades are, worst first," if settings["ordered"] else "The decisions are"
         return f"{how} {listing(labels, len(labels))}"
-    is_favourable = stored["counted_label_is_favourable"]
+    is_favourable = settings["counted_label_is_favourable"]
     how = "The favourable decision is" if is_favourable else "Rates count the decision"
-    return f"{how} {listing([stored['counted_label']])}"
+    return f"{how} {listing([settings['counted_label']])}"
 
 
 def _of_the_sample(audit: AuditRecord) -> list[str]:
@@ -216,28 +448,6 @@ def _of_the_sample(audit: AuditRecord) -> list[str]:
         people = "1 person" if audit["people"] == 1 else f"{audit['people']:,} people"
         said.append(f"The intervals allow for the {audit['rows']:,} rows being those of {people}.")
     return said
-
-
-def paragraphs(audit: Mapping[str, Any]) -> list[str]:
-    """What follows the headline: the finding, what would settle it, and what it leaves out."""
-    record = current(audit)
-    column = opening.subject(record)
-    omissions = [text for each in judged_columns(record) for text in _omissions(each, record)]
-    parts = (
-        opening.figures(record),
-        _of_procedure(record),
-        _settling(column, record) + _assumptions(column, record),
-        _of_probabilities(record),
-        opening.other_columns(record) + omissions + _of_labels(record) + _of_the_sample(record),
-    )
-    return [" ".join(part) for part in parts if part]
-
-
-def summary(audit: Mapping[str, Any]) -> str:
-    """The verdict in one paragraph."""
-    headline = opening.headline(current(audit))
-    first = f"{audit['verdict'].capitalize()}: {headline[0].lower()}{headline[1:]}"
-    return " ".join([first, *paragraphs(audit)])
 
 
 def not_random(what: str, blanks: Randomness) -> str | None:

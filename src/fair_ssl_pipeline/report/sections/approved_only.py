@@ -9,6 +9,7 @@ from fair_ssl_pipeline.core.metrics import ratio
 from fair_ssl_pipeline.judging.records import AuditRecord
 from fair_ssl_pipeline.report.cohort import Cohort, for_each_group
 from fair_ssl_pipeline.report.section import NextStep, Section, SectionInputs
+from fair_ssl_pipeline.report.summary import needs_outcomes
 from fair_ssl_pipeline.sample import UNKNOWN
 
 
@@ -69,10 +70,8 @@ def figures(inputs: SectionInputs) -> dict[str, Any]:
 
 def next_steps(audit: AuditRecord) -> Iterator[NextStep]:
     by = "today's rule" if audit["sections"]["approved_only"]["by"] else "these decisions"
-    settings = audit["settings"]
-    is_judged = settings["constraint"] != "demographic_parity" and settings["max_gap"] is not None
     # On any other basis, the verdict takes the declined at their worst case.
-    too = ", and this verdict," if is_judged and audit["basis"] == "observed" else ""
+    too = ", and this verdict," if needs_outcomes(audit) and audit["basis"] == "observed" else ""
     said = f"Read the error rates{too} with care: they leave out the people whom {by} declined."
     yield NextStep(said, "approved")
 

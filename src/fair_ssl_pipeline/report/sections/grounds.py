@@ -4,19 +4,19 @@ from collections.abc import Iterator
 from typing import Any
 
 from fair_ssl_pipeline.judging.records import AuditRecord
-from fair_ssl_pipeline.report import opening, summary, terms
+from fair_ssl_pipeline.report import summary, terms
 from fair_ssl_pipeline.report.section import NextStep, Section
 
 
 def view(audit: AuditRecord) -> dict[str, Any]:
     """The verdict's paragraphs after the first, less what the first screen says."""
-    needed = summary.need(audit["rows_needed"]) if audit["rows_needed"] else ""
+    needed = summary.what_would_settle(audit["rows_needed"]) if audit["rows_needed"] else ""
     rest = (each.replace(needed, "").strip() for each in summary.paragraphs(audit)[1:])
     return {"paragraphs": [each for each in rest if each]}
 
 
 def next_steps(audit: AuditRecord) -> Iterator[NextStep]:
-    columns = opening.judged_columns(audit) if audit["verdict"] == "pass" else []
+    columns = summary.judged_columns(audit) if audit["verdict"] == "pass" else []
     groups = [group for column in columns for group in column["groups"]]
     if names := [each["group"] for each in groups if each["status"] == "too small"]:
         yield NextStep(

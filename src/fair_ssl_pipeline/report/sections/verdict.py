@@ -17,7 +17,11 @@ def _first_step(audit: AuditRecord) -> NextStep:
         )
     if audit["verdict"] == "inconclusive":
         said = "Do not report this as a pass."
-        return NextStep(f"{said} {summary.need(needed)}") if needed else NextStep(said, "grounds")
+        return (
+            NextStep(f"{said} {summary.what_would_settle(needed)}")
+            if needed
+            else NextStep(said, "grounds")
+        )
     if sections.get("tradeoff", {}).get("points"):
         return NextStep(
             "Do not use this model as it is. Train it with a lower tolerance, or with more rows "
