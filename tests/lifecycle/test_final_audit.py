@@ -16,6 +16,7 @@ from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.data.dataset import ASKED, Asked, Dataset
 from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.errors import InputError
+from fair_ssl_pipeline.lifecycle.evaluation import Evaluation
 from fair_ssl_pipeline.lifecycle.final_audit import audit_model, check_audit
 from fair_ssl_pipeline.lifecycle.model_sections import model_sections
 from fair_ssl_pipeline.lifecycle.trained import Trained
@@ -71,7 +72,9 @@ def report(model, rows, need=NEED, **more):
 
 def sections(model, rows, **goal):
     """Those that need no verdict, which is the slow part."""
-    return plain(model_sections(model, rows, model.decide(rows), None, NEED, Goal(**goal)))
+    return plain(
+        model_sections(model, Evaluation(rows, model.decide(rows), NEED, Goal(**goal)), None)
+    )
 
 
 def nearly(part):

@@ -13,6 +13,7 @@ from fair_ssl_pipeline.core.goal import Goal
 from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.data.dataset import Dataset
 from fair_ssl_pipeline.data.description import TableDescription
+from fair_ssl_pipeline.lifecycle.evaluation import Evaluation
 from fair_ssl_pipeline.lifecycle.model_sections import model_sections
 from fair_ssl_pipeline.lifecycle.trained import Trained
 from fair_ssl_pipeline.report import contents
@@ -72,7 +73,7 @@ def of_a_model():
     rows = Dataset(TABLE, TableDescription.parse(roles | {"features": {"income": "number"}}))
     fit = FairClassifier(estimator=LogisticRegression(), pos_label="yes", random_state=0)
     model = Trained("ours", "", fit.fit(rows.X, rows.y, rows.s))
-    return model_sections(model, rows, DECISIONS, None, NEED, Goal())
+    return model_sections(model, Evaluation(rows, DECISIONS, NEED, Goal()), None)
 
 
 @pytest.mark.parametrize("entries", [of_a_file, of_a_model])

@@ -77,7 +77,7 @@ def audit_model(
             **({"Tolerance chosen": round(model.estimator.tolerance_, 4)} if is_auto else {}),
         },
     )
-    shown = model_sections(model, test, evaluation.decisions, loose, requirement, goal)
+    shown = model_sections(model, evaluation, loose)
     return result.with_sections(**shown).with_sections(**sections)
 
 

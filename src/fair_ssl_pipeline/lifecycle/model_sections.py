@@ -9,7 +9,6 @@ import pandas as pd
 from fair_ssl_pipeline.core.goal import Goal
 from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.data.dataset import Dataset, decision_codes
-from fair_ssl_pipeline.judging.judge import judge
 from fair_ssl_pipeline.judging.of_dataset import sample_of
 from fair_ssl_pipeline.lifecycle.evaluation import Evaluation
 from fair_ssl_pipeline.lifecycle.scoring import score_decisions
@@ -19,23 +18,19 @@ from fair_ssl_pipeline.report.section import ModelInputs, SectionInputs
 
 
 def model_sections(
-    model: Trained,
-    rows: Dataset,
-    decisions: np.ndarray,
-    unconstrained: np.ndarray | None,
-    requirement: Requirement,
-    goal: Goal,
+    model: Trained, evaluation: Evaluation, unconstrained: np.ndarray | None
 ) -> dict[str, Any]:
     """What to add to the audit of a model's decisions on held-out rows, none of weight 0.
 
     `unconstrained` holds the same model's decisions with no constraint, if it has such a form.
     """
+    rows, decisions, goal = evaluation.rows, evaluation.decisions, evaluation.goal
     table, is_binary = rows.description, rows.description.pos_label is not None
     codes = None if unconstrained is None else decision_codes(rows, unconstrained)
     shifts = _shifts(model, rows)
     inputs = SectionInputs(
-        requirement,
-        lambda: judge(sample_of(rows), decision_codes(rows, decisions), requirement),
+        evaluation.requirement,
+        lambda: evaluation.judgement,
         has_outcomes=True,
         score=model.probability(rows) if is_binary else None,
         model=ModelInputs(model.estimator, rows, goal, decisions, codes, shifts, sample_of),
