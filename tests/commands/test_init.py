@@ -6,7 +6,6 @@ import subprocess
 import sys
 from contextlib import closing
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 import yaml
@@ -126,8 +125,11 @@ def test_a_table_with_no_outcome_yet_is_sent_to_suggest(tmp_path):
 def test_on_windows_an_emoji_fits_a_pipe_and_a_folder_fits_the_shell(tmp_path, monkeypatch):
     data = save(TABLE.replace({"gender": {"male": "🙂"}}), tmp_path)
     monkeypatch.chdir(tmp_path)
-    windows = SimpleNamespace(platform="win32", stdout=SimpleNamespace(encoding="cp1252"))
-    monkeypatch.setattr("fair_ssl_pipeline.commands.terminal.sys", windows)
+
+    class Windows:
+        platform, stdout = "win32", property(lambda _: sys.stdout)
+
+    monkeypatch.setattr("fair_ssl_pipeline.commands.terminal.sys", Windows())
     arguments = ["init", "my models\\new", "--data", str(data), *FLAGS]
     result = CliRunner(charset="cp1252").invoke(console.main, arguments)
     assert result.exit_code == 0 and "\\U0001f642" in result.output

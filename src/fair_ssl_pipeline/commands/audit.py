@@ -8,7 +8,6 @@ import click
 
 from fair_ssl_pipeline.commands import flags
 from fair_ssl_pipeline.commands.exits import NOT_FAIR, FlagsError, short_errors
-from fair_ssl_pipeline.commands.terminal import say
 
 
 @click.command()
@@ -39,7 +38,7 @@ def audit(file: Path, out: Path, layout: str | None, require_pass: bool, **optio
         from fair_ssl_pipeline.commands import file_audit
 
         verdict, screen = file_audit.run(file, out, given, ll144=layout == "ll144")
-    say(screen)
+    click.echo(screen)
     if verdict == "fail" or (require_pass and verdict != "pass"):
         sys.exit(NOT_FAIR)
 

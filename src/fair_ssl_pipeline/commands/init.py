@@ -7,7 +7,7 @@ import click
 
 from fair_ssl_pipeline.commands import flags
 from fair_ssl_pipeline.commands.exits import FlagsError, short_errors
-from fair_ssl_pipeline.commands.terminal import for_shell, say
+from fair_ssl_pipeline.commands.terminal import for_shell
 from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.progress import doing
 
@@ -64,7 +64,7 @@ def init(folder: Path, data: Path | None, **options: Any) -> None:
     with short_errors("init"):
         _check_usage(data, given)
         steps = _write_workspace(folder, data, given)
-    say("\n  ".join(["Next:", f"cd {for_shell(folder)}", *steps]))
+    click.echo("\n  ".join(["Next:", f"cd {for_shell(folder)}", *steps]))
 
 
 def _check_usage(data: Path | None, given: dict[str, Any]) -> None:
@@ -105,7 +105,7 @@ def _write_workspace(folder: Path, data: Path | None, options: dict[str, Any]) -
     creating.require_free(folder)
     if data is None:
         creating.create(folder, None)
-        say(f"Wrote a workspace for the built-in tables in {folder}.")
+        click.echo(f"Wrote a workspace for the built-in tables in {folder}.")
         return ["kedro run"]
     doing("Reading the table")
     ingested, settings = describe(data, **options)
@@ -124,14 +124,16 @@ def _write_workspace(folder: Path, data: Path | None, options: dict[str, Any]) -
             "Fewer than five people have some of these values, so the settings hold an alias such "
             "as '(rare 1f3a9c07)' for each. The table is read as shown."
         )
-    say("\n\n".join([summarise(ingested), *choices]))
-    say(f"\nTo correct any of this, edit {folder / creating.TABLE_FILE}.")
+    click.echo("\n\n".join([summarise(ingested), *choices]))
+    click.echo(f"\nTo correct any of this, edit {folder / creating.TABLE_FILE}.")
     if table[description.target].nunique() > 1:
         return ["kedro run"]
-    say(
+    click.echo(
         "\nA model needs two different outcomes, which the table does not have yet. `fair-ssl "
         "suggest` lists the rows whose outcome to find out first: fill in its file, then run."
     )
     if description.id is None:
-        say("It needs a column that identifies a row: first set `id` in that file (--id in init).")
+        click.echo(
+            "It needs a column that identifies a row: first set `id` in that file (--id in init)."
+        )
     return [f"fair-ssl suggest {_FIRST_LABELS}", "kedro run"]

@@ -10,7 +10,7 @@ import click
 
 from fair_ssl_pipeline.commands import flags
 from fair_ssl_pipeline.commands.exits import NOT_FAIR, FlagsError, short_errors
-from fair_ssl_pipeline.commands.terminal import as_flag, say
+from fair_ssl_pipeline.commands.terminal import as_flag
 from fair_ssl_pipeline.errors import InputError, listing
 from fair_ssl_pipeline.progress import doing
 
@@ -41,7 +41,7 @@ def monitor(file: Path | None, state: Path | None, clear: bool, **options: Any) 
         given = flags.given(options)
         _check_usage(file, given, clear)
         page, is_alarm = _run(file, state, given, clear)
-    say(f"Page: {page}")
+    click.echo(f"Page: {page}")
     if is_alarm:
         sys.exit(NOT_FAIR)
 
@@ -131,4 +131,4 @@ def _show(done: "Counted") -> None:
         done.warnings += [f"{each['name']!r} {each['note']}." for each in features if each["note"]]
     warnings = [each if isinstance(each, str) else each.printed(as_flag) for each in done.warnings]
     lines += [f"Warning: {each}" for each in dict.fromkeys([*warnings, *state.warnings])]
-    say("\n".join(filter(None, lines)).lstrip())
+    click.echo("\n".join(filter(None, lines)).lstrip())
