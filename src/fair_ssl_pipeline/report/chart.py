@@ -51,7 +51,7 @@ class Text(NamedTuple):
     color: str = INK
 
 
-def extent(*values: ArrayLike, margin: float = 0.08) -> tuple[float, float]:
+def extent(*values: ArrayLike | None, margin: float = 0.08) -> tuple[float, float]:
     """An axis for these values. It reaches 0, so that noise does not look like a difference."""
     known = np.concatenate([[0.0], *(np.array(each, dtype=float).ravel() for each in values)])
     low, high = np.nanmin(known), np.nanmax(known)

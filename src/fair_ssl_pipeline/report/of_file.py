@@ -1,6 +1,7 @@
 """The sections of a report on anyone's decisions or scores."""
 
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -32,24 +33,24 @@ def file_sections(
     `audit`'s `y_true`, `group_proba`, `sample_weight` and `clusters`.
     """
 
-    def read(**given: Any) -> Judgement:
+    @cache
+    def read(is_weighted: bool) -> Judgement:
+        given = beside if is_weighted else beside | {"sample_weight": None}
         return judge(*read_rows(requirement, decisions, sensitive_features, **given), requirement)
 
-    weight, ranking, applicants = beside.get("sample_weight"), None, None
-    # An audit leaves out the rows of no weight.
-    kept = slice(None) if weight is None else np.asarray(weight, dtype=float) > 0
+    # An audit leaves out the rows of no weight, which the Local Law 144 tables still count.
+    weight, ranking = beside.get("sample_weight"), None
+    kept = np.ones(len(decisions), bool) if weight is None else np.asarray(weight, dtype=float) > 0
     if score:
         ranking = (-score.values if score.lower_is_better else score.values)[kept]
-    if ll144:
-        applicants = read(**beside | {"sample_weight": None})
     inputs = SectionInputs(
         requirement,
-        lambda: applicants if applicants and weight is None else read(**beside),
+        lambda: read(True),
         has_outcomes=beside.get("y_true") is not None,
         score=ranking,
         cutoff=score,
         outcome=outcome,
-        applicants=applicants,
+        applicants=read(bool(kept.all())) if ll144 else None,
     )
     source = {"file": file, "favourable": score.side if score else favourable}
     return {"source": source, **section_figures(inputs)}

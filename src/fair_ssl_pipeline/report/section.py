@@ -84,7 +84,7 @@ class SectionInputs:
     # Of a file:
     cutoff: ThresholdedScore | None = None  # what turned its scores into decisions
     outcome: Mapping[str, str | None] | None = None  # the entry that names the outcomes
-    applicants: Judgement | None = None  # for the Local Law 144 tables: all rows, with no weights
+    applicants: Judgement | None = None  # for the Local Law 144 tables: even the rows of no weight
     # Of a model:
     model: ModelInputs | None = None
 

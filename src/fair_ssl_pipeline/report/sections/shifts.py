@@ -16,7 +16,7 @@ from fair_ssl_pipeline.report.section import NextStep, Section, SectionInputs
 
 QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
 MIN_ROWS = round(MIN_SHOWN / QUANTILES[0])  # so that no quantile is one of a few people's values
-MIN_EXPLAINED = 0.02
+MIN_EXPLAINED = 0.02  # of the shifts' variance; a column that explains less drives nothing
 MAX_LISTED = 6
 
 
