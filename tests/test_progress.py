@@ -10,7 +10,7 @@ from tables import loans, save
 
 from fair_ssl_pipeline import progress
 from fair_ssl_pipeline.commands.main import main
-from fair_ssl_pipeline.pipelines.hooks.run_log import StepHooks
+from fair_ssl_pipeline.pipelines.hooks.run_log import ProgressHooks
 
 
 def test_long_work_is_named_until_the_block_ends(monkeypatch):
@@ -46,7 +46,7 @@ def test_quick_work_says_nothing():
 
 def test_a_finished_step_is_no_longer_named():
     hooks = _create_hook_manager()
-    hooks.register(StepHooks())
+    hooks.register(ProgressHooks())
     step = Node(lambda: progress._doing, None, "during", name="split_rows")
     ended = SequentialRunner().run(Pipeline([step]), DataCatalog(), hooks)
     assert ended["during"].load() == "Splitting the rows"

@@ -21,17 +21,15 @@ with quick_imports():
     from fair_ssl_pipeline.pipelines.hooks.mlflow_store import TrackingHooks
     from fair_ssl_pipeline.pipelines.hooks.run_log import (
         MlflowLoggingHooks,
-        ReportPathHooks,
-        StepHooks,
+        ProgressHooks,
     )
     from fair_ssl_pipeline.workspaces import loader
 
 HOOKS = (
     TrackingHooks(),
     MlflowLoggingHooks(),
-    ReportPathHooks(),
+    ProgressHooks(),
     FreshnessHooks(),
-    StepHooks(),
     SetupHooks(),
     GuardHooks(),
 )

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from fairlearn.metrics import demographic_parity_difference, equalized_odds_difference
+from problems import refuses
 from sklearn import metrics as reference
 
-from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.lifecycle.config import (
     AuditSettings,
     CglSettings,
@@ -82,7 +82,7 @@ def test_hidden_values_are_exactly_those_that_training_lacks(table, sides):
 
 def test_a_split_with_one_outcome_to_learn_from_is_refused(table):
     one_class = replace(table, table=table.table.assign(Y=table.y.where(table.y == "yes")))
-    with pytest.raises(InputError, match=r"needs two outcomes.* only 'yes'"):
+    with refuses("one_value_to_train_on", what="outcomes", found="only 'yes'"):
         split_table(one_class, SplitSettings())
 
 

@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from problems import refuses
 
 from fair_ssl_pipeline.core.goal import Goal
 from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.data.dataset import Dataset
 from fair_ssl_pipeline.data.description import TableDescription
-from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.judging.operating_point import reached
 from fair_ssl_pipeline.lifecycle.config import SelectionSettings
 from fair_ssl_pipeline.lifecycle.leaderboard import alternatives
@@ -142,13 +142,9 @@ def test_the_only_kind_of_model_that_may_be_selected_always_trains():
 
 
 @pytest.mark.parametrize(
-    ("selection", "words"),
-    [
-        ({"objective": "cost"}, "needs cost_ratio"),
-        ({"objective": "accuracy", "cost_ratio": 2}, "Leave out one"),
-        ({"selection_rate": 30}, "selection_rate"),
-    ],
+    "selection",
+    [{"objective": "cost"}, {"objective": "accuracy", "cost_ratio": 2}, {"selection_rate": 30}],
 )
-def test_a_bad_goal_is_refused_before_any_work(selection, words):
-    with pytest.raises(InputError, match=f"In selection: .*{words}"):
+def test_a_bad_goal_is_refused_before_any_work(selection):
+    with refuses("invalid_goal"):
         parameters(**selection)

@@ -1,9 +1,9 @@
 from pathlib import Path
 
 import pytest
+from problems import refuses
 
 from fair_ssl_pipeline.data.built_in import BUILT_IN
-from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.pipelines.parameters import Parameters
 from fair_ssl_pipeline.settings import CONFIG_LOADER_ARGS
 from fair_ssl_pipeline.workspaces.loader import WorkspaceLoader
@@ -36,33 +36,35 @@ def test_each_env_names_its_table_and_protocol(env):
 
 
 @pytest.mark.parametrize(
-    ("key", "value", "message"),
+    ("key", "value", "code", "meant"),
     [
-        ("sead", 1, "sead is not a setting. Did you mean 'seed'"),
-        ("split.lables", 1, "split.lables is not a setting. Did you mean 'labels'"),
-        ("split.labels", "many", "split.labels is 'many'"),
-        ("split", 3, "split is '3'"),
-        ("table.maxgap", 0.1, "table.maxgap is not a setting. Did you mean 'max_gap'"),
-        ("register.promote", "auto", "register.promote is not a setting"),
-        ("dataset.name", "adlut", "Did you mean 'adult'"),
-        ("train", "forest fairswril", "Did you mean 'fairswirl'"),
-        ("selection.preferred", "forrest", "Did you mean 'forest'"),
-        ("device", "gpu", "device"),
-        ("cgl.group_classifier.epoch", 1, "cgl.group_classifier.epoch is not.*'epochs'"),
-        ("models.fairswril.steps", 1, "models.fairswril has no method. Did you mean 'fairswirl'"),
-        ("models.forest", 1, "models.forest has no method"),
-        ("models.vfae.method", "VAFE", "models.vfae.method is 'VAFE'.*Did you mean 'VFAE'"),
-        ("models.fairswirl.stepz", 1, "models.fairswirl.stepz is not a setting.*'steps'"),
-        ("models.fairswirl.head", "rff", "models.fairswirl: head must be one of"),
-        ("models.cgl_mfd.estimator.strenght", 1, "cgl_mfd.estimator.strenght is not.*'strength'"),
+        ("sead", 1, "unknown_setting", "seed"),
+        ("split.lables", 1, "unknown_setting", "labels"),
+        ("split.labels", "many", "invalid_setting", None),
+        ("split", 3, "invalid_setting", None),
+        ("table.maxgap", 0.1, "unknown_setting", "max_gap"),
+        ("register.promote", "auto", "unknown_setting", "promotion"),
+        ("dataset.name", "adlut", "unknown_choice", "adult"),
+        ("train", "forest fairswril", "unknown_choice", "fairswirl"),
+        ("selection.preferred", "forrest", "unknown_choice", "forest"),
+        ("device", "gpu", "invalid_estimator", None),
+        ("cgl.group_classifier.epoch", 1, "unknown_setting", "epochs"),
+        ("models.fairswril.steps", 1, "model_without_method", "fairswirl"),
+        ("models.forest", 1, "model_without_method", None),
+        ("models.vfae.method", "VAFE", "unknown_method", "VFAE"),
+        ("models.fairswirl.stepz", 1, "unknown_setting", "steps"),
+        ("models.fairswirl.head", "rff", "invalid_estimator", None),
+        ("models.cgl_mfd.estimator.strenght", 1, "unknown_setting", "strength"),
     ],
 )
-def test_a_mistake_gets_one_line_that_names_it(key, value, message):
+def test_a_mistake_gets_one_line_that_names_it(key, value, code, meant):
     for part in reversed(key.split(".")):
         value = {part: value}
-    with pytest.raises(InputError, match=message) as refusal:
+    named = {"setting": key} if code.endswith("_setting") else {}
+    with refuses(code, **named) as refusal:
         parse(**value)
     assert "\n" not in str(refusal.value)
+    assert meant is None or f"Did you mean {meant!r}" in str(refusal.value)
 
 
 def test_run_settings_reach_every_estimator_that_does_not_set_its_own():

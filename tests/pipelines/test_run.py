@@ -12,6 +12,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from problems import refuses
 
 from fair_ssl_pipeline.data.built_in import loans
 from fair_ssl_pipeline.errors import InputError, NoModelError
@@ -144,19 +145,19 @@ def test_only_what_training_may_see_changes_a_model(project):
     ],
 )
 def test_a_missing_input_names_the_pipelines_to_run(project, pipeline, needed):
-    with pytest.raises(InputError, match=f"is missing. Run `kedro run --pipelines {needed}`"):
+    with refuses("missing_entry", pipelines=needed):
         project.run(pipeline)
 
 
 def test_a_stale_input_names_the_pipelines_to_run(copy):
-    with pytest.raises(InputError, match=r"stale.* --env synthetic --pipelines ingest`"):
+    with refuses("stale_entry", env=" --env synthetic", pipelines="ingest"):
         copy.run("preprocess", env="synthetic")
     reseeded = {"split": {"seed": 1}, "train": "fair_classifier fairswirl"}
-    with pytest.raises(InputError, match=r"stale.* --pipelines preprocess`"):
+    with refuses("stale_entry", pipelines="preprocess"):
         copy.run("evaluate", **reseeded)
-    with pytest.raises(InputError, match=r"stale.* --pipelines cgl_pseudolabel`"):
+    with refuses("stale_entry", pipelines="cgl_pseudolabel"):
         copy.run("preprocess", "baselines", **reseeded)
-    with pytest.raises(InputError, match="No model was trained on the current rows"):
+    with refuses("no_current_models"):
         copy.run("evaluate", **reseeded)
 
     copy.run("train_fair_classifier", "evaluate", **reseeded)
@@ -171,7 +172,7 @@ def test_register_refuses_the_audit_of_another_model(copy):
         catalog = session.load_context().catalog
     selection = catalog.load("selected_model")
     catalog.save("selected_model", replace(selection, model=catalog.load("fairswirl_models")[0]))
-    with pytest.raises(InputError, match=r"audit is stale.* --pipelines evaluate`"):
+    with refuses("stale_entry", entry="audit", pipelines="evaluate"):
         copy.run("register")
 
 
@@ -190,7 +191,7 @@ def test_a_refusal_loses_no_earlier_result(copy):
 def test_with_no_eligible_model_the_leaderboard_says_why(copy):
     for name in ("fair_classifier", "fairswirl", "cgl_mfd"):
         next((copy.root / "data/06_models").rglob(f"{name}.skops")).write_bytes(b"damaged")
-    with pytest.raises(NoModelError):
+    with refuses("no_eligible_model", NoModelError):
         copy.run("evaluate")
     assert not board(copy)["selected"].any()
     assert "damaged" in board(copy).loc["fairswirl", "note"]

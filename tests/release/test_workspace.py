@@ -5,10 +5,10 @@ import os
 import pandas as pd
 import pytest
 import yaml
+from problems import refuses
 from serving.desk import applicants, blank_plots, new_applicants
 from serving.servers import mlflow_server, served
 
-from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.workspaces.upgrading import upgrade
 
 
@@ -101,7 +101,7 @@ def test_an_upgrade_keeps_every_edit_and_saves_the_old_files(old_desk):
 
 def test_a_new_limit_leaves_its_models_fresh_and_its_verdict_stale(old_desk):
     strict = {"table": {"max_gap": 0.05}}
-    with pytest.raises(InputError, match="audit is stale"):
+    with refuses("stale_entry", entry="audit"):
         old_desk.project.run("register", **strict)
     with blank_plots():
         old_desk.project.run("ingest", "evaluate", "register", **strict)

@@ -4,6 +4,7 @@ import sys
 
 import pandas as pd
 import pytest
+from problems import refuses
 from serving.desk import SETTINGS, Desk, applicants, new_applicants
 from serving.forked import command
 from serving.servers import mlflow_server, served
@@ -52,7 +53,7 @@ def desk(project, monkeypatch):
 
 
 def test_it_is_refused_until_trusted_and_then_served_without_the_workspace(desk):
-    with pytest.raises(NoModelError):
+    with refuses("no_eligible_model", NoModelError):
         desk.night(applicants())
     board = pd.read_csv(desk.root / "data/08_reporting/leaderboard.csv")
     assert "add its module to `trusted`" in board.note[0]
@@ -105,5 +106,6 @@ def test_trust_covers_no_function_and_no_imported_class(name, desk, tmp_path):
 
     saving.trust(["my_methods"])
     saving.save_object(getattr(my_methods, name), tmp_path / "model.skops")
-    with pytest.raises(InputError, match=name):
+    with refuses("untrusted_class") as refusal:
         saving.load_object(tmp_path / "model.skops")
+    assert refusal.value.values["classes"][0].endswith(name)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import skops.io
+from problems import refuses, warns
 from sklearn.ensemble import StackingClassifier, VotingClassifier
 from sklearn.feature_selection import SelectKBest
 from sklearn.frozen import FrozenEstimator
@@ -22,7 +23,6 @@ from sklearn.pipeline import make_pipeline
 import fair_ssl_pipeline as fair
 from fair_ssl_pipeline.data.built_in import loans
 from fair_ssl_pipeline.data.description import TableDescription
-from fair_ssl_pipeline.errors import DataWarning, InputError
 from fair_ssl_pipeline.lifecycle import bundle
 from fair_ssl_pipeline.methods.cgl.group_classifier import GroupClassifier
 from fair_ssl_pipeline.serving import model as saved
@@ -157,7 +157,7 @@ def test_scikit_learns_classifiers_load_as_they_were_saved(estimator, tmp_path):
 @pytest.mark.parametrize("foreign", [os.getcwd, json.JSONDecoder, save_object])
 def test_functions_and_foreign_classes_are_not_loaded(foreign, tmp_path):
     save_object({"model": foreign}, tmp_path / "model.skops")
-    with pytest.raises(InputError, match=foreign.__name__):
+    with refuses("untrusted_class", classes=[f"{foreign.__module__}.{foreign.__name__}"]):
         load_object(tmp_path / "model.skops")
 
 
@@ -166,7 +166,7 @@ def test_a_newer_damaged_or_pickled_file_is_refused(tmp_path):
     skops.io.dump([1], file)
     with zipfile.ZipFile(file, "a") as archive:
         archive.writestr("fair_ssl_format", str(FORMAT_VERSION + 1))
-    with pytest.raises(InputError, match=f"has format {FORMAT_VERSION + 1}"):
+    with refuses("newer_format", version=str(FORMAT_VERSION + 1)):
         load_object(file)
 
     save_object(np.arange(10_000), file)
@@ -174,7 +174,7 @@ def test_a_newer_damaged_or_pickled_file_is_refused(tmp_path):
     overwritten = whole[:200] + b"\xff" * 50 + whole[250:]
     for content in (whole[: len(whole) // 2], overwritten, b"", pickle.dumps([1])):
         file.write_bytes(content)
-        with pytest.raises(InputError, match="damaged"):
+        with refuses("damaged_file"):
             load_object(file)
 
 
@@ -183,10 +183,10 @@ def test_another_scikit_learns_file_says_what_to_do(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr("sklearn.base.__version__", "1.2.3")
         save_object(model, file)
-    with pytest.warns(DataWarning, match="install scikit-learn==1.2.3") as caught:
+    with warns("other_scikit_learn", saver="1.2.3") as caught:
         assert load_object(file).predict([[7]]) == 1
     assert len(caught) == 1
 
     monkeypatch.setattr(GaussianNB, "__setstate__", lambda _, state: state["a newer field"])
-    with pytest.raises(InputError, match=r"under scikit-learn 1\.2\.3.*Train it again"):
+    with refuses("other_scikit_learn", saver="1.2.3"):
         load_object(file)

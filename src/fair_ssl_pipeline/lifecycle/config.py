@@ -35,7 +35,9 @@ class Section(BaseModel):
             return cls.model_validate(settings)
         except ValidationError as error:
             faults = [_explain(fault, where) for fault in error.errors()[:5]]
-            raise InputError("\n".join(faults)) from None
+        # The first fault gives the code and the values, and each has a line of the message.
+        lines = "\n".join(map(str, faults))
+        raise InputError("{lines}", code=faults[0].code, **faults[0].values | {"lines": lines})
 
     @model_validator(mode="before")
     @classmethod
@@ -48,24 +50,34 @@ class Section(BaseModel):
 
 
 class UnknownSetting(InputError):
-    """A key that nothing reads. The message starts with the key, so a path can go before it."""
+    """A key that nothing reads."""
 
     def __init__(self, key: object, known: list[str]) -> None:
-        hint = suggestion(str(key).rpartition(".")[2], known)
-        super().__init__(f"{key} is not a setting.{hint or f' There are {listing(known, 30)}.'}")
+        self.known, hint = known, suggestion(str(key).rpartition(".")[2], known)
+        super().__init__(
+            "{setting} is not a setting.{hint}",
+            code="unknown_setting",
+            setting=str(key),
+            hint=hint or f" There are {listing(known, 30)}.",
+        )
 
 
-def _explain(fault: Any, where: tuple[str, ...]) -> str:
+def _explain(fault: Any, where: tuple[str, ...]) -> InputError:
+    """One of pydantic's faults, under the setting's whole path."""
     path, cause = [*where, *map(str, fault["loc"])], fault.get("ctx", {}).get("error")
     if isinstance(cause, UnknownSetting):
-        return ".".join([*path, str(cause)])
+        return UnknownSetting(".".join([*path, cause.values["setting"]]), cause.known)
     if isinstance(cause, InputError):
-        return str(cause)
-    if fault["type"] in ("missing", "extra_forbidden"):
-        return (
-            f"{'.'.join(path)} is {'missing' if fault['type'] == 'missing' else 'not a setting'}."
-        )
-    return f"{'.'.join(path)} is {listing([fault['input']])}: {fault['msg']}."
+        return cause
+    if fault["type"] == "missing":
+        return InputError("{setting} is missing.", code="missing_setting", setting=".".join(path))
+    return InputError(
+        "{setting} is {value}: {rule}.",
+        code="invalid_setting",
+        setting=".".join(path),
+        value=[fault["input"]],
+        rule=fault["msg"],
+    )
 
 
 class DatasetSettings(Section):
@@ -152,7 +164,7 @@ class SelectionSettings(Section):
         try:
             return Goal(**{field.name: getattr(self, field.name) for field in fields(Goal)})
         except InputError as error:
-            raise InputError(f"In selection: {error}") from None
+            raise InputError("In selection: {cause}", code="invalid_goal", cause=error) from None
 
 
 class AuditSettings(Section):

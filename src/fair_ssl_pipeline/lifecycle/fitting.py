@@ -53,7 +53,9 @@ def build(recipe: Mapping[str, Any], where: str, **shared: Any) -> Any:
         if hasattr(estimator, "_check_settings"):
             estimator._check_settings()
     except (TypeError, InputError) as error:
-        raise InputError(f"In {where}: {error}") from error
+        raise InputError(
+            "In {entry}: {cause}", code="invalid_estimator", entry=where, cause=error
+        ) from error
     return estimator
 
 
@@ -62,8 +64,12 @@ def _find(method: str, where: str) -> type:
         return pkgutil.resolve_name(method if "." in method else f"fair_ssl_pipeline:{method}")
     except (ImportError, AttributeError, ValueError) as error:
         raise InputError(
-            f"{where}.method is {method!r}, which cannot be imported ({error})."
-            + suggestion(method, fair_ssl_pipeline.__all__)
+            "{entry}.method is {method!r}, which cannot be imported ({cause}).{hint}",
+            code="unknown_method",
+            entry=where,
+            method=method,
+            cause=error,
+            hint=suggestion(method, fair_ssl_pipeline.__all__),
         ) from error
 
 

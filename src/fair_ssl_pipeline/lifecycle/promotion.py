@@ -278,8 +278,10 @@ def promote(registry: Registry, version: str | None = None) -> str:
     else:
         if version is None and verdict == "fail":
             raise InputError(
-                f"The challenger, version {chosen.version}, fails its audit. Nothing was "
-                f"changed. To use it all the same, run `fair-ssl promote {chosen.version}`."
+                "The challenger, version {version}, fails its audit. Nothing was changed. To use "
+                "it all the same, run `fair-ssl promote {version}`.",
+                code="challenger_fails",
+                version=int(chosen.version),
             )
         # A version that cannot score must not replace one that can.
         _load_and_try(registry, chosen)
@@ -300,8 +302,10 @@ def rollback(registry: Registry) -> str:
     earlier = registry.find(champion.tags["replaced"]) if "replaced" in champion.tags else None
     if earlier is None:
         raise InputError(
-            f"Version {champion.version} replaced no version that is in the registry, so there "
-            "is none to return to. `fair-ssl promote VERSION` chooses any version."
+            "Version {version} replaced no version that is in the registry, so there is none to "
+            "return to. `fair-ssl promote VERSION` chooses any version.",
+            code="nothing_to_roll_back",
+            version=int(champion.version),
         )
     _load_and_try(registry, earlier)
     # First, so that no crash lets the next run undo the rollback.

@@ -78,8 +78,11 @@ def _plan(store: TrackingStore, keep: int) -> _Deletions:
     experiment = store.experiment
     if not store.is_shared and store.files not in (None, experiment.artifact_location):
         raise InputError(
-            f"MLflow has this workspace's files in {experiment.artifact_location}, but its "
-            f"settings say {store.files}. They may be another copy's, so nothing was deleted."
+            "MLflow has this workspace's files in {stored_in}, but its settings say {configured}. "
+            "They may be another copy's, so nothing was deleted.",
+            code="files_of_another_copy",
+            stored_in=experiment.artifact_location,
+            configured=store.files,
         )
     ids, registry = [experiment.experiment_id], store.registry
     newest_first = mlflow.search_runs(ids, order_by=["start_time DESC"], output_format="list")

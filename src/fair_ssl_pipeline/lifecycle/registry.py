@@ -1,4 +1,4 @@
-"""The versions of a model in MLflow, and which of them is in use.
+"""The versions of a model in MLflow, which of them is in use, and the files that describe that one.
 
 A version is complete before it is registered, and a promotion is one write, the alias. So a crash
 at any moment leaves the old champion or the new one.
@@ -17,7 +17,7 @@ import pandas as pd
 from mlflow.entities.model_registry import ModelVersion, RegisteredModel
 
 from fair_ssl_pipeline.data.description import TableDescription
-from fair_ssl_pipeline.errors import InputError, NoModelError, listing
+from fair_ssl_pipeline.errors import InputError, NoModelError
 from fair_ssl_pipeline.lifecycle import bundle, relocation
 from fair_ssl_pipeline.lifecycle.config import DEFAULT_NAME
 from fair_ssl_pipeline.serving.answering import describe_inputs, input_kinds
@@ -30,10 +30,8 @@ from fair_ssl_pipeline.serving.saving import (
     vouched_classes,
 )
 
-# A scorecard's rule, for a spreadsheet and for a database: a candidate's, and the champion's.
-
-
 logger = logging.getLogger(__name__)
+os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
 
 POINTS, QUERY = "scorecard_points", "scorecard_sql"  # the champion's entries in the catalog
 CANDIDATE_HEADING = "A candidate, not for deployment: the scorecard of this run's report.html."
@@ -42,85 +40,10 @@ _HOW = "-- Put your own table's name after the last FROM.\n"
 _POINTS_ONLY = "-- Load numbers as numbers: unlike your file, this query reads 1.234 as under 2.\n"
 
 
-def scorecard_files(
-    estimator: Any, description: TableDescription, heading: str
-) -> tuple[pd.DataFrame, str]:
-    """A scorecard's points and its query. Any other estimator leaves both empty.
-
-    The query selects from a table that is named as the file is, and has the file's columns.
-    """
-    if not hasattr(estimator, "points_"):
-        return pd.DataFrame(), ""
-    points = estimator.points_.assign(cutoff=estimator.cutoff_)
-    table = PurePath(description.path or "").name.partition(".")[0] or _ANY_TABLE
-    keep = [description.id] if description.id else []
-    try:
-        query = estimator.to_sql(table, keep=keep, reading=description.model_dump())
-    except InputError as error:  # The model is as good without it.
-        logger.warning("Warning: there is no scorecard.sql. %s", error)
-        return points, ""
-    decimals = _POINTS_ONLY if description.decimal == "," else ""
-    return points, f"-- {heading}\n{_HOW}{decimals}{query}\n"
-
-
-@dataclass(frozen=True)
-class ChampionFiles:
-    """scorecard.csv and scorecard.sql, which describe the champion or are absent.
-
-    They are withdrawn before the champion changes and published after, so no crash leaves one
-    that describes another version.
-    """
-
-    catalog: Any
-
-    def withdraw(self) -> None:
-        """Take both files away."""
-        self.catalog.save(QUERY, "")
-        self.catalog.save(POINTS, pd.DataFrame())
-
-    def publish(self, registry: "Registry") -> None:
-        """Write the champion's files. One that names it already stays, with any edit to it."""
-        champion = registry.find("champion")
-        if champion is None:
-            return self.withdraw()
-        name, number = registry.name, int(champion.version)
-        heading = f"The scorecard in use: version {number} of {name}."
-        stamp = {"model_name": name, "model_version": number}
-        is_current = {
-            QUERY: heading in (self._stored(QUERY) or ""),
-            POINTS: _has_stamp(self._stored(POINTS), stamp),
-        }
-        if all(is_current.values()):
-            return None
-        try:
-            decider = registry.load(champion).decider
-            points, query = scorecard_files(decider.estimator, decider.description, heading)
-        except InputError:  # The gate reports a champion that does not load.
-            points, query = pd.DataFrame(), ""
-        for entry, content in {QUERY: query, POINTS: points.assign(**stamp)}.items():
-            if not is_current[entry]:
-                self.catalog.save(entry, content)
-        return None
-
-    def _stored(self, entry: str) -> Any:
-        with suppress(Exception):  # Whatever cannot be read does not name the champion.
-            return self.catalog.load(entry)
-        return None
-
-
-def _has_stamp(points: pd.DataFrame | None, stamp: dict[str, Any]) -> bool:
-    return points is not None and all(
-        name in points and value in points[name].tolist() for name, value in stamp.items()
-    )
-
-
-os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
-
-
 class Registry:
     """One model's versions, in the registry that MLflow is currently set to."""
 
-    def __init__(self, name: str = DEFAULT_NAME, files: ChampionFiles | None = None) -> None:
+    def __init__(self, name: str = DEFAULT_NAME, files: "ChampionFiles | None" = None) -> None:
         self.name, self._files = name, files
         self._client = mlflow.MlflowClient()
 
@@ -167,17 +90,25 @@ class Registry:
         latest = self.find("latest")
         if latest is None:
             raise NoModelError(
-                f"No model is registered yet under the name {self.name} (register.name). "
-                "Train one with `kedro run`."
+                "No model is registered yet under the name {name} (register.name). Train one with "
+                "`kedro run`.",
+                code="no_versions",
+                name=self.name,
             )
         if name == "champion":
             raise NoModelError(
-                f"There is no champion. {latest.tags.get('reason', '')} Choose one with "
-                "`fair-ssl promote`, or try the newest version with `--params model=latest`."
+                "There is no champion. {reason} Choose one with `fair-ssl promote`, or try the "
+                "newest version with `--params model=latest`.",
+                code="no_champion",
+                reason=latest.tags.get("reason", ""),
             )
         raise InputError(
-            f"{self.name} has no version {listing([name])}. Name champion, challenger, latest or a "
-            f"version number; the latest is {latest.version}."
+            "{name} has no version {version}. Name champion, challenger, latest or a version "
+            "number; the latest is {latest}.",
+            code="unknown_version",
+            name=self.name,
+            version=[name],
+            latest=int(latest.version),
         )
 
     def load(self, version: ModelVersion) -> SavedModel:
@@ -190,7 +121,12 @@ class Registry:
                 return load_version(Path(local) / "artifacts" / FILE_NAME)
             except (InputError, FileNotFoundError, mlflow.MlflowException) as error:
                 detail = str(error).replace(f"{scratch}{os.sep}", "")
-                raise InputError(f"Version {version.version} cannot be read: {detail}") from error
+                raise InputError(
+                    "Version {version} cannot be read: {detail}",
+                    code="version_unreadable",
+                    version=int(version.version),
+                    detail=detail,
+                ) from error
 
     def add(self, model: SavedModel, verdict: str) -> ModelVersion:
         """Log the model to the active run, and register it as the next version."""
@@ -263,3 +199,75 @@ class Registry:
 def latest_verdict(version: ModelVersion) -> str | None:
     """The verdict of a version's newest audit: every run audits the champion again."""
     return version.tags.get("latest_verdict", version.tags.get("verdict"))
+
+
+@dataclass(frozen=True)
+class ChampionFiles:
+    """scorecard.csv and scorecard.sql, which describe the champion or are absent.
+
+    They are withdrawn before the champion changes and published after, so no crash leaves one
+    that describes another version.
+    """
+
+    catalog: Any
+
+    def withdraw(self) -> None:
+        """Take both files away."""
+        self.catalog.save(QUERY, "")
+        self.catalog.save(POINTS, pd.DataFrame())
+
+    def publish(self, registry: Registry) -> None:
+        """Write the champion's files. One that names it already stays, with any edit to it."""
+        champion = registry.find("champion")
+        if champion is None:
+            return self.withdraw()
+        name, number = registry.name, int(champion.version)
+        heading = f"The scorecard in use: version {number} of {name}."
+        stamp = {"model_name": name, "model_version": number}
+        is_current = {
+            QUERY: heading in (self._stored(QUERY) or ""),
+            POINTS: _has_stamp(self._stored(POINTS), stamp),
+        }
+        if all(is_current.values()):
+            return None
+        try:
+            decider = registry.load(champion).decider
+            points, query = scorecard_files(decider.estimator, decider.description, heading)
+        except InputError:  # The gate reports a champion that does not load.
+            points, query = pd.DataFrame(), ""
+        for entry, content in {QUERY: query, POINTS: points.assign(**stamp)}.items():
+            if not is_current[entry]:
+                self.catalog.save(entry, content)
+        return None
+
+    def _stored(self, entry: str) -> Any:
+        with suppress(Exception):  # Whatever cannot be read does not name the champion.
+            return self.catalog.load(entry)
+        return None
+
+
+def _has_stamp(points: pd.DataFrame | None, stamp: dict[str, Any]) -> bool:
+    return points is not None and all(
+        name in points and value in points[name].tolist() for name, value in stamp.items()
+    )
+
+
+def scorecard_files(
+    estimator: Any, description: TableDescription, heading: str
+) -> tuple[pd.DataFrame, str]:
+    """A scorecard's points and its query. Any other estimator leaves both empty.
+
+    The query selects from a table that is named as the file is, and has the file's columns.
+    """
+    if not hasattr(estimator, "points_"):
+        return pd.DataFrame(), ""
+    points = estimator.points_.assign(cutoff=estimator.cutoff_)
+    table = PurePath(description.path or "").name.partition(".")[0] or _ANY_TABLE
+    keep = [description.id] if description.id else []
+    try:
+        query = estimator.to_sql(table, keep=keep, reading=description.model_dump())
+    except InputError as error:  # The model is as good without it.
+        logger.warning("Warning: there is no scorecard.sql. %s", error)
+        return points, ""
+    decimals = _POINTS_ONLY if description.decimal == "," else ""
+    return points, f"-- {heading}\n{_HOW}{decimals}{query}\n"

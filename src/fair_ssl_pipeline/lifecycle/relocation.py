@@ -55,9 +55,12 @@ def follow_move(database: Path, experiment: str, configured: str | None) -> None
     with closing(sqlite3.connect(database)) as connection, connection:
         if not _is_known(connection):
             raise InputError(
-                f"The workspace has moved from {old.parent}, and this release cannot repair the "
-                f"paths that MLflow {mlflow.__version__} stored. Nothing was changed. Move it "
-                "back, or upgrade fair-ssl-pipeline."
+                "The workspace has moved from {folder}, and this release cannot repair the paths "
+                "that MLflow {mlflow} stored. Nothing was changed. Move it back, or upgrade "
+                "fair-ssl-pipeline.",
+                code="cannot_follow_move",
+                folder=old.parent,
+                mlflow=mlflow.__version__,
             )
         for table, column in _ABSOLUTE_PATHS:
             connection.execute(

@@ -192,9 +192,13 @@ def _require_usable(sides: SplitDataset, total: int) -> None:
     train = sides.train
     if not (len(train) and len(sides.test)):
         raise InputError(
-            f"Of {total:,} rows, the split leaves {len(train):,} to train on and "
-            f"{len(sides.test):,} to test on. Rows with the same id, split_by or (with neither) "
-            "features stay together. Add rows, or set another split.seed."
+            "Of {rows:,} rows, the split leaves {train:,} to train on and {test:,} to test on. "
+            "Rows with the same id, split_by or (with neither) features stay together. Add rows, "
+            "or set another split.seed.",
+            code="empty_split",
+            rows=total,
+            train=len(train),
+            test=len(sides.test),
         )
     recorded = train.s.drop(columns=list(train.description.probabilities))
     groups = {f"groups of {name!r}": column for name, column in recorded.items()}
@@ -202,9 +206,12 @@ def _require_usable(sides: SplitDataset, total: int) -> None:
         if len(found := np.sort(values.dropna().unique())) < 2:
             can_ask = what == "outcomes" and not train.labeled.all()
             raise InputError(
-                f"Training needs two {what}, but the {len(train):,} training rows hold "
-                f"{'only ' + listing(found) if len(found) else 'none'}. "
-                + (_how_to_label(train) if can_ask else _OTHERWISE)
+                "Training needs two {what}, but the {rows:,} training rows hold {found}. {remedy}",
+                code="one_value_to_train_on",
+                what=what,
+                rows=len(train),
+                found=f"only {listing(found)}" if len(found) else "none",
+                remedy=_how_to_label(train) if can_ask else _OTHERWISE,
             )
 
 

@@ -77,7 +77,12 @@ class Parameters(Section):
         entries = models if isinstance(models, dict) else {}
         whole = [name for name, e in entries.items() if isinstance(e, dict) and "method" in e]
         for name in entries.keys() - whole:
-            raise InputError(f"models.{name} has no method.{suggestion(name, whole)}")
+            raise InputError(
+                "models.{name} has no method.{hint}",
+                code="model_without_method",
+                name=name,
+                hint=suggestion(name, whole),
+            )
         return models
 
     @field_validator("selection")
@@ -96,8 +101,10 @@ class Parameters(Section):
         asked = [name for name in OPERATING_POINT if getattr(goal, name) is not None]
         if asked and getattr(self.table, "classes", None):
             raise InputError(
-                f"selection.{asked[0]} needs a yes-or-no outcome, but table.classes is set. "
-                "Leave out one of the two."
+                "selection.{setting} needs a yes-or-no outcome, but table.classes is set. Leave "
+                "out one of the two.",
+                code="goal_needs_two_outcomes",
+                setting=asked[0],
             )
         return self
 

@@ -91,8 +91,10 @@ def all_rows(cross: Dataset | None, side: Dataset) -> Dataset:
     """The rows to cross-fit on, which must be from the same split as this side."""
     if cross is None or cross.fingerprint != side.fingerprint:
         raise InputError(
-            "cross_rows is missing or stale. Run `kedro run --pipeline preprocess` first, with "
-            "the same --params."
+            "{entry} is missing or stale. Run `kedro run --pipeline preprocess` first, with the "
+            "same --params.",
+            code="stale_entry",
+            entry="cross_rows",
         )
     return cross
 

@@ -58,9 +58,6 @@ def answer(model: SavedModel, request: Any) -> pd.DataFrame:
     return decided
 
 
-# Hold rows to score against the table that the model was trained on.
-
-
 def screen(
     profile: dict[str, Any], rows: pd.DataFrame, allowed: bool | Collection[str] = False
 ) -> list[str]:
@@ -72,9 +69,12 @@ def screen(
     if faults := [each for each in changes if each["clearly_off"] and each["name"] not in excused]:
         value = faults[0]["name"] if len(faults) == 1 and not excused else "true"
         raise InputError(
-            "The file is clearly unlike the training table, so nothing was scored.\n"
-            + "".join(f"  {_sentence(fault)}\n" for fault in faults)
-            + f"Correct the file. If it is right, add allow_mismatch={value} to --params."
+            "The file is clearly unlike the training table, so nothing was scored.\n{faults}"
+            "Correct the file. If it is right, add allow_mismatch={value} to --params.",
+            code="unlike_training_table",
+            columns=[fault["name"] for fault in faults],
+            faults="".join(f"  {_sentence(fault)}\n" for fault in faults),
+            value=value,
         )
     warnings = [_sentence(change) for change in changes if change["note"]]
     # New rows have later dates as a matter of course.
@@ -97,8 +97,10 @@ def _excused(allowed: bool | Collection[str], features: list[str]) -> set[str]:
     for name in allowed:
         if column_key(name) not in by_key:
             raise InputError(
-                f"allow_mismatch names {name!r}, which is not a feature of the model."
-                + suggestion(name, features)
+                "allow_mismatch names {name!r}, which is not a feature of the model.{hint}",
+                code="mismatch_not_a_feature",
+                name=name,
+                hint=suggestion(name, features),
             )
     return {by_key[column_key(name)] for name in allowed}
 

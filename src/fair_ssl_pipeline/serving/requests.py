@@ -94,7 +94,9 @@ def _from_arrays(given: Any, kinds: Mapping[str, str]) -> pd.DataFrame:
         # Under `inputs` MLflow wraps each cell in an array, which hides a null.
         rows = pd.DataFrame(given).map(lambda cell: np.asarray(cell).item())
     except (TypeError, ValueError):
-        raise InputError('Send rows as {"dataframe_records": [{COLUMN: VALUE, ...}]}.') from None
+        raise InputError(
+            'Send rows as {"dataframe_records": [{COLUMN: VALUE, ...}]}.', code="request_not_rows"
+        ) from None
     if _is_records(given):
         _refuse_misspelt_keys(given, kinds)
     return rows
@@ -122,6 +124,10 @@ def _refuse_misspelt_keys(records: Records, kinds: Mapping[str, str]) -> None:
         for key in (key for key in keys if key not in known):
             if meant := get_close_matches(key, lacking, n=1, cutoff=_ALIKE):
                 raise InputError(
-                    f"Row {at:,} has the key {keys[key]!r}, and no column {known[meant[0]]!r}. "
-                    f"Correct the key, or add {known[meant[0]]!r} with null for a blank."
+                    "Row {row:,} has the key {key!r}, and no column {column!r}. Correct the key, "
+                    "or add {column!r} with null for a blank.",
+                    code="misspelt_key",
+                    row=at,
+                    key=keys[key],
+                    column=known[meant[0]],
                 )

@@ -15,7 +15,7 @@ import skops.io
 from sklearn.exceptions import InconsistentVersionWarning
 
 from fair_ssl_pipeline import moved
-from fair_ssl_pipeline.errors import DataWarning, InputError, listing
+from fair_ssl_pipeline.errors import InputError, warn
 from fair_ssl_pipeline.files import atomic_path
 
 # 2 holds the default models' trees and scales as plain arrays, where 1 held scikit-learn's own.
@@ -79,37 +79,50 @@ def load_object(path: str | os.PathLike[str]) -> Any:
             version = archive.read(VERSION_ENTRY).decode()
             if version not in map(str, range(1, FORMAT_VERSION + 1)):
                 raise InputError(
-                    f"{file} has format {version}, and this release reads up to format "
-                    f"{FORMAT_VERSION}. Upgrade fair-ssl-pipeline, or train the model again."
+                    "{file} has format {version}, and this release reads up to format {newest}. "
+                    "Upgrade fair-ssl-pipeline, or train the model again.",
+                    code="newer_format",
+                    file=file,
+                    version=version,
+                    newest=FORMAT_VERSION,
                 )
             savers = {each.decode() for each in _SAVED_UNDER.findall(archive.read("schema.json"))}
         others = savers - {sklearn.__version__}
         return _load_across(file, min(others)) if others else _load(file)
     except (BadZipFile, KeyError, zlib.error) as error:
-        raise InputError(f"{file} is damaged or is not a saved model. Train it again.") from error
+        raise InputError(
+            "{file} is damaged or is not a saved model. Train it again.",
+            code="damaged_file",
+            file=file,
+        ) from error
 
 
 def _load(file: Path) -> Any:
     types = skops.io.get_untrusted_types(file=file)
     if foreign := [name for name in types if not (_TRUSTED.fullmatch(name) or _is_named(name))]:
         raise InputError(
-            f"{file} holds {listing(foreign)}. Only this package's classes and "
-            "scikit-learn's estimators are loaded. If you vouch for another class, add its "
-            "module to `trusted` in the parameters."
+            "{file} holds {classes}. Only this package's classes and scikit-learn's estimators are "
+            "loaded. If you vouch for another class, add its module to `trusted` in the "
+            "parameters.",
+            code="untrusted_class",
+            file=file,
+            classes=foreign,
         )
     return skops.io.load(file, trusted=types)
 
 
 def _load_across(file: Path, saver: str) -> Any:
     """Load what another scikit-learn saved. It promises nothing, so any step may fail."""
-    cause = f"{file} was saved under scikit-learn {saver}, and this is {sklearn.__version__}"
-    cure = f"Train it again, or install scikit-learn=={saver}."
+    cause = "{file} was saved under scikit-learn {saver}, and this is {installed}"
+    cure = "Train it again, or install scikit-learn=={saver}."
+    values: dict[str, Any] = {"file": file, "saver": saver, "installed": sklearn.__version__}
     try:
         with warnings.catch_warnings(action="ignore", category=InconsistentVersionWarning):
             loaded = _load(file)
     except Exception as error:
-        raise InputError(f"{cause}, which cannot open it. {cure}") from error
-    warnings.warn(f"{cause}, which may not decide the same. {cure}", DataWarning, stacklevel=3)
+        message = f"{cause}, which cannot open it. {cure}"
+        raise InputError(message, code="other_scikit_learn", **values) from error
+    warn(f"{cause}, which may not decide the same. {cure}", code="other_scikit_learn", **values)
     return loaded
 
 
@@ -127,7 +140,12 @@ def _is_named(name: str) -> bool:
     except ModuleNotFoundError as error:
         if _is_within(name, [_PACKAGE]):
             return False
-        raise InputError(f"The model needs {name}, which cannot be imported: {error}.") from error
+        raise InputError(
+            "The model needs {name}, which cannot be imported: {cause}.",
+            code="class_not_importable",
+            name=name,
+            cause=error,
+        ) from error
     if not isinstance(found, type):
         return False
     if moved.current(name) != name:

@@ -31,8 +31,10 @@ def gather_models(parameters: Parameters, train: Dataset, **stored: list[Trained
     if behind and not any(model.fingerprint for model in models):
         needed = ["cgl_pseudolabel"] if set(behind) - _TAKE_BLANK_GROUPS else []
         raise InputError(
-            "No model was trained on the current rows. Run `kedro run --pipelines "
-            f"{','.join(dict.fromkeys(needed + behind))}` first."
+            "No model was trained on the current rows. Run `kedro run --pipelines {pipelines}` "
+            "first.",
+            code="no_current_models",
+            pipelines=",".join(dict.fromkeys(needed + behind)),
         )
     return [_with_old_settings_noted(model, train, parameters) for model in models]
 
@@ -109,7 +111,10 @@ def audit_selected(
 ) -> tuple[AuditResult, AuditResult]:
     """Audit the selected model, for audit.json and for report.html."""
     if selection.model is None:
-        raise NoModelError("There is no model to audit or serve. Any earlier report is unchanged.")
+        raise NoModelError(
+            "There is no model to audit or serve. Any earlier report is unchanged.",
+            code="no_eligible_model",
+        )
     if selection.model.folds:
         test = all_rows(cross, test)
     result = audit_model(

@@ -20,11 +20,17 @@ from fair_ssl_pipeline.serving import saving
 from fair_ssl_pipeline.workspaces.folder import ignore_private
 from fair_ssl_pipeline.workspaces.loader import register_resolvers
 
-# Check the parameters before any work starts, and anchor MLflow's files to the project.
+# The pipeline that makes each checked entry. `evaluate` judges the trained models one by one.
+MAKERS = {
+    "table": "ingest",
+    **dict.fromkeys(("train_rows", "validation_rows", "test_rows"), "preprocess"),
+    **dict.fromkeys(("completed_groups", "group_model"), "cgl_pseudolabel"),
+    **dict.fromkeys(("selected_model", "audit"), "evaluate"),
+}
 
 
 class SetupHooks:
-    """Runs before every other hook."""
+    """Checks the parameters and anchors paths to the project, before every other hook."""
 
     @hook_impl(wrapper=True, tryfirst=True)
     def after_context_created(self, context: KedroContext) -> Generator[None, Any, Any]:
@@ -44,18 +50,6 @@ class SetupHooks:
     def before_pipeline_run(self, pipeline: Pipeline) -> None:
         if "train_rows" in pipeline.datasets() or "table" in pipeline.datasets():
             self._parameters.check_estimators()
-
-
-# Refuse an input that is missing or stale, and name the pipelines that make it.
-
-
-# The pipeline that makes each checked entry. `evaluate` judges the trained models one by one.
-MAKERS = {
-    "table": "ingest",
-    **dict.fromkeys(("train_rows", "validation_rows", "test_rows"), "preprocess"),
-    **dict.fromkeys(("completed_groups", "group_model"), "cgl_pseudolabel"),
-    **dict.fromkeys(("selected_model", "audit"), "evaluate"),
-}
 
 
 class FreshnessHooks:
@@ -91,10 +85,15 @@ class FreshnessHooks:
         if names - {"table"}:
             names.add("train_rows")
         steps = [MAKERS[name] for name in MAKERS if name in names and _state(self._catalog, name)]
-        env = f" --env {self._env}" if self._env else ""
-        command = f"kedro run{env} --pipelines {','.join(_in_order(steps))}"
         raise InputError(
-            f"{dataset_name} is {state}. Run `{command}` first, with the same --params."
+            "{entry} is {state}{why}. Run `kedro run{env} --pipelines {pipelines}` first, with the "
+            "same --params.",
+            code=f"{state}_entry",
+            entry=dataset_name,
+            state=state,
+            why=": it was made from other data, models or settings" if state == "stale" else "",
+            env=f" --env {self._env}" if self._env else "",
+            pipelines=",".join(_in_order(steps)),
         )
 
 
@@ -106,7 +105,7 @@ def _in_order(steps: list[str]) -> list[str]:
 
 
 def _state(catalog: Any, name: str) -> str:
-    """What is wrong with a stored entry; empty when nothing is."""
+    """Whether a stored entry is `missing`, `unreadable` or `stale`; empty when it is fresh."""
     if not catalog.exists(name):
         return "missing"
     parameters = catalog.load("parameters")
@@ -125,7 +124,7 @@ def _state(catalog: Any, name: str) -> str:
                 fresh = _audits_selected_model(catalog) and _judges_as_today(catalog)
     except (InputError, DatasetError):
         return "unreadable"
-    return "" if fresh else "stale: it was made from other data, models or settings"
+    return "" if fresh else "stale"
 
 
 def _chose_among_todays(catalog: Any) -> bool:

@@ -52,7 +52,7 @@ class GuardHooks:
         if only_scores(run_params["pipeline_names"]):
             return (yield)
         if any(name in run_params["runner"] for name in POOLED_RUNNERS):
-            raise InputError(_IN_ORDER)
+            raise InputError(_IN_ORDER, code="concurrent_runner")
         _require_stored_inputs(pipeline, catalog)
         with ExitStack() as stack:
             stack.enter_context(join_lock(Path(run_params["project_path"])))
@@ -67,7 +67,7 @@ class GuardHooks:
     def before_dataset_loaded(self) -> None:
         # Kedro tells no hook of is_async before this one.
         if self._thread not in (None, threading.get_ident()):
-            raise InputError(_IN_ORDER)
+            raise InputError(_IN_ORDER, code="concurrent_runner")
 
     @hook_impl(wrapper=True, tryfirst=True)
     def after_pipeline_run(self) -> Generator[None, Any, Any]:
@@ -111,6 +111,9 @@ def _require_stored_inputs(pipeline: Pipeline, catalog: Any) -> None:
         for node in (node for each in pipelines.values() for node in each.nodes):
             if name in node.outputs:
                 raise InputError(
-                    f"This run needs {name}, which is not stored between runs. Nothing was "
-                    f"changed. Include the node that makes it: --from-nodes {node.name}."
+                    "This run needs {entry}, which is not stored between runs. Nothing was "
+                    "changed. Include the node that makes it: --from-nodes {node}.",
+                    code="entry_not_stored",
+                    entry=name,
+                    node=node.name,
                 )

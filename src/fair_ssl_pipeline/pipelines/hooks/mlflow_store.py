@@ -36,6 +36,9 @@ from fair_ssl_pipeline.lifecycle.relocation import follow_move
 from fair_ssl_pipeline.workspaces.folder import join_lock
 from fair_ssl_pipeline.workspaces.loader import database_of, sqlite_uri
 
+logger = logging.getLogger(__name__)
+
+WAIT_SECONDS = 20  # for another program's transaction, as MLflow waits
 # MLflow's own limits wait for minutes. These apply to first contact only, not to uploads.
 _FIRST_CONTACT = {"MLFLOW_HTTP_REQUEST_TIMEOUT": "6", "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1"}
 
@@ -77,9 +80,11 @@ def _require_mlflow_3(uri: str, experiment: str) -> None:
         if error.error_code != "ENDPOINT_NOT_FOUND":
             raise
         raise InputError(
-            f"The MLflow server at {_without_password(uri)} is older than version 3, and could "
-            "not register the model. Nothing was trained. Upgrade it, or unset "
-            "MLFLOW_TRACKING_URI to use the workspace's mlflow.db."
+            "The MLflow server at {server} is older than version 3, and could not register the "
+            "model. Nothing was trained. Upgrade it, or unset MLFLOW_TRACKING_URI to use the "
+            "workspace's mlflow.db.",
+            code="mlflow_server_too_old",
+            server=_without_password(uri),
         ) from None
 
 
@@ -89,8 +94,11 @@ def _require_migrated(uri: str) -> None:
     with suppress(SQLAlchemyError):  # MLflow tries again, and has its own message.
         if is_outdated(uri, name):
             raise InputError(
-                f"MLflow {mlflow.__version__} must migrate {name}. Nothing was changed. Back it "
-                "up and run `mlflow db upgrade`, or install the MLflow that wrote it."
+                "MLflow {mlflow} must migrate {database}. Nothing was changed. Back it up and run "
+                "`mlflow db upgrade`, or install the MLflow that wrote it.",
+                code="database_needs_migration",
+                mlflow=mlflow.__version__,
+                database=name,
             )
 
 
@@ -151,9 +159,11 @@ def _first_contact(uri: str) -> Iterator[None]:
         if not uri.startswith("http"):
             raise
         raise InputError(
-            f"The MLflow server at {_without_password(uri)} is down or refuses this client. "
-            "Nothing was changed. Start it, correct MLFLOW_TRACKING_URI, or unset that to use "
-            "the workspace's mlflow.db."
+            "The MLflow server at {server} is down or refuses this client. Nothing was changed. "
+            "Start it, correct MLFLOW_TRACKING_URI, or unset that to use the workspace's "
+            "mlflow.db.",
+            code="mlflow_server_down",
+            server=_without_password(uri),
         ) from error
     finally:
         # MLflow exports its URI, which would send a notebook's next workspace to this store.
@@ -164,14 +174,6 @@ def _first_contact(uri: str) -> Iterator[None]:
 def _without_password(uri: str) -> str:
     scheme, _, rest = uri.partition("://")
     return f"{scheme}://{rest.rpartition('@')[2]}"
-
-
-# Migrate MLflow's database after a backup. MLflow itself would do it in place, in any command.
-
-
-logger = logging.getLogger(__name__)
-
-WAIT_SECONDS = 20  # for another program's transaction, as MLflow waits
 
 
 @cache
@@ -189,27 +191,41 @@ def is_outdated(uri: str, name: object) -> bool:
         revision = connection.scalar(text("SELECT version_num FROM alembic_version"))
     if revision and revision not in _revisions():
         raise InputError(
-            f"A newer MLflow than the installed {mlflow.__version__} wrote {name}. Nothing was "
-            "changed. Upgrade MLflow, or restore the backup from before that migration."
+            "A newer MLflow than the installed {mlflow} wrote {database}. Nothing was changed. "
+            "Upgrade MLflow, or restore the backup from before that migration.",
+            code="database_too_new",
+            mlflow=mlflow.__version__,
+            database=name,
         )
     return revision in _revisions()[1:]
 
 
 def migrate(path: Path, lock: AbstractContextManager[object]) -> None:
-    """Bring an SQLite store to the installed MLflow's schema, whole or not at all."""
+    """Bring an SQLite store to the installed MLflow's schema, whole or not at all.
+
+    MLflow itself would do it in place, in any command, with no backup.
+    """
     if not is_outdated(sqlite_uri(path), path):
         return
-    need = f"MLflow {mlflow.__version__} must migrate {path}"
     if not all(os.access(each, os.W_OK) for each in (path, path.parent)):
         raise InputError(
-            f"{need}, which is read-only. Run `fair-ssl status` once as a user who may write to "
-            "it, or install the MLflow that wrote it."
+            "MLflow {mlflow} must migrate {database}, which is read-only. Run `fair-ssl status` "
+            "once as a user who may write to it, or install the MLflow that wrote it.",
+            code="migration_read_only",
+            mlflow=mlflow.__version__,
+            database=path,
         )
     with ExitStack() as stack:
         try:
             stack.enter_context(lock)
         except InputError as error:
-            raise InputError(f"{need}, but cannot now. {error}") from None
+            raise InputError(
+                "MLflow {mlflow} must migrate {database}, but cannot now. {cause}",
+                code="migration_locked",
+                mlflow=mlflow.__version__,
+                database=path,
+                cause=error,
+            ) from None
         if is_outdated(sqlite_uri(path), path):
             backup = _migrate_a_copy(path)
             logger.warning(

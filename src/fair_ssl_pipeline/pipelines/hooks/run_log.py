@@ -1,4 +1,7 @@
-"""Log a run to MLflow as its datasets are saved. Rows never go there: only what is listed here."""
+"""Record a run in MLflow, and its progress on the terminal.
+
+Rows never go to MLflow: only what is listed here.
+"""
 
 import logging
 import re
@@ -34,6 +37,20 @@ _DESCRIBED = {"target", "positive", "sensitive"}
 _LISTS_VALUES = {"unknown", "merge", "spellings"}
 _UNLOGGED = {"models", "table", "input", "output", "model", "allow_mismatch"}
 _PLAIN_KEY = re.compile(r"[\w-]+")
+# Each node in plain words. Training and scoring name their own parts, and studies count theirs.
+STEPS = {
+    "ingest_table": "Reading the table",
+    "split_rows": "Splitting the rows",
+    "fit_encoder": "Encoding the features",
+    "complete_group_column": "Filling in the blank groups",
+    "gather_models": "Loading the models",
+    "select_model": "Selecting a model",
+    "list_alternatives": "Measuring the alternatives",
+    "score_models": "Scoring the models on the test rows",
+    "audit_selected": "Auditing the selected model",
+    "register_model": "Comparing with the champion, and registering",
+    "score_file": "Reading the file to score",
+}
 
 
 class MlflowLoggingHooks:
@@ -101,8 +118,17 @@ class MlflowLoggingHooks:
             _log_file(model, file)
 
 
-class ReportPathHooks:
-    """Ends a run that wrote the report with where to find it."""
+class ProgressHooks:
+    """Names each step of a long run, and at the end the report that it wrote."""
+
+    @hook_impl
+    def before_node_run(self, node: Node) -> None:
+        doing(STEPS.get(node.name, ""))
+
+    @hook_impl
+    def after_node_run(self) -> None:
+        # The node has printed its result, so its name would now read as a second try.
+        doing("Saving the results")
 
     @hook_impl
     def after_pipeline_run(self, pipeline: Pipeline, catalog: Any) -> None:
@@ -172,35 +198,3 @@ def _log_curves(model: Trained) -> None:
     ]
     if points and (run := mlflow.active_run()):
         mlflow.MlflowClient().log_batch(run.info.run_id, points)
-
-
-# Name each node in plain words, for the progress of a long run.
-
-
-# Training and scoring name their own parts, and sweeps and searches count theirs.
-STEPS = {
-    "ingest_table": "Reading the table",
-    "split_rows": "Splitting the rows",
-    "fit_encoder": "Encoding the features",
-    "complete_group_column": "Filling in the blank groups",
-    "gather_models": "Loading the models",
-    "select_model": "Selecting a model",
-    "list_alternatives": "Measuring the alternatives",
-    "score_models": "Scoring the models on the test rows",
-    "audit_selected": "Auditing the selected model",
-    "register_model": "Comparing with the champion, and registering",
-    "score_file": "Reading the file to score",
-}
-
-
-class StepHooks:
-    """Tells `progress` of each node."""
-
-    @hook_impl
-    def before_node_run(self, node: Node) -> None:
-        doing(STEPS.get(node.name, ""))
-
-    @hook_impl
-    def after_node_run(self) -> None:
-        # The node has printed its result, so its name would now read as a second try.
-        doing("Saving the results")

@@ -9,12 +9,12 @@ from mlflow.entities.model_registry import ModelVersion
 from fair_ssl_pipeline.data.dataset import Dataset
 from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.data.rare import is_rare, redacted
-from fair_ssl_pipeline.errors import DataWarning, InputError, listing
+from fair_ssl_pipeline.errors import DataWarning, InputError
 from fair_ssl_pipeline.files import output_path
 from fair_ssl_pipeline.lifecycle.registry import Registry, latest_verdict
 from fair_ssl_pipeline.pipelines.parameters import Parameters
 from fair_ssl_pipeline.serving.answering import screen
-from fair_ssl_pipeline.serving.batch import score_into
+from fair_ssl_pipeline.serving.batch import ScoredFile, score_into
 from fair_ssl_pipeline.workspaces.folder import ignore_private
 
 logger = logging.getLogger(__name__)
@@ -27,12 +27,16 @@ def score_file(root: Path, parameters: Parameters) -> None:
     """Write a decision for each row of `input`. Relative paths start at the workspace."""
     source, output = parameters.input, parameters.output or ""
     if not source:
-        raise InputError("Name the file to score: --params input=FILE.")
+        raise InputError("Name the file to score: --params input=FILE.", code="no_input")
     file, target = (root / Path(path).expanduser() for path in (source, output))
     if not file.is_file():
-        raise InputError(f"There is no file '{file}' to score. Correct `input`.")
+        raise InputError(
+            "There is no file '{path}' to score. Correct `input`.", code="no_file", path=file
+        )
     if target.suffix.lower() != ".csv" or target.is_dir():
-        raise InputError(f"output is {output!r}, but must name a .csv file.")
+        raise InputError(
+            "output is {output!r}, but must name a .csv file.", code="output_not_csv", output=output
+        )
 
     registry = Registry(parameters.gate.name)
     version = registry.require(str(parameters.model))
@@ -41,29 +45,36 @@ def score_file(root: Path, parameters: Parameters) -> None:
     current = table if isinstance(table, TableDescription) else decider.description
     paths = filter(None, (source, decider.description.path, current.path))
     if target.resolve() in [(root / Path(path).expanduser()).resolve() for path in paths]:
-        raise InputError(f"output is {output!r}, which would overwrite a table. Name another file.")
+        raise InputError(
+            "output is {output!r}, which would overwrite a table. Name another file.",
+            code="output_is_a_table",
+            output=output,
+        )
     ignore_private(root, file, target)
     layout = current.model_dump(include=_LAYOUT, exclude_none=True)
     with _replacing(target) as scratch:
         scored = score_into(scratch, file, decider, int(version.version), **layout)
-        for problem in scored.warnings:
+        for problem in [*scored.warnings, *_unseen_levels(scored, decider.description)]:
             logger.warning("Warning: %s", problem.printed())
-        for name, values in scored.unseen.items():
-            problem = DataWarning(
-                f"{name!r} has values that training never or hardly had: {listing(values)}. If "
-                "they look garbled, add table.encoding=utf-8, or the file's own, to --params.",
-                code="unseen_levels",
-            )
-            column = scored.sample[name]
-            common = set(
-                column[~is_rare(column, Dataset(scored.sample, decider.description).clusters)]
-            )
-            logger.warning("Warning: %s", redacted(problem, set(values) - common).printed())
         for warning in screen(model.profile, scored.sample, parameters.allow_mismatch):
             logger.warning("Warning: %s", warning)
     for warning in _doubts(registry, version, parameters):
         logger.warning("Warning: %s", warning)
     logger.info("Version %s scored %s rows: %s", version.version, f"{scored.rows:,}", target)
+
+
+def _unseen_levels(scored: ScoredFile, description: TableDescription) -> Iterator[DataWarning]:
+    """A warning for each category with new values. A log gets none that few people have."""
+    for name, values in scored.unseen.items():
+        problem = DataWarning(
+            "{column!r} has values that training never or hardly had: {values}. If they look "
+            "garbled, add table.encoding=utf-8, or the file's own, to --params.",
+            code="unseen_levels",
+            column=name,
+            values=values,
+        )
+        column, people = scored.sample[name], Dataset(scored.sample, description).clusters
+        yield redacted(problem, set(values) - set(column[~is_rare(column, people)]))
 
 
 def _doubts(registry: Registry, version: ModelVersion, parameters: Parameters) -> Iterator[str]:
@@ -94,6 +105,9 @@ def _replacing(target: Path) -> Iterator[Path]:
         if error.errno not in (errno.EACCES, errno.EPERM, errno.EROFS):
             raise
         raise InputError(
-            f"'{target}' cannot be written: {error.strerror}. Close it if it is open, or add "
-            "output=FILE to --params, in a folder that you may write to."
+            "'{path}' cannot be written: {cause}. Close it if it is open, or add output=FILE to "
+            "--params, in a folder that you may write to.",
+            code="output_not_writable",
+            path=target,
+            cause=error.strerror,
         ) from None

@@ -38,7 +38,7 @@ def register_model(
     """Put the selected model to the gate, and add the decision to its audit and report."""
     model = selection.model
     if model is None:
-        raise NoModelError(selection.reason)
+        raise NoModelError(selection.reason, code="no_eligible_model")
     if parameters.uses_built_in and describes_a_table(root):
         gate = {"promoted": False, "version": None, "reason": _FOREIGN}
         return _conclude(
@@ -59,9 +59,13 @@ def _require_todays_model(model: Trained, table: Dataset, parameters: Parameters
         steps = ["cgl_pseudolabel"] if "completed_by" in model.settings else []
         steps += [parameters.models[model.name].pipeline, "evaluate"]
         raise InputError(
-            f"The selected model, {model.name}, is stale: it was trained under another "
-            f"{' and '.join(changed)}. Nothing was registered. Run `kedro run --pipelines "
-            f"{','.join(dict.fromkeys(steps))}` first, with the same --env and --params."
+            "The selected model, {model}, is stale: it was trained under another {changed}. "
+            "Nothing was registered. Run `kedro run --pipelines {pipelines}` first, with the same "
+            "--env and --params.",
+            code="stale_model",
+            model=model.name,
+            changed=" and ".join(changed),
+            pipelines=",".join(dict.fromkeys(steps)),
         )
 
 

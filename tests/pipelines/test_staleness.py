@@ -1,10 +1,9 @@
 """Nothing stale or foreign is promoted."""
 
 import pytest
+from problems import refuses
 from serving.desk import applicants, blank_plots
 from serving.forked import command
-
-from fair_ssl_pipeline.errors import InputError
 
 TRAINING = ["ingest", "preprocess", "cgl_pseudolabel", "baselines"]
 
@@ -32,14 +31,17 @@ def test_a_fresh_selection_is_promoted(desk):
 
 def test_a_model_trained_after_evaluate_makes_the_selection_stale(desk):
     desk.project.run("baselines")
-    with pytest.raises(InputError, match="evaluate"):
+    with refuses("stale_entry", pipelines="evaluate"):
         desk.project.run("register")
     assert desk.versions == 1
 
 
-@pytest.mark.parametrize("changed", [{"seed": 1}, {"selection": {"objective": "accuracy"}}])
-def test_so_does_a_changed_setting(changed, desk):
-    with pytest.raises(InputError, match="stale"):
+@pytest.mark.parametrize(
+    ("changed", "code"),
+    [({"seed": 1}, "stale_model"), ({"selection": {"objective": "accuracy"}}, "stale_entry")],
+)
+def test_so_does_a_changed_setting(changed, code, desk):
+    with refuses(code):
         desk.project.run("register", **changed)
     assert desk.versions == 1
 
@@ -57,5 +59,5 @@ def test_a_built_in_table_gets_a_report_and_no_version(desk):
     desk.night(dataset={"name": "loans", "rows": 3000}, train=["fair_classifier"])
     assert desk.audit["sections"]["gate"]["version"] is None
     assert desk.versions == 1 and desk.predict().equals(first)
-    with pytest.raises(InputError, match="stale"):
+    with refuses("stale_entry"):
         desk.project.run("register")

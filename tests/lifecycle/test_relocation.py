@@ -1,7 +1,5 @@
 import mlflow
-import pytest
-
-from fair_ssl_pipeline.errors import InputError
+from problems import refuses
 
 
 def test_a_move_is_refused_under_an_mlflow_whose_tables_are_unknown(project, monkeypatch):
@@ -10,7 +8,7 @@ def test_a_move_is_refused_under_an_mlflow_whose_tables_are_unknown(project, mon
 
     project.load("parameters")
     before, project.root = location(), project.root.rename(project.root.with_name("moved"))
-    with monkeypatch.context() as patch, pytest.raises(InputError, match="Move it back"):
+    with monkeypatch.context() as patch, refuses("cannot_follow_move"):
         patch.setattr(mlflow, "__version__", "4.0.0")
         project.load("parameters")
     assert location() == before

@@ -10,6 +10,7 @@ import mlflow
 import pytest
 from filelock import FileLock
 from kedro.runner import ParallelRunner, SequentialRunner, ThreadRunner
+from problems import refuses
 from serving.desk import TABLE
 from serving.forked import command, obey_permissions, write_as_windows_does
 
@@ -31,7 +32,7 @@ def is_free(desk):
 
 
 def test_a_session_honours_the_lock_and_frees_it_however_it_ends(desk, monkeypatch):
-    with FileLock(desk.root / "data/.run.lock"), pytest.raises(InputError, match="Another run"):
+    with FileLock(desk.root / "data/.run.lock"), refuses("workspace_locked"):
         desk.project.run("ingest")
     desk.project.run("ingest")
     assert is_free(desk)
@@ -64,7 +65,7 @@ def test_a_session_honours_the_lock_and_frees_it_however_it_ends(desk, monkeypat
 def test_a_session_refuses_other_threads_before_any_work(make, desk):
     table = desk.root / "data/02_intermediate/table.parquet"
     table.unlink()
-    with desk.project.session() as session, pytest.raises(InputError, match="one at a time"):
+    with desk.project.session() as session, refuses("concurrent_runner"):
         session.run(runner=make())
     assert not table.exists() and is_free(desk) and mlflow.active_run() is None
 

@@ -5,6 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
+from problems import refuses
 from serving.desk import EARLY, TABLE, applicants
 
 from fair_ssl_pipeline.errors import InputError, NoModelError
@@ -99,9 +100,9 @@ def test_an_unfair_model_is_vetoed_and_a_failing_champion_gives_way(make_desk, t
     desk.describe(max_gap=0.05)
     assert "verdict is fail. There is no champion" in desk.night(table, **unfair)
     assert not desk.fit_to_serve
-    with pytest.raises(NoModelError, match=r"There is no champion\. Version 1 is not promoted"):
+    with refuses("no_champion", NoModelError, reason=desk.tags(1)["reason"]):
         desk.predict()
-    with pytest.raises(InputError, match="fails its audit"):
+    with refuses("challenger_fails", version=1):
         desk.by_hand("promote")
     desk.by_hand("promote", "1")
     desk.predict()
@@ -113,10 +114,10 @@ def test_an_unfair_model_is_vetoed_and_a_failing_champion_gives_way(make_desk, t
 
 def test_a_rollback_holds_until_the_next_promote(later_desk):
     desk = later_desk
-    with pytest.raises(InputError, match=r"no version '7'.*latest is 2"):
+    with refuses("unknown_version", version=["7"], latest=2):
         desk.by_hand("promote", "7")
     assert "Version 1 is the champion again" in desk.by_hand("rollback")
-    with pytest.raises(InputError, match="none to return to"):
+    with refuses("nothing_to_roll_back", version=1):
         desk.by_hand("rollback")
     assert "Version 2 is rolled back" in desk.night()
     assert "manual after a rollback" in desk.night(applicants(1600, 1600))
@@ -130,7 +131,7 @@ def test_a_damaged_version_never_takes_over_and_does_not_stop_the_night(later_de
     for file in later_desk.root.glob("mlruns/models/*/artifacts/artifacts/model.skops"):
         file.write_bytes(file.read_bytes()[:100])
     for arguments in (["rollback"], ["promote", "1"]):
-        with pytest.raises(InputError, match="Version 1 cannot be read"):
+        with refuses("version_unreadable", version=1):
             later_desk.by_hand(*arguments)
     assert later_desk.aliases["champion"] == 2
     reason = later_desk.night(applicants(1600, 1600))

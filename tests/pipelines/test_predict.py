@@ -4,6 +4,7 @@ import csv
 
 import pandas as pd
 import pytest
+from problems import refuses
 from serving.desk import TABLE, applicants, new_applicants
 
 from fair_ssl_pipeline.errors import InputError
@@ -49,7 +50,7 @@ def test_another_export_of_the_same_rows_scores_the_same(name, scorer, expected)
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
 def test_the_encoding_can_be_set_after_training(encoding, scorer, expected):
     scorer.write(ROWS, "windows.csv", encoding=encoding)
-    with pytest.raises(InputError, match="Set `encoding`"):
+    with refuses("wrong_encoding"):
         scorer.predict(input="windows.csv")
     assert scorer.predict(input="windows.csv", table={"encoding": encoding}).equals(expected)
 
@@ -80,20 +81,20 @@ def test_a_champion_that_the_user_may_not_mean_is_warned_of(desk, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("params", "message"),
+    ("params", "code"),
     [
-        ({"input": "short.csv"}, "no column 'debt'"),
-        ({"input": None}, "input=FILE"),
-        ({"input": 2024}, "no file .*2024"),
-        ({"output": "table.csv"}, "would overwrite a table"),
-        ({"output": "scores.xlsx"}, "must name a .csv file"),
-        ({"model": "v2"}, "no version 'v2'"),
+        ({"input": "short.csv"}, "missing_columns"),
+        ({"input": None}, "no_input"),
+        ({"input": 2024}, "no_file"),
+        ({"output": "table.csv"}, "output_is_a_table"),
+        ({"output": "scores.xlsx"}, "output_not_csv"),
+        ({"model": "v2"}, "unknown_version"),
     ],
 )
-def test_a_refusal_leaves_the_earlier_predictions(params, message, scorer, expected):
+def test_a_refusal_leaves_the_earlier_predictions(params, code, scorer, expected):
     scorer.write(ROWS.drop(columns="debt"), "short.csv")
     before = scorer.predictions
-    with pytest.raises(InputError, match=message):
+    with refuses(code):
         scorer.predict(**params)
     assert scorer.predictions.equals(before)
 
@@ -102,7 +103,7 @@ def test_a_file_that_is_clearly_off_is_scored_only_when_allowed(scorer, expected
     scorer.write(ROWS.assign(income=ROWS.income * 100), "cents.csv")
     before = scorer.predictions
     for allowed in (False, "debt"):
-        with pytest.raises(InputError, match=r"(?s)'income' is typically 4,.*allow_mismatch="):
+        with refuses("unlike_training_table", columns=["income"]):
             scorer.predict(input="cents.csv", allow_mismatch=allowed)
     assert scorer.predictions.equals(before)
     assert len(scorer.predict(input="cents.csv", allow_mismatch="income")) == len(ROWS)
@@ -126,7 +127,7 @@ def test_a_group_aware_champion_needs_the_group_and_says_so(desk):
     }
     reason = desk.night(applicants(), **aware)
     assert "Version 2 is promoted" in reason and "rows also need 'sex'" in reason
-    with pytest.raises(InputError, match="no column 'sex'"):
+    with refuses("missing_columns", missing=["sex"]):
         desk.predict()
 
     rows = ROWS.assign(sex=["male", "female", None, "MALE"] * 50)

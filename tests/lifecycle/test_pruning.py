@@ -6,9 +6,9 @@ from unittest import mock
 
 import mlflow
 import pytest
+from problems import refuses
 from serving.desk import SETTINGS
 
-from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.lifecycle import promotion
 from fair_ssl_pipeline.lifecycle.pruning import OWNER_TAG, prune
 from fair_ssl_pipeline.workspaces.opening import open_store
@@ -103,7 +103,7 @@ def test_a_copy_without_its_files_does_not_prune_the_original(desk):
     with (
         mock.patch.dict(os.environ),
         open_store(desk.root) as store,
-        pytest.raises(InputError, match="another copy's"),
+        refuses("files_of_another_copy"),
     ):
         prune(store, 1)
 
