@@ -37,6 +37,7 @@ def test_five_nights(make_desk, tmp_path):
     grown = applicants(2000, 1800).sample(frac=1, random_state=0)
     reason = night(grown, 2, 2, "Version 2 is promoted", "against version 1's")
     assert desk.tags(2)["decision"] == "promoted" and desk.tags(2)["reason"] in reason
+    assert "Another release" not in reason
     sections = desk.audit["sections"]
     assert sections["drift"]["rows"] == [1200, 2000]
     assert next(c["name"] for c in sections["drift"]["columns"] if c["drifted"]) == "outcome"

@@ -11,6 +11,7 @@ from serving.forked import command
 from serving.servers import mlflow_server, served
 
 from fair_ssl_pipeline import AuditResult, Monitor
+from fair_ssl_pipeline.lifecycle import promotion
 from fair_ssl_pipeline.serving.saving import load_object
 
 pytestmark = [
@@ -126,6 +127,18 @@ def test_it_evaluates_its_stored_models_and_retrains(desk_2):
     assert desk_2.audit["interval"] == pytest.approx(then["interval"])
     reason = desk_2.night(applicants(3000, 3000))
     assert "Version 4" in reason and "against version 2's" in reason
+
+
+def test_unchanged_it_has_no_new_version_until_the_release_changes(desk_2, monkeypatch):
+    def night():
+        return desk_2.night(register={"promotion": "manual"})  # as its last run was
+
+    monkeypatch.setattr(promotion, "__version__", "0.2.0")
+    assert night().startswith("No new version: data and settings are unchanged since version 3")
+    monkeypatch.setattr(promotion, "__version__", "0.3.0")
+    reason = night()
+    assert reason.startswith("Version 4") and "Another release" in reason
+    assert night().startswith("No new version: data and settings are unchanged since version 4")
 
 
 def test_its_monitor_knows_the_rows_that_it_has_counted(desk_2):

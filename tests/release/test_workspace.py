@@ -95,8 +95,16 @@ def test_an_upgrade_keeps_every_edit_and_saves_the_old_files(old_desk):
     assert list(yaml.safe_load((conf / "base/studies.yml").read_bytes())) == ["mine"]
 
     assert "Nothing was changed" in upgrade(old_desk.root)
-    assert "Version 3" in old_desk.night()  # Each version carries the code that made it.
-    assert "No new version" in old_desk.night()
+
+
+@pytest.mark.parametrize("upgrades_settings", [False, True])
+def test_unchanged_it_registers_one_version_and_says_why(upgrades_settings, old_desk):
+    if upgrades_settings:
+        upgrade(old_desk.root)
+    reason = old_desk.night()
+    assert reason.startswith("Version 3") and "Another release" in reason
+    assert "drift" not in old_desk.audit["sections"]
+    assert old_desk.night().startswith("No new version") and old_desk.versions == 3
 
 
 def test_a_new_limit_leaves_its_models_fresh_and_its_verdict_stale(old_desk):

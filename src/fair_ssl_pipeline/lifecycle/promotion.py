@@ -111,6 +111,7 @@ def register(
             held_out=held_out,
         )
         reason = _carry_out(decision, registry, version, decider, review)
+        reason += _note_new_release(registry, version)
         promoted = decision.outcome == "promoted"
     registry.publish()
 
@@ -255,6 +256,19 @@ def _carry_out(
         registry.promote(version)
     registry.tag(version, reason=reason, decision=decision.outcome)
     return reason
+
+
+def _note_new_release(registry: Registry, version: ModelVersion) -> str:
+    """Record that this release made the version. After an upgrade, return why there is one."""
+    if registry.release == __version__:
+        return ""
+    registry.release = __version__
+    if int(version.version) == 1:
+        return ""
+    return (
+        " Another release of fair-ssl-pipeline made the version before it. Each version carries "
+        "its own code, so a new release registers one even if data and settings are unchanged."
+    )
 
 
 def _champion_stays(

@@ -195,6 +195,16 @@ class Registry:
     def rolled_back(self, value: bool) -> None:
         self._client.set_registered_model_tag(self.name, "rolled_back", str(value))
 
+    @property
+    def release(self) -> str | None:
+        """The release of this package that made the newest version. The first two left no note."""
+        entry = self._entry()
+        return entry.tags.get("release") if entry else None
+
+    @release.setter
+    def release(self, value: str) -> None:
+        self._client.set_registered_model_tag(self.name, "release", value)
+
 
 def latest_verdict(version: ModelVersion) -> str | None:
     """The verdict of a version's newest audit: every run audits the champion again."""
