@@ -119,16 +119,16 @@ def _without_file(store: "MonitorStore", clear: bool) -> "Counted":
 
 
 def _show(done: "Counted") -> None:
-    from fair_ssl_pipeline.auditing.monitoring import state as words
+    from fair_ssl_pipeline.auditing.monitoring.state import assumptions
 
     state, history = done.monitor.state, done.monitor.history
     summary = state.summary.removesuffix(".") + " with --clear." if state.alarm else state.summary
     lines = [*done.said, history.source.get("words", ""), f"\n{summary}"]
-    lines += words.assumptions(history)
+    lines += assumptions(history)
+    warnings = [each.printed(as_flag) for each in done.warnings]
     if state.drifted and history.drift:
         lines.append(f"Drifted from {history.drift['against']}: {listing(state.drifted)}.")
         features = history.drift["features"]
-        done.warnings += [f"{each['name']!r} {each['note']}." for each in features if each["note"]]
-    warnings = [each if isinstance(each, str) else each.printed(as_flag) for each in done.warnings]
+        warnings += [f"{each['name']!r} {each['note']}." for each in features if each["note"]]
     lines += [f"Warning: {each}" for each in dict.fromkeys([*warnings, *state.warnings])]
     click.echo("\n".join(filter(None, lines)).lstrip())

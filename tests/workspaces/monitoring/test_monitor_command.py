@@ -16,6 +16,7 @@ import pandas as pd
 import pyarrow.parquet
 import pytest
 from click.testing import CliRunner
+from problems import assert_refused
 from serving.forked import at_write, command, fill_disk, send
 from worked import REPOSITORY, run_page
 
@@ -51,12 +52,15 @@ def night(number, rows=120, gap=0.0):
     )
 
 
-def run(table, *flags, code=0, name="today.csv"):
+def run(table, *flags, code=0, refused=None, name="today.csv"):
     if isinstance(table, pd.DataFrame):
         table.to_csv(name, index=False)
     file = [] if table is None else [name if isinstance(table, pd.DataFrame) else table]
     result = CliRunner().invoke(monitor, [*file, *flags], catch_exceptions=False)
-    assert result.exit_code == code, result.output
+    if refused:
+        assert_refused(result, refused)
+    else:
+        assert result.exit_code == code, result.output
     return result.output
 
 
@@ -117,7 +121,7 @@ def test_an_export_that_only_grows_counts_each_row_once_even_without_ids():
     run(pd.concat([night(3, 30), night(1), night(2, 50)]))
     assert rows_of_batches() == [120, 50, 30]
     grown = pd.concat([night(3, 30), night(1), night(2, 50), night(4, 5)])
-    assert "counted without their ids" in run(grown, "--id", "ref", code=2)
+    run(grown, "--id", "ref", refused="overlap_without_ids")
 
 
 def test_a_feature_that_is_emptied_has_drifted():
@@ -169,11 +173,9 @@ def test_a_refusal_says_why_and_changes_nothing():
 
 
 def test_a_favourable_value_that_is_not_there_is_refused_and_a_new_one_is_named():
-    assert "The favourable decision is 'offer'" in run(
-        night(1), *DECIDED[:3], "offer", *DECIDED[4:], code=2
-    )
+    run(night(1), *DECIDED[:3], "offer", *DECIDED[4:], refused="favourable_value_absent")
     run(night(1), *DECIDED)
-    assert "has only 'offer', 'rejected'" in run(night(2).replace("hired", "offer"), code=2)
+    run(night(2).replace("hired", "offer"), refused="favourable_value_absent")
     run("today.csv", "--positive", "hired", "--positive", "offer")
     said = run(night(3).replace({"hired": "offer", "rejected": "withdrew"}))
     assert "the new value 'withdrew', which counts as unfavourable" in said
@@ -253,7 +255,7 @@ def test_only_the_ledger_has_rows_and_not_even_it_shows_an_id():
     run(night(2, 3000), *BY_ID, "--state", "large.json")
     assert Path("large.json").stat().st_size < 1.2 * Path("monitor.json").stat().st_size
     ledger.unlink()
-    assert "is missing or damaged" in run(night(3), code=2)
+    run(night(3), refused="damaged_ledger")
 
 
 @pytest.mark.parametrize("order", [("monitör.json", "try.json"), ("try.json", "monitör.json")])
@@ -316,7 +318,7 @@ def test_a_second_run_waits_for_the_first_and_gives_up_in_the_end(monkeypatch):
     run(night(1), *DECIDED)
     with store.locked(Path("monitor.json")) as held:
         with mock.patch.object(store, "WAIT_SECONDS", 0):
-            assert "Another run" in run(night(2), code=2)
+            run(night(2), refused="state_locked")
         waiting = threading.Thread(target=run, args=["today.csv"])
         waiting.start()
         waiting.join(0.3)

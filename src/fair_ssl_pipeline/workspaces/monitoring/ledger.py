@@ -15,8 +15,9 @@ import pandas as pd
 import pyarrow
 import pyarrow.parquet
 
+from fair_ssl_pipeline.auditing.monitoring.history import newer_format
 from fair_ssl_pipeline.data.ids import NO_ID, monitor_hashes
-from fair_ssl_pipeline.errors import InputError
+from fair_ssl_pipeline.errors import DataWarning, InputError
 from fair_ssl_pipeline.files import atomic_path
 
 FORMAT_VERSION = 1
@@ -24,16 +25,9 @@ _METADATA = b"fair_ssl_monitor_ids"
 # A few decisions and answers get corrected. If so many differ, the ids name other people.
 _COMPARED, _MOST_CHANGED = 20, 0.2
 
-# The columns of a night's rows, and of the ledger. Each sensitive column is GROUP and its name.
-ID, DECISION, OUTCOME, WEIGHT, PERSON, BATCH = (
-    "id",
-    "decision",
-    "outcome",
-    "weight",
-    "person",
-    "batch",
-)
-GROUP = "group:"
+# The columns of a file's rows, and of the ledger. Each sensitive column is GROUP and its name.
+ID, PERSON, WEIGHT, BATCH = "id", "person", "weight", "batch"
+DECISION, OUTCOME, GROUP = "decision", "outcome", "group:"
 
 
 class Joined(NamedTuple):
@@ -45,7 +39,7 @@ class Joined(NamedTuple):
     values: int  # how many they were
     known: int  # rows whose id had been counted
     unmatched: int  # rows with a value, but no decision here or in the ledger
-    warnings: list[str]
+    warnings: list[DataWarning]
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,57 +49,48 @@ class DecisionLedger:
     rows: pd.DataFrame | None = None
     salt: str = field(default_factory=lambda: secrets.token_hex(16))
 
-    def join(self, night: pd.DataFrame, batch: int, *, is_rescored: bool = False) -> Joined:
+    def join(self, incoming: pd.DataFrame, batch: int, *, is_rescored: bool = False) -> Joined:
         """Add a file's new decisions as `batch`, and lay its other values over their decisions.
 
         An id counts once, with its first decision. Of its groups and outcome the latest stands,
         and a blank erases nothing. `is_rescored` says that the decisions were made just now, so
         they may well differ from those that were counted.
         """
-        night = night.reset_index(drop=True)
+        incoming = incoming.reset_index(drop=True)
         hashed = {
-            name: monitor_hashes(night[name], self.salt) for name in (ID, PERSON) if name in night
+            name: monitor_hashes(incoming[name], self.salt)
+            for name in (ID, PERSON)
+            if name in incoming
         }
-        night, warnings = night.assign(**hashed), list[str]()
-        rows = night.iloc[:0].assign(**{BATCH: 0}) if self.rows is None else self.rows.copy()
-        at = _positions(rows[ID], night[ID])
-        is_new = (at < 0) & night[DECISION].notna().to_numpy()
-        has_id = (night[ID] != NO_ID).to_numpy()
-        if (at >= 0).any() and (unsure := is_new & ~has_id).any():
-            warnings.append(
-                f"Left out {unsure.sum():,} row(s) with no id: this file repeats earlier ones, "
-                "so they may have been counted."
-            )
-            is_new &= has_id
-        again = is_new & has_id & night[ID].where(is_new, NO_ID).duplicated().to_numpy()
-        if again.any():
-            warnings.append(
-                f"{again.sum():,} row(s) repeat an id of this file, and only its first decision "
-                "counts. If a person can be decided on again, give each decision its own id."
-            )
-        new = np.flatnonzero(is_new & ~again)
-        known, old_rows = int((at >= 0).sum()), len(rows)
-        rows = pd.concat([rows, night.iloc[new].assign(**{BATCH: batch})], ignore_index=True)
+        incoming = incoming.assign(**hashed)
+        rows = incoming.iloc[:0].assign(**{BATCH: 0}) if self.rows is None else self.rows.copy()
+        is_known = _positions(rows[ID], incoming[ID]) >= 0
+        is_new, is_repeat, warnings = _new_decisions(incoming, is_known)
+        new, old_rows = np.flatnonzero(is_new & ~is_repeat), len(rows)
+        rows = pd.concat([rows, incoming.iloc[new].assign(**{BATCH: batch})], ignore_index=True)
 
-        at = _positions(rows[ID], night[ID])
+        at = _positions(rows[ID], incoming[ID])
         is_late = (at >= 0) & ~is_new
-        late = night[is_late].set_axis(at[is_late])
-        columns = [name for name in night if name == OUTCOME or name.startswith(GROUP)]
+        late = incoming[is_late].set_axis(at[is_late])
+        columns = late_columns(incoming)
         decided = late[late[DECISION].notna()]
-        _require_same_people(rows, decided, [*columns, *[DECISION] * (not is_rescored)])
+        _require_same_people(rows, decided, columns if is_rescored else [*columns, DECISION])
         if not is_rescored and (other := _differs(rows, late, DECISION)).any():
             warnings.append(
-                f"{other.sum():,} id(s) now have another decision. The first one stands, and the "
-                "later one's outcome is not used."
+                DataWarning(
+                    f"{other.sum():,} id(s) now have another decision. The first one stands, and "
+                    "the later one's outcome is not used.",
+                    code="other_decision",
+                )
             )
             late = late.assign(**{OUTCOME: late[OUTCOME].mask(other)})
-        changed = np.concatenate([_lay_over(rows, late[name]) for name in columns])
+        changed = np.concatenate([_overwrite(rows, late[name]) for name in columns])
         changed = changed[changed < old_rows]
-        has_value = night[columns].notna().any(axis=1).to_numpy()
-        unmatched = int(((at < 0) & has_value & night[DECISION].isna().to_numpy()).sum())
+        has_value = incoming[columns].notna().any(axis=1).to_numpy()
+        unmatched = int(((at < 0) & has_value & incoming[DECISION].isna().to_numpy()).sum())
         revised = np.unique(rows[BATCH].to_numpy()[changed]).tolist()
         ledger = replace(self, rows=rows)
-        return Joined(ledger, new, revised, len(changed), known, unmatched, warnings)
+        return Joined(ledger, new, revised, len(changed), int(is_known.sum()), unmatched, warnings)
 
     def batch(self, at: int) -> pd.DataFrame:
         """One batch's rows."""
@@ -132,14 +117,40 @@ class DecisionLedger:
         except (FileNotFoundError, KeyError, ValueError):
             raise InputError(
                 f"'{path}' is missing or damaged. It has the ids that this monitor has counted: "
-                "restore it with the state, or start again with another --state."
+                "restore it with the state, or start again with another --state.",
+                code="damaged_ledger",
             ) from None
         if header["format_version"] != FORMAT_VERSION:
-            raise InputError(
-                f"'{path}' has format version {header['format_version']!r}, but this release "
-                f"reads version {FORMAT_VERSION}. Upgrade fair-ssl-pipeline."
-            )
+            raise newer_format(path, header["format_version"], FORMAT_VERSION)
         return cls(table.to_pandas(), header["salt"])
+
+
+def late_columns(rows: pd.DataFrame) -> list[str]:
+    """The columns whose values may come after the decision."""
+    return [name for name in rows if name == OUTCOME or name.startswith(GROUP)]
+
+
+def _new_decisions(
+    incoming: pd.DataFrame, is_known: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, list[DataWarning]]:
+    """Masks of the decisions that the ledger lacks, and of those of them that repeat an id."""
+    is_new, warnings = ~is_known & incoming[DECISION].notna().to_numpy(), []
+    has_id = (incoming[ID] != NO_ID).to_numpy()
+    if is_known.any() and (unsure := is_new & ~has_id).any():
+        message = (
+            f"Left out {unsure.sum():,} row(s) with no id: this file repeats earlier ones, "
+            "so they may have been counted."
+        )
+        warnings.append(DataWarning(message, code="rows_without_id"))
+        is_new &= has_id
+    is_repeat = is_new & has_id & incoming[ID].where(is_new, NO_ID).duplicated().to_numpy()
+    if is_repeat.any():
+        message = (
+            f"{is_repeat.sum():,} row(s) repeat an id of this file, and only its first decision "
+            "counts. If a person can be decided on again, give each decision its own id."
+        )
+        warnings.append(DataWarning(message, code="repeated_id"))
+    return is_new, is_repeat, warnings
 
 
 def _positions(stored: pd.Series, wanted: pd.Series) -> np.ndarray:
@@ -162,11 +173,12 @@ def _require_same_people(rows: pd.DataFrame, decided: pd.DataFrame, columns: lis
             raise InputError(
                 f"{changed:,} of {compared:,} ids that were counted before now have another "
                 f"{name.removeprefix(GROUP)}, so they seem to name other people or other "
-                "decisions. An id must name one decision in all files: a row number will not do."
+                "decisions. An id must name one decision in all files: a row number will not do.",
+                code="ids_name_other_people",
             )
 
 
-def _lay_over(rows: pd.DataFrame, late: pd.Series) -> np.ndarray:
+def _overwrite(rows: pd.DataFrame, late: pd.Series) -> np.ndarray:
     """Write the values that are news into `rows`, and return their positions."""
     late = late.dropna()
     late = late[~late.index.duplicated(keep="last")]

@@ -8,119 +8,28 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
-import pandas as pd
-
+from fair_ssl_pipeline.auditing.monitoring.history import MonitorHistory
 from fair_ssl_pipeline.auditing.monitoring.monitor import Monitor
 from fair_ssl_pipeline.core.requirement import Requirement
-from fair_ssl_pipeline.data.description import LIMIT_FIELDS, SIDES, TableDescription
-from fair_ssl_pipeline.data.reader import formats
-from fair_ssl_pipeline.data.reader.raw_table import RawTable
+from fair_ssl_pipeline.data.description import LIMIT_FIELDS, TableDescription
 from fair_ssl_pipeline.data.spellings import alias, column_key, normalize_value
-from fair_ssl_pipeline.errors import DataWarning, InputError
+from fair_ssl_pipeline.errors import InputError
 
 Options = dict[str, Any]
 
+STATE = Path("data/09_monitoring/monitor.json")  # in a workspace
 REQUIREMENT = (
     *("constraint", "max_gap", "min_ratio", "confidence"),
     *("min_group_size", "judge_intersections", "blanks"),
 )
 # How one file is written says nothing about the next.
 LAYOUT = ("sheet", "encoding", "decimal", "day_first")
-_ADDING = {"unknown", "merge", "drop"}
-_RENAMED = ("id", "outcome", "split_by", "weight")
+_CUMULATIVE = {"unknown", "merge", "drop"}
+_MAY_BE_RENAMED = ("id", "outcome", "split_by", "weight")
 _COLUMNS = ("decision", "score", "sensitive")
 _VALUES = ("positive", "order", "outcome_positive")
-
-
-def over(below: Mapping[str, Any], above: Mapping[str, Any]) -> Options:
-    """Lay options over others. Lists of blanks, spellings and dropped columns add up."""
-    both = {**below, **above}
-    for name in _ADDING & below.keys() & above.keys():
-        # Through JSON, a tuple and the list that it was stored as are one.
-        entries = dict.fromkeys(map(json.dumps, [*below[name], *above[name]]))
-        both[name] = [*map(json.loads, entries)]
-    return both
-
-
-def to_remember(given: Mapping[str, Any], standing: Collection[str]) -> Options:
-    """The flags that later runs keep. One file's other name for a `standing` column is not one."""
-    passing = {*LAYOUT, *(name for name in _RENAMED if name in standing)}
-    return {name: value for name, value in given.items() if name not in passing}
-
-
-def _meaning(options: Mapping[str, Any]) -> Options:
-    """All that shapes the sums, in one spelling."""
-    usual = Requirement()
-    found = {name: options.get(name, getattr(usual, name)) for name in REQUIREMENT}
-    for name in (*_COLUMNS, *_VALUES):
-        value = options.get(name) or []
-        spell = column_key if name in _COLUMNS else normalize_value
-        listed = [*map(spell, [value] if isinstance(value, str) else value)]
-        found[name] = listed if name == "order" else sorted(set(listed))
-    bands = options.get("bands", {})
-    found["bands"] = {column_key(name): [*map(float, cuts)] for name, cuts in bands.items()}
-    found["cutoff"] = options.get("cutoff")
-    return found | {name: bool(options.get(name)) for name in ("classes", "lower_is_better")}
-
-
-def require_same(
-    then: Mapping[str, Any], now: Mapping[str, Any], unfavourable: Mapping[str, list[str]]
-) -> None:
-    """Refuse options under which tonight's sums would mean something else than the others.
-
-    A favourable value may be added, unless it has been counted among the `unfavourable` ones.
-    """
-    before, today = _meaning(then), _meaning(now)
-    for name, role in (("positive", "decision"), ("outcome_positive", "outcome")):
-        counted = set(map(alias, [*before[name], *unfavourable.get(role, ())]))
-        today[name] = [value for value in today[name] if alias(value) in counted]
-    if changed := [name for name, value in before.items() if today[name] != value]:
-        was, is_now = (", ".join(_flag(name, each) for name in changed) for each in (then, now))
-        raise InputError(
-            f"This monitor has counted its batches with {was}, but this run has {is_now}. Nothing "
-            "was counted. Keep the old setting, or start a new monitor with --state NEW.json."
-        )
-
-
-def _flag(name: str, options: Mapping[str, Any]) -> str:
-    flag, value = f"--{name.replace('_', '-')}", options.get(name, _meaning({})[name])
-    if value is True:
-        return flag
-    if not value and value is not None and not isinstance(value, float):
-        return f"no {flag}"
-    if isinstance(value, Mapping):
-        value = [f"{column}={','.join(map(str, cuts))}" for column, cuts in value.items()]
-    listed = value if isinstance(value, list | tuple) else [value]
-    return f"{flag} {' '.join('none' if each is None else str(each) for each in listed)}"
-
-
-def fixed_part(options: Mapping[str, Any]) -> Options:
-    """The options that `require_same` compares."""
-    return {name: options[name] for name in _meaning({}) if name in options}
-
-
-def new_monitor(options: Mapping[str, Any], labels: list[str], pos_label: str | None) -> Monitor:
-    """A monitor for the first file, whose decisions have these labels."""
-    limits = {name: options[name] for name in REQUIREMENT if name in options}
-    if pos_label is not None:
-        return Monitor(**limits, pos_label=pos_label)
-    if len(labels) < 3:
-        raise InputError(
-            "--classes takes the classes from the first file, and this one has fewer than three. "
-            "List them in --order, or start with a larger file."
-        )
-    if "order" in options:
-        return Monitor(**limits, order=labels)
-    # Classes that only the file names are left for the monitor to find, so it hides a rare one.
-    return Monitor(**limits, classes=options.get("labels"))
-
-
-# What a workspace gives its monitor: the table's columns, the requirement and the champion.
-
-
-STATE = Path("data/09_monitoring/monitor.json")
 
 
 def find_root(folder: Path) -> Path | None:
@@ -133,16 +42,6 @@ def find_root(folder: Path) -> Path | None:
         if project.get("tool", {}).get("kedro", {}).get("package_name") == "fair_ssl_pipeline":
             return each
     return None
-
-
-class ChampionDecisions(NamedTuple):
-    """The champion's work on a file, under the row numbers that a user sees."""
-
-    version: str
-    decisions: pd.Series
-    features: pd.DataFrame
-    profile: dict[str, Any]
-    warnings: list[DataWarning]
 
 
 @dataclass(frozen=True)
@@ -208,31 +107,106 @@ class Workspace:
             found["positive"] = list(dict.fromkeys([table.favourable, *table.positive]))
         return found
 
-    def has_features(self, raw: RawTable) -> bool:
-        """Whether a file has every column to score it by."""
-        return all(name in raw for name in self.description.features)
 
-    def score(self, file: Path, layout: Mapping[str, Any]) -> ChampionDecisions:
-        """Have the champion decide, as the `predict` pipeline would."""
-        from fair_ssl_pipeline.workspaces.opening import open_store
+def settle(
+    history: MonitorHistory, given: Mapping[str, Any], workspace: Workspace | None
+) -> tuple[Options, Options]:
+    """This run's options, and the flags to remember."""
+    source = history.source
+    if history.batches and "fixed" not in source:
+        raise InputError(
+            "This state was written from Python. Go on there, or name a new --state.",
+            code="state_from_python",
+        )
+    before = source.get("flags", {})
+    standing = _overlaid(workspace.defaults({**before, **given}) if workspace else {}, before)
+    options = _overlaid(standing, given)
+    if not source:
+        return options, _to_remember(given, ())
+    _require_same(source["fixed"], options, source["unfavourable"])
+    return options, _overlaid(before, _to_remember(given, standing))
 
-        with open_store(self.root, lock=False) as store:
-            version = store.registry.require("champion")
-            model = store.registry.load(version)
-        decider = model.decider
-        own = self.description.model_dump(include=set(layout), exclude_none=True)
-        read = decider.read(file, **own | {k: v for k, v in layout.items() if v is not None})
-        given = read.description
-        # Scoring drops the row numbers, and keeps the totals that a file of decisions loses.
-        raw = formats.load_file(
-            file, decider.inputs, given.encoding, given.sheet, sheet_is_optional=True, to_score=True
+
+def fixed_part(options: Mapping[str, Any]) -> Options:
+    """The options that `_require_same` compares."""
+    return {name: options[name] for name in _canonical({}) if name in options}
+
+
+def new_monitor(options: Mapping[str, Any], labels: list[str], pos_label: str | None) -> Monitor:
+    """A monitor for the first file, whose decisions have these labels."""
+    limits = {name: options[name] for name in REQUIREMENT if name in options}
+    if pos_label is not None:
+        return Monitor(**limits, pos_label=pos_label)
+    if len(labels) < 3:
+        raise InputError(
+            "--classes takes the classes from the first file, and this one has fewer than three. "
+            "List them in --order, or start with a larger file.",
+            code="too_few_classes",
         )
-        rows, said = (
-            raw.cells.index,
-            [each for each in read.problems if each not in raw.notes],
+    if "order" in options:
+        return Monitor(**limits, order=labels)
+    # Classes that only the file names are left for the monitor to find, so it hides a rare one.
+    return Monitor(**limits, classes=options.get("labels"))
+
+
+def _overlaid(below: Mapping[str, Any], above: Mapping[str, Any]) -> Options:
+    """Lay options over others. Lists of blanks, spellings and dropped columns add up."""
+    both = {**below, **above}
+    for name in _CUMULATIVE & below.keys() & above.keys():
+        # Through JSON, a tuple and the list that it was stored as are one.
+        entries = dict.fromkeys(map(json.dumps, [*below[name], *above[name]]))
+        both[name] = [*map(json.loads, entries)]
+    return both
+
+
+def _to_remember(given: Mapping[str, Any], standing: Collection[str]) -> Options:
+    """The flags that later runs keep. One file's other name for a `standing` column is not one."""
+    passing = {*LAYOUT, *(name for name in _MAY_BE_RENAMED if name in standing)}
+    return {name: value for name, value in given.items() if name not in passing}
+
+
+def _canonical(options: Mapping[str, Any]) -> Options:
+    """All that shapes the sums, in one spelling."""
+    usual = Requirement()
+    found = {name: options.get(name, getattr(usual, name)) for name in REQUIREMENT}
+    for name in (*_COLUMNS, *_VALUES):
+        value = options.get(name) or []
+        spell = column_key if name in _COLUMNS else normalize_value
+        listed = [*map(spell, [value] if isinstance(value, str) else value)]
+        found[name] = listed if name == "order" else sorted(set(listed))
+    bands = options.get("bands", {})
+    found["bands"] = {column_key(name): [*map(float, cuts)] for name, cuts in bands.items()}
+    found["cutoff"] = options.get("cutoff")
+    return found | {name: bool(options.get(name)) for name in ("classes", "lower_is_better")}
+
+
+def _require_same(
+    then: Mapping[str, Any], now: Mapping[str, Any], unfavourable: Mapping[str, list[str]]
+) -> None:
+    """Refuse options under which this batch's sums would mean something else than the others.
+
+    A favourable value may be added, unless it has been counted among the `unfavourable` ones.
+    """
+    before, today = _canonical(then), _canonical(now)
+    for name, role in (("positive", "decision"), ("outcome_positive", "outcome")):
+        counted = set(map(alias, [*before[name], *unfavourable.get(role, ())]))
+        today[name] = [value for value in today[name] if alias(value) in counted]
+    if changed := [name for name, value in before.items() if today[name] != value]:
+        was, is_now = (", ".join(_flag(name, each) for name in changed) for each in (then, now))
+        raise InputError(
+            f"This monitor has counted its batches with {was}, but this run has {is_now}. Nothing "
+            "was counted. Keep the old setting, or start a new monitor with --state NEW.json.",
+            code="other_settings",
         )
-        decisions = decider.decide(read.table)["decision"].set_axis(rows)
-        if not given.classes:
-            decisions = (decisions == given.favourable).map(dict(enumerate(SIDES)).get)
-        features = read.table[list(given.features)].set_axis(rows)
-        return ChampionDecisions(str(version.version), decisions, features, model.profile, said)
+
+
+def _flag(name: str, options: Mapping[str, Any]) -> str:
+    flag, value = f"--{name.replace('_', '-')}", options.get(name, _canonical({})[name])
+    if value is True:
+        return flag
+    if not value and value is not None and not isinstance(value, float):
+        return f"no {flag}"
+    if isinstance(value, Mapping):
+        value = [f"{column}={','.join(map(str, cuts))}" for column, cuts in value.items()]
+    listed = value if isinstance(value, list | tuple) else [value]
+    return f"{flag} {' '.join('none' if each is None else str(each) for each in listed)}"

@@ -36,11 +36,6 @@ class MonitorStore:
 
     state: Path
 
-    @property
-    def page(self) -> Path:
-        """Where the page goes."""
-        return self.state.with_suffix(".html")
-
     def monitor(self) -> Monitor | None:
         """The saved monitor, if there is one."""
         return Monitor.from_json(self.state) if self.state.exists() else None
@@ -64,9 +59,9 @@ class MonitorStore:
             monitor.history = replace(monitor.history, source=source | {"ledger": name})
         with atomic_path(self.state, self.state.name) as scratch:
             monitor.to_json(scratch)
-        self.sweep(monitor)
+        self.delete_old_ledgers(monitor)
 
-    def sweep(self, monitor: Monitor) -> None:
+    def delete_old_ledgers(self, monitor: Monitor) -> None:
         """Delete the ledgers that this state wrote, unless it or a copy beside it names them."""
         name = monitor.history.source.get("ledger", "")
         if name.rpartition(".ids-")[0] != self.state.stem:  # A copy still names its original's.
@@ -80,8 +75,8 @@ class MonitorStore:
                 file.unlink()
 
     def draw(self, monitor: Monitor) -> None:
-        """Write the page."""
-        with output_path(self.page, tag=self.state.name) as scratch:
+        """Write the page, beside the state."""
+        with output_path(self.state.with_suffix(".html"), tag=self.state.name) as scratch:
             monitor.to_html(scratch)
 
 
@@ -97,7 +92,10 @@ def _state_text(file: Path) -> bytes:
 def locked(state: Path) -> Iterator[MonitorStore]:
     """Wait for any other run on this state. The system frees the lock when its process dies."""
     if state.is_dir() or state.suffix.lower() == ".html":
-        raise InputError(f"--state is '{state}', but must name a file such as monitor.json.")
+        raise InputError(
+            f"--state is '{state}', but must name a file such as monitor.json.",
+            code="state_is_no_file",
+        )
     store = MonitorStore(state.resolve())
     store.state.parent.mkdir(parents=True, exist_ok=True)
     lock = FileLock(store.state.with_name(f".{store.state.name}.lock"))
@@ -106,7 +104,8 @@ def locked(state: Path) -> Iterator[MonitorStore]:
     except Timeout:
         raise InputError(
             f"Another run has been using '{state}' for {WAIT_SECONDS // 60} minutes. "
-            "Nothing was counted; try again when it has finished."
+            "Nothing was counted; try again when it has finished.",
+            code="state_locked",
         ) from None
     try:
         for file in store.state.parent.glob(f"{SCRATCH}*"):
