@@ -11,9 +11,11 @@ import pyreadstat
 import pytest
 from openpyxl.utils.datetime import MAC_EPOCH
 from pandas.testing import assert_frame_equal
+from problems import refuses
 from tables import changed, init, loans, save, save_sheet
 
-from fair_ssl_pipeline.data.reader import raw_table
+from fair_ssl_pipeline.data.reader import formats, raw_table
+from fair_ssl_pipeline.data.reader.raw_table import from_frame, refusing
 from fair_ssl_pipeline.data.reader.reading import read_features, read_table
 from fair_ssl_pipeline.errors import InputError
 
@@ -227,3 +229,29 @@ def test_dates_that_lost_their_format_are_dates(tmp_path):
     unnamed = init(save(table.assign(x=mixed, y=serials), tmp_path))
     assert unnamed.table.x.equals(table.applied_on)
     assert "'y' is used as a number. If it holds dates" in unnamed.warnings[-1]
+
+
+def test_a_new_format_takes_a_loader_and_one_entry(monkeypatch, tmp_path):
+    """This is all that a contributor adds to formats.py."""
+
+    def load_feather(path, request):
+        with refusing(path, "Feather"):
+            return from_frame(pd.read_feather(path))
+
+    table, path = loans(), tmp_path / "loans.feather"
+    table.to_feather(path)
+    with refuses("wrong_encoding"):
+        init(path)
+
+    feather = formats.FileFormat("Feather", (".feather",), load_feather)
+    monkeypatch.setattr(formats, "FORMATS", [*formats.FORMATS, feather])
+    (tmp_path / "loans.feather.gz").write_bytes(gzip.compress(path.read_bytes()))
+    with zipfile.ZipFile(tmp_path / "loans.zip", "w") as archive:
+        archive.write(path, path.name)
+    for name in ("loans.feather", "loans.feather.gz", "loans.zip"):
+        ingested = init(tmp_path / name)
+        pd.testing.assert_frame_equal(ingested.table, table)
+    assert len(read_features(path, ingested.description)) == len(table)
+    with refuses("unsupported_format") as caught:
+        init(path.rename(tmp_path / "loans.ods"))
+    assert "Feather" in caught.value.values["formats"]

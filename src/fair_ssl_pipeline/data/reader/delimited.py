@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TextIO
 
 import numpy as np
 import pandas as pd
@@ -29,64 +29,13 @@ from fair_ssl_pipeline.data.reader.raw_table import (
 )
 from fair_ssl_pipeline.errors import DataWarning, InputError, Setting, init_flag
 
-_MOST = 0.8
-
-
-def records(content: bytes, separator: str) -> Any:
-    """Return a `csv.reader` of UTF-8 text."""
-    lines = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8", newline="")
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
-
-
-def require_closed_quotes(content: bytes, separator: str, width: int) -> None:
-    """Refuse a quoted value whose lines are rows of the table. A note of several lines is fine."""
-    reader, line = records(content, separator), 1
-    try:
-        for record in reader:
-            if reader.line_num > line and _holds_rows(record, separator, width):
-                break
-            line = reader.line_num + 1
-        else:
-            return
-    except csv.Error:  # A value of more than `csv.field_size_limit()` characters.
-        if reader.line_num == line:
-            raise
-    raise InputError(
-        "Line {line:,} opens a quote that it does not close, so the lines up to {last:,} would be "
-        "read as one row. Remove the quote, or close it.",
-        code="stray_quote",
-        line=line,
-        last=reader.line_num,
-    )
-
-
-def _holds_rows(record: list[str], separator: str, width: int) -> bool:
-    at = next((at for at, cell in enumerate(record) if "\n" in cell), 0)
-    lines = [line.split(separator) for line in record[at].split("\n") if line.strip()]
-    if separator == " ":
-        lines = [list(filter(None, cells)) for cells in lines]
-    if len(lines) < 2:
-        return False
-    lines[0], lines[-1] = record[:at] + lines[0], lines[-1] + record[at + 1 :]
-    # A stray quote also ends at the start of a quoted value, whose separators then count.
-    if any('"' in cell for cell in record[at + 1 :]):
-        lines[-1] = lines[-1][:width]
-    are_whole = sum(len(cells) == width for cells in lines) >= _MOST * len(lines)
-    pairs = [pair for column, pair in enumerate(zip(*lines[:2], strict=False)) if column != at]
-    known = [pair for pair in pairs if not MISSING_WORDS & {c.strip().casefold() for c in pair}]
-    alike = sum(_has_digit(above) == _has_digit(below) for above, below in known)
-    return are_whole and alike >= _MOST * len(known)
-
-
-def _has_digit(cell: str) -> bool:
-    return any(map(str.isdigit, cell))
-
-
 _SEPARATORS = ",;\t|"
 _PIECE = 1 << 16
+_LINES_OF_A_CELL = 1_000  # a quote that stays open for longer is a stray one
+_MOST = 0.8  # of a quoted value's lines and cells; some rows are short, and some cells differ
 
 
-class TextLayout(NamedTuple):
+class _Layout(NamedTuple):
     """The separator, and what `find_header` says under it."""
 
     separator: str
@@ -95,15 +44,46 @@ class TextLayout(NamedTuple):
     header: int
 
 
-def load_delimited(path: Path, request: LoadRequest) -> RawTable:
+def load_text(path: Path, request: LoadRequest) -> RawTable:
     """Load the rows under the separator and the header that show the wanted columns."""
     with refusing(path, "delimited text", (OSError, csv.Error, pd.errors.ParserError)):
         content = _as_utf8(path, request.encoding)
-        return parse(content, find_layout(content, request.wanted), request)[0]
+        return _parse(content, _find_layout(content, request.wanted), request)[0]
 
 
-def parse(
-    content: bytes, layout: TextLayout, request: LoadRequest, cut: int = 0
+def load_parts(path: Path, request: LoadRequest, size: int) -> Iterator[RawTable]:
+    """Yield parts of about `size` bytes, each parsed below the file's own header."""
+    with refusing(path, "delimited text"), path.open(encoding=request.encoding) as file:
+        content = _next_rows(file, size).removeprefix("\ufeff".encode())
+        layout = _find_layout(content, request.wanted)
+        if layout.separator == " " or not layout.matches:
+            raise InputError("The header is not clear.", code="no_parts")
+        reader = _records(content, layout.separator)
+        for _ in range(layout.header + 1):
+            next(reader)
+        top = b"\n".join([*content.split(b"\n", reader.line_num)[: reader.line_num], b""])
+        done = 0
+        while content != top:
+            raw, rows = _parse(content, layout, request, done)
+            yield raw
+            done, content = done + rows, top + _next_rows(file, size)
+
+
+def _next_rows(file: TextIO, size: int) -> bytes:
+    """Whole lines, and if a quoted value seems to be open at their end, the rest of that."""
+    lines = [file.read(size), file.readline()]
+    quotes = sum(each.count('"') for each in lines)
+    while quotes % 2 and lines[-1] and len(lines) < _LINES_OF_A_CELL:
+        lines.append(file.readline())
+        quotes += lines[-1].count('"')
+    content = "".join(lines).encode()
+    if b"\0" in content:
+        raise InputError("The text has NULs.", code="no_parts")
+    return content
+
+
+def _parse(
+    content: bytes, layout: _Layout, request: LoadRequest, cut: int = 0
 ) -> tuple[RawTable, int]:
     """Return the table, and how many rows it has with the skipped ones. `from_grid` takes `cut`."""
     separator, matches, width, header = layout
@@ -167,22 +147,22 @@ def _not_text(path: Path, encoding: str, cause: str) -> InputError:
     )
 
 
-def find_layout(content: bytes, wanted: Collection[str]) -> TextLayout:
+def _find_layout(content: bytes, wanted: Collection[str]) -> _Layout:
     """Find the separator and the header in the start of a file."""
     # A cut at the csv module's field limit keeps a wrong separator's endless quote harmless.
     head = content[: csv.field_size_limit()].decode(errors="ignore").encode()
     headers = {
-        mark: find_header(islice(records(head, mark), HEADER_WITHIN), wanted)
+        mark: find_header(islice(_records(head, mark), HEADER_WITHIN), wanted)
         for mark in _SEPARATORS
     }
     separator = max(headers, key=lambda mark: headers[mark][:2])
     matches, width, _ = headers[separator]
-    spaced = find_header(islice(records(head.replace(b"\t", b" "), " "), HEADER_WITHIN), wanted)
+    spaced = find_header(islice(_records(head.replace(b"\t", b" "), " "), HEADER_WITHIN), wanted)
     # Names and titles have spaces too, so spaces separate only where nothing else does better.
     # One name in "annual income,age" must not make it so.
     if spaced[0] > max(matches, 1) or (width == 1 and not matches and spaced[1] > 1):
-        return TextLayout(" ", *spaced)
-    return TextLayout(separator, *headers[separator])
+        return _Layout(" ", *spaced)
+    return _Layout(separator, *headers[separator])
 
 
 def _single_spaced(content: bytes, header: int) -> bytes:
@@ -191,7 +171,7 @@ def _single_spaced(content: bytes, header: int) -> bytes:
     names = lines[header].removeprefix(b"#").lstrip()  # NumPy writes its header as a comment.
     rows = [b"" if line.startswith(b"# ") else line for line in lines[header + 1 :]]
     if rows and re.match(rb'"\d+" ', rows[0]):
-        top, first = (next(records(line, " ")) for line in (names, rows[0]))
+        top, first = (next(_records(line, " ")) for line in (names, rows[0]))
         names = b'"" ' * (len(first) == len(top) + 1) + names
     return b"\n".join([*lines[:header], names, *rows])
 
@@ -208,7 +188,7 @@ def _even_grid(content: bytes, separator: str, header: int) -> pd.DataFrame | No
     pieces = np.array_split(np.frombuffer(content, np.uint8), 1 + len(content) // (4 * _PIECE))
     # Three times as fast as `content.count`.
     lines = sum(int(np.count_nonzero(piece == ord("\n"))) for piece in pieces)
-    width = len(next(islice(records(content, separator), header, None)))
+    width = len(next(islice(_records(content, separator), header, None)))
     if lines - header - 1 > most_rows(width) or width > LIMITS["columns"]:
         return None
     names = list(map(str, range(width)))
@@ -247,15 +227,15 @@ def _field_counts(content: bytes, separator: str, header: int) -> np.ndarray:
     if b'"' not in content and separator != " ":
         counts: Iterator[int] = (line.count(mark) + 1 for line in io.BytesIO(content))
         return np.fromiter(islice(counts, limit), dtype=np.int64)
-    width = len(next(islice(records(content, separator), header, None)))
-    reader = records(content, separator)
+    width = len(next(islice(_records(content, separator), header, None)))
+    reader = _records(content, separator)
     try:
         widths = np.fromiter(islice(map(len, reader), limit), dtype=np.int64)
     except csv.Error:
-        require_closed_quotes(content, separator, width)
+        _require_closed_quotes(content, separator, width)
         raise
     if reader.line_num > len(widths):
-        require_closed_quotes(content, separator, width)
+        _require_closed_quotes(content, separator, width)
     return widths
 
 
@@ -320,3 +300,56 @@ def _check_widths(
             row=short[0] + cut + 1,
         )
     )
+
+
+def _records(content: bytes, separator: str) -> Any:
+    """Return a `csv.reader` of UTF-8 text."""
+    lines = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8", newline="")
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+
+def _require_closed_quotes(content: bytes, separator: str, width: int) -> None:
+    """Refuse a quoted value whose lines are rows of the table, as from `"rush` to `screen 15"`.
+
+    A note of several lines is fine.
+    """
+    reader, line = _records(content, separator), 1
+    try:
+        for record in reader:
+            if reader.line_num > line and _holds_rows(record, separator, width):
+                break
+            line = reader.line_num + 1
+        else:
+            return
+    except csv.Error:  # A value of more than `csv.field_size_limit()` characters.
+        if reader.line_num == line:
+            raise
+    raise InputError(
+        "Line {line:,} opens a quote that it does not close, so the lines up to {last:,} would be "
+        "read as one row. Remove the quote, or close it.",
+        code="stray_quote",
+        line=line,
+        last=reader.line_num,
+    )
+
+
+def _holds_rows(record: list[str], separator: str, width: int) -> bool:
+    at = next((at for at, cell in enumerate(record) if "\n" in cell), 0)
+    lines = [line.split(separator) for line in record[at].split("\n") if line.strip()]
+    if separator == " ":
+        lines = [list(filter(None, cells)) for cells in lines]
+    if len(lines) < 2:
+        return False
+    lines[0], lines[-1] = record[:at] + lines[0], lines[-1] + record[at + 1 :]
+    # A stray quote also ends at the start of a quoted value, whose separators then count.
+    if any('"' in cell for cell in record[at + 1 :]):
+        lines[-1] = lines[-1][:width]
+    are_whole = sum(len(cells) == width for cells in lines) >= _MOST * len(lines)
+    pairs = [pair for column, pair in enumerate(zip(*lines[:2], strict=False)) if column != at]
+    known = [pair for pair in pairs if not MISSING_WORDS & {c.strip().casefold() for c in pair}]
+    alike = sum(_has_digit(above) == _has_digit(below) for above, below in known)
+    return are_whole and alike >= _MOST * len(known)
+
+
+def _has_digit(cell: str) -> bool:
+    return any(map(str.isdigit, cell))

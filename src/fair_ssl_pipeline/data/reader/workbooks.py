@@ -29,7 +29,6 @@ from fair_ssl_pipeline.data.reader.raw_table import (
 from fair_ssl_pipeline.data.reader.remarks import FORMULA
 from fair_ssl_pipeline.errors import InputError, Setting, suggestion
 
-SUFFIXES = (".xlsx", ".xlsm", ".xls")
 _MAC_DAY_ZERO = pd.Timestamp("1904-01-01")
 _MERGE_OR_FORMULA = re.compile(rb"<(?:\w+:)?(?:mergeCell|f)[ />]")
 
