@@ -36,7 +36,6 @@ SLOW = (
     "release/test_programs.py::test_the_program",
     "research/",
     "serving/test_saving.py",
-    "test_requirement.py",
     "test_wheel.py",
 )
 

@@ -3,8 +3,8 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from problems import refuses
 
-from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.sample import (
     check_row_order,
     doubtful_labels,
@@ -53,13 +53,15 @@ def test_several_columns_are_their_intersections():
 
 
 def test_an_unseen_label_is_named():
-    with pytest.raises(InputError, match="'x', which the fit never saw"):
+    with refuses("unseen_label", unseen=["x"]):
         encode_groups(["f", "m"])[0].encode(["f", "x"], "s")
 
 
-@pytest.mark.parametrize(("y", "cause"), [([0.5, 1], "continuous"), ([[0, 1], [1, 0]], "1d")])
-def test_an_outcome_that_is_not_classes_is_refused(y, cause):
-    with pytest.raises(InputError, match=cause):
+@pytest.mark.parametrize(
+    ("y", "code"), [([0.5, 1], "continuous_outcome"), ([[0, 1], [1, 0]], "not_one_column")]
+)
+def test_an_outcome_that_is_not_classes_is_refused(y, code):
+    with refuses(code):
         encode_outcome(y)
 
 
@@ -82,20 +84,20 @@ def test_a_typed_column_keeps_every_label_and_so_does_its_codebook():
 def test_a_word_that_can_be_an_answer_stays_a_group_with_a_warning():
     column = pd.Series(["None", "NA", "sight"])
     assert encode_groups(column)[0].names == ["NA", "None", "sight"]
-    assert "s holds 'NA', 'None'" in doubtful_labels(s=column, y=None)[0]
+    assert doubtful_labels(s=column, y=None)[0].values == {"name": "s", "labels": ["NA", "None"]}
     assert doubtful_labels(a=column.astype("category"), b=typed(column), c=["f", "nan"]) == []
 
 
 def test_other_names_are_matched_by_position_unless_one_has_moved():
     given = {"sex": ["f"], "race": ["a"]}
     assert match_sensitive(given, ["gender", "race"]) is given
-    with pytest.raises(InputError, match="lacks 'gender'"):
+    with refuses("missing_sensitive_column", missing=["gender"]):
         match_sensitive(given, ["race", "gender"])
 
 
 def test_one_index_in_two_orders_is_noticed():
     plain, named = pd.Series([0, 1, 1]), pd.Series([0, 1, 1], index=["a", "b", "c"])
     assert check_row_order(a=plain, b=named, c=named.copy(), d=[1, 2, 3], e=plain[:2]) == []
-    assert "a and b have the same index" in check_row_order(a=plain, b={"s": plain[::-1]})[0]
-    with pytest.raises(InputError, match="different orders"):
+    assert check_row_order(a=plain, b={"s": plain[::-1]})[0].code == "row_order"
+    with refuses("row_order"):
         check_row_order(a=named, b=named[::-1].to_frame())

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from fair_ssl_pipeline.errors import DataWarning, InputError, listing
+from fair_ssl_pipeline.errors import DataWarning, InputError, Setting
 
 UNKNOWN = -1
 MAX_GROUPS = 100
@@ -31,7 +31,10 @@ _TYPED = "fair_ssl_typed"
 def to_pandas(values: Any) -> Any:
     """Return a polars or Arrow frame or column as pandas, and anything else as it is."""
     if hasattr(type(values), "collect"):
-        raise InputError(f"A {type(values).__name__} holds no rows yet. Call its collect() first.")
+        raise InputError(
+            f"A {type(values).__name__} holds no rows yet. Call its collect() first.",
+            code="lazy_frame",
+        )
     return values.to_pandas() if hasattr(type(values), "to_pandas") else values
 
 
@@ -50,11 +53,11 @@ def is_typed(values: Any) -> bool:
     return isinstance(values, pd.DataFrame | pd.Series) and _TYPED in values.attrs
 
 
-def check_row_order(**inputs: Any) -> list[str]:
+def check_row_order(**inputs: Any) -> list[DataWarning]:
     """Refuse pandas inputs whose indexes hold the same labels in different orders.
 
     Where one index only counts from 0, its rows may well be in the other's order. The doubt is
-    then returned, as the text of a warning.
+    then returned as a warning.
     """
     indexes = [
         (name, each.index)
@@ -67,12 +70,13 @@ def check_row_order(**inputs: Any) -> list[str]:
         if len(index) != len(other) or index.equals(other):
             continue
         if index.isin(other).all() and other.isin(index).all():
-            doubts.append(
+            message = (
                 f"{name} and {other_name} have the same index in different orders, and rows are "
                 "matched by position. Align them with .loc, or pass .to_numpy() if they are right."
             )
             if not any(each.equals(pd.RangeIndex(len(each))) for each in (index, other)):
-                raise InputError(doubts[-1])
+                raise InputError(message, code="row_order")
+            doubts.append(DataWarning(message, code="row_order"))
     return doubts[:1]
 
 
@@ -110,7 +114,10 @@ def as_column(values: Any, name: str) -> pd.Series:
         array = np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
         values = array[:, 0] if array.ndim == 2 and array.shape[1] == 1 else array
         if values.ndim != 1:
-            raise InputError(f"{name} should be a 1d array, but has the shape {array.shape}.")
+            raise InputError(
+                f"{name} should be a 1d array, but has the shape {array.shape}.",
+                code="not_one_column",
+            )
     return (values if isinstance(values, pd.Series) else pd.Series(values)).reset_index(drop=True)
 
 
@@ -130,9 +137,13 @@ def _is_minus_one(value: object) -> bool:
     return not isinstance(value, str) and label_key(value) == "-1"
 
 
+def is_numeral(key: str) -> bool:
+    """Whether a label's key is a plain number."""
+    return key.removeprefix("-").replace(".", "", 1).isdecimal()
+
+
 def _label_order(key: str) -> tuple[bool, float, str]:
-    is_number = key.removeprefix("-").replace(".", "", 1).isdecimal()
-    return not is_number, float(key) if is_number else 0.0, key
+    return (False, float(key), key) if is_numeral(key) else (True, 0.0, key)
 
 
 @dataclass(frozen=True, eq=False)
@@ -185,8 +196,12 @@ class Codebook:
         ]
         if unseen:
             raise InputError(
-                f"{name} holds {listing(unseen)}, which the fit never saw; it saw "
-                f"{listing(self.names)}. Correct the value, leave it blank, or fit again."
+                "{name} holds {unseen}, which the fit never saw; it saw {labels}. "
+                "Correct the value, leave it blank, or fit again.",
+                code="unseen_label",
+                name=name,
+                unseen=unseen,
+                labels=self.names,
             )
         codes = [known.get(label_key(value), UNKNOWN) for value in distinct]
         return np.array([*codes, UNKNOWN], dtype=np.int64)[positions]
@@ -202,8 +217,19 @@ class Codebook:
         if wanted in keys:
             return keys.index(wanted)
         if pos_label is None:
-            raise InputError(f"Set pos_label to the favourable one of {listing(self.names)}.")
-        raise InputError(f"pos_label is {pos_label!r}, but the labels are {listing(self.names)}.")
+            raise InputError(
+                "Set {setting.name} to the favourable one of {labels}.",
+                code="pos_label_needed",
+                setting=Setting("pos_label"),
+                labels=self.names,
+            )
+        raise InputError(
+            "{setting.name} is {value!r}, but the labels are {labels}.",
+            code="unknown_pos_label",
+            setting=Setting("pos_label"),
+            value=pos_label,
+            labels=self.names,
+        )
 
 
 def sensitive_columns(sensitive_features: Any) -> dict[str, pd.Series]:
@@ -217,7 +243,10 @@ def sensitive_columns(sensitive_features: Any) -> dict[str, pd.Series]:
             return {"group" if name is None else str(name): as_column(given, "sensitive_features")}
         given = pd.DataFrame(np.asarray(given, dtype=object)).add_prefix("group_")
     if given.shape[1] == 0 or given.columns.has_duplicates:
-        raise InputError("sensitive_features needs one or more columns, each with its own name.")
+        raise InputError(
+            "sensitive_features needs one or more columns, each with its own name.",
+            code="bad_sensitive_columns",
+        )
     return {str(name): column.reset_index(drop=True) for name, column in given.items()}
 
 
@@ -239,7 +268,11 @@ def match_sensitive(sensitive_features: Any, names: Sequence[str] | None) -> Any
         in_place = all(names.index(name) == given.index(name) for name in shared)
         if not shared or (in_place and len(given) == len(names)):
             return sensitive_features
-        raise InputError(f"sensitive_features lacks {listing(missing)}, which the fit used.")
+        raise InputError(
+            "sensitive_features lacks {missing}, which the fit used.",
+            code="missing_sensitive_column",
+            missing=missing,
+        )
     columns = sensitive_columns(sensitive_features)
     return {name: columns[name] for name in names}
 
@@ -257,7 +290,7 @@ def intersect(sensitive_features: Any) -> pd.Series:
     return parts[0].str.cat(parts[1:], sep=INTERSECTION)
 
 
-def doubtful_labels(**inputs: Any) -> list[str]:
+def doubtful_labels(**inputs: Any) -> list[DataWarning]:
     """Warnings about labels that may stand for a blank. A categorical's labels are meant."""
     doubts = []
     for argument, given in inputs.items():
@@ -267,8 +300,13 @@ def doubtful_labels(**inputs: Any) -> list[str]:
             names = Codebook.fit(column, argument).names
             if words := [name for name in names if name.casefold() in _DOUBTFUL_TEXT]:
                 doubts.append(
-                    f"{argument} holds {listing(words)}, which counts as a value and not as a "
-                    'blank. If it means unknown, mask it; if not, pass astype("category").'
+                    DataWarning(
+                        "{name} holds {labels}, which counts as a value and not as a blank. If it "
+                        'means unknown, mask it; if not, pass astype("category").',
+                        code="doubtful_label",
+                        name=argument,
+                        labels=words,
+                    )
                 )
     return doubts
 
@@ -284,9 +322,12 @@ def encode_outcome(y: Any) -> tuple[Codebook, np.ndarray]:
     classes = Codebook.fit(y, "y")
     if classes.labels.dtype.kind == "f":
         if not np.isfinite(classes.labels).all():
-            raise InputError("y holds infinity, which is not a class.")
+            raise InputError("y holds infinity, which is not a class.", code="infinite_outcome")
         if (classes.labels % 1 != 0).any():
-            raise InputError("y is continuous, but a classifier needs classes. Cut it into bands.")
+            raise InputError(
+                "y is continuous, but a classifier needs classes. Cut it into bands.",
+                code="continuous_outcome",
+            )
     return classes, classes.encode(y, "y")
 
 
@@ -297,7 +338,8 @@ def encode_groups(sensitive_features: Any) -> tuple[Codebook, np.ndarray]:
     if len(groups) > MAX_GROUPS:
         raise InputError(
             f"sensitive_features has {len(groups):,} groups; the limit is {MAX_GROUPS}. "
-            "Merge rare values, or cut a number such as age into bands."
+            "Merge rare values, or cut a number such as age into bands.",
+            code="too_many_groups",
         )
     return groups, groups.encode(column, "sensitive_features")
 

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from fairlearn import metrics as fairlearn
+from problems import refuses
 
 from fair_ssl_pipeline import audit
 from fair_ssl_pipeline.auditing.result import AuditResult
-from fair_ssl_pipeline.errors import InputError
 
 
 def table(**groups):
@@ -158,7 +158,7 @@ def test_too_many_intersections_are_left_out():
     s = np.random.default_rng(0).integers(12, size=(3000, 2))
     decisions = np.arange(3000) % 2
     assert "Intersections are not shown" in audit(decisions, s).warnings[0]
-    with pytest.raises(InputError, match="judge_intersections"):
+    with refuses("too_many_intersections"):
         audit(decisions, s, judge_intersections=True)
 
 
@@ -187,7 +187,7 @@ def test_words_need_pos_label_only_where_the_verdict_depends_on_it(rows):
     result = audit(words[decisions], s)
     assert result.interval == pytest.approx(audit(decisions, s).interval)
     assert result.by_group.impact_ratio.isna().all() and "pos_label" in result.warnings[0]
-    with pytest.raises(InputError, match="pos_label"):
+    with refuses("pos_label_needed"):
         audit(words[decisions], s, y_true=words[y], constraint="equal_opportunity")
 
 
@@ -201,43 +201,55 @@ def test_a_constant_decision_passes_with_a_warning(label, pos_label):
 
 
 @pytest.mark.parametrize(
-    ("change", "message"),
+    ("change", "code", "values"),
     [
-        ({"decisions": []}, "empty"),
-        ({"decisions": [1, None, 0, 1]}, "blank .* in 1 of 4"),
-        ({"decisions": [0.2, 0.9, 0.4, 0.1]}, "threshold"),
-        ({"decisions": np.eye(4)}, "1d array"),
-        ({"sensitive_features": ["a", "b"]}, "has 2 rows, but decisions has 4"),
-        ({"sensitive_features": None}, "needs sensitive_features"),
-        ({"y_true": [1, 0]}, "y_true has 2 rows"),
-        ({"y_true": ["no", "yes", "no", "yes"]}, "same labels"),
-        ({"y_true": [-1, 1, -1, 1]}, "same labels"),
-        ({"constraint": "equalized_odds"}, "needs y_true"),
-        ({"constraint": "equalised_odds"}, "Did you mean 'equalized_odds'"),
-        ({"max_gap": 5}, "max_gap"),
-        ({"confidence": 95}, "confidence"),
-        ({"min_group_size": 0}, "min_group_size"),
-        ({"pos_label": "yes"}, "pos_label is 'yes'"),
-        ({"reference_group": "c"}, "groups are 'a', 'b'"),
-        ({"reference_group": {"grup": "a"}}, "Did you mean 'group'"),
-        ({"X": np.ones((3, 2))}, "X has 3 rows"),
-        ({"X": "table.csv"}, "X must be a table"),
-        ({"group_proba": np.ones((4, 3))}, "one column for each group"),
-        ({"group_proba": [0.1, np.nan, 0.2, 0.3]}, "probability"),
-        ({"group_proba": pd.DataFrame({"a": [1.0] * 4})}, "no column named 'b'"),
-        ({"sensitive_features": None, "group_proba": np.ones((4, 2))}, "more than 1 in 4 of 4"),
-        ({"sensitive_features": None, "group_proba": np.ones((4, 1))}, "from 2 to 100"),
-        ({"max_gap": None}, "max_gap"),
-        ({"min_ratio": 80}, "min_ratio"),
-        ({"decisions": list("ynny"), "min_ratio": 0.8}, "Set pos_label"),
-        ({"blanks": "feature"}, "Did you mean 'features'"),
-        ({"sample_weight": [1, -1, None, 2]}, "in 2 of 4 rows"),
-        ({"sample_weight": [0] * 4}, "0 in every row"),
-        ({"clusters": [1, 1]}, "clusters has 2 rows"),
+        ({"decisions": []}, "no_rows", {}),
+        ({"decisions": [1, None, 0, 1]}, "blank_decisions", {"blank": 1, "rows": 4}),
+        ({"decisions": [0.2, 0.9, 0.4, 0.1]}, "scores_as_labels", {}),
+        ({"decisions": np.eye(4)}, "not_one_column", {}),
+        (
+            {"sensitive_features": ["a", "b"]},
+            "row_count_mismatch",
+            {"name": "sensitive_features", "length": 2, "rows": 4},
+        ),
+        ({"sensitive_features": None}, "no_groups", {}),
+        ({"y_true": [1, 0]}, "row_count_mismatch", {"name": "y_true"}),
+        ({"y_true": ["no", "yes", "no", "yes"]}, "labels_differ", {}),
+        ({"y_true": [-1, 1, -1, 1]}, "labels_differ", {}),
+        ({"constraint": "equalized_odds"}, "outcome_needed", {}),
+        (
+            {"constraint": "equalised_odds"},
+            "unknown_choice",
+            {"hint": " Did you mean 'equalized_odds'?"},
+        ),
+        ({"max_gap": 5}, "out_of_range", {"setting": "max_gap"}),
+        ({"confidence": 95}, "out_of_range", {"setting": "confidence"}),
+        ({"min_group_size": 0}, "out_of_range", {"setting": "min_group_size"}),
+        ({"pos_label": "yes"}, "unknown_pos_label", {"value": "yes"}),
+        ({"reference_group": "c"}, "unknown_reference_group", {"groups": ["a", "b"]}),
+        ({"reference_group": {"grup": "a"}}, "unknown_choice", {"hint": " Did you mean 'group'?"}),
+        ({"X": np.ones((3, 2))}, "row_count_mismatch", {"name": "X"}),
+        ({"X": "table.csv"}, "not_a_table", {}),
+        ({"group_proba": np.ones((4, 3))}, "group_proba_shape", {}),
+        ({"group_proba": [0.1, np.nan, 0.2, 0.3]}, "group_proba_range", {}),
+        (
+            {"group_proba": pd.DataFrame({"a": [1.0] * 4})},
+            "group_proba_lacks_group",
+            {"missing": ["b"]},
+        ),
+        ({"sensitive_features": None, "group_proba": np.ones((4, 2))}, "group_proba_sum", {}),
+        ({"sensitive_features": None, "group_proba": np.ones((4, 1))}, "group_proba_columns", {}),
+        ({"max_gap": None}, "out_of_range", {"setting": "max_gap"}),
+        ({"min_ratio": 80}, "out_of_range", {"setting": "min_ratio"}),
+        ({"decisions": list("ynny"), "min_ratio": 0.8}, "pos_label_needed", {}),
+        ({"blanks": "feature"}, "unknown_choice", {"setting": "blanks"}),
+        ({"sample_weight": [1, -1, None, 2]}, "bad_weight", {"bad_rows": 2}),
+        ({"sample_weight": [0] * 4}, "no_weight", {}),
+        ({"clusters": [1, 1]}, "row_count_mismatch", {"name": "clusters"}),
     ],
 )
-def test_bad_input_is_refused_by_name(change, message):
-    with pytest.raises(InputError, match=message):
+def test_bad_input_is_refused_by_name(change, code, values):
+    with refuses(code, **values):
         audit(**{"decisions": [1, 0, 0, 1], "sensitive_features": list("abab"), **change})
 
 
@@ -270,7 +282,7 @@ def test_json_is_strict_versioned_and_complete(tmp_path):
 
     later = AuditResult.from_json(path).with_sections(warnings=["first", "second"], gate=None)
     assert later.to_dict() == stored | {"warnings": ["first", "second"]}
-    with pytest.raises(InputError, match="format version 2"):
+    with refuses("audit_format"):
         AuditResult.from_dict(stored | {"format_version": 2})
     with pytest.raises(TypeError, match="lacks"):
         result.with_sections(gate={"promoted": True})

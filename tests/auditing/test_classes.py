@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from problems import refuses
 
 from fair_ssl_pipeline import audit
 from fair_ssl_pipeline.auditing.audit import audit_of
@@ -16,7 +17,6 @@ from fair_ssl_pipeline.core.metrics import TRAINABLE_CONSTRAINTS
 from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.data.dataset import Dataset, decision_codes
 from fair_ssl_pipeline.data.description import TableDescription
-from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.judging.judge import judge
 from fair_ssl_pipeline.judging.of_dataset import sample_of
 
@@ -153,23 +153,23 @@ def test_listed_labels_may_be_negative_or_fractions_in_any_spelling():
 
 
 @pytest.mark.parametrize(
-    ("change", "message"),
+    ("change", "code", "values"),
     [
-        ({"order": list("ab")}, "decisions holds 'c', but order or classes lists only 'a', 'b'"),
-        ({"order": list("abc"), "y_true": list("abx")}, "y_true holds 'x'"),
-        ({"order": list("abca")}, "each once"),
-        ({"order": "abc"}, "must be a list"),
-        ({"order": set("abc")}, "must be a list"),
-        ({"order": list("abc"), "pos_label": "c"}, "Leave one of the two out"),
-        ({"order": list("abc"), "classes": list("abd")}, "Give order alone"),
-        ({"min_ratio": 0.8}, "Set order"),
-        ({"y_true": list("abd")}, "list them in order or classes"),
-        ({"decisions": [-1, 0, 1]}, "If -1 is a grade, set order"),
-        ({"decisions": [0.1, 0.7, 1.0], "order": [0, 1, 2]}, "fair-ssl audit FILE --score"),
+        ({"order": list("ab")}, "unlisted_label", {"name": "decisions", "unlisted": ["c"]}),
+        ({"order": list("abc"), "y_true": list("abx")}, "unlisted_label", {"name": "y_true"}),
+        ({"order": list("abca")}, "bad_label_list", {}),
+        ({"order": "abc"}, "labels_not_a_list", {}),
+        ({"order": set("abc")}, "labels_not_a_list", {}),
+        ({"order": list("abc"), "pos_label": "c"}, "pos_label_beside_order", {}),
+        ({"order": list("abc"), "classes": list("abd")}, "order_and_classes_differ", {}),
+        ({"min_ratio": 0.8}, "ratio_needs_order", {}),
+        ({"y_true": list("abd")}, "labels_differ", {}),
+        ({"decisions": [-1, 0, 1]}, "blank_decisions", {}),
+        ({"decisions": [0.1, 0.7, 1.0], "order": [0, 1, 2]}, "scores_as_labels", {}),
     ],
 )
-def test_bad_labels_are_refused_with_a_way_forward(change, message):
-    with pytest.raises(InputError, match=message):
+def test_bad_labels_are_refused_with_a_way_forward(change, code, values):
+    with refuses(code, **values):
         audit(**{"decisions": list("abc"), "sensitive_features": list("fmf"), **change})
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn
+from problems import refuses
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import matthews_corrcoef
 from sklearn.model_selection import GridSearchCV
@@ -11,7 +12,6 @@ from sklearn.pipeline import make_pipeline
 from small_tables import biased_table
 
 from fair_ssl_pipeline import FESF, BlankAwareKFold, gap_scorer, objective_scorer, ratio_scorer
-from fair_ssl_pipeline.errors import InputError
 
 X, TRUE_Y, TRUE_S = biased_table(3000)
 X = X[["skill", "proxy"]]
@@ -83,13 +83,13 @@ def test_selecting_nobody_is_no_good_ratio():
 
 
 @pytest.mark.parametrize(
-    ("scorer", "groups", "cause"),
+    ("scorer", "groups", "code"),
     [
-        (gap_scorer(), None, "enable_metadata_routing"),
-        (gap_scorer(), S.where(S.index < 40), "too few known groups"),
-        (ratio_scorer(), S, "pos_label"),
+        (gap_scorer(), None, "no_groups"),
+        (gap_scorer(), S.where(S.index < 40), "too_few_to_score"),
+        (ratio_scorer(), S, "pos_label_needed"),
     ],
 )
-def test_a_figure_that_cannot_be_measured_is_refused(scorer, groups, cause):
-    with pytest.raises(InputError, match=cause):
+def test_a_figure_that_cannot_be_measured_is_refused(scorer, groups, code):
+    with refuses(code):
         scorer(Leaning(), X, Y, groups)

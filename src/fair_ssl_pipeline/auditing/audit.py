@@ -1,7 +1,7 @@
 """`audit`: is the gap between groups within a limit, and how sure can one be?"""
 
 import platform
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 from typing import Any, cast
 
@@ -12,7 +12,7 @@ import scipy
 from fair_ssl_pipeline import __version__
 from fair_ssl_pipeline.auditing.result import AuditResult, plain
 from fair_ssl_pipeline.core.requirement import Requirement
-from fair_ssl_pipeline.errors import InputError, listing
+from fair_ssl_pipeline.errors import DataWarning, InputError, listing
 from fair_ssl_pipeline.judging.diagnostics import randomness
 from fair_ssl_pipeline.judging.figures import column_records, finding_record
 from fair_ssl_pipeline.judging.inputs import read_references, read_rows
@@ -22,8 +22,6 @@ from fair_ssl_pipeline.judging.sensitivity import deciding_need
 from fair_ssl_pipeline.report import summary
 from fair_ssl_pipeline.report.terms import points
 from fair_ssl_pipeline.sample import MAX_GROUPS, UNKNOWN, check_row_order, doubtful_labels
-
-_NO_USE = "Such a rule has no gap, but it tells nobody apart."
 
 
 def audit(
@@ -115,13 +113,14 @@ def audit(
 
 
 def audit_of(
-    judgement: Judgement, reference_group: Any = None, warnings: Sequence[str] = ()
+    judgement: Judgement, reference_group: Any = None, warnings: Sequence[DataWarning] = ()
 ) -> AuditResult:
     """A verdict with every figure that stands beside it."""
     check_auditable(judgement, reference_group)
     record = _record(judgement, read_references(reference_group, judgement.columns))
     record["summary"] = summary.summary(record)
-    record["warnings"] = [*warnings, *_of_labels(judgement), *_warnings(record, judgement)]
+    found = [*warnings, *_label_warnings(judgement), *_column_warnings(record, judgement)]
+    record["warnings"] = [str(warning) for warning in found]
     return AuditResult(record)
 
 
@@ -131,7 +130,7 @@ def check_auditable(judgement: Judgement, reference_group: Any = None) -> None:
         raise InputError(
             "sample_weight is 0 in every row, so there is nothing to audit.", code="no_weight"
         )
-    read_references(reference_group, judgement.judged[: len(judgement.columns)])
+    read_references(reference_group, judgement.columns)
 
 
 def _record(judgement: Judgement, references: dict[str, int]) -> AuditRecord:
@@ -172,28 +171,31 @@ def _record(judgement: Judgement, references: dict[str, int]) -> AuditRecord:
     return plain(record)
 
 
-def _of_labels(judgement: Judgement) -> list[str]:
+def _label_warnings(judgement: Judgement) -> Iterator[DataWarning]:
     """Warnings about which labels were given, and about what nobody said of them."""
-    decisions, found = judgement.decisions, []
-    if decisions.labels:
-        given = np.bincount(decisions.decided, minlength=decisions.size) > 0
-        if given.sum() == 1:
-            label = decisions.labels[given.argmax()]
-            found.append(f"Every row received the decision {label!r}. {_NO_USE}")
-        elif not given.all():
-            found.append(f"No row received {listing(np.array(decisions.labels)[~given])}.")
-        if not judgement.requirement.order and judgement.sample.labels.numbers:
-            found.append(_as_grades(judgement))
-        return found
-    if np.ptp(decisions.decided) == 0:
-        who = "Every" if decisions.decided[0] else "No"
-        found.append(f"{who} row received the decision {decisions.label!r}. {_NO_USE}")
-    if not decisions.is_favourable:
-        found.append(
-            f"pos_label is not set, so the rates count {decisions.label!r} and there are no impact "
-            "ratios. The verdict is the same either way. Set pos_label to the favourable label."
+    decisions = judgement.decisions
+    is_given = np.bincount(decisions.decided, minlength=decisions.size) > 0
+    if is_given.sum() == 1:
+        who = "Every" if decisions.labels or is_given[1] else "No"
+        label = decisions.labels[is_given.argmax()] if decisions.labels else decisions.label
+        yield DataWarning(
+            f"{who} row received the decision {label!r}. Such a rule has no gap, but it tells "
+            "nobody apart.",
+            code="constant_decision",
         )
-    return found
+    elif not is_given.all():
+        unused = listing(np.array(decisions.labels)[~is_given])
+        yield DataWarning(f"No row received {unused}.", code="unused_label")
+    if decisions.is_favourable:
+        return
+    if not decisions.labels:
+        yield DataWarning(
+            f"pos_label is not set, so the rates count {decisions.label!r} and there are no impact "
+            "ratios. The verdict is the same either way. Set pos_label to the favourable label.",
+            code="no_favourable_label",
+        )
+    elif judgement.sample.labels.numbers:
+        yield DataWarning(_as_grades(judgement), code="labels_may_be_grades")
 
 
 def _as_grades(judgement: Judgement) -> str:
@@ -210,15 +212,16 @@ def _as_grades(judgement: Judgement) -> str:
     return f"{said} At the worst cutoff, the known rows differ by {points(gap)} points."
 
 
-def _warnings(record: AuditRecord, judgement: Judgement) -> list[str]:
-    found = []
+def _column_warnings(record: AuditRecord, judgement: Judgement) -> Iterator[DataWarning]:
     if len(judgement.shown) == len(judgement.columns) > 1:
-        found.append(f"Intersections are not shown: there are over {MAX_GROUPS} of them.")
+        yield DataWarning(
+            f"Intersections are not shown: there are over {MAX_GROUPS} of them.",
+            code="too_many_intersections",
+        )
     blanks = [(each["name"], each["blanks"]) for each in record["columns"] if each["blanks"]]
     for what, test in [*blanks, ("the outcome", record["outcome_blanks"])]:
-        if warning := summary.not_random(what, test):
-            found.append(warning)
-    return found
+        if message := summary.not_random(what, test):
+            yield DataWarning(message, code="blanks_not_random")
 
 
 def _versions() -> dict[str, str]:

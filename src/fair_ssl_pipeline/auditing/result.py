@@ -194,7 +194,8 @@ class AuditResult:
         if version != FORMAT_VERSION:
             raise InputError(
                 f"The audit has format version {version!r}, but this release reads version "
-                f"{FORMAT_VERSION}. Run the audit again, or upgrade fair-ssl-pipeline."
+                f"{FORMAT_VERSION}. Run the audit again, or upgrade fair-ssl-pipeline.",
+                code="audit_format",
             )
         return cls(deepcopy(data))
 
@@ -208,7 +209,9 @@ class AuditResult:
         try:
             return cls.from_dict(json.loads(Path(path).read_bytes()))
         except json.JSONDecodeError as error:
-            raise InputError(f"{path} is not an audit's JSON file: {error}.") from error
+            raise InputError(
+                f"{path} is not an audit's JSON file: {error}.", code="not_an_audit"
+            ) from error
 
     def to_html(self, path: str | os.PathLike[str] | None = None) -> str:
         """Return the report, a page that loads nothing, and write it to `path` if there is one."""

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_object
 
-from fair_ssl_pipeline.auditing.audit import audit
 from fair_ssl_pipeline.core import metrics
 from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.errors import InputError, require_choice
-from fair_ssl_pipeline.sample import UNKNOWN, Codebook, as_column
+from fair_ssl_pipeline.judging.inputs import read_rows
+from fair_ssl_pipeline.judging.judge import Judgement, judge
+from fair_ssl_pipeline.sample import UNKNOWN, Codebook, as_column, check_row_order
 
 _GROUPS = "sensitive_features"
 
@@ -45,7 +46,10 @@ def objective_scorer(
     require_choice("objective", objective, metrics.OBJECTIVES)
     if max_gap is None and min_ratio is None:
         if requirement:
-            raise InputError(f"{', '.join(requirement)} needs a limit: set max_gap or min_ratio.")
+            raise InputError(
+                f"{', '.join(requirement)} needs a limit: set max_gap or min_ratio.",
+                code="scorer_needs_limit",
+            )
         return Scorer(objective, None)
     return Scorer(objective, _requirement(max_gap=max_gap, min_ratio=min_ratio, **requirement))
 
@@ -79,26 +83,29 @@ class Scorer:
         if sensitive_features is None:
             raise InputError(
                 "This scorer needs sensitive_features. Pass them to the search's fit, after "
-                "sklearn.set_config(enable_metadata_routing=True)."
+                "sklearn.set_config(enable_metadata_routing=True).",
+                code="no_groups",
             )
         requirement = _knowing_labels(requirement, estimator, y)
-        result = audit(
-            decisions,
-            sensitive_features,
-            y_true=y if requirement.needs_outcome else None,
-            sample_weight=sample_weight,
-            **requirement.keywords,
-        )
-        if np.isnan(result.gap):
+        given = {
+            "sensitive_features": sensitive_features,
+            "y_true": y if requirement.needs_outcome else None,
+            "sample_weight": sample_weight,
+        }
+        check_row_order(decisions=decisions, **given)
+        judgement = judge(*read_rows(requirement, decisions, **given), requirement)
+        gap = judgement.finding.gap.value
+        if np.isnan(gap):
             raise InputError(
                 f"These {len(decisions):,} rows have too few known groups or outcomes to measure "
-                "a gap. Use fewer folds, or lower min_group_size."
+                "a gap. Use fewer folds, or lower min_group_size.",
+                code="too_few_to_score",
             )
         if self.figure == "gap":
-            return -result.gap
-        missed = 0.0 if requirement.max_gap is None else max(result.gap - requirement.max_gap, 0)
+            return -gap
+        missed = 0.0 if requirement.max_gap is None else max(gap - requirement.max_gap, 0)
         if self.figure == "ratio" or requirement.min_ratio is not None:
-            ratio = _ratio(result)
+            ratio = _ratio(judgement)
             if self.figure == "ratio":
                 return ratio
             missed += max((requirement.min_ratio or 0) - ratio, 0)
@@ -121,13 +128,14 @@ def _knowing_labels(requirement: Requirement, estimator: Any, y: Any) -> Require
     return replace(requirement, classes=tuple(Codebook.fit([*learned, *shown], "y").labels))
 
 
-def _ratio(result: Any) -> float:
-    if not result.to_dict()["settings"]["counted_label_is_favourable"]:
+def _ratio(judgement: Judgement) -> float:
+    if not judgement.decisions.is_favourable:
         raise InputError(
-            "A ratio counts favourable decisions. Set the scorer's pos_label or order."
+            "A ratio counts favourable decisions. Set the scorer's pos_label or order.",
+            code="pos_label_needed",
         )
     # Where nobody is selected there is no ratio, and NaN would make a search's mean NaN.
-    return 0.0 if np.isnan(result.ratio) else result.ratio
+    return float(np.nan_to_num(judgement.finding.ratio.value))
 
 
 def _decide(estimator: Any, X: Any, groups: Any) -> Any:
@@ -141,7 +149,7 @@ def _decide(estimator: Any, X: Any, groups: Any) -> Any:
 
 def _objective(name: str, decisions: Any, y: Any, weight: Any) -> float:
     if y is None:
-        raise InputError(f"Scoring {name} needs y.")
+        raise InputError(f"Scoring {name} needs y.", code="outcome_needed")
     labels = [*Codebook.fit(decisions, "decisions").labels, *Codebook.fit(y, "y").labels]
     classes = Codebook.fit(labels, "y")
     truth, decided = classes.encode(y, "y"), classes.encode(decisions, "decisions")

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from fair_ssl_pipeline.core import metrics
-from fair_ssl_pipeline.errors import InputError, require_choice, require_number
+from fair_ssl_pipeline.errors import InputError, Setting, require_choice, require_number
 
 OBJECTIVES = (*metrics.OBJECTIVES, "cost")
 # The fields of a `Goal` that are None unless asked for. Each needs a yes-or-no outcome.
 OPERATING_POINT = ("cost_ratio", "selection_rate", "min_recall")
-RAREST = 0.0001  # of a `selection_rate`: 0 and 1 are constant rules, with no threshold to find
+MIN_SELECTION_RATE = 0.0001  # 0 and 1 are constant rules, with no threshold to find
 MAX_COST_RATIO = 10_000
 
 
@@ -30,21 +30,28 @@ class Goal:
     def __post_init__(self) -> None:
         require_choice("objective", self.objective, OBJECTIVES)
         if self.selection_rate is not None:
-            require_number("selection_rate", self.selection_rate, RAREST, 1 - RAREST)
+            require_number(
+                "selection_rate", self.selection_rate, MIN_SELECTION_RATE, 1 - MIN_SELECTION_RATE
+            )
         if self.min_recall is not None:
             require_number("min_recall", self.min_recall, 0, 1)
         if self.cost_ratio is not None:
             require_number("cost_ratio", self.cost_ratio, 1 / MAX_COST_RATIO, MAX_COST_RATIO)
             if self.objective not in ("mcc", "cost"):
                 raise InputError(
-                    f"cost_ratio belongs to the objective 'cost', not {self.objective!r}. "
-                    "Leave out one of the two."
+                    "{setting.name} belongs to the objective 'cost', not {objective!r}. "
+                    "Leave out one of the two.",
+                    code="cost_ratio_unused",
+                    setting=Setting("cost_ratio"),
+                    objective=self.objective,
                 )
             object.__setattr__(self, "objective", "cost")
         elif self.objective == "cost":
             raise InputError(
-                "The objective 'cost' needs cost_ratio: how many wrong unfavourable decisions "
-                "cost as much as one wrong favourable decision."
+                "The objective 'cost' needs {setting.name}: how many wrong unfavourable decisions "
+                "cost as much as one wrong favourable decision.",
+                code="cost_ratio_needed",
+                setting=Setting("cost_ratio"),
             )
 
     def cost(self, counts: np.ndarray) -> float:

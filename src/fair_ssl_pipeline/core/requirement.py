@@ -25,7 +25,7 @@ from fair_ssl_pipeline.core.measure import (
     Measure,
     label_rate,
 )
-from fair_ssl_pipeline.errors import InputError, listing, require_choice, require_number
+from fair_ssl_pipeline.errors import InputError, Setting, require_choice, require_number
 from fair_ssl_pipeline.sample import label_key
 
 BLANKS = ("either", "features", "group")
@@ -57,13 +57,22 @@ def _listed(name: str, labels: Any) -> tuple[Any, ...] | None:
     if labels is None:
         return None
     if isinstance(labels, str | Set | Mapping) or not isinstance(labels, Iterable):
-        raise InputError(f"{name} must be a list of the labels, not {labels!r}.")
+        raise InputError(
+            "{setting.name} must be a list of the labels, not {value}.",
+            code="labels_not_a_list",
+            setting=Setting(name),
+            value=repr(labels),
+        )
     listed = tuple(each.item() if isinstance(each, np.generic) else each for each in labels)
     keys = {label_key(each) for each in listed} - {None}
     if not 2 <= len(keys) == len(listed) <= MAX_CLASSES:
         raise InputError(
-            f"{name} must list from 2 to {MAX_CLASSES} labels, each once and none blank, "
-            f"not [{listing(listed)}]."
+            "{setting.name} must list from 2 to {most} labels, each once and none blank, "
+            "not [{labels}].",
+            code="bad_label_list",
+            setting=Setting(name),
+            most=MAX_CLASSES,
+            labels=list(listed),
         )
     return listed
 
@@ -104,26 +113,36 @@ class Requirement:
         order, classes = ([*map(label_key, each or ())] for each in (self.order, self.classes))
         if order and classes and set(order) != set(classes):
             raise InputError(
-                f"order lists {listing(order)}, but classes lists {listing(classes)}. "
-                "Give order alone."
+                "order lists {order}, but {setting.name} lists {classes}. Give order alone.",
+                code="order_and_classes_differ",
+                setting=Setting("classes"),
+                order=order,
+                classes=classes,
             )
         if order and self.pos_label is not None and order[1:] != [label_key(self.pos_label)]:
             raise InputError(
-                f"pos_label is {self.pos_label!r}, but order already says which labels are the "
-                "better ones. Leave one of the two out."
+                "{setting.name} is {value!r}, but order already says which labels are the better "
+                "ones. Leave one of the two out.",
+                code="pos_label_beside_order",
+                setting=Setting("pos_label"),
+                value=self.pos_label,
             )
         if self.labels and CONSTRAINTS[self.constraint].label_outcomes is None:
             raise InputError(
-                "{constraint} compares a favourable label with the rest. Set pos_label to one of "
-                "{labels}.",
+                "{constraint} compares a favourable label with the rest. Set {setting.name} to one "
+                "of {labels}.",
+                setting=Setting("pos_label"),
                 code="constraint_needs_two_classes",
                 constraint=self.constraint,
                 labels=list(self.labels),
             )
         if self.labels and not order and self.min_ratio is not None:
             raise InputError(
-                f"min_ratio needs to know which of {listing(self.labels)} are favourable. "
-                "Set order to the labels, worst first, or pos_label to one of them."
+                "min_ratio needs to know which of {labels} are favourable. Set {setting.name} to "
+                "the labels, worst first, or pos_label to one of them.",
+                code="ratio_needs_order",
+                setting=Setting("order"),
+                labels=list(self.labels),
             )
 
     def over(self, labels: Sequence[Any], is_ordered: bool = False) -> Self:

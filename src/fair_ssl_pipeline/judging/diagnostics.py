@@ -6,17 +6,12 @@ import numpy as np
 import pandas as pd
 import scipy  # It loads `stats`, which takes long, only when that is used.
 
-from fair_ssl_pipeline.core.intervals import Rate
-from fair_ssl_pipeline.core.metrics import ratio
 from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.data.binning import band_codes, fit_bands
 from fair_ssl_pipeline.judging.coded import Grouping
-from fair_ssl_pipeline.judging.nuisance import MIN_ROWS, cross_fit, draw_rows, encode
+from fair_ssl_pipeline.judging.nuisance import draw_rows
 from fair_ssl_pipeline.judging.records import ProxyFeature, Randomness
 from fair_ssl_pipeline.sample import UNKNOWN
-
-# What the blanks leave unknown: the worst case, and whether they fall at random.
-
 
 # A warning needs a difference that is both certain and large enough to matter. The level is
 # strict because a cross-fitted AUC varies more than the rank test assumes.
@@ -24,43 +19,57 @@ LEVEL = 1e-4
 MIN_AUC = 0.55
 MIN_DIFFERENCE = 0.02
 UNLIKE_QUANTILE = 0.01
+MIN_ROWS = 30  # With fewer known or blank rows, a test says nothing useful.
+MAX_TREE_ROWS = 1_500  # keeps the forest's cost flat, however many rows are audited
+FOREST_FOLDS = 2
+
+MIN_STRENGTH = 0.1  # Cramér's V below this is conventionally negligible.
+PROXY_LEVEL = 0.01  # shared among the features
+MAX_LISTED = 8
 
 
-def worst_case_gap(grouping: Grouping, requirement: Requirement) -> float:
-    """The largest gap on these rows that any way of filling the blanks could give.
+def _encoded(X: pd.DataFrame, decided: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """These rows' features as numbers, with the decision as one more."""
+    from fair_ssl_pipeline.data.encoder import TableEncoder
 
-    One group takes every favourable decision that could be its own, and another takes every
-    unfavourable one. No row is needed twice, so the bound is reached.
+    features = TableEncoder().fit_transform(X.iloc[rows])
+    return np.column_stack([features, decided[rows].astype(np.float32)])
+
+
+def _cross_fit(features: np.ndarray, codes: np.ndarray, n_codes: int) -> np.ndarray:
+    """(rows, n_codes) probabilities, learnt from the rows whose code is not UNKNOWN.
+
+    Every row, known or not, is scored by one forest that never saw it, so the guesses are as
+    good on the known rows as on the blank ones. The rows must be in random order.
     """
-    counts, groups = grouping.weighted_counts, requirement.judged_groups(grouping.counts)
-    if len(groups) < 2 or grouping.is_proxy:
-        return np.nan
-    # The same counts with every blank outcome read as either outcome.
-    either = counts.copy()
-    if requirement.needs_outcome:
-        either[:, :-1] += counts[:, -1:]
-    gaps = []
-    for measure in requirement.gap_measures:
-        known = Rate.from_counts(counts, measure).take(groups)
-        possible = Rate.from_counts(either, measure)
-        hits = possible.hits[groups] + possible.hits[-1]
-        misses = possible.rows[groups] + possible.rows[-1] - hits
-        highest = ratio(hits, hits + known.rows - known.hits)
-        lowest = ratio(known.hits, known.hits + misses)
-        # A group with only one kind of decision to draw on has that rate, however it is filled.
-        highest = np.where(np.isnan(highest), lowest, highest)
-        lowest = np.where(np.isnan(lowest), highest, lowest)
-        gaps.append((highest[:, None] - lowest)[~np.eye(len(groups), dtype=bool)])
-    return float(np.fmax.reduce(np.concatenate(gaps)))
+    # Loading scikit-learn would take longer than an audit that has no X.
+    from sklearn.ensemble import RandomForestClassifier
+
+    fold = np.arange(len(codes)) % FOREST_FOLDS
+    proba = np.zeros((len(codes), n_codes))
+    for held_out in range(FOREST_FOLDS):
+        train = (fold != held_out) & (codes != UNKNOWN)
+        if train.any():
+            forest = RandomForestClassifier(
+                n_estimators=16,
+                max_depth=10,
+                min_samples_leaf=5,
+                max_features=min(features.shape[1], max(3, round(2 * features.shape[1] ** 0.5))),
+                max_samples=min(MAX_TREE_ROWS, int(train.sum())),
+                random_state=held_out,
+            ).fit(features[train], codes[train])
+            scored = fold == held_out
+            proba[np.ix_(scored, forest.classes_)] = forest.predict_proba(features[scored])
+    return proba
 
 
-def _tell_apart(known: np.ndarray, decided: np.ndarray, X: pd.DataFrame) -> Randomness:
-    """How well a classifier tells the known rows from the blank ones."""
+def _classifier_test(known: np.ndarray, decided: np.ndarray, X: pd.DataFrame) -> Randomness:
+    """A classifier two-sample test: how well a forest tells known rows from blank ones."""
     sides = draw_rows(known), draw_rows(~known)
     rows = np.concatenate(sides)
     # Trained on equal numbers, the forest ranks well even when one side is tiny.
     trained = np.concatenate([np.arange(len(side)) < min(map(len, sides)) for side in sides])
-    score = cross_fit(encode(X, decided, rows), np.where(trained, known[rows], UNKNOWN), 2)[:, 1]
+    score = _cross_fit(_encoded(X, decided, rows), np.where(trained, known[rows], UNKNOWN), 2)[:, 1]
     of_known, of_blank = score[known[rows]], score[~known[rows]]
     test = scipy.stats.mannwhitneyu(of_known, of_blank, alternative="greater")
     auc = test.statistic / (len(of_known) * len(of_blank))
@@ -121,15 +130,7 @@ def randomness(
         "selection_rate_blank": round(of_blank, 2),
         "decisions_differ": bool(differ),
     }
-    return found if X is None else found | _tell_apart(known, decided, X)
-
-
-# The feature columns that stand in for a sensitive column.
-
-
-MIN_STRENGTH = 0.1
-PROXY_LEVEL = 0.01
-MAX_LISTED = 8
+    return found if X is None else found | _classifier_test(known, decided, X)
 
 
 def _association(column: pd.Series, s: np.ndarray) -> tuple[float, float]:

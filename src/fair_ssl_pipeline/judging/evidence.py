@@ -79,7 +79,7 @@ class ColumnEvidence:
         """Each rate that blanks touch, on all rows."""
         if not self.has_blanks or len(self.groups) < 2 or self.grouping.is_proxy:
             return {}
-        grouping, features = self._without_lone_people
+        grouping, features = self._without_tiny_groups
         measures = self.requirement.estimated_measures
         found: dict[Measure, Adjusted] = {}
         if grouping.blank.any():
@@ -92,7 +92,7 @@ class ColumnEvidence:
     @property
     def worst_case_decisions(self) -> np.ndarray:
         """The decisions of the rows that enter a limited rate at their worst case."""
-        decisions = (self._without_lone_people[0] if self.adjusted else self.grouping).decisions
+        decisions = (self._without_tiny_groups[0] if self.adjusted else self.grouping).decisions
         rates = self._proxy if self.grouping.is_proxy and len(self.groups) > 1 else self.adjusted
         masks = [rates[m].worst_case for m in self.requirement.limited_measures if m in rates]
         return decisions.decided[np.flatnonzero(np.any(masks, axis=0))]
@@ -111,7 +111,7 @@ class ColumnEvidence:
         return proxy_rates(self.grouping, self.groups, measures, self.features)
 
     @cached_property
-    def _without_lone_people(self) -> tuple[Grouping, Features]:
+    def _without_tiny_groups(self) -> tuple[Grouping, Features]:
         """Leave out the withheld groups if they are so few that all rows' rates would show them."""
         sizes = self.grouping.counts[:-1].sum(axis=(1, 2))
         withheld = np.flatnonzero(sizes < min(MIN_SHOWN, self.requirement.min_group_size))

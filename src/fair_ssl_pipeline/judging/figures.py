@@ -29,7 +29,7 @@ from fair_ssl_pipeline.core.measure import (
 from fair_ssl_pipeline.core.metrics import ratio
 from fair_ssl_pipeline.core.requirement import BASES, Finding, Requirement
 from fair_ssl_pipeline.judging.coded import Grouping
-from fair_ssl_pipeline.judging.diagnostics import proxy_features, randomness, worst_case_gap
+from fair_ssl_pipeline.judging.diagnostics import proxy_features, randomness
 from fair_ssl_pipeline.judging.estimates import observed_rate
 from fair_ssl_pipeline.judging.evidence import ColumnEvidence
 from fair_ssl_pipeline.judging.judge import Judgement
@@ -43,9 +43,22 @@ from fair_ssl_pipeline.judging.records import (
     PairRecord,
     Tipping,
 )
-from fair_ssl_pipeline.judging.sensitivity import groups_to_check, rows_needed, tipping_point
+from fair_ssl_pipeline.judging.sensitivity import (
+    groups_to_check,
+    rows_needed,
+    tipping_point,
+    worst_case_gap,
+)
 
-# One sensitive column's record: its finding, and the figures that stand beside it.
+UNKNOWN_GROUP = "(unknown)"
+_RATIO_KEYS = ("impact_ratio", "impact_ratio_lower", "impact_ratio_upper")
+# In the order of `by_group`'s columns.
+_KEYS = (
+    *("group", "status", "rows"),
+    *(rate.name + part for rate in SHOWN_RATES for part in ("", "_lower", "_upper", "_rows")),
+    *("labeled_rows", *_RATIO_KEYS, "four_fifths"),
+)
+_Table = dict[str, Any]  # each figure's values, for every group and then the blanks
 
 
 def finding_record(finding: Finding) -> FindingRecord:
@@ -98,7 +111,7 @@ def _column_record(
     estimates = {name: finding_record(evidence.by(name)) for name in names}
     if len(evidence.groups) < 2:
         estimates = {} if grouping.is_proxy else {"observed": finding}
-    unasked = evidence.worst_case_decisions if is_judged else np.zeros(0)
+    worst_case = evidence.worst_case_decisions if is_judged else np.zeros(0)
     seen = evidence.features.with_causes
     has_groups = not is_intersection and not grouping.is_proxy
     record = ColumnRecord(
@@ -109,17 +122,17 @@ def _column_record(
         estimates=estimates,
         rows_used=int((counts[:-1, :-1] if requirement.needs_outcome else counts[:-1]).sum()),
         evidence_rows=_evidence_rows(evidence),
-        unasked_rows=len(unasked),
-        unasked_selected=None if decisions.labels else int(unasked.sum()),
+        unasked_rows=len(worst_case),
+        unasked_selected=None if decisions.labels else int(worst_case.sum()),
         rows_needed=rows_needed(evidence) if finding["verdict"] == "inconclusive" else None,
         groups_to_check=groups_to_check(evidence) if grouping.is_proxy else None,
         tipping_point=_tipping(evidence) if is_judged else None,
         reference_group=None if reference is None else grouping.groups[reference],
-        groups=group_records(grouping, requirement, reference),
-        pairs=pair_records(evidence) if is_judged else [],
-        other_gaps=other_gap_records(grouping, requirement),
+        groups=_group_records(grouping, requirement, reference),
+        pairs=_pair_records(evidence) if is_judged else [],
+        other_gaps=_other_gap_records(grouping, requirement),
         worst_case=worst_case_gap(grouping, requirement),
-        assisted=not_computed("it is an intersection") if is_intersection else assisted(evidence),
+        assisted=_not_computed("it is an intersection") if is_intersection else _assisted(evidence),
         blanks=randomness(grouping.s, decisions.decided, seen, decisions.clusters, decisions.labels)
         if has_groups
         else None,
@@ -156,35 +169,21 @@ def _tipping(evidence: ColumnEvidence) -> Tipping | None:
     return None if math.isnan(factor) else Tipping(factor=None if math.isinf(factor) else factor)
 
 
-def not_computed(reason: str) -> Assisted:
+def _not_computed(reason: str) -> Assisted:
     """The stored form of an estimate that could not be made."""
     return Assisted(gap=None, interval=None, not_computed=reason)
 
 
-def assisted(evidence: ColumnEvidence) -> Assisted:
+def _assisted(evidence: ColumnEvidence) -> Assisted:
     """The adjusted gap under the name that it first had, where a model of X or BISG fed it."""
     if not evidence.has_blanks:
-        return not_computed("no row is blank")
+        return _not_computed("no row is blank")
     if evidence.features.X is None and evidence.grouping.proba is None:
-        return not_computed("it needs X or group_proba")
+        return _not_computed("it needs X or group_proba")
     if not evidence.adjusted:
-        return not_computed("too few rows are known")
+        return _not_computed("too few rows are known")
     gap = evidence.by("adjusted").gap
     return Assisted(gap=gap.value, interval=[gap.lower, gap.upper], not_computed=None)
-
-
-# The observed figures of one sensitive column: each group, each pair, and the gap.
-
-
-UNKNOWN_GROUP = "(unknown)"
-_RATIO_KEYS = ("impact_ratio", "impact_ratio_lower", "impact_ratio_upper")
-# In the order of `by_group`'s columns.
-_KEYS = (
-    *("group", "status", "rows"),
-    *(rate.name + part for rate in SHOWN_RATES for part in ("", "_lower", "_upper", "_rows")),
-    *("labeled_rows", *_RATIO_KEYS, "four_fifths"),
-)
-Table = dict[str, Any]  # each figure's values, for every group and then the blanks
 
 
 def _key(measure: Measure) -> str:
@@ -227,7 +226,7 @@ def _four_fifths(value: float, lower: float, upper: float) -> str | None:
 
 def _rate_figures(
     grouping: Grouping, requirement: Requirement, measure: Measure, key: str
-) -> tuple[Rate, Table]:
+) -> tuple[Rate, _Table]:
     """One observed rate, and its value, limits and rows under this key."""
     rate = observed_rate(grouping, measure, requirement.min_group_size)
     lower, upper = np.where(rate.rows > 0, rate.limits((1 - requirement.confidence) / 2), np.nan)
@@ -244,7 +243,7 @@ def _rate_figures(
 
 def _figures(
     grouping: Grouping, requirement: Requirement, measures: Sequence[Measure], reference: int | None
-) -> Table:
+) -> _Table:
     """These rates, each under its key, and the impact ratio of the first."""
     rates, tables = zip(
         *(_rate_figures(grouping, requirement, each, _key(each)) for each in measures),
@@ -253,9 +252,8 @@ def _figures(
     judged = requirement.judged_groups(grouping.counts)
     references = judged if reference is None else np.array([reference])
     ratios = _impact_ratios(rates[0], references, (1 - requirement.confidence) / 2)
-    ratios[~np.isin(np.arange(len(ratios)), judged) | (not grouping.decisions.is_favourable)] = (
-        np.nan
-    )
+    has_ratio = np.isin(np.arange(len(ratios)), judged) & grouping.decisions.is_favourable
+    ratios[~has_ratio] = np.nan
     table = {key: values for each in tables for key, values in each.items()}
     table.update(zip(_RATIO_KEYS, ratios.T, strict=True))
     return table | {"four_fifths": [_four_fifths(*figures) for figures in ratios]}
@@ -280,11 +278,11 @@ def _label_figures(
     return _rows(table)
 
 
-def _rows(table: Table) -> list[dict[str, Any]]:
+def _rows(table: _Table) -> list[dict[str, Any]]:
     return [dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True)]
 
 
-def group_records(
+def _group_records(
     grouping: Grouping, requirement: Requirement, reference: int | None
 ) -> list[GroupRecord]:
     """One record for each group, then one for the rows whose group is blank, if there are any."""
@@ -294,7 +292,7 @@ def group_records(
     rows, labeled = counts.sum(axis=(1, 2)), counts[:, :-1].sum(axis=(1, 2))
     # In a tiny group, even having an outcome can give a decision away.
     is_shown = rows >= min(MIN_SHOWN, requirement.min_group_size)
-    table: Table = {
+    table: _Table = {
         "group": [*grouping.groups, UNKNOWN_GROUP],
         "status": status,
         "rows": rows,
@@ -311,7 +309,7 @@ def group_records(
     return [cast(GroupRecord, record) for record in pooled(_rows(table)) if record["rows"]]
 
 
-def other_gap_records(grouping: Grouping, requirement: Requirement) -> list[OtherGap]:
+def _other_gap_records(grouping: Grouping, requirement: Requirement) -> list[OtherGap]:
     """The observed gaps of the other constraints: meeting one often widens another."""
     constraints = [each for each in CONSTRAINTS if each != requirement.constraint]
     if requirement.labels:
@@ -337,7 +335,7 @@ def other_gap_records(grouping: Grouping, requirement: Requirement) -> list[Othe
     return records
 
 
-def pair_records(evidence: ColumnEvidence) -> list[PairRecord]:
+def _pair_records(evidence: ColumnEvidence) -> list[PairRecord]:
     """One record for each pair of judged groups and each judged rate, the widest gap first."""
     requirement, tails = evidence.requirement, evidence.tails
     estimates = [evidence.estimate(name) for name in BASES[evidence.basis]]

@@ -1,9 +1,10 @@
-"""Stand in for a column's blanks, doubly robustly.
+"""Impute a column's blanks by augmented inverse probability weighting, which is doubly robust.
 
 A row's membership of a code is g + R (s − g) / e. Here s is its true membership, R marks a known
 row, g = P(s | x, decision) and e = P(known | x, decision). When blanks depend on nothing else, its
 mean is that of s if either g or e is right (Robins, Rotnitzky and Zhao, 1994). Both come from
-cross-fitted scores, and e is the known share of a kind of row, so it cannot drift from the data.
+cross-fitted scores, and e is the known share of a propensity stratum, so it cannot drift from the
+data. Every count here is of people: a person's rows share one unit of `mass`.
 """
 
 from collections.abc import Sequence
@@ -16,6 +17,14 @@ from fair_ssl_pipeline.judging import nuisance
 from fair_ssl_pipeline.judging.coded import Decisions
 from fair_ssl_pipeline.judging.nuisance import BinnedFeature, draw_rows
 from fair_ssl_pipeline.sample import UNKNOWN
+
+NO_OVERLAP = -1  # the stratum of rows that are almost never known
+MIN_KNOWN = 5  # Fewer known people cannot stand for a stratum.
+MIN_Z = 1.5  # standard errors by which a propensity score must beat chance
+# Rows lack overlap when under ENOUGH_KNOWN of their people are known, and that is SHORTFALL times
+# fewer than expected. With none known, PSEUDO_COUNT × SHORTFALL must be expected, which chance
+# almost never gives among a few hundred strata.
+ENOUGH_KNOWN, SHORTFALL, PSEUDO_COUNT = 10, 10, 1.5
 
 
 class Imputed(NamedTuple):
@@ -43,51 +52,51 @@ def impute(
 
     # Blanks may follow any one decision, so the models tell all of them apart.
     indicators = decided == np.arange(1, decisions.size)[:, None]
-    usable = ~levels_without_overlap(features, known, decided, mass)
+    usable = ~_levels_without_overlap(features, known, decided, mass)
     inputs = None
     if features or plain is not None:
         given = np.vstack([indicators, *([] if plain is None else plain)])
         inputs = nuisance.Inputs.of(features, given, clusters)
-    kind = _kinds(inputs, known, decisions, mass, usable)
-    usable = kind != NO_OVERLAP
+    stratum = _strata_by_decision(inputs, known, decisions, mass, usable)
+    usable = stratum != NO_OVERLAP
     if not usable.any():
         return Imputed(true * 1.0, true * 1.0, np.zeros(true.shape), ~known)
 
-    def by_kind(values: np.ndarray) -> np.ndarray:
-        """For each row, the weighted sum of its kind."""
-        return np.bincount(kind + 1, weights * values)[kind + 1]
+    def stratum_sum(values: np.ndarray) -> np.ndarray:
+        """For each row, the weighted sum of its stratum."""
+        return np.bincount(stratum + 1, weights * values)[stratum + 1]
 
-    known_weight = np.where(usable, by_kind(known), 1.0)
-    stands_for = np.where(usable, by_kind(usable) / known_weight, 1.0)
+    known_weight = np.where(usable, stratum_sum(known), 1.0)
+    stands_for = np.where(usable, stratum_sum(usable) / known_weight, 1.0)
     guess = np.zeros(true.shape)
     if inputs is not None:
         learned = draw_rows(known & usable, nuisance.MAX_ROWS)
         for code, score in enumerate(inputs.scores(true, known & usable, usable)):
             guess[code] = _calibrated(score, true[code], indicators, stands_for, learned)
     for code in range(size):
-        # This leaves the estimate as it is, and keeps a kind's own level out of the variance.
-        guess[code] += by_kind(known * (true[code] - guess[code])) / known_weight
+        # This leaves the estimate as it is, and keeps a stratum's own level out of the variance.
+        guess[code] += stratum_sum(known * (true[code] - guess[code])) / known_weight
     guess *= usable
     member = guess + known * stands_for * (true - guess)
     return Imputed(member, true * stands_for, np.clip(guess, 0, 1) * ~known, ~known & ~usable)
 
 
-def _kinds(
+def _strata_by_decision(
     inputs: nuisance.Inputs | None,
     known: np.ndarray,
     decisions: Decisions,
     mass: np.ndarray,
     usable: np.ndarray,
 ) -> np.ndarray:
-    """Each row's kind. Each decision has its own model, since a form may follow only one."""
-    kind, size = np.full(len(known), NO_OVERLAP), decisions.size
+    """Each row's stratum. Each decision has its own model, since a form may follow only one."""
+    stratum, size = np.full(len(known), NO_OVERLAP), decisions.size
     for decision in range(size):
         rows = usable & (decisions.decided == decision)
         if rows.any():
             score = mass * 0 if inputs is None else inputs.scores(known[None], rows, rows)[0]
             steps = propensity_strata(score[rows], known[rows], mass[rows])
-            kind[rows] = np.where(steps == NO_OVERLAP, NO_OVERLAP, size * steps + decision)
-    return kind
+            stratum[rows] = np.where(steps == NO_OVERLAP, NO_OVERLAP, size * steps + decision)
+    return stratum
 
 
 def _calibrated(
@@ -107,67 +116,53 @@ def _calibrated(
     return nuisance.logistic_curve(np.array([*inputs, rarity - rarity.mean()]), true, learned)
 
 
-# Sort rows into kinds by how often they are known, and find those that almost never are.
-#
-# Every count here is of people: a person's rows share one unit of `mass`.
-
-
-NO_OVERLAP = -1
-MIN_KNOWN = 5  # Fewer known people cannot stand for a kind of row.
-TELLING = 1.5  # standard errors by which a score must beat chance
-# A kind is almost never known when it has under FEW known people, and RARER times fewer than its
-# size leads one to expect. With none, SURE × RARER must be expected, which chance almost never
-# gives among a few hundred kinds.
-FEW, RARER, SURE = 10, 10, 1.5
-
-
 def _almost_never(known: np.ndarray, expected: np.ndarray) -> np.ndarray:
-    return (known < FEW) & (expected >= RARER * (known + SURE))
+    return (known < ENOUGH_KNOWN) & (expected >= SHORTFALL * (known + PSEUDO_COUNT))
 
 
-def levels_without_overlap(
+def _levels_without_overlap(
     features: Sequence[BinnedFeature], known: np.ndarray, decided: np.ndarray, mass: np.ndarray
 ) -> np.ndarray:
     """A mask of the rows whose decision, or whose band or level of a feature, is seldom known."""
     found = mass * known
     seen, size = (np.bincount(decided, each, minlength=2) for each in (found, mass))
-    unasked = ((seen < MIN_KNOWN) | _almost_never(seen, size * seen.sum() / size.sum()))[decided]
-    found = found * ~unasked
-    expected = mass * ~unasked * (seen / np.maximum(size, 1e-9))[decided]
+    no_overlap = ((seen < MIN_KNOWN) | _almost_never(seen, size * seen.sum() / size.sum()))[decided]
+    found = found * ~no_overlap
+    expected = mass * ~no_overlap * (seen / np.maximum(size, 1e-9))[decided]
     for feature in features:
         rare = _almost_never(*(np.bincount(feature.codes, each) for each in (found, expected)))
         if rare.any():
-            unasked |= rare[feature.codes]
-    return unasked
+            no_overlap |= rare[feature.codes]
+    return no_overlap
 
 
-def _unasked_steps(seen_below: np.ndarray, size_below: np.ndarray) -> int:
+def _steps_without_overlap(seen_below: np.ndarray, size_below: np.ndarray) -> int:
     """How many of the lowest steps are almost never known, from their running totals."""
     expected = size_below * seen_below[-1] / size_below[-1]
-    rare = int((np.diff(expected, prepend=0) >= RARER * np.diff(seen_below, prepend=0)).sum())
-    if rare and seen_below[rare - 1] >= FEW:
+    rare = int((np.diff(expected, prepend=0) >= SHORTFALL * np.diff(seen_below, prepend=0)).sum())
+    if rare and seen_below[rare - 1] >= ENOUGH_KNOWN:
         # These rows are seldom known, but often enough. Some of them may still never be.
-        return _unasked_steps(seen_below[:rare], size_below[:rare])
+        return _steps_without_overlap(seen_below[:rare], size_below[:rare])
     return rare if rare and _almost_never(seen_below[rare - 1], expected[rare - 1]) else 0
 
 
 def propensity_strata(score: np.ndarray, known: np.ndarray, mass: np.ndarray) -> np.ndarray:
-    """Number the steps of the rising curve that best gives `known` from its score.
+    """Stratify rows by their propensity to be known, as the steps of an isotonic regression.
 
-    A score that says nothing gives one step, so a useless model adds no variance. The lowest steps
-    are `NO_OVERLAP` if they are almost never known.
+    A score that says nothing gives one stratum, so a useless model adds no variance. The lowest
+    strata are `NO_OVERLAP` if they are almost never known.
     """
     if mass @ known < MIN_KNOWN:
         return np.full(len(score), NO_OVERLAP)
-    centred, surprise = (each - np.average(each, weights=mass) for each in (score, known))
-    chance = np.sqrt((mass @ centred**2) * (mass @ surprise**2) / mass.sum())
-    if mass @ (centred * surprise) <= TELLING * chance:
+    centred, residual = (each - np.average(each, weights=mass) for each in (score, known))
+    chance = np.sqrt((mass @ centred**2) * (mass @ residual**2) / mass.sum())
+    if mass @ (centred * residual) <= MIN_Z * chance:
         return np.zeros(len(score), dtype=int)
     distinct = np.unique(score, return_inverse=True)[1]
     size, seen = np.bincount(distinct, mass), np.bincount(distinct, mass * known)
     ends = scipy.optimize.isotonic_regression(seen / size, weights=size).blocks[1:]
     seen_below, size_below = seen.cumsum()[ends - 1], size.cumsum()[ends - 1]
-    steps = _unasked_steps(seen_below, size_below)
+    steps = _steps_without_overlap(seen_below, size_below)
     start, used = (ends[steps - 1], seen_below[steps - 1]) if steps else (0, 0.0)
     edges = [start]
     for end, below in zip(ends, seen_below, strict=True):

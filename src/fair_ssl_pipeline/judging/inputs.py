@@ -10,7 +10,7 @@ import scipy
 
 from fair_ssl_pipeline.core.measure import CONSTRAINTS, MAX_CLASSES
 from fair_ssl_pipeline.core.requirement import Requirement
-from fair_ssl_pipeline.errors import InputError, listing, require_choice
+from fair_ssl_pipeline.errors import InputError, Setting, listing, require_choice
 from fair_ssl_pipeline.judging.privacy import hide_labels
 from fair_ssl_pipeline.sample import (
     MAX_GROUPS,
@@ -21,11 +21,19 @@ from fair_ssl_pipeline.sample import (
     Sample,
     as_column,
     encode_groups,
+    is_numeral,
     label_key,
     sensitive_columns,
     to_pandas,
     typed,
 )
+
+_FROM_SCORES = {
+    "decisions": "Apply your threshold first, as in `scores >= 0.5`, or see the gap at every "
+    "cutoff with `fair-ssl audit FILE --score COLUMN`.",
+    "y_true": "Cut them into classes first.",
+}
+ROUNDING = 0.05  # by which a row's probabilities may add up to more than 1
 
 
 def read_rows(
@@ -62,8 +70,12 @@ def require_length(name: str, length: int, rows: int) -> None:
     """Refuse an argument that does not have one row per decision."""
     if length != rows:
         raise InputError(
-            f"{name} has {length:,} rows, but decisions has {rows:,}. "
-            "Give one row per decision, in the same order, with blanks for unknown values."
+            "{name} has {length:,} rows, but decisions has {rows:,}. Give one row per decision, in "
+            "the same order, with blanks for unknown values.",
+            code="row_count_mismatch",
+            name=name,
+            length=length,
+            rows=rows,
         )
 
 
@@ -81,8 +93,12 @@ def checked_weights(sample_weight: Any, rows: int) -> np.ndarray:
     weight = pd.to_numeric(column, errors="coerce").to_numpy(dtype=float, na_value=np.nan)
     if (bad := ~(np.isfinite(weight) & (weight >= 0))).any():
         raise InputError(
-            f"sample_weight holds {listing(column[bad].unique(), 3)} in {bad.sum():,} of {rows:,} "
-            "rows. Every weight must be a number of at least 0."
+            "sample_weight holds {values} in {bad_rows:,} of {rows:,} rows. Every weight must be a "
+            "number of at least 0.",
+            code="bad_weight",
+            values=listing(column[bad].unique(), 3),
+            bad_rows=bad.sum(),
+            rows=rows,
         )
     return weight
 
@@ -104,7 +120,8 @@ def read_columns(sensitive_features: Any, group_proba: Any, rows: int) -> list[G
     given = {} if sensitive_features is None else sensitive_columns(sensitive_features)
     if not given and (sensitive_features is not None or group_proba is None):
         raise InputError(
-            "The audit compares groups, so it needs sensitive_features, or group_proba."
+            "The audit compares groups, so it needs sensitive_features, or group_proba.",
+            code="no_groups",
         )
     columns = []
     for name, values in given.items():
@@ -130,7 +147,13 @@ def read_references(reference_group: Any, columns: Sequence[GroupColumn]) -> dic
         found = {each.name: at for each in among if (at := each.position(label)) is not None}
         if not found:
             groups = [group for each in among for group in each.given or each.groups]
-            raise InputError(f"reference_group is {label!r}, but the groups are {listing(groups)}.")
+            raise InputError(
+                "{setting.name} is {value}, but the groups are {groups}.",
+                code="unknown_reference_group",
+                setting=Setting("reference_group"),
+                value=repr(label),
+                groups=groups,
+            )
         references |= found
     return references
 
@@ -141,25 +164,17 @@ def read_features(X: Any, rows: int) -> pd.DataFrame | None:
         return None
     X = to_pandas(X)
     if np.ndim(X) not in (1, 2) or scipy.sparse.issparse(X):
-        raise InputError(f"X must be a table, as a DataFrame or dense array, not {type(X)}.")
+        raise InputError(
+            f"X must be a table, as a DataFrame or dense array, not {type(X)}.", code="not_a_table"
+        )
     frame = X if isinstance(X, pd.DataFrame) else pd.DataFrame(X).add_prefix("x")
     require_length("X", len(frame), rows)
     if frame.shape[1] == 0:
-        raise InputError("X has no columns. Pass the features, or leave X out.")
+        raise InputError("X has no columns. Pass the features, or leave X out.", code="no_features")
     return frame
 
 
-# Find the labels of the decisions and the outcomes, and code both by them.
-
-
-_FROM_SCORES = {
-    "decisions": "Apply your threshold first, as in `scores >= 0.5`, or see the gap at every "
-    "cutoff with `fair-ssl audit FILE --score COLUMN`.",
-    "y_true": "Cut them into classes first.",
-}
-
-
-def _classes(values: Any, name: str, listed: tuple[Any, ...]) -> tuple[Codebook, np.ndarray]:
+def _own_labels(values: Any, name: str, listed: tuple[Any, ...]) -> tuple[Codebook, np.ndarray]:
     """A column's own labels and codes. A listed label is one, even if it is -1 or 2.5."""
     positions, distinct = pd.factorize(as_column(values, name))
     keys = {label_key(label) for label in listed}
@@ -169,7 +184,8 @@ def _classes(values: Any, name: str, listed: tuple[Any, ...]) -> tuple[Codebook,
     ):
         raise InputError(
             f"{name} holds {listing(others, 3)}, which look like scores, but the audit needs up "
-            f"to {MAX_CLASSES} labels. {_FROM_SCORES[name]}"
+            f"to {MAX_CLASSES} labels. {_FROM_SCORES[name]}",
+            code="scores_as_labels",
         )
     column = pd.Series(distinct)
     column.attrs = getattr(values, "attrs", {})
@@ -179,8 +195,12 @@ def _classes(values: Any, name: str, listed: tuple[Any, ...]) -> tuple[Codebook,
         found = Codebook.fit(pd.Series([*book.labels, *listed], dtype=object), name)
         if unlisted := [each for each in found.labels if label_key(each) not in keys]:
             raise InputError(
-                f"{name} holds {listing(unlisted)}, but order or classes lists only "
-                f"{listing(listed, MAX_CLASSES)}. List every label."
+                "{name} holds {unlisted}, but order or classes lists only {listed}. List every "
+                "label.",
+                code="unlisted_label",
+                name=name,
+                unlisted=unlisted,
+                listed=listing(listed, MAX_CLASSES),
             )
         book = Codebook(np.array(listed, dtype=object))
     return book, np.append(book.encode(column, name), UNKNOWN)[positions]
@@ -201,7 +221,7 @@ def _counted_label(labels: Codebook, requirement: Requirement) -> tuple[object, 
     return labels.labels[labels.positive(pos_label)], True
 
 
-def _name(label: object) -> str:
+def _label_name(label: object) -> str:
     return Codebook(np.array([label], dtype=object)).names[0]
 
 
@@ -213,22 +233,26 @@ def code_decisions(
     With two classes, 1 is the counted label and 0 any other.
     """
     listed = requirement.order or requirement.classes or ()
-    decided_book, decided = _classes(decisions, "decisions", listed)
+    decided_book, decided = _own_labels(decisions, "decisions", listed)
     if len(decided) == 0:
-        raise InputError("decisions is empty, so there is nothing to audit.")
+        raise InputError("decisions is empty, so there is nothing to audit.", code="no_rows")
     if blank := int((decided == UNKNOWN).sum()):
         raise InputError(
-            f"decisions is blank (or -1) in {blank:,} of {len(decided):,} rows. Every audited row "
-            "needs a decision: fill those in, or leave the rows out. If -1 is a grade, set order."
+            "decisions is blank (or -1) in {blank:,} of {rows:,} rows. Every audited row needs a "
+            "decision: fill those in, or leave the rows out. If -1 is a grade, set order.",
+            code="blank_decisions",
+            blank=blank,
+            rows=len(decided),
         )
     if y_true is None and requirement.needs_outcome:
         raise InputError(
             f"{requirement.constraint} compares error rates, so it needs y_true. "
-            'Pass the outcomes that you have, or set constraint="demographic_parity".'
+            'Pass the outcomes that you have, or set constraint="demographic_parity".',
+            code="outcome_needed",
         )
     y_book, y = Codebook(np.zeros(0)), np.full(len(decided), UNKNOWN)
     if y_true is not None:
-        y_book, y = _classes(y_true, "y_true", listed)
+        y_book, y = _own_labels(y_true, "y_true", listed)
     require_length("y_true", len(y), len(decided))
 
     by_key = {label_key(label): label for label in (*y_book.labels, *decided_book.labels)}
@@ -236,7 +260,8 @@ def code_decisions(
         raise InputError(
             f"decisions holds {listing(decided_book.names)}, but y_true holds "
             f"{listing(y_book.names)}. Use the same labels in both, and None or NaN for a blank. "
-            "If all of these are labels, list them in order or classes."
+            "If all of these are labels, list them in order or classes.",
+            code="labels_differ",
         )
     every = typed(pd.Series(list(by_key.values()), dtype=object))
     labels = decided_book if listed else Codebook.fit(every, "decisions")
@@ -251,32 +276,22 @@ def code_decisions(
     else:
         label, is_favourable = _counted_label(labels, requirement)
         code = {label_key(label): 1}
-        names = LabelNames(counted=_name(label), is_favourable=is_favourable)
+        names = LabelNames(counted=_label_name(label), is_favourable=is_favourable)
     return names, coded(decided_book, decided, code), coded(y_book, y, code)
 
 
 def several_labels(names: list[str], is_ordered: bool) -> LabelNames:
     """The names of more than two classes."""
-    numbers = tuple(map(float, names)) if all(map(_is_number, names)) else ()
+    numbers = tuple(map(float, names)) if all(map(is_numeral, names)) else ()
     return LabelNames(tuple(names), is_favourable=is_ordered, numbers=numbers)
 
 
-def _is_number(label: str) -> bool:
-    return label.removeprefix("-").replace(".", "", 1).isdecimal()
-
-
-# Read `group_proba`: an input to the model of known groups, or all that is known of a column.
-
-
-ROUNDING = 0.05  # by which a row's probabilities may add up to more than 1
-
-
-def _names(given: Any) -> list[Any] | None:
+def _column_names(given: Any) -> list[Any] | None:
     is_named = isinstance(given, pd.DataFrame) and not isinstance(given.columns, pd.RangeIndex)
     return list(given.columns) if is_named else None
 
 
-def _numbers(given: Any, rows: int) -> np.ndarray:
+def _probabilities(given: Any, rows: int) -> np.ndarray:
     """(rows, columns). One bare column is the probability of the second of two groups."""
     try:
         if isinstance(given, pd.DataFrame):
@@ -284,46 +299,59 @@ def _numbers(given: Any, rows: int) -> np.ndarray:
         else:
             proba = np.asarray(given, dtype=float)
     except (TypeError, ValueError) as error:
-        raise InputError(f"group_proba must hold numbers: {error}") from error
+        raise InputError(
+            f"group_proba must hold numbers: {error}", code="group_proba_not_numbers"
+        ) from error
     if proba.ndim not in (1, 2):
-        raise InputError(f"group_proba has the shape {proba.shape}, but must be a table.")
+        raise InputError(
+            f"group_proba has the shape {proba.shape}, but must be a table.",
+            code="group_proba_shape",
+        )
     require_length("group_proba", len(proba), rows)
     given_rows = proba if proba.ndim == 1 else proba[~np.isnan(proba).all(axis=1)]
     if not ((given_rows >= 0) & (given_rows <= 1)).all():
         raise InputError(
             "group_proba must hold a probability from 0 to 1 in every cell. Only a whole row of a "
-            "table may be blank."
+            "table may be blank.",
+            code="group_proba_range",
         )
     return np.column_stack([1 - proba, proba]) if proba.ndim == 1 else proba
 
 
 def _of_known_groups(given: Any, column: GroupColumn) -> np.ndarray:
-    proba, size = _numbers(given, len(column.s)), len(column.groups)
-    if names := _names(given):
+    proba, size = _probabilities(given, len(column.s)), len(column.groups)
+    if names := _column_names(given):
         place = {column.position(label): at for at, label in enumerate(names)}
         if missing := [group for at, group in enumerate(column.groups) if at not in place]:
-            raise InputError(f"group_proba has no column named {listing(missing)}.")
+            raise InputError(
+                "group_proba has no column named {missing}.",
+                code="group_proba_lacks_group",
+                missing=missing,
+            )
         proba = proba[:, [place[at] for at in range(size)]]
     if proba.shape[1] != size:
         raise InputError(
             f"group_proba has the shape {np.shape(given)}, but needs one column for each group, "
-            f"in the order {listing(column.groups)}. A DataFrame may name them instead."
+            f"in the order {listing(column.groups)}. A DataFrame may name them instead.",
+            code="group_proba_shape",
         )
     return proba
 
 
 def _in_place_of_groups(given: Any, column: GroupColumn) -> GroupColumn:
-    proba = _numbers(given, len(column.s))
-    groups = [str(name) for name in _names(given) or range(proba.shape[1])]
+    proba = _probabilities(given, len(column.s))
+    groups = [str(name) for name in _column_names(given) or range(proba.shape[1])]
     if not 2 <= len(set(groups)) == len(groups) <= MAX_GROUPS:
         raise InputError(
             f"group_proba has the columns {listing(groups)}, but needs from 2 to {MAX_GROUPS}, "
-            "each named for a different group."
+            "each named for a different group.",
+            code="group_proba_columns",
         )
     if over := int((proba.sum(axis=1) > 1 + ROUNDING).sum()):
         raise InputError(
             f"group_proba adds up to more than 1 in {over:,} of {len(proba):,} rows. "
-            "Give one column for each group of one sensitive column."
+            "Give one column for each group of one sensitive column.",
+            code="group_proba_sum",
         )
     # Zeros in every column are how some tools mark a name that they could not match.
     proba = np.where(proba.any(axis=1, keepdims=True), proba, np.nan)
@@ -338,31 +366,24 @@ def _by_column(group_proba: Any, columns: list[GroupColumn]) -> dict[Any, Any]:
     if len(columns) > 1:
         raise InputError(
             "With several sensitive columns, group_proba must be a dict that maps a column's "
-            "name to its probabilities."
+            "name to its probabilities.",
+            code="group_proba_needs_column",
         )
     return {columns[0].name if columns else "group": to_pandas(group_proba)}
-
-
-def read_group_proba(group_proba: Any, columns: list[GroupColumn]) -> dict[str, np.ndarray]:
-    """Each column's (rows, groups) probabilities of its known groups, where it has them."""
-    given = _by_column(group_proba, columns)
-    _require_columns("group_proba", given, columns)
-    return {
-        each.name: _of_known_groups(given[each.name], each)
-        for each in columns
-        if each.name in given and each.groups
-    }
 
 
 def _with_probabilities(
     columns: list[GroupColumn], group_proba: Any, rows: int
 ) -> list[GroupColumn]:
-    """The columns with their probabilities, then those that have nothing else."""
+    """The columns with their probabilities, then those that have nothing else.
+
+    Probabilities feed the model of a column's known groups, or are all that is known of it.
+    """
     given = _by_column(group_proba, columns)
 
     def is_new(name: Any) -> bool:
         """A table that names a known column's groups is that column's, under a mistyped key."""
-        labels = _names(given[name]) or []
+        labels = _column_names(given[name]) or []
         is_known = any(each.position(label) is not None for each in columns for label in labels)
         is_listed = name in [each.name for each in columns]
         return not columns or (bool(labels) and not is_known and not is_listed)
@@ -370,12 +391,17 @@ def _with_probabilities(
     blank, new = np.full(rows, UNKNOWN), list(filter(is_new, given))
     columns = columns + [GroupColumn(str(name), [], blank) for name in new]
     if not columns:
-        raise InputError("group_proba is empty, so there are no groups to compare.")
+        raise InputError(
+            "group_proba is empty, so there are no groups to compare.", code="no_groups"
+        )
     given = {str(name): each for name, each in given.items()}
-    known = read_group_proba(given, columns)
-    return [
-        _in_place_of_groups(given[each.name], each)
-        if each.name in given and not each.groups
-        else replace(each, proba=known.get(each.name))
-        for each in columns
-    ]
+    _require_columns("group_proba", given, columns)
+
+    def completed(column: GroupColumn) -> GroupColumn:
+        if column.name not in given:
+            return column
+        if not column.groups:
+            return _in_place_of_groups(given[column.name], column)
+        return replace(column, proba=_of_known_groups(given[column.name], column))
+
+    return [completed(column) for column in columns]

@@ -7,7 +7,7 @@ import numpy as np
 
 from fair_ssl_pipeline.core.intervals import UNDEFINED
 from fair_ssl_pipeline.core.requirement import Finding, Requirement
-from fair_ssl_pipeline.errors import InputError
+from fair_ssl_pipeline.errors import InputError, Setting
 from fair_ssl_pipeline.judging.coded import Decisions, Grouping, intersection
 from fair_ssl_pipeline.judging.evidence import ColumnEvidence
 from fair_ssl_pipeline.judging.nuisance import Features
@@ -34,7 +34,21 @@ def judge(
         kept = np.flatnonzero(sample.weight)
         sample, decided = sample.take(kept), decided.take(kept)
         columns = [each.take(kept) for each in columns]
-    return Judgement(sample, decided, columns, requirement, steady)
+    judged = _with_intersection(columns) if requirement.judge_intersections else columns
+    if requirement.judge_intersections and len(judged) == len(columns) > 1:
+        raise InputError(
+            "The sensitive columns have over {most} intersections, too many to judge. "
+            "Merge rare values, or set {setting.name}=False.",
+            code="too_many_intersections",
+            most=MAX_GROUPS,
+            setting=Setting("judge_intersections"),
+        )
+    return Judgement(sample, decided, columns, judged, requirement, steady)
+
+
+def _with_intersection(columns: list[Grouping]) -> list[Grouping]:
+    cells = intersection(columns) if len(columns) > 1 else None
+    return columns if cells is None else [*columns, cells]
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +61,7 @@ class Judgement:
     sample: Sample  # the rows that have any weight
     decisions: Decisions
     columns: list[Grouping]  # each sensitive column
+    judged: list[Grouping]  # those that the verdict rests on, perhaps with their intersection
     requirement: Requirement
     steady: bool
 
@@ -70,20 +85,8 @@ class Judgement:
     @cached_property
     def shown(self) -> list[Grouping]:
         """The sensitive columns, then their intersection unless it has too many cells."""
-        cells = intersection(self.columns) if len(self.columns) > 1 else None
-        return self.columns if cells is None else [*self.columns, cells]
-
-    @property
-    def judged(self) -> list[Grouping]:
-        """The columns that the verdict rests on."""
-        if not self.requirement.judge_intersections:
-            return self.columns
-        if len(self.shown) == len(self.columns) > 1:
-            raise InputError(
-                f"The sensitive columns have over {MAX_GROUPS} intersections, too many to judge. "
-                "Merge rare values, or set judge_intersections=False."
-            )
-        return self.shown
+        is_judged = self.requirement.judge_intersections
+        return self.judged if is_judged else _with_intersection(self.columns)
 
     @cached_property
     def features(self) -> Features:

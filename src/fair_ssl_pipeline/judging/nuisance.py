@@ -1,4 +1,9 @@
-"""The audit's nuisance models, which predict a blank value, or that it is blank, from X."""
+"""The audit's nuisance models, which predict a blank value, or that it is blank, from X.
+
+They are cross-fitted ridge logistic regressions on binned features. They run for every model that
+is selected or gated, so they are cheap: all folds are fitted at once, by a few conjugate-gradient
+steps that share one matrix.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,62 +16,6 @@ from scipy.special import chdtrc, expit, logit
 from fair_ssl_pipeline.core.intervals import MIN_SHOWN
 from fair_ssl_pipeline.sample import UNKNOWN
 
-# The audit's own small models, which guess a blank value, or its blankness, from X.
-#
-# scikit-learn is imported on use: it would take longer than an audit that has no X.
-
-
-# These caps keep the cost flat, however many rows are audited.
-MAX_DRAWN_ROWS = 12_000
-MAX_TREE_ROWS = 1_500
-FOREST_FOLDS = 2
-# With fewer known or blank rows than this, a model says nothing useful.
-MIN_ROWS = 30
-
-
-def draw_rows(mask: np.ndarray, size: int = MAX_DRAWN_ROWS) -> np.ndarray:
-    """Positions of the marked rows, or of `size` of them, in a random but repeatable order."""
-    rows = np.flatnonzero(mask)
-    return np.random.default_rng(0).choice(rows, min(size, len(rows)), replace=False)
-
-
-def encode(X: pd.DataFrame, decided: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """These rows' features as numbers, with the decision as one more."""
-    from fair_ssl_pipeline.data.encoder import TableEncoder
-
-    features = TableEncoder().fit_transform(X.iloc[rows])
-    return np.column_stack([features, decided[rows].astype(np.float32)])
-
-
-def cross_fit(features: np.ndarray, codes: np.ndarray, n_codes: int) -> np.ndarray:
-    """(rows, n_codes) probabilities, learnt from the rows whose code is not UNKNOWN.
-
-    Every row, known or not, is scored by one forest that never saw it, so the guesses are as
-    good on the known rows as on the blank ones. The rows must be in random order.
-    """
-    from sklearn.ensemble import RandomForestClassifier
-
-    fold = np.arange(len(codes)) % FOREST_FOLDS
-    proba = np.zeros((len(codes), n_codes))
-    for held_out in range(FOREST_FOLDS):
-        train = (fold != held_out) & (codes != UNKNOWN)
-        if train.any():
-            forest = RandomForestClassifier(
-                n_estimators=16,
-                max_depth=10,
-                min_samples_leaf=5,
-                max_features=min(features.shape[1], max(3, round(2 * features.shape[1] ** 0.5))),
-                max_samples=min(MAX_TREE_ROWS, int(train.sum())),
-                random_state=held_out,
-            ).fit(features[train], codes[train])
-            scored = fold == held_out
-            proba[np.ix_(scored, forest.classes_)] = forest.predict_proba(features[scored])
-    return proba
-
-
-# X for the audit's own models: each column in bands or levels, and only so many columns.
-
-
 QUANTILES = np.array([0, 0.05, 0.2, 0.4, 0.6, 0.8, 0.95, 1])
 FEW_VALUES = 16  # A number with no more distinct values may be a code, so each is a band.
 MAX_LEVELS = 30
@@ -75,6 +24,21 @@ MAX_UNSCREENED = 30
 SCREENED_CELLS = 20_000_000
 MAX_INPUTS = 400
 SCREENING_LEVEL = 0.05
+
+MAX_DRAWN_ROWS = 12_000  # keeps the cost of a test flat, however many rows are audited
+FOLDS = 5
+RIDGE = 3.0  # A level or a band moves the log odds by about 1 / √RIDGE, until rows show more.
+MAX_ROWS = 50_000  # of each sort of row, to learn from; also scored at a time
+GRADIENT_STEPS = 5
+CURVATURE_ROWS = 15  # for each input; the curvature only speeds the steps up
+MAX_STEP = 6.0  # in any row's log odds. A rare target would otherwise overshoot.
+NEWTON_STEPS = 7
+
+
+def draw_rows(mask: np.ndarray, size: int = MAX_DRAWN_ROWS) -> np.ndarray:
+    """Positions of the marked rows, or of `size` of them, in a random but repeatable order."""
+    rows = np.flatnonzero(mask)
+    return np.random.default_rng(0).choice(rows, min(size, len(rows)), replace=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -206,21 +170,6 @@ def _screened(X: pd.DataFrame, codes: np.ndarray, clusters: np.ndarray | None) -
     found.sort()
     fits = np.cumsum([width for _, _, width in found]) <= MAX_INPUTS
     return [at for _, at, _ in found[: fits.sum()]]
-
-
-# The audit's own models: cross-fitted ridge logistic regressions, and a curve on their scores.
-#
-# They run for every model that is selected or gated, so they are cheap: all folds are fitted at
-# once, by a few conjugate-gradient steps that share one matrix.
-
-
-FOLDS = 5
-RIDGE = 3.0  # A level or a band moves the log odds by about 1 / √RIDGE, until rows show more.
-MAX_ROWS = 50_000  # of each sort of row, to learn from; also scored at a time
-GRADIENT_STEPS = 5
-CURVATURE_ROWS = 15  # for each input; the curvature only speeds the steps up
-MAX_STEP = 6.0  # in any row's log odds. A rare target would otherwise overshoot.
-NEWTON_STEPS = 7
 
 
 @dataclass(frozen=True, eq=False)

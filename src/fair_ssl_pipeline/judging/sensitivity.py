@@ -12,18 +12,52 @@ from scipy.special import expit, logit
 from fair_ssl_pipeline.core.intervals import Rate, Tails
 from fair_ssl_pipeline.core.measure import Measure
 from fair_ssl_pipeline.core.metrics import ratio
-from fair_ssl_pipeline.core.requirement import BASES, Estimate
+from fair_ssl_pipeline.core.requirement import BASES, Estimate, Requirement
+from fair_ssl_pipeline.judging.coded import Grouping
 from fair_ssl_pipeline.judging.estimates import Adjusted
 from fair_ssl_pipeline.judging.evidence import ColumnEvidence
 from fair_ssl_pipeline.judging.records import RowsNeeded
 
-# How wrong the guesses about the blank rows would have to be to change the verdict.
-
-
+# The factors that `tipping_point` tries, from 1 to 100.
 FACTORS = [*(n / 100 for n in range(100, 200)), *(n / 10 for n in range(20, 100)), *range(10, 101)]
 # The guesses are tallied on a grid of log odds, so that trying a factor costs nothing per row.
 STEP, REACH = 0.02, 7.0
 LOG_ODDS = np.linspace(-REACH, REACH, round(2 * REACH / STEP) + 1)
+
+# Two significant digits, up to a billion: the estimate deserves no more.
+ROUND_NUMBERS = [*range(1, 10), *(n * 10**power for power in range(8) for n in range(10, 100))]
+# Nobody can collect more than the larger of so many rows, and so many times those they have.
+PRACTICAL_ROWS, PRACTICAL_GROWTH = 100_000, 5
+# Equal rates that pass with this much error allowed, pass the real test about 4 times in 5.
+CHECKING_TAIL = 0.0006
+
+
+def worst_case_gap(grouping: Grouping, requirement: Requirement) -> float:
+    """The largest gap on these rows that any way of filling the blanks could give.
+
+    One group takes every favourable decision that could be its own, and another takes every
+    unfavourable one. No row is needed twice, so the bound is reached.
+    """
+    counts, groups = grouping.weighted_counts, requirement.judged_groups(grouping.counts)
+    if len(groups) < 2 or grouping.is_proxy:
+        return np.nan
+    # The same counts with every blank outcome read as either outcome.
+    either = counts.copy()
+    if requirement.needs_outcome:
+        either[:, :-1] += counts[:, -1:]
+    gaps = []
+    for measure in requirement.gap_measures:
+        known = Rate.from_counts(counts, measure).take(groups)
+        possible = Rate.from_counts(either, measure)
+        hits = possible.hits[groups] + possible.hits[-1]
+        misses = possible.rows[groups] + possible.rows[-1] - hits
+        highest = ratio(hits, hits + known.rows - known.hits)
+        lowest = ratio(known.hits, known.hits + misses)
+        # A group with only one kind of decision to draw on has that rate, however it is filled.
+        highest = np.where(np.isnan(highest), lowest, highest)
+        lowest = np.where(np.isnan(lowest), highest, lowest)
+        gaps.append((highest[:, None] - lowest)[~np.eye(len(groups), dtype=bool)])
+    return float(np.fmax.reduce(np.concatenate(gaps)))
 
 
 def _tally(adjusted: Adjusted) -> np.ndarray:
@@ -76,19 +110,8 @@ def tipping_point(evidence: ColumnEvidence) -> float:
     return float(FACTORS[at]) if at < len(FACTORS) else math.inf
 
 
-# About how many more rows would settle an inconclusive audit.
-
-
-# Two significant digits, up to a billion: the estimate deserves no more.
-ROUND_NUMBERS = [*range(1, 10), *(n * 10**power for power in range(8) for n in range(10, 100))]
-# Nobody can collect more than the larger of so many rows, and so many times those they have.
-PRACTICAL_ROWS, PRACTICAL_GROWTH = 100_000, 5
-# Equal rates that pass with this much error allowed, pass the real test about 4 times in 5.
-CHECKING_TAIL = 0.0006
-
-
 @dataclass(frozen=True, eq=False)
-class _Growth:
+class _Projection:
     """A column's estimates as they would be on more rows, at today's rates."""
 
     evidence: ColumnEvidence
@@ -99,11 +122,8 @@ class _Growth:
     @classmethod
     def of(cls, evidence: ColumnEvidence) -> Self:
         """In the judged groups, or else in the two largest."""
-        requirement, counts, groups = (
-            evidence.requirement,
-            evidence.grouping.counts,
-            evidence.groups,
-        )
+        requirement, counts = evidence.requirement, evidence.grouping.counts
+        groups = evidence.groups
         if len(groups) < 2:
             groups = np.argsort(-counts[:-1].sum(axis=(1, 2)), kind="stable")[:2]
         counted = {
@@ -145,7 +165,7 @@ def _fewest(is_enough: Callable[[int], bool], most: float) -> int | None:
     return ROUND_NUMBERS[at] if at < len(ROUND_NUMBERS) and ROUND_NUMBERS[at] <= most else None
 
 
-def _kind(evidence: ColumnEvidence) -> str:
+def _rows_wanted(evidence: ColumnEvidence) -> str:
     column = evidence.grouping.name
     needs_outcome = any(each.needs_outcome for each in evidence.requirement.limited_measures)
     if evidence.grouping.is_proxy:
@@ -173,28 +193,33 @@ def rows_needed(evidence: ColumnEvidence) -> RowsNeeded:
     )
     if np.count_nonzero(sizes) < 2:
         return need
-    growth, most = _Growth.of(evidence), max(PRACTICAL_ROWS, PRACTICAL_GROWTH * sizes.sum())
-    share = sizes[growth.groups] / sizes.sum()
-    limited = [growth.counted[measure].rows for measure in evidence.requirement.limited_measures]
+    projection, most = _Projection.of(evidence), max(PRACTICAL_ROWS, PRACTICAL_GROWTH * sizes.sum())
+    share = sizes[projection.groups] / sizes.sum()
+    limited = [
+        projection.counted[measure].rows for measure in evidence.requirement.limited_measures
+    ]
     scarcest = np.min(limited, axis=0).argmin()
-    need["kind"], need["scarcest"] = _kind(evidence), grouping.groups[growth.groups[scarcest]]
+    need["kind"], need["scarcest"] = (
+        _rows_wanted(evidence),
+        grouping.groups[projection.groups[scarcest]],
+    )
 
     def enough(mix: np.ndarray, equal: bool = False) -> int | None:
-        return _fewest(lambda rows: growth.verdict(rows * mix, equal) != "inconclusive", most)
+        return _fewest(lambda rows: projection.verdict(rows * mix, equal) != "inconclusive", most)
 
     alone = np.arange(len(share)) == scarcest
     if rows := enough(share):
-        need["rows"], need["toward"] = rows, growth.verdict(rows * share)
+        need["rows"], need["toward"] = rows, projection.verdict(rows * share)
     elif rows := enough(alone):
         need["obstacle"], need["rows_of_scarcest"] = "scarce", rows
-        need["toward"] = growth.verdict(rows * alone)
+        need["toward"] = projection.verdict(rows * alone)
     else:
-        each = (replace(growth, estimates=[estimate]) for estimate in growth.estimates)
+        each = (replace(projection, estimates=[estimate]) for estimate in projection.estimates)
         in_the_end = {one.verdict(ROUND_NUMBERS[-1] * share) for one in each}
         is_open = len(evidence.worst_case_decisions) and evidence.basis != "observed"
         otherwise = "unasked" if is_open and "inconclusive" in in_the_end else "near"
         need["obstacle"] = "disagree" if {"pass", "fail"} <= in_the_end else otherwise
-    may_be_equal = evidence.requirement.finding(growth.estimates, evidence.tails).gap.lower == 0
+    may_be_equal = evidence.requirement.finding(projection.estimates, evidence.tails).gap.lower == 0
     if need["toward"] != "pass" and may_be_equal and need["obstacle"] in (None, "near"):
         need["rows_if_equal"] = enough(share, equal=True)
     return need

@@ -146,9 +146,9 @@ class Monitor:
         }
         summary = summarize_batch(history.requirement, history.coding, groups, earlier, **given)
         features = read_features(X, len(decisions))
-        notes = [*summary.warnings, *check_row_order(**given, X=X)]
+        notes = [*summary.warnings, *map(str, check_row_order(**given, X=X))]
         if any(names != groups.get(name) for name, (names, _) in summary.columns.items()):
-            notes += doubtful_labels(sensitive_features=sensitive_features)
+            notes += map(str, doubtful_labels(sensitive_features=sensitive_features))
 
         if at == len(names):
             history = _with_new_batch(history, name, features, summary.people)

@@ -16,7 +16,6 @@ import fair_ssl_pipeline
 from fair_ssl_pipeline import FairClassifier, Monitor
 from fair_ssl_pipeline.core import measure
 from fair_ssl_pipeline.core.requirement import Requirement
-from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.judging.inputs import read_rows
 from fair_ssl_pipeline.judging.judge import judge
 
@@ -122,6 +121,6 @@ def test_what_cannot_use_it_says_so():
     with refuses("constraint_needs_two_classes"):
         finding([0, 1, 2], ["a", "b", "a"], y_true=[0, 1, 2])
     table = people(200, (0.8, 0.5))
-    with pytest.raises(InputError, match="predictive_parity"):
+    with refuses("unknown_choice", value="'predictive_parity'"):
         model = FairClassifier(constraint="predictive_parity")
         model.fit(table[["x"]], table.y, sensitive_features=table.s)

@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from problems import refuses
 from scipy.special import expit, logit
 
 from fair_ssl_pipeline import audit
 from fair_ssl_pipeline.core.requirement import Requirement
-from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.judging.inputs import read_rows
 from fair_ssl_pipeline.judging.judge import judge
 from fair_ssl_pipeline.judging.nuisance import BinnedFeature
@@ -261,5 +261,5 @@ def test_probabilities_stand_beside_known_columns_and_may_be_blank(surnames):
         for r in (helped, alone)
     ]
     assert helped.basis == "both" and widths[0] < 0.9 * widths[1]
-    with pytest.raises(InputError, match="Did you mean 'group'"):
+    with refuses("unknown_choice", hint=" Did you mean 'group'?"):
         audit(decided, known, group_proba={"grup": proba})
