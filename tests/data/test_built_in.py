@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from problems import refuses
 
 from fair_ssl_pipeline.data.built_in import BUILT_IN, PublicFile, fetch, load_dataset
 from fair_ssl_pipeline.errors import InputError
@@ -50,7 +51,7 @@ def test_a_bad_download_says_where_to_put_the_file_and_leaves_nothing(published,
 def test_a_damaged_file_in_the_folder_is_named(name, content, tmp_path):
     for file in BUILT_IN[name].files:
         (tmp_path / file.name).write_bytes(content)
-    with pytest.raises(InputError, match="is not the published file"):
+    with refuses("damaged_file"):
         load_dataset(name, tmp_path)
 
 

@@ -6,6 +6,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from problems import refuses, warns
 from sklearn.base import clone
 
 from fair_ssl_pipeline import TableEncoder
@@ -92,7 +93,7 @@ def test_any_frame_is_matched_by_name(convert):
     encoder = TableEncoder().fit(convert(PEOPLE))
     assert encoder.feature_names_in_.tolist() == list(PEOPLE)
     assert np.array_equal(encoder.transform(convert(PEOPLE.iloc[:, ::-1])), ENCODED)
-    with pytest.raises(InputError, match="lacks 'pay'"):
+    with refuses("missing_columns", missing=["pay"]):
         encoder.transform(convert(PEOPLE.rename(columns={"pay": "wage"})))
 
 
@@ -147,14 +148,14 @@ def test_a_table_that_is_already_typed_keeps_its_codes_and_words():
 def test_a_slip_among_numbers_is_blank_and_many_letters_make_a_code():
     text = PEOPLE.pay.astype(str)
     slipped = PEOPLE.assign(pay=text.mask(text.index == 3, "12O0"))
-    with pytest.warns(DataWarning, match="first in row 4"):
+    with warns("typos", row=4):
         encoder = TableEncoder().fit(slipped)
     blank = PEOPLE.assign(pay=PEOPLE.pay.mask(text.index == 3))
     assert np.array_equal(encoder.transform(slipped), TableEncoder().fit_transform(blank))
-    with pytest.raises(InputError, match=r"'much' \(first in row 1\)"):
+    with refuses("unreadable_cells", cells="'much'", row=1):
         encoder.transform(PEOPLE.assign(pay="much"))
     codes = PEOPLE.assign(pay=text.mask(text.index < 30, "V57"), since=["01/02/2020"] * 300)
-    with pytest.warns(DataWarning, match="'since' is used as a category"):
+    with warns("ambiguous_dates", column="since"):
         kinds = TableEncoder().fit(codes).kinds_
     assert kinds["pay"] == kinds["since"] == "category"
 
@@ -169,7 +170,7 @@ def test_two_codes_that_are_one_number_stay_two():
 def test_huge_values_do_not_flatten_a_column(scaling, slips):
     slipped = PEOPLE.copy()
     slipped.loc[: len(slips) - 1, "pay"] = slips
-    with pytest.warns(DataWarning, match=f"'pay' has {len(slips)} value"):
+    with warns("extreme_values", column="pay", rows=len(slips)):
         got = TableEncoder(scaling).fit_transform(slipped)
     clean = TableEncoder(scaling).fit_transform(PEOPLE)
     assert got[30:, 0].std() == pytest.approx(clean[30:, 0].std(), rel=0.1)

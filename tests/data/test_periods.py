@@ -6,11 +6,11 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from problems import refuses
 
 from fair_ssl_pipeline.data.dataset import ASKED, Asked, Dataset
 from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.data.periods import unseen
-from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.lifecycle.config import SplitSettings
 from fair_ssl_pipeline.lifecycle.tables import split_table
 
@@ -107,11 +107,11 @@ def test_a_later_table_shows_whom_an_earlier_model_never_saw(seed, people, days)
 
 
 def test_what_cannot_be_split_by_time_is_refused():
-    with pytest.raises(InputError, match="three different times, but 'day' has 2"):
+    with refuses("too_few_times"):
         split_table(visits(days=2), BY_TIME)
     rows = visits()
     rule = split_table(rows, BY_TIME).test.split_rule
-    with pytest.raises(InputError, match="other columns"):
+    with refuses("other_split"):
         unseen(rule | {"key": "id"}, rows, rows)
-    with pytest.raises(InputError, match=r"table\.time is not set"):
+    with refuses("no_time"):
         split_table(replace(rows, description=TABLE.model_copy(update={"time": None})), BY_TIME)

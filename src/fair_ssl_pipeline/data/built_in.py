@@ -22,12 +22,20 @@ import pandas as pd
 from fair_ssl_pipeline.errors import InputError, require_choice
 from fair_ssl_pipeline.files import atomic_path
 
-# Find the public benchmark files, and download those that are missing.
-
-
 logger = logging.getLogger(__name__)
 
 TIMEOUT_SECONDS = 20
+
+ID = "id"
+# Enough test rows with a group to measure a gap to within about 0.03.
+LOANS_ROWS = 50_000
+
+_UCI = "https://archive.ics.uci.edu/static/public"
+_ADULT_COLUMNS = (
+    *("age", "workclass", "fnlwgt", "education", "education_num", "marital_status"),
+    *("occupation", "relationship", "race", "sex", "capital_gain", "capital_loss"),
+    *("hours_per_week", "native_country", "income"),
+)
 
 
 @dataclass(frozen=True)
@@ -78,11 +86,6 @@ def fetch(file: PublicFile, folder: Path) -> Path:
     return path
 
 
-ID = "id"
-# Enough test rows with a group to measure a gap to within about 0.03.
-LOANS_ROWS = 50_000
-
-_UCI = "https://archive.ics.uci.edu/static/public"
 _ADULT = tuple(
     PublicFile(name, f"{_UCI}/2/adult.zip", sha256, (name,))
     for name, sha256 in [
@@ -90,28 +93,29 @@ _ADULT = tuple(
         ("adult.test", "a2a9044bc167a35b2361efbabec64e89d69ce82d9790d2980119aac5fd7e9c05"),
     ]
 )
+
+
 _BANK = PublicFile(
     "bank-additional-full.csv",
     f"{_UCI}/222/bank+marketing.zip",
     "74adfc578bf77a7ff4bb1ba4a9f8709d9e3c6907342959c2c8416847e0afb4d8",
     ("bank-additional.zip", "bank-additional/bank-additional-full.csv"),
 )
+
+
 _CARD = PublicFile(
     "default of credit card clients.xls",
     f"{_UCI}/350/default+of+credit+card+clients.zip",
     "30c6be3abd8dcfd3e6096c828bad8c2f011238620f5369220bd60cfc82700933",
     ("default of credit card clients.xls",),
 )
+
+
 _COMPAS = PublicFile(
     "compas-scores-two-years.csv",
     "https://raw.githubusercontent.com/propublica/compas-analysis/"
     "bafff5da3f2e45eca6c2d5055faad269defd135a/compas-scores-two-years.csv",
     "c451db85908b2f7fef1d83203bedf6b71ecda0d5af468d82ae62178f91d0cc7d",
-)
-_ADULT_COLUMNS = (
-    *("age", "workclass", "fnlwgt", "education", "education_num", "marital_status"),
-    *("occupation", "relationship", "race", "sex", "capital_gain", "capital_loss"),
-    *("hours_per_week", "native_country", "income"),
 )
 
 

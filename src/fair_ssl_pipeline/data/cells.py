@@ -8,14 +8,12 @@ import pandas as pd
 
 from fair_ssl_pipeline.data.reader.inference import guess_kind
 from fair_ssl_pipeline.data.reader.labels import MISSING_WORDS, as_text
-from fair_ssl_pipeline.data.reader.quantities import Readings, read_quantities, shown_by
+from fair_ssl_pipeline.data.reader.quantities import TYPO_SHARE, Readings, read_quantities, shown_by
 from fair_ssl_pipeline.errors import DataWarning, InputError, listing
 from fair_ssl_pipeline.sample import label_key, warn_of
 
 _NUMERIC = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
 _DATES = {"datetime", "datetime64", "date"}
-# Text in no more than this share of a column of numbers is a slip. More is a kind of code.
-_SLIPS = 0.02
 _MANY_WORDS = 12  # distinct values; if most of so many have no digit, they are not all blanks
 _FEW_ROWS = 1_000  # with no more, picking each column out of a frame costs more than reading it
 _AS_CODES = 'To keep a column of codes, pass it astype("category").'
@@ -160,7 +158,7 @@ def _text(column: pd.Series) -> pd.Series:
 
 
 def _has_only_slips(readings: Readings) -> bool:
-    return len(readings.unreadable) <= max(1, _SLIPS * readings.cells.count())
+    return len(readings.unreadable) <= max(1, TYPO_SHARE * readings.cells.count())
 
 
 def _without_slips(readings: Readings) -> Readings:

@@ -198,7 +198,7 @@ class Dataset(Generic[_Description]):
         return 1.0 if clusters is None else len(np.unique(clusters)) / len(self)
 
     def effective_rows(self) -> float:
-        """How many equally weighted people these rows are worth, at the least (Kish, 1965)."""
+        """The effective sample size, with each person's rows counted as one (Kish, 1965)."""
         weight, clusters = self.weight, self.clusters
         if weight is None and clusters is None:
             return len(self)

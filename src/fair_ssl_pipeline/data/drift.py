@@ -1,4 +1,9 @@
-"""A profile of the table that a model was trained on, and how today's table differs from it."""
+"""A profile of the table that a model was trained on, and how today's table differs from it.
+
+It also tells a broken export from a changed population. People change, and a file may hold one
+kind of them. So each rule for a fault asks for what no sizeable part of the training table shows,
+and for enough rows to rule out chance.
+"""
 
 from collections.abc import Mapping
 from itertools import combinations
@@ -15,20 +20,139 @@ from fair_ssl_pipeline.data.rare import blur, blur_repeats
 from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.sample import label_keys
 
-# Tell a broken export from a changed population, by a column's entry in a `drift.profile`.
-#
-# People change, and a file may hold one kind of them. So a rule asks for what no sizeable part of
-# the training table shows, and for enough rows to rule out chance.
-
-
 MIN_ROWS = 20
 _CHANCE = 0.001
 _TAIL = 0.01  # of training's values lie beyond each end of their usual range
 _FAR = 5  # times beyond the usual range
 Stored = Mapping[str, Any]
 
+FORMAT_VERSION = 1
+# A column has drifted when the change is both certain and large enough to matter.
+LEVEL = 0.001
+MIN_SHIFT = 0.1
 
-def fit_scale(column: pd.Series) -> dict[str, Any] | None:
+
+def profile(
+    features: pd.DataFrame,
+    sensitive: pd.DataFrame,
+    target: pd.Series,
+    people: np.ndarray | None = None,
+) -> dict[str, Any]:
+    """Count each column's rows by band. The result is plain JSON and holds no single row.
+
+    `people` has a code for the person behind each row, where someone has several.
+    """
+    columns = []
+    for (role, name), column in _roles(features, sensitive, target).items():
+        blurred = blur_repeats(column, people)
+        bands = fit_bands(blurred, people) if role == "feature" else fit_levels(column, people)
+        if bands.get("edges"):
+            bands["edges"] = np.unique(blur(bands["edges"], in_order(blurred))).tolist()
+        counts = _tally(bands, column).tolist()
+        columns.append({"role": role, "name": name, "bands": bands, "counts": counts})
+        if role == "feature" and "edges" in bands:
+            columns[-1]["scale"] = _fit_scale(blurred)
+    return {"format_version": FORMAT_VERSION, "rows": len(target), "columns": columns}
+
+
+def compare(
+    stored: dict[str, Any], features: pd.DataFrame, sensitive: pd.DataFrame, target: pd.Series
+) -> dict[str, Any]:
+    """The report's `drift` section. Each pair of figures is [then, today]."""
+    before, today = _columns(stored), _roles(features, sensitive, target)
+    others = [key for key in before if key in today and key[0] != "feature"]
+    return {
+        "rows": [stored["rows"], len(target)],
+        "columns": [
+            *(_change(before[key], today[key]) for key in others),
+            *compare_features(stored, features),
+        ],
+        "added": [name for role, name in today if (role, name) not in before],
+        "removed": [name for role, name in before if (role, name) not in today],
+    }
+
+
+def compare_features(stored: dict[str, Any], features: pd.DataFrame) -> list[dict[str, Any]]:
+    """How each stored feature that `features` has differs. `note` says what looks wrong."""
+    features = features.rename(columns=str)
+    before = {
+        name: column
+        for (role, name), column in _columns(stored).items()
+        if role == "feature" and name in features
+    }
+    faults = export_faults(before, features)
+    return [_change(before[name], features[name], faults.get(name, "")) for name in before]
+
+
+def _columns(stored: dict[str, Any]) -> dict[tuple[str, str], dict[str, Any]]:
+    if stored.get("format_version") != FORMAT_VERSION:
+        raise InputError(
+            f"The model's table profile has format version {stored.get('format_version')!r}, but "
+            f"this release reads version {FORMAT_VERSION}. Upgrade fair-ssl-pipeline.",
+            code="unknown_format_version",
+        )
+    return {(column["role"], column["name"]): column for column in stored["columns"]}
+
+
+def _roles(
+    features: pd.DataFrame, sensitive: pd.DataFrame, target: pd.Series
+) -> dict[tuple[str, str], pd.Series]:
+    frames = {"outcome": target.to_frame(), "sensitive": sensitive, "feature": features}
+    return {
+        (role, str(name)): column
+        for role, frame in frames.items()
+        for name, column in frame.items()
+    }
+
+
+def _tally(bands: dict[str, Any], column: pd.Series) -> np.ndarray:
+    if "edges" in bands:  # The same counts, without a search for each row.
+        values = in_order(column)
+        ends = np.column_stack([values.searchsorted(bands["edges"], s) for s in ("left", "right")])
+        return np.diff([0, *ends.ravel(), len(values), len(column)])
+    codes, size = band_codes(bands, column)
+    return np.bincount(codes, minlength=size)
+
+
+def _change(stored: dict[str, Any], column: pd.Series, fault: str = "") -> dict[str, Any]:
+    table = np.array([stored["counts"], _tally(stored["bands"], column)])
+    known, blank = table[:, :-1], table[:, -1]
+    shift, values_drifted = _shift(known)
+    blanks_drifted = _shift(np.column_stack([known.sum(axis=1), blank]))[1]
+    # Bands miss a new unit in a column that is mostly zero, or in the latest few rows.
+    note = fault or _out_of_scale(stored, column)
+    change = {
+        "role": stored["role"],
+        "name": stored["name"],
+        "shift": shift,
+        "blank": ratio(blank, table.sum(axis=1)).tolist(),
+        "drifted": values_drifted or blanks_drifted or bool(note),
+        "clearly_off": bool(fault),
+        "note": note,
+        "shares": [],
+    }
+    if stored["role"] != "feature":
+        shares = ratio(known, known.sum(axis=1, keepdims=True)).T.tolist()
+        names = [*stored["bands"]["levels"], "(rare or new)"]
+        change["shares"] = [
+            {"value": name, "share": share}
+            for name, share, rows in zip(names, shares, known.sum(axis=0), strict=True)
+            if rows
+        ]
+    return change
+
+
+def _shift(table: np.ndarray) -> tuple[float | None, bool]:
+    """The share of rows that would have to change band (total variation), and if it is drift."""
+    if not table.any(axis=1).all():
+        return None, False
+    table = table[:, table.any(axis=0)]
+    then, now = table / table.sum(axis=1, keepdims=True)
+    shift = float(np.abs(then - now).sum() / 2)
+    return shift, bool(shift >= MIN_SHIFT and chi2_contingency(table).pvalue < LEVEL)
+
+
+def _fit_scale(column: pd.Series) -> dict[str, Any] | None:
     """What a unit decides: how large the non-zero numbers are. No figure is an extreme."""
     values = _known(column) if column.dtype.kind in "iuf" else np.array([])
     sizes = np.sort(np.abs(values[values != 0]))  # Sorted, they give their quantiles sooner.
@@ -57,7 +181,7 @@ def export_faults(stored: Mapping[str, Stored], features: pd.DataFrame) -> dict[
     return {name: found[name] for name in columns if name in found}
 
 
-def out_of_scale(stored: Stored, column: pd.Series) -> str:
+def _out_of_scale(stored: Stored, column: pd.Series) -> str:
     """Say so if some rows, such as the latest ones, seem to be in another unit."""
     scale = _scale(stored, column)
     if scale is None or "far" not in scale:
@@ -204,129 +328,3 @@ def _distance(stored: Stored, ordered: np.ndarray) -> float:
     edges, counts = stored["bands"]["edges"], np.array(stored["counts"][:-1])
     below = np.column_stack([np.searchsorted(ordered, edges, side) for side in ("left", "right")])
     return float(np.abs(below.ravel() / len(ordered) - counts.cumsum()[:-1] / counts.sum()).max())
-
-
-FORMAT_VERSION = 1
-# A column has drifted when the change is both certain and large enough to matter.
-LEVEL = 0.001
-MIN_SHIFT = 0.1
-
-
-def _tally(bands: dict[str, Any], column: pd.Series) -> np.ndarray:
-    if "edges" in bands:  # The same counts, without a search for each row.
-        values = in_order(column)
-        ends = np.column_stack([values.searchsorted(bands["edges"], s) for s in ("left", "right")])
-        return np.diff([0, *ends.ravel(), len(values), len(column)])
-    codes, size = band_codes(bands, column)
-    return np.bincount(codes, minlength=size)
-
-
-def _roles(
-    features: pd.DataFrame, sensitive: pd.DataFrame, target: pd.Series
-) -> dict[tuple[str, str], pd.Series]:
-    frames = {"outcome": target.to_frame(), "sensitive": sensitive, "feature": features}
-    return {
-        (role, str(name)): column
-        for role, frame in frames.items()
-        for name, column in frame.items()
-    }
-
-
-def profile(
-    features: pd.DataFrame,
-    sensitive: pd.DataFrame,
-    target: pd.Series,
-    people: np.ndarray | None = None,
-) -> dict[str, Any]:
-    """Count each column's rows by band. The result is plain JSON and holds no single row.
-
-    `people` has a code for the person behind each row, where someone has several.
-    """
-    columns = []
-    for (role, name), column in _roles(features, sensitive, target).items():
-        blurred = blur_repeats(column, people)
-        bands = fit_bands(blurred, people) if role == "feature" else fit_levels(column, people)
-        if bands.get("edges"):
-            bands["edges"] = np.unique(blur(bands["edges"], in_order(blurred))).tolist()
-        counts = _tally(bands, column).tolist()
-        columns.append({"role": role, "name": name, "bands": bands, "counts": counts})
-        if role == "feature" and "edges" in bands:
-            columns[-1]["scale"] = fit_scale(blurred)
-    return {"format_version": FORMAT_VERSION, "rows": len(target), "columns": columns}
-
-
-def _shift(table: np.ndarray) -> tuple[float | None, bool]:
-    """The share of rows that would have to change band (total variation), and if it is drift."""
-    if not table.any(axis=1).all():
-        return None, False
-    table = table[:, table.any(axis=0)]
-    then, now = table / table.sum(axis=1, keepdims=True)
-    shift = float(np.abs(then - now).sum() / 2)
-    return shift, bool(shift >= MIN_SHIFT and chi2_contingency(table).pvalue < LEVEL)
-
-
-def _change(stored: dict[str, Any], column: pd.Series, fault: str = "") -> dict[str, Any]:
-    table = np.array([stored["counts"], _tally(stored["bands"], column)])
-    known, blank = table[:, :-1], table[:, -1]
-    shift, values_drifted = _shift(known)
-    blanks_drifted = _shift(np.column_stack([known.sum(axis=1), blank]))[1]
-    # Bands miss a new unit in a column that is mostly zero, or in the latest few rows.
-    note = fault or out_of_scale(stored, column)
-    change = {
-        "role": stored["role"],
-        "name": stored["name"],
-        "shift": shift,
-        "blank": ratio(blank, table.sum(axis=1)).tolist(),
-        "drifted": values_drifted or blanks_drifted or bool(note),
-        "clearly_off": bool(fault),
-        "note": note,
-        "shares": [],
-    }
-    if stored["role"] != "feature":
-        shares = ratio(known, known.sum(axis=1, keepdims=True)).T.tolist()
-        names = [*stored["bands"]["levels"], "(rare or new)"]
-        change["shares"] = [
-            {"value": name, "share": share}
-            for name, share, rows in zip(names, shares, known.sum(axis=0), strict=True)
-            if rows
-        ]
-    return change
-
-
-def _columns(stored: dict[str, Any]) -> dict[tuple[str, str], dict[str, Any]]:
-    if stored.get("format_version") != FORMAT_VERSION:
-        raise InputError(
-            f"The model's table profile has format version {stored.get('format_version')!r}, but "
-            f"this release reads version {FORMAT_VERSION}. Upgrade fair-ssl-pipeline.",
-            code="unknown_format_version",
-        )
-    return {(column["role"], column["name"]): column for column in stored["columns"]}
-
-
-def compare_features(stored: dict[str, Any], features: pd.DataFrame) -> list[dict[str, Any]]:
-    """How each stored feature that `features` has differs. `note` says what looks wrong."""
-    features = features.rename(columns=str)
-    before = {
-        name: column
-        for (role, name), column in _columns(stored).items()
-        if role == "feature" and name in features
-    }
-    faults = export_faults(before, features)
-    return [_change(before[name], features[name], faults.get(name, "")) for name in before]
-
-
-def compare(
-    stored: dict[str, Any], features: pd.DataFrame, sensitive: pd.DataFrame, target: pd.Series
-) -> dict[str, Any]:
-    """The report's `drift` section. Each pair of figures is [then, today]."""
-    before, today = _columns(stored), _roles(features, sensitive, target)
-    others = [key for key in before if key in today and key[0] != "feature"]
-    return {
-        "rows": [stored["rows"], len(target)],
-        "columns": [
-            *(_change(before[key], today[key]) for key in others),
-            *compare_features(stored, features),
-        ],
-        "added": [name for role, name in today if (role, name) not in before],
-        "removed": [name for role, name in before if (role, name) not in today],
-    }

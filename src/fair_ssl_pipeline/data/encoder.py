@@ -20,64 +20,11 @@ from fair_ssl_pipeline.data.spellings import normalize_value
 from fair_ssl_pipeline.errors import DataWarning, InputError, require_choice, require_number
 from fair_ssl_pipeline.sample import is_typed, label_key, to_pandas, warn_of
 
-# Find values so far out that scaling by them would flatten the rest of their column.
-
-
 # A heavy tail thins out step by step. A slip, or a code such as 9999999, comes after a jump.
 _JUMP = 10
 _MAX_SHARE = 0.25
 
-
-def outlier_distance(values: np.ndarray, median: float) -> float:
-    """Return how far from the median a value may count as; infinity when none is extreme.
-
-    Among the values that differ from the median, the farthest 1% or fewer are extreme when they
-    lie 10 times as far out as all others. A larger share needs a larger jump: 50 times for 5%.
-    They then count as twice the others' farthest, and so stay apart from them. That is rounded up
-    to one digit, or it would give the farthest value away.
-    """
-    distances = np.abs(values - median)
-    distances = distances[distances > 0]
-    # Sorting takes time, and few columns reach 10 times as far as most of their values.
-    if np.count_nonzero(distances < distances.max(initial=0) / _JUMP) < len(distances) / 2:
-        return np.inf
-    distances.sort()
-    share = 1 - np.arange(1, len(distances)) / len(distances)
-    needed = _JUMP * np.maximum(1, 100 * share)
-    jumps = np.flatnonzero((share <= _MAX_SHARE) & (distances[1:] / needed > distances[:-1]))
-    if not len(jumps):
-        return np.inf
-    step = 10 ** np.floor(np.log10(twice := 2 * distances[jumps[0]]))
-    return float((twice // step + 1) * step)
-
-
-# The keys of a category's levels, as the encoder counts them and looks them up.
-
-
 BLANK = ""  # No label has the empty key, so it can stand for the blank level.
-
-
-@lru_cache(maxsize=4096)
-def level_places(levels: tuple[str | None, ...], spell: Callable[[str], str]) -> dict[str, int]:
-    """Each level's position, by its key as `spell` gives it."""
-    return {spell(level): at for at, level in enumerate(levels) if level is not None}
-
-
-def normalized_key(key: str) -> str:
-    """The key under which the spellings of a text meet."""
-    return BLANK if (folded := normalize_value(key)) in MISSING_WORDS else folded
-
-
-def level_sizes(positions: np.ndarray, keys: list[str], respelled: bool) -> pd.Series:
-    """Each level's number of rows, the largest first. Its commonest spelling names a level."""
-    sizes = pd.Series(np.bincount(positions), index=keys).groupby(level=0).sum()
-    if respelled:
-        names, totals = {BLANK: BLANK}, Counter[str]()
-        for key, size in sizes.sort_values(ascending=False, kind="stable").items():
-            totals[names.setdefault(normalized_key(key), key)] += size
-        sizes = pd.Series(totals).sort_index()
-    return sizes.sort_values(ascending=False, kind="stable")
-
 
 # With more cells than this (800 MB), category columns keep fewer levels.
 MAX_CELLS = 200_000_000
@@ -168,7 +115,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             return
         reaches = np.full(len(self.medians_), np.inf)
         if self.scaling != "quantile":  # Ranks are the same however far out a value lies.
-            reaches = np.array(list(map(outlier_distance, numbers.T, self.medians_)))
+            reaches = np.array(list(map(_outlier_distance, numbers.T, self.medians_)))
         # Where only a few rows differ from the median, the mean gives their values back.
         differing = np.array([*map(_differing, numbers.T, self.medians_)])
         reaches[(differing > 0) & (differing < fewest)] = 0
@@ -214,7 +161,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self.levels_: dict[str, list[str | None]] = {}
         few_others = []
         for name in categories:
-            sizes = level_sizes(*self._keys(table[name]), name in self._respelled)
+            sizes = _level_sizes(*self._keys(table[name]), name in self._respelled)
             may_stay = ((sizes >= fewest) | (sizes.index == BLANK)) & (sizes.index != RARE)
             kept = sizes[may_stay].iloc[:limit]
             self.levels_[name] = [*kept.index, *[None] * (len(kept) < len(sizes))]
@@ -251,7 +198,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             if None not in levels or name in self._few_others:
                 keys = sorted(set(self._keys(table[name])[1]) - {BLANK})
                 if name in self._respelled:
-                    keys = [key for key in keys if normalized_key(key) != BLANK]
+                    keys = [key for key in keys if _normalized_key(key) != BLANK]
                 slots = zip(keys, self._slots(name, keys, -1), strict=True)
                 unseen[name] = [key for key, slot in slots if slot < 0]
         return {name: values for name, values in unseen.items() if values}
@@ -268,8 +215,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     def level_codes(self, column: pd.Series) -> np.ndarray:
         """Return each row's position among the n named levels; n is any other, and n + 1 blank."""
         named = tuple(level for level in self.levels_[str(column.name)] if level)
-        spell = normalized_key if column.name in self._respelled else str
-        codes = level_places(named, spell) | {BLANK: len(named) + 1}
+        spell = _normalized_key if column.name in self._respelled else str
+        codes = _level_places(named, spell) | {BLANK: len(named) + 1}
         positions, keys = self._keys(column)
         return np.array([codes.get(spell(key), len(named)) for key in keys], dtype=int)[positions]
 
@@ -306,8 +253,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
     def _slots(self, name: str, keys: list[str], otherwise: int) -> list[int]:
         """Each key's position among the column's levels."""
-        spell = normalized_key if name in self._respelled else str
-        slots = level_places(tuple(self.levels_[name]), spell)
+        spell = _normalized_key if name in self._respelled else str
+        slots = _level_places(tuple(self.levels_[name]), spell)
         return [slots.get(spell(key), otherwise) for key in keys]
 
     def _filled(self, numbers: np.ndarray) -> np.ndarray:
@@ -358,6 +305,51 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         """Return the (rows, numbers and dates) of a table from `align`, unscaled."""
         kinds = {name: self.kinds_[name] for name in self._quantities()}
         return as_matrix(table, kinds, self.formats_ or {})
+
+
+def _outlier_distance(values: np.ndarray, median: float) -> float:
+    """Return how far from the median a value may count as; infinity when none is extreme.
+
+    Among the values that differ from the median, the farthest 1% or fewer are extreme when they
+    lie 10 times as far out as all others. A larger share needs a larger jump: 50 times for 5%.
+    They then count as twice the others' farthest, and so stay apart from them. That is rounded up
+    to one digit, or it would give the farthest value away.
+    """
+    distances = np.abs(values - median)
+    distances = distances[distances > 0]
+    # Sorting takes time, and few columns reach 10 times as far as most of their values.
+    if np.count_nonzero(distances < distances.max(initial=0) / _JUMP) < len(distances) / 2:
+        return np.inf
+    distances.sort()
+    share = 1 - np.arange(1, len(distances)) / len(distances)
+    needed = _JUMP * np.maximum(1, 100 * share)
+    jumps = np.flatnonzero((share <= _MAX_SHARE) & (distances[1:] / needed > distances[:-1]))
+    if not len(jumps):
+        return np.inf
+    step = 10 ** np.floor(np.log10(twice := 2 * distances[jumps[0]]))
+    return float((twice // step + 1) * step)
+
+
+@lru_cache(maxsize=4096)
+def _level_places(levels: tuple[str | None, ...], spell: Callable[[str], str]) -> dict[str, int]:
+    """Each level's position, by its key as `spell` gives it."""
+    return {spell(level): at for at, level in enumerate(levels) if level is not None}
+
+
+def _normalized_key(key: str) -> str:
+    """The key under which the spellings of a text meet."""
+    return BLANK if (folded := normalize_value(key)) in MISSING_WORDS else folded
+
+
+def _level_sizes(positions: np.ndarray, keys: list[str], respelled: bool) -> pd.Series:
+    """Each level's number of rows, the largest first. Its commonest spelling names a level."""
+    sizes = pd.Series(np.bincount(positions), index=keys).groupby(level=0).sum()
+    if respelled:
+        names, totals = {BLANK: BLANK}, Counter[str]()
+        for key, size in sizes.sort_values(ascending=False, kind="stable").items():
+            totals[names.setdefault(_normalized_key(key), key)] += size
+        sizes = pd.Series(totals).sort_index()
+    return sizes.sort_values(ascending=False, kind="stable")
 
 
 def _as_table(X: Any) -> pd.DataFrame:

@@ -29,7 +29,7 @@ _BLANK = np.iinfo(np.int64).min  # NaT as a number, so that a blank time is the 
 class _TimeCuts:
     cuts: np.ndarray  # the first times of the validation period and of the test period
     side: np.ndarray  # (rows,) a position in SIDES, or LEFT_OUT
-    by_lot: bool
+    by_hash: bool  # whether people got their side by their id's hash, not by their latest row
     fill: float  # of its share of the counted rows, for the side that has least of it
 
 
@@ -48,10 +48,10 @@ def time_split(rows: Dataset, seed: int) -> tuple[Split, dict[str, Any], list[st
     latest = np.where(latest == _BLANK, _by_person(rows, times), latest)
     plans = [_plan(times, counted, latest)]
     if rows.clusters is not None:
-        lots = hashed_sides(rows.table, key, rows.description.features, seed)
-        plans.append(_plan(times, counted, times, lots))
+        hashed = hashed_sides(rows.table, key, rows.description.features, seed)
+        plans.append(_plan(times, counted, times, hashed))
     # Where nearly everyone stays to the end, as in a panel, the latest row tells nobody apart.
-    plan = max(filter(None, plans), key=lambda p: p.fill / (1 + p.by_lot), default=None)
+    plan = max(filter(None, plans), key=lambda p: p.fill / (1 + p.by_hash), default=None)
     if plan is None:
         raise InputError(
             f"split.mode: time needs three different times, but {name!r} has "
@@ -66,7 +66,7 @@ def time_split(rows: Dataset, seed: int) -> tuple[Split, dict[str, Any], list[st
         | {"left_out": int((plan.side == LEFT_OUT).sum())},
         "cuts": [_text(_stored_cut(rows, cut)) for cut in plan.cuts],
         "horizon": _text(_stored_horizon(rows, horizon)),
-        "by_lot": plan.by_lot,
+        "by_lot": plan.by_hash,  # the name is stored
     }
     nothing = np.zeros(len(places["train"]), bool)
     split = Split(places["train"], places["validation"], places["test"], nothing, nothing)
@@ -115,9 +115,9 @@ def _counted(rows: Dataset, times: np.ndarray) -> tuple[np.ndarray, int]:
 
 
 def _plan(
-    times: np.ndarray, counted: np.ndarray, placed: np.ndarray, lots: np.ndarray | None = None
+    times: np.ndarray, counted: np.ndarray, placed: np.ndarray, hashed: np.ndarray | None = None
 ) -> _TimeCuts | None:
-    """Cut the `placed` times nearest to the usual shares. `lots` give each person a side."""
+    """Cut the `placed` times nearest to the usual shares. `hashed` gives each person a side."""
     distinct, sizes = np.unique(placed[counted], return_counts=True)
     if len(distinct) < len(SIDES):
         return None
@@ -125,10 +125,10 @@ def _plan(
     first = 1 + np.abs(before[1:-1] - SHARES[0]).argmin()
     second = first + 1 + np.abs(before[first + 1 :] - SHARES[:2].sum()).argmin()
     cuts = distinct[[first, second]]
-    wanted = np.searchsorted(cuts, placed, side="right") if lots is None else lots
+    wanted = np.searchsorted(cuts, placed, side="right") if hashed is None else hashed
     side = np.where(np.searchsorted(cuts, times, side="right") == wanted, wanted, LEFT_OUT)
     kept = np.bincount(side[counted & (side != LEFT_OUT)], minlength=len(SIDES))
-    return _TimeCuts(cuts, side, lots is not None, float((kept / counted.sum() / SHARES).min()))
+    return _TimeCuts(cuts, side, hashed is not None, float((kept / counted.sum() / SHARES).min()))
 
 
 def _notes(rows: Dataset, plan: _TimeCuts, pending: np.ndarray, horizon: int) -> list[str]:
@@ -182,7 +182,7 @@ def _period(rows: Dataset, time: int) -> str:
 
 
 def _stored_cut(rows: Dataset, cut: int) -> int:
-    """The cut or, if few people have that time, a moment before it that parts the rows alike."""
+    """The cut or, if few people have that time, a moment before it that divides the rows alike."""
     times = _times(rows)
     if _is_common(rows, times == cut):
         return cut

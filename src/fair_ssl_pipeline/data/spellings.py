@@ -13,10 +13,19 @@ from fair_ssl_pipeline.sample import label_key
 
 Kind = Literal["number", "category", "date"]
 
-REMEMBERED = 1 << 15  # A server folds the same names and spellings for every request.
+REMEMBERED = 1 << 15  # A server normalizes the same names and spellings for every request.
 ALIAS = re.compile(r"\(rare [0-9a-f]{8}\)")
 _PLAIN = str.maketrans("‘’“”‐–—", "''\"\"---")
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u2060"))
+
+# `normalize_value` gives "1" for true and "0" for false.
+_ANSWERS = {
+    **dict.fromkeys(["yes", "y", "1", "ja", "oui", "si", "sí"], "yes"),
+    **dict.fromkeys(["no", "n", "0", "nein", "non"], "no"),
+}
+_OTHER_ANSWERS = 3  # beside yes and no, such as "maybe"
+_TRUTH = {"t": "yes", "f": "no"}
+_NEAR_SYNONYMS = ({"female", "f", "woman", "women"}, {"male", "m", "man", "men"})
 
 
 def tidy(text: str) -> str:
@@ -61,19 +70,6 @@ def name_words(name: object) -> list[str]:
     """
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name))
     return re.findall(r"\d+|[^\W\d_]+", spaced.casefold())
-
-
-# Values that are one answer written in two ways, as "yes" and "Y" are.
-
-
-# `fold` gives "1" for true and "0" for false.
-_ANSWERS = {
-    **dict.fromkeys(["yes", "y", "1", "ja", "oui", "si", "sí"], "yes"),
-    **dict.fromkeys(["no", "n", "0", "nein", "non"], "no"),
-}
-_OTHER_ANSWERS = 3
-_TRUTH = {"t": "yes", "f": "no"}
-_NEAR_SYNONYMS = ({"female", "f", "woman", "women"}, {"male", "m", "man", "men"})
 
 
 def same_answers(

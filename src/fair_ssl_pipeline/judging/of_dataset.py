@@ -9,7 +9,7 @@ from fair_ssl_pipeline.judging.inputs import (
     read_columns,
     several_labels,
 )
-from fair_ssl_pipeline.sample import Codebook, LabelNames, Sample, label_key
+from fair_ssl_pipeline.sample import Codebook, LabelNames, Sample
 
 
 def sample_of(rows: Dataset) -> Sample:
@@ -18,17 +18,11 @@ def sample_of(rows: Dataset) -> Sample:
     labels = LabelNames(counted=names[-1], is_favourable=True)
     if len(names) > 2:
         labels = several_labels(names, is_ordered=bool(rows.description.order))
-    proba = rows.group_proba or {}
-    for name, table in proba.items():
-        # A known group may have no column of probabilities, and only some rows may show it.
-        named = {label_key(each) for each in table.columns}
-        others = [each for each in rows.s[name].dropna().unique() if label_key(each) not in named]
-        proba[name] = table.assign(**dict.fromkeys(map(str, others), table.iloc[:, 0] * 0))
     size, weight = len(rows), rows.weight
     return Sample(
         rows.X,
         outcome_codes(rows),
-        read_columns(rows.s, proba, size),
+        read_columns(rows.s, rows.group_proba_to_audit or {}, size),
         n_classes=len(names),
         weight=np.ones(size) if weight is None else checked_weights(weight, size),
         fairness_weight=np.ones(size),

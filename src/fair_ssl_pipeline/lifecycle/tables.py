@@ -172,7 +172,7 @@ def cross_rows(rows: Dataset, settings: SplitSettings) -> Dataset:
 
 
 def _hashing_rule(rows: Dataset, settings: SplitSettings) -> dict[str, Any]:
-    key, features = rows.description.split_by or rows.description.id, rows.description.features
+    key, features = rows.description.person, rows.description.features
     hashed = {"key": key} if key else {"features": sorted(features)}
     return {"mode": settings.mode, "seed": settings.seed, **hashed}
 

@@ -38,11 +38,11 @@ def test_a_compressed_table_is_read_and_keeps_to_the_limits(suffix, tmp_path, mo
     for unit, limit in {"rows": 39, "megabytes": 0.001, "megabytes when unpacked": 0.001}.items():
         with monkeypatch.context() as patch:
             patch.setitem(raw_table.LIMITS, unit, limit)
-            with pytest.raises(InputError, match=f"{unit}, which is the limit"):
+            with refuses("too_large", unit=unit):
                 init(path)
     assert path.stat().st_size < 1000 < len(TEXT)
     path.write_bytes(path.read_bytes()[:-40])
-    with pytest.raises(InputError, match="cannot be read as"):
+    with refuses("unreadable_file"):
         init(path)
 
 
@@ -64,15 +64,15 @@ def test_a_zip_gives_its_one_table_whatever_else_it_holds(tmp_path):
 def test_sheet_picks_among_a_zips_tables(tmp_path):
     book = save_sheet(SMALL.head(30), tmp_path, lambda sheet: None).read_bytes()
     path = zipped(tmp_path, {"all/a.csv": TEXT, "b.xlsx": book})
-    with pytest.raises(InputError, match=r"'all/a.csv', 'b.xlsx' all have.*`sheet`"):
+    with refuses("several_tables", tied=["all/a.csv", "b.xlsx"]):
         init(path)
-    with pytest.raises(InputError, match=r"Did you mean 'b\.xlsx'"):
+    with refuses("no_sheet", hint=" Did you mean 'b.xlsx'?"):
         init(path, sheet="b.xls")
     for sheet, stored, rows in (("a.csv", "all/a.csv", 40), ("b.xlsx", "b.xlsx/Data", 30)):
         description = init(path, sheet=sheet).description
         assert (description.sheet, len(read_table(description, ".").table)) == (stored, rows)
     path = zipped(tmp_path, {"test.csv": TEXT, "train.csv": TEXT.encode() + b"\xfc"})
-    with pytest.raises(InputError, match=r"'train.csv'.*not utf-8"):
+    with refuses("unreadable_member", file="train.csv"):
         init(path)
 
 
@@ -86,7 +86,7 @@ def test_text_separated_by_spaces(tmp_path):
         path.write_text(text, encoding="utf-8")
         assert_frame_equal(init(path).table, table)
     path.write_text(quoted, encoding="utf-8")
-    with pytest.raises(InputError, match="spaces do not show which is missing"):
+    with refuses("short_spaced_row"):
         init(path)
 
 
@@ -110,7 +110,7 @@ def test_arff_with_dates_quotes_and_nominal_digits(tmp_path):
     path.write_text(header + "\n".join(map(",".join, rows.to_numpy())), encoding="utf-8")
     assert_frame_equal(init(path).table, table, check_like=True)
     path.write_text(header + "1,2", encoding="utf-8")
-    with pytest.raises(InputError, match="line 13"):
+    with refuses("unreadable_file", line=13):
         init(path)
 
 
@@ -144,7 +144,7 @@ def test_value_labels_name_levels_and_leave_amounts_alone(suffix, tmp_path, monk
     scored = read_features(path, description).table
     assert scored[["age", "plan"]].count().tolist() == [1, 1] and scored.age[0] == 90
     monkeypatch.setitem(raw_table.LIMITS, "rows", 1)
-    with pytest.raises(InputError, match="rows, which is the limit"):
+    with refuses("too_large", unit="rows"):
         init(path)
 
 
@@ -158,10 +158,10 @@ def test_a_sas_table_takes_its_labels_from_the_catalog_beside_it(tmp_path, monke
     monkeypatch.setattr(pyreadstat, "read_sas7bcat", lambda path: (None, catalog))
     assert init(path).table.repaid.equals(TABLE.repaid)
     monkeypatch.setitem(raw_table.LIMITS, "cells", 100)
-    with pytest.raises(InputError, match="cells, which is the limit"):
+    with refuses("too_large", unit="cells"):
         init(path)
     path.write_bytes(path.read_bytes()[:-100])
-    with pytest.raises(InputError, match="middle of a record"):
+    with refuses("truncated_file"):
         init(path)
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
+from problems import refuses
 from tables import changed, init, loans, save
 
 from fair_ssl_pipeline.data.dataset import table_fingerprint
@@ -12,7 +13,6 @@ from fair_ssl_pipeline.data.reader.labels import read_labels
 from fair_ssl_pipeline.data.reader.reading import read_features, read_frame, read_table
 from fair_ssl_pipeline.data.reader.sentinels import far_values
 from fair_ssl_pipeline.data.spellings import same_answers
-from fair_ssl_pipeline.errors import InputError
 
 TABLE = loans(120)[["loan_id", "income", "debt", "gender", "repaid"]]
 ROWS = TABLE.index
@@ -42,7 +42,7 @@ def test_a_stray_quote_is_named_by_its_line(closer, tmp_path):
     else:
         lines[closer] = lines[closer].replace("none", 'screen 15"')
     (tmp_path / "loans.csv").write_text("\n".join(lines))
-    with pytest.raises(InputError, match="Line 21 opens a quote"):
+    with refuses("stray_quote", line=21):
         init(tmp_path / "loans.csv")
 
 
@@ -129,9 +129,9 @@ def test_a_typo_costs_its_cell_and_not_its_column(tmp_path):
     assert ingested.table.children.count() == 119 and ingested.table.children.dtype == float
     assert "'41O00'" in str(ingested.problems[0]) and "row 9" in ingested.warnings[0]
     assert len(read_features(tmp_path / "loans.csv", ingested.description).table) == 120
-    with pytest.raises(InputError, match="'41O00'"):
+    with refuses("unreadable_cells", cells="'41O00'"):
         read_features(table, ingested.description)
-    with pytest.raises(InputError, match="should hold numbers"):
+    with refuses("unreadable_cells", quantity="number"):
         read_frame(table.assign(income=table.income.mask(ROWS < 5, "?!")), ingested.description)
 
 

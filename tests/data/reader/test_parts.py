@@ -3,10 +3,10 @@
 import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
+from problems import refuses
 from tables import changed, init, loans, save
 
 from fair_ssl_pipeline.data.reader.reading import read_features, read_in_parts
-from fair_ssl_pipeline.errors import InputError
 
 TABLE = loans(200)
 
@@ -49,5 +49,5 @@ def test_a_date_order_that_one_row_shows_holds_for_all(row, is_apart, descriptio
 def test_a_refusal_names_the_row_in_the_file(description, tmp_path):
     path = save(TABLE, tmp_path)
     path.write_text(path.read_text("utf-8") + ",".join("123456789") + "\n", "utf-8")
-    with pytest.raises(InputError, match="Row 202 has 9 fields"):
+    with refuses("long_row", row=202, fields=9):
         read_in_parts(path, description, list, size=4000)

@@ -1,9 +1,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+from problems import refuses
 
 from fair_ssl_pipeline.data.reader.quantities import read_quantities, shown_by
-from fair_ssl_pipeline.errors import InputError
+from fair_ssl_pipeline.errors import Setting
 
 NUMBERS = {
     "12": 12,
@@ -65,14 +66,14 @@ def test_a_value_with_two_readings_follows_its_setting(kind, cell, setting, read
     column = read([cell], kind)
     for value, expected in readings.items():
         assert (column.values(value) == expected).all()
-    with pytest.raises(InputError, match=f"ambiguous. Set `{setting}`"):
+    with refuses("ambiguous_cell", setting=Setting(setting)):
         column.values(None)
 
 
 def test_a_column_that_contradicts_the_setting_is_refused():
     column = read(["01/02/2024", "02/13/2024"], "date")
     assert shown_by([column], "date") is False
-    with pytest.raises(InputError, match="'02/13/2024', which contradicts `day_first`"):
+    with refuses("mixed_formats", against="02/13/2024", setting=Setting("day_first")):
         column.values(True)
 
 
@@ -82,7 +83,7 @@ def test_a_column_that_contradicts_the_setting_is_refused():
     + [("date", cell) for cell in ("31/02/2024", "today", "99999", "2024", "1/2/2024 25:00")],
 )
 def test_what_is_not_a_value_is_refused_by_name(kind, cell):
-    with pytest.raises(InputError, match=f"should hold {kind}s.*first in row 1"):
+    with refuses("unreadable_cells", quantity=kind, row=1):
         read([None, cell], kind).values(None)
 
 

@@ -5,12 +5,13 @@ import openpyxl
 import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
+from problems import refuses
 from tables import changed, init, loans, save
 
 from fair_ssl_pipeline.data.reader import raw_table
 from fair_ssl_pipeline.data.reader.reading import read_features, read_frame, read_table
 from fair_ssl_pipeline.data.writing import write_csv
-from fair_ssl_pipeline.errors import InputError
+from fair_ssl_pipeline.errors import InputError, Setting
 
 TABLE = loans(150)
 NOISE = np.random.default_rng(1).permutation(len(TABLE))
@@ -28,37 +29,48 @@ def test_a_clean_table_has_no_warning(description):
 
 
 @pytest.mark.parametrize(
-    ("table", "message"),
+    ("table", "code", "values"),
     [
-        (TABLE.assign(gender=""), "fairness cannot be measured"),
-        (TABLE.assign(gender="male"), "fairness cannot be measured"),
-        (TABLE.assign(gender=NOISE), "150 groups.*limit is 100"),
-        (TABLE.rename(columns={"repaid": "REPAYED"}), "no column 'repaid'. Did you mean 'repayed'"),
-        (pd.concat([TABLE, TABLE.region.rename("repaid")], axis=1), "2 different columns"),
-        (TABLE.head(0), "a header but no rows"),
+        (TABLE.assign(gender=""), "one_group", {"column": "gender"}),
+        (TABLE.assign(gender="male"), "one_group", {"column": "gender"}),
+        (TABLE.assign(gender=NOISE), "too_many_groups", {"count": 150, "limit": 100}),
+        (
+            pd.concat([TABLE, TABLE.region.rename("repaid")], axis=1),
+            "duplicate_columns",
+            {"count": 2},
+        ),
+        (TABLE.head(0), "no_rows", {}),
     ],
 )
-def test_a_table_that_cannot_be_learned_from_is_refused(table, message, description, tmp_path):
-    with pytest.raises(InputError, match=message):
+def test_a_table_that_cannot_be_learned_from_is_refused(table, code, values, description, tmp_path):
+    with refuses(code, **values):
         init(save(table, tmp_path))
-    with pytest.raises(InputError, match=message):
+    with refuses(code, **values):
+        read_frame(table, description)
+
+
+def test_a_misspelt_target_is_refused_with_the_nearest_name(description, tmp_path):
+    table, hint = TABLE.rename(columns={"repaid": "REPAYED"}), " Did you mean 'repayed'?"
+    with refuses("no_target", column="repaid", hint=hint):
+        init(save(table, tmp_path))
+    with refuses("missing_columns", missing=["repaid"], hint=hint):
         read_frame(table, description)
 
 
 @pytest.mark.parametrize(
-    ("line", "message"),
+    ("line", "code", "values"),
     [
-        ("9,2024-01-01,1,200.50,0.1,5,Bern,male,no", "Row 152 has 9 fields, but the header has 8"),
-        ('9,2024-01-01,1200,0.1,5,"Bern,male,no', "Row 152 opens a quote"),
-        ("9,2024-01-01,high,0.1,5,Bern,male,no", "'income' should hold numbers.*'high'.*row 152"),
-        ("9,2024-01-01,1200,0.1,5,Bern,male,late", "new value 'late'.*`unknown`"),
-        ("9,01/02/2024,1200,0.1,5,Bern,male,no", "ambiguous. Set `day_first`"),
+        ("9,2024-01-01,1,200.50,0.1,5,Bern,male,no", "long_row", {"fields": 9, "expected": 8}),
+        ('9,2024-01-01,1200,0.1,5,"Bern,male,no', "unclosed_quote", {}),
+        ("9,2024-01-01,high,0.1,5,Bern,male,no", "unreadable_cells", {"column": "income"}),
+        ("9,2024-01-01,1200,0.1,5,Bern,male,late", "new_outcome", {"new": ["late"]}),
+        ("9,01/02/2024,1200,0.1,5,Bern,male,no", "ambiguous_cell", {"quantity": "date"}),
     ],
 )
-def test_a_bad_row_that_arrives_later_is_refused(line, message, description, tmp_path):
+def test_a_bad_row_that_arrives_later_is_refused(line, code, values, description, tmp_path):
     with save(TABLE, tmp_path).open("a") as file:
         file.write(line + "\n")
-    with pytest.raises(InputError, match=message):
+    with refuses(code, row=152, **values):
         read_table(changed(description, path="loans.csv"), tmp_path)
 
 
@@ -79,7 +91,7 @@ def test_a_backslash_that_yaml_took_for_an_escape_is_explained(description):
 
 def test_another_encoding_is_refused_until_it_is_named(tmp_path):
     path = save(TABLE, tmp_path, encoding="cp1252")
-    with pytest.raises(InputError, match=r"(?s)not utf-8 text.*`encoding`.*cp1252"):
+    with refuses("wrong_encoding", encoding="utf-8", setting=Setting("encoding")):
         init(path)
     assert_frame_equal(init(path, encoding="cp1252").table, TABLE)
 
@@ -153,7 +165,7 @@ def test_groups_can_be_merged_blanked_and_kept_from_being_blank(description):
     }
     groups = read_frame(table, changed(description, **settings)).table.gender
     assert groups.value_counts().to_dict() == {"female": 90, "NA": 30}
-    with pytest.raises(InputError, match=r"table\.unknown names 'gendre'.*'gender'"):
+    with refuses("not_a_column", setting=Setting("unknown"), hint=" Did you mean 'gender'?"):
         read_frame(table, changed(description, unknown={"gendre": ["x"]}))
 
 
@@ -178,7 +190,7 @@ def test_a_workbook_with_two_tables_needs_the_sheet(tmp_path):
         TABLE.head(30).to_excel(book, sheet_name="2023", index=False)
         TABLE.head(40).to_excel(book, sheet_name="2024", index=False)
         book.sheets["2024"]["C2"] = "#DIV/0!"
-    with pytest.raises(InputError, match=r"'2023', '2024'.*`sheet`"):
+    with refuses("several_tables", tied=["2023", "2024"]):
         init(path)
     ingested = init(path, sheet="2024")
     assert len(ingested.table) == 40
@@ -194,7 +206,7 @@ def test_a_table_past_a_limit_is_refused(unit, suffix, tmp_path, monkeypatch):
     monkeypatch.setitem(raw_table.LIMITS, unit, size)
     assert len(init(path).table) == 150
     monkeypatch.setitem(raw_table.LIMITS, unit, type(size)(size * 0.999))
-    with pytest.raises(InputError, match=f"{unit}, which is the limit"):
+    with refuses("too_large", unit=unit):
         init(path)
 
 
@@ -202,12 +214,12 @@ def test_a_workbook_that_would_unfold_is_refused_before_it_is_read(tmp_path, mon
     path, book = tmp_path / "far.xlsx", openpyxl.Workbook()
     book.active["A1"] = book.active["XFD1048576"] = "x"
     book.save(path)
-    with pytest.raises(InputError, match="cells, which is the limit"):
+    with refuses("too_large", unit="cells"):
         init(path)
     with zipfile.ZipFile(path, "a", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("padding", "0" * 2_000_000)
     monkeypatch.setitem(raw_table.LIMITS, "megabytes when unpacked", 1)
-    with pytest.raises(InputError, match="when unpacked"):
+    with refuses("too_large", unit="megabytes when unpacked"):
         init(path)
 
 
@@ -215,7 +227,7 @@ def test_scoring_needs_only_the_features_in_any_order(description, tmp_path):
     features = TABLE[list(description.features)]
     path = save(features.iloc[:, ::-1].assign(extra=1), tmp_path)
     assert_frame_equal(read_features(path, description).table, features)
-    with pytest.raises(InputError, match="no column 'gender'"):
+    with refuses("missing_columns", missing=["gender"]):
         read_features(path, description, with_groups=True)
 
 

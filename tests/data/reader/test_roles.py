@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
+from problems import refuses
 from tables import changed, init, loans, save
 
 from fair_ssl_pipeline.data.reader.reading import read_features, read_frame
@@ -30,7 +31,7 @@ def test_classes_keep_their_values_and_their_order(tmp_path):
         ranked
     )
     assert_frame_equal(read_frame(ranked.table, ranked.description).table, found.table)
-    with pytest.raises(InputError, match=r"new value 'grade 3'.*`classes`"):
+    with refuses("new_outcome", new=["grade 3"]):
         read_frame(GRADED.replace("None", "grade 3"), found.description)
     with pytest.raises(InputError, match=r"--order lacks 'None'.*names 'nine'"):
         init(path, positive=(), order=["nine", "grade 10", "grade 2"])
@@ -53,16 +54,16 @@ def test_the_other_outcome_is_named_by_the_first_table_that_shows_it(outcomes, t
     assert later.description.labels == ["no", "yes"]
     assert list(later.table.repaid[:5].fillna("")) == ["yes", "yes", "no", "no", ""]
     for unclear in (["yes", "no", "late"], ["yes", "yse", ""]):
-        with pytest.raises(InputError, match="is not clear"):
+        with refuses("unclear_negative"):
             read_frame(TABLE.assign(repaid=unclear * 100), description)
 
 
 def test_a_slip_is_not_taken_for_an_outcome_that_is_still_to_come(tmp_path):
     path = save(TABLE.assign(repaid="no"), tmp_path)
     assert init(path).description.labels == ["no", "yes"]
-    with pytest.raises(InputError, match="--positive is 'N'"):
+    with refuses("favourable_absent", value="N"):
         init(path, positive=["N"])
-    with pytest.raises(InputError, match="no column 'paid_back'"):
+    with refuses("no_target", column="paid_back"):
         init(path, target="paid_back", id=None)
 
 
@@ -96,7 +97,7 @@ def test_init_names_the_column_on_one_side_of_which_outcomes_are_blank(tmp_path)
     assert "its sign turned" in said(init(save(BOOKED.assign(old=-SCORE), tmp_path)))
     at_random = save(TABLE.assign(old=SCORE, verdict=words), tmp_path)
     assert "--incumbent" not in said(init(at_random))
-    with pytest.raises(InputError, match="Name the favourable one"):
+    with refuses("no_approval_named"):
         init(at_random, incumbent="verdict")
 
 
@@ -132,7 +133,7 @@ def test_merge_joins_groups_with_their_other_spellings(tmp_path):
     path = save(TABLE.assign(gender=["female", "F", "male", "M", "woman"] * 60), tmp_path)
     found = init(path, merge=[("Gender", ["women", "female", "woman"])])
     assert found.table.gender.value_counts().to_dict() == {"women": 180, "male": 120}
-    with pytest.raises(InputError, match="Did you mean 'woman'"):
+    with refuses("merge_value_absent", hint=" Did you mean 'woman'?"):
         init(path, merge=[("gender", ["female", "womman"])])
 
 

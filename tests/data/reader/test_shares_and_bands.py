@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
+from problems import refuses
 from tables import changed, init, loans, save
 
 from fair_ssl_pipeline.data.reader.reading import read_features, read_frame
@@ -47,7 +48,7 @@ def test_a_value_at_a_cut_is_in_the_band_above(ingested):
     read = read_frame(TABLE.assign(age=ages * 15), changed(ingested.description, **settings))
     low, middle, high = "under 40", "40 to under 62", "62 and over"
     assert list(read.table.age.fillna("")[:8]) == [low, middle, middle, high, "", "", high, low]
-    with pytest.raises(InputError, match=r"'age' should hold numbers, but has '90\+'"):
+    with refuses("unreadable_cells", column="age", cells="'90+'"):
         read_frame(TABLE.assign(age=ages * 15), ingested.description)
 
 

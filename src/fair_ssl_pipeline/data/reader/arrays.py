@@ -20,6 +20,12 @@ _EXACT = 2**53  # A float holds every whole number up to this.
 _KEPT_FROM = 10_000  # rows
 _kept: dict[int, pa.DictionaryArray] = {}
 
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+
+MIN_ROWS = 100_000  # With fewer, most of the time is Python's, which threads cannot share.
+MAX_THREADS = 4  # Each holds copies of its column.
+
 
 def to_arrow(text: pd.Series) -> pa.Array:
     """Return the cells of a column of text."""
@@ -60,10 +66,9 @@ def byte_spans(cells: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     """Return the cells' bytes end to end, and where each cell starts and the last one ends."""
     _, offsets, content = cells.buffers()
     edges = np.frombuffer(offsets, np.int64)[cells.offset : cells.offset + len(cells) + 1]
-    start = edges[0]
-    return np.frombuffer(content or b"", np.uint8)[
-        start : edges[-1]
-    ], edges - start if start else edges
+    start, end = edges[0], edges[-1]
+    joined = np.frombuffer(content or b"", np.uint8)[start:end]
+    return joined, edges - start if start else edges
 
 
 def is_within(content: np.ndarray, first: str, last: str) -> bool:
@@ -142,20 +147,13 @@ class Distinct:
         return np.append(values, blank)[self._positions.fill_null(-1).to_numpy()]
 
 
-# Work on a long table's columns on several cores. Arrow and NumPy let other threads run.
-
-
-_Item = TypeVar("_Item")
-_Result = TypeVar("_Result")
-
-MIN_ROWS = 100_000  # With fewer, most of the time is Python's, which threads cannot share.
-MAX_THREADS = 4  # Each holds copies of its column.
-
-
 def each_column(
     work: Callable[[_Item], _Result], columns: Iterable[_Item], rows: int
 ) -> list[_Result]:
-    """Return `work` of each, in order, or raise the first one's error. They must share no state."""
+    """Return `work` of each, in order, or raise the first one's error. They must share no state.
+
+    A long table's columns go to several cores, since Arrow and NumPy let other threads run.
+    """
     if rows < MIN_ROWS:
         return list(map(work, columns))
     # pandas sets warning filters for a moment, and two threads can leave one of them in place.

@@ -44,7 +44,7 @@ def require_usable(table: pd.DataFrame, description: TableDescription) -> None:
     """Refuse a table from which no fair classifier can be learned, whatever outcomes it gets."""
     # With probabilities, few known groups or none are enough.
     is_estimated = [name for name in description.probabilities if table[name].nunique() < 2]
-    require_groups(table[description.sensitive].drop(columns=is_estimated))
+    _require_groups(table[description.sensitive].drop(columns=is_estimated))
     if description.weight is not None:
         require_weights(table[description.weight])
     for setting in ("incumbent", "time"):
@@ -67,7 +67,7 @@ def table_warnings(table: pd.DataFrame, description: TableDescription) -> list[D
         return _amounts_as_text(table[name]) if kind == "category" else []
 
     return [
-        *suspicious_features(table, description),
+        *_suspicious_features(table, description),
         *lookalike_groups(table[description.sensitive]),
         *lookalike_outcomes(description.target, description.positive, description.negative),
         *_absent_classes(table[description.target], description.classes),
@@ -77,26 +77,7 @@ def table_warnings(table: pd.DataFrame, description: TableDescription) -> list[D
     ]
 
 
-def require_outcomes(target: pd.Series) -> None:
-    """Refuse a target that does not show two outcomes."""
-    outcomes = target.dropna().unique()
-    if len(outcomes) == 0:
-        raise InputError(
-            "{column!r} is blank in every row, so there is nothing to learn.",
-            code="no_outcomes",
-            column=target.name,
-        )
-    if len(outcomes) == 1:
-        raise InputError(
-            "Every known {column!r} is {value!r}. A classifier needs rows with the favourable "
-            "outcome and rows with another.",
-            code="one_outcome",
-            column=target.name,
-            value=outcomes[0],
-        )
-
-
-def require_groups(sensitive: pd.DataFrame) -> None:
+def _require_groups(sensitive: pd.DataFrame) -> None:
     """Refuse sensitive columns that give no groups to compare, or too many."""
     for name, column in sensitive.items():
         groups = Distinct(as_text(column)).values
@@ -243,7 +224,7 @@ def _amounts_as_text(labels: pd.Series) -> list[DataWarning]:
     ]
 
 
-def suspicious_features(table: pd.DataFrame, description: TableDescription) -> list[DataWarning]:
+def _suspicious_features(table: pd.DataFrame, description: TableDescription) -> list[DataWarning]:
     """Warn of features that give away the outcome or a group, or that cannot generalise."""
     features = {name: table[name] for name in description.features}
     found = each_column(why_unusable, features.values(), len(table))

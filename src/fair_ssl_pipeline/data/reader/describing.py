@@ -89,6 +89,46 @@ class Draft:
         return {name: kind for name, kind in kinds if kind}
 
 
+def describe(
+    path: Path,
+    *,
+    target: str,
+    sensitive: Sequence[str],
+    positive: Sequence[str] = (),
+    classes: bool = False,
+    order: Sequence[str] = (),
+    incumbent: str | None = None,
+    incumbent_cutoff: Sequence[str] = (),
+    time: str | None = None,
+    **reading: Any,
+) -> tuple[Dataset, TableDescription]:
+    """Return the ingested file, and the settings to write for it, which name no rare value.
+
+    `reading` is what `start_draft` takes.
+    """
+    target = tidy(target)
+    incumbent, time = (name and tidy(name) for name in (incumbent, time))
+    history = list(filter(None, [incumbent, time]))
+    found = start_draft(path, [target], history, [target], sensitive=sensitive, **reading)
+    fields = {"target": target, "incumbent": incumbent, "time": time}
+    fields |= _outcomes(found, target, positive, classes or bool(order), order)
+    if incumbent is not None:
+        fields |= _cutoff(found, incumbent, incumbent_cutoff, target)
+    # `ingest` reports each column that is left out here, with the reason.
+    if not (kinds := found.kinds()):
+        raise InputError("The table has no column left to be a feature.", code="no_features")
+    draft = TableDescription.parse(found.fields | fields | {"features": kinds})
+    description, reasons = keep_usable(found.raw, draft)
+    if not description.features:
+        raise as_one([InputError("No column can be a feature.", code="no_features"), *reasons[:5]])
+    ingested = ingest(found.raw, description)
+    ingested = ingested.warned(hints(found.raw, ingested.table, ingested.description))
+    rare = {name: found.rare(name) for name in privacy.answer_columns(description)}
+    typed = [*description.positive, *order, *incumbent_cutoff]
+    typed += chain.from_iterable(values for _, values in reading.get("merge", ()))
+    return ingested, privacy.with_aliases(ingested.description, rare, typed)
+
+
 def start_draft(
     path: Path,
     labels: Sequence[str],
@@ -152,6 +192,35 @@ def start_draft(
     return found
 
 
+def keep_usable(raw: RawTable, draft: _Description) -> tuple[_Description, list[Problem]]:
+    """Leave out the features that cannot be read or would teach nothing, and say why."""
+    codes, typos = [], []
+    for name, kind in draft.features.items():
+        if kind == "category":
+            if lossy_codes(raw.column(name)):
+                codes.append(name)
+        elif len(raw.quantities(name, kind, draft.unknown.get(name, [])).unreadable):
+            typos.append(name)
+    trial = draft.model_copy(update={"codes": codes, "typos": typos})
+    reader = ColumnReader(raw, trial, draft.features)
+
+    def problem(name: str) -> Problem | None:
+        try:
+            return why_unusable(reader.typed(name)[0])
+        except InputError as fault:
+            return fault
+
+    found = each_column(problem, draft.features, len(raw.cells))
+    problems = dict(zip(draft.features, found, strict=True))
+    features = {name: kind for name, kind in draft.features.items() if not problems[name]}
+    kept = {
+        "features": features,
+        "codes": [name for name in codes if name in features],
+        "typos": [*draft.typos, *(name for name in typos if name in features)],
+    }
+    return draft.model_copy(update=reader.settings | kept), list(filter(None, problems.values()))
+
+
 def _groups(
     found: Draft, asked: Sequence[tuple[str, Sequence[str]]], is_batch: bool
 ) -> dict[str, list[str]]:
@@ -203,7 +272,7 @@ def _respelled(by_column: Mapping[str, _T], names: Sequence[str]) -> dict[str, _
     return {spelled.get(column_key(name), tidy(name)): value for name, value in by_column.items()}
 
 
-def normalized_values(raw: RawTable, name: str) -> set[str]:
+def _normalized_values(raw: RawTable, name: str) -> set[str]:
     """Return a column's codes and labels, normalized."""
     codes = as_text(pd.Series(raw.stored(name).unique())).dropna()
     return {normalize_value(value) for code in codes for value in (code, raw.labelled(name, code))}
@@ -219,7 +288,7 @@ def _place_unknown(
 ) -> dict[str, list[str]]:
     """Return the columns in which each of the values is a blank."""
     spelled = {column_key(name): name for name in (*raw.others([]), *named) if name in raw}
-    values_of = cache(partial(normalized_values, raw))
+    values_of = cache(partial(_normalized_values, raw))
     placed = defaultdict(list)
     for entry in entries:
         # A value may have "=" in it too, as "<=50K" does.
@@ -246,75 +315,6 @@ def _place_unknown(
     return dict(placed)
 
 
-def keep_usable(raw: RawTable, draft: _Description) -> tuple[_Description, list[Problem]]:
-    """Leave out the features that cannot be read or would teach nothing, and say why."""
-    codes, typos = [], []
-    for name, kind in draft.features.items():
-        if kind == "category":
-            if lossy_codes(raw.column(name)):
-                codes.append(name)
-        elif len(raw.quantities(name, kind, draft.unknown.get(name, [])).unreadable):
-            typos.append(name)
-    trial = draft.model_copy(update={"codes": codes, "typos": typos})
-    reader = ColumnReader(raw, trial, draft.features)
-
-    def problem(name: str) -> Problem | None:
-        try:
-            return why_unusable(reader.typed(name)[0])
-        except InputError as fault:
-            return fault
-
-    found = each_column(problem, draft.features, len(raw.cells))
-    problems = dict(zip(draft.features, found, strict=True))
-    features = {name: kind for name, kind in draft.features.items() if not problems[name]}
-    kept = {
-        "features": features,
-        "codes": [name for name in codes if name in features],
-        "typos": [*draft.typos, *(name for name in typos if name in features)],
-    }
-    return draft.model_copy(update=reader.settings | kept), list(filter(None, problems.values()))
-
-
-def describe(
-    path: Path,
-    *,
-    target: str,
-    sensitive: Sequence[str],
-    positive: Sequence[str] = (),
-    classes: bool = False,
-    order: Sequence[str] = (),
-    incumbent: str | None = None,
-    incumbent_cutoff: Sequence[str] = (),
-    time: str | None = None,
-    **reading: Any,
-) -> tuple[Dataset, TableDescription]:
-    """Return the ingested file, and the settings to write for it, which name no rare value.
-
-    `reading` is what `start_draft` takes.
-    """
-    target = tidy(target)
-    incumbent, time = (name and tidy(name) for name in (incumbent, time))
-    history = list(filter(None, [incumbent, time]))
-    found = start_draft(path, [target], history, [target], sensitive=sensitive, **reading)
-    fields = {"target": target, "incumbent": incumbent, "time": time}
-    fields |= _outcomes(found, target, positive, classes or bool(order), order)
-    if incumbent is not None:
-        fields |= _cutoff(found, incumbent, incumbent_cutoff, target)
-    # `ingest` reports each column that is left out here, with the reason.
-    if not (kinds := found.kinds()):
-        raise InputError("The table has no column left to be a feature.", code="no_features")
-    draft = TableDescription.parse(found.fields | fields | {"features": kinds})
-    description, reasons = keep_usable(found.raw, draft)
-    if not description.features:
-        raise as_one([InputError("No column can be a feature.", code="no_features"), *reasons[:5]])
-    ingested = ingest(found.raw, description)
-    ingested = ingested.warned(hints(found.raw, ingested.table, ingested.description))
-    rare = {name: found.rare(name) for name in privacy.answer_columns(description)}
-    typed = [*description.positive, *order, *incumbent_cutoff]
-    typed += chain.from_iterable(values for _, values in reading.get("merge", ()))
-    return ingested, privacy.with_aliases(ingested.description, rare, typed)
-
-
 def _outcomes(
     found: Draft, target: str, positive: Sequence[str], has_classes: bool, order: Sequence[str]
 ) -> dict[str, Any]:
@@ -324,7 +324,7 @@ def _outcomes(
     if target not in raw:
         _require_new_name(found, target)
     # Beside 0 and 1, -1 is scikit-learn's mark of a row without a label.
-    elif normalized_values(raw, target) == {"-1", "0", "1"}:
+    elif _normalized_values(raw, target) == {"-1", "0", "1"}:
         is_outcome = "-1" in map(normalize_value, listed) or (has_classes and not order)
         found.fields["unknown"] = ({} if is_outcome else {target: ["-1"]}) | found.fields["unknown"]
     values, merge = found.answers(target, listed)

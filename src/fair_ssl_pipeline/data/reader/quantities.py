@@ -37,8 +37,262 @@ CURRENCY = (
 PLAIN = r"-?(?:0|[1-9][0-9]{0,19})(?:[.,][0-9]+)?(?:[eE][+-]?[0-9]{1,2})?"
 _CAN_GROUP = r"-?[1-9][0-9]{0,2}[.,][0-9]{3}"
 
+EXCEL_DAY_ZERO = pd.Timestamp("1899-12-30")
+# A count of four digits could be a year, so Excel's serial dates are read from 1927 to 2099.
+_SERIALS = (10_000, 73_051)
 
-def bare_numbers(cells: pa.Array) -> np.ndarray | None:
+_YEAR = r"((?:19|20)[0-9]{2})"
+_TIME = r"[ T,]+\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AaPp][Mm])?$"
+_TIME_FORMATS = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M%p", "%I:%M:%S%p")
+_CLEAR_DAYS = ("%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y")
+_MONTHS = ("%b %Y", "%B %Y")
+
+SETTING = {"number": "decimal", "date": "day_first"}
+_HOW_TO_SET = {
+    "number": ('{setting} to "." or ","{init}', init_flag("--decimal")),
+    "date": ("{setting} to true or false (--day-first or --month-first{init})", IN_INIT),
+}
+_NO_QUANTITY = MISSING_WORDS | {"none", "nil", "inf", "-inf", "infinity", "-infinity"}
+
+_NO_CELLS = pd.Series(dtype="str")
+_NEAR_TOP = 20  # cells, which nearly always show the decimal mark and spare a pass over the rest
+TYPO_SHARE = 0.02  # more unreadable cells are a pattern, such as a second format
+_ENOUGH_TO_TELL = 20  # cells; among fewer, a slip cannot be told from a pattern
+
+
+@dataclass
+class Readings:
+    """A column's values under each of the two values of its setting, blank where unreadable."""
+
+    kind: str
+    cells: pd.Series
+    under: dict[Any, pd.Series]
+    notes: list[DataWarning] = field(default_factory=list)
+    codes: list[float] = field(default_factory=list)  # numbers that mean a blank, however written
+    is_plain: bool = False  # whether every number is bare digits, with no leading zero
+
+    @cached_property
+    def _is_read(self) -> list[np.ndarray]:
+        return [is_known(values) for values in self.under.values()]
+
+    def _cells_at(self, rows: np.ndarray) -> pd.Series:
+        return self.cells[rows] if rows.any() else _NO_CELLS
+
+    @cached_property
+    def unreadable(self) -> pd.Series:
+        """The cells that have no reading."""
+        first, second = self._is_read
+        return self._cells_at(is_known(self.cells) & ~first & ~second)
+
+    @cached_property
+    def ambiguous(self) -> pd.Series:
+        """The cells that have two readings."""
+        first, second = self.under.values()
+        if first is second:
+            return _NO_CELLS
+        differ = first.to_numpy() != second.to_numpy()
+        return self._cells_at(self._is_read[0] & self._is_read[1] & differ)
+
+    @cached_property
+    def proofs(self) -> dict[Any, str]:
+        """For each value of the setting that the column shows, a cell that only it can read."""
+        first, second = self._is_read
+        only = zip(self.under, (first & ~second, second & ~first), strict=True)
+        return {key: self.cells.array[rows.argmax()] for key, rows in only if rows.any()}
+
+    def without_typos(self) -> Self:
+        """Return the column with its unreadable cells blank and noted, if they are very few."""
+        bad = self.unreadable
+        if not (len(bad) and are_typos(len(bad), len(bad) + np.logical_or(*self._is_read).sum())):
+            return self
+        end = (
+            " among its {quantity}s, in {rows:,} row(s), first in row {row}. Such a cell was read "
+            "as blank: correct it in the file."
+        )
+        note = DataWarning(
+            "{column!r} has {cells}" + end,
+            stored="{column!r} has text" + end,
+            code="typos",
+            rows=len(bad),
+            **self._about(bad),
+        )
+        cells = self.cells.mask(self.cells.index.isin(bad.index))
+        return replace(self, cells=cells, notes=[*self.notes, note])
+
+    def values(self, setting: Any) -> pd.Series:
+        """Return the typed column, or refuse a cell that has no reading or stays ambiguous."""
+        if len(bad := self.unreadable):
+            start = "{column!r} should hold {quantity}s, but has "
+            end = " (first in row {row:,}). Correct such values or list them under {setting}."
+            raise InputError(
+                start + "{cells}" + end,
+                stored=start + "other values" + end,
+                code="unreadable_cells",
+                setting=Setting("unknown"),
+                **self._about(bad),
+            )
+        if (setting is None or set(self.proofs) - {setting}) and len(self.ambiguous):
+            raise self._ambiguity(setting)
+        preferred, other = sorted(self.under, key=lambda key: key != setting)
+        values = self.under[preferred]
+        values = values.fillna(self.under[other]) if other in self.proofs else values
+        return values.mask(values.isin(self.codes)) if self.codes else values
+
+    def _ambiguity(self, setting: Any) -> InputError:
+        fix, init = _HOW_TO_SET[self.kind]
+        about = self._about(self.ambiguous.head(1))
+        about |= {"setting": Setting(SETTING[self.kind]), "init": init}
+        shown = "{column!r} has {cells} in row {row:,}, which is ambiguous"
+        stored = shown.replace("{cells}", "a value")
+        if setting is None:
+            end = f". Set {fix}."
+            return InputError(shown + end, stored=stored + end, code="ambiguous_cell", **about)
+        end = ", which contradicts {setting}. Write all {quantity}s one way, and set " + fix + "."
+        against = next(cell for key, cell in self.proofs.items() if key != setting)
+        return InputError(
+            shown + ", and {against!r}" + end,
+            stored=stored + ", and another" + end,
+            code="mixed_formats",
+            against=against,
+            **about,
+        )
+
+    def _about(self, cells: pd.Series) -> dict[str, Any]:
+        """The values of a problem with these cells."""
+        quoted = listing(cells.unique(), 3)
+        return {
+            "column": self.cells.name,
+            "quantity": self.kind,
+            "cells": quoted,
+            "row": cells.index[0],
+        }
+
+
+class _BareNumbers(Readings):
+    """Digits with a point or none. Their reading under "," is worked out only if it is needed."""
+
+    unreadable = _NO_CELLS
+
+    def __init__(self, text: pd.Series, numbers: np.ndarray) -> None:
+        self.kind, self.cells, self.notes, self.codes, self.is_plain = "number", text, [], [], True
+        self._numbers = numbers
+
+    @cached_property
+    def under(self) -> dict[Any, pd.Series]:  # type: ignore[override]
+        return _under_both_marks(self.cells, to_arrow(self.cells), self._numbers, ".")
+
+    @cached_property
+    def proofs(self) -> dict[Any, str]:
+        cells = to_arrow(self.cells)
+        if ord(".") not in byte_spans(cells)[0]:
+            return {}
+        proof = _first_proof(cells[:_NEAR_TOP].to_pylist())
+        return {".": proof} if proof else super().proofs
+
+    def values(self, setting: Any) -> pd.Series:
+        return like(self.cells, self._numbers) if setting == "." else super().values(setting)
+
+
+def read_quantities(
+    column: pd.Series,
+    kind: str,
+    unknown: Collection[str] = (),
+    day_zero: pd.Timestamp = EXCEL_DAY_ZERO,
+) -> Readings:
+    """Return both readings of a column of numbers or of dates. Serial dates start at `day_zero`."""
+    if kind == "number":
+        readings = _read_numbers(column)
+        readings.codes = list(pd.to_numeric(list(unknown), errors="coerce")) if unknown else []
+    else:
+        readings = Readings(kind, *_read_dates(column, day_zero))
+    # A listed value such as 999 can be readable, so then every cell has to be looked at.
+    if not len(suspects := as_text(column) if unknown else readings.unreadable):
+        return readings
+    words = _NO_QUANTITY | set(map(normalize_value, unknown))
+    blanks = {
+        value: n
+        for value, n in suspects.value_counts().items()
+        if normalize_value(str(value)) in words
+    }
+    if not blanks:
+        return readings
+    rows = column.index.isin(suspects.index[suspects.isin(list(blanks))])
+    under = {key: values.mask(rows) for key, values in readings.under.items()}
+    notes = readings.notes + blank_note(column.name, blanks)
+    cells = readings.cells.mask(rows)
+    return Readings(kind, cells, under, notes, readings.codes, readings.is_plain)
+
+
+def shown_by(columns: Iterable[Readings], kind: str) -> Any:
+    """Return the value of `kind`'s setting that the columns agree on, or None."""
+    witnesses = [column for column in columns if column.kind == kind and column.proofs]
+    shown = {key for column in witnesses for key in column.proofs}
+    if len(shown) > 1:
+        # The columns that need the setting have the first say.
+        shown = {key for column in witnesses if len(column.ambiguous) for key in column.proofs}
+    return shown.pop() if len(shown) == 1 else None
+
+
+def are_typos(faults: int, cells: int) -> bool:
+    """Whether so few of a column's cells are unreadable that they are slips, and no pattern."""
+    return cells >= _ENOUGH_TO_TELL and faults <= max(1, TYPO_SHARE * cells)
+
+
+def periods_as_dates(column: pd.Series, unknown: Collection[str]) -> pd.Series:
+    """Write each year, month or quarter (2024, 202403, 2024 Q1) as its first month."""
+    if column.dtype.kind == "M":
+        return column
+
+    def convert(cells: pd.Series) -> pd.Series:
+        text = cells.str.replace(rf"^{_YEAR}(?:\.0)?$", r"\1-01", regex=True)
+        text = text.str.replace(rf"^{_YEAR}(0[1-9]|1[0-2])(?:\.0)?$", r"\1-\2", regex=True)
+        for quarter in range(1, 5):
+            pattern = rf"^(?:{_YEAR}[- ]?[Qq]{quarter}|[Qq]{quarter}[- /]?{_YEAR})$"
+            text = text.str.replace(pattern, rf"\1\2-{3 * quarter - 2:02}", regex=True)
+        return text.mask(cells.isin(unknown), cells)
+
+    return per_distinct(as_text(column), convert)
+
+
+def _read_numbers(column: pd.Series) -> Readings:
+    if column.dtype.kind in "iufb":
+        # Through text, a float32 0.35 stays 0.35.
+        is_single = column.dtype.kind == "f" and column.dtype.itemsize < 8
+        cells = _parse_floats(column.astype("str")) if is_single else column
+        numbers = cells.to_numpy("float64", na_value=np.nan)
+        cells = finite = cells if cells.dtype == "float64" else like(column, numbers)
+        if np.isinf(numbers).any():
+            finite = cells.where(np.isfinite(numbers))
+        return Readings("number", cells, dict.fromkeys(".,", finite))
+    if column.dtype == object:
+        # A number that was stored as one, beside text cells, has no decimal mark to misread.
+        stored = pd.Series(map(_stored_number, column.fillna("")), column.index, "float64")
+        readings = _read_numbers(as_text(column.mask(stored.notna())))
+        under = {mark: values.fillna(stored) for mark, values in readings.under.items()}
+        return Readings("number", readings.cells, under, readings.notes)
+
+    text = as_text(column)
+    # Nearly all cells are plain digits, and those are read without the slow, general patterns.
+    cells = to_arrow(text)
+    if (numbers := _bare_numbers(cells)) is not None:
+        return _BareNumbers(text, numbers)
+    is_plain = matches(cells, PLAIN)
+    plain = pc.if_else(is_plain, cells, None)
+    numbers = (
+        pc.replace_substring(plain, ",", ".").cast(pa.float64()).to_numpy(zero_copy_only=False)
+    )
+    under = _under_both_marks(text, plain, numbers, ".,")
+    if not (is_formatted := is_known(text) & ~is_plain).any():
+        return Readings("number", text, under, is_plain=True)
+    bare = per_distinct(text[is_formatted], _strip_currency)
+    for mark in under:
+        under[mark] = under[mark].fillna(per_distinct(bare, partial(_with_decimal, mark=mark)))
+    values = under["."].fillna(under[","])
+    formatted = text[is_formatted & is_known(values)]
+    return Readings("number", text, under, _unit_notes(formatted, values), is_plain=formatted.empty)
+
+
+def _bare_numbers(cells: pa.Array) -> np.ndarray | None:
     """Return the values of cells that are digits, a point and a minus alone, with no leading 0."""
     content, edges = byte_spans(cells)
     if cells.null_count == len(cells):
@@ -55,12 +309,12 @@ def bare_numbers(cells: pa.Array) -> np.ndarray | None:
     return None if np.isinf(numbers).any() else numbers
 
 
-def first_proof(cells: Iterable[str | None]) -> str | None:
+def _first_proof(cells: Iterable[str | None]) -> str | None:
     """Return the first of some bare numbers whose point cannot be a thousands separator."""
     return next((c for c in cells if c and "." in c and not re.fullmatch(_CAN_GROUP, c)), None)
 
 
-def under_both_marks(
+def _under_both_marks(
     column: pd.Series, cells: pa.Array, numbers: np.ndarray, marks: str
 ) -> dict[str, pd.Series]:
     """A cell that has one of the `marks` is read under the other only if it is like 1.234."""
@@ -76,18 +330,18 @@ def under_both_marks(
     return under
 
 
-def stored_number(cell: Any) -> float:
+def _stored_number(cell: Any) -> float:
     """Return a cell that a file stored as a number, and NaN for any other."""
     is_number = isinstance(cell, int | float | Decimal | np.integer | np.floating)
     return float(cell) if is_number and abs(cell) <= sys.float_info.max else np.nan
 
 
-def parse_floats(text: pd.Series) -> pd.Series:
+def _parse_floats(text: pd.Series) -> pd.Series:
     """Parse plain digits to the nearest float, which `pd.to_numeric` can miss."""
     return text.astype("float64[pyarrow]").astype("float64")
 
 
-def strip_currency(text: pd.Series) -> pd.Series:
+def _strip_currency(text: pd.Series) -> pd.Series:
     """Take off currency signs, and write every kind of minus and percent one way."""
     if not text.str.isascii().all():
         text = text.str.normalize("NFKC")
@@ -103,7 +357,7 @@ def strip_currency(text: pd.Series) -> pd.Series:
     return text
 
 
-def with_decimal(text: pd.Series, mark: str) -> pd.Series:
+def _with_decimal(text: pd.Series, mark: str) -> pd.Series:
     """Read cells without a currency sign whose decimal mark is `mark`. Others are blank."""
     group = "[, ']" if mark == "." else "[. ']"
     # Groups of two before the last are the Indian way: 12,34,567.
@@ -111,11 +365,11 @@ def with_decimal(text: pd.Series, mark: str) -> pd.Series:
     whole = rf"[0-9]+|[1-9][0-9]{{0,2}}(?:{middle}){group}[0-9]{{3}}"
     number = rf"-?(?:(?:{whole})(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][+-]?[0-9]{{1,3}})?"
     digits = text.where(text.str.fullmatch(number)).str.replace(group, "", regex=True)
-    values = parse_floats(digits.str.replace(",", "."))
+    values = _parse_floats(digits.str.replace(",", "."))
     return values.where(np.isfinite(values))
 
 
-def unit_notes(formatted: pd.Series, values: pd.Series) -> list[DataWarning]:
+def _unit_notes(formatted: pd.Series, values: pd.Series) -> list[DataWarning]:
     """Report the percentages and the currencies among the cells that are more than digits."""
     notes = []
     percentages = formatted.index[formatted.str.endswith("%")]
@@ -149,18 +403,7 @@ def unit_notes(formatted: pd.Series, values: pd.Series) -> list[DataWarning]:
     return notes
 
 
-EXCEL_DAY_ZERO = pd.Timestamp("1899-12-30")
-# A count of four digits could be a year, so Excel's serial dates are read from 1927 to 2099.
-_SERIALS = (10_000, 73_051)
-
-_YEAR = r"((?:19|20)[0-9]{2})"
-_TIME = r"[ T,]+\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AaPp][Mm])?$"
-_TIME_FORMATS = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M%p", "%I:%M:%S%p")
-_CLEAR_DAYS = ("%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y")
-_MONTHS = ("%b %Y", "%B %Y")
-
-
-def read_dates(
+def _read_dates(
     column: pd.Series, day_zero: pd.Timestamp
 ) -> tuple[pd.Series, dict[bool, pd.Series], list[DataWarning]]:
     """Return the cells, their dates for each value of `day_first`, and notes on the reading."""
@@ -218,22 +461,6 @@ def _iso_dates(text: pd.Series) -> pd.Series:
     return like(text, distinct.spread(days, np.datetime64("NaT", "us")))
 
 
-def periods_as_dates(column: pd.Series, unknown: Collection[str]) -> pd.Series:
-    """Write each year, month or quarter (2024, 202403, 2024 Q1) as its first month."""
-    if column.dtype.kind == "M":
-        return column
-
-    def convert(cells: pd.Series) -> pd.Series:
-        text = cells.str.replace(rf"^{_YEAR}(?:\.0)?$", r"\1-01", regex=True)
-        text = text.str.replace(rf"^{_YEAR}(0[1-9]|1[0-2])(?:\.0)?$", r"\1-\2", regex=True)
-        for quarter in range(1, 5):
-            pattern = rf"^(?:{_YEAR}[- ]?[Qq]{quarter}|[Qq]{quarter}[- /]?{_YEAR})$"
-            text = text.str.replace(pattern, rf"\1\2-{3 * quarter - 2:02}", regex=True)
-        return text.mask(cells.isin(unknown), cells)
-
-    return per_distinct(as_text(column), convert)
-
-
 def _serials(text: pd.Series, day_zero: pd.Timestamp) -> pd.Series:
     """The dates of the cells that count days, with the time of day as a fraction."""
     days = text[text.str.fullmatch(r"[0-9]{5}(?:[.,][0-9]+)?")].str.replace(",", ".").astype(float)
@@ -257,232 +484,3 @@ def _first_fit(text: pd.Series, formats: Iterable[str]) -> pd.Series:
 
 def _naive(stamps: pd.Series) -> pd.Series:
     return stamps.dt.tz_convert(None).astype("datetime64[us]")
-
-
-SETTING = {"number": "decimal", "date": "day_first"}
-_HOW_TO_SET = {
-    "number": ('{setting} to "." or ","{init}', init_flag("--decimal")),
-    "date": ("{setting} to true or false (--day-first or --month-first{init})", IN_INIT),
-}
-_NO_QUANTITY = MISSING_WORDS | {"none", "nil", "inf", "-inf", "infinity", "-infinity"}
-
-_NO_CELLS = pd.Series(dtype="str")
-_NEAR_TOP = 20
-_TYPO_SHARE = 0.02
-_ENOUGH_TO_TELL = 20
-
-
-@dataclass
-class Readings:
-    """A column's values under each of the two values of its setting, blank where unreadable."""
-
-    kind: str
-    cells: pd.Series
-    under: dict[Any, pd.Series]
-    notes: list[DataWarning] = field(default_factory=list)
-    codes: list[float] = field(default_factory=list)  # numbers that mean a blank, however written
-    is_plain: bool = False  # whether every number is bare digits, with no leading zero
-
-    @cached_property
-    def _is_read(self) -> list[np.ndarray]:
-        return [is_known(values) for values in self.under.values()]
-
-    def _cells_at(self, rows: np.ndarray) -> pd.Series:
-        return self.cells[rows] if rows.any() else _NO_CELLS
-
-    @cached_property
-    def unreadable(self) -> pd.Series:
-        """The cells that have no reading."""
-        first, second = self._is_read
-        return self._cells_at(is_known(self.cells) & ~first & ~second)
-
-    @cached_property
-    def ambiguous(self) -> pd.Series:
-        """The cells that have two readings."""
-        first, second = self.under.values()
-        if first is second:
-            return _NO_CELLS
-        differ = first.to_numpy() != second.to_numpy()
-        return self._cells_at(self._is_read[0] & self._is_read[1] & differ)
-
-    @cached_property
-    def proofs(self) -> dict[Any, str]:
-        """For each value of the setting that the column shows, a cell that only it can read."""
-        first, second = self._is_read
-        only = zip(self.under, (first & ~second, second & ~first), strict=True)
-        return {key: self.cells.array[rows.argmax()] for key, rows in only if rows.any()}
-
-    def without_typos(self) -> Self:
-        """Return the column with its unreadable cells blank and noted, if they are very few."""
-        bad = self.unreadable
-        if not (len(bad) and are_typos(len(bad), len(bad) + np.logical_or(*self._is_read).sum())):
-            return self
-        end = (
-            " among its {kind}s, in {rows:,} row(s), first in row {row}. Such a cell was read as "
-            "blank: correct it in the file."
-        )
-        note = DataWarning(
-            "{column!r} has {cells}" + end,
-            stored="{column!r} has text" + end,
-            code="typos",
-            rows=len(bad),
-            **self._about(bad),
-        )
-        cells = self.cells.mask(self.cells.index.isin(bad.index))
-        return replace(self, cells=cells, notes=[*self.notes, note])
-
-    def values(self, setting: Any) -> pd.Series:
-        """Return the typed column, or refuse a cell that has no reading or stays ambiguous."""
-        if len(bad := self.unreadable):
-            start = "{column!r} should hold {kind}s, but has "
-            end = " (first in row {row:,}). Correct such values or list them under {setting}."
-            raise InputError(
-                start + "{cells}" + end,
-                stored=start + "other values" + end,
-                code="unreadable_cells",
-                setting=Setting("unknown"),
-                **self._about(bad),
-            )
-        if (setting is None or set(self.proofs) - {setting}) and len(self.ambiguous):
-            raise self._ambiguity(setting)
-        preferred, other = sorted(self.under, key=lambda key: key != setting)
-        values = self.under[preferred]
-        values = values.fillna(self.under[other]) if other in self.proofs else values
-        return values.mask(values.isin(self.codes)) if self.codes else values
-
-    def _ambiguity(self, setting: Any) -> InputError:
-        fix, init = _HOW_TO_SET[self.kind]
-        about = self._about(self.ambiguous.head(1))
-        about |= {"setting": Setting(SETTING[self.kind]), "init": init}
-        shown = "{column!r} has {cells} in row {row:,}, which is ambiguous"
-        stored = shown.replace("{cells}", "a value")
-        if setting is None:
-            end = f". Set {fix}."
-            return InputError(shown + end, stored=stored + end, code="ambiguous_cell", **about)
-        end = ", which contradicts {setting}. Write all {kind}s one way, and set " + fix + "."
-        against = next(cell for key, cell in self.proofs.items() if key != setting)
-        return InputError(
-            shown + ", and {against!r}" + end,
-            stored=stored + ", and another" + end,
-            code="mixed_formats",
-            against=against,
-            **about,
-        )
-
-    def _about(self, cells: pd.Series) -> dict[str, Any]:
-        """The values of a problem with these cells."""
-        quoted = listing(cells.unique(), 3)
-        return {
-            "column": self.cells.name,
-            "kind": self.kind,
-            "cells": quoted,
-            "row": cells.index[0],
-        }
-
-
-class _BareNumbers(Readings):
-    """Digits with a point or none. Their reading under "," is worked out only if it is needed."""
-
-    unreadable = _NO_CELLS
-
-    def __init__(self, text: pd.Series, numbers: np.ndarray) -> None:
-        self.kind, self.cells, self.notes, self.codes, self.is_plain = "number", text, [], [], True
-        self._numbers = numbers
-
-    @cached_property
-    def under(self) -> dict[Any, pd.Series]:  # type: ignore[override]
-        return under_both_marks(self.cells, to_arrow(self.cells), self._numbers, ".")
-
-    @cached_property
-    def proofs(self) -> dict[Any, str]:
-        cells = to_arrow(self.cells)
-        if ord(".") not in byte_spans(cells)[0]:
-            return {}
-        proof = first_proof(cells[:_NEAR_TOP].to_pylist())
-        return {".": proof} if proof else super().proofs
-
-    def values(self, setting: Any) -> pd.Series:
-        return like(self.cells, self._numbers) if setting == "." else super().values(setting)
-
-
-def shown_by(columns: Iterable[Readings], kind: str) -> Any:
-    """Return the value of `kind`'s setting that the columns agree on, or None."""
-    witnesses = [column for column in columns if column.kind == kind and column.proofs]
-    shown = {key for column in witnesses for key in column.proofs}
-    if len(shown) > 1:
-        # The columns that need the setting have the first say.
-        shown = {key for column in witnesses if len(column.ambiguous) for key in column.proofs}
-    return shown.pop() if len(shown) == 1 else None
-
-
-def are_typos(faults: int, cells: int) -> bool:
-    """Whether so few of a column's cells are unreadable that they are slips, and no pattern."""
-    return cells >= _ENOUGH_TO_TELL and faults <= max(1, _TYPO_SHARE * cells)
-
-
-def read_quantities(
-    column: pd.Series,
-    kind: str,
-    unknown: Collection[str] = (),
-    day_zero: pd.Timestamp = EXCEL_DAY_ZERO,
-) -> Readings:
-    """Return both readings of a column of numbers or of dates. Serial dates start at `day_zero`."""
-    if kind == "number":
-        readings = _read_numbers(column)
-        readings.codes = list(pd.to_numeric(list(unknown), errors="coerce")) if unknown else []
-    else:
-        readings = Readings(kind, *read_dates(column, day_zero))
-    # A listed value such as 999 can be readable, so then every cell has to be looked at.
-    if not len(suspects := as_text(column) if unknown else readings.unreadable):
-        return readings
-    words = _NO_QUANTITY | set(map(normalize_value, unknown))
-    blanks = {
-        value: n
-        for value, n in suspects.value_counts().items()
-        if normalize_value(str(value)) in words
-    }
-    if not blanks:
-        return readings
-    rows = column.index.isin(suspects.index[suspects.isin(list(blanks))])
-    under = {key: values.mask(rows) for key, values in readings.under.items()}
-    notes = readings.notes + blank_note(column.name, blanks)
-    cells = readings.cells.mask(rows)
-    return Readings(kind, cells, under, notes, readings.codes, readings.is_plain)
-
-
-def _read_numbers(column: pd.Series) -> Readings:
-    if column.dtype.kind in "iufb":
-        # Through text, a float32 0.35 stays 0.35.
-        is_single = column.dtype.kind == "f" and column.dtype.itemsize < 8
-        cells = parse_floats(column.astype("str")) if is_single else column
-        numbers = cells.to_numpy("float64", na_value=np.nan)
-        cells = finite = cells if cells.dtype == "float64" else like(column, numbers)
-        if np.isinf(numbers).any():
-            finite = cells.where(np.isfinite(numbers))
-        return Readings("number", cells, dict.fromkeys(".,", finite))
-    if column.dtype == object:
-        # A number that was stored as one, beside text cells, has no decimal mark to misread.
-        stored = pd.Series(map(stored_number, column.fillna("")), column.index, "float64")
-        readings = _read_numbers(as_text(column.mask(stored.notna())))
-        under = {mark: values.fillna(stored) for mark, values in readings.under.items()}
-        return Readings("number", readings.cells, under, readings.notes)
-
-    text = as_text(column)
-    # Nearly all cells are plain digits, and those are read without the slow, general patterns.
-    cells = to_arrow(text)
-    if (numbers := bare_numbers(cells)) is not None:
-        return _BareNumbers(text, numbers)
-    is_plain = matches(cells, PLAIN)
-    plain = pc.if_else(is_plain, cells, None)
-    numbers = (
-        pc.replace_substring(plain, ",", ".").cast(pa.float64()).to_numpy(zero_copy_only=False)
-    )
-    under = under_both_marks(text, plain, numbers, ".,")
-    if not (is_formatted := is_known(text) & ~is_plain).any():
-        return Readings("number", text, under, is_plain=True)
-    bare = per_distinct(text[is_formatted], strip_currency)
-    for mark in under:
-        under[mark] = under[mark].fillna(per_distinct(bare, partial(with_decimal, mark=mark)))
-    values = under["."].fillna(under[","])
-    formatted = text[is_formatted & is_known(values)]
-    return Readings("number", text, under, unit_notes(formatted, values), is_plain=formatted.empty)

@@ -56,39 +56,6 @@ HEADER_WITHIN = 100  # rows; a title and its notes take fewer
 UNNAMED = "Unnamed: "
 
 
-def require_within(unit: str, amount: float) -> None:
-    """Refuse a table that has more of `unit` than its limit."""
-    if amount > LIMITS[unit]:
-        fix = "Export a sample of the rows, or fewer columns."
-        if unit == "files":
-            fix = "Name the archive's table in {setting}."
-        raise InputError(
-            "The table has more than {limit:,} {unit}, which is the limit. " + fix,
-            code="too_large",
-            limit=LIMITS[unit],
-            unit=unit,
-            setting=Setting("sheet"),
-        )
-
-
-def require_unpacked(size: int) -> None:
-    """Refuse a workbook or an archive that unpacks to too many bytes."""
-    require_within("megabytes when unpacked", size / 1e6)
-    require_within("megabytes", size / 1e6)
-
-
-def most_rows(columns: int) -> int:
-    """The most rows that a table of this width may have."""
-    return min(LIMITS["rows"], LIMITS["cells"] // max(columns, 1))
-
-
-def require_shape(rows: int, columns: int) -> None:
-    """Refuse a table that is too long, too wide, or too large as a whole."""
-    require_within("rows", rows)
-    require_within("columns", columns)
-    require_within("cells", rows * columns)
-
-
 @dataclass(frozen=True)
 class LoadRequest:
     """What every format's loader is asked for. `formats.load_file` explains the fields."""
@@ -98,42 +65,6 @@ class LoadRequest:
     sheet: str | None
     sheet_is_optional: bool
     to_score: bool
-
-
-@contextmanager
-def refusing(
-    path: Path, form: str, faults: tuple[type[Exception], ...] = (Exception,)
-) -> Iterator[None]:
-    """Turn a reader's failure into a refusal. A damaged binary file can raise any type."""
-    try:
-        yield
-    except (InputError, MemoryError):
-        raise
-    except faults as error:
-        cause = " ".join(str(error).split())[:200] or type(error).__name__
-        raise InputError(
-            "{file!r} cannot be read as {form}: {cause}",
-            code="unreadable_file",
-            file=path.name,
-            form=form,
-            cause=cause,
-        ) from error
-
-
-def best_table(scores: Mapping[str, tuple[int, ...]], kind: str) -> str:
-    """Return the sheet or file with the most wanted columns, which each score starts with."""
-    best = max(scores, key=scores.__getitem__)
-    tied = [name for name, score in scores.items() if score[0] == scores[best][0] > 0]
-    if len(tied) > 1:
-        raise InputError(
-            "The {kind} {tied} all have the table's columns. Name one in {setting}{init}.",
-            code="several_tables",
-            kind=kind,
-            tied=tied,
-            setting=Setting("sheet"),
-            init=init_flag("--sheet"),
-        )
-    return best
 
 
 @dataclass
@@ -280,20 +211,6 @@ class RawTable:
         return cells.mask(shown.isin(list(none))), notes
 
 
-def _is_no_answer(label: str) -> bool:
-    return normalize_value(label) in {*MISSING_WORDS, "not applicable"} or is_declined(label)
-
-
-def find_header(rows: Iterable[Iterable[Any]], wanted: Collection[str]) -> tuple[int, int, int]:
-    """Return the header's count of wanted names, its count of cells, and its position."""
-    keys = set(map(column_key, wanted))
-    scores = []
-    for position, row in enumerate(rows):
-        names = [column_key(name) for name in map(as_name, row) if name]
-        scores.append((len(keys.intersection(names)), len(names), position))
-    return max(scores, key=lambda score: score[:2], default=(0, 0, 0))
-
-
 def from_frame(frame: pd.DataFrame) -> RawTable:
     """Take a frame that has its header already. Every row is kept."""
     require_shape(*frame.shape)
@@ -354,6 +271,89 @@ def from_grid(grid: pd.DataFrame, header: int, *, to_score: bool = False, cut: i
             )
             keep &= ~body.index.isin(rows)
     return RawTable(_with_names(body if keep.all() else body[keep], names), notes)
+
+
+def find_header(rows: Iterable[Iterable[Any]], wanted: Collection[str]) -> tuple[int, int, int]:
+    """Return the header's count of wanted names, its count of cells, and its position."""
+    keys = set(map(column_key, wanted))
+    scores = []
+    for position, row in enumerate(rows):
+        names = [column_key(name) for name in map(as_name, row) if name]
+        scores.append((len(keys.intersection(names)), len(names), position))
+    return max(scores, key=lambda score: score[:2], default=(0, 0, 0))
+
+
+def best_table(scores: Mapping[str, tuple[int, ...]], kind: str) -> str:
+    """Return the sheet or file with the most wanted columns, which each score starts with."""
+    best = max(scores, key=scores.__getitem__)
+    tied = [name for name, score in scores.items() if score[0] == scores[best][0] > 0]
+    if len(tied) > 1:
+        raise InputError(
+            "The {kind} {tied} all have the table's columns. Name one in {setting}{init}.",
+            code="several_tables",
+            kind=kind,
+            tied=tied,
+            setting=Setting("sheet"),
+            init=init_flag("--sheet"),
+        )
+    return best
+
+
+@contextmanager
+def refusing(
+    path: Path, form: str, faults: tuple[type[Exception], ...] = (Exception,)
+) -> Iterator[None]:
+    """Turn a reader's failure into a refusal. A damaged binary file can raise any type."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except faults as error:
+        cause = " ".join(str(error).split())[:200] or type(error).__name__
+        raise InputError(
+            "{file!r} cannot be read as {form}: {cause}",
+            code="unreadable_file",
+            file=path.name,
+            form=form,
+            cause=cause,
+        ) from error
+
+
+def require_within(unit: str, amount: float) -> None:
+    """Refuse a table that has more of `unit` than its limit."""
+    if amount > LIMITS[unit]:
+        fix = "Export a sample of the rows, or fewer columns."
+        if unit == "files":
+            fix = "Name the archive's table in {setting}."
+        raise InputError(
+            "The table has more than {limit:,} {unit}, which is the limit. " + fix,
+            code="too_large",
+            limit=LIMITS[unit],
+            unit=unit,
+            setting=Setting("sheet"),
+        )
+
+
+def require_unpacked(size: int) -> None:
+    """Refuse a workbook or an archive that unpacks to too many bytes."""
+    require_within("megabytes when unpacked", size / 1e6)
+    require_within("megabytes", size / 1e6)
+
+
+def most_rows(columns: int) -> int:
+    """The most rows that a table of this width may have."""
+    return min(LIMITS["rows"], LIMITS["cells"] // max(columns, 1))
+
+
+def require_shape(rows: int, columns: int) -> None:
+    """Refuse a table that is too long, too wide, or too large as a whole."""
+    require_within("rows", rows)
+    require_within("columns", columns)
+    require_within("cells", rows * columns)
+
+
+def _is_no_answer(label: str) -> bool:
+    return normalize_value(label) in {*MISSING_WORDS, "not applicable"} or is_declined(label)
 
 
 def _numbers(rows: list[int]) -> str:

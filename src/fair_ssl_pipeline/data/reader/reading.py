@@ -14,7 +14,6 @@ from fair_ssl_pipeline.data.rare import MIN_HOLDERS, is_rare
 from fair_ssl_pipeline.data.reader import checks, formats, privacy, roles
 from fair_ssl_pipeline.data.reader.arrays import Distinct, each_column
 from fair_ssl_pipeline.data.reader.columns import ColumnReader
-from fair_ssl_pipeline.data.reader.formats import load_parts
 from fair_ssl_pipeline.data.reader.inference import guess_stored_kind, lossy_codes, why_unusable
 from fair_ssl_pipeline.data.reader.labels import (
     MAX_SPELLINGS,
@@ -32,6 +31,8 @@ from fair_ssl_pipeline.errors import (
     Setting,
     suggestion,
 )
+
+_PART_BYTES = 1 << 24
 
 
 def read_table(description: TableDescription, root: str | os.PathLike[str]) -> Dataset:
@@ -94,26 +95,54 @@ def read_features(
 ) -> Dataset:
     """Read rows to score: the id if they have one, the features, and the groups if asked for."""
     if isinstance(source, pd.DataFrame):
-        return typed_features(from_frame(source), description, with_groups, is_file=False)[0]
-    needed, encoding = needed_to_score(description, with_groups), description.encoding
+        return _typed_features(from_frame(source), description, with_groups, is_file=False)[0]
+    needed, encoding = _needed_to_score(description, with_groups), description.encoding
     raw = formats.load_file(
         Path(source), needed, encoding, description.sheet, sheet_is_optional=True, to_score=True
     )
-    return typed_features(raw, description, with_groups, is_file=True)[0]
+    return _typed_features(raw, description, with_groups, is_file=True)[0]
 
 
-def needed_to_score(description: TableDescription, with_groups: bool) -> list[str]:
+def read_in_parts(
+    path: Path,
+    description: TableDescription,
+    work: Callable[[Iterator[pd.DataFrame]], object],
+    *,
+    with_groups: bool = False,
+    size: int = _PART_BYTES,
+) -> list[DataWarning]:
+    """Give `work` the table of `read_features` in parts, and return the warnings.
+
+    A part's index counts the rows from the file's first. Text and Parquet come in parts of about
+    `size` bytes; other files, and small ones, in one. If a part turns out to depend on the rest of
+    the file, as 01/02/2024 may, `work` is interrupted and called again with the whole as one part.
+    So it must start afresh each time, and let exceptions through.
+    """
+    if path.is_file() and path.stat().st_size > size // 4:
+        said: list[DataWarning] = []
+        try:
+            work(_parts(path, description, with_groups, size, said))
+        except _NotApartError:
+            pass
+        else:
+            return _added_up(said)
+    whole = read_features(path, description, with_groups=with_groups)
+    work(iter([whole.table]))
+    return whole.problems
+
+
+def _needed_to_score(description: TableDescription, with_groups: bool) -> list[str]:
     """Return the columns that rows to score must have."""
     return _in_file(
         description, [*description.features, *(description.sensitive if with_groups else ())]
     )
 
 
-def typed_features(
+def _typed_features(
     raw: RawTable, description: TableDescription, with_groups: bool, *, is_file: bool
 ) -> tuple[Dataset, ColumnReader]:
     """Type the cells of rows to score, and return them with their reader."""
-    raw.require(needed_to_score(description, with_groups))
+    raw.require(_needed_to_score(description, with_groups))
     names = [*description.features, *(description.sensitive if with_groups else ())]
     # A file may come from another export than the training table. Rows in memory may come from
     # different callers, so they must not affect each other.
@@ -251,56 +280,23 @@ def _new_levels(
             )
 
 
-# Read a file to score a part at a time, so that memory does not grow with it.
-
-
-PART_BYTES = 1 << 24
-
-
 class _NotApartError(Exception):
     """A part cannot be read as it would be inside the whole file."""
-
-
-def read_in_parts(
-    path: Path,
-    description: TableDescription,
-    work: Callable[[Iterator[pd.DataFrame]], object],
-    *,
-    with_groups: bool = False,
-    size: int = PART_BYTES,
-) -> list[DataWarning]:
-    """Give `work` the table of `read_features` in parts, and return the warnings.
-
-    A part's index counts the rows from the file's first. Text and Parquet come in parts of about
-    `size` bytes; other files, and small ones, in one. If a part turns out to depend on the rest of
-    the file, as 01/02/2024 may, `work` is interrupted and called again with the whole as one part.
-    So it must start afresh each time, and let exceptions through.
-    """
-    if path.is_file() and path.stat().st_size > size // 4:
-        said: list[DataWarning] = []
-        try:
-            work(_parts(path, description, with_groups, size, said))
-        except _NotApartError:
-            pass
-        else:
-            return _added_up(said)
-    whole = read_features(path, description, with_groups=with_groups)
-    work(iter([whole.table]))
-    return whole.problems
 
 
 def _parts(
     path: Path, given: TableDescription, with_groups: bool, size: int, said: list[DataWarning]
 ) -> Iterator[pd.DataFrame]:
-    needed, done, formats = needed_to_score(given, with_groups), 0, _Formats()
+    needed, done, seen = _needed_to_score(given, with_groups), 0, _ValueFormats()
+    request = LoadRequest(
+        needed, given.encoding, given.sheet, sheet_is_optional=True, to_score=True
+    )
     try:
-        for raw in load_parts(
-            path, LoadRequest(needed, given.encoding, given.sheet, True, True), size
-        ):
+        for raw in formats.load_parts(path, request, size):
             if done and raw.cells.empty:
                 continue
-            part, reader = typed_features(raw, given, with_groups, is_file=True)
-            formats.require_same(reader)
+            part, reader = _typed_features(raw, given, with_groups, is_file=True)
+            seen.require_same(reader)
             given = given.model_copy(update=reader.settings)
             said += part.problems
             yield part.table.set_axis(part.table.index + done)
@@ -312,7 +308,7 @@ def _parts(
         raise _NotApartError
 
 
-class _Formats:
+class _ValueFormats:
     """The number format and the date order that the parts so far have needed, and shown."""
 
     def __init__(self) -> None:

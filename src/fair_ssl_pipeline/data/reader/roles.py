@@ -178,7 +178,7 @@ def rounding_room(columns: int) -> float:
     return max(0.02, 0.005 * columns) + 1e-9
 
 
-def as_probabilities(numbers: pd.DataFrame, name: str) -> tuple[pd.DataFrame, list[DataWarning]]:
+def _as_probabilities(numbers: pd.DataFrame, name: str) -> tuple[pd.DataFrame, list[DataWarning]]:
     """Return rows that add up to 1 or are wholly blank, and notes on what changed."""
     columns, notes = listing(numbers.columns, 10), []
     if (negative := (numbers < 0).any(axis=1)).any():
@@ -241,14 +241,14 @@ def with_probabilities(
     """Return the table with each sensitive column's probabilities checked, and the notes."""
     found = []
     for name, by_group in probabilities.items():
-        checked, changes = as_probabilities(table[list(by_group.values())], name)
+        checked, changes = _as_probabilities(table[list(by_group.values())], name)
         table = table.copy(deep=False)
         table[checked.columns] = checked
-        found += [*changes, *unmatched_groups(table[name], by_group)]
+        found += [*changes, *_unmatched_groups(table[name], by_group)]
     return table, found
 
 
-def unmatched_groups(labels: pd.Series, groups: Collection[str]) -> list[DataWarning]:
+def _unmatched_groups(labels: pd.Series, groups: Collection[str]) -> list[DataWarning]:
     """Warn of known groups that have no column of probabilities."""
     known = sorted(labels.dropna().unique())
     if not (unmatched := [value for value in known if value not in groups]):
