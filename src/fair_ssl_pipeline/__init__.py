@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 
 from fair_ssl_pipeline import moved
 from fair_ssl_pipeline.errors import DataWarning, InputError
+from fair_ssl_pipeline.version import __version__ as __version__
 
 # MLflow reads its switch on import, and this file runs before anything can import MLflow.
 os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
 os.environ.setdefault("KEDRO_DISABLE_TELEMETRY", "true")
 moved.install()
 
-__version__ = "0.2.0"
 __all__ = [
     "CGL",
     "FESF",

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from fair_ssl_pipeline import __version__
 from fair_ssl_pipeline.auditing.result import AuditResult, plain
 from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.errors import DataWarning, InputError, listing
@@ -22,6 +21,7 @@ from fair_ssl_pipeline.judging.sensitivity import deciding_need
 from fair_ssl_pipeline.report import summary
 from fair_ssl_pipeline.report.terms import points
 from fair_ssl_pipeline.sample import MAX_GROUPS, UNKNOWN, check_row_order, doubtful_labels
+from fair_ssl_pipeline.version import __version__
 
 
 def audit(

@@ -5,13 +5,13 @@ from typing import Any
 
 import click
 
-from fair_ssl_pipeline import __version__
 from fair_ssl_pipeline.commands.audit import audit
 from fair_ssl_pipeline.commands.init import init
 from fair_ssl_pipeline.commands.monitor import monitor
 from fair_ssl_pipeline.commands.terminal import escape_unprintable
 from fair_ssl_pipeline.commands.workspace import promote, prune, rollback, status, suggest, upgrade
 from fair_ssl_pipeline.progress import ticking
+from fair_ssl_pipeline.version import __version__
 
 
 class _Group(click.Group):

@@ -68,7 +68,7 @@ class Decisions:
 
 
 @dataclass(frozen=True, eq=False)
-class Grouping(GroupColumn):
+class GroupedDecisions(GroupColumn):
     """A sensitive column with the decisions on its rows."""
 
     decisions: Decisions = field(kw_only=True)
@@ -100,7 +100,7 @@ class Grouping(GroupColumn):
         return replace(super().take(rows), decisions=self.decisions.take(rows))
 
 
-def intersection(columns: Sequence[Grouping]) -> Grouping | None:
+def intersection(columns: Sequence[GroupedDecisions]) -> GroupedDecisions | None:
     """The cells that occur where every column is known; None with over `MAX_GROUPS` of them."""
     name = INTERSECTION.join(column.name for column in columns)
     if any(column.is_proxy for column in columns):
@@ -116,10 +116,10 @@ def intersection(columns: Sequence[Grouping]) -> Grouping | None:
         INTERSECTION.join(each.groups[code] for each, code in zip(columns, cell, strict=True))
         for cell in cells.size().index
     ]
-    return Grouping(name, names, codes, decisions=columns[0].decisions)
+    return GroupedDecisions(name, names, codes, decisions=columns[0].decisions)
 
 
-def _joint_probabilities(name: str, columns: Sequence[Grouping]) -> Grouping | None:
+def _joint_probabilities(name: str, columns: Sequence[GroupedDecisions]) -> GroupedDecisions | None:
     """The cells' probabilities, as products."""
     size, decisions = prod(len(each.groups) for each in columns), columns[0].decisions
     if size > MAX_GROUPS:
@@ -130,4 +130,4 @@ def _joint_probabilities(name: str, columns: Sequence[Grouping]) -> Grouping | N
         joint = (joint[:, None] * each.membership[:-1]).reshape(-1, rows)
     cells = [INTERSECTION.join(cell) for cell in product(*(each.groups for each in columns))]
     proba = joint.T if size else None
-    return Grouping(name, cells, np.full(rows, UNKNOWN), proba, decisions=decisions)
+    return GroupedDecisions(name, cells, np.full(rows, UNKNOWN), proba, decisions=decisions)

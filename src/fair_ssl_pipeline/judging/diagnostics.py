@@ -8,7 +8,7 @@ import scipy  # It loads `stats`, which takes long, only when that is used.
 
 from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.data.binning import band_codes, fit_bands
-from fair_ssl_pipeline.judging.coded import Grouping
+from fair_ssl_pipeline.judging.coded import GroupedDecisions
 from fair_ssl_pipeline.judging.nuisance import draw_rows
 from fair_ssl_pipeline.judging.records import ProxyFeature, Randomness
 from fair_ssl_pipeline.sample import UNKNOWN
@@ -144,7 +144,7 @@ def _association(column: pd.Series, s: np.ndarray) -> tuple[float, float]:
 
 
 def proxy_features(
-    grouping: Grouping, requirement: Requirement, X: pd.DataFrame
+    grouping: GroupedDecisions, requirement: Requirement, X: pd.DataFrame
 ) -> list[ProxyFeature]:
     """The columns that go with the group, strongest first: 0 is unrelated and 1 is a copy."""
     s = grouping.s

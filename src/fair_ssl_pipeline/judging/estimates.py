@@ -15,7 +15,7 @@ import numpy as np
 from fair_ssl_pipeline.core.intervals import Rate
 from fair_ssl_pipeline.core.measure import Measure, cells_of
 from fair_ssl_pipeline.core.metrics import ratio
-from fair_ssl_pipeline.judging.coded import Decisions, Grouping
+from fair_ssl_pipeline.judging.coded import Decisions, GroupedDecisions
 from fair_ssl_pipeline.judging.imputation import Imputed, impute
 from fair_ssl_pipeline.judging.nuisance import BinnedFeature, Features
 from fair_ssl_pipeline.sample import UNKNOWN
@@ -92,7 +92,7 @@ def _slack(rate: Rate, total: np.ndarray, lower: np.ndarray, higher: np.ndarray)
     return np.nan_to_num([rate.value * down, (1 - rate.value) * up])
 
 
-def observed_rate(grouping: Grouping, measure: Measure, min_group_size: int) -> Rate:
+def observed_rate(grouping: GroupedDecisions, measure: Measure, min_group_size: int) -> Rate:
     """A rate in every group and then among the blanks; by probability with no group."""
     counted, decisions = Rate.from_counts(grouping.counts, measure), grouping.decisions
     is_count = decisions.weight is None and decisions.clusters is None and not grouping.is_proxy
@@ -148,7 +148,7 @@ class Adjusted(NamedTuple):
 
 
 def adjusted_rates(
-    grouping: Grouping, groups: np.ndarray, measures: Sequence[Measure], features: Features
+    grouping: GroupedDecisions, groups: np.ndarray, measures: Sequence[Measure], features: Features
 ) -> dict[Measure, Adjusted]:
     """Rates on all rows, in these groups. Either all of the measures need the outcome, or none."""
     decisions, size, classes = grouping.decisions, len(groups), grouping.decisions.size
@@ -231,7 +231,7 @@ class ProxyRates(NamedTuple):
 
 
 def proxy_rates(
-    grouping: Grouping, groups: np.ndarray, measures: Sequence[Measure], features: Features
+    grouping: GroupedDecisions, groups: np.ndarray, measures: Sequence[Measure], features: Features
 ) -> dict[Measure, ProxyRates]:
     """Rates in these groups. Known outcomes stand for blank ones, as in the adjusted estimate."""
     decisions, y = grouping.decisions, grouping.decisions.y

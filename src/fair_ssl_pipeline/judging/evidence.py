@@ -8,7 +8,7 @@ import numpy as np
 from fair_ssl_pipeline.core.intervals import MIN_SHOWN, UNDEFINED, Rate, Tails
 from fair_ssl_pipeline.core.measure import Measure
 from fair_ssl_pipeline.core.requirement import BASES, Estimate, Finding, Requirement
-from fair_ssl_pipeline.judging.coded import Grouping
+from fair_ssl_pipeline.judging.coded import GroupedDecisions
 from fair_ssl_pipeline.judging.estimates import (
     Adjusted,
     ProxyRates,
@@ -24,7 +24,7 @@ from fair_ssl_pipeline.sample import UNKNOWN
 class ColumnEvidence:
     """One column's rows, with the requirement and the share of the error that they answer to."""
 
-    grouping: Grouping
+    grouping: GroupedDecisions
     requirement: Requirement
     tails: Tails
     features: Features
@@ -111,7 +111,7 @@ class ColumnEvidence:
         return proxy_rates(self.grouping, self.groups, measures, self.features)
 
     @cached_property
-    def _without_tiny_groups(self) -> tuple[Grouping, Features]:
+    def _without_tiny_groups(self) -> tuple[GroupedDecisions, Features]:
         """Leave out the withheld groups if they are so few that all rows' rates would show them."""
         sizes = self.grouping.counts[:-1].sum(axis=(1, 2))
         withheld = np.flatnonzero(sizes < min(MIN_SHOWN, self.requirement.min_group_size))

@@ -28,7 +28,7 @@ from fair_ssl_pipeline.core.measure import (
 )
 from fair_ssl_pipeline.core.metrics import ratio
 from fair_ssl_pipeline.core.requirement import BASES, Finding, Requirement
-from fair_ssl_pipeline.judging.coded import Grouping
+from fair_ssl_pipeline.judging.coded import GroupedDecisions
 from fair_ssl_pipeline.judging.diagnostics import proxy_features, randomness
 from fair_ssl_pipeline.judging.estimates import observed_rate
 from fair_ssl_pipeline.judging.evidence import ColumnEvidence
@@ -225,7 +225,7 @@ def _four_fifths(value: float, lower: float, upper: float) -> str | None:
 
 
 def _rate_figures(
-    grouping: Grouping, requirement: Requirement, measure: Measure, key: str
+    grouping: GroupedDecisions, requirement: Requirement, measure: Measure, key: str
 ) -> tuple[Rate, _Table]:
     """One observed rate, and its value, limits and rows under this key."""
     rate = observed_rate(grouping, measure, requirement.min_group_size)
@@ -242,7 +242,10 @@ def _rate_figures(
 
 
 def _figures(
-    grouping: Grouping, requirement: Requirement, measures: Sequence[Measure], reference: int | None
+    grouping: GroupedDecisions,
+    requirement: Requirement,
+    measures: Sequence[Measure],
+    reference: int | None,
 ) -> _Table:
     """These rates, each under its key, and the impact ratio of the first."""
     rates, tables = zip(
@@ -260,7 +263,7 @@ def _figures(
 
 
 def _label_figures(
-    grouping: Grouping, requirement: Requirement, selection: Measure, reference: int | None
+    grouping: GroupedDecisions, requirement: Requirement, selection: Measure, reference: int | None
 ) -> list[dict[str, Any]]:
     """Each group's figures for one of more than two labels, from its selection rate."""
     decision, labels, size = selection.counted, grouping.decisions.labels, len(grouping.counts)
@@ -283,7 +286,7 @@ def _rows(table: _Table) -> list[dict[str, Any]]:
 
 
 def _group_records(
-    grouping: Grouping, requirement: Requirement, reference: int | None
+    grouping: GroupedDecisions, requirement: Requirement, reference: int | None
 ) -> list[GroupRecord]:
     """One record for each group, then one for the rows whose group is blank, if there are any."""
     counts = grouping.counts
@@ -309,7 +312,7 @@ def _group_records(
     return [cast(GroupRecord, record) for record in pooled(_rows(table)) if record["rows"]]
 
 
-def _other_gap_records(grouping: Grouping, requirement: Requirement) -> list[OtherGap]:
+def _other_gap_records(grouping: GroupedDecisions, requirement: Requirement) -> list[OtherGap]:
     """The observed gaps of the other constraints: meeting one often widens another."""
     constraints = [each for each in CONSTRAINTS if each != requirement.constraint]
     if requirement.labels:

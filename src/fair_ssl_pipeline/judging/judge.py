@@ -8,7 +8,7 @@ import numpy as np
 from fair_ssl_pipeline.core.intervals import UNDEFINED
 from fair_ssl_pipeline.core.requirement import Finding, Requirement
 from fair_ssl_pipeline.errors import InputError, Setting
-from fair_ssl_pipeline.judging.coded import Decisions, Grouping, intersection
+from fair_ssl_pipeline.judging.coded import Decisions, GroupedDecisions, intersection
 from fair_ssl_pipeline.judging.evidence import ColumnEvidence
 from fair_ssl_pipeline.judging.nuisance import Features
 from fair_ssl_pipeline.judging.privacy import hide_groups
@@ -28,7 +28,9 @@ def judge(
     if len(decisions) != len(sample) or (decisions == UNKNOWN).any():
         raise ValueError("Each row of the sample needs a decision that is one of its classes.")
     decided = Decisions.of(sample, decisions)
-    columns = [hide_groups(Grouping.of(each, decided), requirement) for each in sample.columns]
+    columns = [
+        hide_groups(GroupedDecisions.of(each, decided), requirement) for each in sample.columns
+    ]
     if not sample.weight.all():
         # A row of no weight is no evidence, so it must not count toward a group's size.
         kept = np.flatnonzero(sample.weight)
@@ -46,7 +48,7 @@ def judge(
     return Judgement(sample, decided, columns, judged, requirement, steady)
 
 
-def _with_intersection(columns: list[Grouping]) -> list[Grouping]:
+def _with_intersection(columns: list[GroupedDecisions]) -> list[GroupedDecisions]:
     cells = intersection(columns) if len(columns) > 1 else None
     return columns if cells is None else [*columns, cells]
 
@@ -60,8 +62,10 @@ class Judgement:
 
     sample: Sample  # the rows that have any weight
     decisions: Decisions
-    columns: list[Grouping]  # each sensitive column
-    judged: list[Grouping]  # those that the verdict rests on, perhaps with their intersection
+    columns: list[GroupedDecisions]  # each sensitive column
+    judged: list[
+        GroupedDecisions
+    ]  # those that the verdict rests on, perhaps with their intersection
     requirement: Requirement
     steady: bool
 
@@ -83,7 +87,7 @@ class Judgement:
         return self.requirement.overall([each.finding for each in self.evidence])
 
     @cached_property
-    def shown(self) -> list[Grouping]:
+    def shown(self) -> list[GroupedDecisions]:
         """The sensitive columns, then their intersection unless it has too many cells."""
         is_judged = self.requirement.judge_intersections
         return self.judged if is_judged else _with_intersection(self.columns)

@@ -9,7 +9,7 @@ import numpy as np
 
 from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.data.rare import MIN_HOLDERS, RARE
-from fair_ssl_pipeline.judging.coded import Grouping
+from fair_ssl_pipeline.judging.coded import GroupedDecisions
 from fair_ssl_pipeline.sample import Sample
 
 
@@ -35,7 +35,7 @@ def numbered(names: Sequence[str], is_rare: Iterable[bool]) -> list[str]:
     return [next(free) if rare else name for name, rare in zip(names, is_rare, strict=True)]
 
 
-def hide_groups(grouping: Grouping, requirement: Requirement) -> Grouping:
+def hide_groups(grouping: GroupedDecisions, requirement: Requirement) -> GroupedDecisions:
     """Rename the rare groups. Those too small for any figure share a name, and are `pooled`."""
     if grouping.is_proxy:
         return grouping

@@ -13,7 +13,7 @@ from fair_ssl_pipeline.core.intervals import Rate, Tails
 from fair_ssl_pipeline.core.measure import Measure
 from fair_ssl_pipeline.core.metrics import ratio
 from fair_ssl_pipeline.core.requirement import BASES, Estimate, Requirement
-from fair_ssl_pipeline.judging.coded import Grouping
+from fair_ssl_pipeline.judging.coded import GroupedDecisions
 from fair_ssl_pipeline.judging.estimates import Adjusted
 from fair_ssl_pipeline.judging.evidence import ColumnEvidence
 from fair_ssl_pipeline.judging.records import RowsNeeded
@@ -32,7 +32,7 @@ PRACTICAL_ROWS, PRACTICAL_GROWTH = 100_000, 5
 CHECKING_TAIL = 0.0006
 
 
-def worst_case_gap(grouping: Grouping, requirement: Requirement) -> float:
+def worst_case_gap(grouping: GroupedDecisions, requirement: Requirement) -> float:
     """The largest gap on these rows that any way of filling the blanks could give.
 
     One group takes every favourable decision that could be its own, and another takes every

@@ -23,7 +23,7 @@ DEFAULT_NAME = "fair-classifier"  # of the model in the registry
 _Described = TypeVar("_Described", bound=LimitFields)
 
 
-class Section(BaseModel):
+class SettingsGroup(BaseModel):
     """A group of settings that refuses a key it does not know."""
 
     model_config = ConfigDict(frozen=True)
@@ -80,7 +80,7 @@ def _explain(fault: Any, where: tuple[str, ...]) -> InputError:
     )
 
 
-class DatasetSettings(Section):
+class DatasetSettings(SettingsGroup):
     """Which built-in table to use, if any."""
 
     name: str | None = None
@@ -88,7 +88,7 @@ class DatasetSettings(Section):
     rows: int | None = Field(default=None, gt=0)
 
 
-class Limit(LimitFields, Section):
+class Limit(LimitFields, SettingsGroup):
     """The part of a table's description that a built-in table leaves to the user."""
 
     @classmethod
@@ -101,7 +101,7 @@ class Limit(LimitFields, Section):
         return table.model_copy(update=dict(self))
 
 
-class SplitSettings(Section):
+class SplitSettings(SettingsGroup):
     """How the rows are split. The modes `own` and `cross` read only the seed."""
 
     mode: Literal["own", "cross", "time", "paper"] = "own"
@@ -132,7 +132,7 @@ class ModelEntry(BaseModel):
         return {"method": self.method, **(self.model_extra or {})}
 
 
-class CglSettings(Section):
+class CglSettings(SettingsGroup):
     """How the blank groups of the training rows are filled."""
 
     strategy: Literal["threshold", "pseudo", "random"] = "threshold"
@@ -146,7 +146,7 @@ class CglSettings(Section):
         return {"method": method, **self.group_classifier}
 
 
-class SelectionSettings(Section):
+class SelectionSettings(SettingsGroup):
     """What a good decision is, and how one model is chosen on the validation rows."""
 
     preferred: str = "fair_classifier"
@@ -167,7 +167,7 @@ class SelectionSettings(Section):
             raise InputError("In selection: {cause}", code="invalid_goal", cause=error) from None
 
 
-class AuditSettings(Section):
+class AuditSettings(SettingsGroup):
     """Keywords of `audit`. The constraint and its limit belong to the table's description."""
 
     confidence: float = Field(default=Requirement.confidence, ge=0.5, lt=1)
@@ -187,7 +187,7 @@ class AuditSettings(Section):
         )
 
 
-class GateSettings(Section):
+class GateSettings(SettingsGroup):
     """Where versions are registered, and when one is promoted: the `register:` key."""
 
     promotion: Literal["auto", "manual"] = "auto"

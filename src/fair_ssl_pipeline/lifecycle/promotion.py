@@ -7,7 +7,6 @@ from typing import Any
 import pandas as pd
 from mlflow.entities.model_registry import ModelVersion
 
-from fair_ssl_pipeline import __version__
 from fair_ssl_pipeline.data import drift
 from fair_ssl_pipeline.data.dataset import Dataset, digest
 from fair_ssl_pipeline.data.description import TableDescription
@@ -29,6 +28,7 @@ from fair_ssl_pipeline.lifecycle.trained import Trained
 from fair_ssl_pipeline.serving.answering import describe_inputs
 from fair_ssl_pipeline.serving.model import Count, Decider, SavedModel
 from fair_ssl_pipeline.serving.packed import Packed
+from fair_ssl_pipeline.version import __version__
 
 _STANDING = {
     "pass": "its audit passes",

@@ -7,7 +7,7 @@ from omegaconf import OmegaConf
 from pydantic import BeforeValidator, Field, StringConstraints
 
 from fair_ssl_pipeline.errors import require_choice
-from fair_ssl_pipeline.lifecycle.config import Section
+from fair_ssl_pipeline.lifecycle.config import SettingsGroup
 
 
 def _as_list(values: Any) -> Any:
@@ -23,7 +23,7 @@ Space = Literal["fairswirl", "vfae", "fesf", "fairssl", "forest"]
 StudyName = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9_-]{0,59}$")]
 
 
-class SearchSettings(Section):
+class SearchSettings(SettingsGroup):
     """A Bayesian search over one of the FairSwiRL paper's spaces."""
 
     space: Space = "fairswirl"
@@ -39,7 +39,7 @@ class TuneSettings(SearchSettings):
     jobs: int | None = Field(default=None, gt=0)
 
 
-class Study(Section):
+class Study(SettingsGroup):
     """A grid of cells, and the report to make of it."""
 
     # Built-in tables, each with its own split settings. None is the project's table.
@@ -57,7 +57,7 @@ class Study(Section):
     quick: dict[str, Any] = Field(default_factory=dict)
 
 
-class SweepSettings(Section):
+class SweepSettings(SettingsGroup):
     """Which study to run, which part of it, and where."""
 
     study: StudyName = "more_labels"

@@ -26,8 +26,8 @@ from fair_ssl_pipeline.lifecycle.config import (
     GateSettings,
     Limit,
     ModelEntry,
-    Section,
     SelectionSettings,
+    SettingsGroup,
     SplitSettings,
 )
 from fair_ssl_pipeline.lifecycle.fitting import build, describe
@@ -41,7 +41,7 @@ ModelName = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9_-]{0,59}$")
 Names = Annotated[list[str], BeforeValidator(lambda v: v.split() if isinstance(v, str) else v)]
 
 
-class Parameters(Section):
+class Parameters(SettingsGroup):
     """What a node receives as `parameters`."""
 
     seed: int = Field(default=0, ge=0, lt=2**32)

@@ -10,7 +10,7 @@ from scipy.special import ndtri
 
 from fair_ssl_pipeline.core.intervals import MIN_SHOWN, Rate
 from fair_ssl_pipeline.core.requirement import Requirement
-from fair_ssl_pipeline.judging.coded import Decisions, Grouping
+from fair_ssl_pipeline.judging.coded import Decisions, GroupedDecisions
 from fair_ssl_pipeline.judging.estimates import by_person, weighted_rate
 from fair_ssl_pipeline.judging.figures import UNKNOWN_GROUP
 from fair_ssl_pipeline.judging.privacy import pooled
@@ -53,7 +53,7 @@ class Cohort:
         """Those of its rows that the mask marks."""
         return replace(self, at=self.at[mask[self.at]])
 
-    def for_totals(self, groupings: list[Grouping]) -> Self:
+    def for_totals(self, groupings: list[GroupedDecisions]) -> Self:
         """Without withheld groups that are so few that a total, less the rest, would show them."""
         kept, fewest = self, fewest_shown(self.requirement)
         for grouping in groupings:
@@ -120,7 +120,7 @@ class Cohort:
         return float(-ndtri(self.tail) * np.sqrt(variance))
 
 
-def _groups(everyone: Cohort, grouping: Grouping) -> list[tuple[dict[str, Any], Cohort]]:
+def _groups(everyone: Cohort, grouping: GroupedDecisions) -> list[tuple[dict[str, Any], Cohort]]:
     """Each group that has rows, named as the audit names it, then the rows with no group."""
     judged, found = everyone.requirement.judged_groups(grouping.counts), []
     for at, name in enumerate(grouping.groups):
@@ -139,7 +139,7 @@ def _groups(everyone: Cohort, grouping: Grouping) -> list[tuple[dict[str, Any], 
 
 
 def for_each_group(
-    everyone: Cohort, groupings: list[Grouping], figures: Callable[[Cohort], dict[str, Any]]
+    everyone: Cohort, groupings: list[GroupedDecisions], figures: Callable[[Cohort], dict[str, Any]]
 ) -> list[dict[str, Any]]:
     """A table for each sensitive column, with the same figures for each of its groups."""
     return [

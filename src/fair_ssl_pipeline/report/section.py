@@ -14,7 +14,7 @@ from fair_ssl_pipeline.core.goal import Goal
 from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.data.thresholded_score import ThresholdedScore
 from fair_ssl_pipeline.judging import imputation
-from fair_ssl_pipeline.judging.coded import Grouping
+from fair_ssl_pipeline.judging.coded import GroupedDecisions
 from fair_ssl_pipeline.judging.judge import Judgement
 from fair_ssl_pipeline.judging.records import AuditRecord
 from fair_ssl_pipeline.report.cohort import Cohort
@@ -104,7 +104,7 @@ class SectionInputs:
         return self.everyone.for_totals(self.groupings)
 
     @property
-    def groupings(self) -> list[Grouping]:
+    def groupings(self) -> list[GroupedDecisions]:
         """The sensitive columns that are judged."""
         return self.judgement.judged
 

@@ -24,7 +24,7 @@ from fair_ssl_pipeline.lifecycle.config import (
     DatasetSettings,
     Limit,
     ModelEntry,
-    Section,
+    SettingsGroup,
     SplitSettings,
 )
 from fair_ssl_pipeline.lifecycle.fitting import build
@@ -63,7 +63,7 @@ class SweepPlan:
     tables: dict[str, Dataset]
 
 
-class _StudyKeys(Section):
+class _StudyKeys(SettingsGroup):
     """The keys of a study's model that are not its method's."""
 
     only_on: dict[str, dict[str, Any]] | None = Field(default=None, min_length=1)

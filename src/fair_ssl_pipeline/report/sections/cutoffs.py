@@ -9,7 +9,7 @@ from markupsafe import Markup
 from fair_ssl_pipeline.core.intervals import Gap, Rate
 from fair_ssl_pipeline.core.metrics import ratio
 from fair_ssl_pipeline.data.thresholded_score import ThresholdedScore
-from fair_ssl_pipeline.judging.coded import Grouping
+from fair_ssl_pipeline.judging.coded import GroupedDecisions
 from fair_ssl_pipeline.judging.records import AuditRecord
 from fair_ssl_pipeline.report.chart import Chart, extent
 from fair_ssl_pipeline.report.cohort import fewest_shown
@@ -47,7 +47,7 @@ def _candidate_cutoffs(score: ThresholdedScore, values: np.ndarray, apart: int) 
 
 
 def _counts(
-    grouping: Grouping, band: np.ndarray, size: int, weight: np.ndarray | None
+    grouping: GroupedDecisions, band: np.ndarray, size: int, weight: np.ndarray | None
 ) -> np.ndarray:
     """(cutoffs, groups + 1, 3, 2): `metrics.count` at each cutoff, with 1 for a high score."""
     cell, groups = grouping.decisions.y % 3 * (size + 1) + band, len(grouping.groups) + 1

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fair_ssl_pipeline.judging.coded import Grouping
+from fair_ssl_pipeline.judging.coded import GroupedDecisions
 from fair_ssl_pipeline.judging.judge import judge
 from fair_ssl_pipeline.report.cohort import Cohort, auc, auc_gain, for_each_group
 from fair_ssl_pipeline.report.section import Section, SectionInputs
@@ -55,7 +55,7 @@ def select_as_many(score: np.ndarray, selected: np.ndarray, weights: np.ndarray)
 
 def _swap_sets(
     everyone: Cohort,
-    groupings: list[Grouping],
+    groupings: list[GroupedDecisions],
     approved: np.ndarray,
     score: np.ndarray | None,
     probability: np.ndarray | None,

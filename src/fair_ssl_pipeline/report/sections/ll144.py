@@ -13,7 +13,7 @@ import pandas as pd
 
 from fair_ssl_pipeline.core.metrics import ratio
 from fair_ssl_pipeline.errors import InputError
-from fair_ssl_pipeline.judging.coded import Grouping
+from fair_ssl_pipeline.judging.coded import GroupedDecisions
 from fair_ssl_pipeline.judging.figures import UNKNOWN_GROUP
 from fair_ssl_pipeline.judging.privacy import pooled
 from fair_ssl_pipeline.report.cohort import fewest_shown
@@ -23,7 +23,7 @@ SMALL_SHARE = 0.02  # of all applicants, with or without a known category
 COLUMNS = ["section", "category", "applicants", "selected", "rate", "impact_ratio", "note"]
 
 
-def _table(grouping: Grouping, fewest: int) -> dict[str, Any]:
+def _table(grouping: GroupedDecisions, fewest: int) -> dict[str, Any]:
     if grouping.is_proxy:
         raise InputError(
             "The ll144 layout counts people in recorded categories, but {column} has only "

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fair_ssl_pipeline.judging.coded import Grouping
+from fair_ssl_pipeline.judging.coded import GroupedDecisions
 from fair_ssl_pipeline.report.cohort import Cohort, IntervalEstimate, auc, for_each_group
 from fair_ssl_pipeline.report.section import Section, SectionInputs
 from fair_ssl_pipeline.report.sections.calibration import calibration_bins
@@ -51,7 +51,7 @@ def _calibration(labeled: Cohort, probability: np.ndarray) -> dict[str, Any] | N
 
 def binary_performance(
     everyone: Cohort,
-    groupings: list[Grouping],
+    groupings: list[GroupedDecisions],
     score: np.ndarray | None = None,
     is_probability: bool = False,
 ) -> list[dict[str, Any]] | None:
@@ -78,7 +78,7 @@ def binary_performance(
 
 
 def _multiclass_performance(
-    everyone: Cohort, groupings: list[Grouping]
+    everyone: Cohort, groupings: list[GroupedDecisions]
 ) -> list[dict[str, Any]] | None:
     """For three or more classes, where no outcome is the favourable one."""
     is_right = everyone.decisions.decided == everyone.decisions.y

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fair_ssl_pipeline.judging.coded import Grouping
+from fair_ssl_pipeline.judging.coded import GroupedDecisions
 from fair_ssl_pipeline.judging.diagnostics import proxy_features
 from fair_ssl_pipeline.judging.records import AuditRecord
 from fair_ssl_pipeline.report.cohort import Cohort, for_each_group
@@ -13,7 +13,9 @@ from fair_ssl_pipeline.report.section import NextStep, Section, SectionInputs
 from fair_ssl_pipeline.report.terms import first_few
 
 
-def _points_spread(everyone: Cohort, grouping: Grouping, points: np.ndarray) -> dict[str, Any]:
+def _points_spread(
+    everyone: Cohort, grouping: GroupedDecisions, points: np.ndarray
+) -> dict[str, Any]:
     """The judged groups that get the most and the fewest of a feature's points, on average."""
 
     def mean(cohort: Cohort) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from fair_ssl_pipeline.core.intervals import MIN_SHOWN
 from fair_ssl_pipeline.data.binning import band_codes, fit_bands
-from fair_ssl_pipeline.judging.coded import Grouping
+from fair_ssl_pipeline.judging.coded import GroupedDecisions
 from fair_ssl_pipeline.judging.nuisance import draw_rows
 from fair_ssl_pipeline.judging.records import AuditRecord
 from fair_ssl_pipeline.report.cohort import Cohort, for_each_group
@@ -58,7 +58,7 @@ def _drivers(X: pd.DataFrame, shifts: np.ndarray) -> list[dict[str, Any]]:
 
 def binary_shifts(
     everyone: Cohort,
-    groupings: list[Grouping],
+    groupings: list[GroupedDecisions],
     X: pd.DataFrame,
     shifts: np.ndarray,
     probability: np.ndarray,
