@@ -17,10 +17,10 @@ from fair_ssl_pipeline import FairClassifier, FairScorecard
 from fair_ssl_pipeline.methods.fair_classifier import table
 
 
-def as_rows(table):
-    X = table.drop(columns=["loan_id", "gender", "repaid"])
+def as_rows(loans):
+    X = loans.drop(columns=["loan_id", "gender", "repaid"])
     return Rows(
-        X, table.repaid.map({"no": 0, "yes": 1}), table.gender.map({"female": 0, "male": 1})
+        X, loans.repaid.map({"no": 0, "yes": 1}), loans.gender.map({"female": 0, "male": 1})
     )
 
 
