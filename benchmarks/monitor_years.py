@@ -87,9 +87,9 @@ class World:
         detector = Detector(requirement, {"group": Tally([*map(str, groups)], sums)})
         is_judged = sums[..., 0].sum(axis=(-2, -1)).cumsum(axis=0) >= requirement.min_group_size
         found = np.zeros(sums.shape[:2], dtype=bool)
-        for null, rates in detector.nulls.values():
-            for rate, (higher, lower) in product(rates, pairs(groups)):
-                level = detector.series("group", rate).log_statistic(
+        for null, measures in detector.nulls.values():
+            for measure, (higher, lower) in product(measures, pairs(groups)):
+                level = detector.series("group", measure).log_statistic(
                     higher, lower, null, slice(None)
                 )
                 reached = np.maximum.accumulate(level, axis=0) >= detector.log_threshold

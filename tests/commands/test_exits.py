@@ -6,8 +6,10 @@ from dataclasses import fields
 import pytest
 from yaml import YAMLError
 
+from fair_ssl_pipeline.commands import terminal
 from fair_ssl_pipeline.commands.audit import audit
 from fair_ssl_pipeline.commands.exits import short_errors
+from fair_ssl_pipeline.commands.monitor import monitor
 from fair_ssl_pipeline.core.measure import CONSTRAINTS
 from fair_ssl_pipeline.core.requirement import BLANKS, Requirement
 from fair_ssl_pipeline.errors import InputError, NoModelError
@@ -45,3 +47,8 @@ def test_the_help_has_the_requirements_choices_and_defaults():
     for field in fields(Requirement):
         if field.default:
             assert f"Default: {field.default}" in options[field.name].help
+
+
+def test_a_setting_is_spelled_only_as_a_flag_that_the_commands_have():
+    for command in (audit, monitor):
+        assert {option.name for option in command.params} >= terminal._FLAGS

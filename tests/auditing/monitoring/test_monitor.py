@@ -10,6 +10,7 @@ import pytest
 from problems import refuses
 
 from fair_ssl_pipeline import InputError, Monitor, audit
+from fair_ssl_pipeline.auditing.monitoring.state import problems
 from fair_ssl_pipeline.auditing.monitoring.window import over_time
 
 
@@ -190,38 +191,51 @@ def test_a_base_rate_that_moves_with_the_mix_of_groups_is_a_warning_and_no_alarm
         decided = np.concatenate([np.arange(size) < rate * size for size in sizes])
         state = monitor.update(decided, np.repeat(["a", "b"], sizes))
     assert not state.alarm and state.interval[0] == 0 and state.interval[1] >= state.gap > 0.4
-    assert "the groups come at different times" in state.warnings[0]
+    assert [each.code for each in problems(state)] == ["confounded_by_batch"]
 
 
 @pytest.mark.parametrize(
-    ("asked", "batches", "said"),
+    ("asked", "batches", "code"),
     [
-        ({}, [(FAIR[0], [None] * 400)], "is not watched yet"),
-        ({}, [FAIR, (FAIR[0], [None] * 400)], "latest batch has no known"),
-        ({}, [exact(a=0.9), exact(b=0.1)], "in batches with no other group"),
-        ({}, [(UNFAIR[0], np.where(UNFAIR[0], UNFAIR[1], None))], "hide any gap"),
-        ({}, [FAIR, *[(UNFAIR[0], np.where(UNFAIR[0], UNFAIR[1], None))] * 30], "no recent row"),
+        ({}, [(FAIR[0], [None] * 400)], "not_watched_yet"),
+        ({}, [FAIR, (FAIR[0], [None] * 400)], "batch_without_groups"),
+        ({}, [exact(a=0.9), exact(b=0.1)], "group_comes_alone"),
+        ({}, [(UNFAIR[0], np.where(UNFAIR[0], UNFAIR[1], None))], "no_overlap"),
+        (
+            {},
+            [FAIR, *[(UNFAIR[0], np.where(UNFAIR[0], UNFAIR[1], None))] * 30],
+            "no_recent_overlap",
+        ),
         (
             {"constraint": "equal_opportunity"},
             [(*FAIR, np.where(FAIR[1] == "a", 1, np.nan))],
-            "'b' lacks an outcome",
+            "group_without_outcome",
         ),
-        ({}, [FAIR, exact(a=0, b=0)], "got the same decision"),
-        ({"constraint": "equal_opportunity"}, [FAIR], "the outcome are known"),
+        ({}, [FAIR, exact(a=0, b=0)], "one_decision"),
+        ({"constraint": "equal_opportunity"}, [FAIR], "no_complete_rows"),
         (
             {"constraint": "equal_opportunity"},
             [(*UNFAIR, np.where(UNFAIR[0], 1, np.nan))],
-            "hide any gap",
+            "no_overlap",
         ),
-        ({}, [(*FAIR, None, None, np.full(400, size)) for size in (1, 100)], "Keep one unit"),
-        ({"pos_label": 1}, [FAIR, (2 * FAIR[0], FAIR[1])], "'2' is a new label"),
+        (
+            {},
+            [(*FAIR, None, None, np.full(400, size)) for size in (1, 100)],
+            "weights_in_another_unit",
+        ),
     ],
 )
-def test_a_monitor_that_cannot_see_says_so(asked, batches, said):
+def test_a_monitor_that_cannot_see_says_so(asked, batches, code):
     monitor = Monitor(**asked)
     state = [monitor.update(*batch) for batch in batches][-1]
-    assert any(said in warning for warning in state.warnings), state.warnings
-    assert Monitor().update(*FAIR).warnings == []
+    found = {each.code: str(each) for each in problems(state)}
+    assert found[code] in state.warnings and Monitor().update(*FAIR).warnings == []
+
+
+def test_a_new_label_counts_as_unfavourable_aloud():
+    monitor = Monitor(pos_label=1)
+    monitor.update(*FAIR)
+    assert "'2' is a new label" in monitor.update(2 * FAIR[0], FAIR[1]).warnings[0]
 
 
 def test_rows_known_for_one_decision_alone_are_never_called_within_the_limit():

@@ -7,6 +7,7 @@ limit, or until a person clears it. Either way it is kept on record, and the det
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
@@ -21,7 +22,7 @@ from fair_ssl_pipeline.auditing.monitoring.sequential_test import (
     shiryaev_roberts,
 )
 from fair_ssl_pipeline.auditing.monitoring.tally import Tally, has_blanks, rate_moments
-from fair_ssl_pipeline.core.measure import names_of
+from fair_ssl_pipeline.core.measure import Measure, measure_named
 from fair_ssl_pipeline.core.requirement import BASES, Requirement
 
 _PAIRS_AT_ONCE = 128  # bounds the memory that a column with many groups takes
@@ -31,7 +32,7 @@ class Comparison(NamedTuple):
     """One way to break the requirement: `higher` gets too much more of a rate than `lower`."""
 
     column: str
-    rate: str
+    rate: str  # a measure's name
     limit: str  # "max_gap" or "min_ratio"
     higher: str
     lower: str
@@ -55,7 +56,7 @@ class RateSeries:
     """One rate in one column, batch by batch."""
 
     column: str
-    rate: str
+    measure: Measure
     groups: list[str]
     has_blanks: bool
     moments: list[np.ndarray]  # `rate_moments` by each estimate; the first is the one shown
@@ -91,34 +92,33 @@ class Detector:
 
     def __init__(self, requirement: Requirement, tallies: Mapping[str, Tally]) -> None:
         self.requirement, self.tallies = requirement, tallies
-        self._series: dict[tuple[str, str], RateSeries] = {}
+        self._series: dict[tuple[str, Measure], RateSeries] = {}
         # For each limit that is set: its null hypothesis, and the rates that it is about.
-        self.nulls: dict[str, tuple[NullHypothesis, tuple[str, ...]]] = {}
+        self.nulls: dict[str, tuple[NullHypothesis, tuple[Measure, ...]]] = {}
         if (gap := requirement.max_gap) is not None:
-            self.nulls["max_gap"] = NullHypothesis(limit=gap), names_of(requirement.gap_measures)
+            self.nulls["max_gap"] = NullHypothesis(limit=gap), requirement.gap_measures
         if ratio := requirement.min_ratio:
-            self.nulls["min_ratio"] = (
-                NullHypothesis(high=ratio),
-                names_of(requirement.selection_measures),
-            )
+            self.nulls["min_ratio"] = NullHypothesis(high=ratio), requirement.selection_measures
 
-    def series(self, column: str, rate: str) -> RateSeries:
+    def series(self, column: str, measure: Measure) -> RateSeries:
         """One rate in one column, by the estimates that the requirement's `blanks` asks for."""
-        if (column, rate) not in self._series:
+        if (column, measure) not in self._series:
             tally = self.tallies[column]
-            blanks = has_blanks(tally.sums, rate)
+            blanks = has_blanks(tally.sums, measure)
             estimates = BASES[self.requirement.basis(blanks)]
-            moments = [rate_moments(tally.sums, rate, estimate) for estimate in estimates]
-            self._series[column, rate] = RateSeries(column, rate, tally.groups, blanks, moments)
-        return self._series[column, rate]
+            moments = [rate_moments(tally.sums, measure, estimate) for estimate in estimates]
+            self._series[column, measure] = RateSeries(
+                column, measure, tally.groups, blanks, moments
+            )
+        return self._series[column, measure]
 
     def limited_series(self, column: str) -> list[RateSeries]:
         """Each rate of this column that the requirement limits."""
-        return [self.series(column, rate) for rate in names_of(self.requirement.limited_measures)]
+        return [self.series(column, measure) for measure in self.requirement.limited_measures]
 
     def series_of(self, comparison: Comparison) -> RateSeries:
         """The rate that a comparison is about."""
-        return self.series(comparison.column, comparison.rate)
+        return self.series(comparison.column, measure_named(comparison.rate))
 
     def judged(self, column: str, batches: slice = slice(None)) -> np.ndarray:
         """Positions of the groups that are large enough in these batches."""
@@ -128,7 +128,7 @@ class Detector:
     @cached_property
     def log_threshold(self) -> float:
         """The alarm level. Groups too small to judge share the error too, since they may grow."""
-        rates = sum(len(names) for _, names in self.nulls.values())
+        rates = sum(len(measures) for _, measures in self.nulls.values())
         ordered = sum(len(each.groups) * (len(each.groups) - 1) for each in self.tallies.values())
         return log_threshold(self.requirement.confidence, rates * ordered)
 
@@ -137,13 +137,14 @@ class Detector:
 
         The highest point counts, not the last, since late values can expose an earlier week.
         """
-        for limit, (null, rates) in self.nulls.items():
-            for series in (self.series(column, rate) for column in self.tallies for rate in rates):
-                for higher, lower in pairs(self.judged(series.column)):
+        for limit, (null, measures) in self.nulls.items():
+            for column, measure in product(self.tallies, measures):
+                series = self.series(column, measure)
+                for higher, lower in pairs(self.judged(column)):
                     paths = series.log_statistic(higher, lower, null, slice(start, None))
                     for at in np.flatnonzero((paths >= self.log_threshold).any(axis=0)):
                         groups = series.groups[higher[at]], series.groups[lower[at]]
-                        comparison = Comparison(series.column, series.rate, limit, *groups)
+                        comparison = Comparison(column, measure.name, limit, *groups)
                         path = paths[:, at]
                         yield Crossing(comparison, path.max(), start + int(path.argmax()))
 

@@ -16,7 +16,7 @@ from fair_ssl_pipeline.auditing.monitoring.detector import (
 )
 from fair_ssl_pipeline.auditing.monitoring.history import MonitorHistory
 from fair_ssl_pipeline.auditing.monitoring.sequential_test import HORIZON
-from fair_ssl_pipeline.auditing.monitoring.tally import ROWS, WEIGHT, rate_moments
+from fair_ssl_pipeline.auditing.monitoring.tally import ROWS, WEIGHT, complete_cases, rate_moments
 from fair_ssl_pipeline.auditing.monitoring.window import (
     WindowFigures,
     over_time,
@@ -24,11 +24,11 @@ from fair_ssl_pipeline.auditing.monitoring.window import (
     window_figures,
 )
 from fair_ssl_pipeline.core.intervals import Gap, lowest, worst
-from fair_ssl_pipeline.core.measure import measure_named
+from fair_ssl_pipeline.core.measure import Measure
 from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.data.rare import RARE
 from fair_ssl_pipeline.data.spellings import ALIAS
-from fair_ssl_pipeline.errors import listing
+from fair_ssl_pipeline.errors import DataWarning, listing
 from fair_ssl_pipeline.judging.privacy import pooled
 from fair_ssl_pipeline.report import terms
 
@@ -102,7 +102,7 @@ class MonitorState:
     @cached_property
     def warnings(self) -> list[str]:
         """What the monitor cannot see, and what looks wrong with the latest batch."""
-        return [*self._notes, *_warnings(self)]
+        return [*self._notes, *map(str, dict.fromkeys(problems(self)))]
 
     @property
     def drifted(self) -> list[str]:
@@ -117,7 +117,7 @@ class MonitorState:
             for series in self.history.detector.limited_series(column):
                 values = pooled_rates(series, self.span, requirement.min_group_size)
                 rows = series.moments[0][self.span, ..., ROWS].sum(axis=(0, -1))
-                name = _rate_name(series.rate, requirement)
+                name = _rate_name(series.measure, requirement)
                 records += pooled(
                     {
                         "column": column,
@@ -234,7 +234,7 @@ def _pair(history: MonitorHistory, comparison: Comparison, span: slice) -> str:
     if any(map(math.isnan, shares)):
         return f"too few known rows of {listing(comparison.groups)} to show"
     return (
-        f"the {_rate_name(series.rate, requirement)} is {shares[0]:.1%} for "
+        f"the {_rate_name(series.measure, requirement)} is {shares[0]:.1%} for "
         f"{comparison.higher!r} and {shares[1]:.1%} for {comparison.lower!r}"
     )
 
@@ -280,9 +280,9 @@ def assumptions(history: MonitorHistory) -> list[str]:
     return said
 
 
-def _rate_name(rate: str, requirement: Requirement) -> str:
+def _rate_name(measure: Measure, requirement: Requirement) -> str:
     """What a rate counts."""
-    measure, labels = measure_named(rate), requirement.labels
+    labels = requirement.labels
     if not labels:
         return measure.title
     decision, outcome = measure.counted, measure.outcome
@@ -303,89 +303,99 @@ def run_name(span: slice) -> str:
     return f"batch {span.stop}" if is_one else f"batches {span.start + 1} to {span.stop}"
 
 
-def _warnings(state: MonitorState) -> list[str]:
+def problems(state: MonitorState) -> Iterator[DataWarning]:
     """Above all, a monitor that cannot see a gap must not pass for one that sees none."""
-    history, found = state.history, list[str]()
-    if not history.batches:
-        return []
     for column, figures in state.columns.items():
-        found += _blind_spots(history, column)
+        yield from _blind_spots(state.history, column)
         if figures.is_confounded:
-            found.append(
+            yield DataWarning(
                 f"In {column!r}, the rows taken together show another gap than the batches do one "
                 "by one: the groups come at different times. An alarm rests on single batches, so "
-                "audit the whole period too."
+                "audit the whole period too.",
+                code="confounded_by_batch",
             )
-    return list(dict.fromkeys([*found, *_oddities_of_latest(history)]))
+    if state.history.batches:
+        yield from _oddities_of_latest(state.history)
 
 
-def _blind_spots(history: MonitorHistory, column: str) -> Iterator[str]:
-    detector, tally = history.detector, history.tallies[column]
-    requirement, judged = detector.requirement, detector.judged(column)
+def _blind_spots(history: MonitorHistory, column: str) -> Iterator[DataWarning]:
+    tally, judged = history.tallies[column], history.detector.judged(column)
+    size = history.requirement.min_group_size
     if len(judged) < 2:
-        yield (
-            f"{column!r} is not watched yet: that takes two groups with "
-            f"{requirement.min_group_size} known rows each."
+        yield DataWarning(
+            f"{column!r} is not watched yet: that takes two groups with {size} known rows each.",
+            code="not_watched_yet",
         )
         return
     if small := [ALIAS.sub(RARE, name) for at, name in enumerate(tally.groups) if at not in judged]:
-        yield (
-            f"In {column!r}, {listing(dict.fromkeys(small))} will be judged from "
-            f"{requirement.min_group_size} rows on."
+        yield DataWarning(
+            f"In {column!r}, {listing(dict.fromkeys(small))} will be judged from {size} rows on.",
+            code="groups_not_judged_yet",
         )
     if not tally.rows(slice(-1, None))[:-1].any():
-        yield f"The latest batch has no known {column!r}, so it counts only once that arrives."
+        yield DataWarning(
+            f"The latest batch has no known {column!r}, so it counts only once that arrives.",
+            code="batch_without_groups",
+        )
     yield from _obstacles(history, column)
 
 
-def _obstacles(history: MonitorHistory, column: str) -> list[str]:
+def _obstacles(history: MonitorHistory, column: str) -> list[DataWarning]:
     """What keeps a column's known rows from showing a gap, however many they are."""
     sums, judged = history.tallies[column].sums, history.detector.judged(column)
     limited = history.detector.limited_series(column)
     return [why for series in limited if (why := _obstacle(series, judged, sums))]
 
 
-def _obstacle(series: RateSeries, judged: np.ndarray, sums: np.ndarray) -> str:
-    needs_outcome = measure_named(series.rate).needs_outcome
-    what = f"{series.column!r} {'and the outcome are' if needs_outcome else 'is'}"
-    rows = rate_moments(sums, series.rate, "observed")[..., ROWS].sum(axis=-1)[:, judged]
+def _obstacle(series: RateSeries, judged: np.ndarray, sums: np.ndarray) -> DataWarning | None:
+    column, needs_outcome = series.column, series.measure.needs_outcome
+    known = f"{column!r} {'and the outcome are' if needs_outcome else 'is'} known"
+    rows = rate_moments(sums, series.measure, "observed")[..., ROWS].sum(axis=-1)[:, judged]
     if not rows.any():
-        return f"No alarm can come yet: it needs rows where {what} known."
-    known = sums[:, :-1, :-1] if needs_outcome else sums[:, :-1]
-    for start, fewest in ((0, 1), (-_LATELY, _ENOUGH_ROWS)):
-        decided, answered = (part[start:, ..., ROWS].sum(axis=(0, 1, 2)) for part in (sums, known))
+        return DataWarning(
+            f"No alarm can come yet: it needs rows where {known}.", code="no_complete_rows"
+        )
+    both = sums, complete_cases(sums, series.measure)
+    for start, fewest, row in ((0, 1, "row"), (-_LATELY, _ENOUGH_ROWS, "recent row")):
+        decided, answered = (part[start:, ..., ROWS].sum(axis=(0, 1, 2)) for part in both)
         if answered.any() and ((decided >= fewest) & (answered == 0)).any():
-            row = "recent row" if start else "row"
-            return (
-                f"One of the decisions has no {row} where {what} known. The known "
-                "rows then hide any gap, so no alarm can come. Find it out for some of them."
+            return DataWarning(
+                f"One of the decisions has no {row} where {known}. The known rows then hide any "
+                "gap, so no alarm can come. Find it out for some of them.",
+                code="no_recent_overlap" if start else "no_overlap",
             )
     if unseen := [series.groups[at] for at in judged[~rows.any(axis=0)]]:
-        return (
-            f"In {series.column!r}, {listing(unseen)} lacks an outcome that a rate needs, so far."
+        return DataWarning(
+            f"In {column!r}, {listing(unseen)} lacks an outcome that a rate needs, so far.",
+            code="group_without_outcome",
         )
     lately = rows[rows.any(axis=1)][-_LATELY:]
     shared = (lately * ((lately > 0).sum(axis=1, keepdims=True) > 1)).sum(axis=0)
     # A group is alone by chance now and then, but not with most of its rows.
     if alone := [series.groups[at] for at in judged[2 * shared < lately.sum(axis=0)]]:
-        return (
-            f"In {series.column!r}, most rows of {listing(alone)} come in batches with no other "
-            "group, where they cannot be compared. Send larger batches, or mixed ones."
+        return DataWarning(
+            f"In {column!r}, most rows of {listing(alone)} come in batches with no other "
+            "group, where they cannot be compared. Send larger batches, or mixed ones.",
+            code="group_comes_alone",
         )
-    return ""
+    return None
 
 
-def _oddities_of_latest(history: MonitorHistory) -> Iterator[str]:
+def _oddities_of_latest(history: MonitorHistory) -> Iterator[DataWarning]:
     by_decision = next(iter(history.tallies.values())).sums.sum(axis=(1, 2))
     rows, weight = by_decision[..., ROWS], by_decision[..., WEIGHT]
     if rows[-1].sum() < _ENOUGH_ROWS:
         return
     if np.count_nonzero(rows[-1]) == 1:
-        yield "Every row of the latest batch got the same decision. Check its labels or scores."
+        yield DataWarning(
+            "Every row of the latest batch got the same decision. Check its labels or scores.",
+            code="one_decision",
+        )
     if rows[:-1].any():
         change = weight[-1].sum() / rows[-1].sum() / (weight[:-1].sum() / rows[:-1].sum())
         if not 1 / _OTHER_UNIT < change < _OTHER_UNIT:
-            yield (
+            yield DataWarning(
                 f"The latest batch's weights are {change:.2g} times the usual size. Keep one unit: "
-                "batches with small weights hardly count."
+                "batches with small weights hardly count.",
+                code="weights_in_another_unit",
             )

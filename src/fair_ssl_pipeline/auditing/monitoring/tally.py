@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from fair_ssl_pipeline.core.measure import cells_of, measure_named
+from fair_ssl_pipeline.core.measure import Measure, cells_of
 from fair_ssl_pipeline.core.metrics import ratio
 from fair_ssl_pipeline.data.rare import MIN_HOLDERS
 from fair_ssl_pipeline.judging.privacy import holders
@@ -66,18 +66,18 @@ def batch_moments(
     return np.stack(moments, axis=-1).reshape(*shape, -1)
 
 
-def has_blanks(sums: np.ndarray, rate: str) -> bool:
+def has_blanks(sums: np.ndarray, measure: Measure) -> bool:
     """Whether any row lacks something that this rate needs."""
-    return bool(_known(sums, rate)[..., ROWS].sum() < sums[..., ROWS].sum())
+    return bool(complete_cases(sums, measure)[..., ROWS].sum() < sums[..., ROWS].sum())
 
 
-def rate_moments(sums: np.ndarray, rate: str, estimate: str) -> np.ndarray:
+def rate_moments(sums: np.ndarray, measure: Measure, estimate: str) -> np.ndarray:
     """(batches, groups, 2, 4): the moments of a rate's misses and hits, by one estimate.
 
     `observed` takes the complete cases as they are. `adjusted` weights each by the inverse of
     its decision's response rate.
     """
-    known, cells = _known(sums, rate), cells_of(measure_named(rate), sums.shape[-2])
+    known, cells = complete_cases(sums, measure), cells_of(measure, sums.shape[-2])
     admitted = sums[..., :-1, cells.outcomes, :, :]
     sides = (cells.masked & ~cells.hits, cells.hits)
     by_decision = np.stack([(admitted * side[..., None]).sum(axis=-3) for side in sides], axis=-3)
@@ -88,8 +88,9 @@ def rate_moments(sums: np.ndarray, rate: str, estimate: str) -> np.ndarray:
     return by_decision.sum(axis=-2)
 
 
-def _known(sums: np.ndarray, rate: str) -> np.ndarray:
-    outcomes = slice(-1) if measure_named(rate).needs_outcome else slice(None)
+def complete_cases(sums: np.ndarray, measure: Measure) -> np.ndarray:
+    """The sums of the rows that have a group, and an outcome if the measure needs one."""
+    outcomes = slice(-1) if measure.needs_outcome else slice(None)
     return sums[..., :-1, outcomes, :, :]
 
 

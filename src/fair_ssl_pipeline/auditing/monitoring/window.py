@@ -13,7 +13,6 @@ from fair_ssl_pipeline.auditing.monitoring.sequential_test import (
 )
 from fair_ssl_pipeline.auditing.monitoring.tally import ROWS, WEIGHT
 from fair_ssl_pipeline.core.intervals import MIN_SHOWN, UNDEFINED, Gap, lowest, worst
-from fair_ssl_pipeline.core.measure import names_of
 from fair_ssl_pipeline.core.metrics import ratio, spread
 
 _BISECTIONS = 10  # find a ratio's bound to within 0.004
@@ -44,14 +43,14 @@ def window_figures(
         return WindowFigures(UNDEFINED, UNDEFINED, groups, False)
 
     level, gaps, ratios = detector.log_threshold, [], []
-    for series in (detector.series(column, rate) for rate in names_of(requirement.gap_measures)):
+    for measure in requirement.gap_measures:
+        series = detector.series(column, measure)
         rates = pooled_rates(series, window, requirement.min_group_size)[groups]
         interval = _gap_interval(series, groups, window, requirement.max_gap or 0, level)
         gaps.append(Gap(float(spread(rates)), *interval))
     if requirement.order or not requirement.labels:
-        for series in (
-            detector.series(column, rate) for rate in names_of(requirement.selection_measures)
-        ):
+        for measure in requirement.selection_measures:
+            series = detector.series(column, measure)
             rates = pooled_rates(series, window, requirement.min_group_size)[groups]
             interval = (0.0, 1.0)
             if requirement.min_ratio is not None:
@@ -71,8 +70,9 @@ def over_time(detector: Detector, column: str, limit: str, batches: int) -> np.n
     """The gap or the ratio at each batch, in a rolling window of so many batches."""
     requirement, by_rate = detector.requirement, []
     measures = requirement.gap_measures if limit == "max_gap" else requirement.selection_measures
-    for rate in names_of(measures):
-        sums = detector.series(column, rate).moments[0][:, detector.judged(column)].cumsum(axis=0)
+    for measure in measures:
+        moments = detector.series(column, measure).moments[0]
+        sums = moments[:, detector.judged(column)].cumsum(axis=0)
         sums[batches:] -= sums[:-batches].copy()
         # A group that an audit of these batches would not judge only draws noise.
         size = requirement.min_group_size
