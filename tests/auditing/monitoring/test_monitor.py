@@ -335,3 +335,12 @@ def test_the_state_and_the_page_show_drift_and_hold_nobodys_values(tmp_path):
     incomes = set(pd.concat(tables).income)
     assert not incomes & set(map(float, re.findall(r"\d+\.\d+", stored)))
     assert "check its unit" in page and "<svg" in page and "&lt;b&gt;a" in page
+
+
+def test_no_edge_of_the_drift_profile_is_a_whole_number_that_few_people_have():
+    ages, monitor = pd.Series(np.random.default_rng(0).integers(18, 90, 100)), Monitor()
+    monitor.update(np.arange(100) % 2, ["a"] * 100, X=ages.to_frame("age"))
+    (stored,) = monitor.history.reference["profile"]["columns"]
+    rare = set(ages[ages.map(ages.value_counts()) < 5])
+    assert rare & set(ages.quantile(np.arange(1, 10) / 10).round())
+    assert not rare & {*stored["bands"]["edges"], *stored["scale"]["sizes"]}

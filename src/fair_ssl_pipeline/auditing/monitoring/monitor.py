@@ -16,7 +16,6 @@ from fair_ssl_pipeline.auditing.monitoring.state import MonitorState
 from fair_ssl_pipeline.auditing.monitoring.tally import ROWS, Tally
 from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.data import drift
-from fair_ssl_pipeline.data.binning import as_numbers, band_codes
 from fair_ssl_pipeline.data.drift import MIN_ROWS
 from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.files import atomic_path
@@ -248,21 +247,7 @@ def _drift_reference(features: pd.DataFrame, people: np.ndarray | None) -> dict[
     features = _without_dates(features).reset_index(drop=True)
     profile = drift.profile(features, features[[]], pd.Series(index=features.index), people)
     profile["columns"] = [each for each in profile["columns"] if each["role"] == "feature"]
-    for each in profile["columns"]:
-        _blur(each, features[each["name"]])
     return {"name": _FIRST_BATCH, "profile": profile}
-
-
-def _blur(stored: dict[str, Any], column: pd.Series) -> None:
-    """A decile can be one person's very number, so keep two digits of the column's spread."""
-    if edges := stored["bands"].get("edges"):
-        size = np.ptp(edges) or np.nanstd(as_numbers(column)) or abs(edges[0]) or 1
-        digits = 1 - int(np.floor(np.log10(size)))
-        stored["bands"] = {"edges": np.unique(np.round(edges, digits)).tolist()}
-        codes, bands = band_codes(stored["bands"], column)
-        stored["counts"] = np.bincount(codes, minlength=bands).tolist()
-    if scale := stored.get("scale"):
-        scale["sizes"] = [float(f"{size:.3g}") for size in scale["sizes"]]
 
 
 def _feature_drift(
