@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_object
 
 from fair_ssl_pipeline.core import metrics
+from fair_ssl_pipeline.core.goal import Goal
 from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.errors import InputError, require_choice
 from fair_ssl_pipeline.judging.inputs import read_rows
@@ -17,7 +18,7 @@ from fair_ssl_pipeline.sample import UNKNOWN, Codebook, as_column, check_row_ord
 _GROUPS = "sensitive_features"
 
 
-def gap_scorer(constraint: str = "demographic_parity", **requirement: Any) -> "Scorer":
+def gap_scorer(constraint: str = Requirement.constraint, **requirement: Any) -> "Scorer":
     """A scorer of minus the gap that `audit` reports, on the rows with a group.
 
     `requirement` takes `audit`'s `pos_label`, `order`, `min_group_size` and
@@ -32,7 +33,7 @@ def ratio_scorer(**requirement: Any) -> "Scorer":
 
 
 def objective_scorer(
-    objective: str = "mcc",
+    objective: str = Goal.objective,
     *,
     max_gap: float | None = None,
     min_ratio: float | None = None,

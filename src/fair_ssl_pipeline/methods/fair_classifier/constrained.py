@@ -73,7 +73,7 @@ class ConstrainedClassifier(FairEstimator):
     # A scorecard, or a model that release 1 stored, lacks some of these.
     estimator: Any = None
     order: Any = None
-    max_gap: float | None = 0.05
+    max_gap: float | None = Requirement.max_gap
     min_ratio: float | None = None
     cost_ratio: float | None = None
     min_recall: float | None = None

@@ -8,6 +8,8 @@ import numpy as np
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from fair_ssl_pipeline.core.goal import Goal
+from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.errors import Argument, InputError, warn
 from fair_ssl_pipeline.methods.base import require_rows
 from fair_ssl_pipeline.methods.fair_classifier.constrained import ConstrainedClassifier
@@ -108,7 +110,7 @@ class FairClassifier(ConstrainedClassifier):
     """
 
     _added_settings: ClassVar = {
-        "max_gap": 0.05,
+        "max_gap": Requirement.max_gap,
         "min_ratio": None,
         "intersections": True,
         "cost_ratio": None,
@@ -121,16 +123,16 @@ class FairClassifier(ConstrainedClassifier):
 
     def __init__(
         self,
-        constraint: str = "demographic_parity",
+        constraint: str = Requirement.constraint,
         tolerance: float | str = 0.01,
         *,
-        objective: str = "mcc",
+        objective: str = Goal.objective,
         group_aware: bool = False,
         cost_ratio: float | None = None,
         min_recall: float | None = None,
         selection_rate: float | None = None,
         estimator: Any = None,
-        max_gap: float | None = 0.05,
+        max_gap: float | None = Requirement.max_gap,
         min_ratio: float | None = None,
         intersections: bool = True,
         min_group_size: int | None = None,

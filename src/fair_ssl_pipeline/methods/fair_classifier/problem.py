@@ -35,7 +35,7 @@ class Aim:
     """The limits and the goal of one rule."""
 
     tolerance: float
-    objective: str = "mcc"
+    objective: str = Goal.objective
     selection_rate: float | None = None
     min_ratio: float | None = None
     cost_ratio: float | None = None

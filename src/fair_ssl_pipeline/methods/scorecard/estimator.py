@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
+from fair_ssl_pipeline.core.goal import Goal
+from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.errors import Argument, require_number, warn
 from fair_ssl_pipeline.methods.fair_classifier.constrained import ConstrainedClassifier
 from fair_ssl_pipeline.methods.scorecard import features, sql
@@ -86,20 +88,24 @@ class FairScorecard(ConstrainedClassifier):
     True
     """
 
-    _added_settings: ClassVar = {"max_gap": 0.05, "cost_ratio": None, "min_recall": None}
+    _added_settings: ClassVar = {
+        "max_gap": Requirement.max_gap,
+        "cost_ratio": None,
+        "min_recall": None,
+    }
     rules_: list[Card]
 
     def __init__(
         self,
-        constraint: str = "demographic_parity",
+        constraint: str = Requirement.constraint,
         tolerance: float | str = 0.01,
         *,
         monotone: Mapping[Any, int] | None = None,
-        objective: str = "mcc",
+        objective: str = Goal.objective,
         cost_ratio: float | None = None,
         min_recall: float | None = None,
         selection_rate: float | None = None,
-        max_gap: float | None = 0.05,
+        max_gap: float | None = Requirement.max_gap,
         min_ratio: float | None = None,
         intersections: bool = True,
         min_group_size: int | None = None,
