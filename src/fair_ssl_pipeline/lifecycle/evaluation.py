@@ -135,6 +135,24 @@ def evaluate(
     return Evaluation(rows, decisions, requirement, goal, final_fit)
 
 
+def evaluate_rules(
+    model: Trained, rows: Dataset, requirement: Requirement, goal: Goal
+) -> dict[float | None, Evaluation]:
+    """A model's figures at each tolerance, or under None if it has one rule. They give no verdict.
+
+    A model of the blanks for each rule would take as long as so many audits. So only the known
+    rows count, unless the adjusted estimate is the one that the requirement shows.
+    """
+    if requirement.blanks != "features":
+        requirement = replace(requirement, blanks="group")
+    if not hasattr(model.estimator, "predict_by_tolerance"):
+        return {None: evaluate(model, rows, requirement, goal)}
+    return {
+        tolerance: Evaluation(rows, decisions, requirement, goal)
+        for tolerance, decisions in model.decide_by_tolerance(rows).items()
+    }
+
+
 def _homogeneity_p_values(
     rows: Dataset, decisions: np.ndarray, requirement: Requirement
 ) -> list[float]:

@@ -46,13 +46,13 @@ def audit_model(
     """
     left_out = test.y.count() - test.as_evidence().y.count()
     validation, test = _evidence(validation), _evidence(test)
-    evaluation, loose = evaluate(model, test, requirement, goal), None
+    evaluation, unconstrained = evaluate(model, test, requirement, goal), None
     if hasattr(model.estimator, "with_tolerance"):
-        loose = model.ask(test, lambda fit, inputs: fit.with_tolerance(1).predict(**inputs))
+        unconstrained = model.ask(test, lambda fit, inputs: fit.with_tolerance(1).predict(**inputs))
     is_auto = model.settings.get("tolerance") == "auto" and requirement.max_gap is not None
+    read_probabilities = bool(test.group_proba) and takes(model.estimator, "group_proba")
     dates = test.split_rule.get("dates")
-    audit = audit_of(evaluation.judgement, reference_group)
-    result = audit.with_sections(
+    result = audit_of(evaluation.judgement, reference_group).with_sections(
         model={"name": model.name, "reason": reason, "group_aware": model.group_aware},
         table={
             "target": test.description.target,
@@ -62,10 +62,8 @@ def audit_model(
         },
         dates=dates and {"column": test.description.time, **dates},
         procedure=_procedure(model, evaluation),
-        fitted_to_probabilities=True
-        if test.group_proba and takes(model.estimator, "group_proba")
-        else None,
-        cost=_cost(evaluation, audit.gap, loose, board),
+        fitted_to_probabilities=read_probabilities or None,
+        cost=_cost(evaluation, unconstrained, board),
         tradeoff=tradeoff(model, validation, test, requirement, goal),
         leaderboard=board.to_dict("records"),
         alternatives=None if alternatives is None else alternatives.to_dict("records"),
@@ -77,7 +75,7 @@ def audit_model(
             **({"Tolerance chosen": round(model.estimator.tolerance_, 4)} if is_auto else {}),
         },
     )
-    shown = model_sections(model, evaluation, loose)
+    shown = model_sections(model, evaluation, unconstrained)
     return result.with_sections(**shown).with_sections(**sections)
 
 
@@ -98,23 +96,26 @@ def _procedure(model: Trained, evaluation: Evaluation) -> dict[str, Any] | None:
 
 
 def _cost(
-    evaluation: Evaluation, gap: float, loose: np.ndarray | None, board: pd.DataFrame
+    evaluation: Evaluation, unconstrained: np.ndarray | None, board: pd.DataFrame
 ) -> dict[str, Any] | None:
     """What fairness costs, beside the same model with no constraint or else the baseline."""
     test = evaluation.rows
     if not test.labeled.any():
         return None
     scored = board.dropna(subset="mcc").set_index("model").to_dict("index")
-    if loose is not None:
-        baseline, free = "the same model", score_decisions(test, loose, evaluation.requirement)
+    if unconstrained is not None:
+        baseline, figures = (
+            "the same model",
+            score_decisions(test, unconstrained, evaluation.requirement),
+        )
     elif BASELINE in scored:
-        baseline, free = BASELINE, scored[BASELINE]
+        baseline, figures = BASELINE, scored[BASELINE]
     else:
         return None
-    counts, shown = evaluation.counts, ("mcc", "accuracy", "gap")
+    counts, gap = evaluation.counts, evaluation.finding.gap.value
     return {
         "baseline": baseline,
         "labeled_rows": test.y.count(),
         "model": {"mcc": metrics.mcc(counts), "accuracy": metrics.accuracy(counts), "gap": gap},
-        "unconstrained": {name: free[name] for name in shown},
+        "unconstrained": {name: figures[name] for name in ("mcc", "accuracy", "gap")},
     }

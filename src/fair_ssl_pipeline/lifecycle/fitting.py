@@ -114,7 +114,7 @@ class Job(NamedTuple):
     estimator: Any
     train: Dataset
     completed: CompletedGroups | None = None
-    aim: ExpectedAudit | None = None
+    audit: ExpectedAudit | None = None
 
 
 def expected_audit(train: Dataset, requirement: Requirement) -> ExpectedAudit:
@@ -164,10 +164,10 @@ def fit_model(
     estimator: Any,
     train: Dataset,
     completed: CompletedGroups | None = None,
-    aim: ExpectedAudit | None = None,
+    audit: ExpectedAudit | None = None,
 ) -> Trained:
     """Fit the estimator built from `entry`, on the completed groups if it needs them."""
-    return fit_models([Job(name, entry, estimator, train, completed, aim)])[0]
+    return fit_models([Job(name, entry, estimator, train, completed, audit)])[0]
 
 
 def fit_models(jobs: Sequence[Job]) -> list[Trained]:
@@ -192,7 +192,7 @@ def _prepare(
     estimator: Any,
     train: Dataset,
     completed: CompletedGroups | None,
-    aim: ExpectedAudit | None,
+    audit: ExpectedAudit | None,
 ) -> _Prepared:
     record = Trained(
         name, train.fingerprint, settings=describe(estimator), reference=entry.reference
@@ -206,15 +206,15 @@ def _prepare(
         settings = record.settings | {"completed_by": completed.group_model.settings}
         record = replace(record, settings=settings)
         estimator, groups = _share(estimator, train, completed)
-    data = features_to_fit(train), train.y, groups, _options(estimator, train, aim)
+    data = features_to_fit(train), train.y, groups, _options(estimator, train, audit)
     return _Prepared(record, estimator, data)
 
 
-def _options(estimator: Any, train: Dataset, aim: ExpectedAudit | None) -> dict[str, Any]:
+def _options(estimator: Any, train: Dataset, audit: ExpectedAudit | None) -> dict[str, Any]:
     """Further arguments of the fit. Weights go to every method, so that none can ignore them."""
     offered: dict[str, Any] = {"group_proba": train.group_proba, "incumbent": train.incumbent}
-    if aim:
-        offered |= aim._asdict() | {"audit_share": aim.audit_share * train.independent_share}
+    if audit:
+        offered |= audit._asdict() | {"audit_share": audit.audit_share * train.independent_share}
     options = {name: value for name, value in offered.items() if takes(estimator, name)}
     options["sample_weight"] = train.weight
     return {name: value for name, value in options.items() if value is not None}
@@ -292,8 +292,8 @@ def _attempt(record: Trained, fit: Callable[[], Any]) -> Trained:
         except Exception as error:  # one model's fault must not cost the others their run
             logger.debug("%s failed", record.name, exc_info=True)
             record = replace(record, problem=f"failed: {reason_of(error)}")
-    heard = dict.fromkeys(" ".join(str(warning.message).split()) for warning in caught)
-    return replace(record, warnings=list(heard), seconds=time.perf_counter() - start)
+    messages = dict.fromkeys(" ".join(str(warning.message).split()) for warning in caught)
+    return replace(record, warnings=list(messages), seconds=time.perf_counter() - start)
 
 
 def can_cross_fit(estimator: Any) -> bool:
@@ -309,16 +309,16 @@ def cross_fit(
     name: str, entry: ModelEntry, estimator: Any, rows: Dataset, requirement: Requirement
 ) -> Trained:
     """Fit without each fold in turn, then on all rows and no looser than any of those fits."""
-    fits, aim = [], ExpectedAudit(requirement, FOLDS / (FOLDS - 1))
+    fits, audit = [], ExpectedAudit(requirement, FOLDS / (FOLDS - 1))
     for fold in range(FOLDS):
         doing(f"Training {name}, fit {fold + 1} of {FOLDS + 1}")
         train = rows.take(rows.folds != fold)
-        fits.append(fit_model(name, entry, clone(estimator), train, aim=aim))
+        fits.append(fit_model(name, entry, clone(estimator), train, audit=audit))
         if fits[-1].problem:
             return fits[-1]
     doing(f"Training {name}, fit {FOLDS + 1} of {FOLDS + 1}")
     tightest = min(fit.estimator.tolerance_ for fit in fits)
-    final = fit_model(name, entry, estimator, rows, aim=ExpectedAudit(requirement, 1.0, tightest))
+    final = fit_model(name, entry, estimator, rows, audit=ExpectedAudit(requirement, 1.0, tightest))
     seconds = final.seconds + sum(fit.seconds for fit in fits)
     folds = () if final.problem else tuple(fit.estimator for fit in fits)
     return replace(final, folds=folds, seconds=seconds)

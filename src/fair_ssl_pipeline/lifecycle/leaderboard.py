@@ -1,18 +1,16 @@
 """The tables of models: the leaderboard on the test rows, and the alternatives to the choice."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from textwrap import fill
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from fair_ssl_pipeline.core.goal import Goal
 from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.core.text_table import text_table
 from fair_ssl_pipeline.data.dataset import Dataset
-from fair_ssl_pipeline.lifecycle.evaluation import Evaluation
+from fair_ssl_pipeline.lifecycle.evaluation import evaluate_rules
 from fair_ssl_pipeline.lifecycle.scoring import score
 from fair_ssl_pipeline.lifecycle.selection import Selection
 from fair_ssl_pipeline.lifecycle.trained import Trained, reason_of
@@ -119,9 +117,6 @@ def alternatives(
     requirement: Requirement,
 ) -> pd.DataFrame:
     """A row for each model, and for each tolerance of a model that holds several rules."""
-    # No interval is listed, so no model of the blanks is needed unless it gives the figure.
-    if requirement.blanks == "either":
-        requirement = replace(requirement, blanks="group")
     winner, records = selection.model and selection.model.name, []
     for model in sorted(models, key=lambda each: each.name != winner):
         standing = selection.standings[model.name]
@@ -131,9 +126,8 @@ def alternatives(
             records.append(named | {"selected": False, "why_not": lost})
             continue
         in_force = getattr(model.estimator, "tolerance_", None)
-        for tolerance, decisions in _rules(model, validation).items():
+        for tolerance, shown in evaluate_rules(model, validation, requirement, goal).items():
             is_in_force = tolerance in (None, in_force)
-            shown = Evaluation(validation, decisions, requirement, goal)
             records.append(
                 named
                 | {
@@ -149,26 +143,7 @@ def alternatives(
     return pd.DataFrame(records, columns=ALTERNATIVE_COLUMNS).astype(numbers)
 
 
-def _rules(model: Trained, rows: Dataset) -> dict[Any, np.ndarray]:
-    """The decisions at each tolerance that the model and all of its folds hold."""
-    nothing = np.zeros(0, object)
-    if not hasattr(model.estimator, "predict_by_tolerance"):
-        return {None: model.decide(rows) if len(rows) else nothing}
-    in_force, fits = model.estimator.tolerance_, (model.estimator, *model.folds)
-    others = set.intersection(*(set(fit.tolerances_) for fit in fits)) - {in_force}
-    tolerances = sorted({in_force, *others})
-    if not len(rows):
-        return dict.fromkeys(tolerances, nothing)
-
-    def decide(fit: Any, inputs: dict[str, Any]) -> np.ndarray:
-        # Under "auto" each fold picks its own, and that is the rule which was judged.
-        said = fit.predict_by_tolerance(**inputs)
-        return np.column_stack([said[fit.tolerance_ if t == in_force else t] for t in tolerances])
-
-    return dict(zip(tolerances, model.ask(rows, decide).T, strict=True))
-
-
-def _other_tolerance(model: Trained, tolerance: float) -> str:
+def _other_tolerance(model: Trained, tolerance: float | None) -> str:
     in_force = model.estimator.tolerance_
     if tolerance == 1:
         return "has no limit on the gap"

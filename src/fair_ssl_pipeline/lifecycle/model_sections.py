@@ -1,6 +1,5 @@
 """Ask a trained model for what the report's sections need of it."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,8 +9,7 @@ from fair_ssl_pipeline.core.goal import Goal
 from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.data.dataset import Dataset, decision_codes
 from fair_ssl_pipeline.judging.of_dataset import sample_of
-from fair_ssl_pipeline.lifecycle.evaluation import Evaluation
-from fair_ssl_pipeline.lifecycle.scoring import score_decisions
+from fair_ssl_pipeline.lifecycle.evaluation import Evaluation, evaluate_rules
 from fair_ssl_pipeline.lifecycle.trained import Trained
 from fair_ssl_pipeline.report.contents import section_figures
 from fair_ssl_pipeline.report.section import ModelInputs, SectionInputs
@@ -68,37 +66,23 @@ def tradeoff(
     name, rows = ("validation rows", validation) if len(validation) else ("test rows", test)
     if model.folds:
         name, rows = "rows", test
-    fits, in_use = model.folds or [model.estimator], model.estimator.tolerance_
-    tolerances = sorted(set.intersection(*(set(fit.tolerances_) for fit in fits)) | {in_use})
-
-    def decide(fit: Any, inputs: dict[str, Any]) -> np.ndarray:
-        by_tolerance = fit.predict_by_tolerance(**inputs)
-        # Under "auto", each fold's fit chose a tolerance of its own.
-        by_tolerance[in_use] = by_tolerance[fit.tolerance_]
-        return np.column_stack([by_tolerance[tolerance] for tolerance in tolerances])
-
-    # A model of the blanks for each point would take as long as so many audits.
-    observed = (
-        requirement if requirement.blanks == "features" else replace(requirement, blanks="group")
-    )
-    points = []
-    for tolerance, decisions in zip(tolerances, model.ask(rows, decide).T, strict=True):
-        figures = score_decisions(rows, decisions, observed)
-        points.append(
-            {
-                "tolerance": tolerance,
-                "in_use": tolerance == in_use,
-                "gap": figures["gap"],
-                "interval": [figures["gap_lower"], figures["gap_upper"]],
-                "ratio": figures["ratio"],
-                "ratio_interval": [figures["ratio_lower"], figures["ratio_upper"]],
-                "mcc": figures["mcc"],
-                "score": Evaluation(rows, decisions, observed, goal).shown_objective,
-            }
-        )
+    in_use, rules = model.estimator.tolerance_, evaluate_rules(model, rows, requirement, goal)
+    points: list[dict[str, Any]] = [
+        {
+            "tolerance": tolerance,
+            "in_use": tolerance == in_use,
+            "gap": rule.finding.gap.value,
+            "interval": [rule.finding.gap.lower, rule.finding.gap.upper],
+            "ratio": rule.finding.ratio.value,
+            "ratio_interval": [rule.finding.ratio.lower, rule.finding.ratio.upper],
+            "mcc": rule.score.mcc,
+            "score": rule.shown_objective,
+        }
+        for tolerance, rule in rules.items()
+    ]
     if requirement.max_gap is None and model.settings.get("tolerance") == "auto":
         # A ratio holds that rule, and its tolerance says nothing. So its gap gives it its place.
-        own = points.pop(tolerances.index(in_use))
+        own = points.pop(list(rules).index(in_use))
         wider = (at for at, each in enumerate(points) if each["gap"] > own["gap"])
         points.insert(next(wider, len(points) - 1), own | {"tolerance": None})
     return {

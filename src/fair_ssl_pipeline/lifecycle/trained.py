@@ -61,6 +61,21 @@ class Trained:
         """Each row's decision, in the user's labels."""
         return self.ask(rows, lambda fit, inputs: fit.predict(**inputs))
 
+    def decide_by_tolerance(self, rows: Dataset) -> dict[float, np.ndarray]:
+        """The decisions at the tolerance in force, and at each that all of its fits hold."""
+        in_force, fits = self.estimator.tolerance_, (self.estimator, *self.folds)
+        tolerances = sorted(set.intersection(*(set(fit.tolerances_) for fit in fits)) | {in_force})
+        if not len(rows):
+            return dict.fromkeys(tolerances, np.zeros(0, object))
+
+        def decide(fit: Any, inputs: dict[str, Any]) -> np.ndarray:
+            decisions = fit.predict_by_tolerance(**inputs)
+            # Under "auto" each fold picks its own, and that is the rule which was judged.
+            decisions[in_force] = decisions[fit.tolerance_]
+            return np.column_stack([decisions[tolerance] for tolerance in tolerances])
+
+        return dict(zip(tolerances, self.ask(rows, decide).T, strict=True))
+
     def probability(self, rows: Dataset) -> np.ndarray:
         """Each row's probability of the favourable outcome."""
         return self.probabilities(rows)[:, 1]
@@ -69,8 +84,8 @@ class Trained:
         """(rows, labels), in the description's order. A class that training lacked has 0."""
 
         def by_label(fit: Any, inputs: dict[str, Any]) -> np.ndarray:
-            said = pd.DataFrame(fit.predict_proba(**inputs), columns=fit.classes_)
-            return said.reindex(columns=rows.description.labels, fill_value=0.0).to_numpy()
+            by_class = pd.DataFrame(fit.predict_proba(**inputs), columns=fit.classes_)
+            return by_class.reindex(columns=rows.description.labels, fill_value=0.0).to_numpy()
 
         return self.ask(rows, by_label)
 

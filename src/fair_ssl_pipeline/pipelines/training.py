@@ -57,8 +57,8 @@ def train_models(
                 announce(models[-1])
                 continue
             logger.info("%s differs from fit to fit, so only the test rows can judge it.", name)
-        aim = expected_audit(train, requirement)
-        models.append(fit_model(name, entry, estimator, train, completed, aim))
+        audit = expected_audit(train, requirement)
+        models.append(fit_model(name, entry, estimator, train, completed, audit))
         is_barred = parameters.selection.explainable_only and not models[-1].gives_reasons
         announce(models[-1], quietly=is_barred)
     return models

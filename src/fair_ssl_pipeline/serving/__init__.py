@@ -1,1 +1,1 @@
-"""The saved model, the registry and the promotion gate."""
+"""The saved model, and its answers to a file or a request. It imports no Kedro."""
