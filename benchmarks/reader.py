@@ -1,4 +1,4 @@
-"""The reader's speed: `init` on a wide table, one row, and a file read in parts.
+"""The reader's speed: `init` on a wide table, one row, a file read in parts, and each parser.
 
     python benchmarks/reader.py [--rows 1000000] [--repeats 3] [--against OLD_CHECKOUT/src]
 
@@ -43,6 +43,12 @@ IN_PARTS = f"""{DESCRIBED}
 from fair_ssl_pipeline.data.reader.reading import read_in_parts
 read_in_parts(Path(sys.argv[1]), described, lambda parts: sum(map(len, parts)))
 """
+WITHOUT_ARROW = """
+from fair_ssl_pipeline.commands.main import main
+from fair_ssl_pipeline.data.reader import delimited
+delimited._even_grid = lambda *_: None
+main()
+"""
 ONE_ROW = """
 import time, pandas as pd
 from pathlib import Path
@@ -71,6 +77,10 @@ def main(rows: int, repeats: int, against: Path | None, folder: Path) -> None:
     for name, count in (("short.csv", rows // 5), ("long.csv", rows)):
         _, cpu, peak = timed([*PYTHON, IN_PARTS, name], folder)
         print(f"Reading {count:,} rows in parts: CPU {cpu:.1f} s, {peak:.2f} GB", flush=True)
+    long = ["--data", "long.csv", *FLAGS]
+    arrow = [*FAIR_SSL, "init", "arrow-{}", *long]
+    pandas = [*PYTHON, WITHOUT_ARROW, "init", "pandas-{}", *long]
+    compare("init with Arrow's parser, and with pandas' alone", arrow, pandas, folder, repeats)
     if against is None:
         return
     old = ["env", f"PYTHONPATH={against.resolve()}"]

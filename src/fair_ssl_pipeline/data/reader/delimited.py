@@ -1,11 +1,9 @@
 """Load text whose fields are separated by commas, semicolons, tabs, bars or spaces."""
 
-import codecs
 import csv
 import io
 import re
 from collections.abc import Collection, Iterator
-from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
@@ -30,7 +28,7 @@ from fair_ssl_pipeline.data.reader.raw_table import (
 from fair_ssl_pipeline.errors import DataWarning, InputError, Setting, init_flag
 
 _SEPARATORS = ",;\t|"
-_PIECE = 1 << 16
+_PIECE_BYTES = 1 << 18  # fits the processor's cache
 _LINES_OF_A_CELL = 1_000  # a quote that stays open for longer is a stray one
 _MOST = 0.8  # of a quoted value's lines and cells; some rows are short, and some cells differ
 
@@ -47,7 +45,7 @@ class _Layout(NamedTuple):
 def load_text(path: Path, request: LoadRequest) -> RawTable:
     """Load the rows under the separator and the header that show the wanted columns."""
     with refusing(path, "delimited text", (OSError, csv.Error, pd.errors.ParserError)):
-        content = _as_utf8(path, request.encoding)
+        content = decoded(path, request.encoding).encode()
         return _parse(content, _find_layout(content, request.wanted), request)[0]
 
 
@@ -103,15 +101,7 @@ def _parse(
     return raw, len(grid) - header - 1
 
 
-def _as_utf8(path: Path, encoding: str) -> bytes:
-    """`decoded` as bytes, without three copies of a large file in memory."""
-    with suppress(LookupError, UnicodeError), path.open(encoding=encoding) as file:
-        pieces = io.BytesIO()
-        while piece := file.read(_PIECE):
-            pieces.write(piece.encode())
-        if b"\0" not in (content := pieces.getvalue()):
-            return content.removeprefix(codecs.BOM_UTF8)
-    return decoded(path, encoding).encode()  # It words the refusal.
+# It words the refusal.
 
 
 def decoded(path: Path, encoding: str) -> str:
@@ -172,20 +162,23 @@ def _single_spaced(content: bytes, header: int) -> bytes:
     rows = [b"" if line.startswith(b"# ") else line for line in lines[header + 1 :]]
     if rows and re.match(rb'"\d+" ', rows[0]):
         top, first = (next(_records(line, " ")) for line in (names, rows[0]))
-        names = b'"" ' * (len(first) == len(top) + 1) + names
+        if len(first) == len(top) + 1:
+            names = b'"" ' + names
     return b"\n".join([*lines[:header], names, *rows])
 
 
 def _even_grid(content: bytes, separator: str, header: int) -> pd.DataFrame | None:
-    """Parse with Arrow, several times as fast, if each line is a row as wide as the header.
+    """Parse with Arrow, if each line is a row as wide as the header.
 
-    Arrow has no way to pad a short row, nor to skip a space before a quote.
+    That saves `fair-ssl init` over a fifth of its time on a long file (docs/speed.md). Other files
+    go to pandas, since Arrow has no way to pad a short row, nor to skip a space before a quote.
     """
     has_quotes = b'"' in content
     if separator == " " or (has_quotes and b' "' in content):
         return None
-    content += b"" if content.endswith(b"\n") else b"\n"
-    pieces = np.array_split(np.frombuffer(content, np.uint8), 1 + len(content) // (4 * _PIECE))
+    if not content.endswith(b"\n"):
+        content += b"\n"
+    pieces = np.array_split(np.frombuffer(content, np.uint8), 1 + len(content) // _PIECE_BYTES)
     # Three times as fast as `content.count`.
     lines = sum(int(np.count_nonzero(piece == ord("\n"))) for piece in pieces)
     width = len(next(islice(_records(content, separator), header, None)))
@@ -240,6 +233,7 @@ def _field_counts(content: bytes, separator: str, header: int) -> np.ndarray:
 
 
 def _grid(content: bytes, separator: str, widths: np.ndarray) -> pd.DataFrame:
+    """Parse any file with pandas."""
     # A first line of words makes every column text, six times as fast as dtype=str does.
     words = separator.join("x" * widths.max()).encode() + b"\n"
     try:
