@@ -14,6 +14,7 @@ import pandas as pd
 from scipy.special import chdtrc, expit, logit
 
 from fair_ssl_pipeline.core.intervals import MIN_SHOWN
+from fair_ssl_pipeline.core.logistic import fit_logistic
 from fair_ssl_pipeline.sample import UNKNOWN
 
 QUANTILES = np.array([0, 0.05, 0.2, 0.4, 0.6, 0.8, 0.95, 1])
@@ -32,7 +33,7 @@ MAX_ROWS = 50_000  # of each sort of row, to learn from; also scored at a time
 GRADIENT_STEPS = 5
 CURVATURE_ROWS = 15  # for each input; the curvature only speeds the steps up
 MAX_STEP = 6.0  # in any row's log odds. A rare target would otherwise overshoot.
-NEWTON_STEPS = 7
+CURVE_RIDGE = 0.25  # light, since a curve has few inputs
 
 
 def draw_rows(mask: np.ndarray, size: int = MAX_DRAWN_ROWS) -> np.ndarray:
@@ -271,11 +272,5 @@ def logistic_curve(inputs: np.ndarray, target: np.ndarray, rows: np.ndarray) -> 
 
     It is fitted on the given `rows`, where the target is known.
     """
-    x, wanted = inputs[:, rows], target[rows]
-    penalty = np.eye(len(x)) / 4
-    beta = np.zeros(len(x))
-    for _ in range(NEWTON_STEPS):
-        p = expit(beta @ x)
-        curvature = (x * (p * (1 - p))) @ x.T + penalty
-        beta += np.linalg.solve(curvature, x @ (wanted - p) - penalty @ beta)
+    beta = fit_logistic(inputs[:, rows].T, target[rows], precision=CURVE_RIDGE)
     return expit(beta @ inputs)

@@ -15,6 +15,7 @@ from scipy.special import expit
 from sklearn.utils import _safe_indexing, check_random_state
 from sklearn.utils.extmath import randomized_svd
 
+from fair_ssl_pipeline.core.logistic import fit_logistic
 from fair_ssl_pipeline.data.encoder import TableEncoder
 from fair_ssl_pipeline.errors import DataWarning, InputError, Setting, require_number, warn
 from fair_ssl_pipeline.methods.base import read_weights, require_rows
@@ -38,7 +39,6 @@ MAX_COLUMNS = 200  # beyond them, the leading principal components stand in
 BASE_RATE_WEIGHT = 5.0
 MAX_CLASS_LABELS = 2_000  # of more, a weighted sample of this size is used
 POOL_ROWS = 2_000  # rows that stand for the table
-STEPS, SETTLED = 25, 1e-3  # of Newton's method
 
 # The picks come from so many rows. Among more, they are outliers, and teach less.
 CANDIDATES, CANDIDATES_PER_PICK = 1_500, 10
@@ -109,7 +109,7 @@ class LaplacePosterior:
         targets = design.y[:, None] == ([1] if classes == 2 else np.arange(classes))
         precision = 1 / np.append(np.full(Z.shape[1] - 1, prior), INTERCEPT_VARIANCE)
         mean = np.column_stack(
-            [_posterior_mode(Z, target, weight, precision) for target in targets.T]
+            [fit_logistic(Z, target, weight, precision=precision) for target in targets.T]
         )
         odds = Z @ mean
         hessian = (Z.T * (weight * _bernoulli_variance(expit(odds)))) @ Z + np.diag(precision)
@@ -125,20 +125,6 @@ class LaplacePosterior:
 def _bernoulli_variance(proba: np.ndarray) -> np.ndarray:
     """(rows,) p (1 - p), averaged over the columns of (rows, classes) probabilities."""
     return (proba * (1 - proba)).mean(axis=1)
-
-
-def _posterior_mode(
-    Z: np.ndarray, y: np.ndarray, weight: np.ndarray, precision: np.ndarray
-) -> np.ndarray:
-    at = np.zeros(Z.shape[1])
-    for _ in range(STEPS):
-        p = expit(Z @ at)
-        hessian = (Z.T * (weight * p * (1 - p))) @ Z + np.diag(precision)
-        step = np.linalg.solve(hessian, Z.T @ (weight * (y - p)) - precision * at)
-        at += step / max(np.abs(step).max(), 1)  # A whole step can overshoot from far away.
-        if np.abs(step).max() < SETTLED:
-            break
-    return at
 
 
 class VarianceReduction:

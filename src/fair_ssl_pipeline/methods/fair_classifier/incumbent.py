@@ -14,9 +14,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import minimize
 from scipy.special import expit, ndtri, xlogy
 
+from fair_ssl_pipeline.core.logistic import fit_logistic
 from fair_ssl_pipeline.data.rare import blur_cuts
 from fair_ssl_pipeline.errors import InputError, warn
 from fair_ssl_pipeline.methods.base import require_rows
@@ -32,7 +32,7 @@ REVERSAL_Z = 3.0  # standard errors by which the labels must contradict the scor
 # Log odds for a standard deviation of the score, as in a model with an AUC near .7. Among the
 # approved a good score can look flat, since it has removed those whom it tells apart.
 MIN_SLOPE = 0.8
-SLOPE_SD = 0.5
+SLOPE_SD, INTERCEPT_SD = 0.5, 3.0  # of their priors; the second allows any usual base rate
 FAR = 100.0  # standard deviations: beyond any score
 RESIDUAL_SHARE, RESIDUAL_SD = 0.6, 0.3  # expected, and how far the labels may move it
 BANDS = 12  # of the score, within each of which the residual averages 0
@@ -177,7 +177,14 @@ class Extension:
         # of its own. The approved rows have more of it than the others.
         unseen = direction * (score - guess)
         design = np.column_stack([direction * guess, residual, unseen, np.ones(len(y))])
-        found = _logistic(design[known], y[known], effective_weights(weight, known))
+        found = fit_logistic(
+            design[known],
+            y[known],
+            effective_weights(weight, known),
+            precision=np.array([SLOPE_SD, RESIDUAL_SD, SLOPE_SD, INTERCEPT_SD]) ** -2.0,
+            prior_mean=[MIN_SLOPE, RESIDUAL_SHARE, MIN_SLOPE / 2, 0],
+            lower=[0, 0, 0, -np.inf],
+        )
         slope, share, _, intercept = found / np.sqrt(1 + np.pi / 8 * found[2] ** 2 * unseen.var())
         declined = (-FAR, edge) if is_high else (edge, FAR)
         steeper = direction * max(MIN_SLOPE - slope, 0)
@@ -233,18 +240,3 @@ def _direction(score: np.ndarray, y: np.ndarray, direction: int) -> int:
             code="incumbent_is_reversed",
         )
     return direction
-
-
-def _logistic(design: np.ndarray, y: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
-    """The slope, the share, the slope of the unseen part, and the intercept."""
-    by_row = np.ones(len(y)) if weight is None else weight
-    centre = np.array([MIN_SLOPE, RESIDUAL_SHARE, MIN_SLOPE / 2, 0])
-    precision = np.array([SLOPE_SD, RESIDUAL_SD, SLOPE_SD, 3]) ** -2.0
-
-    def loss(at: np.ndarray) -> tuple[float, np.ndarray]:
-        z, pull = design @ at, precision * (at - centre)
-        misfit = by_row @ (np.logaddexp(0, z) - y * z)
-        return misfit + pull @ (at - centre) / 2, (by_row * (expit(z) - y)) @ design + pull
-
-    bounds = [(0, None)] * 3 + [(None, None)]
-    return minimize(loss, centre, jac=True, method="L-BFGS-B", bounds=bounds).x

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import logit
 
+from fair_ssl_pipeline.core.logistic import fit_logistic
 from fair_ssl_pipeline.errors import warn
 from fair_ssl_pipeline.methods.fair_classifier import checks
 from fair_ssl_pipeline.methods.fair_classifier.groupings import side_by_side
@@ -30,7 +31,7 @@ ROUNDS = 3  # of binning, each at the prices that the last one's card turned out
 CLOSE = 0.002  # a miss that another round is not worth
 SMALL_CHANGE = 0.1  # of the margins' standard deviation; less would give much the same bins
 MARGINAL = 0.1  # of the selected rows: those that count as just above the cutoff
-CALIBRATION_STEPS = 8
+FLAT_PRIOR = 1e-6  # a precision that only keeps the curve defined where all totals are equal
 
 Points = tuple[list[np.ndarray], int]
 
@@ -160,11 +161,8 @@ def _calibrate(total: np.ndarray, problem: FairProblem) -> tuple[float, float]:
     totals = lowest + np.arange(len(weight))
     design = np.column_stack([(totals - centre) / SPREAD, np.ones(len(totals))])
     flat = float(logit(np.average(problem.outcome, weights=problem.weight)))
-    found = np.array([0, flat])
-    for _ in range(CALIBRATION_STEPS):
-        p = expit(design @ found)
-        hessian = (design.T * weight * p * (1 - p)) @ design + 1e-6 * np.eye(2)
-        found += np.linalg.solve(hessian, (favourable - weight * p) @ design)
+    share = favourable / weight.clip(min=TINY)
+    found = fit_logistic(design, share, weight, precision=FLAT_PRIOR, prior_mean=[0, flat])
     slope = float(found[0]) / SPREAD
     return (slope, float(found[1] - slope * centre)) if slope > 0 else (0.0, flat)
 
