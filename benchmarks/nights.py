@@ -40,20 +40,21 @@ def run(*pipelines, **params):
         return session.run(pipeline_names=list(pipelines))
 
 
-with tempfile.TemporaryDirectory() as folder:
-    os.chdir(folder)
-    table, ends = history(), Counter()
-    table[:FIRST].to_csv("table.csv", index=False)
-    assert CliRunner().invoke(main, INIT).exit_code == 0
-    bootstrap_project(Path.cwd())
-    for night in range(NIGHTS):
-        rows = FIRST + night * NIGHTLY
-        table[:rows].to_csv("table.csv", index=False)
-        is_fit = run(train="fair_classifier")["fit_to_serve"].load()
-        table[rows : rows + NIGHTLY].to_csv("new.csv", index=False)
-        run("predict", input="new.csv")
-        with open_registry(Path.cwd()) as registry:
-            newest = registry.find("latest")
-        ends[ENDS[newest.tags["decision"]] if is_fit else "no model is fit"] += 1
-    print(dict(ends))
-    os.chdir(Path.home())
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        table, ends = history(), Counter()
+        table[:FIRST].to_csv("table.csv", index=False)
+        assert CliRunner().invoke(main, INIT).exit_code == 0
+        bootstrap_project(Path.cwd())
+        for night in range(NIGHTS):
+            rows = FIRST + night * NIGHTLY
+            table[:rows].to_csv("table.csv", index=False)
+            is_fit = run(train="fair_classifier")["fit_to_serve"].load()
+            table[rows : rows + NIGHTLY].to_csv("new.csv", index=False)
+            run("predict", input="new.csv")
+            with open_registry(Path.cwd()) as registry:
+                newest = registry.find("latest")
+            ends[ENDS[newest.tags["decision"]] if is_fit else "no model is fit"] += 1
+        print(dict(ends))
+        os.chdir(Path.home())

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from fair_ssl_pipeline.errors import InputError
+from fair_ssl_pipeline.errors import DataWarning, InputError
 from fair_ssl_pipeline.lifecycle.tables import load_table
 from fair_ssl_pipeline.pipelines.parameters import Parameters
 from fair_ssl_pipeline.pipelines.sweep.child_runs import log_study
@@ -46,7 +46,13 @@ def run_cells(plan: SweepPlan, folder: Path, parameters: Parameters) -> pd.DataF
             "Every cell failed. The first: {reason}", code="every_cell_failed", reason=problems[0]
         )
     if problems:
-        logger.warning(f"Warning: {len(problems):,} cells failed. The first: {problems[0]}")
+        warning = DataWarning(
+            "{count:,} cells failed. The first: {reason}",
+            code="cells_failed",
+            count=len(problems),
+            reason=problems[0],
+        )
+        logger.warning("Warning: %s", warning)
     return cells
 
 

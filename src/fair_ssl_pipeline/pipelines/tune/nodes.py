@@ -9,7 +9,7 @@ import pandas as pd
 from joblib import cpu_count
 
 from fair_ssl_pipeline.data.dataset import Dataset
-from fair_ssl_pipeline.errors import require_choice
+from fair_ssl_pipeline.errors import DataWarning, require_choice
 from fair_ssl_pipeline.lifecycle.tables import for_study, load_table, split_table
 from fair_ssl_pipeline.pipelines.parameters import Parameters
 from fair_ssl_pipeline.pipelines.sweep.child_runs import log_child
@@ -40,7 +40,12 @@ def search_settings(
     shared = parameters.shared(described.pos_label)
     model = ModelSpec(name, parameters.models[name], shared, parameters.cgl, parameters.audit)
     if described.constraint != "demographic_parity":
-        logger.warning("Warning: eDisMCC rewards demographic parity, not %s.", described.constraint)
+        warning = DataWarning(
+            "eDisMCC rewards demographic parity, not {constraint}.",
+            code="tuning_ignores_constraint",
+            constraint=described.constraint,
+        )
+        logger.warning("Warning: %s", warning)
     start = time.monotonic()
 
     def progress(trials: list[dict[str, Any]]) -> None:
@@ -64,7 +69,13 @@ def _announce(name: str, tuned: TuningResult) -> None:
     shown = tuned.trials.loc[[0, tuned.best], _FIGURES].set_axis(["as it is", "best trial"])
     logger.info(shown.to_string(float_format="{:.3g}".format))
     if failed := [problem for problem in tuned.trials["problem"] if problem]:
-        logger.warning(f"Warning: {len(failed)} trials failed. The first: {failed[0]}")
+        warning = DataWarning(
+            "{count} trials failed. The first: {reason}",
+            code="trials_failed",
+            count=len(failed),
+            reason=failed[0],
+        )
+        logger.warning("Warning: %s", warning)
     if not tuned.best:
         logger.info("No trial beat %s as it is, so its settings stay.", name)
 
