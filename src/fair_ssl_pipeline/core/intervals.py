@@ -8,6 +8,7 @@ the count with the same variance (Korn and Graubard, 1998).
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -159,9 +160,15 @@ class Tails(NamedTuple):
         return cls(tail / max(signed - 1, 1), tail)
 
 
+@cache  # The search for the rows that would settle a verdict asks thousands of times.
+def pairs_of(n_groups: int) -> tuple[np.ndarray, ...]:
+    """The positions of the first and of the second group of every pair."""
+    return np.triu_indices(n_groups, 1)
+
+
 def pair_gaps(rate: Rate, tails: Tails) -> np.ndarray:
-    """(pairs, 3): the `Gap` of each pair of groups, in the order of `np.triu_indices`."""
-    i, j = np.triu_indices(len(rate.rows), 1)
+    """(pairs, 3): the `Gap` of each pair of groups, in the order of `pairs_of`."""
+    i, j = pairs_of(len(rate.rows))
     strict, plain = map(rate.difference_limit, tails)
     lower = np.maximum(-np.minimum(strict[i, j], strict[j, i]), 0.0)
     upper = np.minimum(np.maximum(plain[i, j], plain[j, i]), 1.0)
@@ -171,7 +178,7 @@ def pair_gaps(rate: Rate, tails: Tails) -> np.ndarray:
 
 def pair_ratios(rate: Rate, tails: Tails) -> np.ndarray:
     """(pairs, 3): like `pair_gaps`, for the lower rate of each pair over the higher."""
-    i, j = np.triu_indices(len(rate.rows), 1)
+    i, j = pairs_of(len(rate.rows))
     strict, plain = map(rate.ratio_floor, tails)
     lower = np.minimum(plain[i, j], plain[j, i])
     upper = 1 / np.maximum(np.maximum(strict[i, j], strict[j, i]), 1.0)

@@ -14,6 +14,7 @@ from fair_ssl_pipeline.core.intervals import (
     gap_of,
     pair_gaps,
     pair_ratios,
+    pairs_of,
     ratio_of,
     spanning,
 )
@@ -343,7 +344,7 @@ def _pair_records(evidence: ColumnEvidence) -> list[PairRecord]:
     requirement, tails = evidence.requirement, evidence.tails
     estimates = [evidence.estimate(name) for name in BASES[evidence.basis]]
     names = [evidence.grouping.groups[at] for at in evidence.groups]
-    pairs = np.column_stack(np.triu_indices(len(names), 1))
+    pairs = np.column_stack(pairs_of(len(names)))
     labels, records = evidence.grouping.decisions.labels, []
     for rate in requirement.gap_measures:
         selection = label_rate(rate.counted) if labels else SELECTION_RATE
