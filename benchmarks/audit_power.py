@@ -10,6 +10,7 @@ import pandas as pd
 from audit_blanks import evidence_of
 from audit_populations import chance_known, decisions, population, rates
 
+from fair_ssl_pipeline.core.measure import SELECTION_RATE
 from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.judging.evidence import ColumnEvidence
 from fair_ssl_pipeline.judging.sensitivity import tipping_point
@@ -49,7 +50,7 @@ def groups_for_a_pass(rng, audits: int, fair: np.ndarray) -> pd.DataFrame:
 
 def difference(evidence: ColumnEvidence, truth: float) -> tuple[float, bool]:
     """The adjusted difference's error, and whether its interval holds the truth."""
-    rate = evidence.estimate("adjusted")["selection_rate"]
+    rate = evidence.estimate("adjusted")[SELECTION_RATE]
     limit = rate.difference_limit(0.025)
     return rate.value[1] - rate.value[0] - truth, -limit[0, 1] <= truth <= limit[1, 0]
 
