@@ -12,6 +12,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from omegaconf import OmegaConf
 from problems import refuses
 
 from fair_ssl_pipeline.data.built_in import loans
@@ -211,6 +212,8 @@ def test_a_small_table_from_a_sql_entry_trains(project):
 
 
 def test_a_pipeline_runs_alone_in_a_new_process_and_prints_only_its_results(copy, finished):
+    local = copy.root / "conf/local/parameters.yml"
+    OmegaConf.save(OmegaConf.merge(OmegaConf.load(local), SMALL), local)
     done = subprocess.run(
         [sys.executable, "-m", "kedro", "run", "--pipeline", "evaluate"],
         cwd=copy.root,

@@ -22,7 +22,7 @@ _FOREIGN = (
     "registry is for its own table."
 )
 # The audit and the gate hold a model to today's values of these, whichever it was trained for.
-_AIMS = (*LIMIT_FIELDS, "intersections", "objective", *OPERATING_POINT)
+_AIMS = (*LIMIT_FIELDS, "intersections", "min_group_size", "objective", *OPERATING_POINT)
 
 
 def register_model(
