@@ -1,10 +1,12 @@
-"""The CSV writer gives the bytes of pandas, in one part or in several."""
+"""The CSV writer gives the bytes of pandas, in one part or in several, and no formula."""
+
+import csv
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from fair_ssl_pipeline.data.writing import csv_writer
+from fair_ssl_pipeline.data.writing import csv_writer, write_csv
 
 _rng = np.random.default_rng(0)
 _sizes = _rng.normal(size=400) * 10.0 ** _rng.integers(-20, 25, 400)
@@ -32,3 +34,15 @@ def test_parts_add_up_to_what_pandas_writes(frame, tmp_path):
         write(frame[150:])
     expected = frame.to_csv(index=False, lineterminator="\r\n")
     assert (tmp_path / "out.csv").read_bytes().decode() == expected
+
+
+def test_no_cell_or_name_runs_as_a_formula(tmp_path):
+    formulas, harmless = ["=1+1", " +A1", "\u2003@x", "-1+2", "\tx", "\rx"], ["-7", "-3.5", "a=b"]
+    cells = [*formulas, *harmless]
+    frame = pd.DataFrame({"a": cells, "b": pd.Categorical(cells), "c": -1e-7})
+    write_csv(frame.set_axis(["=name", "=name", "n"], axis=1), tmp_path / "out.csv")
+    with (tmp_path / "out.csv").open(newline="", encoding="utf-8") as file:
+        header, *rows = csv.reader(file)
+    assert header == ["'=name", "'=name", "n"]
+    expected = [*(f"'{cell}" for cell in formulas), *harmless]
+    assert rows == [[cell, cell, "-1e-07"] for cell in expected]
