@@ -14,7 +14,7 @@ import pandas as pd
 from fair_ssl_pipeline.data.dataset import Asked, Dataset
 from fair_ssl_pipeline.data.rare import MIN_HOLDERS
 from fair_ssl_pipeline.data.splits import TRAIN_SHARE, VALIDATION_SHARE, Split, hashed_sides
-from fair_ssl_pipeline.errors import InputError
+from fair_ssl_pipeline.errors import DataWarning, InputError
 
 SIDES = ("train", "validation", "test")
 SHARES = np.array([TRAIN_SHARE, VALIDATION_SHARE, 1 - TRAIN_SHARE - VALIDATION_SHARE])
@@ -33,7 +33,7 @@ class _TimeCuts:
     fill: float  # of its share of the counted rows, for the side that has least of it
 
 
-def time_split(rows: Dataset, seed: int) -> tuple[Split, dict[str, Any], list[str]]:
+def time_split(rows: Dataset, seed: int) -> tuple[Split, dict[str, Any], list[DataWarning]]:
     """Return the split, its rule as plain data, and what the user should know about it."""
     name, key = rows.description.time, rows.description.person
     if name is None:
@@ -131,20 +131,28 @@ def _plan(
     return _TimeCuts(cuts, side, hashed is not None, float((kept / counted.sum() / SHARES).min()))
 
 
-def _notes(rows: Dataset, plan: _TimeCuts, pending: np.ndarray, horizon: int) -> list[str]:
+def _notes(rows: Dataset, plan: _TimeCuts, pending: np.ndarray, horizon: int) -> list[DataWarning]:
     notes, left_out = [], plan.side == LEFT_OUT
     if left_out.any():
         notes.append(
-            f"{left_out.sum():,} rows, {rows.labeled[left_out].sum():,} of them with an outcome, "
-            "are left out, since their person is on another side of the split by time. "
-            "split.mode: own uses every row."
+            DataWarning(
+                "{rows:,} rows, {labeled:,} of them with an outcome, are left out, since their "
+                "person is on another side of the split by time. split.mode: own uses every row.",
+                code="rows_left_out",
+                rows=left_out.sum(),
+                labeled=rows.labeled[left_out].sum(),
+            )
         )
     tested = plan.side == SIDES.index("test")
     if (waiting := (pending & tested).sum()) > tested.sum() / 5:
         notes.append(
-            f"Outcomes stop at {_period(rows, horizon)}, so the dates were cut by the rows that "
-            f"have one. The {waiting:,} later rows are test rows too, and count in the selection "
-            "rates."
+            DataWarning(
+                "Outcomes stop at {horizon}, so the dates were cut by the rows that have one. The "
+                "{rows:,} later rows are test rows too, and count in the selection rates.",
+                code="outcomes_pending",
+                horizon=_period(rows, horizon),
+                rows=waiting,
+            )
         )
     return notes
 

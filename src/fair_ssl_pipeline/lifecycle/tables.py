@@ -141,7 +141,10 @@ def split_fingerprint(table_fingerprint: str, settings: SplitSettings) -> str:
 def split_table(rows: Dataset, settings: SplitSettings) -> SplitDataset:
     """Split a table, and refuse a split that leaves nothing to learn from or to test on."""
     split, rule, notes = place_rows(rows, settings)
-    fingerprint, warnings = split_fingerprint(rows.fingerprint, settings), [*rows.warnings, *notes]
+    fingerprint, warnings = (
+        split_fingerprint(rows.fingerprint, settings),
+        [*rows.warnings, *map(str, notes)],
+    )
     whole = replace(rows, fingerprint=fingerprint, split_rule=rule, warnings=warnings)
     truth, described = whole.take(split.train), rows.description
 
