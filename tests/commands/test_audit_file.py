@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 from fairlearn import metrics as fairlearn
+from problems import assert_refused
 
 from fair_ssl_pipeline import audit as audit_arrays
 from fair_ssl_pipeline.commands.audit import audit
@@ -37,10 +38,12 @@ STAGES = "--decision stage --positive offer --sensitive sex"
 def run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
-    def run(flags, table=TABLE, name="in.csv"):
+    def run(flags, table=TABLE, name="in.csv", refused=None):
         """Audit the columns that the flags name. Others would be features, which take longer."""
         table[[column for column in table if column in flags]].to_csv(name, index=False)
         result = CliRunner().invoke(audit, [name, *shlex.split(flags)], catch_exceptions=False)
+        if refused:
+            assert_refused(result, refused)
         return result.exit_code, " ".join(result.output.split())
 
     return run
@@ -140,33 +143,38 @@ def test_ordered_classes_are_judged_at_each_grade(run):
 
 
 @pytest.mark.parametrize(
-    ("flags", "table", "message"),
+    ("flags", "table", "code"),
     [
-        ("--score score", TABLE, "in --sensitive"),
-        (f"{STAGES} --score score", TABLE, "--decision or in --score"),
-        (f"{STAGES} --cutoff 3", TABLE, "--cutoff goes with --score"),
-        (f"{SCORES} --outcome stayed", TABLE, "--outcome-positive"),
-        (f"{SCORES} --constraint equalized_odds", TABLE, "needs --outcome"),
-        (f"{SCORES} --outcome sex --outcome-positive male", TABLE, "no other role"),
-        (f"{SCORES} --max-gap none", TABLE, "Give --min-ratio"),
-        ("--decision score --positive 60 --sensitive sex", TABLE, "in --score"),
-        (f"{SCORES} --cutoff 500", TABLE, "in no row"),
-        (f"{STAGES} --positive hired", TABLE, "--positive is 'hired'"),
-        (STAGES, TABLE.assign(stage=["offer", ""] * 300), "If a blank stands for the other"),
-        (SCORES, TABLE.assign(score=TABLE.stage), "list them under --unknown"),
-        (SCORES, TABLE.assign(score=""), "blank in every row"),
-        (SCORES, TABLE.assign(sex="male"), "two or more groups"),
-        (f"{SCORES} --out in.csv", TABLE, "which is a file"),
+        ("--score score", TABLE, "no_sensitive_flag"),
+        (f"{STAGES} --score score", TABLE, "decision_or_score"),
+        (f"{STAGES} --cutoff 3", TABLE, "flag_needs_another"),
+        (f"{SCORES} --outcome stayed", TABLE, "outcome_positive_or_classes"),
+        (f"{SCORES} --constraint equalized_odds", TABLE, "constraint_needs_outcome"),
+        (f"{SCORES} --outcome sex --outcome-positive male", TABLE, "two_roles"),
+        (f"{SCORES} --max-gap none", TABLE, "no_limit"),
+        ("--decision score --positive 60 --sensitive sex", TABLE, "too_many_decisions"),
+        (f"{SCORES} --cutoff 500", TABLE, "cutoff_selects_all_or_none"),
+        (f"{STAGES} --positive hired", TABLE, "favourable_absent"),
+        (STAGES, TABLE.assign(stage=["offer", ""] * 300), "one_decision"),
+        (SCORES, TABLE.assign(score=TABLE.stage), "unreadable_cells"),
+        (SCORES, TABLE.assign(score=""), "nothing_decided"),
+        (SCORES, TABLE.assign(sex="male"), "one_group"),
+        (f"{SCORES} --out in.csv", TABLE, "out_is_a_file"),
     ],
 )
-def test_a_refusal_names_the_flag_and_writes_nothing(flags, table, message, run):
-    code, said = run(flags, table)
-    assert code == 2 and message in said and list(Path().iterdir()) == [Path("in.csv")]
+def test_a_refusal_writes_nothing(flags, table, code, run):
+    run(flags, table, refused=code)
+    assert list(Path().iterdir()) == [Path("in.csv")]
+
+
+def test_a_refusal_names_a_flag_and_no_setting(run):
+    assert "--positive is 'hired'" in run(f"{STAGES} --positive hired")[1]
+    assert "list them under --unknown" in run(SCORES, TABLE.assign(score=TABLE.stage))[1]
+    assert run("--score score")[1].startswith("Usage:")
 
 
 def test_the_input_is_never_overwritten(run):
-    code, said = run(f"{SCORES} --out .", name="groups.csv")
-    assert code == 2 and "over the file that it reads" in said
+    run(f"{SCORES} --out .", name="groups.csv", refused="out_holds_the_input")
     assert list(pd.read_csv("groups.csv")) == ["sex", "score"]
 
 

@@ -11,6 +11,7 @@ import pytest
 import yaml
 from click.testing import CliRunner
 from pandas.testing import assert_frame_equal
+from problems import assert_refused
 from tables import FLAGS, loans, save
 
 from fair_ssl_pipeline.commands import main as console
@@ -48,34 +49,47 @@ def test_init_says_what_it_understood_and_never_overwrites(tmp_path):
     settings = tmp_path / "new" / creating.TABLE_FILE
     settings.write_text("edited")
     again = init(*arguments)
-    assert (again.exit_code, settings.read_text()) == (2, "edited")
-    assert "never overwrites" in again.output
+    assert_refused(again, "workspace_exists")
+    assert settings.read_text() == "edited"
 
 
 @pytest.mark.parametrize(
-    ("flags", "message"),
+    ("flags", "code"),
     [
-        (FLAGS[:2], "--positive, --sensitive"),
-        ([*FLAGS, "--drop", "incom"], "Did you mean 'income'"),
-        ([*FLAGS, "--encoding", "klingon"], "not a text encoding"),
-        ([*FLAGS, "--unknown", "pending"], "does not have"),
-        ([*FLAGS, "--target", "income"], "a target may have 50"),
-        ([*FLAGS, "--sensitive", "repaid"], "can be only one of"),
-        ([*FLAGS, "--unknown", "regoin=None"], "Did you mean 'region'"),
-        ([*FLAGS, "--unknown", "income=None"], "does not have"),
-        ([*FLAGS, "--max-gap", "none"], "set `min_ratio`"),
-        ([*FLAGS, "--min-ratio", "80"], "less than 1"),
-        ([*FLAGS, "--min-recall", "90", "--data", "absent.csv"], "min_recall must be"),
-        ([*FLAGS, "--classes"], "--positive is for a yes-or-no outcome"),
-        ([*FLAGS, "--incumbent-cutoff", "3"], "also needs --incumbent"),
-        ([*FLAGS, "--bands", "40,62"], "not of the form COL=CUT,CUT"),
-        ([*FLAGS, "--sensitive", "debt", "--bands", "debt=low"], "table.bands.debt.0 is 'low'"),
+        (FLAGS[:2], "flags_missing"),
+        ([*FLAGS, "--drop", "incom"], "missing_columns"),
+        ([*FLAGS, "--encoding", "klingon"], "unknown_encoding"),
+        ([*FLAGS, "--unknown", "pending"], "unknown_value_absent"),
+        ([*FLAGS, "--target", "income"], "too_many_outcomes"),
+        ([*FLAGS, "--sensitive", "repaid"], "invalid_setting"),
+        ([*FLAGS, "--unknown", "regoin=None"], "unknown_value_absent"),
+        ([*FLAGS, "--unknown", "income=None"], "unknown_value_absent"),
+        ([*FLAGS, "--max-gap", "none"], "invalid_setting"),
+        ([*FLAGS, "--min-ratio", "80"], "invalid_setting"),
+        ([*FLAGS, "--min-recall", "90", "--data", "absent.csv"], "out_of_range"),
+        ([*FLAGS, "--classes"], "flag_is_for_two_outcomes"),
+        ([*FLAGS, "--incumbent-cutoff", "3"], "cutoff_needs_incumbent"),
+        ([*FLAGS, "--sensitive", "debt", "--bands", "debt=low"], "invalid_setting"),
     ],
 )
-def test_a_refused_init_writes_nothing(flags, message, tmp_path):
+def test_a_refused_init_writes_nothing(flags, code, tmp_path):
     result = init(tmp_path / "new", "--data", save(TABLE, tmp_path), *flags)
-    assert result.exit_code == 2 and message in result.output
+    assert_refused(result, code)
     assert not (tmp_path / "new").exists()
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (["--bands", "40,62"], "not of the form COL=CUT,CUT"),
+        (["--sensitive", "debt", "--bands", "debt=low"], "table.bands.debt.0 is 'low'"),
+        (["--drop", "incom"], "Did you mean 'income'"),
+        (["--unknown", "regoin=None"], "Did you mean 'region'"),
+    ],
+)
+def test_a_refusal_points_to_the_slip(flags, words, tmp_path):
+    result = init(tmp_path / "new", "--data", save(TABLE, tmp_path), *FLAGS, *flags)
+    assert result.exit_code == 2 and words in result.output
 
 
 def written(folder):

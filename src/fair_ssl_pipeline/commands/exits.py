@@ -39,7 +39,8 @@ def short_errors(command: str | None = None) -> Iterator[None]:
         with reporting_kept(partial(click.echo, err=True)):
             yield
     except FlagsError as error:
-        raise click.UsageError(str(error)) from error
+        click.UsageError(str(error), click.get_current_context()).show()
+        sys.exit(REFUSED)
     except Exception as error:
         if ending := _ending(list(_causes(error)), command):
             message, code = ending

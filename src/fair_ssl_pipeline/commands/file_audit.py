@@ -29,14 +29,15 @@ from fair_ssl_pipeline.report.of_file import file_sections
 from fair_ssl_pipeline.report.sections.ll144 import ll144_frame
 
 _REPORT, _GROUPS, _RECORD, _LL144 = "report.html", "groups.csv", "audit.json", "ll144.csv"
-_LIMITS = {field.name for field in fields(Requirement)} - {"order", "classes"}
+_REQUIREMENT = {field.name for field in fields(Requirement)} - {"order", "classes"}
 _MANY_TIES = 0.02  # of the rows; fewer at the median hardly move a rate
+_STANDARD_ERRORS = 3  # between two groups' shares of blanks; 2 would often be chance among many
 
 
 def run(file: Path, out: Path, options: dict[str, Any], *, ll144: bool) -> tuple[str, str]:
     """Audit a file, write the results to `out`, and return the verdict and the text to print."""
     options = dict(options)
-    requirement = Requirement(**{name: options.pop(name) for name in _LIMITS & set(options)})
+    requirement = Requirement(**{name: options.pop(name) for name in _REQUIREMENT & set(options)})
     cutoff, lower_is_better = options.pop("cutoff", None), options.pop("lower_is_better", False)
     names = [_REPORT, _GROUPS, _RECORD]
     if ll144:
@@ -48,28 +49,28 @@ def run(file: Path, out: Path, options: dict[str, Any], *, ll144: bool) -> tuple
     if not (rows.description.pos_label or rows.description.order):
         rows = _without_rare_classes(rows)
     doing(f"Auditing {len(rows.table):,} rows")
-    given, people = rows.description, rows.column(rows.description.person)
-    decisions, score = rows.table[given.target], None
-    if given.has_scores:
+    described, people = rows.description, rows.column(rows.description.person)
+    decisions, score = rows.table[described.target], None
+    if described.has_scores:
         scores = decisions.to_numpy()
-        score = ThresholdedScore(given.target, scores, cutoff, lower_is_better, people)
+        score = ThresholdedScore(described.target, scores, cutoff, lower_is_better, people)
         decisions = pd.Series(pd.Categorical.from_codes(_selected(score), SIDES), rows.table.index)
         warnings += _ties(score)
     warnings += _reversed_side(rows, decisions, score)
-    classes = None if given.pos_label else tuple(given.labels)
-    order = classes if given.order else None
-    requirement = replace(requirement, pos_label=given.pos_label, order=order, classes=classes)
+    classes = None if described.pos_label else tuple(described.labels)
+    order = classes if described.order else None
+    requirement = replace(requirement, pos_label=described.pos_label, order=order, classes=classes)
 
-    beside: dict[str, Any] = {
-        "y_true": rows.column(given.outcome),
+    per_row: dict[str, Any] = {
+        "y_true": rows.column(described.outcome),
         "group_proba": rows.group_proba_to_audit,
-        "sample_weight": rows.column(given.weight),
+        "sample_weight": rows.column(described.weight),
         "clusters": people,
     }
-    sensitive = rows.table[given.sensitive]
-    features = rows.table[list(given.features)] if given.features else None
-    result = audit(decisions, sensitive, X=features, **beside, **requirement.keywords)
-    side = score.side if score else _favourable(rows, rows.description.target)
+    sensitive = rows.table[described.sensitive]
+    features = rows.table[list(described.features)] if described.features else None
+    result = audit(decisions, sensitive, X=features, **per_row, **requirement.keywords)
+    side = score.side if score else _favourable(described)
     sections = file_sections(
         requirement,
         decisions,
@@ -79,13 +80,13 @@ def run(file: Path, out: Path, options: dict[str, Any], *, ll144: bool) -> tuple
         score=score,
         outcome=_outcome(rows),
         ll144=ll144,
-        **beside,
+        **per_row,
     )
     of_audit = result.warnings
     sections["warnings"] = [
         redacted(warning, rows.rare).worded(as_flag, stored=True) for warning in warnings
     ]
-    sections["provenance"] = {"Features": ", ".join(rows.description.features) or "none"}
+    sections["provenance"] = {"Features": ", ".join(described.features) or "none"}
     result = result.with_sections(**sections)
     _write(result, out, ll144)
 
@@ -144,22 +145,25 @@ def _decided(
 
 def _without_rare_classes(rows: Dataset[DecisionDescription]) -> Dataset[DecisionDescription]:
     """`audit` takes the classes that it is given for the user's words. These are the file's."""
-    given = rows.description
+    described = rows.description
     rare = set(rows.y[is_rare(rows.y, rows.clusters)])
-    labels = numbered(given.labels, [label in rare for label in given.labels])
-    names = dict(zip(given.labels, labels, strict=True))
-    table = rows.table.replace(dict.fromkeys(filter(None, [given.target, given.outcome]), names))
-    return replace(rows, table=table, description=given.model_copy(update={"classes": labels}))
+    labels = numbered(described.labels, [label in rare for label in described.labels])
+    names = dict(zip(described.labels, labels, strict=True))
+    table = rows.table.replace(
+        dict.fromkeys(filter(None, [described.target, described.outcome]), names)
+    )
+    return replace(rows, table=table, description=described.model_copy(update={"classes": labels}))
 
 
 def _uneven_blanks(blank: pd.Series, groups: pd.Series) -> str:
-    """Say so if the rows that are left out fall on one group, by three standard errors."""
-    shares = blank.groupby(groups).agg(["mean", "size"]).query("size >= 30")
+    """Say so if the rows that are left out fall on one group, beyond chance."""
+    shares = blank.groupby(groups).agg(["mean", "size"])
+    shares = shares[shares["size"] >= Requirement.min_group_size]
     if len(shares) < 2:
         return ""
     most, least = shares.loc[shares["mean"].idxmax()], shares.loc[shares["mean"].idxmin()]
     error = np.sqrt(blank.mean() * (1 - blank.mean()) * (1 / most["size"] + 1 / least["size"]))
-    if most["mean"] - least["mean"] <= 3 * error:
+    if most["mean"] - least["mean"] <= _STANDARD_ERRORS * error:
         return ""
     return (
         f" They are {most['mean']:.0%} of {most.name!r} and {least['mean']:.0%} of {least.name!r}: "
@@ -211,10 +215,9 @@ def _reversed_side(
         )
 
 
-def _favourable(rows: Dataset[DecisionDescription], name: str) -> str | None:
-    if name in rows.description.words:
-        return f"{name} is {' or '.join(rows.description.words[name]['positive'])}"
-    return None
+def _favourable(described: DecisionDescription) -> str | None:
+    words = described.words.get(described.target)
+    return f"{described.target} is {' or '.join(words['positive'])}" if words else None
 
 
 def _outcome(rows: Dataset[DecisionDescription]) -> dict[str, str | None] | None:

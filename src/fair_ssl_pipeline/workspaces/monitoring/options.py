@@ -5,7 +5,7 @@ import os
 import tomllib
 import warnings
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from itertools import chain
 from pathlib import Path
 from typing import Any, Self
@@ -20,10 +20,8 @@ from fair_ssl_pipeline.errors import InputError
 Options = dict[str, Any]
 
 STATE = Path("data/09_monitoring/monitor.json")  # in a workspace
-REQUIREMENT = (
-    *("constraint", "max_gap", "min_ratio", "confidence"),
-    *("min_group_size", "judge_intersections", "blanks"),
-)
+_OF_LABELS = ("pos_label", "order", "classes")  # The reader settles these.
+REQUIREMENT = [field.name for field in fields(Requirement) if field.name not in _OF_LABELS]
 # How one file is written says nothing about the next.
 LAYOUT = ("sheet", "encoding", "decimal", "day_first")
 _CUMULATIVE = {"unknown", "merge", "drop"}
