@@ -13,7 +13,7 @@ from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.data.periods import time_split
 from fair_ssl_pipeline.data.reader.reading import read_frame, read_table
 from fair_ssl_pipeline.data.splits import Split, own_split, paper_split
-from fair_ssl_pipeline.errors import InputError, listing
+from fair_ssl_pipeline.errors import DataWarning, InputError, listing
 from fair_ssl_pipeline.lifecycle.config import DatasetSettings, Limit, SplitSettings
 from fair_ssl_pipeline.lifecycle.labeling.answers import Answers, has_asked
 from fair_ssl_pipeline.lifecycle.labeling.sheet import SHEET
@@ -159,7 +159,9 @@ def split_table(rows: Dataset, settings: SplitSettings) -> SplitDataset:
     return sides
 
 
-def place_rows(rows: Dataset, settings: SplitSettings) -> tuple[Split, dict[str, Any], list[str]]:
+def place_rows(
+    rows: Dataset, settings: SplitSettings
+) -> tuple[Split, dict[str, Any], list[DataWarning]]:
     """Each side's positions, the rule that gives them, and what the user should know of it."""
     if settings.mode == "time":
         return time_split(rows, settings.seed)
