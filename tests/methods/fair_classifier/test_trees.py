@@ -22,6 +22,10 @@ def table(classes, rows=900, seed=0):
     return X.astype(np.float32), np.argsort(np.argsort(z)) * classes // rows
 
 
+def proba_of(trees, X):
+    return Lookup([trees]).proba(X).T
+
+
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize(
     "model",
@@ -37,7 +41,7 @@ def test_scikit_learns_trees(model, classes, monkeypatch):
     plain = Trees.of_scikit_learn(model.fit(*table(classes)))
     new = table(classes, seed=1)[0]
     new[np.arange(len(plain.cuts)), plain.splits[1]] = plain.cuts
-    assert plain.predict_proba(new) == pytest.approx(model.predict_proba(new), abs=1e-12)
+    assert proba_of(plain, new) == pytest.approx(model.predict_proba(new), abs=1e-12)
 
 
 @pytest.mark.parametrize("classes", [2, 3])
@@ -53,9 +57,9 @@ def test_lightgbms_trees_alone_and_together(classes, can_split, monkeypatch):
     theirs = [each.predict(new, num_iteration=each.current_iteration()) for each in models]
     theirs = [np.c_[1 - each, each] if classes == 2 else each for each in theirs]
     assert bool(len(grown[0].cuts)) == can_split
-    assert grown[0].predict_proba(new) == pytest.approx(theirs[0], abs=1e-12)
+    assert proba_of(grown[0], new) == pytest.approx(theirs[0], abs=1e-12)
     assert pytest.approx(np.mean(theirs, axis=0), abs=1e-12) == Lookup(grown).proba(new).T
-    assert np.array_equal(grown[0].predict_proba(new[5:6]), grown[0].predict_proba(new)[5:6])
+    assert np.array_equal(proba_of(grown[0], new[5:6]), proba_of(grown[0], new)[5:6])
 
 
 @pytest.mark.parametrize("classes", [2, 3])

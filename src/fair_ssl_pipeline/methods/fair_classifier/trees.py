@@ -83,10 +83,6 @@ class Trees:
         """(rows,) the sums of trees with one output."""
         return Lookup([self]).sums(X)[0, 0]
 
-    def predict_proba(self, X: np.ndarray) -> np.ndarray:
-        """(rows, classes)."""
-        return Lookup([self]).proba(X).T
-
 
 def _in_order(tree: Nodes) -> tuple[list[int], list[tuple[int, int, int]]]:
     """The leaves from left to right; and each split, with its left branch's first and count."""
