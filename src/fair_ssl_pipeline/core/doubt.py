@@ -1,0 +1,87 @@
+"""A guess never decides a verdict: the reader's doubts, and the trial of both their readings."""
+
+import re
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from fair_ssl_pipeline.errors import DataWarning, Problem
+
+_REPEATABLE = {"unknown", "known", "drop", "positive", "outcome_positive"}
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One way to read the input, and the option that states it.
+
+    A reading is tried by giving that option, so the flag that is printed is the one that was tried.
+    """
+
+    meaning: str  # a clause, such as "it is not known yet"
+    option: str
+    values: tuple[str, ...]
+    column: str | None = None  # that has these values, if the option takes COL=VALUE
+
+    @property
+    def entries(self) -> list[str]:
+        """The values as the flag takes them."""
+        return [value if self.column is None else f"{self.column}={value}" for value in self.values]
+
+    @property
+    def flags(self) -> str:
+        """What to add to a command.
+
+        >>> Reading("it is not known yet", "unknown", ("open", "on hold"), "stage").flags
+        '--unknown stage=open --unknown "stage=on hold"'
+        """
+        flag = f"--{self.option.replace('_', '-')}"
+        return " ".join(f"{flag} {_quoted(entry)}" for entry in self.entries)
+
+    def added_to(self, options: Mapping[str, Any]) -> dict[str, Any]:
+        """A command's options with these flags."""
+        if self.option in _REPEATABLE:
+            return {**options, self.option: (*options.get(self.option, ()), *self.entries)}
+        return {**options, self.option: self.values[0]}
+
+
+def _quoted(word: str) -> str:
+    """cmd.exe knows only double quotes, within which other shells expand a few signs."""
+    quoted = shlex.quote(word)
+    return quoted if quoted == word or re.search(r'["$`\\!]', word) else f'"{word}"'
+
+
+class Doubt(DataWarning):
+    """A guess at a column. It travels with the reader's warnings, and an audit tries it both ways.
+
+    `seen` says what prompted it. Where nothing is judged it is a warning, which ends in `advice`
+    or else names the flag of each reading. `init` takes the `other` reading if it `is_safer`.
+    """
+
+    def __init__(
+        self,
+        seen: str,
+        *,
+        code: str,
+        taken: Reading,
+        other: Reading,
+        is_safer: bool = False,
+        stored: str = "",
+        advice: Problem | None = None,
+        **values: Any,
+    ) -> None:
+        self.taken, self.other, self.is_safer = taken, other, is_safer
+        self.seen = Problem(seen, code=code, stored=stored, **values)
+        advice = advice or Problem(
+            "It is assumed that {taken} ({keep}). If {other}, add {change}.",
+            stored="It is assumed that {taken}, and not that {other}.",
+            taken=taken.meaning,
+            other=other.meaning,
+            keep=taken.flags,
+            change=other.flags,
+        )
+        super().__init__("{seen} {advice}", code=code, seen=self.seen, advice=advice, **values)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """An exception is copied by calling its class with the message alone."""
+        return Exception.__new__, (type(self), *self.args), self.__dict__
