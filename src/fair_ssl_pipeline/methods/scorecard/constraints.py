@@ -4,7 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
+import numpy as np
+
 from fair_ssl_pipeline.errors import Argument, InputError, suggestion
+from fair_ssl_pipeline.methods.scorecard.features import Feature
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,34 @@ class CardConstraints:
                 )
             directions[name] = int(direction)
         return cls(list(directions.values()))
+
+
+def step_signs(free: np.ndarray) -> np.ndarray:
+    """(ranges - 1,) the sign that each step of a number may have, from its unconstrained points.
+
+    Inside a bin it is that of the steps on either side, and 0 at a peak or a trough.
+    """
+    steps = np.sign(np.diff(free[:-1]))
+    if not (edges := np.flatnonzero(steps)).size:
+        return steps
+    places = np.arange(len(steps))
+    before = edges[(edges.searchsorted(places, "right") - 1).clip(min=0)]
+    after = edges[edges.searchsorted(places).clip(max=len(edges) - 1)]
+    return np.where(steps[before] == steps[after], steps[before], 0)
+
+
+def is_reversed(feature: Feature, points: np.ndarray, free: np.ndarray) -> bool:
+    """Whether the points run against the unconstrained ones, or reward what those do not."""
+    own, unconstrained = points[:-1], free[:-1]
+    if np.ptp(own) and not np.ptp(unconstrained):
+        return True
+    if points[-1] > own.max() and free[-1] <= unconstrained.max():
+        return True
+    if feature.kind != "category":
+        return bool((np.diff(own) * step_signs(free) < 0).any())
+    # The named levels alone: any other value may just follow the feature's average.
+    order = np.lexsort([own[:-1], unconstrained[:-1]])
+    return bool((np.diff(own[order]) < 0).any())
 
 
 def check_monotone(monotone: Any) -> None:

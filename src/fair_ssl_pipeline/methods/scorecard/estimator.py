@@ -14,7 +14,11 @@ from fair_ssl_pipeline.errors import Argument, require_number, warn
 from fair_ssl_pipeline.methods.fair_classifier.constrained import ConstrainedClassifier
 from fair_ssl_pipeline.methods.scorecard import features, sql
 from fair_ssl_pipeline.methods.scorecard.card import Card, add_up, as_table, as_text, by_feature
-from fair_ssl_pipeline.methods.scorecard.constraints import CardConstraints, check_monotone
+from fair_ssl_pipeline.methods.scorecard.constraints import (
+    CardConstraints,
+    check_monotone,
+    is_reversed,
+)
 from fair_ssl_pipeline.methods.scorecard.solver import PointsSolver
 from fair_ssl_pipeline.sample import Sample, label_key
 
@@ -65,6 +69,9 @@ class FairScorecard(ConstrainedClassifier):
         The columns `feature`, `bin` and `points`. A feature that is not in it counts for nothing.
     cutoff_ : int
         The least total that is favourable.
+    reversed_features_ : list of str
+        The features whose points run against those of the card with no constraint, or that have
+        none there.
     rule_ : Card
         The fitted rule, with its `gap`, `ratio` and `selection_rate` on the training rows.
     tolerance_ : float
@@ -136,6 +143,12 @@ class FairScorecard(ConstrainedClassifier):
     def cutoff_(self) -> int:
         """The least total that gets the favourable decision."""
         return self.rule_.cutoff
+
+    @property
+    def reversed_features_(self) -> list[str]:
+        """The features whose points run against the unconstrained card's, or that it leaves out."""
+        pairs = zip(self.features_, self.rule_.points, self.rules_[-1].points, strict=True)
+        return [feature.name for feature, own, free in pairs if is_reversed(feature, own, free)]
 
     def total(self, X: Any) -> np.ndarray:
         """Return the (rows,) sums of the points. At or above `cutoff_` is favourable."""
