@@ -413,6 +413,8 @@ class Sample:
     clusters: np.ndarray | None = None  # (rows,) each row's person; None when nobody repeats
     causes: Sequence[np.ndarray] = ()  # numbers beside X that blanks may follow
     labels: LabelNames = field(default_factory=LabelNames)
+    # (rows,) how many people, at least 1, each row stands for. Only `judge` takes them.
+    counts: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.y)
@@ -451,4 +453,5 @@ class Sample:
             fairness_weight=self.fairness_weight[rows],
             clusters=None if self.clusters is None else self.clusters[rows],
             causes=[cause[rows] for cause in self.causes],
+            counts=None if self.counts is None else self.counts[rows],
         )

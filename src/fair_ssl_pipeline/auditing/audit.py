@@ -44,6 +44,7 @@ def audit(
     clusters: Any = None,
     order: Any = None,
     classes: Any = None,
+    counts: Any = None,
 ) -> AuditResult:
     """Judge anyone's decisions against a limit on the gap between groups.
 
@@ -74,10 +75,11 @@ def audit(
     min_ratio : the limit on the lowest selection rate over the highest, such as 0.8.
     blanks : what the blanks may follow. With "group", the verdict rests on the known rows; with
         "features" (or the decision), on the adjusted estimate; with "either", both must agree.
-    sample_weight : (rows,) how many people each row stands for, in any unit.
+    sample_weight : (rows,) a survey weight, in any unit. It adds no evidence, as `counts` does.
     clusters : (rows,) the person behind each row, when one can have several.
     order : the labels as grades, worst first. Each "at least this grade" rate is then judged.
     classes : the labels, when they have no order and these rows may not show them all.
+    counts : (rows,) how many people share each row. The result is that of the rows written out.
 
     Examples
     --------
@@ -105,6 +107,7 @@ def audit(
         "group_proba": group_proba,
         "sample_weight": sample_weight,
         "clusters": clusters,
+        "counts": counts,
     }
     sample, decided = read_rows(requirement, **given)
     doubts = check_row_order(**given)
@@ -152,18 +155,12 @@ def _record(judgement: Judgement, references: dict[str, int]) -> AuditRecord:
         rows_needed=deciding_need(needs) if needs and finding.verdict == "inconclusive" else None,
         warnings=[],
         settings=cast(SettingsRecord, stored),
-        rows=len(decisions.y),
-        labeled_rows=int((decisions.y != UNKNOWN).sum()),
+        rows=decisions.rows(),
+        labeled_rows=decisions.rows(decisions.y != UNKNOWN),
         weighted=decisions.weight is not None,
         people=None if decisions.clusters is None else len(np.unique(decisions.clusters)),
         has_features=judgement.sample.X is not None,
-        outcome_blanks=randomness(
-            decisions.y,
-            decisions.decided,
-            judgement.features.with_causes,
-            decisions.clusters,
-            decisions.labels,
-        ),
+        outcome_blanks=randomness(decisions.y, decisions, judgement.features.with_causes),
         columns=columns,
         sections={},
         provenance={"Versions": _versions()},

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from fair_ssl_pipeline.core.frequency import SortedValues, total
 from fair_ssl_pipeline.data.rare import MIN_HOLDERS
 from fair_ssl_pipeline.errors import InputError
 
@@ -19,6 +20,7 @@ class ThresholdedScore:
     cutoff: float | None = None  # None is the median
     lower_is_better: bool = False
     people: pd.Series | None = None  # behind each row; a blank is a person
+    counts: np.ndarray | None = None  # of the people who share each row
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "values", np.asarray(self.values, dtype=float))
@@ -31,20 +33,26 @@ class ThresholdedScore:
             )
 
     @cached_property
+    def _median(self) -> float:
+        return SortedValues(self.values, self.counts).median
+
+    @cached_property
     def edge(self) -> float:
         """The cutoff, or else the median as it may be shown."""
         if self.cutoff is not None:
             return float(self.cutoff)
-        return self.public(float(np.median(self.values)), -1 if self.lower_is_better else 1)
+        return self.public(self._median, -1 if self.lower_is_better else 1)
 
     def public(self, value: float, side: int) -> float:
         """The value or, if it is the score of a few people, a round number just beside it.
 
         No score lies between the two. `side` is 1 for a number above, and -1 for one below.
         """
-        at = np.flatnonzero(self.values == value)
-        ids = pd.Series(at) if self.people is None else self.people.iloc[at]
-        if not 0 < ids.nunique() + ids.isna().sum() < MIN_HOLDERS:
+        holders = total(has_value := self.values == value, self.counts)
+        if self.people is not None:
+            ids = self.people[has_value]
+            holders = ids.nunique() + ids.isna().sum()
+        if not 0 < holders < MIN_HOLDERS:
             return value
         gaps = side * (self.values - value)
         gap = gaps[gaps > 0].min() if (gaps > 0).any() else 1.0
@@ -67,7 +75,7 @@ class ThresholdedScore:
         edge = f"{self.edge:.12g}"
         if self.cutoff is None:
             way = "below" if self.lower_is_better else "above"
-            about = "" if self.edge == np.median(self.values) else "about "
+            about = "" if self.edge == self._median else "about "
             return f"{self.column} is {way} its median, {about}{edge}"
         return f"{self.column} is " + (
             f"under {edge}" if self.lower_is_better else f"{edge} or more"

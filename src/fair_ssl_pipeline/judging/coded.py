@@ -10,6 +10,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from fair_ssl_pipeline.core.frequency import total
 from fair_ssl_pipeline.core.measure import Measure
 from fair_ssl_pipeline.core.metrics import count
 from fair_ssl_pipeline.sample import INTERSECTION, MAX_GROUPS, UNKNOWN, GroupColumn, Sample
@@ -29,6 +30,7 @@ class Decisions:
     weight: np.ndarray | None = None  # None when all rows weigh the same
     clusters: np.ndarray | None = None  # each row's person, from 0; None when nobody repeats
     labels: tuple[str, ...] = ()  # empty with two classes
+    frequency: np.ndarray | None = None  # `Sample.counts`; None when each row is there once
 
     @classmethod
     def of(cls, sample: Sample, decided: np.ndarray) -> Self:
@@ -40,9 +42,10 @@ class Decisions:
             sample.y,
             labels.counted,
             labels.is_favourable,
-            weight / weight.mean() if is_weighted else None,
+            weight / np.average(weight, weights=sample.counts) if is_weighted else None,
             sample.clusters,
             labels.names,
+            sample.counts,
         )
 
     @property
@@ -56,12 +59,18 @@ class Decisions:
 
     @cached_property
     def weights(self) -> np.ndarray:
-        """Each row's weight, even when there are none."""
-        return np.ones(len(self.y)) if self.weight is None else self.weight
+        """Each row's weight times its frequency, even when there are neither."""
+        weight = np.ones(len(self.y)) if self.weight is None else self.weight
+        return weight if self.frequency is None else weight * self.frequency
+
+    def rows(self, mask: np.ndarray | None = None) -> int:
+        """How many rows there are, or the mask marks, with each counted at its frequency."""
+        return total(np.ones(len(self.y), dtype=bool) if mask is None else mask, self.frequency)
 
     def take(self, rows: np.ndarray | slice) -> Self:
         """Keep these rows."""
-        per_row = {name: getattr(self, name) for name in ("decided", "y", "weight", "clusters")}
+        names = ("decided", "y", "weight", "clusters", "frequency")
+        per_row = {name: getattr(self, name) for name in names}
         return replace(
             self, **{key: each[rows] for key, each in per_row.items() if each is not None}
         )
@@ -81,12 +90,13 @@ class GroupedDecisions(GroupColumn):
     @cached_property
     def counts(self) -> np.ndarray:
         """`metrics.count` of these rows. With probabilities alone, the expected whole numbers."""
-        return np.rint(self._count(None)).astype(int)
+        return np.rint(self._count(self.decisions.frequency)).astype(int)
 
     @property
     def weighted_counts(self) -> np.ndarray:
         """`counts`, with each row at its weight."""
-        return self._count(self.decisions.weight)
+        decisions = self.decisions
+        return self._count(decisions.frequency if decisions.weight is None else decisions.weights)
 
     def _count(self, weight: np.ndarray | None) -> np.ndarray:
         y, decided, size = self.decisions.y, self.decisions.decided, self.decisions.size

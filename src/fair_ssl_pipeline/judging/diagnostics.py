@@ -1,15 +1,14 @@
 """Whether the blanks fall at random, and which features are proxies for a group."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import pandas as pd
 import scipy  # It loads `stats`, which takes long, only when that is used.
 
+from fair_ssl_pipeline.core.frequency import draw, tally
 from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.data.binning import band_codes, fit_bands
-from fair_ssl_pipeline.judging.coded import GroupedDecisions
-from fair_ssl_pipeline.judging.nuisance import draw_rows
+from fair_ssl_pipeline.judging.coded import Decisions, GroupedDecisions
+from fair_ssl_pipeline.judging.nuisance import MAX_DRAWN_ROWS
 from fair_ssl_pipeline.judging.records import ProxyFeature, Randomness
 from fair_ssl_pipeline.sample import UNKNOWN
 
@@ -22,6 +21,7 @@ UNLIKE_QUANTILE = 0.01
 MIN_ROWS = 30  # With fewer known or blank rows, a test says nothing useful.
 MAX_TREE_ROWS = 1_500  # keeps the forest's cost flat, however many rows are audited
 FOREST_FOLDS = 2
+MAX_FISHER_ROWS = 10_000_000  # SciPy's test multiplies the margins, which overflows in the billions
 
 MIN_STRENGTH = 0.1  # Cramér's V below this is conventionally negligible.
 PROXY_LEVEL = 0.01  # shared among the features
@@ -63,45 +63,44 @@ def _cross_fit(features: np.ndarray, codes: np.ndarray, n_codes: int) -> np.ndar
     return proba
 
 
-def _classifier_test(known: np.ndarray, decided: np.ndarray, X: pd.DataFrame) -> Randomness:
+def _classifier_test(known: np.ndarray, decisions: Decisions, X: pd.DataFrame) -> Randomness:
     """A classifier two-sample test: how well a forest tells known rows from blank ones."""
-    sides = draw_rows(known), draw_rows(~known)
+    sides = [draw(side, decisions.frequency, MAX_DRAWN_ROWS) for side in (known, ~known)]
     rows = np.concatenate(sides)
     # Trained on equal numbers, the forest ranks well even when one side is tiny.
     trained = np.concatenate([np.arange(len(side)) < min(map(len, sides)) for side in sides])
-    score = _cross_fit(_encoded(X, decided, rows), np.where(trained, known[rows], UNKNOWN), 2)[:, 1]
+    features = _encoded(X, decisions.decided, rows)
+    score = _cross_fit(features, np.where(trained, known[rows], UNKNOWN), 2)[:, 1]
     of_known, of_blank = score[known[rows]], score[~known[rows]]
     test = scipy.stats.mannwhitneyu(of_known, of_blank, alternative="greater")
     auc = test.statistic / (len(of_known) * len(of_blank))
     unlike = (of_blank < np.quantile(of_known, UNLIKE_QUANTILE, method="lower")).mean()
     return {
         "auc": auc,
-        "unlike_share": unlike * (~known).mean(),
+        "unlike_share": unlike * np.average(~known, weights=decisions.frequency),
         "features_differ": bool(test.pvalue < LEVEL and auc >= MIN_AUC),
     }
 
 
 def _p_value(hits: np.ndarray, rows: np.ndarray) -> float:
+    if rows.sum() > MAX_FISHER_ROWS:
+        # So large a whole fixes the rate that the smaller side is tested against.
+        side, rate = rows.argmin(), hits.sum() / rows.sum()
+        return float(scipy.stats.binomtest(hits[side], rows[side], rate).pvalue)
     return float(scipy.stats.fisher_exact(np.column_stack([rows - hits, hits])).pvalue)
 
 
-def randomness(
-    codes: np.ndarray,
-    decided: np.ndarray,
-    X: pd.DataFrame | None,
-    clusters: np.ndarray | None = None,
-    labels: Sequence[str] = (),
-) -> Randomness:
+def randomness(codes: np.ndarray, decisions: Decisions, X: pd.DataFrame | None) -> Randomness:
     """Compare the rows where a column is known with those where it is blank.
 
     The decisions are compared even without X, which catches outcomes that are recorded only
     after an approval. `unlike_share` is the share of all rows that are blank and look less like
-    the known rows than 99% of those do. Of more than two `labels`, the one that differs most is
+    the known rows than 99% of those do. Of more than two labels, the one that differs most is
     reported.
     """
-    known = codes != UNKNOWN
+    known, labels, size = codes != UNKNOWN, decisions.labels, decisions.size
     found: Randomness = {
-        "blank_rows": int((~known).sum()),
+        "blank_rows": decisions.rows(~known),
         "selection_rate_known": None,
         "selection_rate_blank": None,
         "decisions_differ": None,
@@ -109,14 +108,14 @@ def randomness(
         "unlike_share": None,
         "features_differ": None,
     }
-    if clusters is not None:
+    if decisions.clusters is not None:
         # The tests need independent rows: a forest would know a person again.
-        first = np.unique(clusters, return_index=True)[1]
-        known, decided, X = known[first], decided[first], None if X is None else X.iloc[first]
-    if min(known.sum(), (~known).sum()) < MIN_ROWS:
+        first = np.unique(decisions.clusters, return_index=True)[1]
+        known, decisions = known[first], decisions.take(first)
+        X = None if X is None else X.iloc[first]
+    if min(decisions.rows(known), decisions.rows(~known)) < MIN_ROWS:
         return found
-    size = len(labels) or 2
-    table = np.bincount(size * known + decided, minlength=2 * size).reshape(2, size)
+    table = tally(size * known + decisions.decided, decisions.frequency, 2 * size).reshape(2, size)
     rows, counted = table.sum(axis=1), 1
     if labels:
         counted = int(np.ptp(table / rows[:, None], axis=0).argmax())
@@ -130,7 +129,7 @@ def randomness(
         "selection_rate_blank": round(of_blank, 2),
         "decisions_differ": bool(differ),
     }
-    return found if X is None else found | _classifier_test(known, decided, X)
+    return found if X is None else found | _classifier_test(known, decisions, X)
 
 
 def _association(column: pd.Series, s: np.ndarray) -> tuple[float, float]:
@@ -150,7 +149,8 @@ def proxy_features(
     s = grouping.s
     if grouping.is_proxy:
         s = np.where(grouping.blank, s, grouping.membership.argmax(axis=0))
-    rows = draw_rows(np.isin(s, requirement.judged_groups(grouping.counts)))
+    is_judged = np.isin(s, requirement.judged_groups(grouping.counts))
+    rows = draw(is_judged, grouping.decisions.frequency, MAX_DRAWN_ROWS)
     found: list[ProxyFeature] = []
     if len(rows) == 0:
         return found

@@ -17,7 +17,7 @@ from fair_ssl_pipeline.core.measure import Measure, cells_of
 from fair_ssl_pipeline.core.metrics import ratio
 from fair_ssl_pipeline.judging.coded import Decisions, GroupedDecisions
 from fair_ssl_pipeline.judging.imputation import Imputed, impute
-from fair_ssl_pipeline.judging.nuisance import BinnedFeature, Features
+from fair_ssl_pipeline.judging.nuisance import BinnedFeature, Features, Folds
 from fair_ssl_pipeline.sample import UNKNOWN
 
 # A few known rows can miss every heavy row, or make a model look flawless. Counting so many more
@@ -34,6 +34,20 @@ def by_person(values: np.ndarray, clusters: np.ndarray | None) -> np.ndarray:
     return np.reshape(sums, (len(values), clusters.max() + 1))
 
 
+def for_squares(sums: np.ndarray, decisions: Decisions) -> np.ndarray:
+    """Scale `by_person`'s sums so that their squares add up as those of single people do.
+
+    The f people of a row each hold 1 / f of its sum, so their squares add up to sum² / f.
+    """
+    frequency = decisions.frequency
+    if frequency is None:
+        return sums
+    if decisions.clusters is not None:  # Beside frequencies, these join only a row's completions.
+        frequency = np.ones(sums.shape[1])
+        frequency[decisions.clusters] = decisions.frequency
+    return sums / np.sqrt(frequency)
+
+
 def _by_decision(member: np.ndarray, decisions: Decisions) -> list[np.ndarray]:
     weighted = member * decisions.weights
     hits = weighted * decisions.decided
@@ -44,12 +58,12 @@ def _squares(values: np.ndarray) -> np.ndarray:
     return np.einsum("gp,gp->g", values, values)
 
 
-def _usual_weights(hits: np.ndarray, misses: np.ndarray) -> list[np.ndarray]:
+def _usual_weights(hits: np.ndarray, misses: np.ndarray, decisions: Decisions) -> list[np.ndarray]:
     """In each group, the weight of the person behind a random unit of weight, by decision.
 
     A group that never had a decision borrows from the other groups, or from the other decision.
     """
-    squares = np.array([_squares(hits), _squares(misses)])
+    squares = np.array([_squares(for_squares(each, decisions)) for each in (hits, misses)])
     sums = np.array([hits.sum(axis=1), misses.sum(axis=1)])
     own, pooled = ratio(squares, sums), ratio(squares.sum(axis=1), sums.sum(axis=1))
     borrowed = np.fmax(pooled[:, None], own[::-1])
@@ -72,13 +86,13 @@ def weighted_rate(member: np.ndarray, decisions: Decisions, seen: np.ndarray | N
     """
     hits, misses = _by_decision(member, decisions)
     known = (hits, misses) if seen is None else _by_decision(seen, decisions)
-    hit, miss = _usual_weights(*known)
+    hit, miss = _usual_weights(known[0], known[1], decisions)
     total = hits.sum(axis=1) + misses.sum(axis=1)
     value = np.clip(ratio(hits.sum(axis=1), total), 0, 1)
 
     padded = total + PSEUDO_PEOPLE * (hit + miss)
     centre = ratio(value * total + PSEUDO_PEOPLE * hit, padded)
-    influence = hits - (hits + misses) * np.nan_to_num(centre)[:, None]
+    influence = for_squares(hits - (hits + misses) * np.nan_to_num(centre)[:, None], decisions)
     variance = _squares(influence) + PSEUDO_PEOPLE * (
         (hit * (1 - centre)) ** 2 + (miss * centre) ** 2
     )
@@ -141,10 +155,10 @@ class Adjusted(NamedTuple):
 
     rate: Rate
     total: np.ndarray  # (groups,) the weight behind each rate
-    worst_case: np.ndarray  # (rows,) those that no known rows stand for
+    worst_case: np.ndarray  # (rows of `Folds`,) those that no known rows stand for
     guess: np.ndarray  # (groups, completions) the chance that a blank counts toward each group
     values: np.ndarray  # (completions,)
-    weight: np.ndarray | None  # (completions,)
+    weight: np.ndarray  # (completions,)
 
 
 def adjusted_rates(
@@ -156,17 +170,18 @@ def adjusted_rates(
     recoded = np.full(len(grouping.groups) + 1, size)
     recoded[groups], recoded[UNKNOWN] = np.arange(size), UNKNOWN
     s, y = recoded[grouping.s], decisions.y
-    in_group = (s == np.arange(size)[:, None]) | (s == UNKNOWN)
-    proba = None if grouping.proba is None else _filled(grouping.proba[:, groups]).T
+    folds, proba = Folds.of(decisions), None
+    if grouping.proba is not None:
+        proba = _filled(grouping.proba[:, groups], decisions.frequency).T
 
     def imputed(codes: np.ndarray, n_codes: int, beside: np.ndarray | None = None) -> Imputed:
         """A column with no blank is one more feature, whose effect may differ by decision."""
-        inputs = features.useful_for(codes, decisions.clusters)
+        inputs = features.useful_for(codes, decisions)
         if beside is not None:
             inputs.append(
                 BinnedFeature(classes * beside + decisions.decided, classes * (beside.max() + 1))
             )
-        return impute(codes, n_codes, decisions, inputs, proba)
+        return impute(codes, n_codes, folds, inputs, proba)
 
     has_every_outcome, has_every_group = (y != UNKNOWN).all(), (s != UNKNOWN).all()
     if not measures[0].needs_outcome:
@@ -178,6 +193,8 @@ def adjusted_rates(
     else:
         either = (s == UNKNOWN) | (y == UNKNOWN)
         whole = imputed(np.where(either, UNKNOWN, classes * s + y), classes * size)
+    s, y = s[folds.source], y[folds.source]
+    in_group = (s == np.arange(size)[:, None]) | (s == UNKNOWN)
 
     @cache
     def of_outcome(part: str, outcome: int) -> np.ndarray:
@@ -194,7 +211,7 @@ def adjusted_rates(
         return in_group if outcome == UNKNOWN else in_group & ((y == outcome) | (y == UNKNOWN))
 
     def adjusted(measure: Measure) -> Adjusted:
-        rows = _Completions.of(measure, decisions)
+        rows = _Completions.of(measure, folds.decisions)
         values, weights = rows.decisions.decided, rows.decisions.weights
         member, seen, guess = (
             rows.stack(partial(of_outcome, part)) for part in ("member", "seen", "guess")
@@ -206,15 +223,16 @@ def adjusted_rates(
             weight = possible[:, worst_case] * weights[worst_case]
             hits = weight @ values[worst_case]
             rate = rate.loosened(_slack(rate, total, weight.sum(axis=1) - hits, hits))
-        return Adjusted(rate, total, rows.in_any(worst_case), guess, values, rows.decisions.weight)
+        return Adjusted(rate, total, rows.in_any(worst_case), guess, values, weights)
 
     return {measure: adjusted(measure) for measure in measures}
 
 
-def _filled(proba: np.ndarray) -> np.ndarray:
+def _filled(proba: np.ndarray, frequency: np.ndarray | None) -> np.ndarray:
     """A row with no probabilities gets the mean ones."""
     blank = np.isnan(proba)
-    return np.where(blank, np.nansum(proba, axis=0) / np.maximum((~blank).sum(axis=0), 1), proba)
+    times = np.ones(len(proba)) if frequency is None else frequency
+    return np.where(blank, times @ np.nan_to_num(proba) / np.maximum(times @ ~blank, 1), proba)
 
 
 class ProxyRates(NamedTuple):
@@ -227,7 +245,7 @@ class ProxyRates(NamedTuple):
 
     weighted: Rate  # counts a row toward each group by its probability
     linear: Rate  # regresses the decision on the probabilities
-    worst_case: np.ndarray  # (rows,) those whose blank outcome no known ones stand for
+    worst_case: np.ndarray  # (rows of `Folds`,) those whose blank outcome no known ones stand for
 
 
 def proxy_rates(
@@ -236,10 +254,10 @@ def proxy_rates(
     """Rates in these groups. Known outcomes stand for blank ones, as in the adjusted estimate."""
     decisions, y = grouping.decisions, grouping.decisions.y
     proba, has_proba = grouping.membership[groups], ~grouping.blank
-    outcomes = None
+    folds, outcomes = Folds.of(decisions), None
     if (y == UNKNOWN).any() and any(measure.needs_outcome for measure in measures):
-        useful = features.useful_for(y, decisions.clusters)
-        outcomes = impute(y, decisions.size, decisions, useful, proba)
+        outcomes = impute(y, decisions.size, folds, features.useful_for(y, decisions), proba)
+    y, proba, has_proba = y[folds.source], proba[:, folds.source], has_proba[folds.source]
 
     def stands_for(outcome: int) -> np.ndarray:
         if outcome == UNKNOWN:
@@ -252,7 +270,7 @@ def proxy_rates(
         return outcomes.no_overlap & has_proba
 
     def estimated(measure: Measure) -> ProxyRates:
-        rows = _Completions.of(measure, decisions)
+        rows = _Completions.of(measure, folds.decisions)
         counts, worst_case = rows.stack(stands_for), rows.stack(no_overlap)
         shares, measured = rows.stack(lambda outcome: proba), rows.decisions
         weighted, linear = (
@@ -272,7 +290,9 @@ def proxy_rates(
 def _linear_rate(proba: np.ndarray, counts: np.ndarray, decisions: Decisions) -> Rate:
     """The coefficients of the decision on (groups, rows) probabilities."""
     groups, others = np.arange(len(proba)), np.maximum(1 - proba.sum(axis=0), 0)
-    if others @ (counts > 0) >= 1:
+    if (others if decisions.frequency is None else others * decisions.frequency) @ (
+        counts > 0
+    ) >= 1:
         # The probabilities must add up to 1, so the groups that are not judged get a coefficient.
         proba = np.vstack([proba, others])
     weighted = proba * counts * decisions.weights
@@ -282,9 +302,11 @@ def _linear_rate(proba: np.ndarray, counts: np.ndarray, decisions: Decisions) ->
         return Rate(np.zeros(len(groups)), np.zeros(len(groups)))
     leverage = np.linalg.solve(gram, weighted)
     value = leverage @ decisions.decided
-    influence = by_person(leverage * (decisions.decided - value @ proba), decisions.clusters)
-    one_person = (by_person(leverage, decisions.clusters) ** 2).sum(axis=1)
-    variance = (influence**2).sum(axis=1) + PSEUDO_PEOPLE * one_person**2
+    influence, own_leverage = (
+        for_squares(by_person(each, decisions.clusters), decisions)
+        for each in (leverage * (decisions.decided - value @ proba), leverage)
+    )
+    variance = _squares(influence) + PSEUDO_PEOPLE * _squares(own_leverage) ** 2
     margin = np.minimum(np.sqrt(variance), 0.5)
     centre = np.clip(value, margin, 1 - margin)
     rows = centre * (1 - centre) / variance

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from fair_ssl_pipeline.core.frequency import tally
 from fair_ssl_pipeline.core.intervals import MIN_SHOWN, UNDEFINED, Rate, Tails
 from fair_ssl_pipeline.core.measure import Measure
 from fair_ssl_pipeline.core.requirement import BASES, Estimate, Finding, Requirement
@@ -16,7 +17,7 @@ from fair_ssl_pipeline.judging.estimates import (
     observed_rate,
     proxy_rates,
 )
-from fair_ssl_pipeline.judging.nuisance import Features
+from fair_ssl_pipeline.judging.nuisance import Features, Folds
 from fair_ssl_pipeline.sample import UNKNOWN
 
 
@@ -91,11 +92,14 @@ class ColumnEvidence:
 
     @property
     def worst_case_decisions(self) -> np.ndarray:
-        """The decisions of the rows that enter a limited rate at their worst case."""
+        """For each decision, how many rows enter a limited rate at their worst case."""
         decisions = (self._without_tiny_groups[0] if self.adjusted else self.grouping).decisions
         rates = self._proxy if self.grouping.is_proxy and len(self.groups) > 1 else self.adjusted
         masks = [rates[m].worst_case for m in self.requirement.limited_measures if m in rates]
-        return decisions.decided[np.flatnonzero(np.any(masks, axis=0))]
+        if not np.any(masks):
+            return np.zeros(decisions.size, dtype=int)
+        marked = Folds.of(decisions).decisions.take(np.any(masks, axis=0))
+        return tally(marked.decided, marked.frequency, marked.size)
 
     @cached_property
     def _observed(self) -> dict[Measure, Rate]:

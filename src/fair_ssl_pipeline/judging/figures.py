@@ -112,7 +112,7 @@ def _column_record(
     estimates = {name: finding_record(evidence.by(name)) for name in names}
     if len(evidence.groups) < 2:
         estimates = {} if grouping.is_proxy else {"observed": finding}
-    worst_case = evidence.worst_case_decisions if is_judged else np.zeros(0)
+    worst_case = evidence.worst_case_decisions if is_judged else np.zeros(decisions.size, int)
     seen = evidence.features.with_causes
     has_groups = not is_intersection and not grouping.is_proxy
     record = ColumnRecord(
@@ -123,8 +123,8 @@ def _column_record(
         estimates=estimates,
         rows_used=int((counts[:-1, :-1] if requirement.needs_outcome else counts[:-1]).sum()),
         evidence_rows=_evidence_rows(evidence),
-        unasked_rows=len(worst_case),
-        unasked_selected=None if decisions.labels else int(worst_case.sum()),
+        unasked_rows=int(worst_case.sum()),
+        unasked_selected=None if decisions.labels else int(worst_case[1]),
         rows_needed=rows_needed(evidence) if finding["verdict"] == "inconclusive" else None,
         groups_to_check=groups_to_check(evidence) if grouping.is_proxy else None,
         tipping_point=_tipping(evidence) if is_judged else None,
@@ -134,9 +134,7 @@ def _column_record(
         other_gaps=_other_gap_records(grouping, requirement),
         worst_case=worst_case_gap(grouping, requirement),
         assisted=_not_computed("it is an intersection") if is_intersection else _assisted(evidence),
-        blanks=randomness(grouping.s, decisions.decided, seen, decisions.clusters, decisions.labels)
-        if has_groups
-        else None,
+        blanks=randomness(grouping.s, decisions, seen) if has_groups else None,
         proxies=None if X is None or is_intersection else proxy_features(grouping, requirement, X),
     )
     if decisions.labels:
@@ -161,7 +159,7 @@ def _evidence_rows(evidence: ColumnEvidence) -> int:
     one_for_each_mask = {measure.among: measure for measure in measures}.values()
     if grouping.is_proxy:
         masks = [measure.mask(grouping.decisions) for measure in one_for_each_mask]
-        return int((np.any(masks, axis=0) & ~grouping.blank).sum())
+        return grouping.decisions.rows(np.any(masks, axis=0) & ~grouping.blank)
     return int(np.sum([evidence.rows(measure) for measure in one_for_each_mask]))
 
 

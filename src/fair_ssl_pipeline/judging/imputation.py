@@ -15,7 +15,7 @@ import scipy  # It loads `optimize` only when that is used.
 
 from fair_ssl_pipeline.judging import nuisance
 from fair_ssl_pipeline.judging.coded import Decisions
-from fair_ssl_pipeline.judging.nuisance import BinnedFeature, draw_rows
+from fair_ssl_pipeline.judging.nuisance import BinnedFeature, Folds
 from fair_ssl_pipeline.sample import UNKNOWN
 
 NO_OVERLAP = -1  # the stratum of rows that are almost never known
@@ -39,24 +39,31 @@ class Imputed(NamedTuple):
 def impute(
     codes: np.ndarray,
     size: int,
-    decisions: Decisions,
+    folds: Folds,
     features: Sequence[BinnedFeature],
     plain: np.ndarray | None = None,
 ) -> Imputed:
-    """Complete the codes below `size`. `plain` holds further (inputs, rows), such as BISG's."""
+    """Complete the codes below `size`. `plain` holds further (inputs, rows), such as BISG's.
+
+    The arguments have the rows that `folds` was made from, and the result has the rows of `folds`.
+    """
+    decisions, codes = folds.decisions, codes[folds.source]
+    features = [each.take(folds.source) for each in features]
     known, decided, weights = codes != UNKNOWN, decisions.decided, decisions.weights
     clusters, true = decisions.clusters, codes == np.arange(size)[:, None]
     mass = np.ones(len(codes)) if clusters is None else 1 / np.bincount(clusters)[clusters]
+    if decisions.frequency is not None:
+        mass *= decisions.frequency
     if decisions.weight is not None:
-        features = [*features, BinnedFeature.of_numbers(weights)]
+        features = [*features, BinnedFeature.of_numbers(decisions.weight, decisions.frequency)]
 
     # Blanks may follow any one decision, so the models tell all of them apart.
     indicators = decided == np.arange(1, decisions.size)[:, None]
     usable = ~_levels_without_overlap(features, known, decided, mass)
     inputs = None
     if features or plain is not None:
-        given = np.vstack([indicators, *([] if plain is None else plain)])
-        inputs = nuisance.Inputs.of(features, given, clusters)
+        given = np.vstack([indicators, *([] if plain is None else plain[:, folds.source])])
+        inputs = nuisance.Inputs(features, given, folds)
     stratum = _strata_by_decision(inputs, known, decisions, mass, usable)
     usable = stratum != NO_OVERLAP
     if not usable.any():
@@ -70,9 +77,10 @@ def impute(
     stands_for = np.where(usable, stratum_sum(usable) / known_weight, 1.0)
     guess = np.zeros(true.shape)
     if inputs is not None:
-        learned = draw_rows(known & usable, nuisance.MAX_ROWS)
+        learned, rarity = folds.draw(known & usable), np.log(stands_for)
+        rarity -= np.average(rarity, weights=decisions.frequency)
         for code, score in enumerate(inputs.scores(true, known & usable, usable)):
-            guess[code] = _calibrated(score, true[code], indicators, stands_for, learned)
+            guess[code] = _calibrated(score, true[code], indicators, rarity, learned)
     for code in range(size):
         # This leaves the estimate as it is, and keeps a stratum's own level out of the variance.
         guess[code] += stratum_sum(known * (true[code] - guess[code])) / known_weight
@@ -103,17 +111,16 @@ def _calibrated(
     score: np.ndarray,
     true: np.ndarray,
     indicators: np.ndarray,
-    stands_for: np.ndarray,
+    rarity: np.ndarray,
     learned: np.ndarray,
 ) -> np.ndarray:
     """g, as a curve on the score for each decision.
 
-    The curve sees e too, which mends g just where an error in it would bias the estimate.
+    It sees `rarity`, the centred −log e, which mends g just where an error would bias the estimate.
     """
     centred = score - score[learned].mean()
-    rarity = np.log(stands_for)
     inputs = [np.ones(len(score)), *indicators, centred, *(centred * indicators)]
-    return nuisance.logistic_curve(np.array([*inputs, rarity - rarity.mean()]), true, learned)
+    return nuisance.logistic_curve(np.array([*inputs, rarity]), true, learned)
 
 
 def _almost_never(known: np.ndarray, expected: np.ndarray) -> np.ndarray:

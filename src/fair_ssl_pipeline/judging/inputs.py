@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import scipy
 
 from fair_ssl_pipeline.core.measure import CONSTRAINTS, MAX_CLASSES
 from fair_ssl_pipeline.core.requirement import Requirement
+from fair_ssl_pipeline.data.counts import whole_counts
 from fair_ssl_pipeline.errors import InputError, Setting, listing, require_choice
 from fair_ssl_pipeline.judging.privacy import hide_labels
 from fair_ssl_pipeline.sample import (
@@ -46,8 +48,24 @@ def read_rows(
     group_proba: Any = None,
     sample_weight: Any = None,
     clusters: Any = None,
+    counts: Any = None,
 ) -> tuple[Sample, np.ndarray]:
     """Read `audit`'s arguments that have one value for each row, into a sample and decisions."""
+    if counts is not None:
+        counts = checked_counts(counts, len(as_column(decisions, "decisions")), clusters)
+        if not counts.all():
+            # A label or a group that nobody has must play no part, so these rows go first.
+            given = {
+                "decisions": decisions,
+                "sensitive_features": sensitive_features,
+                "y_true": y_true,
+                "X": X,
+                "group_proba": group_proba,
+                "sample_weight": sample_weight,
+                "counts": counts,
+            }
+            kept = {name: _marked_rows(name, each, counts > 0) for name, each in given.items()}
+            return read_rows(requirement, **kept)
     labels, decided, y = code_decisions(decisions, y_true, requirement)
     rows = len(y)
     weight = np.ones(rows) if sample_weight is None else checked_weights(sample_weight, rows)
@@ -62,6 +80,7 @@ def read_rows(
         fairness_weight=np.ones(rows),
         clusters=people,
         labels=labels,
+        counts=counts,
     )
     return hide_labels(sample, decided, requirement), decided
 
@@ -101,6 +120,32 @@ def checked_weights(sample_weight: Any, rows: int) -> np.ndarray:
             rows=rows,
         )
     return weight
+
+
+def checked_counts(counts: Any, rows: int, clusters: Any) -> np.ndarray:
+    """How many people each row stands for."""
+    if clusters is not None:
+        raise InputError(
+            "With counts, a row stands for several people, so clusters cannot name its person. "
+            "Leave one of them out.",
+            code="counts_with_people",
+        )
+    column = as_column(counts, "counts")
+    require_length("counts", len(column), rows)
+    return whole_counts(column, "counts")
+
+
+def _marked_rows(name: str, given: Any, mask: np.ndarray) -> Any:
+    """These rows of an argument, in the kind of container that it came in."""
+    given = to_pandas(given)
+    if isinstance(given, Mapping):
+        return {key: _marked_rows(name, each, mask) for key, each in given.items()}
+    if given is None or np.isscalar(given):
+        return given
+    require_length(name, given.shape[0] if hasattr(given, "shape") else len(given), len(mask))
+    if scipy.sparse.issparse(given):
+        return given.tocsr()[mask]
+    return given[mask] if hasattr(given, "shape") else list(compress(given, mask))
 
 
 def read_clusters(clusters: Any, rows: int) -> np.ndarray | None:

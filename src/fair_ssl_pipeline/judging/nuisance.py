@@ -6,15 +6,18 @@ steps that share one matrix.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 import pandas as pd
 from scipy.special import chdtrc, expit, logit
 
+from fair_ssl_pipeline.core.frequency import SortedValues, draw, tally
 from fair_ssl_pipeline.core.intervals import MIN_SHOWN
 from fair_ssl_pipeline.core.logistic import fit_logistic
+from fair_ssl_pipeline.judging.coded import Decisions
 from fair_ssl_pipeline.sample import UNKNOWN
 
 QUANTILES = np.array([0, 0.05, 0.2, 0.4, 0.6, 0.8, 0.95, 1])
@@ -28,18 +31,14 @@ SCREENING_LEVEL = 0.05
 
 MAX_DRAWN_ROWS = 12_000  # keeps the cost of a test flat, however many rows are audited
 FOLDS = 5
+FOLD_CYCLE = 100_000  # people, after whom the folds repeat, so that a billion need no shuffle
 RIDGE = 3.0  # A level or a band moves the log odds by about 1 / √RIDGE, until rows show more.
+PLAIN_SCALE = 10  # keeps the ridge from shrinking the few inputs that are not binned
 MAX_ROWS = 50_000  # of each sort of row, to learn from; also scored at a time
 GRADIENT_STEPS = 5
 CURVATURE_ROWS = 15  # for each input; the curvature only speeds the steps up
 MAX_STEP = 6.0  # in any row's log odds. A rare target would otherwise overshoot.
 CURVE_RIDGE = 0.25  # light, since a curve has few inputs
-
-
-def draw_rows(mask: np.ndarray, size: int = MAX_DRAWN_ROWS) -> np.ndarray:
-    """Positions of the marked rows, or of `size` of them, in a random but repeatable order."""
-    rows = np.flatnonzero(mask)
-    return np.random.default_rng(0).choice(rows, min(size, len(rows)), replace=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,34 +50,34 @@ class BinnedFeature:
     place: np.ndarray | None = None  # (rows,) for a number: 1.5 is halfway from knot 1 to knot 2
 
     @classmethod
-    def of(cls, column: pd.Series) -> Self:
+    def of(cls, column: pd.Series, frequency: np.ndarray | None = None) -> Self:
         """Bands for numbers and dates, and levels for anything else."""
         column = column.infer_objects()
         if column.dtype.kind in "mM":
             column = (column - column.min()) / pd.Timedelta(days=1)
         if column.dtype.kind in "biuf":
-            return cls.of_numbers(column.to_numpy(dtype=float, na_value=np.nan))
+            return cls.of_numbers(column.to_numpy(dtype=float, na_value=np.nan), frequency)
         codes, values = pd.factorize(column)
-        sizes = np.bincount(codes + 1)[1:]
+        sizes = tally(codes + 1, frequency)[1:]
         if len(values) > MAX_LEVELS:
             # Numbers kept as text, perhaps for one "?", would lose their order and most levels.
             numbers = pd.to_numeric(pd.Series(values, dtype=object), errors="coerce").astype(float)
             if sizes @ numbers.notna() > sizes.sum() / 2:
-                return cls.of_numbers(np.append(numbers, np.nan)[codes])
+                return cls.of_numbers(np.append(numbers, np.nan)[codes], frequency)
         kept = np.argsort(-sizes, kind="stable")[: min(MAX_LEVELS, (sizes >= MIN_SHOWN).sum())]
         levels = np.full(len(sizes) + 1, len(kept) + 1)
         levels[kept], levels[-1] = np.arange(len(kept)), len(kept)
         return cls(levels[codes], len(kept) + 2)
 
     @classmethod
-    def of_numbers(cls, values: np.ndarray) -> Self:
+    def of_numbers(cls, values: np.ndarray, frequency: np.ndarray | None = None) -> Self:
         """Bands between quantiles, so that neither units nor outliers matter."""
         known = np.isfinite(values)
-        ordered = np.sort(values[known]) if known.any() else np.zeros(1)
-        knots = ordered[np.append(True, ordered[1:] > ordered[:-1])]
+        ordered = SortedValues(values[known], None if frequency is None else frequency[known])
+        knots = ordered.distinct if known.any() else np.zeros(1)
         if len(knots) > FEW_VALUES:
             # The second value parts a column that is mostly 0 from its other values.
-            knots = np.union1d(ordered[(QUANTILES * (len(ordered) - 1)).astype(int)], knots[:2])
+            knots = np.union1d(ordered.at((QUANTILES * (len(ordered) - 1)).astype(int)), knots[:2])
         place = np.where(known, np.interp(values, knots, np.arange(len(knots))), 0)
         codes = np.where(known, np.ceil(place), len(knots)).astype(int)
         return cls(codes, len(knots) + 1, place.astype(np.float32))
@@ -87,6 +86,11 @@ class BinnedFeature:
     def width(self) -> int:
         """How many inputs it gives a model."""
         return self.size if self.place is None else self.size - 1
+
+    def take(self, rows: np.ndarray | slice) -> Self:
+        """Keep these rows."""
+        place = None if self.place is None else self.place[rows]
+        return type(self)(self.codes[rows], self.size, place)
 
     def write_inputs(self, rows: np.ndarray, inputs: np.ndarray) -> None:
         """Fill (width, rows) with numbers from 0 to 1."""
@@ -134,32 +138,31 @@ class Features:
         X = None if self.X is None else self.X.iloc[rows]
         return type(self)(X, [each[rows] for each in self.causes])
 
-    def useful_for(self, codes: np.ndarray, clusters: np.ndarray | None) -> list[BinnedFeature]:
+    def useful_for(self, codes: np.ndarray, decisions: Decisions) -> list[BinnedFeature]:
         """The columns that may tell these codes, or where they are blank."""
-        causes = [BinnedFeature.of_numbers(each) for each in self.causes]
+        causes = [BinnedFeature.of_numbers(each, decisions.frequency) for each in self.causes]
         if self.X is None:
             return causes
         width = self.X.shape[1]
-        chosen = range(width) if width <= MAX_UNSCREENED else _screened(self.X, codes, clusters)
+        chosen = range(width) if width <= MAX_UNSCREENED else _screened(self.X, codes, decisions)
         for at in chosen:
             if at not in self._converted:
-                self._converted[at] = BinnedFeature.of(self.X.iloc[:, at])
+                self._converted[at] = BinnedFeature.of(self.X.iloc[:, at], decisions.frequency)
         return [self._converted[at] for at in chosen] + causes
 
 
-def _screened(X: pd.DataFrame, codes: np.ndarray, clusters: np.ndarray | None) -> list[int]:
+def _screened(X: pd.DataFrame, codes: np.ndarray, decisions: Decisions) -> list[int]:
     """The columns that clearly go with the codes or with their blanks, the clearest first.
 
     A column biases an estimate only if it goes with both, so one that shows neither can go. The
     level allows for the number of columns: chance finds would flatter the cross-fitted models.
     """
     known, independent = codes != UNKNOWN, np.ones(len(codes), dtype=bool)
-    if clusters is not None:
+    if (clusters := decisions.clusters) is not None:
         independent = np.isin(np.arange(len(codes)), np.unique(clusters, return_index=True)[1])
     size = SCREENED_CELLS // (2 * X.shape[1])
-    rows = np.sort(
-        np.concatenate([draw_rows(side & independent, size) for side in (known, ~known)])
-    )
+    sides = [draw(side & independent, decisions.frequency, size) for side in (known, ~known)]
+    rows = np.sort(np.concatenate(sides))
     codes, known = codes[rows], known[rows]
     found = []
     for at, (_, column) in enumerate(X.items()):
@@ -173,29 +176,68 @@ def _screened(X: pd.DataFrame, codes: np.ndarray, clusters: np.ndarray | None) -
     return [at for _, at, _ in found[: fits.sum()]]
 
 
+def _deal(people: int) -> np.ndarray:
+    """The folds of so many people, or of one `FOLD_CYCLE` of them."""
+    return (np.random.default_rng(0).permutation(min(people, FOLD_CYCLE)) % FOLDS).astype(np.int8)
+
+
+@dataclass(frozen=True, eq=False)
+class Folds:
+    """The rows of a cross-fit. One that stands for several people is split by their folds.
+
+    Each of those people is in the fold that they would have in the rows written out.
+    """
+
+    source: np.ndarray | slice  # for each row here, the row that it was split from
+    decisions: Decisions  # of the rows here
+    split_fold: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, decisions: Decisions) -> Self:
+        """Split the rows that have a frequency."""
+        if decisions.frequency is None:
+            return cls(slice(None), decisions)
+        edges = np.append(0, decisions.frequency.cumsum())
+        dealt = _deal(edges[-1])
+        cycles, rest = np.divmod(edges, len(dealt))
+        places = [np.flatnonzero(dealt == fold) for fold in range(FOLDS)]
+        people = np.diff([cycles * len(each) + each.searchsorted(rest) for each in places])
+        fold, source = np.nonzero(people)
+        return cls(source, replace(decisions.take(source), frequency=people[fold, source]), fold)
+
+    @cached_property
+    def fold(self) -> np.ndarray:
+        """Each row's fold, which is that of its person."""
+        if self.split_fold is not None:
+            return self.split_fold
+        clusters = self.decisions.clusters
+        people = np.arange(len(self.decisions.y)) if clusters is None else clusters
+        return _deal(people.max() + 1).take(people, mode="wrap")
+
+    def draw(self, mask: np.ndarray) -> np.ndarray:
+        """Rows to learn from. They are drawn in the order of the folds, which split rows have."""
+        if self.split_fold is not None:
+            return draw(mask, self.decisions.frequency, MAX_ROWS)
+        return self._in_order[draw(mask[self._in_order], None, MAX_ROWS)]
+
+    @cached_property
+    def _in_order(self) -> np.ndarray:
+        return np.argsort(self.fold, kind="stable")
+
+
 @dataclass(frozen=True, eq=False)
 class Inputs:
     """What the models may see of each row, and the fold of its person."""
 
     features: Sequence[BinnedFeature]
-    plain: np.ndarray  # (inputs, rows) numbers that enter as they are
-    fold: np.ndarray
-
-    @classmethod
-    def of(
-        cls, features: Sequence[BinnedFeature], plain: np.ndarray, clusters: np.ndarray | None
-    ) -> Self:
-        """Deal the people into folds."""
-        people = np.arange(plain.shape[1]) if clusters is None else clusters
-        fold = np.random.default_rng(0).permutation(people.max() + 1)[people] % FOLDS
-        # The factor keeps the ridge from shrinking these few inputs.
-        return cls(features, 10 * plain, fold)
+    plain: np.ndarray  # (inputs, rows) numbers that enter unbinned
+    folds: Folds
 
     def design(self, rows: np.ndarray) -> np.ndarray:
         """(inputs, rows). The first input is the constant 1."""
         ends = np.cumsum([1 + len(self.plain), *(each.width for each in self.features)])
         design = np.empty((ends[-1], len(rows)), dtype="f4")
-        design[0], design[1 : ends[0]] = 1, self.plain[:, rows]
+        design[0], design[1 : ends[0]] = 1, PLAIN_SCALE * self.plain[:, rows]
         for each, end in zip(self.features, ends[1:], strict=True):
             each.write_inputs(rows, design[end - each.width : end])
         return design
@@ -205,14 +247,15 @@ class Inputs:
 
         Both are masks. No person is scored by a model that saw them.
         """
+        fold = self.folds.fold
         rows = np.concatenate(
-            [draw_rows(taught & side, MAX_ROWS) for side in (targets[0], ~targets[0])]
+            [self.folds.draw(taught & side) for side in (targets[0], ~targets[0])]
         )
         design, scores = self.design(rows), np.zeros(targets.shape)
-        betas = _fit(design, targets[:, rows], self.fold[rows])
+        betas = _fit(design, targets[:, rows], fold[rows])
 
         def score(part: np.ndarray, inputs: np.ndarray) -> None:
-            own = self.fold[part], np.arange(len(part))
+            own = fold[part], np.arange(len(part))
             scores[:, part] = [(beta @ inputs)[own] for beta in betas]
 
         score(rows, design)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from fair_ssl_pipeline.core.frequency import tally
 from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.data.rare import MIN_HOLDERS, RARE
 from fair_ssl_pipeline.judging.coded import GroupedDecisions
@@ -18,11 +19,18 @@ def fewest_named(requirement: Requirement) -> int:
     return min(MIN_HOLDERS, requirement.min_group_size)
 
 
-def holders(codes: np.ndarray, size: int, people: np.ndarray | None) -> np.ndarray:
-    """How many people have each of so many codes. A negative code is a blank."""
+def holders(
+    codes: np.ndarray, size: int, people: np.ndarray | None, counts: np.ndarray | None = None
+) -> np.ndarray:
+    """How many people have each of so many codes. A negative code is a blank.
+
+    `counts` says how many people each row stands for or, beside `people`, each of those codes.
+    """
     known = codes >= 0
-    held = codes[known] if people is None else np.unique((people * size + codes)[known]) % size
-    return np.bincount(held, minlength=size)
+    if people is None:
+        return tally(codes[known], None if counts is None else counts[known], size)
+    person, held = np.divmod(np.unique((people * size + codes)[known]), size)
+    return tally(held, None if counts is None else counts[person], size)
 
 
 def numbered(names: Sequence[str], is_rare: Iterable[bool]) -> list[str]:
@@ -40,8 +48,9 @@ def hide_groups(grouping: GroupedDecisions, requirement: Requirement) -> Grouped
     if grouping.is_proxy:
         return grouping
     size, fewest = len(grouping.groups), fewest_named(requirement)
-    is_tiny = holders(grouping.s, size, None) < fewest
-    is_rare = holders(grouping.s, size, grouping.decisions.clusters) < fewest
+    decisions = grouping.decisions
+    is_tiny = holders(grouping.s, size, None, decisions.frequency) < fewest
+    is_rare = holders(grouping.s, size, decisions.clusters, decisions.frequency) < fewest
     names = numbered(grouping.groups, is_rare & ~is_tiny)
     names = [RARE if tiny else name for name, tiny in zip(names, is_tiny, strict=True)]
     return replace(grouping, groups=names, given=tuple(grouping.groups))
@@ -54,7 +63,7 @@ def hide_labels(sample: Sample, decided: np.ndarray, requirement: Requirement) -
         return sample
     codes = np.concatenate([decided, sample.y])
     people = np.tile(np.arange(len(sample)) if sample.clusters is None else sample.clusters, 2)
-    is_rare = holders(codes, sample.n_classes, people) < fewest_named(requirement)
+    is_rare = holders(codes, sample.n_classes, people, sample.counts) < fewest_named(requirement)
     if labels.names:
         labels = labels._replace(names=tuple(numbered(labels.names, is_rare)))
     elif is_rare[1]:

@@ -67,8 +67,7 @@ def _tally(adjusted: Adjusted) -> np.ndarray:
         rows = np.flatnonzero(guess)
         at = np.rint((np.clip(logit(guess[rows]), -REACH, REACH) + REACH) / STEP).astype(int)
         cell = adjusted.values[rows].astype(int) * len(LOG_ODDS) + at
-        weight = np.ones(len(rows)) if adjusted.weight is None else adjusted.weight[rows]
-        tallies.append(np.bincount(cell, weight, 2 * len(LOG_ODDS)).reshape(2, -1))
+        tallies.append(np.bincount(cell, adjusted.weight[rows], 2 * len(LOG_ODDS)).reshape(2, -1))
     return np.stack(tallies, axis=1)
 
 
@@ -216,7 +215,7 @@ def rows_needed(evidence: ColumnEvidence) -> RowsNeeded:
     else:
         each = (replace(projection, estimates=[estimate]) for estimate in projection.estimates)
         in_the_end = {one.verdict(ROUND_NUMBERS[-1] * share) for one in each}
-        is_open = len(evidence.worst_case_decisions) and evidence.basis != "observed"
+        is_open = evidence.worst_case_decisions.any() and evidence.basis != "observed"
         otherwise = "unasked" if is_open and "inconclusive" in in_the_end else "near"
         need["obstacle"] = "disagree" if {"pass", "fail"} <= in_the_end else otherwise
     may_be_equal = evidence.requirement.finding(projection.estimates, evidence.tails).gap.lower == 0

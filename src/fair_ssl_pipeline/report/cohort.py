@@ -8,10 +8,11 @@ from typing import Any, Self, TypedDict
 import numpy as np
 from scipy.special import ndtri
 
+from fair_ssl_pipeline.core.frequency import total
 from fair_ssl_pipeline.core.intervals import MIN_SHOWN, Rate
 from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.judging.coded import Decisions, GroupedDecisions
-from fair_ssl_pipeline.judging.estimates import by_person, weighted_rate
+from fair_ssl_pipeline.judging.estimates import by_person, for_squares, weighted_rate
 from fair_ssl_pipeline.judging.figures import UNKNOWN_GROUP
 from fair_ssl_pipeline.judging.privacy import pooled
 from fair_ssl_pipeline.sample import UNKNOWN
@@ -70,7 +71,14 @@ class Cohort:
     @cached_property
     def rows(self) -> int:
         """How many rows it has; with probabilities, the expected number."""
-        return len(self.at) if self.membership is None else round(self.membership[self.at].sum())
+        if self.membership is None:
+            return len(self.at) if self._frequency is None else int(self._frequency.sum())
+        shares = self.membership[self.at]
+        return round(shares.sum() if self._frequency is None else shares @ self._frequency)
+
+    @cached_property
+    def _frequency(self) -> np.ndarray | None:
+        return None if self.decisions.frequency is None else self.decisions.frequency[self.at]
 
     @cached_property
     def weights(self) -> np.ndarray:
@@ -94,9 +102,11 @@ class Cohort:
             return None
         given, hits = self.decisions, mask[self.at]
         if given.weight is None and given.clusters is None and self.membership is None:
-            return _estimate_of(Rate(np.array([hits.sum()]), np.array([len(hits)])), self.tail)
-        part = replace(given.take(self.at), decided=hits.astype(int), weight=self.weights)
-        return _estimate_of(weighted_rate(np.ones((1, len(hits))), part), self.tail)
+            rate = Rate(np.array([total(hits, self._frequency)]), np.array([self.rows]))
+            return _estimate_of(rate, self.tail)
+        member = np.ones(len(hits)) if self.membership is None else self.membership[self.at]
+        part = replace(given.take(self.at), decided=hits.astype(int))
+        return _estimate_of(weighted_rate(member[None], part), self.tail)
 
     def mean(self, values: np.ndarray, step: float = 1.0) -> IntervalEstimate | None:
         """The mean of some values, of which `step` is the largest size that one can have."""
@@ -111,8 +121,8 @@ class Cohort:
 
     def variance(self, influence: np.ndarray) -> float:
         """The variance of an estimate, from each row's influence on it, clustered by person."""
-        clusters = self.decisions.clusters
-        people = by_person(influence[None], None if clusters is None else clusters[self.at])[0]
+        own = self.decisions.take(self.at)
+        people = for_squares(by_person(influence[None], own.clusters), own)[0]
         return float(people @ people)
 
     def margin(self, variance: float) -> float:

@@ -30,7 +30,7 @@ def file_sections(
 
     `favourable` says in words which rows were selected, unless `score` does. `outcome` has the
     `column` behind `y_true`, and its `favourable` and `unfavourable` values. `beside` holds
-    `audit`'s `y_true`, `group_proba`, `sample_weight` and `clusters`.
+    `audit`'s `y_true`, `group_proba`, `sample_weight`, `clusters` and `counts`, none of them 0.
     """
 
     @cache

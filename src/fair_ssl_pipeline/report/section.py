@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from scipy.special import bdtr
+from scipy.special import betainc
 
 from fair_ssl_pipeline.core.goal import Goal
 from fair_ssl_pipeline.core.requirement import Requirement
@@ -120,11 +120,14 @@ class SectionInputs:
         known = decisions.y != UNKNOWN
         if model := self.model:
             return declined_rows(known, model.rows.incumbent_approved, model.incumbent_score)
-        return declined_rows(known, decisions.decided, self.score)
+        return declined_rows(known, decisions.decided, self.score, decisions.frequency)
 
 
 def declined_rows(
-    known: np.ndarray, approved: np.ndarray | None, score: np.ndarray | None = None
+    known: np.ndarray,
+    approved: np.ndarray | None,
+    score: np.ndarray | None = None,
+    frequency: np.ndarray | None = None,
 ) -> np.ndarray:
     """A mask of the rows that an earlier decision or a low score kept from having an outcome.
 
@@ -133,21 +136,29 @@ def declined_rows(
     found = np.zeros(len(known), dtype=bool)
     if known.all():
         return found
-    if approved is not None and _is_seldom_known(known, approved == 0, approved == 1):
+    people = np.ones(len(known)) if frequency is None else frequency.astype(float)
+    if approved is not None and _is_seldom_known(known, people, approved == 0, approved == 1):
         found = approved == 0
     # Outcomes may date from a time when the cutoff was higher.
-    if score is not None and known[rest := ~found & ~np.isnan(score)].sum() >= imputation.MIN_KNOWN:
-        steps = imputation.propensity_strata(score[rest], known[rest], np.ones(rest.sum()))
+    if (
+        score is not None
+        and people @ (known & (rest := ~found & ~np.isnan(score))) >= imputation.MIN_KNOWN
+    ):
+        steps = imputation.propensity_strata(score[rest], known[rest], people[rest])
         found[rest] = steps == imputation.NO_OVERLAP
     given = approved if approved is not None else score
     if found.any() and given is not None:
         blank = np.isnan(given)
-        found = found | (blank & _is_seldom_known(known, blank, ~found & ~blank))
+        found = found | (blank & _is_seldom_known(known, people, blank, ~found & ~blank))
     return found
 
 
-def _is_seldom_known(known: np.ndarray, rows: np.ndarray, approved: np.ndarray) -> bool:
-    own, others = int(known[rows].sum()), int(known[approved].sum())
-    if not (rows.any() and others) or TIMES_RARER * known[rows].mean() > known[approved].mean():
+def _is_seldom_known(
+    known: np.ndarray, people: np.ndarray, rows: np.ndarray, approved: np.ndarray
+) -> bool:
+    own, others = people @ (known & rows), people @ (known & approved)
+    size, approved_size = people @ rows, people @ approved
+    if not (size and others) or TIMES_RARER * own / size > others / approved_size:
         return False
-    return not own or bdtr(own, own + others, rows.sum() / (rows | approved).sum()) < TEST_LEVEL
+    # The binomial chance of so few known outcomes. SciPy's `bdtr` stops at 2³¹ trials.
+    return not own or betainc(others, own + 1, approved_size / (size + approved_size)) < TEST_LEVEL

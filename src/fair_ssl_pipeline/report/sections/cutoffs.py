@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from markupsafe import Markup
 
+from fair_ssl_pipeline.core.frequency import SortedValues
 from fair_ssl_pipeline.core.intervals import Gap, Rate
 from fair_ssl_pipeline.core.metrics import ratio
 from fair_ssl_pipeline.data.thresholded_score import ThresholdedScore
@@ -28,18 +29,17 @@ LOOKS = [
 ]
 
 
-def _candidate_cutoffs(score: ThresholdedScore, values: np.ndarray, apart: int) -> np.ndarray:
+def _candidate_cutoffs(score: ThresholdedScore, ordered: SortedValues, apart: int) -> np.ndarray:
     """The chosen cutoff and others, with so many rows between any two that nobody stands out."""
-    ordered = np.sort(values)
-    tried = ordered[1:][np.diff(ordered) > 0]
+    tried = ordered.distinct[1:]
     if len(tried) > STEPS:
-        tried = np.unique(ordered[len(ordered) * np.arange(1, STEPS) // STEPS])
+        tried = np.unique(ordered.at(len(ordered) * np.arange(1, STEPS) // STEPS))
         if len(tried) > 1:
             digits = 1 - int(np.floor(np.log10(np.median(np.diff(tried)))))
             tried = np.array([round(each, digits) for each in tried.tolist()])
-    chosen, kept, passed = np.searchsorted(ordered, score.lowest_high), [score.lowest_high], 0
+    chosen, kept, passed = ordered.below(score.lowest_high), [score.lowest_high], 0
     tried = tried[tried != score.edge]
-    for cutoff, below in zip(tried, np.searchsorted(ordered, tried), strict=True):
+    for cutoff, below in zip(tried, ordered.below(tried), strict=True):
         if min(below - passed, len(ordered) - below, abs(below - chosen)) >= apart:
             kept.append(score.public(cutoff, -1))
             passed = below
@@ -72,8 +72,11 @@ def figures(inputs: SectionInputs) -> dict[str, Any]:
         return {}
     score, judgement, requirement = inputs.cutoff, inputs.judgement, inputs.requirement
     values = -inputs.score if score.lower_is_better else inputs.score
-    cutoffs = _candidate_cutoffs(score, values, fewest_shown(requirement))
-    band, given = np.searchsorted(cutoffs, values, side="right"), judgement.decisions
+    given = judgement.decisions
+    ordered = SortedValues(values, given.frequency)
+    cutoffs = _candidate_cutoffs(score, ordered, fewest_shown(requirement))
+    band = np.searchsorted(cutoffs, values, side="right")
+    weight = given.frequency if given.weight is None else given.weights
     tails = requirement.tails([each.counts for each in judgement.judged])
     sides, columns = -1 if score.lower_is_better else 1, []
     for grouping in judgement.judged:
@@ -81,7 +84,7 @@ def figures(inputs: SectionInputs) -> dict[str, Any]:
         is_count = given.weight is None and given.clusters is None and not grouping.is_proxy
         measures = requirement.estimated_measures
         rows = {each: Rate.from_counts(grouping.counts, each).rows for each in measures}
-        for counts in _counts(grouping, band, len(cutoffs), given.weight)[..., ::sides]:
+        for counts in _counts(grouping, band, len(cutoffs), weight)[..., ::sides]:
             rates = {
                 each: Rate.from_counts(counts, each)
                 .withheld(requirement.min_group_size, rows[each])

@@ -65,8 +65,8 @@ def figures(inputs: SectionInputs) -> dict[str, Any]:
         )
     entry = {
         "median": score.edge if score and score.cutoff is None else None,
-        "applicants": len(people.decisions.y),
-        "unknown": int(np.any([each.blank for each in people.columns], axis=0).sum()),
+        "applicants": people.decisions.rows(),
+        "unknown": people.decisions.rows(np.any([each.blank for each in people.columns], axis=0)),
         "tables": [_table(each, fewest_shown(inputs.requirement)) for each in people.shown],
     }
     return {"ll144": entry}

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fair_ssl_pipeline.core.frequency import draw
 from fair_ssl_pipeline.core.intervals import MIN_SHOWN
 from fair_ssl_pipeline.data.binning import band_codes, fit_bands
 from fair_ssl_pipeline.judging.coded import GroupedDecisions
-from fair_ssl_pipeline.judging.nuisance import draw_rows
+from fair_ssl_pipeline.judging.nuisance import MAX_DRAWN_ROWS
 from fair_ssl_pipeline.judging.records import AuditRecord
 from fair_ssl_pipeline.report.cohort import Cohort, for_each_group
 from fair_ssl_pipeline.report.section import NextStep, Section, SectionInputs
@@ -47,7 +48,7 @@ def _explained(column: pd.Series, shifts: np.ndarray) -> float:
 
 
 def _drivers(X: pd.DataFrame, shifts: np.ndarray) -> list[dict[str, Any]]:
-    rows = draw_rows(np.ones(len(X), dtype=bool))
+    rows = draw(np.ones(len(X), dtype=bool), None, MAX_DRAWN_ROWS)
     if not np.ptp(shifts[rows], axis=0).any():
         return []
     columns = X.iloc[rows].infer_objects().items()
