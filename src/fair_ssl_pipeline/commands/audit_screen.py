@@ -3,9 +3,11 @@
 import textwrap
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from fair_ssl_pipeline.auditing.result import AuditResult
+from fair_ssl_pipeline.core.frequency import total
 from fair_ssl_pipeline.core.text_table import text_table
 from fair_ssl_pipeline.data.dataset import Dataset
 from fair_ssl_pipeline.data.description import DecisionDescription
@@ -45,16 +47,20 @@ def _opening(
 ) -> list[str]:
     given = rows.description
     sheet = f" from the sheet {given.sheet!r}" if given.sheet else ""
-    lines = [f"Audited {len(decisions):,} rows{sheet}."]
+    everyone = total(np.ones(len(decisions), dtype=bool), rows.counts)
+    lines = [f"Audited {everyone:,} rows{sheet}."]
+    if given.count:
+        lines[0] += f" Each of the people counted in {given.count} is a row."
     if side is None:
         how = "from worst to best" if given.order else "and none counts as better than another"
         return [*lines, f"The decisions are {listing(given.labels, 12)}, {how}."]
-    lines.append(f"Favourable: {side}, in {(decisions == given.pos_label).sum():,} rows.")
+    selected = total((decisions == given.pos_label).to_numpy(), rows.counts)
+    lines.append(f"Favourable: {side}, in {selected:,} rows.")
     if sides := given.words.get(given.target):
         lines.append(f"Unfavourable: {listing(sides['negative'], 12)}.")
     if given.outcome is not None:
         words = " or ".join(given.words[given.outcome]["positive"])
-        known = rows.table[given.outcome].count()
+        known = total(rows.table[given.outcome].notna().to_numpy(), rows.counts)
         lines.append(f"Favourable outcome: {given.outcome} is {words}. {known:,} rows have one.")
     return lines
 

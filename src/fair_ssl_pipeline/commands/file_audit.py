@@ -12,6 +12,7 @@ from fair_ssl_pipeline.auditing.audit import audit
 from fair_ssl_pipeline.auditing.result import AuditResult
 from fair_ssl_pipeline.commands.audit_screen import screen
 from fair_ssl_pipeline.commands.terminal import as_flag
+from fair_ssl_pipeline.core.frequency import total
 from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.data.dataset import Dataset
 from fair_ssl_pipeline.data.description import SIDES, DecisionDescription
@@ -53,7 +54,9 @@ def run(file: Path, out: Path, options: dict[str, Any], *, ll144: bool) -> tuple
     decisions, score = rows.table[described.target], None
     if described.has_scores:
         scores = decisions.to_numpy()
-        score = ThresholdedScore(described.target, scores, cutoff, lower_is_better, people)
+        score = ThresholdedScore(
+            described.target, scores, cutoff, lower_is_better, people, rows.counts
+        )
         decisions = pd.Series(pd.Categorical.from_codes(_selected(score), SIDES), rows.table.index)
         warnings += _ties(score)
     warnings += _reversed_side(rows, decisions, score)
@@ -66,6 +69,7 @@ def run(file: Path, out: Path, options: dict[str, Any], *, ll144: bool) -> tuple
         "group_proba": rows.group_proba_to_audit,
         "sample_weight": rows.column(described.weight),
         "clusters": people,
+        "counts": rows.counts,
     }
     sensitive = rows.table[described.sensitive]
     features = rows.table[list(described.features)] if described.features else None
@@ -87,6 +91,8 @@ def run(file: Path, out: Path, options: dict[str, Any], *, ll144: bool) -> tuple
         redacted(warning, rows.rare).worded(as_flag, stored=True) for warning in warnings
     ]
     sections["provenance"] = {"Features": ", ".join(described.features) or "none"}
+    if described.count:
+        sections["provenance"]["Counts"] = f"a row here is one of the people in {described.count}"
     result = result.with_sections(**sections)
     _write(result, out, ll144)
 
@@ -146,7 +152,7 @@ def _decided(
 def _without_rare_classes(rows: Dataset[DecisionDescription]) -> Dataset[DecisionDescription]:
     """`audit` takes the classes that it is given for the user's words. These are the file's."""
     described = rows.description
-    rare = set(rows.y[is_rare(rows.y, rows.clusters)])
+    rare = set(rows.y[is_rare(rows.y, rows.clusters, rows.counts)])
     labels = numbered(described.labels, [label in rare for label in described.labels])
     names = dict(zip(described.labels, labels, strict=True))
     table = rows.table.replace(
@@ -184,8 +190,11 @@ def _selected(score: ThresholdedScore) -> np.ndarray:
 
 
 def _ties(score: ThresholdedScore) -> Iterator[DataWarning]:
-    tied = np.count_nonzero(score.values == score.edge)
-    if score.cutoff is None and tied > max(1, _MANY_TIES * len(score.values)):
+    tied, rows = (
+        total(mask, score.counts)
+        for mask in (score.values == score.edge, np.isfinite(score.values))
+    )
+    if score.cutoff is None and tied > max(1, _MANY_TIES * rows):
         yield DataWarning(
             f"{tied:,} rows have the median score, {score.edge:.12g}, and are not selected. If "
             "the score is used with a cutoff, give it in --cutoff.",
@@ -201,7 +210,7 @@ def _reversed_side(
     pos_label, outcome = rows.description.pos_label, rows.description.outcome
     if pos_label and (outcomes := rows.column(outcome)) is not None:
         is_good = (outcomes == pos_label).astype(float).where(outcomes.notna())
-        if is_reversed((decisions == pos_label).astype(float), is_good):
+        if is_reversed((decisions == pos_label).astype(float), is_good, rows.counts):
             yield DataWarning(
                 f"The selected rows have the favourable {outcome!r} less often than the "
                 f"others. Check {flag} and --outcome-positive.",
@@ -217,6 +226,8 @@ def _reversed_side(
 
 def _favourable(described: DecisionDescription) -> str | None:
     words = described.words.get(described.target)
+    if not words and described.pos_label:
+        return f"the person is counted in {described.target}"
     return f"{described.target} is {' or '.join(words['positive'])}" if words else None
 
 

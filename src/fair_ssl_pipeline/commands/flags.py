@@ -17,6 +17,7 @@ _NEEDS = {
     **dict.fromkeys(("positive", "classes", "order"), "decision"),
     **dict.fromkeys(("cutoff", "lower_is_better"), "score"),
     "outcome_positive": "outcome",
+    "selected_count": "count",
 }
 
 
@@ -50,9 +51,18 @@ def require_sensitive(given: Mapping[str, Any]) -> None:
 
 def check_decisions(given: Mapping[str, Any]) -> None:
     """Refuse flags of `decisions` that do not go together."""
-    if ("decision" in given) == ("score" in given):
+    if len(given.keys() & {"decision", "score", "selected_count"}) != 1:
+        of_counts = ", or in --selected-count" if given.keys() & {"count", "selected_count"} else ""
         raise FlagsError(
-            "Name one column to judge, in --decision or in --score.", code="decision_or_score"
+            f"Name one column to judge, in --decision or in --score{of_counts}.",
+            code="decision_or_score",
+        )
+    if "count" in given and (named := sorted(given.keys() & {"id", "split_by"})):
+        raise FlagsError(
+            "With --count, a row stands for several people, so {flag} cannot name its person. "
+            "Leave one of them out.",
+            code="counts_with_people",
+            flag=spelled(named[0]),
         )
     if "decision" in given and ("positive" in given) == has_classes(given):
         raise FlagsError(
@@ -168,6 +178,14 @@ decisions = _together(
         is_flag=True,
         default=None,
         help="A low score is the favourable one, as with a risk of default.",
+    ),
+    click.option(
+        "--count", metavar="COL", help="In a table of counts, how many people each row stands for."
+    ),
+    click.option(
+        "--selected-count",
+        metavar="COL",
+        help="In place of --decision: how many of the people in --count were selected.",
     ),
     click.option("--outcome", metavar="COL", help="What really happened. It may be blank."),
     click.option(

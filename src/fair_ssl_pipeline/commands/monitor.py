@@ -55,6 +55,11 @@ def _check_usage(file: Path | None, given: Mapping[str, Any], clear: bool) -> No
         raise FlagsError(
             "--clear takes no FILE: an alarm should be seen before it ends.", code="clear_with_file"
         )
+    if given.keys() & {"count", "selected_count"}:
+        raise FlagsError(
+            "The monitor needs a row for each decision. Use `fair-ssl audit` on a table of counts.",
+            code="monitor_needs_rows",
+        )
     if "probabilities" in given:
         raise FlagsError(
             "The monitor needs known groups for some rows. Use `fair-ssl audit` on probabilities.",

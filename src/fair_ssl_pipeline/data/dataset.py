@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 from typing_extensions import TypeVar
 
 from fair_ssl_pipeline.core import metrics
-from fair_ssl_pipeline.data.description import LIMIT_FIELDS, TableDescription
+from fair_ssl_pipeline.data.description import LIMIT_FIELDS, DecisionDescription, TableDescription
 from fair_ssl_pipeline.data.rare import redacted
 from fair_ssl_pipeline.data.reader.arrays import people_of
 from fair_ssl_pipeline.data.reader.labels import MAX_SPELLINGS, commonest
@@ -116,6 +116,13 @@ class Dataset(Generic[_Description]):
         """Each row's weight, if the table has them."""
         name = self.description.weight
         return None if name is None else self.table[name].to_numpy(float)
+
+    @property
+    def counts(self) -> np.ndarray | None:
+        """How many people each row stands for, in a table of counts."""
+        given = self.description
+        name = given.count if isinstance(given, DecisionDescription) else None
+        return None if name is None else self.table[name].to_numpy()
 
     @cached_property
     def clusters(self) -> np.ndarray | None:

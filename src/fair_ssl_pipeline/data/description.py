@@ -296,6 +296,7 @@ class DecisionDescription(TableDescription):
     sensitive: Texts = Field([])
     features: dict[Text, Kind] = Field({})
     has_scores: bool = False
+    count: str | None = None  # in a table of counts, the column of each row's people
     outcome: str | None = None  # what happened, in the labels of the decisions
     # For each two-sided column, the file's `positive` and `negative` values.
     words: dict[str, dict[str, list[str]]] = {}

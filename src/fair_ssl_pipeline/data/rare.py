@@ -80,9 +80,12 @@ def is_rare_among(values: Any, ordered: np.ndarray) -> Any:
     return (holders > 0) & (holders < MIN_HOLDERS)
 
 
-def is_rare(column: pd.Series, people: Any = None) -> np.ndarray:
-    """Mask the rows whose value fewer than five people hold. Without `people`, a row is one."""
-    if people is None and column.dtype == "str":
+def is_rare(column: pd.Series, people: Any = None, counts: np.ndarray | None = None) -> np.ndarray:
+    """Mask the rows whose value fewer than five people hold.
+
+    A row is one person, unless `people` names the person behind it or `counts` says how many.
+    """
+    if people is None and counts is None and column.dtype == "str":
         values = Distinct(column)
         return values.spread(values.sizes < MIN_HOLDERS, False)
     codes, distinct = pd.factorize(column)
@@ -90,7 +93,7 @@ def is_rare(column: pd.Series, people: Any = None) -> np.ndarray:
     if people is not None:
         pairs = pd.DataFrame({"code": codes, "person": np.asarray(people)})
         held = pairs.drop_duplicates()["code"].to_numpy()
-    holders = np.bincount(held[held >= 0], minlength=len(distinct))
+    holders = np.bincount(held + 1, counts, len(distinct) + 1)[1:]
     return np.append(holders < MIN_HOLDERS, False)[codes]
 
 

@@ -290,9 +290,8 @@ def proxy_rates(
 def _linear_rate(proba: np.ndarray, counts: np.ndarray, decisions: Decisions) -> Rate:
     """The coefficients of the decision on (groups, rows) probabilities."""
     groups, others = np.arange(len(proba)), np.maximum(1 - proba.sum(axis=0), 0)
-    if (others if decisions.frequency is None else others * decisions.frequency) @ (
-        counts > 0
-    ) >= 1:
+    counted = counts > 0 if decisions.frequency is None else (counts > 0) * decisions.frequency
+    if others @ counted >= 1:
         # The probabilities must add up to 1, so the groups that are not judged get a coefficient.
         proba = np.vstack([proba, others])
     weighted = proba * counts * decisions.weights

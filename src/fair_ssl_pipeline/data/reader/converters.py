@@ -208,7 +208,7 @@ class ToBand(ToQuantity):
         cuts, people = self.spec.cuts, self.raw.people(self.spec.person)
         names = np.array(band_names(cuts))[np.searchsorted(cuts, numbers, side="right")]
         bands = pd.Series(names, numbers.index, "str", numbers.name).where(numbers.notna())
-        return bands.fillna(self._named), [*notes, *far_values(numbers, people)]
+        return bands.fillna(self._named), [*notes, *far_values(numbers, people, self.raw.counts)]
 
 
 def band_names(cuts: Sequence[float]) -> list[str]:

@@ -11,11 +11,11 @@ from fair_ssl_pipeline.data.dataset import Dataset
 from fair_ssl_pipeline.data.description import (
     SIDES,
     DecisionDescription,
-    TableDescription,
 )
 from fair_ssl_pipeline.data.reader import checks, roles
 from fair_ssl_pipeline.data.reader.arrays import Distinct
 from fair_ssl_pipeline.data.reader.columns import ColumnReader
+from fair_ssl_pipeline.data.reader.counted import by_decision
 from fair_ssl_pipeline.data.reader.describing import Draft, keep_usable, start_draft
 from fair_ssl_pipeline.data.reader.hints import column_hints, joined
 from fair_ssl_pipeline.data.reader.raw_table import RawTable
@@ -43,14 +43,15 @@ def read_decisions(
     with_features: bool = True,
     **reading: Any,
 ) -> tuple[Dataset[DecisionDescription], RawTable]:
-    """Read a file that has a `decision` or a `score`. `reading` is what `start_draft` takes.
+    """Read a file of decisions, scores or selected counts. `reading` is what `start_draft` takes.
 
     Returns its rows, under the row numbers that a user sees, and its cells as they were stored.
     The `optional` columns are blank if the file lacks them. A file that `is_batch`, such as one
     night's, need not show every value that the arguments name, nor two groups.
     """
-    target, outcome = tidy(decision or score or ""), outcome and tidy(outcome)
-    worded, amounts = ([target], []) if score is None else ([], [target])
+    selected = reading.get("selected_count")
+    target, outcome = tidy(decision or score or selected or ""), outcome and tidy(outcome)
+    worded, amounts = [target] if decision else [], [target] if score else []
     if outcome:
         worded.append(outcome)
     found = start_draft(path, worded, amounts, optional, is_batch=is_batch, **reading)
@@ -73,6 +74,12 @@ def read_decisions(
             code="two_roles",
             column=outcome,
         )
+    if given.count and column_key(given.count) in map(column_key, [*given.columns, *worded]):
+        raise InputError(
+            "{column!r} is the count, so it can have no other role.",
+            code="two_roles",
+            column=given.count,
+        )
     table, said = _typed(found, given, amounts, {name: words.get(name) for name in worded}, labels)
     if not is_batch:
         checks.require_usable(table, given)
@@ -83,6 +90,8 @@ def read_decisions(
                 *checks.undecided(sides["negative"]),
             ]
         said += [*joined(given), *column_hints(found.raw, table, given)]
+    if given.count and selected:
+        table = by_decision(table, found.raw, given.count, target, reading.get("decimal"))
     settled: dict[str, Any] = {
         "has_scores": score is not None,
         "outcome": outcome,
@@ -130,7 +139,7 @@ def _classes(
 
 def _typed(
     found: Draft,
-    given: TableDescription,
+    given: DecisionDescription,
     amounts: list[str],
     worded: dict[str, dict[str, list[str]] | None],
     labels: list[str],
@@ -148,6 +157,8 @@ def _typed(
     ids = [name for name in (given.id, given.split_by) if name and name not in columns]
     columns |= {name: reader.ids(name) for name in ids}
     columns |= {name: pd.Series(np.nan, raw.cells.index) for name in numbers if name not in raw}
+    if given.count is not None:
+        columns[given.count] = pd.Series(raw.counts, raw.cells.index)
     table = raw.without_empty_rows(pd.DataFrame(columns))
     estimated = {
         name: by_group
@@ -157,7 +168,7 @@ def _typed(
     table, rescaled = roles.with_probabilities(table, estimated)
     said += [*rescaled, *checks.lookalike_groups(table[given.sensitive])]
     for name in amounts:
-        said += far_values(table[name], Dataset(table, given).clusters)
+        said += far_values(table[name], Dataset(table, given).clusters, raw.counts)
     return table, said
 
 

@@ -17,6 +17,7 @@ from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.data.reader import formats, privacy, roles
 from fair_ssl_pipeline.data.reader.arrays import each_column
 from fair_ssl_pipeline.data.reader.columns import ColumnReader
+from fair_ssl_pipeline.data.reader.counted import with_counts
 from fair_ssl_pipeline.data.reader.hints import hints
 from fair_ssl_pipeline.data.reader.incumbent import approvals_shown
 from fair_ssl_pipeline.data.reader.inference import guess_stored_kind, lossy_codes, why_unusable
@@ -144,6 +145,8 @@ def start_draft(
     sheet: str | None = None,
     encoding: str = "utf-8",
     weight: str | None = None,
+    count: str | None = None,
+    selected_count: str | None = None,
     probabilities: Mapping[str, Sequence[str]] | None = None,
     bands: Mapping[str, Sequence[float]] | None = None,
     merge: Sequence[tuple[str, Sequence[str]]] = (),
@@ -162,10 +165,14 @@ def start_draft(
     shares = [*filter(None, [weight]), *chain(*estimated.values())]
     stated = [name for name in sensitive if name not in estimated]
     named = [*labels, *stated, *filter(None, [id, split_by]), *shares, *amounts, *drop]
+    named += filter(None, [count, selected_count])
 
     raw = formats.load_file(path, named, encoding, sheet)
     may_lack = set(map(column_key, [*optional, *(drop if is_batch else ())]))
     raw.require([name for name in named if column_key(name) not in may_lack])
+    if count is not None:
+        raw = with_counts(raw, count, selected_count, settings.get("decimal"))
+        settings["count"] = count
     spare = raw.others([*named, *sensitive])
     present = [name for name in (*labels, *sensitive) if name in raw]
     others = [name for name in (*spare, *shares, *amounts) if name in raw]
@@ -206,7 +213,7 @@ def keep_usable(raw: RawTable, draft: _Description) -> tuple[_Description, list[
 
     def problem(name: str) -> Problem | None:
         try:
-            return why_unusable(reader.typed(name)[0])
+            return why_unusable(reader.typed(name)[0], raw.counts)
         except InputError as fault:
             return fault
 

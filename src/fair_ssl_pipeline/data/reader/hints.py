@@ -49,7 +49,11 @@ def column_hints(
         *_absent_groups(raw, description),
         *_probabilities(numbers),
         *(_weights(numbers) if description.weight is None else ()),
-        *(_people(raw, table, description) if description.split_by is None else ()),
+        *(
+            _people(raw, table, description)
+            if description.split_by is None and raw.counts is None
+            else ()
+        ),
         *_bands(table[description.sensitive]),
     ]
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from fair_ssl_pipeline.core.frequency import draw
 from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.data.reader.arrays import count_distinct
 from fair_ssl_pipeline.data.reader.inference import FEW_LEVELS
@@ -149,9 +150,9 @@ def incumbent_warnings(table: pd.DataFrame, description: TableDescription) -> It
         )
 
 
-def is_reversed(scores: pd.Series, is_good: pd.Series) -> bool:
+def is_reversed(scores: pd.Series, is_good: pd.Series, counts: np.ndarray | None = None) -> bool:
     """Whether high scores go with bad outcomes, beyond doubt. Either may be blank."""
-    pairs = pd.DataFrame({"score": scores, "is_good": is_good}).dropna()
-    ranks = pairs.iloc[:: len(pairs) // _SAMPLE + 1].rank()
+    pairs = pd.DataFrame({"score": scores, "is_good": is_good})
+    ranks = pairs.iloc[draw(pairs.notna().all(axis=1).to_numpy(), counts, _SAMPLE)].rank()
     # Under no relation, a rank correlation times the root of the count is standard normal.
     return bool(ranks.corr().iloc[0, 1] * len(ranks) ** 0.5 < -3)

@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
+from fair_ssl_pipeline.core.frequency import total
 from fair_ssl_pipeline.data.reader.arrays import (
     Distinct,
     count_distinct,
@@ -139,7 +140,7 @@ def has_id_name(name: str) -> bool:
     return bool(_ID_NAME.search(name))
 
 
-def why_unusable(values: pd.Series) -> DataWarning | None:
+def why_unusable(values: pd.Series, counts: np.ndarray | None = None) -> DataWarning | None:
     """Say why a typed column would teach a model nothing that holds for new rows."""
     name, has_value = str(values.name), is_known(values)
     if name.startswith(UNNAMED):
@@ -150,6 +151,7 @@ def why_unusable(values: pd.Series) -> DataWarning | None:
         return DataWarning("{column!r} is blank in every row.", code="blank_column", column=name)
     if values.dtype.kind == "M":
         return None
+    rows = total(has_value, counts)
     if is_text := values.dtype == "str":
         levels = count_distinct(values)
     else:
@@ -158,13 +160,13 @@ def why_unusable(values: pd.Series) -> DataWarning | None:
             return None
         known = numbers[has_value]
         # Without an id's name, only a count of the rows is one. Its range tells without hashing.
-        if not (has_id_name(name) or len(known) - 1 <= np.ptp(known) < 1.2 * len(known)):
+        if not (has_id_name(name) or rows - 1 <= np.ptp(known) < 1.2 * rows):
             return None
         levels = len(pd.unique(known))
     if levels <= FEW_LEVELS:
         return None
-    share = levels / has_value.sum()
-    count = f"{levels:,} different values in {has_value.sum():,} rows"
+    share = levels / rows
+    count = f"{levels:,} different values in {rows:,} rows"
     if is_text and share > 0.2 and values.dropna().head(_SAMPLE).str.count(" ").mean() >= 4:
         return DataWarning(
             "{column!r} looks like free text: {count}.", code="free_text", column=name, count=count

@@ -18,7 +18,7 @@ def rare_cells(raw: RawTable, names: Iterable[str], people: np.ndarray | None) -
     for name in filter(raw.__contains__, names):
         distinct = Distinct(text := as_text(raw.column(name)))
         values = distinct.as_labels([*map(normalize_value, distinct.values)])
-        found.extend(text[is_rare(values, people)].unique())
+        found.extend(text[is_rare(values, people, raw.counts)].unique())
     return found
 
 

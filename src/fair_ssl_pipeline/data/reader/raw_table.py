@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -77,6 +77,7 @@ class RawTable:
     sheet: str | None = None
     day_zero: pd.Timestamp = EXCEL_DAY_ZERO  # of the dates that are stored as counts of days
     has_formulas: bool = False  # whether a cell may be `remarks.FORMULA`
+    counts: np.ndarray | None = None  # in a table of counts, the people of each row
 
     def __post_init__(self) -> None:
         self._readings: dict[tuple[str, ...], Readings] = {}
@@ -116,6 +117,13 @@ class RawTable:
             if not (is_empty := is_empty & ~is_known(column)).any():
                 return table
         return table[~is_empty]
+
+    def take(self, mask: np.ndarray) -> Self:
+        """Keep these rows, under their numbers."""
+        counts = None if self.counts is None else self.counts[mask]
+        kept = replace(self, cells=self.cells[mask], counts=counts)
+        kept._labels = self._labels
+        return kept
 
     def people(self, name: str | None) -> np.ndarray | None:
         """Return `people_of` a column of ids, if the file has it."""

@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
+from fair_ssl_pipeline.core.frequency import tally
 from fair_ssl_pipeline.data.rare import is_rare
 from fair_ssl_pipeline.data.reader.inference import FEW_LEVELS
 from fair_ssl_pipeline.errors import IN_INIT, DataWarning, Setting
@@ -13,14 +14,21 @@ _SEVERAL = 5  # rows; a value that fewer hold is an outlier, and no code
 _FIRST_ROWS = 20_000  # enough to bound the ends of a column, so that only those are sorted
 
 
-def far_values(numbers: pd.Series, people: np.ndarray | None = None) -> list[DataWarning]:
+def far_values(
+    numbers: pd.Series, people: np.ndarray | None = None, frequency: np.ndarray | None = None
+) -> list[DataWarning]:
     """Warn of a value that many rows share and that lies apart from the rest, as -999 does."""
     cells = numbers.to_numpy(float)
     # A code is among the three values at an end, and several rows hold it.
     ends = _ends(cells, 3 * _SEVERAL)
-    if not any((end[_SEVERAL - 1 :] == end[: 1 - _SEVERAL]).any() for end in ends):
+    if frequency is None and not any(
+        (end[_SEVERAL - 1 :] == end[: 1 - _SEVERAL]).any() for end in ends
+    ):
         return []
-    values, counts = np.unique(cells[~np.isnan(cells)], return_counts=True)
+    known = ~np.isnan(cells)
+    values, counts = np.unique(cells[known], return_counts=True)
+    if frequency is not None:
+        counts = tally(values.searchsorted(cells[known]), frequency[known])
     codes = _codes_at_start(values, counts) + _codes_at_start(values[::-1], counts[::-1])
     if not codes:
         return []
