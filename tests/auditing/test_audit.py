@@ -283,7 +283,7 @@ def test_json_is_strict_versioned_and_complete(tmp_path):
     later = AuditResult.from_json(path).with_sections(warnings=["first", "second"], gate=None)
     assert later.to_dict() == stored | {"warnings": ["first", "second"]}
     with refuses("audit_format"):
-        AuditResult.from_dict(stored | {"format_version": 2})
+        AuditResult.from_dict(stored | {"format_version": 3})
     with pytest.raises(TypeError, match="lacks"):
         result.with_sections(gate={"promoted": True})
 

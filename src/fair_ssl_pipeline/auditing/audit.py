@@ -49,8 +49,9 @@ def audit(
     """Judge anyone's decisions against a limit on the gap between groups.
 
     The verdict is `pass` when the gap's whole interval is within `max_gap`, `fail` when it is
-    all above, and otherwise `inconclusive`. Rows are matched by position, and None, NaN or
-    `pd.NA` marks a blank group or outcome.
+    all above, and otherwise `inconclusive`. Where that takes an assumption about the blanks, a pass
+    is a `conditional_pass`, and the result's `assumption` says which. Rows are matched by
+    position, and None, NaN or `pd.NA` marks a blank group or outcome.
 
     Parameters
     ----------
@@ -75,6 +76,8 @@ def audit(
     min_ratio : the limit on the lowest selection rate over the highest, such as 0.8.
     blanks : what the blanks may follow. With "group", the verdict rests on the known rows; with
         "features" (or the decision), on the adjusted estimate; with "either", both must agree.
+        "unknown" computes what "either" does, and the verdict is then conditional unless it holds
+        for every filling of the blanks.
     sample_weight : (rows,) a survey weight, in any unit. It adds no evidence, as `counts` does.
     clusters : (rows,) the person behind each row, when one can have several.
     order : the labels as grades, worst first. Each "at least this grade" rate is then judged.
@@ -157,6 +160,7 @@ def _record(judgement: Judgement, references: dict[str, int]) -> AuditRecord:
         settings=cast(SettingsRecord, stored),
         rows=decisions.rows(),
         labeled_rows=decisions.rows(decisions.y != UNKNOWN),
+        undecided_rows=judgement.undecided_rows,
         weighted=decisions.weight is not None,
         people=None if decisions.clusters is None else len(np.unique(decisions.clusters)),
         has_features=judgement.sample.X is not None,

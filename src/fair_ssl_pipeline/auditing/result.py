@@ -84,8 +84,13 @@ class AuditResult:
 
     @property
     def verdict(self) -> str:
-        """`pass`, `fail` or `inconclusive`: the worst over the judged columns."""
+        """`pass`, `conditional_pass`, `inconclusive` or `fail`: the worst of the judged columns."""
         return self._data["verdict"]
+
+    @property
+    def assumption(self) -> str | None:
+        """What a conditional pass or a conditional fail needs, in one sentence; otherwise None."""
+        return self._record["assumption"]
 
     @property
     def gap(self) -> float:
@@ -191,9 +196,9 @@ class AuditResult:
     def from_dict(cls, data: dict[str, Any]) -> Self:
         """Read what `to_dict` returned."""
         version = data.get("format_version") if isinstance(data, dict) else None
-        if version != FORMAT_VERSION:
+        if version not in range(1, FORMAT_VERSION + 1):
             raise InputError(
-                f"The audit has format version {version!r}, but this release reads version "
+                f"The audit has format version {version!r}, but this release reads up to "
                 f"{FORMAT_VERSION}. Run the audit again, or upgrade fair-ssl-pipeline.",
                 code="audit_format",
             )

@@ -266,9 +266,9 @@ requirement = _together(
 evidence = _together(
     click.option(
         "--blanks",
-        type=click.Choice(["either", "features", "group"]),
+        type=click.Choice(["unknown", "either", "features", "group"]),
         help="What blank groups may depend on: the other columns and the decision, or the group "
-        "itself. Default: either, so the verdict must hold both ways.",
+        "itself. Default: unknown, so a verdict that depends on it is conditional.",
     ),
     click.option(
         "--judge-intersections",

@@ -28,7 +28,8 @@ from fair_ssl_pipeline.core.measure import (
 from fair_ssl_pipeline.errors import InputError, Setting, require_choice, require_number
 from fair_ssl_pipeline.sample import label_key
 
-BLANKS = ("either", "features", "group")
+# What the blanks follow. "unknown" computes what "either" does, but nobody has vouched for it.
+BLANKS = ("unknown", "either", "features", "group")
 # The estimates that each basis rests on. The first gives the figure, and all give its interval.
 # Over several columns, the last one here that occurs names the whole.
 BASES = {
@@ -37,7 +38,7 @@ BASES = {
     "adjusted": ("adjusted",),
     "proxy": ("weighted", "linear"),
 }
-VERDICTS = ("pass", "inconclusive", "fail")  # from best to worst
+VERDICTS = ("pass", "conditional_pass", "inconclusive", "fail")  # from best to worst
 
 # One way to estimate the judged groups' rates: each of a requirement's `estimated_measures`.
 Estimate = Mapping[Measure, Rate]
@@ -50,6 +51,32 @@ class Finding(NamedTuple):
     ratio: Gap  # the lowest selection rate over the highest, with its interval
     verdict: str
     basis: str = "observed"  # one of `BASES`
+    assumption: str | None = None  # what a conditional pass or fail needs, in one sentence
+
+    def assuming(self, assumption: str) -> Self:
+        """The same finding, as one that holds only on this assumption."""
+        if self.verdict == "inconclusive":
+            return self
+        verdict = "fail" if self.verdict == "fail" else "conditional_pass"
+        return self._replace(verdict=verdict, assumption=assumption)
+
+
+def is_pass(verdict: str | None) -> bool:
+    """Whether a verdict is a pass, plain or conditional."""
+    return verdict in ("pass", "conditional_pass")
+
+
+def verdict_rank(verdict: str, assumption: str | None = None) -> int:
+    """From 0 to 4: a pass, a conditional pass, inconclusive, a conditional fail, and a fail."""
+    is_plain_fail = verdict == "fail" and not assumption
+    return len(VERDICTS) if is_plain_fail else VERDICTS.index(verdict)
+
+
+def verdict_name(verdict: str | None, assumption: str | None = None) -> str:
+    """A verdict as people read it, such as "conditional fail"."""
+    if verdict == "fail" and assumption:
+        return "conditional fail"
+    return (verdict or "not judged").replace("_", " ")
 
 
 def _listed(name: str, labels: Any) -> tuple[Any, ...] | None:
@@ -92,7 +119,7 @@ class Requirement:
     judge_intersections: bool = False
     pos_label: Any = None
     min_ratio: float | None = None
-    blanks: str = "either"
+    blanks: str = "unknown"
     order: tuple[Any, ...] | None = None
     classes: tuple[Any, ...] | None = None
 
@@ -249,8 +276,9 @@ class Requirement:
 
     def basis(self, has_blanks: bool) -> str:
         """What the verdict on a column with known groups rests on."""
-        by_cause = {"either": "both", "features": "adjusted", "group": "observed"}
-        return by_cause[self.blanks] if has_blanks else "observed"
+        if not has_blanks or self.blanks == "group":
+            return "observed"
+        return "adjusted" if self.blanks == "features" else "both"
 
     def finding(
         self, estimates: Sequence[Estimate], tails: Tails, basis: str = "observed"
@@ -265,9 +293,11 @@ class Requirement:
 
     def overall(self, columns: Sequence[Finding]) -> Finding:
         """The finding on several columns: the worst of each figure, and the worst verdict."""
+        deciding = max(columns, key=lambda each: verdict_rank(each.verdict, each.assumption))
         return Finding(
             worst([each.gap for each in columns]),
             lowest([each.ratio for each in columns]),
-            max((each.verdict for each in columns), key=VERDICTS.index),
+            deciding.verdict,
             max((each.basis for each in columns), key=list(BASES).index),
+            deciding.assumption,
         )

@@ -23,7 +23,7 @@ class Decisions:
     With more than two classes, they are positions in `labels`.
     """
 
-    decided: np.ndarray
+    decided: np.ndarray  # UNKNOWN for a blank, but only in `GroupedDecisions.with_undecided`
     y: np.ndarray  # UNKNOWN for a blank
     label: str  # the label coded as 1; empty with more than two classes
     is_favourable: bool  # False when nobody said which labels are the favourable ones
@@ -81,6 +81,8 @@ class GroupedDecisions(GroupColumn):
     """A sensitive column with the decisions on its rows."""
 
     decisions: Decisions = field(kw_only=True)
+    # The same column with the rows that have no decision too, if there are any.
+    with_undecided: "GroupedDecisions | None" = field(default=None, kw_only=True)
 
     @classmethod
     def of(cls, column: GroupColumn, decisions: Decisions) -> Self:
@@ -109,9 +111,19 @@ class GroupedDecisions(GroupColumn):
         """Keep these rows."""
         return replace(super().take(rows), decisions=self.decisions.take(rows))
 
+    def decided_only(self) -> Self:
+        """The rows that have a decision, which every estimate but the bounds is made on."""
+        is_decided = self.decisions.decided != UNKNOWN
+        if is_decided.all():
+            return self
+        return replace(self.take(np.flatnonzero(is_decided)), with_undecided=self)
+
 
 def intersection(columns: Sequence[GroupedDecisions]) -> GroupedDecisions | None:
     """The cells that occur where every column is known; None with over `MAX_GROUPS` of them."""
+    if columns[0].with_undecided:
+        whole = intersection([each.with_undecided or each for each in columns])
+        return whole and whole.decided_only()
     name = INTERSECTION.join(column.name for column in columns)
     if any(column.is_proxy for column in columns):
         return _joint_probabilities(name, columns)

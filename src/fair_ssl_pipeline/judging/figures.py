@@ -28,7 +28,7 @@ from fair_ssl_pipeline.core.measure import (
     label_rate,
 )
 from fair_ssl_pipeline.core.metrics import ratio
-from fair_ssl_pipeline.core.requirement import BASES, Finding, Requirement
+from fair_ssl_pipeline.core.requirement import BASES, Finding, Requirement, is_pass
 from fair_ssl_pipeline.judging.coded import GroupedDecisions
 from fair_ssl_pipeline.judging.diagnostics import proxy_features, randomness
 from fair_ssl_pipeline.judging.estimates import observed_rate
@@ -68,6 +68,7 @@ def finding_record(finding: Finding) -> FindingRecord:
         verdict=finding.verdict,
         gap=finding.gap.value,
         interval=[finding.gap.lower, finding.gap.upper],
+        assumption=finding.assumption,
         ratio=finding.ratio.value,
         ratio_interval=[finding.ratio.lower, finding.ratio.upper],
     )
@@ -92,9 +93,12 @@ def column_records(judgement: Judgement, references: dict[str, int]) -> list[Col
     if judgement.is_pass_withheld:
         # No part of the page may show a pass that the whole was denied.
         for record in records:
-            for part in (record, *record["pairs"]):
-                if part["verdict"] == "pass":
-                    part["verdict"] = "inconclusive"
+            for pair in record["pairs"]:
+                if is_pass(pair["verdict"]):
+                    pair["verdict"] = "inconclusive"
+                    pair.pop("conditional", None)
+            if is_pass(record["verdict"]):
+                record["verdict"], record["assumption"] = "inconclusive", None
     return records
 
 
@@ -104,8 +108,9 @@ def _column_record(
     """Everything about one column. One that is only shown gets its observed figures alone."""
     grouping, requirement, X = evidence.grouping, evidence.requirement, evidence.features.X
     counts, decisions = grouping.counts, grouping.decisions
-    basis = evidence.basis if is_judged or grouping.is_proxy else "observed"
-    finding = finding_record(evidence.by(basis))
+    found = evidence.finding if is_judged else None
+    found = found or evidence.by("proxy" if grouping.is_proxy else "observed")
+    basis, finding = found.basis, finding_record(found)
     if not is_judged:
         finding["verdict"] = None
     names = BASES["both"] if is_judged and evidence.adjusted else BASES[basis]

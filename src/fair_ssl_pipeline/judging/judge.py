@@ -6,8 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from fair_ssl_pipeline.core.intervals import UNDEFINED
-from fair_ssl_pipeline.core.requirement import Finding, Requirement
+from fair_ssl_pipeline.core.requirement import Finding, Requirement, is_pass
 from fair_ssl_pipeline.errors import InputError, Setting
+from fair_ssl_pipeline.judging.assumptions import sentence
 from fair_ssl_pipeline.judging.coded import Decisions, GroupedDecisions, intersection
 from fair_ssl_pipeline.judging.evidence import ColumnEvidence
 from fair_ssl_pipeline.judging.nuisance import Features
@@ -20,13 +21,14 @@ def judge(
 ) -> "Judgement":
     """Judge a decision for each row, coded as `sample.y` is. The verdict is in `finding`.
 
+    An UNKNOWN decision is a blank: its row can move the verdict, but is in no other figure.
     `steady` is False when the decisions pool those of several folds' models, and these disagree.
     """
     requirement = requirement.over(sample.labels.names, is_ordered=sample.labels.is_favourable)
     if requirement.n_classes != sample.n_classes:
         raise ValueError("The requirement and the sample have different classes.")
-    if len(decisions) != len(sample) or (decisions == UNKNOWN).any():
-        raise ValueError("Each row of the sample needs a decision that is one of its classes.")
+    if len(decisions) != len(sample):
+        raise ValueError("Each row of the sample needs a decision, or UNKNOWN.")
     decided = Decisions.of(sample, decisions)
     columns = [
         hide_groups(GroupedDecisions.of(each, decided), requirement) for each in sample.columns
@@ -36,6 +38,10 @@ def judge(
         kept = np.flatnonzero(sample.weight)
         sample, decided = sample.take(kept), decided.take(kept)
         columns = [each.take(kept) for each in columns]
+    if (decided.decided == UNKNOWN).any():
+        kept = np.flatnonzero(decided.decided != UNKNOWN)
+        sample, decided = sample.take(kept), decided.take(kept)
+        columns = [each.decided_only() for each in columns]
     judged = _with_intersection(columns) if requirement.judge_intersections else columns
     if requirement.judge_intersections and len(judged) == len(columns) > 1:
         raise InputError(
@@ -60,7 +66,7 @@ class Judgement:
     The verdict fits no model under `blanks="group"`, or when nothing is blank.
     """
 
-    sample: Sample  # the rows that have any weight
+    sample: Sample  # the rows that have a decision and any weight
     decisions: Decisions
     columns: list[GroupedDecisions]  # each sensitive column
     judged: list[
@@ -72,19 +78,31 @@ class Judgement:
     @cached_property
     def finding(self) -> Finding:
         """The gap, the ratio and the final verdict."""
-        verdict = "inconclusive" if self.is_pass_withheld else self._of_columns.verdict
-        return self._of_columns._replace(verdict=verdict)
+        if self.is_pass_withheld:
+            return self._of_columns._replace(verdict="inconclusive", assumption=None)
+        return self._of_columns
 
     @property
     def is_pass_withheld(self) -> bool:
         """Gaps of opposite signs in two folds cancel out, so their pooled pass says nothing."""
-        return not self.steady and self._of_columns.verdict == "pass"
+        return not self.steady and is_pass(self._of_columns.verdict)
 
     @cached_property
     def _of_columns(self) -> Finding:
         if not len(self.sample):
             return Finding(UNDEFINED, UNDEFINED, "inconclusive")
-        return self.requirement.overall([each.finding for each in self.evidence])
+        found = self.requirement.overall([each.finding for each in self.evidence])
+        if found.verdict != "conditional_pass":
+            return found
+        # One column can fail the whole, but a pass needs what every column assumes.
+        conditional = [each for each in self.evidence if each.finding.assumption]
+        return found.assuming(sentence(one for each in conditional for one in each.assumptions))
+
+    @property
+    def undecided_rows(self) -> int:
+        """How many rows have no decision."""
+        whole = self.columns[0].with_undecided
+        return whole.decisions.rows(whole.decisions.decided == UNKNOWN) if whole else 0
 
     @cached_property
     def shown(self) -> list[GroupedDecisions]:

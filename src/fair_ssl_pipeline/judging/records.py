@@ -4,7 +4,7 @@ from typing import Any, NotRequired, TypedDict, cast
 
 from fair_ssl_pipeline.core.measure import CONSTRAINTS, names_of
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # 1 had no conditional verdicts
 
 
 class GapRecord(TypedDict):
@@ -18,6 +18,7 @@ class GapRecord(TypedDict):
 class FindingRecord(GapRecord):
     """A `Finding`."""
 
+    assumption: str | None  # what a conditional verdict needs
     ratio: float
     ratio_interval: list[float]
 
@@ -34,6 +35,7 @@ class PairRecord(GapRecord):
     higher: str
     lower: str
     rate: str  # a key of `GroupRecord`
+    conditional: NotRequired[bool]  # present when the verdict needs an assumption
     # Of their selection rates, where `min_ratio` is set.
     ratio: NotRequired[float | None]
     ratio_interval: NotRequired[list[float]]
@@ -173,6 +175,7 @@ class AuditRecord(FindingRecord):
     settings: SettingsRecord
     rows: int
     labeled_rows: int
+    undecided_rows: int  # beside `rows`, those without a decision
     weighted: bool
     people: int | None  # None when nobody has two rows
     has_features: bool
@@ -183,11 +186,15 @@ class AuditRecord(FindingRecord):
 
 
 def current(stored: Any) -> AuditRecord:
-    """A stored audit with all of today's keys. Release 1 judged the known rows' gap alone."""
+    """A stored audit with all of today's keys. Its verdict stays the one that was given."""
+    if "assumption" not in stored:
+        columns = [each | {"assumption": None} for each in stored["columns"]]
+        stored = {**stored, "assumption": None, "undecided_rows": 0, "columns": columns}
     if "labels" not in stored["settings"]:
         stored = {**stored, "settings": stored["settings"] | {"labels": None, "ordered": False}}
     if "basis" in stored:
         return cast(AuditRecord, stored)
+    # Release 1 judged the known rows' gap alone.
     no_ratio = {"ratio": None, "ratio_interval": [0.0, 1.0]}
     rates = names_of(CONSTRAINTS[stored["settings"]["constraint"]].measures)
 

@@ -12,7 +12,7 @@ from scipy.special import expit, logit
 from fair_ssl_pipeline.core.intervals import Rate, Tails
 from fair_ssl_pipeline.core.measure import Measure
 from fair_ssl_pipeline.core.metrics import ratio
-from fair_ssl_pipeline.core.requirement import BASES, Estimate, Requirement
+from fair_ssl_pipeline.core.requirement import BASES, Estimate, Requirement, is_pass
 from fair_ssl_pipeline.judging.coded import GroupedDecisions
 from fair_ssl_pipeline.judging.estimates import Adjusted
 from fair_ssl_pipeline.judging.evidence import ColumnEvidence
@@ -90,7 +90,8 @@ def tipping_point(evidence: ColumnEvidence) -> float:
     way round, whichever is worse for the verdict. It is infinite when none of `FACTORS` would do,
     and NaN with no such verdict or no blank.
     """
-    requirement, verdict = evidence.requirement, evidence.finding.verdict
+    requirement, found = evidence.requirement, evidence.finding
+    verdict = "pass" if is_pass(found.verdict) else found.verdict
     limited = requirement.limited_measures
     adjusted = {measure: each for measure, each in evidence.adjusted.items() if measure in limited}
     if verdict == "inconclusive" or not adjusted:

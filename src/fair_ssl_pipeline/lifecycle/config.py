@@ -197,4 +197,4 @@ class GateSettings(SettingsGroup):
 
     def accepts(self, verdict: str) -> bool:
         """Whether a model with this audit verdict is fit to serve."""
-        return verdict == "pass" or (verdict == "inconclusive" and not self.require_pass)
+        return verdict == "pass" if self.require_pass else verdict != "fail"

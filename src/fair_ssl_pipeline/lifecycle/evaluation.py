@@ -15,7 +15,7 @@ from scipy.stats import chi2
 
 from fair_ssl_pipeline.core import metrics
 from fair_ssl_pipeline.core.goal import Goal
-from fair_ssl_pipeline.core.requirement import Finding, Requirement
+from fair_ssl_pipeline.core.requirement import Finding, Requirement, is_pass
 from fair_ssl_pipeline.data.dataset import Dataset, count_all, decision_codes, outcome_codes
 from fair_ssl_pipeline.data.spellings import normalize_value
 from fair_ssl_pipeline.data.splits import FOLDS
@@ -96,7 +96,7 @@ class Evaluation:
         sample, codes = sample_of(self.rows), decision_codes(self.rows, self.decisions)
         pooled = judge(sample, codes, self.requirement)
         # Only a pass can be withheld, and the check costs as much as another verdict.
-        if self.final_fit is None or pooled.finding.verdict != "pass" or self.is_steady:
+        if self.final_fit is None or not is_pass(pooled.finding.verdict) or self.is_steady:
             return pooled
         return judge(sample, codes, self.requirement, steady=False)
 

@@ -32,6 +32,7 @@ from fair_ssl_pipeline.version import __version__
 
 _STANDING = {
     "pass": "its audit passes",
+    "conditional_pass": "its audit gives a conditional pass",
     "inconclusive": "its audit is inconclusive: the gap is not shown to be within the limit",
     "fail": "it fails its audit",
     None: "today's rows cannot audit it",

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from fair_ssl_pipeline.core.intervals import FOUR_FIFTHS, Gap
-from fair_ssl_pipeline.core.requirement import Requirement
+from fair_ssl_pipeline.core.requirement import Requirement, is_pass, verdict_name
 from fair_ssl_pipeline.errors import listing
 from fair_ssl_pipeline.judging.records import (
     AuditRecord,
@@ -47,8 +47,9 @@ _FIRST_ESTIMATE = {
 
 def summary(audit: Mapping[str, Any]) -> str:
     """The verdict in one paragraph."""
-    said = headline(current(audit))
-    first = f"{audit['verdict'].capitalize()}: {said[0].lower()}{said[1:]}"
+    record = current(audit)
+    name, said = verdict_name(record["verdict"], record["assumption"]), headline(record)
+    first = f"{name.capitalize()}: {said[0].lower()}{said[1:]}"
     return " ".join([first, *paragraphs(audit)])
 
 
@@ -92,7 +93,7 @@ def _has_blank_groups(column: ColumnRecord) -> bool:
 
 def _has_low_ratio(column: ColumnRecord, audit: AuditRecord) -> bool:
     """Whether a pass hides a ratio that is shown to be under four fifths, and has no limit."""
-    is_unlimited_pass = audit["verdict"] == "pass" and audit["settings"]["min_ratio"] is None
+    is_unlimited_pass = is_pass(audit["verdict"]) and audit["settings"]["min_ratio"] is None
     return is_unlimited_pass and column["ratio_interval"][1] < FOUR_FIFTHS
 
 
@@ -105,7 +106,7 @@ def deciding_column(audit: AuditRecord) -> ColumnRecord:
         return (
             column["rows_needed"] == audit["rows_needed"],
             _has_low_ratio(column, audit),
-            column["basis"] == "proxy" and audit["verdict"] == "pass",
+            column["basis"] == "proxy" and is_pass(audit["verdict"]),
             -column["ratio_interval"][1 - end] if by_ratio else column["interval"][end],
         )
 
@@ -134,7 +135,7 @@ def _decisive_pair(column: ColumnRecord, audit: AuditRecord) -> PairRecord:
 
 def _claim(column: ColumnRecord, audit: AuditRecord) -> str:
     """What is shown of the limits that gave the verdict."""
-    settings, verdict = audit["settings"], audit["verdict"]
+    settings, verdict = audit["settings"], "pass" if is_pass(audit["verdict"]) else audit["verdict"]
     if audit["sections"].get("procedure", {}).get("pass_withheld"):
         return "the folds' models differ too much for their pooled gap to speak for the final model"
     requirement = Requirement(max_gap=settings["max_gap"], min_ratio=settings["min_ratio"])
@@ -181,7 +182,7 @@ def _grounds(column: ColumnRecord, audit: AuditRecord) -> str:
     elif column["basis"] == "adjusted":
         said += ", adjusted for the blanks"
     others = [each["name"] for each in judged_columns(audit) if each["basis"] == "proxy"]
-    if others and audit["verdict"] == "pass":
+    if others and is_pass(audit["verdict"]):
         said += f"; the pass by {others[0]} rests on probabilities, {unpromised} confidence"
     return said
 
@@ -246,7 +247,10 @@ def _gap_and_ratio(audit: AuditRecord) -> list[str]:
 
 def _other_columns(audit: AuditRecord) -> list[str]:
     """The verdict on each other judged column."""
-    column, said = deciding_column(audit), {"pass": "a pass", "fail": "a fail"}
+    column, said = (
+        deciding_column(audit),
+        {"pass": "a pass", "conditional_pass": "a conditional pass", "fail": "a fail"},
+    )
     return [
         f"By {each['name']}, the verdict is {said.get(str(each['verdict']), 'inconclusive')}"
         + (", on probabilities alone." if each["basis"] == "proxy" else ".")
@@ -424,7 +428,7 @@ def _rare_outcomes(column: ColumnRecord, audit: AuditRecord) -> list[str]:
 def _of_labels(audit: AuditRecord) -> list[str]:
     """With three labels, every split is one label against the rest, so gaps cannot add up."""
     settings = audit["settings"]
-    if audit["verdict"] != "pass" or settings["ordered"] or len(settings["labels"] or ()) < 4:
+    if not is_pass(audit["verdict"]) or settings["ordered"] or len(settings["labels"] or ()) < 4:
         return []
     return [
         "Each label was judged on its own. If they are grades, set order: small gaps can add up."

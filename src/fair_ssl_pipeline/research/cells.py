@@ -72,7 +72,7 @@ class ModelSpec:
         # A later setting enters only when it is off its default, so that stored keys stay valid.
         if self.audit.judge_intersections:
             scoring.append("intersections")
-        if self.audit.blanks != "either":
+        if self.audit.blanks not in ("unknown", "either"):
             scoring.append(self.audit.blanks)
         scoring += [
             f"revision {n}" for each in self.parts() if (n := getattr(each, "_revision", 0))

@@ -14,5 +14,5 @@ audit:
   confidence: 0.95
   min_group_size: 30
   judge_intersections: false
-  blanks: either  # or features, or group: what decides whether a group is recorded
+  blanks: unknown  # or features, group or either: what you know to decide whether a value is recorded
   reference_group: null

@@ -172,7 +172,7 @@ def pass_chance(problem: FairProblem, decisions: np.ndarray, audit: PlannedAudit
 
     rows = problem.evidence * audit.share
     rates, seen = _simulated(problem, decisions.reshape(len(decisions), -1).T, rows)
-    if audit.has_blanks and requirement.blanks == "either":
+    if requirement.basis(audit.has_blanks) == "both":
         rows = rows / BOTH_ESTIMATES**2
     tail = Tails.shared(requirement.confidence, map(len, blocks), 1).upper
     passes = np.ones(DRAWS, dtype=bool)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from fair_ssl_pipeline.core.requirement import is_pass
 from fair_ssl_pipeline.judging.records import AuditRecord
 from fair_ssl_pipeline.report import summary, terms
 from fair_ssl_pipeline.report.section import NextStep, Section
@@ -16,7 +17,7 @@ def view(audit: AuditRecord) -> dict[str, Any]:
 
 
 def next_steps(audit: AuditRecord) -> Iterator[NextStep]:
-    columns = summary.judged_columns(audit) if audit["verdict"] == "pass" else []
+    columns = summary.judged_columns(audit) if is_pass(audit["verdict"]) else []
     groups = [group for column in columns for group in column["groups"]]
     if names := [each["group"] for each in groups if each["status"] == "too small"]:
         yield NextStep(

@@ -1,5 +1,6 @@
 """The first screen: the verdict, and what to do about it."""
 
+from fair_ssl_pipeline.core.requirement import is_pass
 from fair_ssl_pipeline.judging.records import AuditRecord
 from fair_ssl_pipeline.report import summary
 from fair_ssl_pipeline.report.section import NextStep, Section
@@ -7,11 +8,11 @@ from fair_ssl_pipeline.report.section import NextStep, Section
 
 def _first_step(audit: AuditRecord) -> NextStep:
     sections, needed = audit["sections"], audit["rows_needed"]
-    if audit["verdict"] == "pass" and audit["basis"] == "proxy":
+    if is_pass(audit["verdict"]) and audit["basis"] == "proxy":
         return NextStep(
             "Check this pass on people whose group is known before you use it.", "grounds"
         )
-    if audit["verdict"] == "pass":
+    if is_pass(audit["verdict"]):
         return NextStep(
             "To see that the limit stays met, watch later decisions with fair-ssl monitor."
         )
