@@ -256,7 +256,10 @@ class Inputs:
 
         def score(part: np.ndarray, inputs: np.ndarray) -> None:
             own = fold[part], np.arange(len(part))
-            scores[:, part] = [(beta @ inputs)[own] for beta in betas]
+            # In single precision, BLAS rounds a product by its place in the matrix, and equal rows
+            # that are scored apart could fall into different strata.
+            inputs = inputs.astype(float)
+            scores[:, part] = [(beta @ inputs)[own].astype("f4") for beta in betas]
 
         score(rows, design)
         rest = scored.copy()
