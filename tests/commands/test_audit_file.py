@@ -105,28 +105,18 @@ def test_weights_people_probabilities_and_blank_outcomes_all_reach_the_audit(run
     assert (record()["basis"], record()["people"], record()["weighted"]) == ("proxy", 300, True)
 
 
-def test_rows_at_the_median_are_not_selected_and_blank_scores_are_left_out_aloud(run):
+def test_rows_at_the_median_are_not_selected_and_blank_scores_do_not_move_it(run):
     is_blank = (TABLE.sex == "female") & (TABLE.index % 2 == 0)
     table = TABLE.assign(score=(TABLE.score // 10).mask(is_blank))
-    _, said = run("--score score --sensitive sex", table)
+    _, said = run("--score score --sensitive sex --undecided unknown", table)
     assert f"above its median, 5, in {(table.score > 5).sum()} rows" in said
     assert f"{(table.score == 5).sum()} rows have the median score" in said
-    assert "of 'female' and 0% of 'male'" in said and record()["rows"] == ROWS - is_blank.sum()
-    assert any("left out" in warning for warning in record()["warnings"])
 
 
 def test_a_side_that_runs_against_the_outcomes_is_questioned(run):
     flags = f"{SCORES} --outcome stayed --outcome-positive yes"
     assert "Check --lower-is-better" in run(f"{flags} --lower-is-better")[1]
     assert "Check --lower-is-better" not in run(flags)[1]
-
-
-def test_a_decision_that_is_still_open_is_pointed_out(run):
-    table = TABLE.replace("interview", "pending")
-    assert "'pending' counts as unfavourable" in (said := run(STAGES, table)[1])
-    assert "Unfavourable: 'pending', 'rejected'." in said and "move it to --unknown." in said
-    run(f"{STAGES} --unknown pending", table)
-    assert record()["rows"] == (table.stage != "pending").sum()
 
 
 def test_the_manual_has_every_flag():

@@ -14,6 +14,11 @@ from fair_ssl_pipeline.commands.exits import NOT_FAIR, FlagsError, short_errors
 @click.argument("file", type=click.Path(path_type=Path))
 @flags.judging
 @click.option(
+    "--undecided",
+    type=click.Choice(["unknown", "unfavourable"]),
+    help="What a blank decision or score means. Default: unknown.",
+)
+@click.option(
     "--out",
     metavar="DIR",
     type=click.Path(path_type=Path),
@@ -50,6 +55,11 @@ def _check_usage(given: dict[str, Any], layout: str | None) -> None:
         raise FlagsError(
             "--layout ll144 counts who was selected: name them in --positive.",
             code="layout_needs_positive",
+        )
+    if given.get("undecided") == "unfavourable" and flags.has_classes(given):
+        raise FlagsError(
+            "--undecided unfavourable needs two sides: name the other in --positive.",
+            code="undecided_needs_positive",
         )
     if "min_ratio" in given and "classes" in given and "order" not in given:
         raise FlagsError(

@@ -1,90 +1,89 @@
 """The work of `fair-ssl audit`: from a file and the flags to a folder and a screen of text."""
 
 from collections.abc import Iterator
-from dataclasses import fields, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fair_ssl_pipeline.auditing.audit import audit
+from fair_ssl_pipeline.auditing.audit import audit_of
 from fair_ssl_pipeline.auditing.result import AuditResult
 from fair_ssl_pipeline.commands.audit_screen import screen
 from fair_ssl_pipeline.commands.terminal import as_flag
+from fair_ssl_pipeline.core.doubt import Doubt, Reading, settle
 from fair_ssl_pipeline.core.frequency import total
 from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.data.dataset import Dataset
 from fair_ssl_pipeline.data.description import SIDES, DecisionDescription
 from fair_ssl_pipeline.data.rare import RARE, is_rare, redacted
-from fair_ssl_pipeline.data.reader.decisions import read_decisions
+from fair_ssl_pipeline.data.reader.decisions import read_decisions, unexplained_blanks
+from fair_ssl_pipeline.data.reader.doubts import undecided_rows
 from fair_ssl_pipeline.data.reader.incumbent import is_reversed
+from fair_ssl_pipeline.data.reader.raw_table import RawTable
 from fair_ssl_pipeline.data.spellings import alias, name_words
 from fair_ssl_pipeline.data.thresholded_score import ThresholdedScore
 from fair_ssl_pipeline.data.writing import write_csv
-from fair_ssl_pipeline.errors import DataWarning, InputError, listing
+from fair_ssl_pipeline.errors import DataWarning, InputError, as_one, listing
 from fair_ssl_pipeline.files import is_as_written, output_path
+from fair_ssl_pipeline.judging.inputs import read_rows
+from fair_ssl_pipeline.judging.judge import Judgement, judge
 from fair_ssl_pipeline.judging.privacy import numbered
 from fair_ssl_pipeline.progress import doing
 from fair_ssl_pipeline.report.of_file import file_sections
 from fair_ssl_pipeline.report.sections.ll144 import ll144_frame
+from fair_ssl_pipeline.sample import UNKNOWN
 
 _REPORT, _GROUPS, _RECORD, _LL144 = "report.html", "groups.csv", "audit.json", "ll144.csv"
 _REQUIREMENT = {field.name for field in fields(Requirement)} - {"order", "classes"}
 _MANY_TIES = 0.02  # of the rows; fewer at the median hardly move a rate
-_STANDARD_ERRORS = 3  # between two groups' shares of blanks; 2 would often be chance among many
+
+
+@dataclass(frozen=True)
+class _JudgedFile:
+    """A file as one set of flags reads it, and its verdict."""
+
+    raw: RawTable
+    rows: Dataset[DecisionDescription]
+    requirement: Requirement
+    decisions: pd.Series
+    score: ThresholdedScore | None
+    judgement: Judgement
+    warnings: list[DataWarning]  # the doubts among them
 
 
 def run(file: Path, out: Path, options: dict[str, Any], *, ll144: bool) -> tuple[str, str]:
     """Audit a file, write the results to `out`, and return the verdict and the text to print."""
-    options = dict(options)
-    requirement = Requirement(**{name: options.pop(name) for name in _REQUIREMENT & set(options)})
-    cutoff, lower_is_better = options.pop("cutoff", None), options.pop("lower_is_better", False)
     names = [_REPORT, _GROUPS, _RECORD]
     if ll144:
         names.append(_LL144)
     _require_writable(file, out, names)
 
     doing("Reading the file")
-    rows, warnings = _decided(read_decisions(file, **options)[0])
-    if not (rows.description.pos_label or rows.description.order):
-        rows = _without_rare_classes(rows)
+    judged = _judged(file, options)
+    rows, decisions, score = judged.rows, judged.decisions, judged.score
     doing(f"Auditing {len(rows.table):,} rows")
-    described, people = rows.description, rows.column(rows.description.person)
-    decisions, score = rows.table[described.target], None
-    if described.has_scores:
-        scores = decisions.to_numpy()
-        score = ThresholdedScore(
-            described.target, scores, cutoff, lower_is_better, people, rows.counts
-        )
-        decisions = pd.Series(pd.Categorical.from_codes(_selected(score), SIDES), rows.table.index)
-        warnings += _ties(score)
-    warnings += _reversed_side(rows, decisions, score)
-    classes = None if described.pos_label else tuple(described.labels)
-    order = classes if described.order else None
-    requirement = replace(requirement, pos_label=described.pos_label, order=order, classes=classes)
 
-    per_row: dict[str, Any] = {
-        "y_true": rows.column(described.outcome),
-        "group_proba": rows.group_proba_to_audit,
-        "sample_weight": rows.column(described.weight),
-        "clusters": people,
-        "counts": rows.counts,
-    }
-    sensitive = rows.table[described.sensitive]
-    features = rows.table[list(described.features)] if described.features else None
-    result = audit(decisions, sensitive, X=features, **per_row, **requirement.keywords)
+    def verdict_if(reading: Reading) -> str:
+        return _judged(file, reading.added_to(options), judged.raw).judgement.finding.verdict
+
+    verdict = judged.judgement.finding.verdict
+    warnings = settle(judged.warnings, verdict, verdict_if, lambda reading: reading.flags)
+    result = audit_of(judged.judgement)
+    described = rows.description
     side = score.side if score else _favourable(described)
+    shown = _with_scores(rows) if score else rows
     sections = file_sections(
-        requirement,
-        decisions,
-        sensitive,
+        judged.requirement,
+        decisions[rows.y.notna()] if score else decisions,
+        shown.s,
         file=file.name,
         favourable=side,
         score=score,
         outcome=_outcome(rows),
         ll144=ll144,
-        **per_row,
+        **_per_row(shown),
     )
     of_audit = result.warnings
     sections["warnings"] = [
@@ -98,8 +97,8 @@ def run(file: Path, out: Path, options: dict[str, Any], *, ll144: bool) -> tuple
 
     if not ll144 and (out / _LL144).exists():
         warnings.append(DataWarning(f"{out / _LL144} is not from this audit.", code="stale_file"))
-    shown = [*(warning.worded(as_flag) for warning in warnings), *of_audit]
-    return result.verdict, screen(result, rows, decisions, side, shown, [out / n for n in names])
+    said = [*(warning.worded(as_flag) for warning in warnings), *of_audit]
+    return result.verdict, screen(result, rows, decisions, side, said, [out / n for n in names])
 
 
 def _require_writable(file: Path, out: Path, names: list[str]) -> None:
@@ -116,37 +115,97 @@ def _require_writable(file: Path, out: Path, names: list[str]) -> None:
             )
 
 
-def _decided(
-    rows: Dataset[DecisionDescription],
-) -> tuple[Dataset[DecisionDescription], list[DataWarning]]:
-    """The rows that have a decision or a score, and all the warnings so far."""
-    column, warnings = rows.table[rows.description.target], list(rows.problems)
-    blank = column.isna()
-    if blank.all():
+def _judged(file: Path, options: dict[str, Any], raw: RawTable | None = None) -> _JudgedFile:
+    """Read the file, or the `raw` cells that it was found to have, as these options say."""
+    options = dict(options)
+    requirement = Requirement(**{name: options.pop(name) for name in _REQUIREMENT & set(options)})
+    cutoff, lower_is_better = options.pop("cutoff", None), options.pop("lower_is_better", False)
+    undecided = options.pop("undecided", None)
+    rows, raw = read_decisions(file, **options, raw=raw)
+    if not (rows.description.pos_label or rows.description.order):
+        rows = _without_rare_classes(rows)
+    described, warnings = rows.description, list(rows.problems)
+    blank = unexplained_blanks(rows, raw)
+    blanks = total(blank.to_numpy(), rows.counts)
+    if undecided is None and described.pos_label:
+        warnings += undecided_rows(
+            described.target, blanks, total(np.ones(len(rows), bool), rows.counts)
+        )
+
+    decisions, score = rows.y, None
+    if decisions.isna().all():
         raise InputError(
-            f"{column.name!r} is blank in every row, so there is nothing to audit.",
+            f"{described.target!r} is blank in every row, so there is nothing to audit.",
             code="nothing_decided",
         )
-    if not rows.description.has_scores and column.nunique() == 1:
-        words = rows.description.words.get(str(column.name))
-        value = column.dropna().iloc[0]
-        shown = words["positive" if value == SIDES[1] else "negative"] if words else [value]
-        raise InputError(
-            f"Every known {column.name!r} is {listing(shown)}, so no group can differ. If a blank "
-            "stands for the other decision, write that in.",
-            code="one_decision",
+    if described.has_scores:
+        scored = _with_scores(rows)
+        people = scored.column(described.person)
+        score = ThresholdedScore(
+            described.target, scored.y.to_numpy(), cutoff, lower_is_better, people, scored.counts
         )
-    if blank.any():
+        codes = np.full(len(rows), UNKNOWN, "int8")
+        codes[rows.y.notna()] = score.selected
+        decisions = pd.Series(pd.Categorical.from_codes(codes, SIDES), rows.table.index)
+        warnings += _ties(score)
+    if undecided == "unfavourable" and blanks:
+        decisions = decisions.mask(blank, SIDES[0])
         warnings.append(
             DataWarning(
-                f"{column.name!r} is blank in {blank.sum():,} of {len(blank):,} rows, first in row "
-                f"{blank.idxmax():,}. They are left out, and the verdict says nothing of them."
-                + "".join(_uneven_blanks(blank, groups) for _, groups in rows.s.items()),
-                code="undecided_rows",
+                f"The {blanks:,} rows with a blank {described.target!r} count as not selected."
+                + (" The sections on the score leave them out." if score else ""),
+                code="undecided_as_unfavourable",
             )
         )
-        rows = rows.take(~blank.to_numpy())
-    return rows, warnings
+    if decisions.nunique() == 1:
+        doubts = [each for each in warnings if isinstance(each, Doubt)]
+        causes = [each for each in doubts if each.values.get("column") == described.target]
+        raise as_one([_one_decision(described, decisions, score), *causes])
+    warnings += _reversed_side(rows, decisions, score)
+    if not (is_decided := decisions.notna().to_numpy()).all():
+        rows, decisions = rows.take(is_decided), decisions[is_decided].reset_index(drop=True)
+
+    classes = None if described.pos_label else tuple(described.labels)
+    order = classes if described.order else None
+    requirement = replace(requirement, pos_label=described.pos_label, order=order, classes=classes)
+    features = rows.X if described.features else None
+    coded = read_rows(requirement, decisions, rows.s, X=features, **_per_row(rows))
+    return _JudgedFile(
+        raw, rows, requirement, decisions, score, judge(*coded, requirement), warnings
+    )
+
+
+def _with_scores(rows: Dataset[DecisionDescription]) -> Dataset[DecisionDescription]:
+    return rows.take(rows.labeled) if rows.y.hasnans else rows
+
+
+def _per_row(rows: Dataset[DecisionDescription]) -> dict[str, Any]:
+    described = rows.description
+    return {
+        "y_true": rows.column(described.outcome),
+        "group_proba": rows.group_proba_to_audit,
+        "sample_weight": rows.column(described.weight),
+        "clusters": rows.column(described.person),
+        "counts": rows.counts,
+    }
+
+
+def _one_decision(
+    described: DecisionDescription, decisions: pd.Series, score: ThresholdedScore | None
+) -> InputError:
+    if score:
+        return InputError(
+            f"{score.side} in {'every' if score.selected.any() else 'no'} row, so no group can "
+            f"differ. It runs from {score.values.min():,.7g} to {score.values.max():,.7g}: give a "
+            "--cutoff above the lowest.",
+            code="cutoff_selects_all_or_none",
+        )
+    words, value = described.words.get(described.target), decisions.dropna().iloc[0]
+    shown = words["positive" if value == SIDES[1] else "negative"] if words else [value]
+    return InputError(
+        f"Every known {described.target!r} is {listing(shown)}, so no group can differ.",
+        code="one_decision",
+    )
 
 
 def _without_rare_classes(rows: Dataset[DecisionDescription]) -> Dataset[DecisionDescription]:
@@ -159,34 +218,6 @@ def _without_rare_classes(rows: Dataset[DecisionDescription]) -> Dataset[Decisio
         dict.fromkeys(filter(None, [described.target, described.outcome]), names)
     )
     return replace(rows, table=table, description=described.model_copy(update={"classes": labels}))
-
-
-def _uneven_blanks(blank: pd.Series, groups: pd.Series) -> str:
-    """Say so if the rows that are left out fall on one group, beyond chance."""
-    shares = blank.groupby(groups).agg(["mean", "size"])
-    shares = shares[shares["size"] >= Requirement.min_group_size]
-    if len(shares) < 2:
-        return ""
-    most, least = shares.loc[shares["mean"].idxmax()], shares.loc[shares["mean"].idxmin()]
-    error = np.sqrt(blank.mean() * (1 - blank.mean()) * (1 / most["size"] + 1 / least["size"]))
-    if most["mean"] - least["mean"] <= _STANDARD_ERRORS * error:
-        return ""
-    return (
-        f" They are {most['mean']:.0%} of {most.name!r} and {least['mean']:.0%} of {least.name!r}: "
-        "if a blank is a refusal, write that in."
-    )
-
-
-def _selected(score: ThresholdedScore) -> np.ndarray:
-    selected = score.selected
-    if selected.all() or not selected.any():
-        raise InputError(
-            f"{score.side} in {'every' if selected.any() else 'no'} row, so no group can differ. "
-            f"It runs from {score.values.min():,.7g} to {score.values.max():,.7g}: give a --cutoff "
-            "above the lowest.",
-            code="cutoff_selects_all_or_none",
-        )
-    return selected.astype("int8")
 
 
 def _ties(score: ThresholdedScore) -> Iterator[DataWarning]:
@@ -210,7 +241,8 @@ def _reversed_side(
     pos_label, outcome = rows.description.pos_label, rows.description.outcome
     if pos_label and (outcomes := rows.column(outcome)) is not None:
         is_good = (outcomes == pos_label).astype(float).where(outcomes.notna())
-        if is_reversed((decisions == pos_label).astype(float), is_good, rows.counts):
+        is_selected = (decisions == pos_label).astype(float).where(decisions.notna())
+        if is_reversed(is_selected, is_good, rows.counts):
             yield DataWarning(
                 f"The selected rows have the favourable {outcome!r} less often than the "
                 f"others. Check {flag} and --outcome-positive.",

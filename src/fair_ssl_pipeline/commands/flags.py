@@ -232,6 +232,17 @@ reading = _together(
         "--unknown", metavar="[COL=]VALUE", multiple=True, help="Stands for a blank. Repeats."
     ),
     click.option(
+        "--known",
+        metavar="[COL=]VALUE",
+        multiple=True,
+        help="A group, decision or score that only looks like a blank, as NA may. Repeats.",
+    ),
+    click.option(
+        "--rows",
+        type=click.Choice(["all", "shown"]),
+        help="Whether the rows that a workbook hides count. Default: all.",
+    ),
+    click.option(
         "--sheet",
         metavar="NAME",
         help="The sheet, or the file in a zip, if several hold the columns.",

@@ -2,11 +2,11 @@
 
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from fair_ssl_pipeline.errors import DataWarning, Problem
+from fair_ssl_pipeline.errors import DataWarning, InputError, Problem, as_one
 
 _REPEATABLE = {"unknown", "known", "drop", "positive", "outcome_positive"}
 
@@ -85,3 +85,68 @@ class Doubt(DataWarning):
     def __reduce__(self) -> tuple[Any, ...]:
         """An exception is copied by calling its class with the message alone."""
         return Exception.__new__, (type(self), *self.args), self.__dict__
+
+
+def settle(
+    warnings: Iterable[DataWarning],
+    verdict: str,
+    verdict_if: Callable[[Reading], str],
+    spell: Callable[[Reading], str],
+) -> list[DataWarning]:
+    """Try the other reading of each doubt alone, and refuse if one changes the verdict.
+
+    Returns the warnings, with a mention in place of each doubt.
+    `spell` gives the flag or the argument that states a reading.
+    """
+    mentions, refusals = [], []
+    for doubt in warnings:
+        if not isinstance(doubt, Doubt):
+            mentions.append(doubt)
+            continue
+        about: dict[str, Any] = {
+            "seen": doubt.seen,
+            "taken": doubt.taken.meaning,
+            "other": doubt.other.meaning,
+            "keep": spell(doubt.taken),
+            "change": spell(doubt.other),
+        }
+        try:
+            changed = verdict_if(doubt.other)
+        except InputError as fault:
+            mentions.append(
+                DataWarning(
+                    "{seen} The audit assumes that {taken} ({keep}). It could not try {change}: "
+                    "{fault}",
+                    stored="{seen} The audit assumes that {taken}, and could not try the other "
+                    "reading.",
+                    code=doubt.code,
+                    fault=fault,
+                    **about,
+                )
+            )
+            continue
+        if changed.removeprefix("conditional_") == verdict.removeprefix("conditional_"):
+            mentions.append(
+                DataWarning(
+                    "{seen} The audit assumes that {taken} ({keep}). The verdict holds if "
+                    "{other} ({change}).",
+                    stored="{seen} The audit assumes that {taken}. The verdict holds if {other}.",
+                    code=doubt.code,
+                    **about,
+                )
+            )
+        else:
+            refusals.append(
+                InputError(
+                    "{seen} The verdict depends on how that is read, so add one of these.\n"
+                    "  If {taken}, it is {verdict}: {keep}\n"
+                    "  If {other}, it is {changed}: {change}",
+                    code=doubt.code,
+                    verdict=f"`{verdict}`",
+                    changed=f"`{changed}`",
+                    **about,
+                )
+            )
+    if refusals:
+        raise as_one(refusals)
+    return mentions

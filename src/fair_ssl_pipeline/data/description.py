@@ -91,6 +91,7 @@ class TableDescription(LimitFields):
     path: Text | None = None
     sheet: Text | None = None
     encoding: str = "utf-8"
+    rows: Literal["all", "shown"] | None = added(None)  # of a workbook that hides some
 
     target: Text
     positive: Texts = []

@@ -9,7 +9,7 @@ from problems import refuses
 
 from fair_ssl_pipeline.commands.terminal import as_flag
 from fair_ssl_pipeline.data.rare import redacted
-from fair_ssl_pipeline.data.reader.checks import lookalike_outcomes, undecided
+from fair_ssl_pipeline.data.reader.checks import lookalike_outcomes
 from fair_ssl_pipeline.data.reader.converters import CONVERTERS, ColumnSpec, converter_for
 from fair_ssl_pipeline.data.reader.raw_table import from_frame
 
@@ -44,9 +44,9 @@ def test_the_converters_load_without_pydantic():
 
 
 def test_a_command_with_only_flags_names_no_settings_file():
-    [warning] = undecided(["no", "pending"])
-    assert str(warning).endswith("from `negative` to `unknown` (--unknown in fair-ssl init).")
-    assert warning.worded(as_flag).endswith("move it to --unknown.")
+    [warning] = lookalike_outcomes("repaid", ["paid"], ["piad", "no"])
+    assert str(warning).endswith("to `positive` (another --positive in fair-ssl init).")
+    assert warning.worded(as_flag).endswith("move 'piad' to --positive.")
 
 
 def test_a_cell_that_looks_like_a_setting_or_a_template_is_quoted_as_it_is():

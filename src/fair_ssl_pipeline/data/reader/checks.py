@@ -1,5 +1,6 @@
 """What an ingested table must have to be trained on, and what is suspicious in it."""
 
+from collections.abc import Sequence
 from functools import partial
 from itertools import chain
 
@@ -7,6 +8,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.extensions import ExtensionArray
 
+from fair_ssl_pipeline.core.doubt import Doubt, Reading
 from fair_ssl_pipeline.data.dataset import Dataset
 from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.data.reader import incumbent
@@ -23,18 +25,14 @@ from fair_ssl_pipeline.data.reader.sentinels import far_values
 from fair_ssl_pipeline.data.spellings import lookalikes
 from fair_ssl_pipeline.errors import (
     IN_INIT,
-    Aside,
     DataWarning,
     InputError,
+    Problem,
     Setting,
     init_flag,
 )
 from fair_ssl_pipeline.sample import MAX_GROUPS
 
-_UNDECIDED = {
-    *("pending", "open", "current", "in progress", "in review", "tbd", "none"),
-    *("withdrew", "withdrawn", "prefer not to say"),
-}
 _GIVES_AWAY = 0.85  # of `_predictability`; a copy with a few slips stays above it
 _MIN_ROWS = 20  # fewer can be predicted by chance
 _MAX_ROWS = 20_000  # enough to tell a copy
@@ -61,7 +59,7 @@ def table_warnings(table: pd.DataFrame, description: TableDescription) -> list[D
     """Return the warnings about what a typed table holds."""
     holders = Dataset(table, description).clusters
 
-    def of_feature(name: str) -> list[DataWarning]:
+    def of_feature(name: str) -> Sequence[DataWarning]:
         if (kind := description.features[name]) == "number":
             return far_values(table[name], holders)
         return _amounts_as_text(table[name]) if kind == "category" else []
@@ -125,19 +123,26 @@ def lookalike_groups(sensitive: pd.DataFrame) -> list[DataWarning]:
     return found
 
 
-def lookalike_outcomes(name: str, positive: list[str], negative: list[str]) -> list[DataWarning]:
-    """Warn of a favourable value and an unfavourable one that may be the same."""
+def lookalike_outcomes(
+    name: str, positive: list[str], negative: list[str], option: str = "positive"
+) -> list[Doubt]:
+    """Doubt an unfavourable value that may be a slip for one that `option` names."""
     apart = [sorted(pair, key=negative.__contains__) for pair in lookalikes([*positive, *negative])]
     return [
-        DataWarning(
-            "In {column!r}, {good!r} is favourable and {bad!r} is not. If they mean the same, "
-            "move {bad!r} to {setting}{init}.",
+        Doubt(
+            "In {column!r}, {good!r} is favourable and {bad!r} is not.",
             code="lookalike_outcomes",
+            taken=Reading("they differ", "known", (bad,), name),
+            other=Reading("they mean the same", option, (bad,)),
+            advice=Problem(
+                "If they mean the same, move {bad!r} to {setting}{init}.",
+                bad=bad,
+                setting=Setting("positive"),
+                init=init_flag("another --positive"),
+            ),
             column=name,
             good=good,
             bad=bad,
-            setting=Setting("positive"),
-            init=init_flag("another --positive"),
         )
         for good, bad in apart
         if good in positive and bad in negative
@@ -154,24 +159,6 @@ def one_outcome(outcomes: pd.Series) -> list[DataWarning]:
             "for the other outcome, write that in.",
             code="one_outcome",
             column=outcomes.name,
-        )
-    ]
-
-
-def undecided(negative: list[str]) -> list[DataWarning]:
-    """Warn of a value, such as "pending", that counts as unfavourable but may be no answer."""
-    values = [value for value in negative if value.casefold() in _UNDECIDED]
-    if not values or len(negative) == 1:
-        return []
-    return [
-        DataWarning(
-            "{undecided} counts as unfavourable. If it means that the outcome is not known "
-            "yet, move it{source} to {setting}{init}.",
-            code="undecided_outcome",
-            undecided=values,
-            source=Aside(" from `negative`"),
-            setting=Setting("unknown"),
-            init=init_flag("--unknown"),
         )
     ]
 

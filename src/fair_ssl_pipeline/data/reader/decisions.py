@@ -17,7 +17,9 @@ from fair_ssl_pipeline.data.reader.arrays import Distinct
 from fair_ssl_pipeline.data.reader.columns import ColumnReader
 from fair_ssl_pipeline.data.reader.counted import by_decision
 from fair_ssl_pipeline.data.reader.describing import Draft, keep_usable, start_draft
-from fair_ssl_pipeline.data.reader.hints import column_hints, joined
+from fair_ssl_pipeline.data.reader.doubts import undecided_values
+from fair_ssl_pipeline.data.reader.hints import column_hints, joined, table_doubts
+from fair_ssl_pipeline.data.reader.labels import read_ids
 from fair_ssl_pipeline.data.reader.raw_table import RawTable
 from fair_ssl_pipeline.data.reader.sentinels import far_values
 from fair_ssl_pipeline.data.spellings import Kind, column_key, tidy
@@ -26,6 +28,8 @@ from fair_ssl_pipeline.errors import (
     InputError,
     listing,
 )
+
+_OF_REPEATED_IDS = ("repeated_ids", "shared_ids")
 
 
 def read_decisions(
@@ -83,13 +87,21 @@ def read_decisions(
     table, said = _typed(found, given, amounts, {name: words.get(name) for name in worded}, labels)
     if not is_batch:
         checks.require_usable(table, given)
-        for name, sides in words.items():
-            said += checks.one_outcome(table[name]) if name == outcome else []
-            said += [
-                *checks.lookalike_outcomes(name, **sides),
-                *checks.undecided(sides["negative"]),
-            ]
+        said += checks.one_outcome(table[outcome]) if outcome in words else []
         said += [*joined(given), *column_hints(found.raw, table, given)]
+    for name in worded:
+        known = found.known.get(name, ())
+        if sides := words.get(name):
+            option = "outcome_positive" if name == outcome else "positive"
+            said += checks.lookalike_outcomes(name, **sides, option=option)
+            said += undecided_values(name, sides["negative"], known)
+        elif name == target and not order:
+            said += undecided_values(name, labels, known, are_classes=True)
+    doubts = table_doubts(
+        found.raw, table, given, reading.get("decimal"), "weight" if is_batch else "count"
+    )
+    # The monitor's ids repeat where a late value joins its decision.
+    said += [each for each in doubts if not (is_batch and each.code in _OF_REPEATED_IDS)]
     if given.count and selected:
         table = by_decision(table, found.raw, given.count, target, reading.get("decimal"))
     settled: dict[str, Any] = {
@@ -101,7 +113,19 @@ def read_decisions(
     if labels != SIDES:
         settled |= {"positive": [], "classes": labels, "order": labels if order else []}
     rare = found.rare(*worded, *given.sensitive)
-    return Dataset(table, given.model_copy(update=settled), rare=rare).warned(said), found.raw
+    rows = Dataset(table, given.model_copy(update=settled), rare=rare)
+    return rows.warned(found.unstated(said)), found.raw
+
+
+def unexplained_blanks(rows: Dataset[DecisionDescription], raw: RawTable) -> pd.Series:
+    """Mask the rows with no decision or score, less those whose value is listed as unknown."""
+    name = rows.description.target
+    blank = rows.table[name].isna()
+    if blank.any() and (listed := rows.description.unknown.get(name)):
+        unknown = [raw.labelled(name, value) for value in listed]
+        cells = raw.column(name)[blank.index]
+        blank &= cells.isna() | read_ids(cells, unknown).notna()
+    return blank
 
 
 def _sides(
@@ -168,7 +192,8 @@ def _typed(
     table, rescaled = roles.with_probabilities(table, estimated)
     said += [*rescaled, *checks.lookalike_groups(table[given.sensitive])]
     for name in amounts:
-        said += far_values(table[name], Dataset(table, given).clusters, raw.counts)
+        people = Dataset(table, given).clusters
+        said += far_values(table[name], people, raw.counts, is_score=True)
     return table, said
 
 

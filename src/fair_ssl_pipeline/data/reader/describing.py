@@ -1,9 +1,9 @@
 """Work out a table's full description from the file and the few things only its user knows."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from itertools import chain
 from pathlib import Path
@@ -12,13 +12,15 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
+from fair_ssl_pipeline.core.doubt import Doubt
 from fair_ssl_pipeline.data.dataset import Dataset
 from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.data.reader import formats, privacy, roles
 from fair_ssl_pipeline.data.reader.arrays import each_column
 from fair_ssl_pipeline.data.reader.columns import ColumnReader
 from fair_ssl_pipeline.data.reader.counted import with_counts
-from fair_ssl_pipeline.data.reader.hints import hints
+from fair_ssl_pipeline.data.reader.doubts import is_stated, undecided_values
+from fair_ssl_pipeline.data.reader.hints import hints, table_doubts
 from fair_ssl_pipeline.data.reader.incumbent import approvals_shown
 from fair_ssl_pipeline.data.reader.inference import guess_stored_kind, lossy_codes, why_unusable
 from fair_ssl_pipeline.data.reader.labels import MISSING_WORDS, as_text, read_labels
@@ -28,6 +30,7 @@ from fair_ssl_pipeline.data.reader.reading import ingest
 from fair_ssl_pipeline.data.reader.roles import name_groups
 from fair_ssl_pipeline.data.spellings import Kind, column_key, normalize_value, same_answers, tidy
 from fair_ssl_pipeline.errors import (
+    DataWarning,
     InputError,
     Problem,
     as_one,
@@ -47,6 +50,7 @@ class Draft:
     raw: RawTable
     fields: dict[str, Any]
     spare: list[str]
+    known: dict[str, list[str]]  # by column, the values that the user has said are no blanks
 
     @cached_property
     def people(self) -> np.ndarray | None:
@@ -64,6 +68,7 @@ class Draft:
         """
         if name not in self.raw:
             return [], {}
+        listed = [*listed, *self.known.get(name, [])]
         words = [value for value in listed if normalize_value(value) in MISSING_WORDS]
         unknown = [self.raw.labelled(name, v) for v in self.fields["unknown"].get(name, [])]
         labels = read_labels(self.raw.column(name), words, unknown)[0]
@@ -78,6 +83,10 @@ class Draft:
         if merge:
             self.fields["merge"] = {name: merge, **self.fields["merge"]}
 
+    def unstated(self, warnings: Iterable[DataWarning]) -> list[DataWarning]:
+        """Leave out the doubts about values that the user has listed, either way."""
+        return [w for w in warnings if not is_stated(w, self.known, self.fields["unknown"])]
+
     def kinds(self) -> dict[str, Kind]:
         """Guess the type of each spare column. One that cannot be read is left out."""
 
@@ -90,7 +99,44 @@ class Draft:
         return {name: kind for name, kind in kinds if kind}
 
 
-def describe(
+def describe(path: Path, **options: Any) -> tuple[Dataset, TableDescription]:
+    """Return the ingested file, and the settings to write for it, which name no rare value.
+
+    There are no decisions to judge yet, so each doubt gets its safer reading.
+    """
+    ingested, settings, raw = _describe(path, **options)
+    features = ingested.description.features
+    safer = [
+        each
+        for each in ingested.problems
+        if isinstance(each, Doubt) and each.is_safer and each.other.column not in features
+    ]
+    if not safer:
+        return ingested, settings
+    said, stated = [], set[str]()
+    for doubt in safer:
+        if doubt.other.column is None and doubt.other.option in stated:
+            continue  # A table has one weight, and one column of people.
+        stated.add(doubt.other.option)
+        options = doubt.other.added_to(options)
+        said.append(
+            DataWarning(
+                "{seen} The settings assume that {safer} ({chosen}), which is the safer reading. "
+                "If {other}, start again with {change}.",
+                stored="{seen} The settings assume that {safer}.",
+                code=doubt.code,
+                seen=doubt.seen,
+                safer=doubt.other.meaning,
+                chosen=doubt.other.flags,
+                other=doubt.taken.meaning,
+                change=doubt.taken.flags,
+            )
+        )
+    ingested, settings, _ = _describe(path, **options, raw=raw)
+    return ingested.warned(said), settings
+
+
+def _describe(
     path: Path,
     *,
     target: str,
@@ -102,11 +148,8 @@ def describe(
     incumbent_cutoff: Sequence[str] = (),
     time: str | None = None,
     **reading: Any,
-) -> tuple[Dataset, TableDescription]:
-    """Return the ingested file, and the settings to write for it, which name no rare value.
-
-    `reading` is what `start_draft` takes.
-    """
+) -> tuple[Dataset, TableDescription, RawTable]:
+    """Take each guess as it comes. `reading` is what `start_draft` takes."""
     target = tidy(target)
     incumbent, time = (name and tidy(name) for name in (incumbent, time))
     history = list(filter(None, [incumbent, time]))
@@ -123,11 +166,20 @@ def describe(
     if not description.features:
         raise as_one([InputError("No column can be a feature.", code="no_features"), *reasons[:5]])
     ingested = ingest(found.raw, description)
-    ingested = ingested.warned(hints(found.raw, ingested.table, ingested.description))
+    table, settled = ingested.table, ingested.description
+    values = settled.negative or ([] if settled.order else settled.classes)
+    known = found.known.get(target, ())
+    said = [
+        *ingested.problems,
+        *hints(found.raw, table, settled),
+        *undecided_values(target, values, known, are_classes=bool(settled.classes)),
+        *table_doubts(found.raw, table, settled, found.fields.get("decimal"), "weight"),
+    ]
+    ingested = replace(ingested, problems=[], warnings=[]).warned(found.unstated(said))
     rare = {name: found.rare(name) for name in privacy.answer_columns(description)}
     typed = [*description.positive, *order, *incumbent_cutoff]
     typed += chain.from_iterable(values for _, values in reading.get("merge", ()))
-    return ingested, privacy.with_aliases(ingested.description, rare, typed)
+    return ingested, privacy.with_aliases(ingested.description, rare, typed), found.raw
 
 
 def start_draft(
@@ -136,12 +188,14 @@ def start_draft(
     amounts: Sequence[str] = (),
     optional: Collection[str] = (),
     *,
+    raw: RawTable | None = None,
     is_batch: bool = False,
     sensitive: Sequence[str] = (),
     id: str | None = None,
     split_by: str | None = None,
     drop: Sequence[str] = (),
     unknown: Sequence[str] = (),
+    known: Sequence[str] = (),
     sheet: str | None = None,
     encoding: str = "utf-8",
     weight: str | None = None,
@@ -154,9 +208,10 @@ def start_draft(
 ) -> Draft:
     """Load a file that has the caller's own `labels` and `amounts`, but for the `optional` ones.
 
-    An entry of `unknown` is VALUE or COL=VALUE. `probabilities` lists the columns of each
-    sensitive column, which it makes sensitive if `sensitive` does not. Each entry of `merge` is a
-    sensitive column and groups to join under the first. `settings` are further fields.
+    An entry of `unknown` or `known` is VALUE or COL=VALUE. `probabilities` lists the columns of
+    each sensitive column, which it makes sensitive if `sensitive` does not. Each entry of `merge`
+    is a sensitive column and groups to join under the first. `settings` are further fields.
+    `raw` is the file, if an earlier reading has loaded it.
     A file that `is_batch` need not show the values that these name, nor a column to `drop`.
     """
     sensitive = list(dict.fromkeys(map(tidy, sensitive)))
@@ -167,7 +222,9 @@ def start_draft(
     named = [*labels, *stated, *filter(None, [id, split_by]), *shares, *amounts, *drop]
     named += filter(None, [count, selected_count])
 
-    raw = formats.load_file(path, named, encoding, sheet)
+    raw = (raw or formats.load_file(path, named, encoding, sheet)).limited_to(settings.get("rows"))
+    if id and not is_batch and column_key(id) in map(column_key, drop):
+        id = None
     may_lack = set(map(column_key, [*optional, *(drop if is_batch else ())]))
     raw.require([name for name in named if column_key(name) not in may_lack])
     if count is not None:
@@ -176,6 +233,8 @@ def start_draft(
     spare = raw.others([*named, *sensitive])
     present = [name for name in (*labels, *sensitive) if name in raw]
     others = [name for name in (*spare, *shares, *amounts) if name in raw]
+    place = partial(_place_values, raw, present, others, [*named, *sensitive], is_batch)
+    values = place("--known", known)
     fields = {
         "declined": "blank",
         **settings,
@@ -186,12 +245,15 @@ def start_draft(
         "id": id,
         "split_by": split_by,
         "drop": drop,
-        "unknown": _place_unknown(raw, unknown, present, others, [*named, *sensitive], is_batch),
+        "unknown": place("--unknown", unknown),
         "weight": weight,
         "bands": _respelled(bands or {}, sensitive),
         "merge": {},
     }
-    found = Draft(raw, fields, spare)
+    spellings = fields["spellings"] = dict(fields.get("spellings", {}))
+    for name in filter(values.__contains__, sensitive):
+        spellings[name] = [*spellings.get(name, []), *values[name]]
+    found = Draft(raw, fields, spare, values)
     groups = _groups(found, merge, is_batch)
     fields["probabilities"] = {
         name: name_groups(columns, groups.get(name, [])) for name, columns in estimated.items()
@@ -285,15 +347,16 @@ def _normalized_values(raw: RawTable, name: str) -> set[str]:
     return {normalize_value(value) for code in codes for value in (code, raw.labelled(name, code))}
 
 
-def _place_unknown(
+def _place_values(
     raw: RawTable,
-    entries: Sequence[str],
     labels: list[str],
     others: list[str],
     named: list[str],
     is_batch: bool,
+    flag: str,
+    entries: Sequence[str],
 ) -> dict[str, list[str]]:
-    """Return the columns in which each of the values is a blank."""
+    """Return, by column, the values that the entries of `flag` name."""
     spelled = {column_key(name): name for name in (*raw.others([]), *named) if name in raw}
     values_of = cache(partial(_normalized_values, raw))
     placed = defaultdict(list)
@@ -310,10 +373,11 @@ def _place_unknown(
         if not found and not is_batch:
             hint = suggestion(pairs[0][0], spelled.values()) if pairs and column is None else ""
             if not pairs and columns == labels:
-                hint = f" For a feature, name its column: --unknown COL={value}."
+                hint = f" For a feature, name its column: {flag} COL={value}."
             raise InputError(
-                "--unknown is {entry!r}, which the table does not have.{hint}",
+                "{flag} is {entry!r}, which the table does not have.{hint}",
                 code="unknown_value_absent",
+                flag=flag,
                 entry=entry,
                 hint=hint,
             )
@@ -332,7 +396,8 @@ def _outcomes(
         _require_new_name(found, target)
     # Beside 0 and 1, -1 is scikit-learn's mark of a row without a label.
     elif _normalized_values(raw, target) == {"-1", "0", "1"}:
-        is_outcome = "-1" in map(normalize_value, listed) or (has_classes and not order)
+        stated = [*listed, *found.known.get(target, [])]
+        is_outcome = "-1" in map(normalize_value, stated) or (has_classes and not order)
         found.fields["unknown"] = ({} if is_outcome else {target: ["-1"]}) | found.fields["unknown"]
     values, merge = found.answers(target, listed)
     found.join(target, merge)

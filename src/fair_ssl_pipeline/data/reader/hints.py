@@ -1,28 +1,25 @@
 """What `init` points out once: the values that it joined, and columns that seem to want a flag."""
 
-import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 
 from fair_ssl_pipeline.data.description import MIN_CLASSES, TableDescription
-from fair_ssl_pipeline.data.reader.arrays import count_distinct
+from fair_ssl_pipeline.data.reader import doubts
+from fair_ssl_pipeline.data.reader.arrays import Distinct
 from fair_ssl_pipeline.data.reader.incumbent import one_sided
-from fair_ssl_pipeline.data.reader.inference import FEW_LEVELS, has_id_name
-from fair_ssl_pipeline.data.reader.labels import read_ids
+from fair_ssl_pipeline.data.reader.inference import FEW_LEVELS
+from fair_ssl_pipeline.data.reader.labels import as_text, read_ids
 from fair_ssl_pipeline.data.reader.raw_table import RawTable
 from fair_ssl_pipeline.data.reader.roles import rounding_room
-from fair_ssl_pipeline.data.spellings import name_words
 from fair_ssl_pipeline.errors import Aside, DataWarning, InputError, Setting, listing, suggestion
 
 _SAMPLE = 1_000
 _MANY_AGES = 10
 _RECENT_DAYS = (36_526, 51_136)  # 2000 to 2040
-# The last two are how NHANES and the American Community Survey name theirs.
-_WEIGHT = re.compile(r"weights?|ipw|\w*(wt|wgt|wght)|wt[a-z]{2,3}|p?wgtp")
-_OF_A_BODY = {"kg", "g", "lb", "lbs", "pounds", "grams", "body", "birth", "loss", "gain", "bwt"}
 
 
 def hints(raw: RawTable, table: pd.DataFrame, description: TableDescription) -> list[DataWarning]:
@@ -48,14 +45,66 @@ def column_hints(
     return [
         *_absent_groups(raw, description),
         *_probabilities(numbers),
-        *(_weights(numbers) if description.weight is None else ()),
-        *(
-            _people(raw, table, description)
-            if description.split_by is None and raw.counts is None
-            else ()
-        ),
         *_bands(table[description.sensitive]),
     ]
+
+
+def table_doubts(
+    raw: RawTable,
+    table: pd.DataFrame,
+    description: TableDescription,
+    decimal: str | None,
+    count_option: str,
+) -> Iterator[DataWarning]:
+    """Yield the doubts about rows, groups and roles.
+
+    `decimal` is the mark that the user gave. A command without `--count` offers the `count_option`
+    "weight", which gives the same rates.
+    """
+    given, numbers = description, _numbers(table, description)
+    if given.rows is None:
+        yield from doubts.hidden_rows(len(raw.hidden), len(raw.cells))
+    groups = table[[name for name in given.sensitive if name in raw]]
+    for name in (name for name in groups if name not in given.bands):
+        cells, read = Distinct(as_text(raw.column(name))).counts, Distinct(groups[name])
+        blanks = len(raw.cells) - read.sizes.sum()
+        yield from doubts.group_codes(name, cells, read.values, blanks)
+    for name in filter(None, [given.target, given.weight, *given.bands]) if decimal is None else ():
+        if name in raw and (name in given.bands or table[name].dtype.kind == "f"):
+            readings = raw.quantities(name, "number", given.unknown.get(name, []))
+            yield from doubts.thousands(readings, given.decimal or ".")
+    if given.weight is None:
+        yield from doubts.likely_weights(numbers)
+    if raw.counts is not None:
+        return
+    if given.weight is None and given.person is None:
+        decisions = None if table[given.target].dtype.kind == "f" else table[given.target]
+        others = table[[*given.features, *groups]]
+        yield from doubts.likely_counts(numbers, others, decisions, count_option)
+    if given.split_by is None:
+        yield from _people(raw, table, given, groups)
+
+
+def _people(
+    raw: RawTable, table: pd.DataFrame, description: TableDescription, groups: pd.DataFrame
+) -> Sequence[DataWarning]:
+    if description.id is not None and (seen := doubts.repeats(ids := table[description.id])):
+        return list(doubts.shared_ids(ids, groups, seen)) or [
+            DataWarning(
+                "{reason} Rows with the same id count as one person's. If they are different "
+                "people's, leave out --id.",
+                code="repeated_ids",
+                column=description.id,
+                reason=seen,
+            )
+        ]
+    roles = [name for name in description.columns if name not in description.features]
+    columns = []
+    for name in raw.others([*roles, *description.drop]):
+        with suppress(InputError):  # Reported with the unused columns.
+            if doubts.may_name_people(raw.stored(name)):
+                columns.append(raw.without_empty_rows(read_ids(raw.column(name)).to_frame())[name])
+    return doubts.likely_people(columns, groups)
 
 
 def joined(description: TableDescription) -> Iterator[DataWarning]:
@@ -149,59 +198,6 @@ def _adding_up(shares: pd.DataFrame) -> list[str]:
         if chosen.shape[1] > 1 and adds_up.mean() >= 0.95:
             return list(chosen)
     return []
-
-
-def _weights(numbers: pd.DataFrame) -> Iterator[DataWarning]:
-    has_height = any("height" in name_words(name) for name in numbers)
-    for name, column in numbers.items():
-        words = name_words(name)
-        is_body = _OF_A_BODY.intersection(words) or (has_height and words in (["weight"], ["wt"]))
-        if any(map(_WEIGHT.fullmatch, words)) and not is_body and column.min() >= 0:
-            yield (
-                DataWarning(
-                    "{column!r} is used as a feature. If it says how much each row counts, as a "
-                    "survey weight does, add --weight {column}.",
-                    code="likely_weight",
-                    column=name,
-                )
-            )
-
-
-def _people(
-    raw: RawTable, table: pd.DataFrame, description: TableDescription
-) -> Iterator[DataWarning]:
-    if description.id is not None and (count := _repeats(table[description.id])):
-        yield (
-            DataWarning(
-                "{column!r} repeats: {count}. Rows with the same id count as one person's. "
-                "If they are different people's, leave out --id.",
-                code="repeated_ids",
-                column=description.id,
-                count=count,
-            )
-        )
-        return
-    taken = [description.target, *description.sensitive, *filter(None, [description.id])]
-    for name in filter(has_id_name, raw.others(taken)):
-        try:
-            ids = read_ids(raw.column(name))
-        except InputError:  # Reported with the unused columns.
-            continue
-        if ids.nunique() > max(FEW_LEVELS, len(ids) // 100) and (count := _repeats(ids)):
-            yield (
-                DataWarning(
-                    "{column!r} repeats: {count}. If it names a person, add --split-by {column}, "
-                    "or each of their rows counts as another person and the verdict is too sure.",
-                    code="likely_person",
-                    column=name,
-                    count=count,
-                )
-            )
-
-
-def _repeats(ids: pd.Series) -> str:
-    values, rows = count_distinct(ids), ids.count()
-    return f"{values:,} different values in {rows:,} rows" if values < rows else ""
 
 
 def _serial_dates(numbers: pd.DataFrame) -> Iterator[DataWarning]:

@@ -78,6 +78,7 @@ class RawTable:
     day_zero: pd.Timestamp = EXCEL_DAY_ZERO  # of the dates that are stored as counts of days
     has_formulas: bool = False  # whether a cell may be `remarks.FORMULA`
     counts: np.ndarray | None = None  # in a table of counts, the people of each row
+    hidden: list[int] = field(default_factory=list)  # the rows that a workbook does not show
 
     def __post_init__(self) -> None:
         self._readings: dict[tuple[str, ...], Readings] = {}
@@ -109,6 +110,17 @@ class RawTable:
             )
         if len(self.cells) == 0:
             raise InputError("The table has a header but no rows.", code="no_rows")
+
+    def limited_to(self, rows: str | None) -> Self:
+        """Return the table without its hidden rows, if `rows` is "shown"."""
+        if rows != "shown" or not self.hidden:
+            return self
+        note = DataWarning(
+            "Left out {rows:,} hidden row(s).", code="hidden_rows_left_out", rows=len(self.hidden)
+        )
+        return replace(
+            self, cells=self.cells.drop(self.hidden), notes=[*self.notes, note], hidden=[]
+        )
 
     def without_empty_rows(self, table: pd.DataFrame) -> pd.DataFrame:
         """Drop a typed table's rows of nulls, which a spreadsheet's empty rows are in SQL."""

@@ -68,6 +68,7 @@ def read_frame(frame: pd.DataFrame, description: TableDescription) -> Dataset:
 
 def ingest(raw: RawTable, description: TableDescription) -> Dataset:
     """Type and check the cells of a training table. Its outcomes may still be to come."""
+    raw = raw.limited_to(description.rows)
     raw.require(_in_file(description, description.columns))
     _require_known_names(raw, description)
     people = raw.people(description.person)

@@ -5,19 +5,25 @@ import re
 import numpy as np
 import pandas as pd
 
+from fair_ssl_pipeline.core.doubt import Doubt
 from fair_ssl_pipeline.core.frequency import tally
 from fair_ssl_pipeline.data.rare import is_rare
+from fair_ssl_pipeline.data.reader.doubts import value_readings
 from fair_ssl_pipeline.data.reader.inference import FEW_LEVELS
-from fair_ssl_pipeline.errors import IN_INIT, DataWarning, Setting
+from fair_ssl_pipeline.errors import IN_INIT, Problem, Setting
 
 _SEVERAL = 5  # rows; a value that fewer hold is an outlier, and no code
 _FIRST_ROWS = 20_000  # enough to bound the ends of a column, so that only those are sorted
 
 
 def far_values(
-    numbers: pd.Series, people: np.ndarray | None = None, frequency: np.ndarray | None = None
-) -> list[DataWarning]:
-    """Warn of a value that many rows share and that lies apart from the rest, as -999 does."""
+    numbers: pd.Series,
+    people: np.ndarray | None = None,
+    frequency: np.ndarray | None = None,
+    *,
+    is_score: bool = False,
+) -> list[Doubt]:
+    """Doubt a value that many rows share and that lies apart from the rest, as -999 does."""
     cells = numbers.to_numpy(float)
     # A code is among the three values at an end, and several rows hold it.
     ends = _ends(cells, 3 * _SEVERAL)
@@ -29,30 +35,40 @@ def far_values(
     values, counts = np.unique(cells[known], return_counts=True)
     if frequency is not None:
         counts = tally(values.searchsorted(cells[known]), frequency[known])
-    codes = _codes_at_start(values, counts) + _codes_at_start(values[::-1], counts[::-1])
+    codes = _codes_at_start(values, counts, is_score) + _codes_at_start(values[::-1], counts[::-1])
     if not codes:
         return []
     is_code, shown = np.isin(values, codes), [f"{code:.15g}" for code in sorted(codes)]
     rest = values[~is_code]
     start = "{column!r} is {sentinels} in {count:,} rows"
     advice = "If that is a code for no value, list it under {setting}"
-    end = advice + " (--unknown {column}={first}{init})."
-    stored = f"{start}, far from its other values. {end}"
+    seen, stored_advice = start + ", and otherwise {low:,.7g} to {high:,.7g}.", ""
+    stored = start + ", far from its other values."
     if people is not None and is_rare(numbers, people)[np.isin(cells, codes)].any():
-        stored = "{column!r} is far from its other values in {count:,} rows. " + advice + "."
+        stored = "{column!r} is far from its other values in {count:,} rows."
+        stored_advice = advice + "."
+    taken, other = value_readings(str(numbers.name), shown, "it is a number", "it means no value")
     return [
-        DataWarning(
-            start + ", and otherwise {low:,.7g} to {high:,.7g}. " + end,
+        Doubt(
+            seen,
             stored=stored,
             code="sentinel_values",
+            taken=taken,
+            other=other,
+            is_safer=True,
+            advice=Problem(
+                advice + " (--unknown {column}={first}{init}).",
+                stored=stored_advice,
+                column=numbers.name,
+                first=shown[0],
+                setting=Setting("unknown"),
+                init=IN_INIT,
+            ),
             column=numbers.name,
             sentinels=" or ".join(shown),
-            first=shown[0],
             count=counts[is_code].sum(),
             low=rest.min(),
             high=rest.max(),
-            setting=Setting("unknown"),
-            init=IN_INIT,
         )
     ]
 
@@ -66,7 +82,7 @@ def _ends(cells: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
     return outer[:size], outer[-size:]
 
 
-def _codes_at_start(values: np.ndarray, counts: np.ndarray) -> list[float]:
+def _codes_at_start(values: np.ndarray, counts: np.ndarray, is_score: bool = False) -> list[float]:
     """Return up to three values at one end of a column that look like codes, as 997 to 999 do."""
     for size in (3, 2, 1):
         end, rest = values[:size], values[size:]
@@ -81,6 +97,8 @@ def _codes_at_start(values: np.ndarray, counts: np.ndarray) -> list[float]:
         is_only_negative = (end < 0).all() and rest.min() >= 0 and len(rest) > FEW_LEVELS
         is_common = len(shared) == size and counts[:size].sum() >= counts.sum() / 100
         is_marked = is_only_negative and (are_nines or is_common)
-        if is_far or is_marked or (are_nines and gap > span / 4):
+        # A feature's 0 is usually an amount, but a scale such as 300 to 850 has none.
+        is_below_scale = is_score and size == 1 and end[0] in (0, -1) and len(rest) > FEW_LEVELS
+        if is_far or is_marked or ((are_nines or is_below_scale) and gap > span / 4):
             return shared
     return []

@@ -7,7 +7,7 @@ from fair_ssl_pipeline.core.text_table import text_table
 from fair_ssl_pipeline.data.dataset import Dataset
 from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.data.reader.arrays import count_distinct, each_column, is_known
-from fair_ssl_pipeline.data.reader.checks import one_outcome, undecided
+from fair_ssl_pipeline.data.reader.checks import one_outcome
 from fair_ssl_pipeline.errors import listing
 
 _GROUPS_SHOWN = 12
@@ -39,8 +39,7 @@ def summarise(ingested: Dataset) -> str:
     sheet = f" from the sheet {given.sheet!r}" if given.sheet else ""
     lines = [f"Read {len(table):,} rows{sheet}.", "", *text_table(cells, ["<", "<", ">9", "<"])]
     lines += ["", _outcomes(given), _requirement(given)]
-    warnings = list(ingested.problems)
-    warnings += [*one_outcome(table[given.target]), *undecided(given.negative)]
+    warnings = [*ingested.problems, *one_outcome(table[given.target])]
     if warnings:
         lines += ["", *(f"Warning: {warning}" for warning in warnings)]
     return "\n".join(lines)

@@ -30,7 +30,7 @@ from fair_ssl_pipeline.data.reader.remarks import FORMULA
 from fair_ssl_pipeline.errors import InputError, Setting, suggestion
 
 _MAC_DAY_ZERO = pd.Timestamp("1904-01-01")
-_MERGE_OR_FORMULA = re.compile(rb"<(?:\w+:)?(?:mergeCell|f)[ />]")
+_NEEDS_SCAN = re.compile(rb'<(?:\w+:)?(?:mergeCell|f)[ />]| hidden="(?:1|true)"')
 
 
 @dataclass
@@ -40,6 +40,7 @@ class _SheetMetadata:
     counts_from_1904: bool
     merged: list[tuple[int, int, int]] = field(default_factory=list)  # first, past last, column
     uncalculated: list[tuple[int, int]] = field(default_factory=list)
+    hidden: list[int] = field(default_factory=list)  # rows
 
 
 def load_workbook(path: Path, request: LoadRequest) -> RawTable:
@@ -63,6 +64,7 @@ def load_workbook(path: Path, request: LoadRequest) -> RawTable:
     raw.sheet = sheet
     raw.day_zero = _MAC_DAY_ZERO if metadata.counts_from_1904 else EXCEL_DAY_ZERO
     raw.has_formulas = bool(metadata.uncalculated)
+    raw.hidden = list(raw.cells.index.intersection([row + 1 for row in metadata.hidden]))
     return raw
 
 
@@ -96,8 +98,12 @@ def _sheets(book: pd.ExcelFile, request: LoadRequest) -> list[str]:
 
 
 def _in_xls(book: Any, sheet: str) -> _SheetMetadata:
-    spans = book.sheet_by_name(sheet).merged_cells
-    return _SheetMetadata(book.datemode == 1, [(first, end, left) for first, end, left, _ in spans])
+    page = book.sheet_by_name(sheet)
+    return _SheetMetadata(
+        book.datemode == 1,
+        merged=[(first, end, left) for first, end, left, _ in page.merged_cells],
+        hidden=[row for row, style in page.rowinfo_map.items() if style.hidden],
+    )
 
 
 def _in_xlsx(path: Path, sheet: str) -> _SheetMetadata:
@@ -112,9 +118,9 @@ def _in_xlsx(path: Path, sheet: str) -> _SheetMetadata:
         parts = {page.name: link.target for page, link in reader.parser.find_sheets()}
         content, settings = map(archive.read, (parts[sheet], reader.parser.workbook_part_name))
     metadata = _SheetMetadata(reader.wb.epoch.year == 1904)
-    if not _MERGE_OR_FORMULA.search(content):
+    if not _NEEDS_SCAN.search(content):
         return metadata
-    results = {}
+    results, row = {}, 0
     for _, node in iterparse(BytesIO(content)):
         tag = node.tag.rpartition("}")[2]
         if tag == "mergeCell":
@@ -125,6 +131,9 @@ def _in_xlsx(path: Path, sheet: str) -> _SheetMetadata:
             is_text = node.get("t") in ("str", "inlineStr")
             results[node.attrib["r"]] = node.findtext("{*}v") or ("" if is_text else None)
         elif tag == "row":
+            row = int(node.get("r", row + 1))
+            if node.get("hidden") in ("1", "true"):
+                metadata.hidden.append(row - 1)
             node.clear()
     # XlsxWriter stores 0 for every formula, and asks Excel to calculate on opening.
     are_stand_ins = b'fullCalcOnLoad="1"' in settings and set(results.values()) == {"0"}

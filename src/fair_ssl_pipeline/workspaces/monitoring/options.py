@@ -24,7 +24,7 @@ _OF_LABELS = ("pos_label", "order", "classes")  # The reader settles these.
 REQUIREMENT = [field.name for field in fields(Requirement) if field.name not in _OF_LABELS]
 # How one file is written says nothing about the next.
 LAYOUT = ("sheet", "encoding", "decimal", "day_first")
-_CUMULATIVE = {"unknown", "merge", "drop"}
+_CUMULATIVE = {"unknown", "known", "merge", "drop"}
 _MAY_BE_RENAMED = ("id", "outcome", "split_by", "weight")
 _COLUMNS = ("decision", "score", "sensitive")
 _VALUES = ("positive", "order", "outcome_positive")

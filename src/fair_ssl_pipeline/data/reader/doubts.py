@@ -1,0 +1,345 @@
+"""Find the guesses that could decide a verdict, in a file's columns or in Python's.
+
+Each function takes plain columns, so it loads without pydantic.
+"""
+
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import islice
+
+import numpy as np
+import pandas as pd
+
+from fair_ssl_pipeline.core.doubt import Doubt, Reading
+from fair_ssl_pipeline.data.rare import MIN_HOLDERS
+from fair_ssl_pipeline.data.reader.arrays import count_distinct
+from fair_ssl_pipeline.data.reader.inference import FEW_LEVELS, has_id_name
+from fair_ssl_pipeline.data.reader.quantities import Readings
+from fair_ssl_pipeline.data.spellings import name_words, normalize_value
+from fair_ssl_pipeline.errors import DataWarning, Problem
+
+_UNDECIDED = re.compile(
+    r"^(?:open|current|ongoing|active|tb[acd]|prefer not to say)$|\b(?:pending|undecided|awaiting"
+    r"|withdr[ae]wn?|incomplete\w*|cancell?ed|wait ?list\w*|on hold|not yet|no decision"
+    r"|(?:in|under) (?:progress|process|review|consideration))\b"
+)
+_REFUSAL = re.compile(r"0|no?|(?:reject|declin|deni|deny|refus|fail|default)\w*")
+_CODE = re.compile(r"-1|-?9+|-?9+[6-8]")  # as surveys write "no answer"
+
+# The last two are how NHANES and the American Community Survey name theirs.
+_WEIGHT = re.compile(r"weights?|ipw|\w*(wt|wgt|wght)|wt[a-z]{2,3}|p?wgtp")
+_OF_A_SURVEY = {"survey", "sample", "sampling", "design", "svy", "ipw"}
+_OF_A_BODY = {"kg", "g", "lb", "lbs", "pounds", "grams", "body", "birth", "loss", "gain", "bwt"}
+_COUNT = re.compile(
+    r"(?:(?:n|no|nr|num|number|count|total)(?: of)? )?"
+    r"(?:n|counts?|cnt|freq|frequency|headcount|people|persons|cases|applicants|applications"
+    r"|candidates|patients|employees|records?|rows?|obs)(?: count| star)?"
+    r"|(?:person|case|applicant|application|candidate|patient|employee|head) count"
+)
+_PERSON = re.compile(
+    r"(?:person|subj|subject|patient|customer|client|applicant|candidate|employee|member|student"
+    r"|respondent|participant|borrower|user|account|household|mrn|ssn|email|pid|uid)"
+    r" ?(?:id|no|nr|nbr|num|number|code|ref|name)?"
+)
+_SERIAL = re.compile(r"[A-Za-z]{1,4}[-_]?\d{3,}|[0-9a-f-]{32,}")  # C0042, or a digest
+_ROUNDED_ID = r"\d[.,]\d+E\+\d+"
+
+_MOST_COLUMNS = 3  # of one kind, since each costs an audit and a survey may have 80 weights
+_FIRST_ROWS = 2_000  # enough to show how a table is laid out
+_MOST_KEYS = 20  # columns; nobody counts people by more
+_PAIRED = 2 / 3  # of the rows of a table of counts; it may leave out its empty cells
+_MIXED = 1 / 4  # of the changes of group that chance gives; one person's rows have only slips
+_HUNDREDS = 100  # whole numbers from here up stand naturally beside thousands
+
+
+def value_readings(
+    column: str, values: Sequence[str], as_value: str, as_blank: str
+) -> tuple[Reading, Reading]:
+    """Some cells of a column as values, and as blanks."""
+    return (
+        Reading(as_value, "known", tuple(values), column),
+        Reading(as_blank, "unknown", tuple(values), column),
+    )
+
+
+def is_stated(warning: DataWarning, *listed: Mapping[str, Collection[str]]) -> bool:
+    """Whether this is a doubt about values that the user has listed for their column."""
+    if not isinstance(warning, Doubt) or (column := warning.taken.column) is None:
+        return False
+    keys = {normalize_value(value) for each in listed for value in each.get(column, ())}
+    return keys.issuperset(map(normalize_value, warning.taken.values))
+
+
+def undecided_values(
+    column: str, values: Sequence[str], known: Collection[str] = (), *, are_classes: bool = False
+) -> Iterator[Doubt]:
+    """Among the unfavourable values, or the classes, those like "pending" or 99."""
+    keys = {value: normalize_value(value) for value in values}
+    has_refusal = any(map(_REFUSAL.fullmatch, keys.values()))
+    stated = set(map(normalize_value, known))
+    suspects = [
+        value
+        for value, key in keys.items()
+        if key not in stated
+        and (
+            _UNDECIDED.search(" ".join(name_words(key)))
+            or (_is_code(key, keys.values()) and not (are_classes and key == "-1"))
+            # Beside "mild" and "severe", "none" is an answer.
+            or (key == "none" and has_refusal)
+        )
+    ]
+    if suspects and len(values) > 1:
+        meaning = "it is a class of its own" if are_classes else "it is unfavourable"
+        taken, other = value_readings(column, suspects, meaning, "it is not known yet")
+        yield Doubt(
+            "{column!r} has {undecided}.",
+            code="undecided_value",
+            taken=taken,
+            other=other,
+            is_safer=not are_classes and len(suspects) < len(values),
+            column=column,
+            undecided=suspects,
+        )
+
+
+def _is_code(key: str, keys: Collection[str]) -> bool:
+    """Whether a value is like -1 or 99, and no step of the scale that the others make."""
+    if not _CODE.fullmatch(key):
+        return False
+    return "-2" not in keys if key == "-1" else str(int(key) - 3) not in keys
+
+
+def undecided_rows(column: str, blank: int, rows: int) -> Iterator[Doubt]:
+    """Rows with no decision or score, who may have been turned away for that."""
+    if blank:
+        yield Doubt(
+            "{column!r} is blank in {blank:,} of {rows:,} rows.",
+            code="undecided_rows",
+            taken=Reading("their decision is not known", "undecided", ("unknown",)),
+            other=Reading("they were not selected", "undecided", ("unfavourable",)),
+            column=column,
+            blank=blank,
+            rows=rows,
+        )
+
+
+def group_codes(
+    column: str, cells: Mapping[str, int], groups: Collection[str], blanks: int
+) -> Iterator[Doubt]:
+    """A value such as NA or -1, which may name a group or stand for none.
+
+    `cells` counts the values as they were written. `groups` and `blanks` are what was read.
+    """
+    keys = set(map(normalize_value, groups))
+    # Beside "EU" and "AS", "NA" is one more abbreviation.
+    are_initials = all(re.fullmatch("[A-Z]{2}", group) for group in groups)
+    sizes = pd.Series(cells, dtype=int).groupby(normalize_value).sum()
+    for key, rows in sizes.items():
+        if key != "na" and not (_is_code(key, keys) and len(keys - {key}) > 1):
+            continue
+        if key not in keys and blanks == rows and not (key == "na" and are_initials):
+            continue  # It is the column's only way to write a blank.
+        value = next(cell for cell in cells if normalize_value(cell) == key)
+        as_group, as_blank = value_readings(column, [value], "it is a group", "it is a blank")
+        yield Doubt(
+            "{column!r} is {value!r} in {rows:,} rows.",
+            code="group_or_blank",
+            taken=as_group if key in keys else as_blank,
+            other=as_blank if key in keys else as_group,
+            is_safer=key not in keys,  # A group is judged, where a blank could hide a gap.
+            column=column,
+            value=value,
+            rows=rows,
+        )
+
+
+def thousands(readings: Readings, mark: str) -> Iterator[Doubt]:
+    """Cells such as 1.200 among whole numbers, which were read with this decimal `mark`."""
+    if readings.proofs or (unclear := readings.ambiguous).empty:
+        return
+    whole, row = readings.under[mark].drop(unclear.index).dropna(), unclear.index[0]
+    is_decimal = mark in unclear[row]
+    if whole.empty or (not is_decimal and whole.abs().max() >= _HUNDREDS):
+        return
+    meanings = ["it has three decimals", "it is in the thousands"][:: 1 if is_decimal else -1]
+    yield Doubt(
+        "{column!r} has {cell!r} in row {row:,}, among whole numbers.",
+        stored="{column!r} has a point or a comma in row {row:,}, among whole numbers.",
+        code="decimal_or_thousands",
+        taken=Reading(meanings[0], "decimal", (mark,)),
+        other=Reading(meanings[1], "decimal", (".,".replace(mark, ""),)),
+        column=unclear.name,
+        cell=unclear[row],
+        row=row,
+    )
+
+
+def hidden_rows(hidden: int, rows: int) -> Iterator[Doubt]:
+    """Rows that a workbook's filter or its user has hidden."""
+    if hidden:
+        yield Doubt(
+            "{hidden:,} of the sheet's {rows:,} rows are hidden, as a filter leaves them.",
+            code="hidden_rows",
+            taken=Reading("all rows are meant", "rows", ("all",)),
+            other=Reading("only the rows on screen are meant", "rows", ("shown",)),
+            hidden=hidden,
+            rows=rows,
+        )
+
+
+def _unnamed_role(
+    seen: str, column: str, role: str, meaning: str, *, is_safer: bool, **values: object
+) -> Doubt:
+    """A column that nobody gave a role, and that looks as if it had one."""
+    return Doubt(
+        seen,
+        code=f"likely_{'person' if role == 'split_by' else role}",
+        taken=Reading("each row counts once", "drop", (column,)),
+        other=Reading(meaning, role, (column,)),
+        is_safer=is_safer,
+        column=column,
+        **values,  # type: ignore[arg-type]
+    )
+
+
+def likely_weights(numbers: pd.DataFrame) -> list[Doubt]:
+    """Columns that are named as survey weights are."""
+    words = {name: name_words(name) for name in numbers}
+    has_height = any("height" in each for each in words.values())
+
+    def is_weight(name: str) -> bool:
+        own = words[name]
+        is_body = _OF_A_BODY.intersection(own) or (has_height and own in (["weight"], ["wt"]))
+        is_named = any(map(_WEIGHT.fullmatch, own)) and not is_body
+        return is_named and 0 <= numbers[name].min() < numbers[name].max()
+
+    return [
+        _unnamed_role(
+            "{column!r} is named like a weight.",
+            name,
+            "weight",
+            "it says how much each row counts",
+            # Any other may be a body's, and would then bend every figure.
+            is_safer=bool(_OF_A_SURVEY.intersection(words[name])) and not numbers[name].hasnans,
+        )
+        for name in islice(filter(is_weight, numbers), _MOST_COLUMNS)
+    ]
+
+
+def likely_counts(
+    numbers: pd.DataFrame, others: pd.DataFrame, decisions: pd.Series | None, role: str
+) -> list[Doubt]:
+    """Columns that count people, by their name or by the table's layout.
+
+    `others` has every column but the decisions. `role` is the option that takes a count.
+    """
+    by_layout = [] if decisions is None else _cell_sizes(numbers, others, decisions)
+
+    def is_count(name: str) -> bool:
+        if name not in by_layout and not _COUNT.fullmatch(" ".join(name_words(name))):
+            return False
+        sizes = numbers[name].to_numpy(float, na_value=np.nan)
+        return bool((sizes % 1 == 0).all() and sizes.min() >= 0 and sizes.max() > 1)
+
+    return [
+        _unnamed_role(
+            "{column!r} looks like a count of people.",
+            name,
+            role,
+            "each row stands for so many people",
+            is_safer=name in by_layout,
+        )
+        for name in islice(filter(is_count, numbers), _MOST_COLUMNS)
+    ]
+
+
+def _cell_sizes(numbers: pd.DataFrame, others: pd.DataFrame, decisions: pd.Series) -> list[str]:
+    """The columns without which the table has one row for each decision in each cell."""
+    if numbers.empty or others.shape[1] > _MOST_KEYS:
+        return []
+
+    def hashed(column: pd.Series, at: int) -> np.ndarray:
+        codes = pd.factorize(column.array[:_FIRST_ROWS])[0] + 1
+        return pd.util.hash_array(codes * (_MOST_KEYS + 1) + at)
+
+    keys = {name: hashed(column, at) for at, (name, column) in enumerate(others.items())}
+    decided = hashed(decisions, _MOST_KEYS)
+    # A column whose every value differs, as row numbers do, defines no cell.
+    keys = {name: key for name, key in keys.items() if len(pd.unique(key)) < len(key)}
+    every = sum(keys.values(), np.zeros_like(decided))
+
+    def is_size(name: str) -> bool:
+        cells = pd.Index(every - keys[name] if name in keys else every)
+        return (cells + decided).is_unique and cells.duplicated(keep=False).mean() >= _PAIRED
+
+    return list(filter(is_size, numbers))
+
+
+def may_name_people(column: pd.Series) -> bool:
+    """Whether a column's name, or the look of its first cell, is that of an id."""
+    if has_id_name(str(column.name)) or _has_person_name(column):
+        return True
+    return isinstance(first := column.array[0], str) and bool(_SERIAL.fullmatch(first))
+
+
+def _has_person_name(column: pd.Series) -> bool:
+    return bool(_PERSON.fullmatch(" ".join(name_words(column.name))))
+
+
+def likely_people(columns: Iterable[pd.Series], groups: pd.DataFrame) -> list[Doubt]:
+    """Among the columns that `may_name_people`, those that repeat as a person's id would."""
+    found = []
+    for ids in columns:
+        if not (seen := repeats(ids)) or seen.values["different"] < MIN_HOLDERS:
+            continue
+        # One sign alone would take a branch, a school subject or a race's code for a person.
+        is_many = seen.values["different"] > FEW_LEVELS
+        if is_many + _has_person_name(ids) + _keeps_groups(ids, groups) >= 2:
+            name, meaning = str(ids.name), "it names a person"
+            found.append(
+                _unnamed_role("{reason}", name, "split_by", meaning, is_safer=True, reason=seen)
+            )
+    return found[:_MOST_COLUMNS]
+
+
+def shared_ids(ids: pd.Series, groups: pd.DataFrame, seen: Problem) -> Iterator[Doubt]:
+    """The named id `repeats` in rows that may be different people's, as a rounded one does."""
+    is_rounded = ids.head(_FIRST_ROWS).str.fullmatch(_ROUNDED_ID, case=False).any()
+    if is_rounded or not _keeps_groups(ids, groups):
+        name = str(ids.name)
+        yield Doubt(
+            "{reason} "
+            + ("A spreadsheet has rounded it." if is_rounded else "Their groups differ."),
+            code="shared_ids",
+            taken=Reading("rows with the same id are one person's", "split_by", (name,)),
+            other=Reading("they are different people's", "drop", (name,)),
+            column=name,
+            reason=seen,
+        )
+
+
+def repeats(ids: pd.Series) -> Problem | None:
+    """Say how often an id repeats, if it does."""
+    different, rows = count_distinct(ids) if ids.dtype == "str" else ids.nunique(), ids.count()
+    if different == rows:
+        return None
+    return Problem(
+        "{column!r} repeats: {different:,} different values in {rows:,} rows.",
+        column=ids.name,
+        different=different,
+        rows=rows,
+    )
+
+
+def _keeps_groups(ids: pd.Series, groups: pd.DataFrame) -> bool:
+    """Whether the rows of one id agree in some sensitive column, or nothing speaks against it."""
+    people = pd.factorize(ids)[0]
+    for _, column in groups.items():
+        codes = pd.factorize(column)[0]
+        known = np.flatnonzero((codes >= 0) & (people >= 0))
+        known = known[np.argsort(people[known], kind="stable")]
+        changes = np.diff(codes[known])[np.diff(people[known]) == 0] != 0
+        by_chance = 1 - ((np.bincount(codes[known]) / max(len(known), 1)) ** 2).sum()
+        if changes.sum() <= _MIXED * by_chance * len(changes):
+            return True
+    return not groups.shape[1]
