@@ -7,12 +7,10 @@ from problems import refuses
 
 from fair_ssl_pipeline.sample import (
     check_row_order,
-    doubtful_labels,
     encode_groups,
     encode_outcome,
     match_sensitive,
     sensitive_columns,
-    typed,
 )
 
 
@@ -27,8 +25,8 @@ from fair_ssl_pipeline.sample import (
         ["no", "yes", np.nan, "yes"],
         [0, 1, -1, 1],
         ["0", "1.0", " ", 1],
-        ["no", "yes", "nan", "yes"],
-        np.array([0, 1, None, 1]).astype(str),
+        np.ma.array([0, 1, 7, 1], mask=[0, 0, 1, 0]),
+        np.ma.array(["no", "yes", "x", "yes"], mask=[0, 0, 1, 0]),
         pl.Series([False, True, None, True]),
         pa.chunked_array([["no", "yes"], [None, "yes"]]),
     ],
@@ -67,25 +65,10 @@ def test_an_outcome_that_is_not_classes_is_refused(y, code):
 
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.table, dict])
 def test_any_frame_keeps_its_names_and_its_blanks(frame):
-    given = frame({"sex": ["f", "m", "<NA>", "f"], "old": [1, 0, 1, None]})
+    given = frame({"sex": ["f", "m", None, "f"], "old": [1, 0, 1, None]})
     assert list(sensitive_columns(given)) == ["sex", "old"]
     assert encode_groups(given)[1].tolist() == [0, 1, -1, -1]
     assert encode_groups(match_sensitive(given, ["old", "sex"]))[0].names == ["0 & m", "1 & f"]
-
-
-def test_a_typed_column_keeps_every_label_and_so_does_its_codebook():
-    column = pd.Series(["N/A", "nan", "th"])
-    book, codes = encode_groups(typed(column.to_frame()).iloc[::-1])
-    assert codes.tolist() == [2, 1, 0]
-    assert book.encode(column, "s").tolist() == [0, 1, 2]
-    assert encode_groups(column)[1].tolist() == [-1, -1, 0]
-
-
-def test_a_word_that_can_be_an_answer_stays_a_group_with_a_warning():
-    column = pd.Series(["None", "NA", "sight"])
-    assert encode_groups(column)[0].names == ["NA", "None", "sight"]
-    assert doubtful_labels(s=column, y=None)[0].values == {"name": "s", "labels": ["NA", "None"]}
-    assert doubtful_labels(a=column.astype("category"), b=typed(column), c=["f", "nan"]) == []
 
 
 def test_other_names_are_matched_by_position_unless_one_has_moved():

@@ -18,24 +18,45 @@ from fair_ssl_pipeline.errors import DataWarning, InputError, Setting
 
 UNKNOWN = -1
 MAX_GROUPS = 100
+MAX_CELLS = 200_000_000  # of a matrix of features: 800 MB as float32
 INTERSECTION = " & "
 
-# What programs write in place of a blank. Nobody names a group or an outcome so.
-_BLANK_TEXT = {"nan", "NaN", "<NA>", "NaT", "null", "NULL", "N/A", "n/a", "#N/A", "?"}
-# These can be answers: a disability of "None", or the region "NA".
-_DOUBTFUL_TEXT = {"none", "na", "unknown", "missing"}
-_YES_OR_NO = ({"0", "1"}, {"False", "True"})
 _TYPED = "fair_ssl_typed"
 
 
 def to_pandas(values: Any) -> Any:
-    """Return a polars or Arrow frame or column as pandas, and anything else as it is."""
+    """Return a polars or Arrow frame or column as pandas, and anything else as it is.
+
+    A sparse matrix becomes an array, and so does a masked one, with a blank in each masked cell.
+    """
+    if isinstance(values, np.ma.MaskedArray):
+        if not np.ma.is_masked(values):
+            return values.data
+        # NaN would turn integer labels into floats.
+        is_float = values.dtype.kind == "f" or (values.ndim == 2 and values.dtype.kind in "biu")
+        if is_float:
+            return np.where(values.mask, np.nan, values.data)
+        return np.where(values.mask, None, values.data.astype(object))  # type: ignore[call-overload]
+    if hasattr(type(values), "tocsr"):
+        return _dense(values)
     if hasattr(type(values), "collect"):
         raise InputError(
             f"A {type(values).__name__} holds no rows yet. Call its collect() first.",
             code="lazy_frame",
         )
     return values.to_pandas() if hasattr(type(values), "to_pandas") else values
+
+
+def _dense(matrix: Any) -> np.ndarray:
+    if np.prod(matrix.shape, dtype=float) > MAX_CELLS:
+        raise InputError(
+            "A sparse matrix of the shape {shape} has over {limit:,} cells when written out. Pass "
+            "the columns from before the one-hot step, or fewer columns.",
+            code="sparse_too_large",
+            shape=matrix.shape,
+            limit=MAX_CELLS,
+        )
+    return matrix.toarray()
 
 
 def typed(values: Any) -> Any:
@@ -154,19 +175,14 @@ class Codebook:
 
     @classmethod
     def fit(cls, values: Any, name: str) -> Self:
-        """Collect the labels, less text such as "nan" that stands for a blank.
+        """Collect the labels. The number -1 is a blank beside two or more other values.
 
-        The number -1 is a blank only beside two or more other values, and the text "None" only
-        beside 0 and 1.
+        Text counts as it is written: `data/arguments.py` and the reader have read it.
         """
-        column = as_column(values, name)
-        blanks = set() if is_typed(column) else _BLANK_TEXT
         by_key: dict[str, Any] = {}
-        for value in _distinct(column)[1]:
-            if (key := label_key(value)) is not None and key not in blanks:
+        for value in _distinct(as_column(values, name))[1]:
+            if (key := label_key(value)) is not None:
                 by_key.setdefault(key, value)
-        if blanks and set(by_key) - {"None"} in _YES_OR_NO:
-            by_key.pop("None", None)
         if len(by_key) > 2 and _is_minus_one(by_key.get("-1")):
             del by_key["-1"]
         labels = [by_key[key] for key in sorted(by_key, key=_label_order)]
@@ -188,7 +204,7 @@ class Codebook:
         """Return the code of each row, `UNKNOWN` for a blank. An unseen label is refused."""
         positions, distinct = _distinct(as_column(values, name))
         known = {label_key(label): code for code, label in enumerate(self.labels)}
-        allowed = {None, *known, *_BLANK_TEXT, *(["None"] if set(known) in _YES_OR_NO else [])}
+        allowed = {None, *known}
         unseen = [
             value
             for value in distinct
@@ -288,27 +304,6 @@ def intersect(sensitive_features: Any) -> pd.Series:
         names = np.array([*book.names, None], dtype=object)
         parts.append(pd.Series(names[book.encode(column, name)], dtype="str"))
     return parts[0].str.cat(parts[1:], sep=INTERSECTION)
-
-
-def doubtful_labels(**inputs: Any) -> list[DataWarning]:
-    """Warnings about labels that may stand for a blank. A categorical's labels are meant."""
-    doubts = []
-    for argument, given in inputs.items():
-        for column in () if given is None else sensitive_columns(given).values():
-            if is_typed(column) or isinstance(column.dtype, pd.CategoricalDtype):
-                continue
-            names = Codebook.fit(column, argument).names
-            if words := [name for name in names if name.casefold() in _DOUBTFUL_TEXT]:
-                doubts.append(
-                    DataWarning(
-                        "{name} holds {labels}, which counts as a value and not as a blank. If it "
-                        'means unknown, mask it; if not, pass astype("category").',
-                        code="doubtful_label",
-                        name=argument,
-                        labels=words,
-                    )
-                )
-    return doubts
 
 
 def warn_of(doubts: Sequence[str | DataWarning]) -> None:

@@ -11,6 +11,11 @@ import scipy
 
 from fair_ssl_pipeline.auditing.result import AuditResult, plain
 from fair_ssl_pipeline.core.requirement import Requirement
+from fair_ssl_pipeline.data.arguments import (
+    named_groups,
+    read_decision_arguments,
+    read_group_argument,
+)
 from fair_ssl_pipeline.errors import DataWarning, InputError, listing
 from fair_ssl_pipeline.judging.diagnostics import randomness
 from fair_ssl_pipeline.judging.figures import column_records, finding_record
@@ -20,7 +25,7 @@ from fair_ssl_pipeline.judging.records import FORMAT_VERSION, AuditRecord, Setti
 from fair_ssl_pipeline.judging.sensitivity import deciding_need
 from fair_ssl_pipeline.report import summary
 from fair_ssl_pipeline.report.terms import points
-from fair_ssl_pipeline.sample import MAX_GROUPS, UNKNOWN, check_row_order, doubtful_labels
+from fair_ssl_pipeline.sample import MAX_GROUPS, UNKNOWN, check_row_order
 from fair_ssl_pipeline.version import __version__
 
 
@@ -112,9 +117,15 @@ def audit(
         "clusters": clusters,
         "counts": counts,
     }
-    sample, decided = read_rows(requirement, **given)
     doubts = check_row_order(**given)
-    doubts += doubtful_labels(sensitive_features=sensitive_features, y_true=y_true)
+    given["decisions"], given["y_true"], notes = read_decision_arguments(
+        decisions, y_true, requirement.named_labels
+    )
+    given["sensitive_features"], said = read_group_argument(
+        sensitive_features, named_groups(group_proba, reference_group)
+    )
+    doubts += notes + said
+    sample, decided = read_rows(requirement, **given)
     return audit_of(judge(sample, decided, requirement), reference_group, doubts)
 
 
@@ -126,7 +137,7 @@ def audit_of(
     record = _record(judgement, read_references(reference_group, judgement.columns))
     record["summary"] = summary.summary(record)
     found = [*warnings, *_label_warnings(judgement), *_column_warnings(record, judgement)]
-    record["warnings"] = [str(warning) for warning in found]
+    record["warnings"] = [warning.worded(stored=True) for warning in found]
     return AuditResult(record)
 
 

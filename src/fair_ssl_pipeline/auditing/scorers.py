@@ -10,6 +10,11 @@ from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_obje
 from fair_ssl_pipeline.core import metrics
 from fair_ssl_pipeline.core.goal import Goal
 from fair_ssl_pipeline.core.requirement import Requirement
+from fair_ssl_pipeline.data.arguments import (
+    read_decision_arguments,
+    read_group_argument,
+    read_label_argument,
+)
 from fair_ssl_pipeline.errors import InputError, require_choice
 from fair_ssl_pipeline.judging.inputs import read_rows
 from fair_ssl_pipeline.judging.judge import Judgement, judge
@@ -79,6 +84,10 @@ class Scorer:
     ) -> float:
         """Score the estimator's decisions on these rows."""
         decisions = _decide(estimator, X, sensitive_features)
+        classes = read_label_argument(getattr(estimator, "classes_", []), "y", keeps_answers=True)
+        learned = Codebook.fit(classes[0], "classes_").labels
+        named = self.requirement.named_labels if self.requirement else []
+        decisions, y, _ = read_decision_arguments(decisions, y, [*named, *learned])
         if (requirement := self.requirement) is None:
             return _objective(self.figure, decisions, y, sample_weight)
         if sensitive_features is None:
@@ -87,13 +96,14 @@ class Scorer:
                 "sklearn.set_config(enable_metadata_routing=True).",
                 code="no_groups",
             )
-        requirement = _knowing_labels(requirement, estimator, y)
+        requirement = _knowing_labels(requirement, learned, y)
         given = {
             "sensitive_features": sensitive_features,
             "y_true": y if requirement.needs_outcome else None,
             "sample_weight": sample_weight,
         }
         check_row_order(decisions=decisions, **given)
+        given[_GROUPS] = read_group_argument(sensitive_features)[0]
         judgement = judge(*read_rows(requirement, decisions, **given), requirement)
         gap = judgement.finding.gap.value
         if np.isnan(gap):
@@ -120,9 +130,8 @@ class Scorer:
         return request
 
 
-def _knowing_labels(requirement: Requirement, estimator: Any, y: Any) -> Requirement:
+def _knowing_labels(requirement: Requirement, learned: np.ndarray, y: Any) -> Requirement:
     """A fold may show only some of the classes, and must be judged as the others are."""
-    learned = Codebook.fit(list(getattr(estimator, "classes_", ())), "classes_").labels
     if len(learned) <= 2 or requirement.order or requirement.classes:
         return requirement
     shown = () if y is None or not requirement.needs_outcome else Codebook.fit(y, "y").labels

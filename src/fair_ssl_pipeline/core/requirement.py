@@ -190,6 +190,12 @@ class Requirement:
         return len(self.labels) or 2
 
     @property
+    def named_labels(self) -> list[Any]:
+        """The labels that the user has named, in `order`, `classes` or `pos_label`."""
+        favourable = [] if self.pos_label is None else [self.pos_label]
+        return [*(self.order or self.classes or ()), *favourable]
+
+    @property
     def keywords(self) -> dict[str, Any]:
         """The same requirement as `audit` takes it."""
         return asdict(self)

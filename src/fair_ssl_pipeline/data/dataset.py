@@ -94,7 +94,7 @@ class Dataset(Generic[_Description]):
 
     def column(self, name: str | None) -> pd.Series | None:
         """The column of a role, or None if the description gives that role to none."""
-        return None if name is None else self.table[name]
+        return None if name is None else typed(self.table[name])
 
     @property
     def X(self) -> pd.DataFrame:

@@ -7,7 +7,6 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted
@@ -18,7 +17,7 @@ from fair_ssl_pipeline.data.reader.labels import MISSING_WORDS
 from fair_ssl_pipeline.data.scaling import Scaling
 from fair_ssl_pipeline.data.spellings import normalize_value
 from fair_ssl_pipeline.errors import DataWarning, InputError, require_choice, require_number
-from fair_ssl_pipeline.sample import is_typed, label_key, to_pandas, warn_of
+from fair_ssl_pipeline.sample import MAX_CELLS, is_typed, label_key, to_pandas, warn_of
 
 # A heavy tail thins out step by step. A slip, or a code such as 9999999, comes after a jump.
 _JUMP = 10
@@ -26,8 +25,6 @@ _MAX_SHARE = 0.25
 
 BLANK = ""  # No label has the empty key, so it can stand for the blank level.
 
-# With more cells than this (800 MB), category columns keep fewer levels.
-MAX_CELLS = 200_000_000
 # With no more than this share of rows in `other`, a value that lands there is still news.
 _FEW_OTHERS = 0.05
 
@@ -231,7 +228,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = True
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.sparse = True
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
 
@@ -353,10 +350,6 @@ def _level_sizes(positions: np.ndarray, keys: list[str], respelled: bool) -> pd.
 
 
 def _as_table(X: Any) -> pd.DataFrame:
-    if sparse.issparse(X):
-        raise InputError(
-            "X is sparse, and sparse input is not supported. Pass X.toarray().", code="sparse_input"
-        )
     if not isinstance(X, pd.DataFrame):
         cells = np.array(X, dtype=object) if isinstance(X, list) else X
         return pd.DataFrame(check_array(cells, dtype=None, ensure_all_finite=False)).add_prefix("x")

@@ -27,7 +27,6 @@ from fair_ssl_pipeline.sample import (
     label_key,
     sensitive_columns,
     to_pandas,
-    typed,
 )
 
 _FROM_SCORES = {
@@ -208,9 +207,9 @@ def read_features(X: Any, rows: int) -> pd.DataFrame | None:
     if X is None:
         return None
     X = to_pandas(X)
-    if np.ndim(X) not in (1, 2) or scipy.sparse.issparse(X):
+    if np.ndim(X) not in (1, 2):
         raise InputError(
-            f"X must be a table, as a DataFrame or dense array, not {type(X)}.", code="not_a_table"
+            f"X must be a table, as a DataFrame or an array, not {type(X)}.", code="not_a_table"
         )
     frame = X if isinstance(X, pd.DataFrame) else pd.DataFrame(X).add_prefix("x")
     require_length("X", len(frame), rows)
@@ -233,7 +232,6 @@ def _own_labels(values: Any, name: str, listed: tuple[Any, ...]) -> tuple[Codebo
             code="scores_as_labels",
         )
     column = pd.Series(distinct)
-    column.attrs = getattr(values, "attrs", {})
     book = Codebook.fit(column, name)
     if listed:
         # Beside two other labels, as here, the number -1 is a blank.
@@ -308,7 +306,7 @@ def code_decisions(
             "If all of these are labels, list them in order or classes.",
             code="labels_differ",
         )
-    every = typed(pd.Series(list(by_key.values()), dtype=object))
+    every = pd.Series(list(by_key.values()), dtype=object)
     labels = decided_book if listed else Codebook.fit(every, "decisions")
 
     def coded(book: Codebook, codes: np.ndarray, by_key: dict[str | None, int]) -> np.ndarray:

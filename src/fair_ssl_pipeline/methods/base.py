@@ -13,6 +13,13 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from fair_ssl_pipeline.core import metrics
+from fair_ssl_pipeline.data.arguments import (
+    KnownGroups,
+    fitted_groups,
+    named_groups,
+    read_group_argument,
+    read_label_argument,
+)
 from fair_ssl_pipeline.data.encoder import TableEncoder
 from fair_ssl_pipeline.errors import InputError, listing, require_choice, warn
 from fair_ssl_pipeline.methods import privacy
@@ -23,12 +30,13 @@ from fair_ssl_pipeline.sample import (
     Sample,
     as_column,
     check_row_order,
-    doubtful_labels,
     encode_groups,
     encode_outcome,
     intersect,
+    is_typed,
     match_sensitive,
     one_hot,
+    sensitive_columns,
     sensitive_names,
     to_pandas,
     warn_of,
@@ -95,7 +103,7 @@ class FairEstimator(ClassifierMixin, BaseEstimator):
     ) -> float:
         """Return the MCC (or the method's own objective) on the rows that have an outcome."""
         decisions = self._decide(*self._inputs(X, sensitive_features))
-        truth = self.outcome_.encode(y, "y")
+        truth = self._outcomes(y)
         require_rows(len(decisions), y=truth)
         warn_of(check_row_order(X=X, y=y, sample_weight=sample_weight))
         if sample_weight is not None:
@@ -112,6 +120,34 @@ class FairEstimator(ClassifierMixin, BaseEstimator):
         has_own_fit = type(self).fit is not FairEstimator.fit
         flagged = self._takes_weights and weights == "sample_weight"
         return flagged or (has_own_fit and has_fit_parameter(self, weights))
+
+    def _read(self, y: Any, sensitive_features: Any, options: dict[str, Any]) -> tuple[Any, Any]:
+        """The outcomes and the groups of a fit, with their text read as a file's is."""
+        order: Any = getattr(self, "order", None)
+        named = [getattr(self, "pos_label", None), *(order if np.ndim(order) == 1 else ())]
+        y, notes = read_label_argument(y, "y", [each for each in named if isinstance(each, str)])
+        # A method that refuses blank groups can still serve those who answered "unknown".
+        groups, said = read_group_argument(
+            sensitive_features,
+            named_groups(options.get("group_proba")),
+            keeps_answers=self._needs_every_group,
+        )
+        warn_of(notes + said)
+        return y, groups
+
+    def _outcomes(self, y: Any) -> np.ndarray:
+        """The codes of further outcomes, however they spell the fit's labels."""
+        return self.outcome_.encode(read_label_argument(y, "y", list(self.outcome_.labels))[0], "y")
+
+    def _matched(self, sensitive_features: Any) -> Any:
+        """The sensitive columns of further rows, named and spelled as in the fit."""
+        matched = match_sensitive(sensitive_features, self._sensitive_names)
+        if matched is None or is_typed(matched):
+            return matched
+        return read_group_argument(matched, self._known_groups(len(sensitive_columns(matched))))[0]
+
+    def _known_groups(self, columns: int) -> KnownGroups:
+        return fitted_groups(self.groups_, columns)
 
     def _pooled(self, sensitive_features: Any, options: dict[str, Any]) -> Any:
         """The groups as the fit may name them."""
@@ -197,7 +233,6 @@ class FairEstimator(ClassifierMixin, BaseEstimator):
             )
         if self._needs_every_group:
             self._require_every_group(groups)
-        warn_of(doubtful_labels(y=y, sensitive_features=sensitive_features))
         self.classes_ = self.outcome_.labels
         self.seed_ = int(check_random_state(self.random_state).randint(2**31 - 1))
         weight = read_weights(sample_weight, rows).astype(np.float32)
@@ -273,8 +308,7 @@ class FairEstimator(ClassifierMixin, BaseEstimator):
                 code="groups_needed_to_decide",
             )
         warn_of(check_row_order(X=X, sensitive_features=sensitive_features))
-        matched = match_sensitive(sensitive_features, self._sensitive_names)
-        pooled = as_pooled(self.groups_, intersect(matched))
+        pooled = as_pooled(self.groups_, intersect(self._matched(sensitive_features)))
         groups = self.groups_.encode(pooled, "sensitive_features")
         require_rows(len(encoded), sensitive_features=groups)
         if self._needs_every_group and (groups == UNKNOWN).any():
@@ -309,7 +343,7 @@ class FairEstimator(ClassifierMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = True
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.sparse = True
         return tags
 
 
@@ -338,6 +372,7 @@ def fit_many(estimators: Sequence[Any], datasets: Sequence[tuple[Any, ...]]) -> 
         options = more[0] if more else {}
         warn_of(check_row_order(X=X, y=y, sensitive_features=s, **options))
         if isinstance(estimator, FairEstimator):
+            y, s = estimator._read(y, s, options)
             s = estimator._pooled(s, options)
             sample = estimator._prepare(X, y, s, **_usable_options(estimator, options))
             stacks[type(estimator), estimator._stack_key(sample)].append((estimator, sample))

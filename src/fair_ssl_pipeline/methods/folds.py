@@ -8,6 +8,7 @@ import pandas as pd
 from sklearn.model_selection import BaseCrossValidator, StratifiedGroupKFold
 from sklearn.utils import check_consistent_length, check_random_state
 
+from fair_ssl_pipeline.data.arguments import read_group_argument, read_label_argument
 from fair_ssl_pipeline.errors import InputError, Setting, require_number, warn
 from fair_ssl_pipeline.sample import (
     UNKNOWN,
@@ -67,7 +68,8 @@ class BlankAwareKFold(BaseCrossValidator):
             )
         # Within a fold, the indexes no longer hold the same labels, so no fit could tell.
         warn_of(check_row_order(X=X, y=y, groups=groups, sensitive_features=sensitive_features))
-        classes, outcomes = encode_outcome(y)
+        classes, outcomes = encode_outcome(read_label_argument(y, "y")[0])
+        sensitive_features = read_group_argument(sensitive_features)[0]
         columns = {} if sensitive_features is None else sensitive_columns(sensitive_features)
         codes = [Codebook.fit(each, name).encode(each, name) for name, each in columns.items()]
         check_consistent_length(X, outcomes, groups, *codes)

@@ -16,6 +16,7 @@ from sklearn.utils import _safe_indexing, check_random_state
 from sklearn.utils.extmath import randomized_svd
 
 from fair_ssl_pipeline.core.logistic import fit_logistic
+from fair_ssl_pipeline.data.arguments import read_group_argument, read_label_argument
 from fair_ssl_pipeline.data.encoder import TableEncoder
 from fair_ssl_pipeline.errors import DataWarning, InputError, Setting, require_number, warn
 from fair_ssl_pipeline.methods.base import read_weights, require_rows
@@ -209,7 +210,9 @@ def rows_to_label(
     rows = X.shape[0] if hasattr(X, "shape") else len(X)
     given = {"y": y, "sensitive_features": sensitive_features, "among": among}
     warn_of(check_row_order(X=X, sample_weight=sample_weight, **given))
-    codes = np.full(rows, UNKNOWN) if y is None else encode_outcome(y)[1]
+    codes = (
+        np.full(rows, UNKNOWN) if y is None else encode_outcome(read_label_argument(y, "y")[0])[1]
+    )
     groups = group_codes(sensitive_features)
     allowed = np.ones(rows, bool) if among is None else np.asarray(among)
     if allowed.dtype != bool:
@@ -251,6 +254,7 @@ def rows_to_label(
 
 def group_codes(sensitive_features: Any) -> list[np.ndarray]:
     """The codes of each sensitive column."""
+    sensitive_features = read_group_argument(sensitive_features)[0]
     given = {} if sensitive_features is None else sensitive_columns(sensitive_features)
     return [encode_groups(column)[1] for column in given.values()]
 
@@ -332,7 +336,7 @@ def expected_gain(X: Any, y: Any, more: int, sample_weight: Any = None) -> Expec
 
     None unless there are two outcomes, each known `MIN_PER_CLASS` times.
     """
-    codes, rng = encode_outcome(y)[1], np.random.default_rng(0)
+    codes, rng = encode_outcome(read_label_argument(y, "y")[0])[1], np.random.default_rng(0)
     weight = read_weights(sample_weight, len(codes))
     counts = np.bincount(codes[(codes != UNKNOWN) & (weight > 0)])
     if len(counts) != 2 or counts.min() < MIN_PER_CLASS:

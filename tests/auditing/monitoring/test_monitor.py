@@ -273,7 +273,7 @@ def test_a_favourable_label_that_never_comes_is_refused():
     monitor = Monitor(pos_label="hired")
     monitor.update(["no", "no"], ["a", "b"])
     with refuses("favourable_label_absent"):
-        monitor.update(["no", "Hired"], ["a", "b"])
+        monitor.update(["no", "taken on"], ["a", "b"])
 
 
 def test_a_saved_monitor_goes_on_as_if_it_had_not_stopped(tmp_path):

@@ -19,6 +19,7 @@ CASES = [
     ({"kind": "category", "approvals": ["ok"]}, ["OK", "declined"], [1, 0]),
     ({"kind": "date", "is_period": True}, ["2024 Q2"], [pd.Timestamp("2024-04-01")]),
     ({"kind": "number"}, ["$1,200.50", "(3)"], [1200.5, -3]),
+    ({"kind": "category", "finds_answers": True}, ["Y", "yes", "no"], ["yes", "yes", "no"]),
     ({"kind": "category"}, ["Yes", "yes "], ["yes", "yes"]),
 ]
 

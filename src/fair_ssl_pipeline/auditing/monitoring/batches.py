@@ -14,6 +14,7 @@ import pandas as pd
 from fair_ssl_pipeline.auditing.monitoring.tally import batch_moments
 from fair_ssl_pipeline.core.measure import MAX_CLASSES
 from fair_ssl_pipeline.core.requirement import Requirement
+from fair_ssl_pipeline.data.arguments import read_decision_arguments, read_group_argument
 from fair_ssl_pipeline.data.spellings import ALIAS, alias, normalize_value
 from fair_ssl_pipeline.errors import InputError, listing
 from fair_ssl_pipeline.judging.inputs import checked_weights, code_decisions, require_length
@@ -24,11 +25,9 @@ from fair_ssl_pipeline.sample import (
     UNKNOWN,
     Codebook,
     as_column,
-    is_typed,
     label_key,
     match_sensitive,
     sensitive_columns,
-    typed,
 )
 
 # So few that a bucket points to nobody, and enough that five people seldom share one.
@@ -78,11 +77,17 @@ def summarize_batch(
 
     `earlier` has each column's rows by group, outcome and decision, in all batches but this one.
     """
+    known_labels = [*(coding.seen if coding else ()), *requirement.named_labels]
+    decisions, y_true, notes = read_decision_arguments(
+        decisions, y_true, known_labels, keeps_answers=True
+    )
     decided = as_column(decisions, "decisions")
     rows = len(decided)
     y = as_column(np.full(rows, np.nan) if y_true is None else y_true, "y_true")
     require_length("y_true", len(y), rows)
-    columns = _sensitive_columns(sensitive_features, coding, rows)
+    columns, said = read_group_argument(
+        _sensitive_columns(sensitive_features, coding, rows), groups
+    )
     listed = [*map(str, requirement.order or requirement.classes or ())]
     stored, as_given = coding.seen if coding else listed, [decided, y]
     decided, y = (_under_aliases(each, stored) for each in as_given)
@@ -93,6 +98,7 @@ def summarize_batch(
         coding = Coding(list(columns), sample_weight is not None, counted, classes, classes)
     weight, people = _weights(sample_weight, coding, rows), _people(clusters, rows)
     coding, decision, outcome, warnings = _code_labels(requirement, coding, decided, y)
+    warnings += [note.worded(stored=True) for note in notes + said]
 
     ids = None if clusters is None else as_column(clusters, "clusters")
     holders = HolderCounter(fewest_named(requirement), ids, dict(coding.buckets or {}))
@@ -117,7 +123,7 @@ def summarize_batch(
         joint = pd.Series(parts[0]).str.cat(map(pd.Series, parts[1:]), sep=INTERSECTION)
         name = INTERSECTION.join(coded)
         cells = [ALIAS.sub(lambda m: named.get(m[0], m[0]), each) for each in groups.get(name, [])]
-        coded[name] = _code_values(typed(joint), cells, name)
+        coded[name] = _code_values(joint, cells, name)
     # A row of no weight is no evidence, so it must not count toward a group's size.
     kept = weight > 0
     summed = {}
@@ -147,9 +153,9 @@ def _code_values(column: pd.Series, known: list[str], name: str) -> tuple[np.nda
     at = {_key(each): position for position, each in enumerate(known)}
     names = known
     if any(label_key(each) not in at for each in distinct):
-        # Whether -1 or "None" is a blank depends on the other values, also of earlier batches.
+        # Whether -1 is a blank depends on the other values, also of earlier batches.
         values = pd.Series([*distinct, *known], dtype=object)
-        found = Codebook.fit(typed(values) if is_typed(column) else values, name).names
+        found = Codebook.fit(values, name).names
         names = [*known, *{_key(each): each for each in found if _key(each) not in at}.values()]
         at = {_key(each): position for position, each in enumerate(names)}
     codes = [at.get(_key(each), UNKNOWN) for each in distinct]

@@ -20,7 +20,7 @@ from fair_ssl_pipeline.data.drift import MIN_ROWS
 from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.files import atomic_path
 from fair_ssl_pipeline.judging.inputs import read_features
-from fair_ssl_pipeline.sample import check_row_order, doubtful_labels
+from fair_ssl_pipeline.sample import check_row_order
 
 # A profile of fewer people would be a poor reference, and would say too much about each.
 _MIN_PROFILED = 50
@@ -146,8 +146,6 @@ class Monitor:
         summary = summarize_batch(history.requirement, history.coding, groups, earlier, **given)
         features = read_features(X, len(decisions))
         notes = [*summary.warnings, *map(str, check_row_order(**given, X=X))]
-        if any(names != groups.get(name) for name, (names, _) in summary.columns.items()):
-            notes += map(str, doubtful_labels(sensitive_features=sensitive_features))
 
         if at == len(names):
             history = _with_new_batch(history, name, features, summary.people)

@@ -12,8 +12,17 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from fair_ssl_pipeline.data.rare import MIN_HOLDERS
 from fair_ssl_pipeline.data.reader.arrays import Distinct
-from fair_ssl_pipeline.data.reader.labels import as_text, is_declined, read_ids, read_labels
+from fair_ssl_pipeline.data.reader.labels import (
+    as_text,
+    blank_note,
+    implied_blanks,
+    is_declined,
+    joined_note,
+    read_ids,
+    read_labels,
+)
 from fair_ssl_pipeline.data.reader.quantities import (
     SETTING,
     Readings,
@@ -22,7 +31,7 @@ from fair_ssl_pipeline.data.reader.quantities import (
 )
 from fair_ssl_pipeline.data.reader.raw_table import RawTable
 from fair_ssl_pipeline.data.reader.sentinels import far_values
-from fair_ssl_pipeline.data.spellings import Kind, normalize_value
+from fair_ssl_pipeline.data.spellings import Kind, normalize_value, same_answers
 from fair_ssl_pipeline.errors import DataWarning, InputError, Setting
 from fair_ssl_pipeline.sample import label_key
 
@@ -44,6 +53,7 @@ class ColumnSpec:
     is_period: bool = False  # whether a year, month or quarter alone is a date
     cuts: Sequence[float] = ()  # between the bands of a number
     approvals: Sequence[str] = ()  # the words for a favourable decision
+    finds_answers: bool = False  # whether no `merge` or `unknown` was worked out in advance
     person: str | None = None  # the column that tells which rows are one person's
 
 
@@ -104,6 +114,38 @@ class ToLabel(Converter):
         unknown = [self.raw.labelled(spec.name, value) for value in spec.unknown]
         unknown += self._declined(cells, chain(spellings, spec.merge, *spec.merge.values()))
         return read_labels(cells, spellings, unknown, spec.merge, are_codes=spec.are_codes)
+
+
+class ToAnswer(ToLabel):
+    """Labels that no description has settled: Y is joined to yes, and -1 beside both is a blank."""
+
+    @staticmethod
+    def accepts(spec: ColumnSpec) -> bool:
+        return spec.finds_answers
+
+    def convert(self, settings: Mapping[str, Any]) -> Converted:
+        labels, notes = super().convert(settings)
+        counts, known = Distinct(labels).counts, self.spec.spellings
+        blanks = [v for v in implied_blanks({*counts, *known}, known) if v in counts]
+        # One row has too few values to show that F is short for female. The known labels show it.
+        words = [label for label in known if normalize_value(label)[:1].isalpha()]
+        values = {*counts, *words}.difference(blanks)
+        if any(len(value) == 1 for value in counts):
+            initials = {word[0].lower() for word in words} - set(map(str.lower, values))
+            values |= initials
+        rare = [value for value, count in counts.items() if count < MIN_HOLDERS]
+        joined = {
+            other: value
+            for value, others in same_answers(values, known, rare).items()
+            for other in others
+            if other in counts and other not in known
+        }
+        if not (blanks or joined):
+            return labels, notes
+        notes += blank_note(labels.name, {value: counts[value] for value in blanks})
+        notes += joined_note(labels, joined, list(joined))
+        read = [None if value in blanks else joined.get(value, value) for value in counts]
+        return Distinct(labels).as_labels(read), notes
 
 
 class ToApproval(ToLabel):
@@ -223,7 +265,15 @@ def band_names(cuts: Sequence[float]) -> list[str]:
 
 
 # The first that accepts a column converts it.
-CONVERTERS: tuple[type[Converter], ...] = (ToId, ToBand, ToApproval, ToPeriod, ToQuantity, ToLabel)
+CONVERTERS: tuple[type[Converter], ...] = (
+    ToId,
+    ToBand,
+    ToApproval,
+    ToPeriod,
+    ToQuantity,
+    ToAnswer,
+    ToLabel,
+)
 
 
 def converter_for(raw: RawTable, spec: ColumnSpec) -> Converter:

@@ -59,6 +59,8 @@ def read_decisions(
     if outcome:
         worded.append(outcome)
     found = start_draft(path, worded, amounts, optional, is_batch=is_batch, **reading)
+    if outcome and (order or not classes):
+        found.blank_implied(outcome, [*outcome_positive, *order])
     if classes or order:
         words, labels = _classes(found, worded, order, is_batch)
     else:

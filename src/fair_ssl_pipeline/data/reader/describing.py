@@ -23,7 +23,7 @@ from fair_ssl_pipeline.data.reader.doubts import is_stated, undecided_values
 from fair_ssl_pipeline.data.reader.hints import hints, table_doubts
 from fair_ssl_pipeline.data.reader.incumbent import approvals_shown
 from fair_ssl_pipeline.data.reader.inference import guess_stored_kind, lossy_codes, why_unusable
-from fair_ssl_pipeline.data.reader.labels import MISSING_WORDS, as_text, read_labels
+from fair_ssl_pipeline.data.reader.labels import MISSING_WORDS, as_text, implied_blanks, read_labels
 from fair_ssl_pipeline.data.reader.privacy import rare_cells
 from fair_ssl_pipeline.data.reader.raw_table import RawTable
 from fair_ssl_pipeline.data.reader.reading import ingest
@@ -77,6 +77,13 @@ class Draft:
             merge = same_answers(values, listed, self.rare(name))
         joined = set(chain(*merge.values()))
         return [value for value in values if value not in joined], merge
+
+    def blank_implied(self, name: str, listed: Sequence[str]) -> None:
+        """List under `unknown` a column of outcomes' -1 or "None", where the rest shows it is."""
+        unknown = self.fields["unknown"]
+        stated = [*listed, *self.known.get(name, [])]
+        if blanks := implied_blanks(self.answers(name, listed)[0], stated):
+            unknown[name] = [*unknown.get(name, []), *blanks]
 
     def join(self, name: str, merge: Merge) -> None:
         """Add a column's joined spellings to the description, before those of the groups."""
@@ -394,11 +401,8 @@ def _outcomes(
     listed = [raw.labelled(target, value) for value in (*positive, *order)]
     if target not in raw:
         _require_new_name(found, target)
-    # Beside 0 and 1, -1 is scikit-learn's mark of a row without a label.
-    elif _normalized_values(raw, target) == {"-1", "0", "1"}:
-        stated = [*listed, *found.known.get(target, [])]
-        is_outcome = "-1" in map(normalize_value, stated) or (has_classes and not order)
-        found.fields["unknown"] = ({} if is_outcome else {target: ["-1"]}) | found.fields["unknown"]
+    elif order or not has_classes:
+        found.blank_implied(target, listed)
     values, merge = found.answers(target, listed)
     found.join(target, merge)
     if has_classes:

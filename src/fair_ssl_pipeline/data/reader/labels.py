@@ -34,6 +34,7 @@ MISSING_WORDS = {
     *("<na>", "nan", "nat", "null", "(null)", "\\n"),
     *("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),
 }
+_ANSWER_LIKE = {"na", "missing", "unknown", "not available", "-"}
 _DECLINED = re.compile(
     r"(?:(?:i|patient|pt|applicant|candidate|race|sex|gender|ethnicity|information|unknown|or) )*"
     r"(?:(?:would )?(?:prefer(?:s|red)?|choose|chose|rather) not\b.*"
@@ -52,6 +53,31 @@ def is_declined(text: str) -> bool:
     (True, False)
     """
     return bool(_DECLINED.fullmatch(" ".join(name_words(re.sub("['’]", "", text)))))
+
+
+def may_be_answer(text: str, or_declined: bool = True) -> bool:
+    """Whether text that a file's reader takes for a blank could be a label, as the region NA is."""
+    key = normalize_value(text)
+    return key in _ANSWER_LIKE or (or_declined and (key == "-1" or is_declined(text)))
+
+
+def implied_blanks(values: Collection[str], listed: Collection[str] = ()) -> list[str]:
+    """Return the values that the others show to be blanks, unless the user has `listed` them.
+
+    -1 is scikit-learn's mark of a row without a label, except on a scale that goes lower.
+    "None" is how Python writes a blank among zeros and ones.
+
+    >>> implied_blanks(["-1", "no", "yes"]), implied_blanks(["-1", "1"]), implied_blanks("01")
+    (['-1'], [], [])
+    """
+    keys = set(map(normalize_value, values))
+    marks = set()
+    if len(keys) > 2 and not any(re.match(r"-\d", key) for key in keys - {"-1"}):
+        marks.add("-1")
+    if "None" in values and keys - {"-1", "none"} == {"0", "1"}:
+        marks.add("none")
+    marks -= set(map(normalize_value, listed))
+    return [value for value in values if normalize_value(value) in marks]
 
 
 def as_name(cell: Any) -> str:
@@ -161,22 +187,28 @@ def read_labels(
         for form in forms[key]
         if label not in (None, form) and plain_marks(key_of(label)) == plain_marks(key)
     }
-    if respelled:
-        rows = text.isin([value for value in counts if form_of(value) in respelled])
-        notes.append(
-            DataWarning(
-                "{column!r}: read {spellings} as {labels}.",
-                stored="{column!r}: joined spellings of one value in {rows:,} row(s), "
-                "first in row {row}.",
-                code="joined_spellings",
-                column=column.name,
-                spellings=list(respelled),
-                labels=list(dict.fromkeys(respelled.values())),
-                rows=rows.sum(),
-                row=rows.idxmax(),
-            )
+    cells = [value for value in counts if form_of(value) in respelled] if respelled else []
+    return labels, notes + joined_note(text, respelled, cells)
+
+
+def joined_note(text: pd.Series, labels: Mapping[str, str], cells: list[str]) -> list[DataWarning]:
+    """Report the spellings that were read as other `labels`. They stand in these `cells`."""
+    if not labels:
+        return []
+    rows = text.isin(cells)
+    return [
+        DataWarning(
+            "{column!r}: read {spellings} as {labels}.",
+            stored="{column!r}: joined spellings of one value in {rows:,} row(s), "
+            "first in row {row}.",
+            code="joined_spellings",
+            column=text.name,
+            spellings=list(labels),
+            labels=list(dict.fromkeys(labels.values())),
+            rows=rows.sum(),
+            row=rows.idxmax(),
         )
-    return labels, notes
+    ]
 
 
 def _with_plain_marks(keys: dict[str, str], listed: Collection[str]) -> dict[str, str]:

@@ -25,7 +25,7 @@ from fair_ssl_pipeline.methods.cgl.completion import (
 from fair_ssl_pipeline.methods.cgl.foreign import Foreign
 from fair_ssl_pipeline.methods.cgl.group_classifier import GroupClassifier
 from fair_ssl_pipeline.methods.neural.mfd import MFD
-from fair_ssl_pipeline.sample import check_row_order, warn_of
+from fair_ssl_pipeline.sample import check_row_order, to_pandas, warn_of
 
 _WEIGHT_ARGUMENTS = {"loss": "sample_weight", "fairness": "fairness_weight"}
 _FORWARDED = ("history_", "history_steps_", "stores_rows_")
@@ -210,9 +210,14 @@ class CGL(FairEstimator):
                 setting=Setting("co_teaching"),
             )
 
+    def _read(self, y: Any, sensitive_features: Any, options: dict[str, Any]) -> tuple[Any, Any]:
+        y = self._inner()._read(y, None, {})[0]
+        frozen = self.group_classifier
+        if isinstance(frozen, FrozenEstimator) and isinstance(frozen.estimator, GroupClassifier):
+            return y, frozen.estimator._matched(sensitive_features)
+        return y, super()._read(None, sensitive_features, options)[1]
+
     def _prepare(self, X: Any, y: Any, sensitive_features: Any = None, **given: Any) -> Any:  # type: ignore[override]
-        if isinstance(self.group_classifier, FrozenEstimator):
-            sensitive_features = self.group_classifier.estimator._matched(sensitive_features)
         sample = super()._prepare(X, y, sensitive_features, **given)
         if sample.n_classes > 2 and not get_tags(self).classifier_tags.multi_class:
             raise InputError(
@@ -227,7 +232,7 @@ class CGL(FairEstimator):
         if not (predicts or self.group_aware):  # Otherwise the group classifier says it.
             warn_of_thin_intersections(sensitive_features)
         weights = {name: read_weights(each, len(sample), name) for name, each in given.items()}
-        X, y, s = map(_by_position, (X, y, sensitive_features))
+        X, y, s = map(_by_position, (to_pandas(X), y, sensitive_features))
         return _RawData(X, y, s, weights, needs_classifier=predicts or self.group_aware)
 
     def _stack_key(self, sample: Any) -> Hashable:

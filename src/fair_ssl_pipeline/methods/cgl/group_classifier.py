@@ -10,6 +10,7 @@ from scipy.special import softmax
 from sklearn.base import clone
 from torch import Tensor, nn
 
+from fair_ssl_pipeline.data.arguments import KnownGroups, fitted_groups
 from fair_ssl_pipeline.engine.frozen import FrozenMLP
 from fair_ssl_pipeline.engine.layers import MLP, cross_entropy, log_softmax
 from fair_ssl_pipeline.engine.loop import History, train
@@ -27,7 +28,6 @@ from fair_ssl_pipeline.sample import (
     UNKNOWN,
     Sample,
     intersect,
-    match_sensitive,
     sensitive_names,
 )
 
@@ -130,8 +130,11 @@ class GroupClassifier(Network):
         likeliest = self.group_proba(X, sensitive_features).argmax(axis=1)
         return self.outcome_.decode(np.where(known == UNKNOWN, likeliest, known))
 
-    def _matched(self, sensitive_features: Any) -> Any:
-        return match_sensitive(sensitive_features, self._sensitive_names)
+    def _read(self, y: Any, sensitive_features: Any, options: dict[str, Any]) -> tuple[Any, Any]:
+        return super()._read(None, y, options)[1], None
+
+    def _known_groups(self, columns: int) -> KnownGroups:
+        return fitted_groups(self.outcome_, columns)
 
     def _check_settings(self) -> None:
         super()._check_settings()

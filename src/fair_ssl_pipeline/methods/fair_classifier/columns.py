@@ -16,7 +16,6 @@ from fair_ssl_pipeline.sample import (
     encode_groups,
     sensitive_columns,
     to_pandas,
-    typed,
 )
 
 ROUNDING = 0.03  # six probabilities of two decimals each can be so far from adding up to 1
@@ -97,7 +96,7 @@ def _with_probabilities(name: str, values: pd.Series, given: Any) -> SensitiveCo
             kind=type(frame).__name__,
         )
     require_rows(len(values), **{where: frame})
-    headings = typed(pd.Series(list(frame), dtype=object))
+    headings = pd.Series(list(frame), dtype=object)
     named, known = Codebook.fit(headings, where), Codebook.fit(values, name)
     if len(named) < max(frame.shape[1], 2):
         raise InputError(
@@ -106,7 +105,7 @@ def _with_probabilities(name: str, values: pd.Series, given: Any) -> SensitiveCo
             where=where,
             columns=list(frame),
         )
-    book = encode_groups(typed(pd.Series([*known.labels, *frame], dtype=object)))[0]
+    book = encode_groups(pd.Series([*known.labels, *frame], dtype=object))[0]
     if len(known) > 1 and len(book) == len(known) + len(named):
         raise InputError(
             "{where} has no column for {groups}; it has {columns}. Name each column after its "

@@ -13,6 +13,7 @@ from fair_ssl_pipeline.core import metrics
 from fair_ssl_pipeline.core.goal import Goal
 from fair_ssl_pipeline.core.measure import MAX_CLASSES
 from fair_ssl_pipeline.core.requirement import Requirement
+from fair_ssl_pipeline.data.arguments import KnownGroups
 from fair_ssl_pipeline.data.rare import MIN_HOLDERS
 from fair_ssl_pipeline.errors import (
     Argument,
@@ -36,10 +37,8 @@ from fair_ssl_pipeline.sample import (
     Codebook,
     Sample,
     check_row_order,
-    doubtful_labels,
     intersect,
     label_key,
-    match_sensitive,
     sensitive_columns,
     sensitive_names,
     warn_of,
@@ -184,7 +183,7 @@ class ConstrainedClassifier(FairEstimator):
             return super().score(X, y, sensitive_features, sample_weight)
         decisions = self._decide(*self._inputs(X, sensitive_features))
         warn_of(check_row_order(X=X, y=y, sample_weight=sample_weight))
-        truth = self.outcome_.encode(y, "y")
+        truth = self._outcomes(y)
         check_consistent_length(decisions, truth)
         weight = read_weights(sample_weight, len(truth))
         counts = metrics.count(np.zeros_like(truth), truth, decisions, 0, 2, weight)
@@ -210,7 +209,7 @@ class ConstrainedClassifier(FairEstimator):
                 X=X, y=y, sensitive_features=sensitive_features, sample_weight=sample_weight
             )
         )
-        truth = self.outcome_.encode(y, "y")
+        truth = self._outcomes(y)
         groupings = self.groupings_.compared(self._matched(sensitive_features))
         margins = self._margins(rows, s, self._probability(rows, s), self.tolerances_)
         check_consistent_length(margins[0], truth, *groupings)
@@ -379,7 +378,6 @@ class ConstrainedClassifier(FairEstimator):
         )
         columns = read_columns(sensitive_features, group_proba, len(sample))
         if len(given) > 1:
-            warn_of(doubtful_labels(sensitive_features=sensitive_features))
             self._sensitive_names = sensitive_names(sensitive_features)
             self.groups_ = Codebook.fit(intersect(given), "sensitive_features")
         self._check_classes(sample, incumbent is not None)
@@ -447,8 +445,12 @@ class ConstrainedClassifier(FairEstimator):
         """(tolerances, rows), above 0 for a favourable decision; or (tolerances, rows, classes)."""
         raise NotImplementedError
 
-    def _matched(self, sensitive_features: Any) -> Any:
-        return match_sensitive(sensitive_features, self._sensitive_names)
+    def _known_groups(self, columns: int) -> KnownGroups:
+        fitted = self.groupings_
+        if fitted.is_joined or columns < fitted.passed:
+            return super()._known_groups(columns)
+        labels = [list(book.labels) for book in fitted.books]
+        return dict([*enumerate(labels), *zip(fitted.columns, labels, strict=False)])
 
     def _scored(self, X: Any, sensitive_features: Any) -> tuple[np.ndarray, np.ndarray]:
         """`_probability`, and `_margins` at the tolerance in force."""
