@@ -1,4 +1,4 @@
-"""Time an audit of a million rows.
+"""Time an audit of a million rows, and of a billion people in a table of counts.
 
 python benchmarks/audit_speed.py
 """
@@ -10,7 +10,7 @@ import pandas as pd
 
 from fair_ssl_pipeline import audit
 
-ROWS, WIDE_ROWS = 1_000_000, 20_000
+ROWS, WIDE_ROWS, FEW_ROWS = 1_000_000, 20_000, 400
 
 
 def main() -> None:
@@ -34,6 +34,10 @@ def main() -> None:
     }
     wide = pd.DataFrame(rng.random((WIDE_ROWS, 2_000), dtype=np.float32))
     cases[f"one column, X of 2,000 columns, {WIDE_ROWS:,} rows"] = s["sex"][:WIDE_ROWS], {"X": wide}
+    few, billion = s["sex"][:FEW_ROWS], {"counts": np.full(FEW_ROWS, 10**9 // FEW_ROWS)}
+    for features, given in {"": {}, ", X of 3 columns": {"X": X.iloc[:FEW_ROWS, -3:]}}.items():
+        cases[f"{FEW_ROWS} rows{features}"] = few, given
+        cases[f"{FEW_ROWS} rows of a billion people{features}"] = few, given | billion
     for name, (groups, given) in cases.items():
         wall, cpu = time.perf_counter(), time.process_time()
         audit(decisions[: len(groups)], groups, y_true=y[: len(groups)], pos_label="yes", **given)

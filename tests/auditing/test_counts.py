@@ -187,7 +187,7 @@ BY_COUNTS = "--sensitive sex --count applied --selected-count hired"
 def test_a_selected_count_takes_the_place_of_the_decision(figures):
     rows = pd.DataFrame({"sex": [*"ffmmx"], "hired": [1, 0, 1, 0, 0], "n": [360, 840, 540, 360, 3]})
     expected = figures(written_out(rows), "--sensitive sex --decision hired --positive 1")
-    found = figures(HIRES.assign(applied=["1,200", "900", "3", "0"]), BY_COUNTS)
+    found = figures(HIRES.assign(applied=["1,200", "900", "3", "0"], line=range(4)), BY_COUNTS)
     assert list(differences(found, expected)) == ["/sections/source/favourable"]
     assert found["/verdict"] == "fail"
 

@@ -159,6 +159,9 @@ def why_unusable(values: pd.Series, counts: np.ndarray | None = None) -> DataWar
         if any((part > np.floor(part)).any() for part in (numbers[:_SAMPLE], numbers)):
             return None
         known = numbers[has_value]
+        if counts is not None and np.ptp(numbers - values.index) == 0:
+            # In a table of counts, a row's number gives away its group and its decision.
+            return DataWarning("{column!r} numbers the rows.", code="id_like", column=name)
         # Without an id's name, only a count of the rows is one. Its range tells without hashing.
         if not (has_id_name(name) or rows - 1 <= np.ptp(known) < 1.2 * rows):
             return None
