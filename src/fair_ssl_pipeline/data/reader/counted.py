@@ -14,9 +14,9 @@ def with_counts(raw: RawTable, count: str, selected: str | None, decimal: str | 
     """The table with its `counts`, less the rows of nobody, whose values must play no part."""
     cells = raw.without_empty_rows(raw.cells)
     raw = raw.take(raw.cells.index.isin(cells.index))
-    counts = _read(raw, count, decimal)
+    counts = read_counts(raw, count, decimal)
     if selected is not None:
-        over = _read(raw, selected, decimal, may_be_none=True) > counts
+        over = read_counts(raw, selected, decimal, may_be_none=True) > counts
         if over.any():
             raise InputError(
                 "{selected!r} is more than {count!r} in {rows:,} row(s), first in row {row:,}. "
@@ -32,20 +32,18 @@ def with_counts(raw: RawTable, count: str, selected: str | None, decimal: str | 
     return counted
 
 
-def by_decision(
-    table: pd.DataFrame, raw: RawTable, count: str, selected: str, decimal: str | None
-) -> pd.DataFrame:
+def by_decision(table: pd.DataFrame, count: str, selected: str) -> pd.DataFrame:
     """Part each row into its selected people and the others. `selected` becomes the decision."""
-    chosen = _read(raw, selected, decimal, may_be_none=True)
-    counts = np.column_stack([chosen, table[count] - chosen]).ravel()
+    counts = np.column_stack([table[selected], table[count] - table[selected]]).ravel()
     parted = table.iloc[np.repeat(np.arange(len(table)), 2)].reset_index(drop=True)
     parted[selected], parted[count] = SIDES[::-1] * len(table), counts
     return parted[counts > 0]
 
 
-def _read(
+def read_counts(
     raw: RawTable, name: str, decimal: str | None, *, may_be_none: bool = False
 ) -> np.ndarray:
+    """A column of counts. One that `may_be_none` may be 0 in every row."""
     readings = raw.quantities(name, "number", [])
     mark = decimal or shown_by([readings], "number")
     # A count of 1,000 is a thousand. One of 1.000 may be one too, so it stays ambiguous.

@@ -15,7 +15,7 @@ from fair_ssl_pipeline.data.description import (
 from fair_ssl_pipeline.data.reader import checks, roles
 from fair_ssl_pipeline.data.reader.arrays import Distinct
 from fair_ssl_pipeline.data.reader.columns import ColumnReader
-from fair_ssl_pipeline.data.reader.counted import by_decision
+from fair_ssl_pipeline.data.reader.counted import by_decision, read_counts
 from fair_ssl_pipeline.data.reader.describing import Draft, keep_usable, start_draft
 from fair_ssl_pipeline.data.reader.doubts import undecided_values
 from fair_ssl_pipeline.data.reader.hints import column_hints, joined, table_doubts
@@ -87,6 +87,8 @@ def read_decisions(
             column=given.count,
         )
     table, said = _typed(found, given, amounts, {name: words.get(name) for name in worded}, labels)
+    if selected:
+        table[target] = read_counts(found.raw, target, reading.get("decimal"), may_be_none=True)
     if not is_batch:
         checks.require_usable(table, given)
         said += checks.one_outcome(table[outcome]) if outcome in words else []
@@ -105,7 +107,7 @@ def read_decisions(
     # The monitor's ids repeat where a late value joins its decision.
     said += [each for each in doubts if not (is_batch and each.code in _OF_REPEATED_IDS)]
     if given.count and selected:
-        table = by_decision(table, found.raw, given.count, target, reading.get("decimal"))
+        table = by_decision(table, given.count, target)
     settled: dict[str, Any] = {
         "has_scores": score is not None,
         "outcome": outcome,
