@@ -159,6 +159,8 @@ def _record(judgement: Judgement, references: dict[str, int]) -> AuditRecord:
     stored = {key: value for key, value in requirement.keywords.items() if key not in of_labels}
     stored["counted_label"] = None if decisions.labels else decisions.label
     stored["counted_label_is_favourable"] = decisions.is_favourable
+    is_named = requirement.pos_label is not None or requirement.order
+    stored["counted_label_is_assumed"] = decisions.is_favourable and not is_named
     stored["labels"] = decisions.labels or None
     stored["ordered"] = bool(decisions.labels and requirement.order)
     record = AuditRecord(
@@ -191,8 +193,7 @@ def _label_warnings(judgement: Judgement) -> Iterator[DataWarning]:
         who = "Every" if decisions.labels or is_given[1] else "No"
         label = decisions.labels[is_given.argmax()] if decisions.labels else decisions.label
         yield DataWarning(
-            f"{who} row received the decision {label!r}. Such a rule has no gap, but it tells "
-            "nobody apart.",
+            f"{who} row received the decision {label!r}. Such a rule tells nobody apart.",
             code="constant_decision",
         )
     elif not is_given.all():

@@ -165,7 +165,8 @@ class AuditResult:
         columns = self._record["columns"]
         beside = pd.DataFrame(map(_beside_the_gap, columns), dtype=float)
         table = _judgements(columns, ["name"]).join(beside)
-        table["basis"] = [column["basis"] for column in columns]
+        for key in ("basis", "assumption"):
+            table[key] = pd.Series([column[key] for column in columns], dtype=object)
         return table.set_index("name").rename_axis("column")
 
     def with_sections(self, **added: Any) -> Self:
@@ -184,7 +185,7 @@ class AuditResult:
                 data[name] |= section
             else:
                 data["sections"][name] = section
-        if added.get("procedure") or added.get("fitted_to_probabilities"):
+        if any(added.get(name) for name in summary.SECTIONS_READ):
             data["summary"] = summary.summary(data)
         return type(self)(data)
 

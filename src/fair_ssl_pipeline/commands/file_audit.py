@@ -80,6 +80,7 @@ def run(file: Path, out: Path, options: dict[str, Any], *, ll144: bool) -> tuple
         shown.s,
         file=file.name,
         favourable=side,
+        is_assumed=bool(side and options.get("decision") and not options.get("positive")),
         score=score,
         outcome=_outcome(rows),
         ll144=ll144,

@@ -45,7 +45,11 @@ class BoundedRate(Rate):
 
 
 def bounded_rate(
-    grouping: GroupedDecisions, groups: np.ndarray, measure: Measure, known: Rate
+    grouping: GroupedDecisions,
+    groups: np.ndarray,
+    measure: Measure,
+    known: Rate,
+    min_group_size: int,
 ) -> BoundedRate:
     """One rate in these groups, given its value on their `known` rows."""
     rows = grouping.with_undecided or grouping
@@ -58,6 +62,9 @@ def bounded_rate(
     # Where people have rows in several groups, the bounds share them as the known rates do.
     shared = None if known.correlation is None else np.tile(known.correlation, (2, 2))
     ends = Rate(np.append(low.hits, high.hits), np.append(low.rows, high.rows), shared)
+    # A bound on a handful of rows would disclose them, as a rate would.
+    fewest = np.where(ends.rows > 0, ends.rows, np.inf).reshape(2, -1).min(axis=0)
+    ends = ends.withheld(min_group_size, np.tile(fewest, 2))
     return BoundedRate(known.hits, known.rows, ends=ends)
 
 

@@ -8,7 +8,8 @@ from fair_ssl_pipeline.core.frequency import draw, tally
 from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.data.binning import band_codes, fit_bands
 from fair_ssl_pipeline.judging.coded import Decisions, GroupedDecisions
-from fair_ssl_pipeline.judging.nuisance import MAX_DRAWN_ROWS
+from fair_ssl_pipeline.judging.imputation import levels_without_overlap
+from fair_ssl_pipeline.judging.nuisance import MAX_DRAWN_ROWS, BinnedFeature
 from fair_ssl_pipeline.judging.records import ProxyFeature, Randomness
 from fair_ssl_pipeline.sample import UNKNOWN
 
@@ -130,6 +131,18 @@ def randomness(codes: np.ndarray, decisions: Decisions, X: pd.DataFrame | None) 
         "decisions_differ": bool(differ),
     }
     return found if X is None else found | _classifier_test(known, decisions, X)
+
+
+def feature_without_overlap(known: np.ndarray, decisions: Decisions, X: pd.DataFrame) -> str | None:
+    """The feature whose values mark the most rows that are almost never known, if any does."""
+    rows = draw(np.ones(len(known), dtype=bool), decisions.frequency, MAX_DRAWN_ROWS)
+    beside = known[rows], decisions.decided[rows], np.ones(len(rows))
+    by_decision = levels_without_overlap([], *beside).sum()
+    marked = [
+        levels_without_overlap([BinnedFeature.of(column)], *beside).sum() - by_decision
+        for _, column in X.iloc[rows].items()
+    ]
+    return str(X.columns[np.argmax(marked)]) if max(marked) > by_decision else None
 
 
 def _association(column: pd.Series, s: np.ndarray) -> tuple[float, float]:

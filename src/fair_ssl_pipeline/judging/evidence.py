@@ -57,6 +57,11 @@ class ColumnEvidence:
         )
 
     @property
+    def is_incomplete(self) -> bool:
+        """Whether any row lacks a group, a needed outcome or a decision."""
+        return self.has_blanks or self.grouping.with_undecided is not None
+
+    @property
     def basis(self) -> str:
         """What the verdict on this column rests on."""
         return "proxy" if self.grouping.is_proxy else self.requirement.basis(self.has_blanks)
@@ -85,7 +90,7 @@ class ColumnEvidence:
         if self.grouping.is_proxy:
             return found.assuming(sentence(self.assumptions))
         bounds = by("bounds")
-        if bounds.verdict == "fail" or (bounds.verdict == "pass" and not self._may_hide_a_group):
+        if bounds.verdict != "inconclusive":
             if found.verdict == bounds.verdict:
                 return found
             return found._replace(
@@ -112,6 +117,8 @@ class ColumnEvidence:
             for name in BASES.get(basis, (basis,))
         ]
         found = limits.finding(estimates, tails, basis)
+        if basis == "bounds" and found.verdict == "pass" and self._may_hide_a_group:
+            found = found._replace(verdict="inconclusive")
         # A ratio changes with the label that is counted; a gap does not.
         return found if self.grouping.decisions.is_favourable else found._replace(ratio=UNDEFINED)
 
@@ -185,7 +192,7 @@ class ColumnEvidence:
         if name == "observed" or len(self.groups) < 2:
             return self._observed
         if name == "bounds":
-            return self._bounds
+            return self._bounds if self.is_incomplete else self._observed
         if name == "adjusted":
             rates = self._observed | {measure: each.rate for measure, each in self.adjusted.items()}
         else:
@@ -233,8 +240,9 @@ class ColumnEvidence:
 
     @cached_property
     def _bounds(self) -> dict[Measure, Rate]:
+        size = self.requirement.min_group_size
         return {
-            measure: bounded_rate(self.grouping, self.groups, measure, known)
+            measure: bounded_rate(self.grouping, self.groups, measure, known, size)
             for measure, known in self._observed.items()
         }
 

@@ -10,6 +10,7 @@ import numpy as np
 from fair_ssl_pipeline.core.intervals import (
     FOUR_FIFTHS,
     MIN_SHOWN,
+    Gap,
     Rate,
     gap_of,
     pair_gaps,
@@ -30,7 +31,11 @@ from fair_ssl_pipeline.core.measure import (
 from fair_ssl_pipeline.core.metrics import ratio
 from fair_ssl_pipeline.core.requirement import BASES, Finding, Requirement, is_pass
 from fair_ssl_pipeline.judging.coded import GroupedDecisions
-from fair_ssl_pipeline.judging.diagnostics import proxy_features, randomness
+from fair_ssl_pipeline.judging.diagnostics import (
+    feature_without_overlap,
+    proxy_features,
+    randomness,
+)
 from fair_ssl_pipeline.judging.estimates import observed_rate
 from fair_ssl_pipeline.judging.evidence import ColumnEvidence
 from fair_ssl_pipeline.judging.judge import Judgement
@@ -48,8 +53,8 @@ from fair_ssl_pipeline.judging.sensitivity import (
     groups_to_check,
     rows_needed,
     tipping_point,
-    worst_case_gap,
 )
+from fair_ssl_pipeline.sample import UNKNOWN
 
 UNKNOWN_GROUP = "(unknown)"
 _RATIO_KEYS = ("impact_ratio", "impact_ratio_lower", "impact_ratio_upper")
@@ -119,6 +124,8 @@ def _column_record(
         estimates = {} if grouping.is_proxy else {"observed": finding}
     worst_case = evidence.worst_case_decisions if is_judged else np.zeros(decisions.size, int)
     seen = evidence.features.with_causes
+    bounds = None if grouping.is_proxy else evidence.by("bounds")
+    is_incomplete = is_judged and evidence.is_incomplete
     has_groups = not is_intersection and not grouping.is_proxy
     record = ColumnRecord(
         name=grouping.name,
@@ -130,6 +137,8 @@ def _column_record(
         evidence_rows=_evidence_rows(evidence),
         unasked_rows=int(worst_case.sum()),
         unasked_selected=None if decisions.labels else int(worst_case[1]),
+        unasked_by=_unasked_by(evidence) if worst_case.any() else None,
+        bounds=finding_record(bounds) if bounds and is_incomplete else None,
         rows_needed=rows_needed(evidence) if finding["verdict"] == "inconclusive" else None,
         groups_to_check=groups_to_check(evidence) if grouping.is_proxy else None,
         tipping_point=_tipping(evidence) if is_judged else None,
@@ -137,7 +146,7 @@ def _column_record(
         groups=_group_records(grouping, requirement, reference),
         pairs=_pair_records(evidence) if is_judged else [],
         other_gaps=_other_gap_records(grouping, requirement),
-        worst_case=worst_case_gap(grouping, requirement),
+        worst_case=math.nan if bounds is None else bounds.gap.value,
         assisted=_not_computed("it is an intersection") if is_intersection else _assisted(evidence),
         blanks=randomness(grouping.s, decisions, seen) if has_groups else None,
         proxies=None if X is None or is_intersection else proxy_features(grouping, requirement, X),
@@ -145,6 +154,14 @@ def _column_record(
     if decisions.labels:
         record["ratio_label"] = _lowest_ratio(evidence, basis)
     return record
+
+
+def _unasked_by(evidence: ColumnEvidence) -> str | None:
+    grouping, X = evidence.grouping, evidence.features.X
+    known = ~grouping.blank
+    if evidence.requirement.needs_outcome:
+        known = known & (grouping.decisions.y != UNKNOWN)
+    return None if X is None else feature_without_overlap(known, grouping.decisions, X)
 
 
 def _lowest_ratio(evidence: ColumnEvidence, basis: str) -> str | None:
@@ -345,7 +362,9 @@ def _other_gap_records(grouping: GroupedDecisions, requirement: Requirement) -> 
 def _pair_records(evidence: ColumnEvidence) -> list[PairRecord]:
     """One record for each pair of judged groups and each judged rate, the widest gap first."""
     requirement, tails = evidence.requirement, evidence.tails
-    estimates = [evidence.estimate(name) for name in BASES[evidence.basis]]
+    estimates = [evidence.estimate(name) for name in BASES[evidence.finding.basis]]
+    is_assumed = evidence.assumptions or evidence.finding.assumption
+    bounds = None if evidence.grouping.is_proxy else evidence.estimate("bounds")
     names = [evidence.grouping.groups[at] for at in evidence.groups]
     pairs = np.column_stack(pairs_of(len(names)))
     labels, records = evidence.grouping.decisions.labels, []
@@ -354,19 +373,31 @@ def _pair_records(evidence: ColumnEvidence) -> list[PairRecord]:
         low, high = estimates[0][rate].extremes
         gaps = np.stack([pair_gaps(each[rate], tails) for each in estimates], axis=1)
         ratios = np.stack([pair_ratios(each[selection], tails) for each in estimates], axis=1)
-        for (i, j), of_gap, of_ratio in zip(pairs, gaps, ratios, strict=True):
+        certain: list[str] = ["inconclusive"] * len(pairs)
+        if bounds and evidence.is_incomplete:
+            ends = zip(
+                pair_gaps(bounds[rate], tails), pair_ratios(bounds[selection], tails), strict=True
+            )
+            certain = [requirement.verdict(Gap(*gap), Gap(*ratio)) for gap, ratio in ends]
+        for (i, j), of_gap, of_ratio, by_bounds in zip(pairs, gaps, ratios, certain, strict=True):
             higher, lower = (j, i) if high[j] - low[i] > high[i] - low[j] else (i, j)
             gap, ratio = spanning(of_gap), spanning(of_ratio)
+            verdict = "inconclusive" if evidence.is_constant else requirement.verdict(gap, ratio)
+            is_conditional = is_assumed and by_bounds == "inconclusive" != verdict
+            if is_conditional and verdict == "pass":
+                verdict = "conditional_pass"
             records.append(
                 PairRecord(
                     higher=names[higher],
                     lower=names[lower],
                     rate=_key(rate),
-                    verdict=requirement.verdict(gap, ratio),
+                    verdict=verdict,
                     gap=gap.value,
                     interval=[gap.lower, gap.upper],
                 )
             )
+            if is_conditional:
+                records[-1]["conditional"] = True
             if requirement.min_ratio is not None:
                 records[-1]["ratio"] = ratio.value
                 records[-1]["ratio_interval"] = [ratio.lower, ratio.upper]

@@ -59,7 +59,7 @@ def impute(
 
     # Blanks may follow any one decision, so the models tell all of them apart.
     indicators = decided == np.arange(1, decisions.size)[:, None]
-    usable = ~_levels_without_overlap(features, known, decided, mass)
+    usable = ~levels_without_overlap(features, known, decided, mass)
     inputs = None
     if features or plain is not None:
         given = np.vstack([indicators, *([] if plain is None else plain[:, folds.source])])
@@ -127,7 +127,7 @@ def _almost_never(known: np.ndarray, expected: np.ndarray) -> np.ndarray:
     return (known < ENOUGH_KNOWN) & (expected >= SHORTFALL * (known + PSEUDO_COUNT))
 
 
-def _levels_without_overlap(
+def levels_without_overlap(
     features: Sequence[BinnedFeature], known: np.ndarray, decided: np.ndarray, mass: np.ndarray
 ) -> np.ndarray:
     """A mask of the rows whose decision, or whose band or level of a feature, is seldom known."""

@@ -83,10 +83,12 @@ class RowsNeeded(TypedDict):
     toward: str | None  # the verdict that those rows would give
     rows_if_equal: int | None
     scarcest: str | None
-    # Why no number would: "near" the limit, a "scarce" group, "unasked" rows, or estimates that
-    # "disagree".
+    # Why no number would: "near" the limit, "scarce" groups, "unasked" rows, estimates that
+    # "disagree", an "unmeasured" rate, a large group's "undecided" rows, or a "constant" decision.
     obstacle: str | None
-    rows_of_scarcest: int | None  # for "scarce": the rows of that group alone that would
+    rows_of_scarcest: int | None  # for "scarce": the rows of those groups alone that would
+    groups: NotRequired[list[str]]  # those that are the obstacle
+    unmeasured: NotRequired[bool]  # whether a group that has no rate yet was taken to be alike
 
 
 class Randomness(TypedDict, total=False):
@@ -134,6 +136,8 @@ class ColumnRecord(FindingRecord):
     evidence_rows: int  # those of them that enter a limited rate of a judged group
     unasked_rows: int  # blank rows that enter at their worst case
     unasked_selected: int | None  # those of them that were selected; None with over two classes
+    unasked_by: NotRequired[str | None]  # the feature whose values mark most of them
+    bounds: NotRequired[FindingRecord | None]  # for every filling of the blanks, if there are any
     rows_needed: RowsNeeded | None
     groups_to_check: int | None  # for probabilities alone: the known groups that would check them
     tipping_point: Tipping | None
@@ -160,6 +164,7 @@ class SettingsRecord(TypedDict):
     blanks: str
     counted_label: str | None  # None with more than two classes
     counted_label_is_favourable: bool
+    counted_label_is_assumed: NotRequired[bool]  # to be favourable, since nobody named one
     labels: list[str] | None  # None with two classes
     ordered: bool  # whether `labels` are grades, worst first
 

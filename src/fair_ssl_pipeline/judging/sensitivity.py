@@ -12,8 +12,7 @@ from scipy.special import expit, logit
 from fair_ssl_pipeline.core.intervals import Rate, Tails
 from fair_ssl_pipeline.core.measure import Measure
 from fair_ssl_pipeline.core.metrics import ratio
-from fair_ssl_pipeline.core.requirement import BASES, Estimate, Requirement, is_pass
-from fair_ssl_pipeline.judging.coded import GroupedDecisions
+from fair_ssl_pipeline.core.requirement import BASES, Estimate, is_pass
 from fair_ssl_pipeline.judging.estimates import Adjusted
 from fair_ssl_pipeline.judging.evidence import ColumnEvidence
 from fair_ssl_pipeline.judging.records import RowsNeeded
@@ -30,34 +29,6 @@ ROUND_NUMBERS = [*range(1, 10), *(n * 10**power for power in range(8) for n in r
 PRACTICAL_ROWS, PRACTICAL_GROWTH = 100_000, 5
 # Equal rates that pass with this much error allowed, pass the real test about 4 times in 5.
 CHECKING_TAIL = 0.0006
-
-
-def worst_case_gap(grouping: GroupedDecisions, requirement: Requirement) -> float:
-    """The largest gap on these rows that any way of filling the blanks could give.
-
-    One group takes every favourable decision that could be its own, and another takes every
-    unfavourable one. No row is needed twice, so the bound is reached.
-    """
-    counts, groups = grouping.weighted_counts, requirement.judged_groups(grouping.counts)
-    if len(groups) < 2 or grouping.is_proxy:
-        return np.nan
-    # The same counts with every blank outcome read as either outcome.
-    either = counts.copy()
-    if requirement.needs_outcome:
-        either[:, :-1] += counts[:, -1:]
-    gaps = []
-    for measure in requirement.gap_measures:
-        known = Rate.from_counts(counts, measure).take(groups)
-        possible = Rate.from_counts(either, measure)
-        hits = possible.hits[groups] + possible.hits[-1]
-        misses = possible.rows[groups] + possible.rows[-1] - hits
-        highest = ratio(hits, hits + known.rows - known.hits)
-        lowest = ratio(known.hits, known.hits + misses)
-        # A group with only one kind of decision to draw on has that rate, however it is filled.
-        highest = np.where(np.isnan(highest), lowest, highest)
-        lowest = np.where(np.isnan(lowest), highest, lowest)
-        gaps.append((highest[:, None] - lowest)[~np.eye(len(groups), dtype=bool)])
-    return float(np.fmax.reduce(np.concatenate(gaps)))
 
 
 def _tally(adjusted: Adjusted) -> np.ndarray:
@@ -136,6 +107,25 @@ class _Projection:
             return cls(evidence, groups, counted, [counted])
         return cls(evidence, groups, counted, [evidence.estimate(n) for n in BASES[evidence.basis]])
 
+    @property
+    def known_rows(self) -> np.ndarray:
+        """Each group's rows, of those that have an outcome if the limited rates need one."""
+        counts = self.evidence.grouping.counts[self.groups]
+        needs_outcome = any(m.needs_outcome for m in self.evidence.requirement.limited_measures)
+        return (counts[:, :-1] if needs_outcome else counts).sum(axis=(1, 2))
+
+    def levelled(self, most: float) -> np.ndarray | None:
+        """The rows that settle it by bringing the smaller groups up to one size, if any do."""
+        known = self.known_rows
+
+        def added(size: int) -> np.ndarray:
+            return np.maximum(size - known, 0)
+
+        size = _fewest(lambda size: self.verdict(added(size)) != "inconclusive", most)
+        if size is None or (size > known.max() and added(size).sum() > most):
+            return None
+        return added(size)
+
     def verdict(self, added: np.ndarray, equal: bool = False) -> str:
         """With so many more rows in each group, and perhaps with all groups' rates made equal."""
         requirement, counts = self.evidence.requirement, self.evidence.grouping.counts[self.groups]
@@ -191,6 +181,10 @@ def rows_needed(evidence: ColumnEvidence) -> RowsNeeded:
         obstacle=None,
         rows_of_scarcest=None,
     )
+    if evidence.is_constant:
+        return need | {"obstacle": "constant"}
+    if len(undecided := evidence.undecided_groups):
+        return need | {"obstacle": "undecided", "groups": [grouping.groups[at] for at in undecided]}
     if np.count_nonzero(sizes) < 2:
         return need
     projection, most = _Projection.of(evidence), max(PRACTICAL_ROWS, PRACTICAL_GROWTH * sizes.sum())
@@ -204,6 +198,15 @@ def rows_needed(evidence: ColumnEvidence) -> RowsNeeded:
         grouping.groups[projection.groups[scarcest]],
     )
 
+    def named(marked: np.ndarray) -> list[str]:
+        return [grouping.groups[at] for at in projection.groups[marked]]
+
+    # Where a group has many outcomes and still no rate, more rows like them would give it none.
+    is_unmeasured, known = np.min(limited, axis=0) == 0, projection.known_rows
+    need["unmeasured"] = bool(is_unmeasured.any())
+    if (never := is_unmeasured & (known >= evidence.requirement.min_group_size)).any():
+        return need | {"obstacle": "unmeasured", "groups": named(never)}
+
     def enough(mix: np.ndarray, equal: bool = False) -> int | None:
         return _fewest(lambda rows: projection.verdict(rows * mix, equal) != "inconclusive", most)
 
@@ -213,12 +216,18 @@ def rows_needed(evidence: ColumnEvidence) -> RowsNeeded:
     elif rows := enough(alone):
         need["obstacle"], need["rows_of_scarcest"] = "scarce", rows
         need["toward"] = projection.verdict(rows * alone)
+    elif (added := projection.levelled(most)) is not None:
+        need["obstacle"], need["groups"] = "scarce", named(added > 0)
+        need["rows_of_scarcest"] = _fewest(lambda rows: rows >= added.sum(), math.inf)
+        need["toward"] = projection.verdict(added)
     else:
         each = (replace(projection, estimates=[estimate]) for estimate in projection.estimates)
         in_the_end = {one.verdict(ROUND_NUMBERS[-1] * share) for one in each}
         is_open = evidence.worst_case_decisions.any() and evidence.basis != "observed"
         otherwise = "unasked" if is_open and "inconclusive" in in_the_end else "near"
         need["obstacle"] = "disagree" if {"pass", "fail"} <= in_the_end else otherwise
+        if need["obstacle"] == "near" and need["unmeasured"]:
+            return need | {"obstacle": "unmeasured", "groups": named(is_unmeasured)}
     may_be_equal = evidence.requirement.finding(projection.estimates, evidence.tails).gap.lower == 0
     if need["toward"] != "pass" and may_be_equal and need["obstacle"] in (None, "near"):
         need["rows_if_equal"] = enough(share, equal=True)

@@ -21,6 +21,7 @@ def file_sections(
     *,
     file: str,
     favourable: str | None = None,
+    is_assumed: bool = False,
     score: ThresholdedScore | None = None,
     outcome: Mapping[str, str | None] | None = None,
     ll144: bool = False,
@@ -28,9 +29,10 @@ def file_sections(
 ) -> dict[str, Any]:
     """What to add to the audit of these decisions.
 
-    `favourable` says in words which rows were selected, unless `score` does. `outcome` has the
-    `column` behind `y_true`, and its `favourable` and `unfavourable` values. `beside` holds
-    `audit`'s `y_true`, `group_proba`, `sample_weight`, `clusters` and `counts`, none of them 0.
+    `favourable` says in words which rows were selected, unless `score` does, and `is_assumed` that
+    the user did not name them. `outcome` has the `column` behind `y_true`, and its `favourable` and
+    `unfavourable` values. `beside` holds `audit`'s `y_true`, `group_proba`, `sample_weight`,
+    `clusters` and `counts`, none of them 0.
     """
 
     @cache
@@ -52,5 +54,9 @@ def file_sections(
         outcome=outcome,
         applicants=read(bool(kept.all())) if ll144 else None,
     )
-    source = {"file": file, "favourable": score.side if score else favourable}
+    source = {
+        "file": file,
+        "favourable": score.side if score else favourable,
+        "is_assumed": is_assumed,
+    }
     return {"source": source, **section_figures(inputs)}

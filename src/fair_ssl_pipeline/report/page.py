@@ -11,7 +11,7 @@ from markupsafe import Markup
 
 from fair_ssl_pipeline.core.intervals import MIN_SHOWN
 from fair_ssl_pipeline.judging.records import current
-from fair_ssl_pipeline.report import contents, summary, terms
+from fair_ssl_pipeline.report import contents, settling, summary, terms
 from fair_ssl_pipeline.report.section import Section
 
 # A user's text is escaped, so it cannot match.
@@ -50,7 +50,7 @@ def render(audit: Mapping[str, Any]) -> str:
         joined = Markup("\n").join(map(html, run))
         body += Markup('<div class="beside">{}</div>').format(joined) if is_half_width else joined
     return templates.get_template("report.html").render(
-        verdict=record["verdict"],
+        verdict=summary.verdict_name(record["verdict"], record["assumption"]),
         first_screen=html(shown[0]),
         headings=[(anchor, Markup(heading)) for anchor, heading in HEADING.findall(body)],
         body=body,
@@ -79,7 +79,12 @@ def environment() -> jinja2.Environment:
         "plural": terms.plural,
         "flatten": _flatten,
     }
-    templates.globals |= {"summary": summary, "terms": terms, "MIN_SHOWN": MIN_SHOWN}
+    templates.globals |= {
+        "summary": summary,
+        "settling": settling,
+        "terms": terms,
+        "MIN_SHOWN": MIN_SHOWN,
+    }
     return templates
 
 

@@ -12,11 +12,12 @@ from fair_ssl_pipeline.errors import listing
 from fair_ssl_pipeline.judging.records import (
     AuditRecord,
     ColumnRecord,
+    FindingRecord,
     PairRecord,
     Randomness,
-    RowsNeeded,
     current,
 )
+from fair_ssl_pipeline.report import settling
 from fair_ssl_pipeline.report.terms import (
     GAP_NAMES,
     limits,
@@ -25,13 +26,11 @@ from fair_ssl_pipeline.report.terms import (
     points,
     rate_name,
     ratio_limits,
+    setting,
 )
 
-# What the user must know of the blanks to rely on one estimate alone.
-_CAUSES = {
-    "group": "are random or follow the group alone",
-    "features": "are random or follow the features or the decision",
-}
+# The report's entries that change a summary's words.
+SECTIONS_READ = ("source", "table", "procedure", "fitted_to_probabilities")
 _KINDS_OF_RATE = {
     "demographic_parity": "rate",
     "equal_opportunity": "true-positive rate",
@@ -56,9 +55,14 @@ def summary(audit: Mapping[str, Any]) -> str:
 def headline(audit: AuditRecord) -> str:
     """One sentence: the column, what is shown of it, and what that rests on."""
     column = deciding_column(audit)
-    said = f"By {column['name']}, {_claim(column, audit)}"
-    has_rows = column["evidence_rows"] and column["pairs"]
-    return f"{said}, judged on {_grounds(column, audit)}." if has_rows else f"{said}."
+    said = _obstacle(column, audit) if column["rows_needed"] else None
+    if said is None:
+        said = _claim(column, audit)
+        if audit["verdict"] == "inconclusive" and not _is_pass_withheld(audit):
+            said = f"it cannot be shown whether {said}"
+        if column["evidence_rows"] and column["pairs"]:
+            said += f", judged on {_grounds(column, audit)}"
+    return f"By {column['name']}, {said}{_assumed_label(audit)}."
 
 
 def paragraphs(audit: Mapping[str, Any]) -> list[str]:
@@ -68,12 +72,13 @@ def paragraphs(audit: Mapping[str, Any]) -> list[str]:
     omissions = [text for each in judged_columns(record) for text in _omissions(each, record)]
     parts = (
         _gap_and_ratio(record),
+        [record["assumption"] or "", settling.next_step(column, record)],
         _of_procedure(record),
-        _settling(column, record) + _assumptions(column, record),
+        settling.by_stated_cause(column, record) + _of_blanks(column, record),
         _of_probabilities(record),
         _other_columns(record) + omissions + _of_labels(record) + _of_the_sample(record),
     )
-    return [" ".join(part) for part in parts if part]
+    return [" ".join(filter(None, part)) for part in parts if any(part)]
 
 
 def judged_columns(audit: AuditRecord) -> list[ColumnRecord]:
@@ -81,14 +86,53 @@ def judged_columns(audit: AuditRecord) -> list[ColumnRecord]:
     return [column for column in audit["columns"] if column["verdict"] is not None]
 
 
-def needs_outcomes(audit: AuditRecord) -> bool:
-    """Whether the verdict rests on rates that only labeled rows show."""
-    settings = audit["settings"]
-    return settings["constraint"] != "demographic_parity" and settings["max_gap"] is not None
+def shown_finding(column: ColumnRecord) -> FindingRecord:
+    """The figures to lead with. Without overlap, the adjusted ones are mostly a worst case."""
+    return column["estimates"]["observed"] if settling.lacks_overlap(column) else column
 
 
-def _has_blank_groups(column: ColumnRecord) -> bool:
-    return any(group["status"] == "unknown" for group in column["groups"])
+def _is_pass_withheld(audit: AuditRecord) -> bool:
+    return bool(audit["sections"].get("procedure", {}).get("pass_withheld"))
+
+
+def _assumed_label(audit: AuditRecord) -> str:
+    """The end of the first sentence, when nobody said which decision is the favourable one."""
+    source = audit["sections"].get("source")
+    if source and source.get("is_assumed"):
+        taken = f"{source['favourable']} is taken to be favourable"
+    elif audit["settings"].get("counted_label_is_assumed"):
+        taken = f"{listing([audit['settings']['counted_label']])} is taken to be favourable"
+    else:
+        return ""
+    return f"; {taken} ({setting(audit, 'pos_label')} turns that round)"
+
+
+def _obstacle(column: ColumnRecord, audit: AuditRecord) -> str | None:
+    """What stands in the way of a verdict on this column, as the rest of the headline."""
+    needed, obstacle = column["rows_needed"], settling.obstacle_of(column)
+    if needed is None or _is_pass_withheld(audit):
+        return None
+    groups, rates = needed.get("groups") or [needed["scarcest"]], _rates(column, audit)
+    named, has = settling.named_groups(needed), "has" if len(groups) == 1 else "have"
+    if obstacle == "constant":
+        return "nothing can be shown, because every row received the same decision"
+    if obstacle == "undecided":
+        return f"{named} {has} too few rows with a decision to be judged"
+    if obstacle == "unmeasured":
+        outcome = settling.needed_outcome(audit)
+        return f"{rates} cannot be compared, because {named} {has} too few rows with {outcome}"
+    if settling.lacks_overlap(column):
+        gap = shown_finding(column)["gap"]
+        shown = "no gap" if gap is None else f"a gap in {rates} of {points(gap)} points"
+        return f"the known rows show {shown}, but {settling.no_overlap(column, audit)}"
+    claim = _claim(column, audit)
+    if obstacle == "scarce":
+        return f"{named} {has} too few rows to show whether {claim}"
+    if obstacle == "disagree":
+        return f"the two estimates that allow for the blanks disagree on whether {claim}"
+    if needed["rows"] and column["evidence_rows"] and column["pairs"]:
+        return f"more rows are needed to show whether {claim}, judged on {_grounds(column, audit)}"
+    return None
 
 
 def _has_low_ratio(column: ColumnRecord, audit: AuditRecord) -> bool:
@@ -100,11 +144,12 @@ def _has_low_ratio(column: ColumnRecord, audit: AuditRecord) -> bool:
 def deciding_column(audit: AuditRecord) -> ColumnRecord:
     """The column that decides the verdict, or that weakens a pass most."""
 
-    def priority(column: ColumnRecord) -> tuple[bool, bool, bool, float]:
+    def priority(column: ColumnRecord) -> tuple[bool | float, ...]:
         end = 0 if audit["verdict"] == "fail" else 1
         by_ratio = audit["settings"]["max_gap"] is None
         return (
             column["rows_needed"] == audit["rows_needed"],
+            bool(column["assumption"]) == bool(audit["assumption"]),
             _has_low_ratio(column, audit),
             column["basis"] == "proxy" and is_pass(audit["verdict"]),
             -column["ratio_interval"][1 - end] if by_ratio else column["interval"][end],
@@ -136,7 +181,7 @@ def _decisive_pair(column: ColumnRecord, audit: AuditRecord) -> PairRecord:
 def _claim(column: ColumnRecord, audit: AuditRecord) -> str:
     """What is shown of the limits that gave the verdict."""
     settings, verdict = audit["settings"], "pass" if is_pass(audit["verdict"]) else audit["verdict"]
-    if audit["sections"].get("procedure", {}).get("pass_withheld"):
+    if _is_pass_withheld(audit):
         return "the folds' models differ too much for their pooled gap to speak for the final model"
     requirement = Requirement(max_gap=settings["max_gap"], min_ratio=settings["min_ratio"])
     gap, ratio = (
@@ -157,7 +202,7 @@ def _claim(column: ColumnRecord, audit: AuditRecord) -> str:
     claim = " and ".join(claims)
     if _has_low_ratio(column, audit):
         return f"{claim}, but the impact ratio is only {column['ratio']:.2f}, under four fifths"
-    return f"it cannot be shown whether {claim}" if verdict == "inconclusive" else claim
+    return claim
 
 
 def _grounds(column: ColumnRecord, audit: AuditRecord) -> str:
@@ -167,19 +212,20 @@ def _grounds(column: ColumnRecord, audit: AuditRecord) -> str:
     if column["basis"] == "proxy":
         return f"probabilities in place of known groups, {unpromised} confidence"
     constraint = None if audit["settings"]["max_gap"] is None else audit["settings"]["constraint"]
-    where = [f"{name} is known"] if _has_blank_groups(column) else []
+    where = [f"{name} is known"] if settling.has_blank_groups(column) else []
     labels, is_ordered = audit["settings"]["labels"], audit["settings"]["ordered"]
     if constraint == "equal_opportunity" and (not labels or is_ordered):
         better = f"better than {listing(labels[:1])}" if labels else "favourable"
         where.append(f"the outcome is known to be {better}")
     elif constraint not in (None, "demographic_parity") and audit["labeled_rows"] < rows:
         where.append("the outcome is known")
+    if audit["undecided_rows"]:
+        where.append("there is a decision")
+        rows += audit["undecided_rows"]
     said = f"all {rows:,} rows" if used == rows else f"{used:,} of {rows:,} rows"
     if where and used < rows:
-        said = f"{used:,} rows where {' and '.join(where)} (of {rows:,})"
-    if column["basis"] == "both":
-        said += ", both alone and adjusted for the blanks"
-    elif column["basis"] == "adjusted":
+        said = f"the {used:,} of {rows:,} rows where {' and '.join(where)}"
+    if column["basis"] == "adjusted":
         said += ", adjusted for the blanks"
     others = [each["name"] for each in judged_columns(audit) if each["basis"] == "proxy"]
     if others and is_pass(audit["verdict"]):
@@ -192,6 +238,11 @@ def _gap(column: ColumnRecord, audit: AuditRecord) -> list[str]:
     rates = "rates" if settings["labels"] else GAP_NAMES[settings["constraint"]]
     if column["gap"] is None:
         return [f"No gap in {rates} could be measured."]
+    if any(pair["gap"] is None for pair in column["pairs"]) and column["verdict"] != "fail":
+        # The interval would only say that an unmeasured rate can be anything.
+        return [f"Among the rates that can be measured, the gap is {points(column['gap'])} points."]
+    if settling.lacks_overlap(column):
+        return _gap_on_known_rows(column, audit)
     pair, (lower, upper) = column["pairs"][0], limits(column["interval"])
     at_worst = basis in ("adjusted", "proxy") and column["unasked_rows"]
     how = _FIRST_ESTIMATE[basis]
@@ -216,22 +267,51 @@ def _gap(column: ColumnRecord, audit: AuditRecord) -> list[str]:
     return [*said, f"{_interval_lead(column, audit)} gap is between {lower} and {upper} points."]
 
 
+def _gap_on_known_rows(column: ColumnRecord, audit: AuditRecord) -> list[str]:
+    known = shown_finding(column)
+    if known["gap"] is None:
+        return ["No gap could be measured on the known rows."]
+    lower, upper = limits(known["interval"])
+    confidence = percent(audit["settings"]["confidence"])
+    said = [
+        f"With {confidence}% confidence, the known rows' gap is between {lower} and {upper} points."
+    ]
+    if column["verdict"] == "fail":
+        pair, why = column["pairs"][0], settling.no_overlap(column, audit)
+        return [
+            f"On the known rows, the {rate_name(pair, audit['settings'])} is {points(pair['gap'])} "
+            f"percentage points higher for {listing([pair['higher']])} than for "
+            f"{listing([pair['lower']])}.",
+            *said,
+            f"It cannot be adjusted for the blanks, because {why}.",
+        ]
+    if column["unasked_selected"] in (0, column["unasked_rows"]) and not known["gap"]:
+        return [*said, "That says little, since they all received the same decision."]
+    return [*said, "They cannot speak for rows so unlike them."]
+
+
 def _interval_lead(column: ColumnRecord, audit: AuditRecord) -> str:
     if column["basis"] == "proxy":
         return "If the two estimates bracket the truth, the"
-    return f"With {percent(audit['settings']['confidence'])}% confidence, the true"
+    # Under unstated causes, only the bounds are sure to hold the true gap.
+    has_blanks = column["assumption"] or column.get("bounds")
+    is_assumed = has_blanks and audit["settings"]["blanks"] == "unknown"
+    confidence = f"With {percent(audit['settings']['confidence'])}% confidence, the"
+    return confidence if is_assumed else f"{confidence} true"
 
 
 def _ratio(column: ColumnRecord, audit: AuditRecord) -> str:
-    if column["ratio"] is None:
+    shown = shown_finding(column)
+    if shown["ratio"] is None:
         return "No impact ratio could be measured."
-    lower, upper = ratio_limits(column["ratio_interval"])
+    lower, upper = ratio_limits(shown["ratio_interval"])
+    where = "" if shown is column else " on the known rows"
     rate = rate_name(
         {"rate": "selection_rate", "label": column.get("ratio_label")}, audit["settings"]
     )
     return (
         f"The impact ratio, which is the lowest {rate} over the highest, is "
-        f"{column['ratio']:.2f} ({lower} to {upper})."
+        f"{shown['ratio']:.2f} ({lower} to {upper}){where}."
     )
 
 
@@ -247,93 +327,37 @@ def _gap_and_ratio(audit: AuditRecord) -> list[str]:
 
 def _other_columns(audit: AuditRecord) -> list[str]:
     """The verdict on each other judged column."""
-    column, said = (
-        deciding_column(audit),
-        {"pass": "a pass", "conditional_pass": "a conditional pass", "fail": "a fail"},
-    )
+    column = deciding_column(audit)
     return [
-        f"By {each['name']}, the verdict is {said.get(str(each['verdict']), 'inconclusive')}"
+        f"By {each['name']}, the verdict is {'' if each['verdict'] == 'inconclusive' else 'a '}"
+        + verdict_name(each["verdict"], each["assumption"])
         + (", on probabilities alone." if each["basis"] == "proxy" else ".")
         for each in judged_columns(audit)
         if each is not column
     ]
 
 
-def what_would_settle(needed: RowsNeeded) -> str:
-    """What would settle an inconclusive verdict."""
-    kind, obstacle = needed["kind"], needed.get("obstacle")
-    if needed["scarcest"] is None:
-        return f"Settling it takes {kind}."
-    scarcest = listing([needed["scarcest"]])
-    settles = f"would settle it as a {needed['toward']}, if the rates stay as they are."
-    if obstacle == "unasked":
-        return f"Settling it takes {kind}, picked at random from that kind. No others will do."
-    if obstacle == "disagree":
-        return (
-            "The two estimates lie on opposite sides of the limit, so more rows like these may "
-            "never settle it. Learning the true values for a random sample of all rows would."
-        )
-    if obstacle == "scarce":
-        return f"About {needed['rows_of_scarcest']:,} more {kind}, all from {scarcest}, {settles}"
-    if needed["rows"] is None:
-        said = (
-            f"The estimate sits on the limit, or so near it that no practical number of {kind} "
-            "is sure to settle it."
-        )
-    else:
-        said = f"About {needed['rows']:,} more {kind} {settles}"
-    if needed["rows_if_equal"]:
-        said += (
-            f" If the true rates are equal, which these rows allow, about "
-            f"{needed['rows_if_equal']:,} more would give a pass."
-        )
-    return f"{said} Rows from {scarcest} help most."
-
-
-def _blank_values(column: ColumnRecord, audit: AuditRecord) -> str:
-    """Which values are blank, of those that the limited rates need."""
-    values = []
-    if _has_blank_groups(column) and column["basis"] != "proxy":
-        values.append(column["name"])
-    if needs_outcomes(audit) and audit["labeled_rows"] < audit["rows"]:
-        values.append("the outcome")
-    return " or ".join(values)
-
-
-def _settling(column: ColumnRecord, audit: AuditRecord) -> list[str]:
-    """Why the verdict is open, and what would close it."""
+def _of_blanks(column: ColumnRecord, audit: AuditRecord) -> list[str]:
+    """What the blanks do to the figures, and what a plain verdict takes for granted of them."""
     said = []
-    if column["unasked_rows"] and column["basis"] != "observed":
-        rows = column["unasked_rows"]
-        nouns: dict[int | None, str] = {0: "unselected row", rows: "selected row"}
-        noun = nouns.get(column["unasked_selected"], "row")
-        said.append(
-            f"For {plural(rows, noun)} of a kind where "
-            f"{_blank_values(column, audit)} is almost never known, the worst case is taken."
-        )
-    if not (needed := audit["rows_needed"]):
+    is_adjusted = column["basis"] != "observed" and not settling.lacks_overlap(column)
+    if column["unasked_rows"] and is_adjusted:
+        said.append(f"The worst case is taken where {settling.no_overlap(column, audit)}.")
+    if column["verdict"] == "inconclusive" or audit["assumption"]:
         return said
-    said.append(what_would_settle(needed))
-    # Rows that were never asked show that the blanks follow more than the group.
-    if column["basis"] == "both" and needed["obstacle"] != "unasked":
-        for setting, name in (("group", "observed"), ("features", "adjusted")):
-            estimate = column["estimates"].get(name)
-            if estimate and estimate["verdict"] != "inconclusive":
-                said.append(
-                    f"If you know that the blanks {_CAUSES[setting]}, the setting "
-                    f'blanks="{setting}" gives a {estimate["verdict"]} for {column["name"]}.'
-                )
-    return said
+    if (bounds := column.get("bounds")) and bounds["verdict"] == column["verdict"]:
+        return [*said, "The verdict needs no assumption: it holds however the blanks are filled."]
+    return said + _stated_cause(column, audit)
 
 
-def _assumptions(column: ColumnRecord, audit: AuditRecord) -> list[str]:
-    """What a pass or a fail takes for granted about the blanks, and how much that matters."""
-    blank = _blank_values(column, audit)
-    if column["verdict"] == "inconclusive" or column["basis"] == "proxy" or not blank:
+def _stated_cause(column: ColumnRecord, audit: AuditRecord) -> list[str]:
+    """What the user said of the blanks, and how much that matters."""
+    blank = settling.blank_values(column, audit)
+    if column["basis"] == "proxy" or not blank:
         return []
     seen = "the features or the decision" if audit["has_features"] else "the decision"
     causes = {
-        "observed": _CAUSES["group"],
+        "observed": settling.CAUSES["group"],
         "adjusted": f"are random or follow {seen}",
         "both": f"are random, follow the group alone, or follow {seen}",
     }
@@ -366,11 +390,8 @@ def _of_probabilities(audit: AuditRecord) -> list[str]:
             "The rule was fitted to the same probabilities, so it passes on them almost by "
             "construction."
         )
-    for column in columns:
-        known = column["groups_to_check"]
-        rows = f"about {known:,} rows" if known else "as many rows as you can"
-        said.append(f"To check it, learn the true {column['name']} of {rows}, picked at random.")
-    return said
+    step = settling.next_step(deciding_column(audit), audit)
+    return said + [each for each in map(settling.check_of_probabilities, columns) if each != step]
 
 
 def _of_procedure(audit: AuditRecord) -> list[str]:

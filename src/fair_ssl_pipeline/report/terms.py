@@ -97,6 +97,15 @@ def percent(share: float) -> str:
     return f"{100 * share:.10g}"
 
 
+def setting(audit: Mapping[str, Any], name: str, value: str = "") -> str:
+    """A setting of the audit as its reader gives it: as a flag, in a workspace, or in Python."""
+    if "source" in audit["sections"]:
+        return f"--{'positive' if name == 'pos_label' else name} {value}".strip()
+    if "table" in audit["sections"]:
+        return f"audit.{name}: {value}"
+    return f'{name}="{value}"' if value else name
+
+
 def plural(number: int, noun: str) -> str:
     """A count with its noun: 1 row, 1,200 rows."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

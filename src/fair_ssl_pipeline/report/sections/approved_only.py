@@ -9,7 +9,7 @@ from fair_ssl_pipeline.core.metrics import ratio
 from fair_ssl_pipeline.judging.records import AuditRecord
 from fair_ssl_pipeline.report.cohort import Cohort, for_each_group
 from fair_ssl_pipeline.report.section import NextStep, Section, SectionInputs
-from fair_ssl_pipeline.report.summary import needs_outcomes
+from fair_ssl_pipeline.report.settling import needs_outcomes
 from fair_ssl_pipeline.sample import UNKNOWN
 
 

@@ -5,15 +5,14 @@ from typing import Any
 
 from fair_ssl_pipeline.core.requirement import is_pass
 from fair_ssl_pipeline.judging.records import AuditRecord
-from fair_ssl_pipeline.report import summary, terms
+from fair_ssl_pipeline.report import settling, summary, terms
 from fair_ssl_pipeline.report.section import NextStep, Section
 
 
 def view(audit: AuditRecord) -> dict[str, Any]:
     """The verdict's paragraphs after the first, less what the first screen says."""
-    needed = summary.what_would_settle(audit["rows_needed"]) if audit["rows_needed"] else ""
-    rest = (each.replace(needed, "").strip() for each in summary.paragraphs(audit)[1:])
-    return {"paragraphs": [each for each in rest if each]}
+    step = settling.next_step(summary.deciding_column(audit), audit)
+    return {"paragraphs": summary.paragraphs(audit)[2 if step else 1 :]}
 
 
 def next_steps(audit: AuditRecord) -> Iterator[NextStep]:
