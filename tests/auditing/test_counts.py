@@ -151,10 +151,10 @@ def test_they_agree_past_one_cycle_of_folds_and_where_the_models_learn_from_a_dr
     expected = audit_of(written_out(table))
     assert not differences(audit_of(table, counts=table.n), expected)
     # The controls: one more person shows, and so does taking the counts for weights.
-    assert "/interval/1" in differences(
-        audit_of(table, counts=table.n + (table.index == 9)), expected
-    )
-    assert "/interval/1" in differences(audit_of(table, sample_weight=table.n), expected)
+    one_more = table.n + (table.index == (table.race == "a").idxmax())
+    for wrong in ({"counts": one_more}, {"sample_weight": table.n}):
+        found = differences(audit_of(table, **wrong), expected)
+        assert "/columns/0/groups/0/selection_rate_upper" in found
 
 
 def test_ranks_and_draws_are_those_of_the_repeated_values():
@@ -196,13 +196,14 @@ def test_a_selected_count_takes_the_place_of_the_decision(figures):
     ("changed", "flags", "code", "values"),
     [
         ({"applied": [1200, -1, 3, 0]}, "", "invalid_count", {"fault": "negative", "row": 3}),
-        ({"applied": [1200, 900.5, 3, 0]}, "", "invalid_count", {"fault": "no whole number"}),
+        ({"applied": [1200, 900.5, 3, 0]}, "", "invalid_count", {"fault": "fractional"}),
         ({"hired": [360, None, 0, 0]}, "", "invalid_count", {"fault": "blank", "row": 3}),
         ({"hired": [360, 540, "<5", 0]}, "", "unreadable_cells", {"row": 4}),
         ({"applied": ["1.000", "900", "3", "0"]}, "", "ambiguous_cell", {"row": 2}),
         ({"hired": [360, 540, 0, 1]}, "", "more_selected_than_counted", {"row": 5}),
         ({"applied": 0, "hired": 0}, "", "zero_counts", {}),
         ({"hired": 0}, "", "one_decision", {}),
+        ({"sex": ["f", "m", "x", "All"], "applied": [1200, 900, 3, 2103]}, "", "subtotal_rows", {}),
         ({"applied": 1e15}, "", "too_many_people", {}),
         ({"id": range(4)}, "--id id", "counts_with_people", {"flag": "--id"}),
         ({}, "--weight applied", "two_roles", {}),
@@ -213,9 +214,26 @@ def test_what_has_no_meaning_is_refused(run, changed, flags, code, values):
     assert_refused(run(HIRES.assign(**changed), f"{BY_COUNTS} {flags}"), code, **values)
 
 
+def test_blank_subtotals_get_a_warning_and_other_blanks_none(run):
+    for blanks, is_warned in [(2103, True), (2104, False)]:
+        table = HIRES.assign(sex=["f", "m", "x", None], applied=[1200, 900, 3, blanks])
+        assert ("ROLLUP" in run(table, BY_COUNTS).output) == is_warned
+
+
+def test_hidden_rows_are_left_out_with_their_counts(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pd.ExcelWriter("in.xlsx", engine="openpyxl") as book:
+        HIRES.to_excel(book, index=False)
+        book.sheets["Sheet1"].row_dimensions.group(4, 5, hidden=True)
+    for flags, people in [("", "2,103"), ("--rows shown", "2,100")]:
+        given = f"in.xlsx {BY_COUNTS} {flags}".split()
+        result = CliRunner().invoke(audit_command, given, catch_exceptions=False)
+        assert result.output.startswith(f"Audited {people} rows")
+
+
 def test_python_and_the_monitor_refuse_too(run):
     given = [1, 0, 1], ["a", "b", "b"]
-    with refuses("invalid_count", fault="no whole number", row=1):
+    with refuses("invalid_count", fault="fractional", row=1):
         audit(*given, counts=[5, 2.5, 1])
     with refuses("counts_with_people"):
         audit(*given, counts=[5, 2, 1], clusters=[1, 2, 3])

@@ -14,9 +14,9 @@ def whole_counts(column: pd.Series, name: str, *, may_be_none: bool = False) -> 
     values = pd.to_numeric(column, errors="coerce").to_numpy(dtype=float, na_value=np.nan)
     faults = [
         ("blank", column.isna().to_numpy(), "Write 0 where there is nobody."),
-        ("no number", ~np.isfinite(values), "Give the number of people."),
+        ("not a number", ~np.isfinite(values), "Give the number of people."),
         ("negative", values < 0, "If that marks a withheld count, get the real one."),
-        ("no whole number", np.floor(values) < values, "A survey weight is no count."),
+        ("fractional", np.floor(values) < values, "Count people; do not give a rate or a weight."),
     ]
     for fault, rows, advice in faults:
         if rows.any():

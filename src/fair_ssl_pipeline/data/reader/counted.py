@@ -1,13 +1,19 @@
 """Read a table of counts, in which each row stands for several people."""
 
+import re
+from collections.abc import Iterator
+
 import numpy as np
 import pandas as pd
 
+from fair_ssl_pipeline.core.frequency import tally
 from fair_ssl_pipeline.data.counts import whole_counts
 from fair_ssl_pipeline.data.description import SIDES
 from fair_ssl_pipeline.data.reader.quantities import shown_by
 from fair_ssl_pipeline.data.reader.raw_table import RawTable
-from fair_ssl_pipeline.errors import InputError
+from fair_ssl_pipeline.errors import DataWarning, InputError
+
+_TOTAL = re.compile(r"(?i)\(?(?:all|both)\b(?! other).*|(?:.* )?(?:sub)?totals?|overall|sum")
 
 
 def with_counts(raw: RawTable, count: str, selected: str | None, decimal: str | None) -> RawTable:
@@ -29,7 +35,40 @@ def with_counts(raw: RawTable, count: str, selected: str | None, decimal: str | 
             )
     counted = raw.take(counts > 0)
     counted.counts = counts[counts > 0]
+    counted.notes = list(dict.fromkeys([*raw.notes, *_subtotals(counted, counted.counts)]))
     return counted
+
+
+def _subtotals(raw: RawTable, counts: np.ndarray) -> Iterator[DataWarning]:
+    """Subtotals count people twice. Refuse those that are named so, and warn of blank ones.
+
+    Each level of subtotals holds as many people as the column's other values do together.
+    """
+    for name, column in raw.cells.items():
+        codes, values = pd.factorize(column)
+        sizes = tally(codes + 1, counts, len(values) + 1)
+        is_total = np.array(
+            [isinstance(v, str) and bool(_TOTAL.fullmatch(v)) for v in values], bool
+        )
+        parts, named = sizes[1:][~is_total], sizes[1:][is_total].sum()
+        if len(parts) < 2:
+            continue
+        if named and named % parts.sum() == 0:
+            raise InputError(
+                "The rows where {column!r} is {label!r} add up the other rows, so they count "
+                "their people again. Remove them, starting with row {row:,}.",
+                code="subtotal_rows",
+                column=name,
+                label=values[is_total][0],
+                row=column.index[codes == is_total.argmax()][0],
+            )
+        if sizes[0] and sizes[0] % parts.sum() == 0:
+            yield DataWarning(
+                "The rows where {column!r} is blank add up to the other rows. If they are "
+                "subtotals, as ROLLUP and CUBE write them, remove them, or people count twice.",
+                code="blank_subtotals",
+                column=name,
+            )
 
 
 def by_decision(table: pd.DataFrame, count: str, selected: str) -> pd.DataFrame:

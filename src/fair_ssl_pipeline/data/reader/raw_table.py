@@ -118,9 +118,9 @@ class RawTable:
         note = DataWarning(
             "Left out {rows:,} hidden row(s).", code="hidden_rows_left_out", rows=len(self.hidden)
         )
-        return replace(
-            self, cells=self.cells.drop(self.hidden), notes=[*self.notes, note], hidden=[]
-        )
+        shown = self.take(~self.cells.index.isin(self.hidden))
+        shown.notes = [*self.notes, note]
+        return shown
 
     def without_empty_rows(self, table: pd.DataFrame) -> pd.DataFrame:
         """Drop a typed table's rows of nulls, which a spreadsheet's empty rows are in SQL."""
@@ -133,7 +133,9 @@ class RawTable:
     def take(self, mask: np.ndarray) -> Self:
         """Keep these rows, under their numbers."""
         counts = None if self.counts is None else self.counts[mask]
-        kept = replace(self, cells=self.cells[mask], counts=counts)
+        cells = self.cells[mask]
+        hidden = [row for row in self.hidden if row in cells.index]
+        kept = replace(self, cells=cells, counts=counts, hidden=hidden)
         kept._labels = self._labels
         return kept
 
