@@ -99,8 +99,10 @@ def test_mlflow_has_the_run_and_no_rows(finished):
 def test_no_training_node_can_read_what_is_held_out():
     pipelines = register_pipelines()
     held_out = {"table", "validation_rows", "test_rows", "hidden_values"}
+    # These two fit again when the validation rows show a veto at an intersection.
+    read = dict.fromkeys(["train_scorecard", "train_fair_classifier"], {"validation_rows"})
     for name in MODELS:
-        assert not pipelines[name].all_inputs() & held_out
+        assert pipelines[name].all_inputs() & held_out == read.get(name, set())
     assert "test_rows" not in pipelines["evaluate"].only_nodes("select_model").inputs()
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 import scipy
 
 from fair_ssl_pipeline.auditing.result import AuditResult, plain
-from fair_ssl_pipeline.core.requirement import Requirement
+from fair_ssl_pipeline.core.requirement import NumberedRequirement, Requirement
 from fair_ssl_pipeline.data.arguments import (
     named_groups,
     read_decision_arguments,
@@ -18,7 +18,7 @@ from fair_ssl_pipeline.data.arguments import (
 )
 from fair_ssl_pipeline.errors import DataWarning, InputError, listing
 from fair_ssl_pipeline.judging.diagnostics import randomness
-from fair_ssl_pipeline.judging.figures import column_records, finding_record
+from fair_ssl_pipeline.judging.figures import column_records, finding_record, veto_records
 from fair_ssl_pipeline.judging.inputs import read_references, read_rows
 from fair_ssl_pipeline.judging.judge import Judgement, judge
 from fair_ssl_pipeline.judging.records import FORMAT_VERSION, AuditRecord, SettingsRecord
@@ -40,7 +40,7 @@ def audit(
     pos_label: object = None,
     reference_group: Any = None,
     min_group_size: int = Requirement.min_group_size,
-    judge_intersections: bool = Requirement.judge_intersections,
+    judge_intersections: bool | None = Requirement.judge_intersections,
     X: Any = None,
     group_proba: Any = None,
     min_ratio: float | None = None,
@@ -60,7 +60,8 @@ def audit(
 
     Parameters
     ----------
-    decisions : (rows,) labels, with no blank. With more than two, every label's rate is judged.
+    decisions : (rows,) labels, with no blank. With more than two, every label's rate is judged,
+        and if they are numbers, that of each label or more too.
     sensitive_features : (rows,) or (rows, columns). Each column is judged on its own. It may
         be None when `group_proba` stands in its place.
     y_true : (rows,) outcomes, in the labels of `decisions`. Parity does not need them.
@@ -72,13 +73,16 @@ def audit(
     reference_group : the group that impact ratios divide by, or a dict of them by column. By
         default, the judged group with the highest selection rate. It does not affect the verdict.
     min_group_size : a group with fewer rows is shown, but left out of the verdict.
-    judge_intersections : whether the intersections of several columns count toward the verdict.
+    judge_intersections : True judges the intersections of several columns as a column, and False
+        only shows them. With None, two cells of k columns fail the audit if they are shown to
+        differ by more than k times `max_gap`.
     X : (rows, features), raw or encoded. It feeds the adjusted estimate, the test that blanks are
         random, and the list of columns that stand in for the group.
     group_proba : (rows, groups) from a model that was not trained on these rows, in sorted order
         of the groups or named by a DataFrame; a dict of them for several columns. It feeds the
         adjusted estimate. For a column with no known group, the verdict rests on it alone.
-    min_ratio : the limit on the lowest selection rate over the highest, such as 0.8.
+    min_ratio : the limit on the lowest selection rate over the highest, such as 0.8. With None,
+        a ratio under 0.8 vetoes a pass of demographic parity; 0 turns that off.
     blanks : what the blanks may follow. With "group", the verdict rests on the known rows; with
         "features" (or the decision), on the adjusted estimate; with "either", both must agree.
         "unknown" computes what "either" does, and the verdict is then conditional unless it holds
@@ -163,6 +167,8 @@ def _record(judgement: Judgement, references: dict[str, int]) -> AuditRecord:
     stored["counted_label_is_assumed"] = decisions.is_favourable and not is_named
     stored["labels"] = decisions.labels or None
     stored["ordered"] = bool(decisions.labels and requirement.order)
+    if _judges_cutoffs(requirement):
+        stored["cutoffs"] = True
     record = AuditRecord(
         format_version=FORMAT_VERSION,
         **finding_record(finding),
@@ -179,6 +185,7 @@ def _record(judgement: Judgement, references: dict[str, int]) -> AuditRecord:
         has_features=judgement.sample.X is not None,
         outcome_blanks=randomness(decisions.y, decisions, judgement.features.with_causes),
         columns=columns,
+        vetoes=veto_records(judgement),
         sections={},
         provenance={"Versions": _versions()},
     )
@@ -204,11 +211,15 @@ def _label_warnings(judgement: Judgement) -> Iterator[DataWarning]:
     if not decisions.labels:
         yield DataWarning(
             f"pos_label is not set, so the rates count {decisions.label!r} and there are no impact "
-            "ratios. The verdict is the same either way. Set pos_label to the favourable label.",
+            "ratios. Set pos_label to the favourable label.",
             code="no_favourable_label",
         )
-    elif judgement.sample.labels.numbers:
+    elif judgement.sample.labels.numbers and not _judges_cutoffs(judgement.requirement):
         yield DataWarning(_as_grades(judgement), code="labels_may_be_grades")
+
+
+def _judges_cutoffs(requirement: Requirement) -> bool:
+    return isinstance(requirement, NumberedRequirement) and not requirement.needs_outcome
 
 
 def _as_grades(judgement: Judgement) -> str:

@@ -115,7 +115,7 @@ class Scorer:
         if self.figure == "gap":
             return -gap
         missed = 0.0 if requirement.max_gap is None else max(gap - requirement.max_gap, 0)
-        if self.figure == "ratio" or requirement.min_ratio is not None:
+        if self.figure == "ratio" or requirement.min_ratio:
             ratio = _ratio(judgement)
             if self.figure == "ratio":
                 return ratio

@@ -61,12 +61,12 @@ def _check_usage(given: dict[str, Any], layout: str | None) -> None:
             "--undecided unfavourable needs two sides: name the other in --positive.",
             code="undecided_needs_positive",
         )
-    if "min_ratio" in given and "classes" in given and "order" not in given:
+    if given.get("min_ratio") and "classes" in given and "order" not in given:
         raise FlagsError(
             "--min-ratio needs a better and a worse decision: give --order.",
             code="ratio_needs_order",
         )
-    if "max_gap" in given and given["max_gap"] is None and "min_ratio" not in given:
+    if "max_gap" in given and given["max_gap"] is None and not given.get("min_ratio"):
         raise FlagsError(
             "With --max-gap none, nothing is required. Give --min-ratio too.", code="no_limit"
         )

@@ -270,7 +270,8 @@ requirement = _together(
         "--min-ratio",
         metavar="RATIO",
         type=float,
-        help="The least fair ratio of the lowest selection rate to the highest, such as 0.8.",
+        help="The least fair ratio of the lowest selection rate to the highest, such as 0.8. "
+        "By default a ratio under 0.8 vetoes an audit's pass; 0 turns that off.",
     ),
 )
 
@@ -282,10 +283,10 @@ evidence = _together(
         "itself. Default: unknown, so a verdict that depends on it is conditional.",
     ),
     click.option(
-        "--judge-intersections",
-        is_flag=True,
+        "--judge-intersections/--no-judge-intersections",
         default=None,
-        help="Let the intersections of several sensitive columns count toward the verdict.",
+        help="Hold the intersections of several sensitive columns to the limit, or only show "
+        "them. Default: they fail an audit when k columns' cells differ by over k times the limit.",
     ),
     click.option(
         "--min-group-size",

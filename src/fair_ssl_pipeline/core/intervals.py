@@ -87,6 +87,12 @@ class Rate:
             return self.value, self.value
         return np.maximum(self.value - self.slack[0], 0), np.minimum(self.value + self.slack[1], 1)
 
+    @property
+    def complement(self) -> Self:
+        """The rates of the other decision."""
+        slack = None if self.slack is None else self.slack[::-1]
+        return replace(self, hits=self.rows - self.hits, slack=slack)
+
     def take(self, groups: np.ndarray) -> Self:
         """Keep the groups at these positions."""
         return type(self)(

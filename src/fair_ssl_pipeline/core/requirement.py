@@ -40,6 +40,9 @@ BASES = {
 }
 VERDICTS = ("pass", "conditional_pass", "inconclusive", "fail")  # from best to worst
 
+# A user who allows a wider gap than this has a standard of their own, so no ratio is added to it.
+MAX_GAP_FOR_RATIO_VETO = 0.05
+
 # One way to estimate the judged groups' rates: each of a requirement's `estimated_measures`.
 Estimate = Mapping[Measure, Rate]
 
@@ -116,7 +119,7 @@ class Requirement:
     max_gap: float | None = 0.05
     confidence: float = 0.95
     min_group_size: int = 30
-    judge_intersections: bool = False
+    judge_intersections: bool | None = None
     pos_label: Any = None
     min_ratio: float | None = None
     blanks: str = "unknown"
@@ -128,6 +131,12 @@ class Requirement:
         require_choice("blanks", self.blanks, BLANKS)
         if self.min_ratio is not None:
             require_number("min_ratio", self.min_ratio, 0, 1)
+        if self.max_gap is None and self.min_ratio == 0:
+            raise InputError(
+                "{setting.name} is 0, which turns the ratio off, so it needs a max_gap.",
+                code="no_limit",
+                setting=Setting("min_ratio"),
+            )
         if self.max_gap is not None or self.min_ratio is None:
             require_number("max_gap", self.max_gap, 0, 1)
         require_number("confidence", self.confidence, 0.5, 0.999999)
@@ -163,7 +172,7 @@ class Requirement:
                 constraint=self.constraint,
                 labels=list(self.labels),
             )
-        if self.labels and not order and self.min_ratio is not None:
+        if self.labels and not order and self.min_ratio:
             raise InputError(
                 "min_ratio needs to know which of {labels} are favourable. Set {setting.name} to "
                 "the labels, worst first, or pos_label to one of them.",
@@ -172,10 +181,17 @@ class Requirement:
                 labels=list(self.labels),
             )
 
-    def over(self, labels: Sequence[Any], is_ordered: bool = False) -> Self:
-        """The same requirement, knowing the labels that the rows turned out to have."""
+    def over(
+        self, labels: Sequence[Any], is_ordered: bool = False, are_numbers: bool = False
+    ) -> "Requirement":
+        """The same requirement, knowing the labels that the rows turned out to have.
+
+        Labels that `are_numbers` are given from the lowest to the highest.
+        """
         if self.labels or not labels:
             return self
+        if are_numbers and not is_ordered:
+            return replace(NumberedRequirement(**self.keywords), classes=tuple(labels))
         return replace(self, classes=tuple(labels), order=tuple(labels) if is_ordered else None)
 
     @property
@@ -204,6 +220,13 @@ class Requirement:
     def needs_outcome(self) -> bool:
         """Whether the constraint's rates exist only on labeled rows."""
         return any(measure.needs_outcome for measure in CONSTRAINTS[self.constraint].measures)
+
+    @property
+    def has_ratio_veto(self) -> bool:
+        """Whether the four-fifths rule stands behind the limit, which low rates meet too easily."""
+        is_yes_or_no_parity = self.constraint == "demographic_parity" and not self.labels
+        is_strict = self.max_gap is not None and self.max_gap <= MAX_GAP_FOR_RATIO_VETO
+        return is_yes_or_no_parity and is_strict and self.min_ratio is None
 
     @property
     def selection_measures(self) -> tuple[Measure, ...]:
@@ -236,7 +259,7 @@ class Requirement:
     def limited_measures(self) -> tuple[Measure, ...]:
         """The rates that the verdict depends on: those of each limit that is set."""
         by_gap = () if self.max_gap is None else self.gap_measures
-        by_ratio = () if self.min_ratio is None else self.selection_measures
+        by_ratio = self.selection_measures if self.min_ratio else ()
         return tuple(dict.fromkeys(by_gap + by_ratio))
 
     def judged_groups(self, counts: np.ndarray) -> np.ndarray:
@@ -276,7 +299,7 @@ class Requirement:
 
     def ratio_verdict(self, ratio: Gap) -> str | None:
         """The verdict by `min_ratio` alone; None without that limit."""
-        if self.min_ratio is None:
+        if not self.min_ratio:
             return None
         return Gap(-ratio.value, -ratio.upper, -ratio.lower).verdict(-self.min_ratio)
 
@@ -307,3 +330,18 @@ class Requirement:
             max((each.basis for each in columns), key=list(BASES).index),
             deciding.assumption,
         )
+
+
+class NumberedRequirement(Requirement):
+    """For labels that are numbers, when nobody said whether they are grades or codes.
+
+    Small gaps in neighbouring grades add up at a cutoff, and gaps in codes can cancel there. So
+    demographic parity limits both each label's rate and that of each label or more.
+    """
+
+    @property
+    def gap_measures(self) -> tuple[Measure, ...]:
+        """The labels' rates, then the cutoffs'. The outermost cutoffs set one label apart."""
+        inner = () if self.needs_outcome else range(2, self.n_classes - 1)
+        cutoffs = (label_rate(Event("decided", code, at_least=True)) for code in inner)
+        return (*super().gap_measures, *cutoffs)

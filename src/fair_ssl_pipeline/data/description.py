@@ -76,7 +76,7 @@ class LimitFields(BaseModel):
 
     constraint: Constraint = cast(Constraint, Requirement.constraint)
     max_gap: float | None = Field(default=Requirement.max_gap, gt=0, lt=1)
-    min_ratio: float | None = added(Requirement.min_ratio, gt=0, lt=1)
+    min_ratio: float | None = added(Requirement.min_ratio, ge=0, lt=1)
 
 
 LIMIT_FIELDS = tuple(LimitFields.model_fields)
@@ -236,9 +236,9 @@ class TableDescription(LimitFields):
 
     @model_validator(mode="after")
     def _check_limit(self) -> Self:
-        if self.min_ratio is not None and self.classes and not self.order:
+        if self.min_ratio and self.classes and not self.order:
             raise ValueError("`min_ratio` needs a better and a worse outcome: give their `order`")
-        if self.max_gap is None and self.min_ratio is None:
+        if self.max_gap is None and not self.min_ratio:
             raise ValueError("with no `max_gap`, nothing is required. Set it, or set `min_ratio`")
         return self
 

@@ -119,10 +119,12 @@ class GroupedDecisions(GroupColumn):
         return replace(self.take(np.flatnonzero(is_decided)), with_undecided=self)
 
 
-def intersection(columns: Sequence[GroupedDecisions]) -> GroupedDecisions | None:
-    """The cells that occur where every column is known; None with over `MAX_GROUPS` of them."""
+def intersection(
+    columns: Sequence[GroupedDecisions], most: int = MAX_GROUPS
+) -> GroupedDecisions | None:
+    """The cells that occur where every column is known; None with over `most` of them."""
     if columns[0].with_undecided:
-        whole = intersection([each.with_undecided or each for each in columns])
+        whole = intersection([each.with_undecided or each for each in columns], most)
         return whole and whole.decided_only()
     name = INTERSECTION.join(column.name for column in columns)
     if any(column.is_proxy for column in columns):
@@ -130,7 +132,7 @@ def intersection(columns: Sequence[GroupedDecisions]) -> GroupedDecisions | None
     known = np.all([column.s != UNKNOWN for column in columns], axis=0)
     table = pd.DataFrame({at: column.s[known] for at, column in enumerate(columns)})
     cells = table.groupby(list(table.columns))
-    if cells.ngroups > MAX_GROUPS:
+    if cells.ngroups > most:
         return None
     codes = np.full(len(known), UNKNOWN)
     codes[known] = cells.ngroup()

@@ -48,12 +48,14 @@ from fair_ssl_pipeline.judging.records import (
     OtherGap,
     PairRecord,
     Tipping,
+    VetoRecord,
 )
 from fair_ssl_pipeline.judging.sensitivity import (
     groups_to_check,
     rows_needed,
     tipping_point,
 )
+from fair_ssl_pipeline.judging.vetoes import Veto, vetoed
 from fair_ssl_pipeline.sample import UNKNOWN
 
 UNKNOWN_GROUP = "(unknown)"
@@ -90,6 +92,7 @@ def column_records(judgement: Judgement, references: dict[str, int]) -> list[Col
         _column_record(
             each,
             references.get(each.grouping.name),
+            [veto for veto in judgement.vetoes if veto.column == each.grouping.name],
             is_judged=each.grouping in judgement.judged,
             is_intersection=each.grouping not in judgement.columns,
         )
@@ -107,13 +110,33 @@ def column_records(judgement: Judgement, references: dict[str, int]) -> list[Col
     return records
 
 
+def veto_records(judgement: Judgement) -> list[VetoRecord]:
+    """The record of each veto."""
+    records = []
+    for veto in judgement.vetoes:
+        label = outcome = None
+        if judgement.decisions.labels:
+            label, outcome = _labels_of(veto.measure, judgement.evidence[0])
+        stored = {key: each for key, each in veto._asdict().items() if key != "measure"}
+        stored |= {"rate": _key(veto.measure), "label": label, "outcome": outcome}
+        stored["ratio"] = veto.ratio and veto.ratio.value
+        stored["ratio_interval"] = veto.ratio and [veto.ratio.lower, veto.ratio.upper]
+        records.append(cast(VetoRecord, stored))
+    return records
+
+
 def _column_record(
-    evidence: ColumnEvidence, reference: int | None, *, is_judged: bool, is_intersection: bool
+    evidence: ColumnEvidence,
+    reference: int | None,
+    vetoes: list[Veto],
+    *,
+    is_judged: bool,
+    is_intersection: bool,
 ) -> ColumnRecord:
     """Everything about one column. One that is only shown gets its observed figures alone."""
     grouping, requirement, X = evidence.grouping, evidence.requirement, evidence.features.X
     counts, decisions = grouping.counts, grouping.decisions
-    found = evidence.finding if is_judged else None
+    found = vetoed(evidence.finding, vetoes) if is_judged else None
     found = found or evidence.by("proxy" if grouping.is_proxy else "observed")
     basis, finding = found.basis, finding_record(found)
     if not is_judged:
@@ -126,6 +149,10 @@ def _column_record(
     seen = evidence.features.with_causes
     bounds = None if grouping.is_proxy else evidence.by("bounds")
     is_incomplete = is_judged and evidence.is_incomplete
+    # More rows settle a low ratio, but not which label is favourable, nor which estimate is right.
+    is_open = finding["verdict"] == "inconclusive" and all(
+        each.kind == "ratio" and decisions.is_favourable for each in vetoes
+    )
     has_groups = not is_intersection and not grouping.is_proxy
     record = ColumnRecord(
         name=grouping.name,
@@ -139,9 +166,9 @@ def _column_record(
         unasked_selected=None if decisions.labels else int(worst_case[1]),
         unasked_by=_unasked_by(evidence) if worst_case.any() else None,
         bounds=finding_record(bounds) if bounds and is_incomplete else None,
-        rows_needed=rows_needed(evidence) if finding["verdict"] == "inconclusive" else None,
+        rows_needed=rows_needed(evidence) if is_open else None,
         groups_to_check=groups_to_check(evidence) if grouping.is_proxy else None,
-        tipping_point=_tipping(evidence) if is_judged else None,
+        tipping_point=_tipping(evidence) if is_judged and not vetoes else None,
         reference_group=None if reference is None else grouping.groups[reference],
         groups=_group_records(grouping, requirement, reference),
         pairs=_pair_records(evidence) if is_judged else [],
@@ -359,6 +386,15 @@ def _other_gap_records(grouping: GroupedDecisions, requirement: Requirement) -> 
     return records
 
 
+def _labels_of(rate: Measure, evidence: ColumnEvidence) -> tuple[str, str | None]:
+    """With more than two classes, the label that a rate counts, and among which outcome's rows."""
+    labels = evidence.grouping.decisions.labels
+    label = labels[rate.counted.code]
+    if rate.counted.at_least and not evidence.requirement.order:
+        label += " or more"
+    return label, None if rate.outcome is None else labels[rate.outcome]
+
+
 def _pair_records(evidence: ColumnEvidence) -> list[PairRecord]:
     """One record for each pair of judged groups and each judged rate, the widest gap first."""
     requirement, tails = evidence.requirement, evidence.tails
@@ -398,10 +434,9 @@ def _pair_records(evidence: ColumnEvidence) -> list[PairRecord]:
             )
             if is_conditional:
                 records[-1]["conditional"] = True
-            if requirement.min_ratio is not None:
+            if requirement.min_ratio:
                 records[-1]["ratio"] = ratio.value
                 records[-1]["ratio_interval"] = [ratio.lower, ratio.upper]
             if labels:
-                records[-1]["label"] = labels[rate.counted.code]
-                records[-1]["outcome"] = None if rate.outcome is None else labels[rate.outcome]
+                records[-1]["label"], records[-1]["outcome"] = _labels_of(rate, evidence)
     return sorted(records, key=lambda record: -np.nan_to_num(record["gap"], nan=-1))

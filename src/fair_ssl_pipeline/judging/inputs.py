@@ -256,9 +256,7 @@ def _counted_label(labels: Codebook, requirement: Requirement) -> tuple[object, 
     if len(keys) == 1 and (pos_label is not None or keys[0] in ("0", "-1")):
         # Nobody received the favourable decision, so it cannot be among the labels.
         return 1 if pos_label is None else pos_label, True
-    is_symmetric = (
-        CONSTRAINTS[requirement.constraint].is_symmetric and requirement.min_ratio is None
-    )
+    is_symmetric = CONSTRAINTS[requirement.constraint].is_symmetric and not requirement.min_ratio
     if pos_label is None and "1" not in keys and is_symmetric:
         return labels.labels[-1], False
     return labels.labels[labels.positive(pos_label)], True

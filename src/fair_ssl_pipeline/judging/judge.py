@@ -13,6 +13,7 @@ from fair_ssl_pipeline.judging.coded import Decisions, GroupedDecisions, interse
 from fair_ssl_pipeline.judging.evidence import ColumnEvidence
 from fair_ssl_pipeline.judging.nuisance import Features
 from fair_ssl_pipeline.judging.privacy import hide_groups
+from fair_ssl_pipeline.judging.vetoes import Veto, find_vetoes, vetoed
 from fair_ssl_pipeline.sample import MAX_GROUPS, UNKNOWN, Sample
 
 
@@ -24,7 +25,8 @@ def judge(
     An UNKNOWN decision is a blank: its row can move the verdict, but is in no other figure.
     `steady` is False when the decisions pool those of several folds' models, and these disagree.
     """
-    requirement = requirement.over(sample.labels.names, is_ordered=sample.labels.is_favourable)
+    labels = sample.labels
+    requirement = requirement.over(labels.names, labels.is_favourable, bool(labels.numbers))
     if requirement.n_classes != sample.n_classes:
         raise ValueError("The requirement and the sample have different classes.")
     if len(decisions) != len(sample):
@@ -74,13 +76,22 @@ class Judgement:
     ]  # those that the verdict rests on, perhaps with their intersection
     requirement: Requirement
     steady: bool
+    cutoffs: int = 1  # of a score, which share the error of a fail; these decisions are one's
 
     @cached_property
     def finding(self) -> Finding:
         """The gap, the ratio and the final verdict."""
+        found = self._of_columns
         if self.is_pass_withheld:
-            return self._of_columns._replace(verdict="inconclusive", assumption=None)
-        return self._of_columns
+            found = found._replace(verdict="inconclusive", assumption=None)
+        return vetoed(found, self.vetoes)
+
+    @cached_property
+    def vetoes(self) -> list[Veto]:
+        """What rules out a pass beside the judged columns. After their fail, none is looked for."""
+        if not len(self.sample) or self._of_columns.verdict == "fail":
+            return []
+        return find_vetoes(self.evidence, self.columns, self.cutoffs)
 
     @property
     def is_pass_withheld(self) -> bool:
@@ -119,6 +130,7 @@ class Judgement:
     def evidence(self) -> list[ColumnEvidence]:
         """The estimates of each judged column. These columns share the error."""
         tails = self.requirement.tails([each.counts for each in self.judged])
+        tails = tails._replace(lower=tails.lower / self.cutoffs)
         return [
             ColumnEvidence(each, self.requirement, tails, self.features) for each in self.judged
         ]

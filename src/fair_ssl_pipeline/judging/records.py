@@ -152,6 +152,25 @@ class ColumnRecord(FindingRecord):
     ratio_label: NotRequired[str | None]  # the grade whose "at least" rate has the lowest ratio
 
 
+class VetoRecord(TypedDict):
+    """A `Veto`. Its rate is named as a `PairRecord`'s is."""
+
+    kind: str
+    verdict: str
+    assumption: str | None
+    column: str
+    higher: str
+    lower: str
+    rate: str
+    label: str | None
+    outcome: str | None
+    setting: str
+    limit: float
+    ratio: float | None
+    ratio_interval: list[float] | None
+    counts_other_label: bool
+
+
 class SettingsRecord(TypedDict):
     """The `Requirement`, with the labels that its rates count."""
 
@@ -159,7 +178,7 @@ class SettingsRecord(TypedDict):
     max_gap: float | None
     confidence: float
     min_group_size: int
-    judge_intersections: bool
+    judge_intersections: bool | None
     min_ratio: float | None
     blanks: str
     counted_label: str | None  # None with more than two classes
@@ -167,6 +186,7 @@ class SettingsRecord(TypedDict):
     counted_label_is_assumed: NotRequired[bool]  # to be favourable, since nobody named one
     labels: list[str] | None  # None with two classes
     ordered: bool  # whether `labels` are grades, worst first
+    cutoffs: NotRequired[bool]  # whether `labels` are numbers that were also judged at each cutoff
 
 
 class AuditRecord(FindingRecord):
@@ -186,6 +206,7 @@ class AuditRecord(FindingRecord):
     has_features: bool
     outcome_blanks: Randomness
     columns: list[ColumnRecord]
+    vetoes: NotRequired[list[VetoRecord]]  # Releases 1 and 2 had none.
     sections: dict[str, Any]
     provenance: dict[str, Any]
 

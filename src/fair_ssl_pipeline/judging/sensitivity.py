@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 from scipy.special import expit, logit
 
-from fair_ssl_pipeline.core.intervals import Rate, Tails
+from fair_ssl_pipeline.core.intervals import FOUR_FIFTHS, Rate, Tails
 from fair_ssl_pipeline.core.measure import Measure
 from fair_ssl_pipeline.core.metrics import ratio
 from fair_ssl_pipeline.core.requirement import BASES, Estimate, is_pass
@@ -147,6 +147,12 @@ class _Projection:
         estimates = [
             {measure: grown(measure, each[measure]) for measure in each} for each in self.estimates
         ]
+        if (
+            requirement.has_ratio_veto
+            and not equal
+            and self.evidence.finding.ratio.value < FOUR_FIFTHS
+        ):
+            requirement = replace(requirement, min_ratio=FOUR_FIFTHS)
         return requirement.finding(estimates, self.evidence.tails).verdict
 
 

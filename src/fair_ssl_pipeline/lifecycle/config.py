@@ -172,7 +172,7 @@ class AuditSettings(SettingsGroup):
 
     confidence: float = Field(default=Requirement.confidence, ge=0.5, lt=1)
     min_group_size: int = Field(default=Requirement.min_group_size, gt=0)
-    judge_intersections: bool = Requirement.judge_intersections
+    judge_intersections: bool | None = Requirement.judge_intersections
     blanks: Literal[BLANKS] = added(Requirement.blanks)  # type: ignore[valid-type]
     reference_group: Text | dict[Text, Text] | None = None
 

@@ -106,7 +106,7 @@ class HoldoutEvaluator:
             score = shown.score
             if self.requirement.max_gap is not None:
                 gap = shown.finding.gap
-            if self.requirement.min_ratio is not None:
+            if self.requirement.min_ratio:
                 ratio = shown.finding.ratio
         else:
             score = self.score(model, rows)

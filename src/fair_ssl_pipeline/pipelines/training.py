@@ -14,6 +14,7 @@ from fair_ssl_pipeline.lifecycle.fitting import (
     cross_fit,
     expected_audit,
     fit_model,
+    fit_past_vetoes,
 )
 from fair_ssl_pipeline.lifecycle.trained import Trained
 from fair_ssl_pipeline.pipelines.parameters import Parameters
@@ -39,6 +40,7 @@ def train_models(
     groups: Dataset | None = None,
     group_model: Trained | None = None,
     cross: Dataset | None = None,
+    validation: Dataset | None = None,
 ) -> list[Trained]:
     """Fit the models that `train` in the parameters chooses for this pipeline."""
     completed = (
@@ -50,15 +52,15 @@ def train_models(
     for name, entry in parameters.chosen(pipeline).items():
         doing(f"Training {name}")
         estimator = parameters.estimator(name, pos_label=train.description.pos_label)
+        audit = expected_audit(train, requirement)
+        fit = partial(fit_model, name, entry, train=train, completed=completed, audit=audit)
         if parameters.split.mode == "cross" and name == parameters.selection.preferred:
             if can_cross_fit(estimator):
                 rows = all_rows(cross, train)
-                models.append(cross_fit(name, entry, estimator, rows, requirement))
-                announce(models[-1])
-                continue
-            logger.info("%s differs from fit to fit, so only the test rows can judge it.", name)
-        audit = expected_audit(train, requirement)
-        models.append(fit_model(name, entry, estimator, train, completed, audit))
+                fit = partial(cross_fit, name, entry, rows=rows, requirement=requirement)
+            else:
+                logger.info("%s differs from fit to fit, so only the test rows can judge it.", name)
+        models.append(fit_past_vetoes(fit, estimator, validation, requirement))
         is_barred = parameters.selection.explainable_only and not models[-1].gives_reasons
         announce(models[-1], quietly=is_barred)
     return models
@@ -124,6 +126,8 @@ def training_node(pipeline: str, *, completed_groups: bool = True) -> Node:
     inputs = {"parameters": "parameters", "train": "train_rows", "cross": "cross_rows"}
     if completed_groups:
         inputs |= {"groups": "completed_groups", "group_model": "group_model"}
+    else:  # The rules that take blank groups as they are can also constrain the intersections.
+        inputs["validation"] = "validation_rows"
     train = update_wrapper(partial(train_models, pipeline), train_models)
     del train.__wrapped__  # Kedro would check the inputs against the unbound signature.
     return Node(train, inputs, MODELS[pipeline], name=f"fit_{MODELS[pipeline]}")

@@ -11,7 +11,7 @@ from markupsafe import Markup
 
 from fair_ssl_pipeline.core.intervals import MIN_SHOWN
 from fair_ssl_pipeline.judging.records import current
-from fair_ssl_pipeline.report import contents, settling, summary, terms
+from fair_ssl_pipeline.report import contents, settling, summary, terms, vetoes
 from fair_ssl_pipeline.report.section import Section
 
 # A user's text is escaped, so it cannot match.
@@ -82,6 +82,7 @@ def environment() -> jinja2.Environment:
     templates.globals |= {
         "summary": summary,
         "settling": settling,
+        "vetoes": vetoes,
         "terms": terms,
         "MIN_SHOWN": MIN_SHOWN,
     }

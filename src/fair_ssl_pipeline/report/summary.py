@@ -15,9 +15,10 @@ from fair_ssl_pipeline.judging.records import (
     FindingRecord,
     PairRecord,
     Randomness,
+    VetoRecord,
     current,
 )
-from fair_ssl_pipeline.report import settling
+from fair_ssl_pipeline.report import settling, vetoes
 from fair_ssl_pipeline.report.terms import (
     GAP_NAMES,
     limits,
@@ -54,6 +55,8 @@ def summary(audit: Mapping[str, Any]) -> str:
 
 def headline(audit: AuditRecord) -> str:
     """One sentence: the column, what is shown of it, and what that rests on."""
+    if veto := vetoes.deciding_veto(audit):
+        return f"{vetoes.claim(veto, audit)}{_assumed_label(audit)}."
     column = deciding_column(audit)
     said = _obstacle(column, audit) if column["rows_needed"] else None
     if said is None:
@@ -69,6 +72,8 @@ def paragraphs(audit: Mapping[str, Any]) -> list[str]:
     """What follows the headline: the finding, what would settle it, and what it leaves out."""
     record = current(audit)
     column = deciding_column(record)
+    if veto := vetoes.deciding_veto(record):
+        return _after_veto(veto, record)
     omissions = [text for each in judged_columns(record) for text in _omissions(each, record)]
     parts = (
         _gap_and_ratio(record),
@@ -77,6 +82,20 @@ def paragraphs(audit: Mapping[str, Any]) -> list[str]:
         settling.by_stated_cause(column, record) + _of_blanks(column, record),
         _of_probabilities(record),
         _other_columns(record) + omissions + _of_labels(record) + _of_the_sample(record),
+    )
+    return [" ".join(filter(None, part)) for part in parts if any(part)]
+
+
+def _after_veto(veto: VetoRecord, audit: AuditRecord) -> list[str]:
+    """Why the veto counts and what it assumes, any further ones, and the judged groups' gap."""
+    column = deciding_column(audit)
+    others = [f"{vetoes.claim(each, audit)}." for each in audit["vetoes"] if each is not veto]
+    gap = " ".join(_gap(column, audit))
+    beside = f"Among the judged groups of {column['name']}: {gap[0].lower()}{gap[1:]}"
+    parts = (
+        [vetoes.explanation(veto, audit), *others],
+        [audit["assumption"] or "", settling.next_step(column, audit)],
+        [beside, *_of_procedure(audit), *_of_the_sample(audit)],
     )
     return [" ".join(filter(None, part)) for part in parts if any(part)]
 
@@ -156,6 +175,9 @@ def deciding_column(audit: AuditRecord) -> ColumnRecord:
         )
 
     deciding = [each for each in audit["columns"] if each["verdict"] == audit["verdict"]]
+    if veto := vetoes.deciding_veto(audit):
+        judged = judged_columns(audit)
+        deciding = [each for each in judged if each["name"] == veto["column"]] or judged
     return max(deciding, key=priority)
 
 
@@ -167,6 +189,8 @@ def _rates(column: ColumnRecord, audit: AuditRecord) -> str:
     if column["verdict"] == "fail" and column["pairs"]:
         return f"the {rate_name(_decisive_pair(column, audit), settings)}"
     every = "every grade's" if settings["ordered"] else "every label's"
+    if settings.get("cutoffs"):
+        every += " and every cutoff's"
     return f"{every} {_KINDS_OF_RATE[settings['constraint']]}"
 
 
@@ -321,7 +345,7 @@ def _gap_and_ratio(audit: AuditRecord) -> list[str]:
     gap = _gap(column, audit)
     if settings["max_gap"] is None:
         return [_ratio(column, audit), *gap[:1]]
-    shows_ratio = settings["min_ratio"] is not None or _has_low_ratio(column, audit)
+    shows_ratio = settings["min_ratio"] or _has_low_ratio(column, audit)
     return [*gap, _ratio(column, audit)] if shows_ratio else gap
 
 
@@ -449,7 +473,8 @@ def _rare_outcomes(column: ColumnRecord, audit: AuditRecord) -> list[str]:
 def _of_labels(audit: AuditRecord) -> list[str]:
     """With three labels, every split is one label against the rest, so gaps cannot add up."""
     settings = audit["settings"]
-    if not is_pass(audit["verdict"]) or settings["ordered"] or len(settings["labels"] or ()) < 4:
+    is_cut = settings["ordered"] or settings.get("cutoffs")
+    if not is_pass(audit["verdict"]) or is_cut or len(settings["labels"] or ()) < 4:
         return []
     return [
         "Each label was judged on its own. If they are grades, set order: small gaps can add up."

@@ -45,7 +45,7 @@ split:
   mode: {mode}
 
 audit:
-  judge_intersections: {joint}  # true: combinations of the sensitive columns must be fair too
+  judge_intersections: {joint}  # {on_intersections}
 
 models:
   scorecard:
@@ -63,6 +63,7 @@ _GOAL = """\
   selection_rate: {selection_rate}  # the share of rows that get the favourable decision
   min_recall: {min_recall}  # the least share of favourable outcomes to select
 """
+ON_INTERSECTIONS = "they can veto a pass; true: held to the limit; false: only shown"
 LARGE = 100_000  # rows, from which the comparison models would be most of a night's work
 _HEADING = """\
 # Your table. Edit this file, then `kedro run`. Keep text in double quotes.
@@ -144,6 +145,7 @@ def first_settings(
         goal="" if description.classes else _GOAL.format(**asked),
         mode=mode,
         joint=_flow(Requirement.judge_intersections),
+        on_intersections=ON_INTERSECTIONS,
     ), said
 
 

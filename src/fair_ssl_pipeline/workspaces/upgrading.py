@@ -14,21 +14,57 @@ from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.files import atomic_path, copy_permissions
 from fair_ssl_pipeline.workspaces import loader
 from fair_ssl_pipeline.workspaces.defaults import DEFAULTS, Config, whole_models
+from fair_ssl_pipeline.workspaces.first_settings import ON_INTERSECTIONS
 from fair_ssl_pipeline.workspaces.folder import ignore_private
 
 # Kinds of file whose top-level entries replace the default ones whole.
 _WHOLE_ENTRIES = ("catalog", "studies")
-_HEADING = "# What this workspace changes. Every other setting comes from the package.\n"
+_HEADING = "# What this workspace changes. The package has every other setting.\n"
+# Releases 1 and 2 wrote `judge_intersections: false` into every workspace. Each file is known by
+# words that only they wrote, so a `false` that its user sets today stays.
+_UNCHOSEN_FALSE = {
+    "parameters_evaluate.yml": (
+        r"(# The constraint and its limit are table\.constraint and table\.max_gap\.(?s:.*?)"
+        r"judge_intersections: )false(?=\r?$)"
+    ),
+    "parameters.yml": (
+        r"(judge_intersections: )false  # true: combinations of the sensitive [^\r\n]*"
+        r"|(# What this workspace changes\. Every other (?s:.*?)judge_intersections: )false(?=\r?$)"
+    ),
+}
 
 Edits = dict[Path, Config]  # by path below conf/: what stays of the file, perhaps nothing
 
 
+def allow_intersection_vetoes(root: Path) -> str | None:
+    """Give an old workspace today's `judge_intersections`. Say so, if that changed a file."""
+    for name, pattern in _UNCHOSEN_FALSE.items():
+        file = root / "conf/base" / name
+        text = file.read_bytes().decode(errors="surrogateescape") if file.is_file() else ""
+        if not (found := re.search(pattern, text, re.MULTILINE)):
+            continue
+        before = text[: found.end(found.lastindex or 0)]
+        text = f"{before}null  # {ON_INTERSECTIONS}{text[found.end() :]}"
+        where = f"audit.judge_intersections in conf/base/{name}"
+        try:
+            with atomic_path(file) as scratch:
+                scratch.write_bytes(text.encode(errors="surrogateescape"))
+        except OSError:
+            return f"Set {where} to null, or a wide gap at an intersection can still pass."
+        return (
+            f"{where} was an earlier release's false, and is now null: a wide gap at an "
+            "intersection of the sensitive columns vetoes a pass. Write false to only show them."
+        )
+    return None
+
+
 def upgrade(root: Path) -> str:
     """Thin the files under conf/, and say what was done. Every run reads the same settings."""
+    migrated = allow_intersection_vetoes(root)
     conf = root / "conf"
     edits = _edits(conf)
     if not edits:
-        return "This workspace holds only its own settings. Nothing was changed."
+        return migrated or "This workspace holds only its own settings. Nothing was changed."
     loader.register_resolvers(root)
     with tempfile.TemporaryDirectory() as scratch:
         trial = Path(shutil.copytree(conf, Path(scratch) / "conf", ignore=_credentials))
@@ -54,6 +90,7 @@ def upgrade(root: Path) -> str:
             f"Took the package's defaults out of {len(edits)} files. As they were, with your "
             f"comments, they are in {backup.name}/. Your own settings are in:",
             *(f"  {name}" for name in left),
+            *filter(None, [migrated]),
         ]
     )
 

@@ -13,8 +13,10 @@ from fair_ssl_pipeline.auditing.monitoring.batches import Coding
 from fair_ssl_pipeline.auditing.monitoring.detector import Alarm, Comparison, Detector
 from fair_ssl_pipeline.auditing.monitoring.tally import MOMENTS, ROWS, Tally
 from fair_ssl_pipeline.core.requirement import Requirement
+from fair_ssl_pipeline.data.spellings import ALIAS
 from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.files import atomic_path
+from fair_ssl_pipeline.sample import is_numeral
 
 FORMAT_VERSION = 2  # 1 had no aliases
 _KIND = "fair-ssl monitor"
@@ -45,7 +47,10 @@ class MonitorHistory:
     def detector(self) -> Detector:
         """The tests on these sums, under the requirement with the labels that were found."""
         classes = self.coding.classes if self.coding else []
-        return Detector(self.requirement.over(classes), self.tallies)
+        # A rare label is stored under an alias, in its place among the others.
+        named = [each for each in classes if not ALIAS.fullmatch(each)]
+        are_numbers = len(named) > 1 and all(map(is_numeral, named))
+        return Detector(self.requirement.over(classes, are_numbers=are_numbers), self.tallies)
 
     def write(self, path: str | os.PathLike[str]) -> None:
         """Replace the file whole, or not at all."""

@@ -58,7 +58,7 @@ class Monitor:
         confidence: float = Requirement.confidence,
         pos_label: object = None,
         min_group_size: int = Requirement.min_group_size,
-        judge_intersections: bool = Requirement.judge_intersections,
+        judge_intersections: bool | None = Requirement.judge_intersections,
         min_ratio: float | None = None,
         blanks: str = Requirement.blanks,
         order: Any = None,

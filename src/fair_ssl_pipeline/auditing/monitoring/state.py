@@ -247,7 +247,7 @@ def _figures(state: MonitorState) -> list[str]:
             f"the gap is {terms.points(gap.value)} points (from {lower} to {upper}; "
             f"the limit is {terms.percent(requirement.max_gap)})"
         )
-    if requirement.min_ratio is not None and not math.isnan(ratio.value):
+    if requirement.min_ratio and not math.isnan(ratio.value):
         lower, upper = terms.ratio_limits([ratio.lower, ratio.upper])
         parts.append(
             f"the ratio is {ratio.value:.2f} (from {lower} to {upper}; "
@@ -286,7 +286,9 @@ def _rate_name(measure: Measure, requirement: Requirement) -> str:
     if not labels:
         return measure.title
     decision, outcome = measure.counted, measure.outcome
-    better = " or better" if decision.at_least and decision.code < len(labels) - 1 else ""
+    better = " or better" if requirement.order else " or more"
+    if not decision.at_least or decision.code == len(labels) - 1:
+        better = ""
     among = "" if outcome is None else f" for the outcome {listing([labels[outcome]])}"
     return f"rate of {listing([labels[decision.code]])}{better}{among}"
 

@@ -53,7 +53,7 @@ def window_figures(
             series = detector.series(column, measure)
             rates = pooled_rates(series, window, requirement.min_group_size)[groups]
             interval = (0.0, 1.0)
-            if requirement.min_ratio is not None:
+            if requirement.min_ratio:
                 interval = _ratio_interval(series, groups, window, level)
             ratios.append(Gap(float(_impact_ratio(rates)), *interval))
     found = worst(gaps), lowest(ratios)

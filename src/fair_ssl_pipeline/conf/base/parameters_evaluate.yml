@@ -13,6 +13,6 @@ selection:
 audit:
   confidence: 0.95
   min_group_size: 30
-  judge_intersections: false
+  judge_intersections: null  # they can veto a pass; true: held to the limit; false: only shown
   blanks: unknown  # or features, group or either: what you know to decide whether a value is recorded
   reference_group: null

@@ -75,7 +75,7 @@ def _requirement(given: TableDescription) -> str:
             of = " of each grade or better"
         rates = _RATES[given.constraint] + of
         limits.append(f"{rates} differ between groups by at most {100 * given.max_gap:g} points")
-    if given.min_ratio is not None:
+    if given.min_ratio:
         limits.append(f"the lowest selection rate is at least {given.min_ratio:g} of the highest")
     return f"A model is fair if {', and '.join(limits)}."
 

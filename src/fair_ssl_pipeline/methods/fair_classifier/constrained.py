@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from fair_ssl_pipeline.core import metrics
 from fair_ssl_pipeline.core.goal import Goal
+from fair_ssl_pipeline.core.intervals import FOUR_FIFTHS
 from fair_ssl_pipeline.core.measure import MAX_CLASSES
 from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.data.arguments import KnownGroups
@@ -76,7 +77,7 @@ class ConstrainedClassifier(FairEstimator):
     min_ratio: float | None = None
     cost_ratio: float | None = None
     min_recall: float | None = None
-    intersections: bool = True
+    intersections: bool | None = True
     counted_: np.ndarray | None = None  # as `FairProblem` has it; None with two classes
     pass_chance_: float | None = None
     one_sided_: bool = False
@@ -251,7 +252,7 @@ class ConstrainedClassifier(FairEstimator):
         if len(Requirement(pos_label=self.pos_label, order=self.order).order or ()) > 2:
             self._require_binary(list(self.order))
         require_choice("group_aware", self.group_aware, (False, True))
-        require_choice("intersections", self.intersections, (False, True))
+        require_choice("intersections", self.intersections, (False, True, None))
         if isinstance(self.tolerance, str) and self.tolerance != "auto":
             raise InputError(
                 "{setting} must be a number from 0 to 1 or 'auto', not {value!r}.",
@@ -276,7 +277,7 @@ class ConstrainedClassifier(FairEstimator):
         """The setting, if any, that rules out three or more classes."""
         if self.constraint != "demographic_parity":
             return f"under {self.constraint}"
-        if self.min_ratio is not None and self.order is None:
+        if self.min_ratio and self.order is None:
             return "with min_ratio and no order"
         sided = ("pos_label", "cost_ratio", "min_recall", "selection_rate")
         return next((f"with {name}" for name in sided if getattr(self, name) is not None), None)
@@ -319,7 +320,8 @@ class ConstrainedClassifier(FairEstimator):
         ranks = np.argsort(np.argsort([order.index(key) for key in keys]))
         if len(names) == 2:
             goal = (self.selection_rate, self.cost_ratio, self.min_recall)
-            is_named = any(each is not None for each in (self.pos_label, self.min_ratio, *goal))
+            is_named = any(each is not None for each in (self.pos_label, *goal))
+            is_named |= bool(self.min_ratio)
             is_named |= has_incumbent or self.constraint == "equal_opportunity"
             self.positive_, self.counted_ = int(ranks.argmax()), None
             if is_named and self.order is None:
@@ -427,7 +429,9 @@ class ConstrainedClassifier(FairEstimator):
         """Settle the tolerance in force, and the others that get a rule."""
         is_auto = self.tolerance == "auto"
         tolerance = 1.0 if is_auto else float(self.tolerance)
-        aim = Aim(tolerance, min_ratio=audit.requirement.min_ratio, **asdict(self._goal()))
+        aim = Aim(tolerance, min_ratio=audit.requirement.min_ratio or None, **asdict(self._goal()))
+        if audit.requirement.has_ratio_veto and self.counted_ is None:
+            aim = replace(aim, veto_ratio=FOUR_FIFTHS)
         path = TolerancePath.plan(problem, aim, audit if is_auto else None)
         self.tolerances_, self.tolerance_ = list(path.aims), path.tolerance
         self.pass_chance_ = path.pass_chance

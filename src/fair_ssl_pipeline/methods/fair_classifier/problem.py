@@ -40,6 +40,7 @@ class Aim:
     min_ratio: float | None = None
     cost_ratio: float | None = None
     min_recall: float | None = None
+    veto_ratio: float | None = None  # becomes `min_ratio` if the rule would otherwise miss it
 
     def value(self, counts: np.ndarray) -> float:
         """The objective of a `metrics.count` table. A cost is put on the scale of an accuracy."""
@@ -113,9 +114,18 @@ class FairProblem:
         if self.recall is None:
             object.__setattr__(self, "recall", Recall.of(self.outcome, self.weight))
 
-    def solve(self, aim: Aim) -> Solution:
-        """Return the solver's best rule for this aim."""
-        return self.solver.solve(self, aim)
+    def solve(self, aim: Aim, solver: Solver | None = None) -> Solution:
+        """Return the best rule for this aim, by the problem's own solver unless one is given."""
+        solver = solver or self.solver
+        found = solver.solve(self, replace(aim, veto_ratio=None))
+        if aim.veto_ratio is None or not self.constrained.any():
+            return found
+        rates = found.decisions @ self.measured
+        highest = self.highest(rates)
+        is_tighter = (1 - aim.veto_ratio) * highest < aim.tolerance
+        if not (is_tighter & (rates + 2 * self.slack < aim.veto_ratio * highest)).any():
+            return found
+        return solver.solve(self, replace(aim, min_ratio=aim.veto_ratio, veto_ratio=None))
 
     def mean(self, values: np.ndarray) -> float:
         """The weighted mean of (rows,) values."""

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from fair_ssl_pipeline.core.intervals import Rate, Tails
-from fair_ssl_pipeline.core.requirement import Requirement
+from fair_ssl_pipeline.core.intervals import FOUR_FIFTHS, Rate, Tails
+from fair_ssl_pipeline.core.requirement import MAX_GAP_FOR_RATIO_VETO, Requirement
 from fair_ssl_pipeline.errors import Argument, warn
 from fair_ssl_pipeline.methods.fair_classifier.problem import TINY, Aim, FairProblem
 
@@ -63,10 +63,12 @@ class TolerancePath:
     @classmethod
     def plan(cls, problem: FairProblem, aim: Aim, audit: PlannedAudit | None) -> Self:
         """Put `aim` in force, or with an audit to pass, the loosest aim that is likely to."""
-        aims = {each: replace(aim, tolerance=each) for each in TOLERANCES}
-        aims[1.0] = replace(aim, tolerance=1.0, min_ratio=None)
+        aims = {each: _at_tolerance(aim, each) for each in TOLERANCES}
+        aims[1.0] = replace(aims[1.0], min_ratio=None)
         chance = None
-        if audit is not None:
+        if audit is None:
+            aim = _at_tolerance(aim, aim.tolerance)
+        else:
             aim, chance, is_in_reach = choose(problem, aim, audit)
             if not is_in_reach and problem.constrained.size:
                 warn(
@@ -90,8 +92,23 @@ class TolerancePath:
 
     def check(self, problem: FairProblem, rules: list[Any], min_ratio: float | None) -> None:
         """Warn of what the rule in force misses, given `solve`'s result."""
-        rule = rules[list(self.aims).index(self.tolerance)]
-        problem.solver.check(problem, self.aims[self.tolerance], rule, min_ratio)
+        rule, aim = rules[list(self.aims).index(self.tolerance)], self.aims[self.tolerance]
+        problem.solver.check(problem, aim, rule, FOUR_FIFTHS if aim.veto_ratio else min_ratio)
+
+
+def _at_tolerance(aim: Aim, tolerance: float) -> Aim:
+    """A rule that is allowed a gap for which no ratio vetoes a pass is held to none."""
+    veto_ratio = aim.veto_ratio if tolerance <= MAX_GAP_FOR_RATIO_VETO else None
+    return replace(aim, tolerance=tolerance, veto_ratio=veto_ratio)
+
+
+def _with_part_of_ratio(aim: Aim, part: float) -> Aim:
+    """Spend only this part of the room that the aim's ratio leaves."""
+    return replace(
+        aim,
+        min_ratio=aim.min_ratio and 1 - part * (1 - aim.min_ratio),
+        veto_ratio=aim.veto_ratio and 1 - part * (1 - aim.veto_ratio),
+    )
 
 
 def choose(problem: FairProblem, aim: Aim, audit: PlannedAudit) -> Choice:
@@ -101,19 +118,18 @@ def choose(problem: FairProblem, aim: Aim, audit: PlannedAudit) -> Choice:
     for a rule that is truly within the limits, which more evidence can later show.
     """
     solver = problem.solver.relaxation or problem.solver
-    max_gap, min_ratio = audit.requirement.max_gap, audit.requirement.min_ratio
+    max_gap = audit.requirement.max_gap
     room, max_tolerance = 1.0 if max_gap is None else max_gap, audit.max_tolerance
     most = 1.0 if max_tolerance is None or max_tolerance >= room else max_tolerance / room
 
     def spending(part: float) -> Aim:
-        ratio = None if min_ratio is None else 1 - part * (1 - min_ratio)
         tolerance = round(part * room, DIGITS)
         tolerance = tolerance if max_tolerance is None else min(tolerance, max_tolerance)
-        return replace(aim, tolerance=tolerance, min_ratio=ratio)
+        return replace(_with_part_of_ratio(aim, part), tolerance=tolerance)
 
     @cache
     def decisions(part: float) -> np.ndarray:
-        return solver.solve(problem, spending(part)).decisions
+        return problem.solve(spending(part), solver).decisions
 
     def passing(part: float) -> float:
         return pass_chance(problem, decisions(part), audit)
@@ -134,8 +150,8 @@ def _tighten(
     """Tighten an aim until the solver's own rule has the chance `promised` by its relaxation's."""
     tried = []
     for part in TIGHTENINGS:
-        ratio = aim.min_ratio and 1 - part * (1 - aim.min_ratio)
-        tighter = replace(aim, tolerance=round(part * aim.tolerance, DIGITS), min_ratio=ratio)
+        tolerance = round(part * aim.tolerance, DIGITS)
+        tighter = replace(_with_part_of_ratio(aim, part), tolerance=tolerance)
         chance = pass_chance(problem, problem.solve(tighter).decisions, audit)
         tried.append((tighter, chance))
         if chance >= min(promised, LIKELY) - CHANCE_ERROR:
@@ -174,19 +190,24 @@ def pass_chance(problem: FairProblem, decisions: np.ndarray, audit: PlannedAudit
     rates, seen = _simulated(problem, decisions.reshape(len(decisions), -1).T, rows)
     if requirement.basis(audit.has_blanks) == "both":
         rows = rows / BOTH_ESTIMATES**2
-    tail = Tails.shared(requirement.confidence, map(len, blocks), 1).upper
+    tails = Tails.shared(requirement.confidence, map(len, blocks), 1)
+    has_ratio_veto = requirement.has_ratio_veto and problem.counted is None
     passes = np.ones(DRAWS, dtype=bool)
     for share, block in product(range(len(rates)), blocks):
         own, drawn = rates[share, block], seen[:, share, block]
         rate = Rate(own * rows[block], rows[block])
-        margins = rate.difference_limit(tail) - (own[:, None] - own)
-        factors = rate.ratio_floor(tail) / (own[:, None] / own)
+        margins = rate.difference_limit(tails.upper) - (own[:, None] - own)
+        factors = rate.ratio_floor(tails.upper) / (own[:, None] / own)
+        beyond_chance = rate.ratio_floor(tails.lower) / (own[:, None] / own)
         for i, others in enumerate(~np.eye(len(block), dtype=bool)):
             one, rest = drawn[:, [i]], drawn[:, others]
             if requirement.max_gap is not None and problem.gapped[block[0]]:
                 passes &= (one - rest + margins[i, others] <= requirement.max_gap).all(axis=1)
             if requirement.min_ratio and problem.selects[block[0]]:
                 passes &= (one * factors[i, others] >= requirement.min_ratio * rest).all(axis=1)
+            if has_ratio_veto:
+                is_beyond_chance = rest * beyond_chance[others, i] > one
+                passes &= ~(is_beyond_chance & (one < FOUR_FIFTHS * rest)).any(axis=1)
     return float(passes.mean())
 
 

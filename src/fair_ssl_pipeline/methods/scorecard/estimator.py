@@ -50,12 +50,14 @@ class FairScorecard(ConstrainedClassifier):
     selection_rate : float, optional
         The overall share of favourable decisions.
     max_gap : float or None
-        The audit's limit. Only `tolerance="auto"` reads it. None leaves `min_ratio` alone.
+        The audit's limit, which `tolerance="auto"` aims at. None leaves `min_ratio` alone.
     min_ratio : float, optional
-        The least that the lowest selection rate may be of the highest, beside the tolerance.
-    intersections : bool
+        The least that the lowest selection rate may be of the highest, beside the tolerance. With
+        None it is 0.8 where a lower ratio would veto the audit's pass; 0 turns that off.
+    intersections : bool or None
         Whether to constrain the intersections of several sensitive columns too, where they have
-        `min_group_size` known rows, or else 30.
+        `min_group_size` known rows, or else 30. With None, a workspace constrains them only if
+        they veto a pass on its validation rows.
     min_group_size : int, optional
         A group with fewer known rows is reported and does not shape the points. By default a group
         shapes them from 5 known rows on, as far as those support.
@@ -114,7 +116,7 @@ class FairScorecard(ConstrainedClassifier):
         selection_rate: float | None = None,
         max_gap: float | None = Requirement.max_gap,
         min_ratio: float | None = None,
-        intersections: bool = True,
+        intersections: bool | None = True,
         min_group_size: int | None = None,
         pos_label: Any = None,
         random_state: Any = None,

@@ -1,5 +1,6 @@
 """Refuse bad parameters before any work starts, and an input that is missing or stale."""
 
+import logging
 from collections.abc import Generator
 from typing import Any
 
@@ -19,6 +20,7 @@ from fair_ssl_pipeline.pipelines.training import MODELS, current_models
 from fair_ssl_pipeline.serving import saving
 from fair_ssl_pipeline.workspaces.folder import ignore_private
 from fair_ssl_pipeline.workspaces.loader import register_resolvers
+from fair_ssl_pipeline.workspaces.upgrading import allow_intersection_vetoes
 
 # The pipeline that makes each checked entry. `evaluate` judges the trained models one by one.
 MAKERS = {
@@ -34,6 +36,8 @@ class SetupHooks:
 
     @hook_impl(wrapper=True, tryfirst=True)
     def after_context_created(self, context: KedroContext) -> Generator[None, Any, Any]:
+        if migrated := allow_intersection_vetoes(context.project_path):
+            logging.getLogger(__name__).warning(migrated)
         self._parameters = Parameters.parse(context.config_loader["parameters"])
         ignore_private(context.project_path, getattr(self._parameters.table, "path", None))
         register_resolvers(context.project_path)

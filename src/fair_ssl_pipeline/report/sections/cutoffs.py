@@ -137,7 +137,7 @@ def _tried(audit: AuditRecord) -> list[Cutoff]:
         gap = max((each["gap"] for each in points if each["gap"] is not None), default=None)
         ratio = min((each["ratio"] for each in points if each["ratio"] is not None), default=None)
         by_gap = max_gap is None or (gap is not None and gap <= max_gap)
-        by_ratio = min_ratio is None or (ratio is not None and ratio >= min_ratio)
+        by_ratio = not min_ratio or (ratio is not None and ratio >= min_ratio)
         found.append(Cutoff(value, share, gap, ratio, by_gap and by_ratio, at == section["chosen"]))
     return found
 
@@ -163,7 +163,7 @@ def _listed(tried: list[Cutoff]) -> list[Cutoff]:
 def _chart(audit: AuditRecord, figure: str) -> Markup:
     """The "gap" in points or the "ratio", with a line for each judged column."""
     entry, settings, is_gap = audit["sections"]["cutoffs"], audit["settings"], figure == "gap"
-    scale, limit = (100, settings["max_gap"]) if is_gap else (1, settings["min_ratio"])
+    scale, limit = (100, settings["max_gap"]) if is_gap else (1, settings["min_ratio"] or None)
     limit, x = None if limit is None else scale * limit, entry["cutoffs"]
     curves = [column["points"] for column in entry["columns"]]
     values = scale * np.array([[each[figure] for each in curve] for curve in curves], dtype=float)

@@ -45,7 +45,7 @@ def panels(audit: AuditRecord) -> list[Chart]:
     charts = [against_limit("Gap (points)", "gap", "interval", settings["max_gap"], 100)]
     for x in in_use:
         charts[0].heading(x, "in use")
-    if settings["min_ratio"] is not None and all("ratio" in each for each in points):
+    if settings["min_ratio"] and all("ratio" in each for each in points):
         charts.append(
             against_limit("Impact ratio", "ratio", "ratio_interval", settings["min_ratio"], 1)
         )

@@ -175,7 +175,10 @@ def _canonical(options: Mapping[str, Any]) -> Options:
     bands = options.get("bands", {})
     found["bands"] = {column_key(name): [*map(float, cuts)] for name, cuts in bands.items()}
     found["cutoff"] = options.get("cutoff")
-    return found | {name: bool(options.get(name)) for name in ("classes", "lower_is_better")}
+    # A monitor has no vetoes, so it makes no difference whether they are turned off.
+    found["min_ratio"] = found["min_ratio"] or None
+    switches = ("classes", "lower_is_better", "judge_intersections")
+    return found | {name: bool(options.get(name)) for name in switches}
 
 
 def _require_same(
