@@ -100,7 +100,7 @@ def test_no_training_node_can_read_what_is_held_out():
     pipelines = register_pipelines()
     held_out = {"table", "validation_rows", "test_rows", "hidden_values"}
     # These two fit again when the validation rows show a veto at an intersection.
-    read = dict.fromkeys(["train_scorecard", "train_fair_classifier"], {"validation_rows"})
+    read = {name: {"validation_rows"} for name in ("train_scorecard", "train_fair_classifier")}
     for name in MODELS:
         assert pipelines[name].all_inputs() & held_out == read.get(name, set())
     assert "test_rows" not in pipelines["evaluate"].only_nodes("select_model").inputs()
