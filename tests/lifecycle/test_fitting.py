@@ -19,6 +19,7 @@ from fair_ssl_pipeline.lifecycle.config import (
     SelectionSettings,
     SplitSettings,
 )
+from fair_ssl_pipeline.lifecycle.evaluation import evaluate
 from fair_ssl_pipeline.lifecycle.fitting import build, complete, fit_model
 from fair_ssl_pipeline.lifecycle.leaderboard import leaderboard, short_table
 from fair_ssl_pipeline.lifecycle.scoring import group_recovery, score, score_decisions
@@ -108,7 +109,7 @@ def test_figures_agree_with_scikit_learn_and_fairlearn(sides):
         model.decide(test) == "yes",
         {"sensitive_features": test.s},
     )
-    figures = score(model, sides.train, test, AUDIT.requirement(test), 0)
+    figures = score(model, sides.train, evaluate(model, test, AUDIT.requirement(test)), 0)
     expected = {
         "mcc": reference.matthews_corrcoef(y, decided),
         "auc": reference.roc_auc_score(y, test.X["S_prime"]),

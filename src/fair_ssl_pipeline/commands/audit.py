@@ -30,7 +30,9 @@ from fair_ssl_pipeline.commands.exits import NOT_FAIR, FlagsError, short_errors
     type=click.Choice(["ll144"]),
     help="Add the tables of New York City's Local Law 144, and ll144.csv.",
 )
-@click.option("--require-pass", is_flag=True, help="End with code 3 on `inconclusive` too.")
+@click.option(
+    "--require-pass", is_flag=True, help="End with code 3 unless the verdict is a plain pass."
+)
 def audit(file: Path, out: Path, layout: str | None, require_pass: bool, **options: Any) -> None:
     """Judge the decisions or the scores in FILE, whoever made them.
 

@@ -130,6 +130,11 @@ def _show(done: "Counted") -> None:
     summary = state.summary.removesuffix(".") + " with --clear." if state.alarm else state.summary
     lines = [*done.said, history.source.get("words", ""), f"\n{summary}"]
     lines += assumptions(history)
+    if history.had_old_default:
+        lines.append(
+            "This monitor's --blanks was an earlier release's default, either, and is now unknown. "
+            "Its alarms are the same."
+        )
     warnings = [each.printed(as_flag) for each in done.warnings]
     if state.drifted and history.drift:
         lines.append(f"Drifted from {history.drift['against']}: {listing(state.drifted)}.")

@@ -104,8 +104,7 @@ def _screen(
                 "corrupt and the comparison cannot be trusted; check the table",
             )
     if not settings.accepts(challenger.verdict):
-        demand = "" if challenger.verdict == "fail" else ", and register.require_pass demands pass"
-        return GateDecision("refused", f"its audit's verdict is {challenger.verdict}{demand}")
+        return GateDecision("refused", f"its audit's verdict is {why_unfit(challenger.verdict)}")
     if challenger.off_goal:
         in_use = champion.today if champion else None
         has_better = in_use and in_use.verdict != "fail" and not in_use.off_goal
@@ -123,6 +122,19 @@ def _screen(
             "promoted", f"version {champion.version} misses the goal, as {off_goal}"
         )
     return _compare(challenger, champion.today, settings, objective)
+
+
+def why_unfit(verdict: str) -> str:
+    """A verdict that the gate does not accept, with its remedy, to follow "the verdict is"."""
+    if verdict == "fail":
+        return verdict
+    said = f"{verdict}, and register.require_pass demands pass"
+    if verdict == "inconclusive":
+        return f"{said}. The report says what would settle it"
+    return (
+        f"{said}. The report names the assumption. If it is about the blanks and you can confirm "
+        "it, state it in audit.blanks; to accept it, set register.require_pass to false"
+    )
 
 
 def _compare(

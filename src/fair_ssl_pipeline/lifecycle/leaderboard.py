@@ -10,7 +10,7 @@ from fair_ssl_pipeline.core.goal import Goal
 from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.core.text_table import text_table
 from fair_ssl_pipeline.data.dataset import Dataset
-from fair_ssl_pipeline.lifecycle.evaluation import evaluate_rules
+from fair_ssl_pipeline.lifecycle.evaluation import evaluate, evaluate_rules
 from fair_ssl_pipeline.lifecycle.scoring import score
 from fair_ssl_pipeline.lifecycle.selection import Selection
 from fair_ssl_pipeline.lifecycle.trained import Trained, reason_of
@@ -23,7 +23,11 @@ _FIRST = (
     *("gap", "gap_lower", "gap_upper", "validation_score", "validation_gap"),
 )
 _LATER = (*_RATIO, "selection_rate", "recall", "cost")
-COLUMNS = ("model", "eligible", "selected", *_FIRST, "group_aware", "stores_rows", "note", *_LATER)
+_VERDICT = ("verdict", "assumption")
+COLUMNS = (
+    *("model", "eligible", "selected", *_FIRST),
+    *("group_aware", "stores_rows", "note", *_LATER, *_VERDICT),
+)
 FIGURES = (*_FIRST, *_LATER)
 _TRIED_FIGURES = ("validation_score", "validation_gap", "validation_ratio")
 ALTERNATIVE_COLUMNS = ("model", "tolerance", "objective", *_TRIED_FIGURES, "selected", "why_not")
@@ -63,7 +67,10 @@ def leaderboard(
             **selection.standings[model.name],
         }
         try:
-            record |= {} if model.problem else score(model, train, test, requirement, seed, goal)
+            if not model.problem:
+                shown = evaluate(model, test, requirement)
+                record |= score(model, train, shown, seed, goal)
+                record |= {name: getattr(shown.finding, name) for name in _VERDICT}
         except Exception as error:  # one model's fault must not cost the others their run
             record["note"] = f"failed to score: {reason_of(error)}"
         records.append(record)

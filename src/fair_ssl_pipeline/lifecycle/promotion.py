@@ -23,7 +23,12 @@ from fair_ssl_pipeline.lifecycle.gate import (
     shortfall,
 )
 from fair_ssl_pipeline.lifecycle.holdout import HoldoutEvaluator
-from fair_ssl_pipeline.lifecycle.registry import ChampionFiles, Registry, latest_verdict
+from fair_ssl_pipeline.lifecycle.registry import (
+    ChampionFiles,
+    Registry,
+    latest_assumption,
+    latest_verdict,
+)
 from fair_ssl_pipeline.lifecycle.trained import Trained
 from fair_ssl_pipeline.serving.answering import describe_inputs
 from fair_ssl_pipeline.serving.model import Count, Decider, SavedModel
@@ -66,6 +71,7 @@ def register(
     holdout: HoldoutEvaluator,
     settings: GateSettings,
     files: ChampionFiles | None = None,
+    assumption: str | None = None,
 ) -> Registration:
     """Register today's model unless it is there already, and promote it if the gate allows."""
     registry, rows = Registry(settings.name, files), holdout.table
@@ -101,7 +107,7 @@ def register(
                 _evidence(profile, review),
                 Packed.of(model.folds) if model.folds else (),
             )
-            version = registry.add(saved, verdict)
+            version = registry.add(saved, verdict, assumption)
         registry.set_challenger(version)
         decision = decide(
             replace(measured, version=str(version.version)),
@@ -157,11 +163,14 @@ def _review(
         measured = holdout.measure(model, number, found.verdict, compared_on)
     except InputError as error:  # It is asked about a new group, say.
         return ChampionReview(Champion(number, obstacle=str(error).rstrip(".")), sections, inputs)
-    if found.verdict != latest_verdict(version):
-        registry.tag(version, latest_verdict=found.verdict)
+    if (found.verdict, found.assumption) != (latest_verdict(version), latest_assumption(version)):
+        registry.tag(
+            version, latest_assumption=found.assumption or "", latest_verdict=found.verdict
+        )
     sections["champion"] = {
         "version": number,
         "verdict": found.verdict,
+        "assumption": found.assumption,
         "gap": found.gap.value,
         "interval": (found.gap.lower, found.gap.upper),
     }

@@ -128,7 +128,7 @@ class Registry:
                     detail=detail,
                 ) from error
 
-    def add(self, model: SavedModel, verdict: str) -> ModelVersion:
+    def add(self, model: SavedModel, verdict: str, assumption: str | None = None) -> ModelVersion:
         """Log the model to the active run, and register it as the next version."""
         with tempfile.TemporaryDirectory() as scratch:
             file = Path(scratch) / FILE_NAME
@@ -149,6 +149,8 @@ class Registry:
         if self._entry() is None:
             self._client.create_registered_model(self.name)
         tags = {"method": model.method, "fingerprint": model.fingerprint, "verdict": verdict}
+        if assumption:
+            tags["assumption"] = assumption
         return self._client.create_model_version(
             self.name,
             logged.model_uri,
@@ -204,6 +206,12 @@ class Registry:
     @release.setter
     def release(self, value: str) -> None:
         self._client.set_registered_model_tag(self.name, "release", value)
+
+
+def latest_assumption(version: ModelVersion) -> str | None:
+    """What `latest_verdict` needs, if it is conditional."""
+    tag = "latest_assumption" if "latest_verdict" in version.tags else "assumption"
+    return version.tags.get(tag) or None
 
 
 def latest_verdict(version: ModelVersion) -> str | None:

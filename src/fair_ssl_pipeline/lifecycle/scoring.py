@@ -8,7 +8,7 @@ from fair_ssl_pipeline.core import metrics
 from fair_ssl_pipeline.core.goal import Goal
 from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.data.dataset import Dataset, outcome_codes
-from fair_ssl_pipeline.lifecycle.evaluation import Evaluation, evaluate
+from fair_ssl_pipeline.lifecycle.evaluation import Evaluation
 from fair_ssl_pipeline.lifecycle.trained import Trained
 from fair_ssl_pipeline.sample import UNKNOWN, encode_groups, intersect
 
@@ -45,14 +45,12 @@ def _of_decisions(shown: Evaluation) -> dict[str, float]:
 def score(
     model: Trained,
     train: Dataset,
-    rows: Dataset,
-    requirement: Requirement,
+    shown: Evaluation,
     seed: int,
     goal: Goal | None = None,
 ) -> dict[str, float]:
-    """Every figure of the leaderboard. `train` teaches the forest behind MCC_s."""
-    shown = evaluate(model, rows, requirement)
-    figures = _of_decisions(shown)
+    """Every figure of the leaderboard, from its evaluation. `train` teaches MCC_s's forest."""
+    rows, figures = shown.rows, _of_decisions(shown)
     if goal and not rows.description.classes:
         figures |= _operating_point(shown.counts, goal)
     if len(labeled := rows.take(rows.labeled)):

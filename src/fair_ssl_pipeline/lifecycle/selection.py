@@ -9,7 +9,7 @@ import numpy as np
 from fair_ssl_pipeline.core import metrics
 from fair_ssl_pipeline.core.goal import Goal
 from fair_ssl_pipeline.core.intervals import Gap
-from fair_ssl_pipeline.core.requirement import Requirement
+from fair_ssl_pipeline.core.requirement import Requirement, verdict_rank
 from fair_ssl_pipeline.data.dataset import Dataset, decision_codes, outcome_codes
 from fair_ssl_pipeline.judging.operating_point import not_aimed_at
 from fair_ssl_pipeline.lifecycle.config import SelectionSettings
@@ -49,6 +49,7 @@ class ValidationResult:
     objective: float  # higher is better
     gap: Gap
     verdict: str
+    assumption: str | None = None
 
     @property
     def may_be_within(self) -> bool:
@@ -111,7 +112,8 @@ def _objection(model: Trained, decisions: np.ndarray, settings: SelectionSetting
 
 def _why_passed_over(loser: ValidationResult, winner: str | None) -> str:
     if loser.verdict == "fail":
-        return "shown to be over the limit"
+        condition = ", on an assumption about the blanks" if loser.assumption else ""
+        return f"shown to be over the limit{condition}"
     if np.isnan(loser.gap.value):
         return "its gap cannot be measured on the validation rows"
     return f"not shown to be better than {winner}"
@@ -127,9 +129,13 @@ def _result(
     """
     blank = ~train.labeled
     unlabeled = Evaluation(train.take(blank), decisions[blank], shown.requirement).finding
-    found = unlabeled if unlabeled.verdict == "fail" else shown.finding
+    found = shown.finding
+    if unlabeled.verdict == "fail":
+        found = max(unlabeled, found, key=lambda each: verdict_rank(each.verdict, each.assumption))
     codes = decision_codes(shown.rows, shown.decisions)
-    return ValidationResult(name, codes, shown.score.objective, found.gap, found.verdict)
+    return ValidationResult(
+        name, codes, shown.score.objective, found.gap, found.verdict, found.assumption
+    )
 
 
 def choose(

@@ -95,6 +95,16 @@ class Parameters(SettingsGroup):
             return selection.model_copy(update={"cost_ratio": ratio})
         return selection
 
+    @field_validator("audit")
+    @classmethod
+    def _state_random_blanks(cls, audit: AuditSettings, info: ValidationInfo) -> AuditSettings:
+        """A built-in table's blanks are drawn at random, so its verdict need not be conditional."""
+        dataset, table = info.data.get("dataset"), info.data.get("table")
+        is_built_in = (dataset and dataset.name) or isinstance(table, Limit)
+        if is_built_in and "blanks" not in audit.model_fields_set:
+            return audit.model_copy(update={"blanks": "either"})
+        return audit
+
     @model_validator(mode="after")
     def _check_goal(self) -> Self:
         goal = self.selection.goal

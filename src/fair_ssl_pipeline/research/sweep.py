@@ -18,6 +18,7 @@ from joblib import cpu_count
 
 from fair_ssl_pipeline.data.dataset import Dataset, decision_codes
 from fair_ssl_pipeline.errors import InputError, Setting
+from fair_ssl_pipeline.lifecycle.evaluation import evaluate
 from fair_ssl_pipeline.lifecycle.fitting import fit_models
 from fair_ssl_pipeline.lifecycle.scoring import score, score_decisions
 from fair_ssl_pipeline.lifecycle.study_config import SweepSettings
@@ -188,7 +189,7 @@ def _score(cell: Cell, trained: Trained, train: Dataset, rows: Dataset) -> CellR
         return CellResult(problem=trained.problem)
     decisions, requirement = trained.decide(rows), cell.model.audit.requirement(rows)
     if cell.mcc_s:
-        figures = score(trained, train, rows, requirement, cell.masked.seed)
+        figures = score(trained, train, evaluate(trained, rows, requirement), cell.masked.seed)
     else:
         figures = score_decisions(rows, decisions, requirement)
     if not rows.description.classes:

@@ -294,9 +294,9 @@ def test_a_state_of_another_version_or_a_damaged_one_is_refused(tmp_path):
     monitor.to_json(path)
     text = path.read_text()
     stored = json.loads(text)
-    assert stored["format_version"] == 2
+    assert stored["format_version"] == 3
     for content, code in [
-        (json.dumps(stored | {"format_version": 3}), "newer_format"),
+        (json.dumps(stored | {"format_version": 4}), "newer_format"),
         (json.dumps(stored | {"batches": []}), "damaged_state"),
         (text[:200], "damaged_state"),
         ("[]", "damaged_state"),

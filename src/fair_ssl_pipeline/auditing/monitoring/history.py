@@ -2,7 +2,7 @@
 
 import json
 import os
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -18,7 +18,7 @@ from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.files import atomic_path
 from fair_ssl_pipeline.sample import is_numeral
 
-FORMAT_VERSION = 2  # 1 had no aliases
+FORMAT_VERSION = 3  # 1 had no aliases, and in 2 `blanks` defaulted to "either"
 _KIND = "fair-ssl monitor"
 
 
@@ -42,6 +42,7 @@ class MonitorHistory:
     reference: dict[str, Any] | None = None  # for drift: a `name` and a `profile`
     drift: dict[str, Any] | None = None  # the latest comparison with it
     source: dict[str, Any] = field(default_factory=dict)  # the command's own notes
+    had_old_default: bool = False  # whether reading it changed `blanks`; never stored
 
     @cached_property
     def detector(self) -> Detector:
@@ -76,7 +77,7 @@ class MonitorHistory:
         try:
             stored = json.loads(Path(path).read_bytes())
             is_state = stored["kind"] == _KIND
-            if is_state and stored.get("format_version") in (1, FORMAT_VERSION):
+            if is_state and stored.get("format_version") in range(1, FORMAT_VERSION + 1):
                 return cls._of(stored)
         except (KeyError, TypeError, ValueError):
             is_state = False
@@ -91,8 +92,14 @@ class MonitorHistory:
     def _of(cls, stored: dict[str, Any]) -> Self:
         coding = stored["coding"] and Coding(**stored["coding"])
         batches = [Batch(**each) for each in stored["batches"]]
+        requirement = Requirement(**stored["requirement"])
+        is_old_default = (
+            stored["format_version"] < 3
+            and requirement.blanks == "either"
+            and "blanks" not in stored["source"].get("flags", {})
+        )
         return cls(
-            Requirement(**stored["requirement"]),
+            replace(requirement, blanks="unknown") if is_old_default else requirement,
             coding,
             batches,
             {
@@ -106,6 +113,7 @@ class MonitorHistory:
             stored["reference"],
             stored["drift"],
             stored["source"],
+            is_old_default,
         )
 
 

@@ -277,6 +277,8 @@ def assumptions(history: MonitorHistory) -> list[str]:
     if any(each.has_blanks for name in history.tallies for each in detector.limited_series(name)):
         follow = _BLANKS_FOLLOW[requirement.basis(has_blanks=True)]
         said.append(f"The monitor assumes that a value is blank {follow}.")
+        if requirement.blanks == "unknown":
+            said.append("Nobody has stated that, so what it shows is conditional.")
     return said
 
 

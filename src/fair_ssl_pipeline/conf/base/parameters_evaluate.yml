@@ -14,5 +14,6 @@ audit:
   confidence: 0.95
   min_group_size: 30
   judge_intersections: null  # they can veto a pass; true: held to the limit; false: only shown
-  blanks: unknown  # or features, group or either: what you know to decide whether a value is recorded
+  # If you know what the blanks follow, say so for a plain verdict: features, group or either.
+  # blanks: unknown
   reference_group: null

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Generator
+from contextlib import suppress
 from typing import Any
 
 from kedro.framework.context import KedroContext
@@ -12,6 +13,7 @@ from kedro.pipeline import Pipeline
 from fair_ssl_pipeline.auditing.result import plain
 from fair_ssl_pipeline.data.dataset import read_header
 from fair_ssl_pipeline.errors import InputError
+from fair_ssl_pipeline.judging.records import FORMAT_VERSION
 from fair_ssl_pipeline.lifecycle.config import Limit
 from fair_ssl_pipeline.lifecycle.registry import ChampionFiles
 from fair_ssl_pipeline.lifecycle.tables import is_from, split_fingerprint
@@ -29,6 +31,12 @@ MAKERS = {
     **dict.fromkeys(("completed_groups", "group_model"), "cgl_pseudolabel"),
     **dict.fromkeys(("selected_model", "audit"), "evaluate"),
 }
+
+_NEW_DEFAULT = (
+    "audit.blanks now defaults to unknown, so a verdict that rests on an assumption about the "
+    "blanks is conditional. If you know that they are random, follow the group alone, or follow "
+    "the features and the decision, set audit.blanks to either for a plain verdict."
+)
 
 
 class SetupHooks:
@@ -72,6 +80,15 @@ class FreshnessHooks:
         self._catalog, self._env = catalog, run_params["env"]
         self._unchecked = pipeline.all_inputs() & MAKERS.keys()
         self._given = pipeline.inputs() & MAKERS.keys()
+
+    @hook_impl
+    def before_dataset_saved(self, dataset_name: str, data: Any) -> None:
+        """Say that the default has changed. The earlier audit is then replaced, so this is once."""
+        if dataset_name != "audit" or data.to_dict()["settings"]["blanks"] != "unknown":
+            return
+        with suppress(InputError, DatasetError):
+            if self._catalog.load("audit").to_dict()["format_version"] < FORMAT_VERSION:
+                logging.getLogger(__name__).warning(_NEW_DEFAULT)
 
     @hook_impl
     def after_dataset_saved(self, dataset_name: str) -> None:

@@ -104,6 +104,8 @@ class MlflowLoggingHooks:
             _log_leaderboard(data)
         elif dataset_name == "audit":
             mlflow.set_tag("verdict", data.verdict)
+            if data.assumption:
+                mlflow.set_tag("assumption", data.assumption)
 
     def _log_model(self, model: Trained, file: Any) -> None:
         if model.problem:

@@ -50,7 +50,9 @@ def register_model(
     holdout = HoldoutEvaluator(
         table, validation, test, requirement, asked.goal, asked.explainable_only
     )
-    outcome = register(model, described, audit.verdict, holdout, parameters.gate, files)
+    outcome = register(
+        model, described, audit.verdict, holdout, parameters.gate, files, audit.assumption
+    )
     return _conclude(audit, outcome)
 
 

@@ -175,6 +175,7 @@ def _canonical(options: Mapping[str, Any]) -> Options:
     bands = options.get("bands", {})
     found["bands"] = {column_key(name): [*map(float, cuts)] for name, cuts in bands.items()}
     found["cutoff"] = options.get("cutoff")
+    found["blanks"] = found["blanks"].replace("unknown", "either")  # The two compute the same.
     # A monitor has no vetoes, so it makes no difference whether they are turned off.
     found["min_ratio"] = found["min_ratio"] or None
     switches = ("classes", "lower_is_better", "judge_intersections")
