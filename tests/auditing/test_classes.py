@@ -103,7 +103,7 @@ def test_each_grade_has_the_figures_of_its_own_two_class_audit():
     twos = [audit(d >= grade, s, group_proba=proba, **given) for grade in (1, 2)]
     for figure, worst in {"gap": max, "gap_upper": max, "ratio": min, "ratio_lower": min}.items():
         expected = map(worst, *(each.by_column[figure] for each in twos))
-        assert many.by_column[figure].tolist() == pytest.approx(list(expected))
+        assert many.by_column[figure].tolist() == pytest.approx(list(expected), nan_ok=True)
     assert many.interval[0] < max(each.interval[0] for each in twos)  # It allows for two looks.
     two = audit(d > 0, s, y_true=y > 0, order=[False, True])
     assert two.to_dict() == audit(d > 0, s, y_true=y > 0).to_dict()

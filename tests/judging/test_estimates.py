@@ -220,21 +220,43 @@ def surnames():
     return decided, s, pd.DataFrame(proba, columns=["white", "black", "other"])
 
 
-def test_probabilities_alone_span_both_estimates_and_say_what_they_are(surnames):
+def test_probabilities_alone_lead_with_the_linear_estimate(surnames):
     decided, s, proba = surnames
-    result = audit(decided, None, group_proba=proba, max_gap=0.06)
-    estimates = result.to_dict()["columns"][0]["estimates"]
-    # Control: the weighted estimate alone would pass a gap that is over the limit.
-    assert estimates["weighted"]["verdict"] == "pass" and gap(decided, s) > 0.07
-    assert estimates["linear"]["gap"] == pytest.approx(gap(decided, s), abs=0.015)
-    assert (result.basis, result.verdict) == ("proxy", "inconclusive")
-    assert result.interval[0] < result.gap < gap(decided, s) < result.interval[1]
-    assert "outside the promise" in result.summary.split(". ")[0]
-    assert list(result.by_group.index) == list(proba) and result.by_column.observed_gap.isna().all()
+    result = audit(decided, None, group_proba=proba, max_gap=0.04)
+    assert result.gap == pytest.approx(gap(decided, s), abs=0.015)
+    rates = result.by_group.selection_rate
+    assert rates.tolist() == pytest.approx(np.linalg.lstsq(proba, decided)[0])
+    assert np.ptp(rates) == pytest.approx(result.gap) and list(rates.index) == list(proba)
+    assert (result.basis, result.verdict) == ("proxy", "fail") and "calibrated" in result.assumption
+    # Control: weighting by the probabilities shows half of the gap.
+    assert result.to_dict()["columns"][0]["estimates"]["weighted"]["gap"] < 0.6 * result.gap
+    assert "bracket" not in result.to_html() and result.by_column.observed_gap.isna().all()
 
-    assert "by construction" not in result.summary
-    fitted = result.with_sections(fitted_to_probabilities=True).summary
-    assert "almost by construction" in fitted and "learn the true group of about" in fitted
+
+def test_the_linear_recall_is_right_where_the_outcome_goes_with_the_group():
+    rng = np.random.default_rng(0)
+    p = rng.beta(2, 2, 200_000)
+    s = rng.random(len(p)) < p
+    y = rng.random(len(p)) < np.where(s, 0.15, 0.8)
+    decided = rng.random(len(p)) < np.where(s, 0.4, 0.7)
+    result = audit(decided, None, y_true=y, group_proba=p, constraint="equal_opportunity")
+    assert result.gap == pytest.approx(0.3, abs=0.04)
+    assert np.ptp(result.by_group.true_positive_rate) == pytest.approx(result.gap)
+    # Control: among the favourable outcomes, the probabilities are no longer calibrated.
+    assert abs(np.polyfit(p[y], decided[y], 1)[0]) < 0.2
+
+
+@pytest.mark.parametrize(("max_gap", "verdict"), [(0.2, "inconclusive"), (0.02, "fail")])
+def test_a_rule_that_was_fitted_to_the_probabilities_cannot_pass_on_them(
+    surnames, max_gap, verdict
+):
+    decided, s, proba = surnames
+    need = Requirement(max_gap=max_gap, min_ratio=0.01)
+    rows = read_rows(need, decided, None, group_proba=proba)
+    assert judge(*rows, need, is_fitted_to_probabilities=True).finding.verdict == verdict
+    assert judge(*rows, need).finding.verdict != "inconclusive"
+    known = read_rows(need, decided, s, group_proba=proba.to_numpy())
+    assert judge(*known, need, is_fitted_to_probabilities=True).finding.verdict != "inconclusive"
 
 
 def test_probabilities_that_say_nothing_cannot_pass(surnames):

@@ -65,7 +65,8 @@ def test_probabilities_share_a_row_among_the_groups():
     column = binary_performance(everyone, groupings, LOT, is_probability=True)[0]
     found = column["groups"][1]
     assert column["by_probability"] and found["rows"] == round(LOT.sum())
-    assert found["recall"]["value"] == pytest.approx(np.average(SCORE[Y] > 0, weights=LOT[Y]))
+    found_good, good = (np.polyval(np.polyfit(LOT, each, 1), 1) for each in (Y & (SCORE > 0), Y))
+    assert found["recall"]["value"] == pytest.approx(found_good / good)
     assert found["calibration"]["predicted"] == pytest.approx(np.average(LOT, weights=LOT))
 
 

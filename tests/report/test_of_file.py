@@ -70,7 +70,6 @@ def test_each_cutoff_has_the_figures_of_an_audit_at_it(values, cutoff, lower, co
     result = audited(ThresholdedScore("x", values, cutoff, lower), S, constraint, **beside)
     curve = result.to_dict()["sections"]["cutoffs"]
     need = {"constraint": constraint, "blanks": "group"}
-    kept = None if weight is None else weight[3:]  # a total leaves out the three lone people
     for at in (1, curve["chosen"], -2):
         selected = ThresholdedScore(
             "x", values, cutoff if at == curve["chosen"] else curve["cutoffs"][at], lower
@@ -78,9 +77,9 @@ def test_each_cutoff_has_the_figures_of_an_audit_at_it(values, cutoff, lower, co
         truth = audit(selected.selected, S, **beside, **need).by_column.loc[["sex", "race"]]
         points = pd.DataFrame([column["points"][at] for column in curve["columns"]])
         np.testing.assert_allclose(points[["gap", "ratio"]], truth[["gap", "ratio"]])
-        assert curve["selected"][at] == pytest.approx(
-            np.average(selected.selected[3:], weights=kept)
-        )
+        # A total may leave out some of the three lone people.
+        share = np.average(selected.selected, weights=weight)
+        assert curve["selected"][at] == pytest.approx(share, abs=3 / ROWS)
         if weight is None:
             np.testing.assert_allclose([*points.gap_interval], truth[["gap_lower", "gap_upper"]])
     assert ("no intervals" in words(result)) == (weight is not None)
@@ -107,14 +106,15 @@ def test_a_constant_score_has_a_page():
     assert "tells nobody apart" in words(audited(ThresholdedScore("x", np.ones(ROWS)), ll144=True))
 
 
-def test_ll144_counts_people_and_a_small_category_never_sets_the_bar():
-    result = audited(ThresholdedScore("x", SCORE), ll144=True, sample_weight=WEIGHT)
+def test_ll144_counts_rows_and_a_small_category_never_sets_the_bar():
+    s = S.assign(race=S.race.replace("<b>lone", "a"), sex=S.sex.mask(S.race == "rare", "f"))
+    result = audited(ThresholdedScore("x", SCORE), s, ll144=True, sample_weight=WEIGHT)
     frame = ll144_frame(result.to_dict()["sections"]["ll144"]).set_index(["section", "category"])
     above = pd.Series(np.median(SCORE) < SCORE)
     for section, keys in {
-        "sex": S.sex,
-        "race": S.race,
-        "sex & race": S.sex + " & " + S.race,
+        "sex": s.sex,
+        "race": s.race,
+        "sex & race": s.sex + " & " + s.race,
     }.items():
         truth = above.groupby(keys).agg(["size", "sum", "mean"]).query("size >= 5")
         truth["ratio"] = truth["mean"] / truth.query("size >= 30")["mean"].max()
@@ -122,10 +122,38 @@ def test_ll144_counts_people_and_a_small_category_never_sets_the_bar():
         np.testing.assert_allclose(found, truth)
         assert frame.applicants[section, "(unknown)"] == keys.isna().sum()
     assert frame.impact_ratio["race", "rare"] > 1 and frame.note["race", "rare"] == "under 2%"
-    assert frame.loc[("race", "(rare)"), "selected":"impact_ratio"].isna().all()
     assert "no independent audit" in words(result) and "Scoring rate" in words(result)
-    assert not re.search(r"\blone\b", result.to_html())
-    assert "Scoring rate" not in words(audited(ThresholdedScore("x", SCORE, 0), ll144=True))
+    with_lone = audited(ThresholdedScore("x", SCORE, 0), ll144=True)
+    assert "Scoring rate" not in words(with_lone)
+    assert not re.search(r"\blone\b", with_lone.to_html())
+
+
+def hired(**groups):
+    """Decisions and a column, from each group's (selected, rows)."""
+    selected = np.concatenate([np.arange(rows) < hits for hits, rows in groups.values()])
+    s = pd.Series(np.repeat(list(groups), [rows for _, rows in groups.values()]), name="race")
+    return ThresholdedScore("x", selected * 1.0, 1), s.mask(s == "blank")
+
+
+def test_ll144_takes_two_percent_of_the_known_rows_and_says_when_the_verdicts_ratio_is_lower():
+    score, s = hired(a=(450, 1000), b=(190, 500), c=(31, 50), blank=(2000, 5000))
+    result = audited(score, s, ll144=True)
+    frame = ll144_frame(result.to_dict()["sections"]["ll144"])
+    assert frame.impact_ratio.min() == pytest.approx(result.ratio) == pytest.approx(0.38 / 0.62)
+    assert "the lowest ratio is 0.61" not in words(result)
+
+    result = audited(*hired(a=(1800, 4000), b=(190, 500), c=(31, 50)), ll144=True)
+    frame = ll144_frame(result.to_dict()["sections"]["ll144"]).set_index("category")
+    assert frame.impact_ratio["b"] == pytest.approx(0.38 / 0.45)
+    assert "the lowest ratio is 0.61" in frame.note["c"] and "lowest ratio is 0.61" in words(result)
+
+
+def test_ll144_crosses_each_two_of_three_columns_and_tells_rows_from_people():
+    s = S.assign(race=np.resize(["a", "b", "c"], ROWS), veteran=np.resize(["y", None], ROWS))
+    result = audited(ThresholdedScore("x", SCORE), s, ll144=True, clusters=np.arange(ROWS) // 2)
+    frame = ll144_frame(result.to_dict()["sections"]["ll144"]).query("section == 'sex & race'")
+    assert frame.applicants.tolist() == [*s.groupby(["sex", "race"]).size(), s.sex.isna().sum()]
+    assert frame.rate.count() == 6 and "1,500 assessments of 750 people" in words(result)
 
 
 def test_ll144_refuses_probabilities():

@@ -16,6 +16,7 @@ from fair_ssl_pipeline.data.arguments import (
     read_decision_arguments,
     read_group_argument,
 )
+from fair_ssl_pipeline.data.rare import RARE
 from fair_ssl_pipeline.errors import DataWarning, InputError, listing
 from fair_ssl_pipeline.judging.diagnostics import randomness
 from fair_ssl_pipeline.judging.figures import column_records, finding_record, veto_records
@@ -24,7 +25,7 @@ from fair_ssl_pipeline.judging.judge import Judgement, judge
 from fair_ssl_pipeline.judging.records import FORMAT_VERSION, AuditRecord, SettingsRecord
 from fair_ssl_pipeline.judging.sensitivity import deciding_need
 from fair_ssl_pipeline.report import summary
-from fair_ssl_pipeline.report.terms import points
+from fair_ssl_pipeline.report.terms import plural, points
 from fair_ssl_pipeline.sample import MAX_GROUPS, UNKNOWN, check_row_order
 from fair_ssl_pipeline.version import __version__
 
@@ -157,7 +158,7 @@ def check_auditable(judgement: Judgement, reference_group: Any = None) -> None:
 def _record(judgement: Judgement, references: dict[str, int]) -> AuditRecord:
     """Every figure of the audit, as plain data."""
     decisions, requirement, finding = judgement.decisions, judgement.requirement, judgement.finding
-    columns = column_records(judgement, references)
+    columns, in_totals = column_records(judgement, references), judgement.suppression.in_totals
     needs = [column["rows_needed"] for column in columns if column["rows_needed"]]
     of_labels = ("pos_label", "order", "classes")
     stored = {key: value for key, value in requirement.keywords.items() if key not in of_labels}
@@ -183,12 +184,17 @@ def _record(judgement: Judgement, references: dict[str, int]) -> AuditRecord:
         weighted=decisions.weight is not None,
         people=None if decisions.clusters is None else len(np.unique(decisions.clusters)),
         has_features=judgement.sample.X is not None,
-        outcome_blanks=randomness(decisions.y, decisions, judgement.features.with_causes),
+        outcome_blanks=randomness(
+            decisions.y, decisions, judgement.features.with_causes, in_totals
+        ),
         columns=columns,
         vetoes=veto_records(judgement),
         sections={},
         provenance={"Versions": _versions()},
     )
+    if not decisions.labels:
+        selected = decisions.rows(in_totals & (decisions.decided == 1))
+        record["selected_rows"] = [selected, decisions.rows(in_totals)]
     return plain(record)
 
 
@@ -241,6 +247,13 @@ def _column_warnings(record: AuditRecord, judgement: Judgement) -> Iterator[Data
         yield DataWarning(
             f"Intersections are not shown: there are over {MAX_GROUPS} of them.",
             code="too_many_intersections",
+        )
+    if judgement.rows_set_aside:
+        yield DataWarning(
+            f"Every table counts {plural(judgement.rows_set_aside, 'row')} under {RARE!r} and in "
+            "no rate, or subtracting the groups' rates would show how a few people were decided. "
+            "The verdict is the same either way.",
+            code="rows_set_aside",
         )
     blanks = [(each["name"], each["blanks"]) for each in record["columns"] if each["blanks"]]
     for what, test in [*blanks, ("the outcome", record["outcome_blanks"])]:

@@ -28,7 +28,7 @@ def screen(
 ) -> str:
     """Return the whole text. `side` says in words which rows were selected."""
     parts = [
-        "\n".join(_opening(rows, decisions, side)),
+        "\n".join(_opening(result, rows, decisions, side)),
         _wrapped(result.summary),
         *_tables(result, rows),
         "\n".join(_wrapped(f"Warning: {warning}") for warning in dict.fromkeys(warnings)),
@@ -43,7 +43,7 @@ def _wrapped(text: str) -> str:
 
 
 def _opening(
-    rows: Dataset[DecisionDescription], decisions: pd.Series, side: str | None
+    result: AuditResult, rows: Dataset[DecisionDescription], decisions: pd.Series, side: str | None
 ) -> list[str]:
     given = rows.description
     sheet = f" from the sheet {given.sheet!r}" if given.sheet else ""
@@ -54,8 +54,9 @@ def _opening(
     if side is None:
         how = "from worst to best" if given.order else "and none counts as better than another"
         return [*lines, f"The decisions are {listing(given.labels, 12)}, {how}."]
-    selected = total((decisions == given.pos_label).to_numpy(), rows.counts)
-    lines.append(f"Favourable: {side}, in {selected:,} rows.")
+    selected, counted = result.to_dict()["selected_rows"]
+    of = "" if counted == everyone else f" of {counted:,}"
+    lines.append(f"Favourable: {side}, in {selected:,}{of} rows.")
     if sides := given.words.get(given.target):
         lines.append(f"Unfavourable: {listing(sides['negative'], 12)}.")
     if given.outcome is not None:

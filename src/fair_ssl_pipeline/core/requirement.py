@@ -36,7 +36,7 @@ BASES = {
     "observed": ("observed",),
     "both": ("observed", "adjusted"),
     "adjusted": ("adjusted",),
-    "proxy": ("weighted", "linear"),
+    "proxy": ("linear",),
 }
 VERDICTS = ("pass", "conditional_pass", "inconclusive", "fail")  # from best to worst
 

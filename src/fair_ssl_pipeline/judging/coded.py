@@ -11,9 +11,18 @@ import numpy as np
 import pandas as pd
 
 from fair_ssl_pipeline.core.frequency import total
-from fair_ssl_pipeline.core.measure import Measure
+from fair_ssl_pipeline.core.measure import Measure, cells_of
 from fair_ssl_pipeline.core.metrics import count
 from fair_ssl_pipeline.sample import INTERSECTION, MAX_GROUPS, UNKNOWN, GroupColumn, Sample
+
+ALL_OUTCOMES = -1  # the last of a group's cells, after one for each outcome
+
+
+def outcome_cells(measure: Measure, n_classes: int) -> list[int]:
+    """Which of a group's cells a rate is made of."""
+    if measure.needs_outcome:
+        return cells_of(measure, n_classes).outcomes.tolist()
+    return [ALL_OUTCOMES]
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,6 +92,8 @@ class GroupedDecisions(GroupColumn):
     decisions: Decisions = field(kw_only=True)
     # The same column with the rows that have no decision too, if there are any.
     with_undecided: "GroupedDecisions | None" = field(default=None, kw_only=True)
+    # (groups + 1, outcomes + 1): the cells that a report may not show. A verdict never has it.
+    withheld: np.ndarray | None = field(default=None, kw_only=True)
 
     @classmethod
     def of(cls, column: GroupColumn, decisions: Decisions) -> Self:
@@ -93,6 +104,12 @@ class GroupedDecisions(GroupColumn):
     def counts(self) -> np.ndarray:
         """`metrics.count` of these rows. With probabilities alone, the expected whole numbers."""
         return np.rint(self._count(self.decisions.frequency)).astype(int)
+
+    def is_withheld(self, measure: Measure) -> np.ndarray:
+        """For each group and then the blanks, whether `suppress` withheld this rate."""
+        if self.withheld is None:
+            return np.zeros(len(self.groups) + 1, dtype=bool)
+        return np.logical_or.reduce(self.withheld.T[outcome_cells(measure, self.decisions.size)])
 
     @property
     def weighted_counts(self) -> np.ndarray:

@@ -91,13 +91,15 @@ def _p_value(hits: np.ndarray, rows: np.ndarray) -> float:
     return float(scipy.stats.fisher_exact(np.column_stack([rows - hits, hits])).pvalue)
 
 
-def randomness(codes: np.ndarray, decisions: Decisions, X: pd.DataFrame | None) -> Randomness:
+def randomness(
+    codes: np.ndarray, decisions: Decisions, X: pd.DataFrame | None, in_totals: np.ndarray
+) -> Randomness:
     """Compare the rows where a column is known with those where it is blank.
 
     The decisions are compared even without X, which catches outcomes that are recorded only
     after an approval. `unlike_share` is the share of all rows that are blank and look less like
     the known rows than 99% of those do. Of more than two labels, the one that differs most is
-    reported.
+    reported. Only the rows `in_totals` are compared.
     """
     known, labels, size = codes != UNKNOWN, decisions.labels, decisions.size
     found: Randomness = {
@@ -109,11 +111,13 @@ def randomness(codes: np.ndarray, decisions: Decisions, X: pd.DataFrame | None) 
         "unlike_share": None,
         "features_differ": None,
     }
+    kept = np.flatnonzero(in_totals)
     if decisions.clusters is not None:
         # The tests need independent rows: a forest would know a person again.
-        first = np.unique(decisions.clusters, return_index=True)[1]
-        known, decisions = known[first], decisions.take(first)
-        X = None if X is None else X.iloc[first]
+        kept = kept[np.unique(decisions.clusters[kept], return_index=True)[1]]
+    if len(kept) < len(known):
+        known, decisions = known[kept], decisions.take(kept)
+        X = None if X is None else X.iloc[kept]
     if min(decisions.rows(known), decisions.rows(~known)) < MIN_ROWS:
         return found
     table = tally(size * known + decisions.decided, decisions.frequency, 2 * size).reshape(2, size)
@@ -125,7 +129,6 @@ def randomness(codes: np.ndarray, decisions: Decisions, X: pd.DataFrame | None) 
     of_blank, of_known = hits / rows
     differ = abs(of_known - of_blank) >= MIN_DIFFERENCE and _p_value(hits, rows) < level
     found |= {
-        # Rounded, or subtracting the groups' rates would give a withheld one back.
         "selection_rate_known": round(of_known, 2),
         "selection_rate_blank": round(of_blank, 2),
         "decisions_differ": bool(differ),

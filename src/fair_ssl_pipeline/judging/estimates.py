@@ -2,7 +2,8 @@
 
 - `observed`: the known rows alone. Right when blanks are random, or follow the group alone.
 - `adjusted`: all rows, with blanks imputed. Right when blanks follow X or the decision.
-- `proxy`: probabilities in place of a group, which carry no guarantee.
+- `linear`: probabilities in place of a group. Right when they are calibrated, and tell nothing of a
+  decision that the group does not.
 """
 
 from collections.abc import Callable, Sequence
@@ -107,15 +108,22 @@ def _slack(rate: Rate, total: np.ndarray, lower: np.ndarray, higher: np.ndarray)
 
 
 def observed_rate(grouping: GroupedDecisions, measure: Measure, min_group_size: int) -> Rate:
-    """A rate in every group and then among the blanks; by probability with no group."""
+    """A rate in every group and then among the blanks; the linear estimate with no group."""
     counted, decisions = Rate.from_counts(grouping.counts, measure), grouping.decisions
+    shown_rows = counted.rows * ~grouping.is_withheld(measure)
     is_count = decisions.weight is None and decisions.clusters is None and not grouping.is_proxy
     if is_count or not counted.rows.any():
-        return counted.withheld(min_group_size)
+        return counted.withheld(min_group_size, shown_rows)
     mask = measure.mask(decisions)
-    rows = slice(None) if mask.all() else np.flatnonzero(mask)
-    rate = weighted_rate(grouping.membership[:, rows], decisions.take(rows).counting(measure))
-    return rate.withheld(min_group_size, counted.rows)
+    if grouping.is_proxy:
+        proba = regressors(grouping, min_group_size)
+        rate = linear_rate(proba, mask, decisions.counting(measure)).take(
+            np.arange(len(shown_rows))
+        )
+    else:
+        rows = slice(None) if mask.all() else np.flatnonzero(mask)
+        rate = weighted_rate(grouping.membership[:, rows], decisions.take(rows).counting(measure))
+    return rate.withheld(min_group_size, shown_rows)
 
 
 @dataclass(frozen=True, eq=False)
@@ -238,13 +246,12 @@ def _filled(proba: np.ndarray, frequency: np.ndarray | None) -> np.ndarray:
 class ProxyRates(NamedTuple):
     """Two estimates from probabilities in place of a group, such as BISG's.
 
-    With two groups, the first is the second shrunk toward no gap. They bracket the truth only if
-    the probabilities are calibrated, and the decision goes with them and with the group in the
-    same direction (Elzayn et al., 2023).
+    The verdict rests on the second. The first is customary, and is only shown: it mixes the
+    groups, so with real surnames its gap is about a third of the second's.
     """
 
     weighted: Rate  # counts a row toward each group by its probability
-    linear: Rate  # regresses the decision on the probabilities
+    linear: Rate  # see `linear_rate`
     worst_case: np.ndarray  # (rows of `Folds`,) those whose blank outcome no known ones stand for
 
 
@@ -258,6 +265,7 @@ def proxy_rates(
     if (y == UNKNOWN).any() and any(measure.needs_outcome for measure in measures):
         outcomes = impute(y, decisions.size, folds, features.useful_for(y, decisions), proba)
     y, proba, has_proba = y[folds.source], proba[:, folds.source], has_proba[folds.source]
+    with_others = _with_others(proba, has_proba, folds.decisions)
 
     def stands_for(outcome: int) -> np.ndarray:
         if outcome == UNKNOWN:
@@ -273,10 +281,9 @@ def proxy_rates(
         rows = _Completions.of(measure, folds.decisions)
         counts, worst_case = rows.stack(stands_for), rows.stack(no_overlap)
         shares, measured = rows.stack(lambda outcome: proba), rows.decisions
-        weighted, linear = (
-            weighted_rate(shares * counts, measured),
-            _linear_rate(shares, counts, measured),
-        )
+        weighted = weighted_rate(shares * counts, measured)
+        linear = linear_rate(np.tile(with_others, len(rows.outcomes)), counts, measured)
+        linear = linear.take(np.arange(len(groups)))
         if worst_case.any():
             total = shares @ (counts * measured.weights)
             sides = np.bincount(measured.decided, worst_case * measured.weights, minlength=2)
@@ -287,26 +294,53 @@ def proxy_rates(
     return {measure: estimated(measure) for measure in measures}
 
 
-def _linear_rate(proba: np.ndarray, counts: np.ndarray, decisions: Decisions) -> Rate:
-    """The coefficients of the decision on (groups, rows) probabilities."""
-    groups, others = np.arange(len(proba)), np.maximum(1 - proba.sum(axis=0), 0)
-    counted = counts > 0 if decisions.frequency is None else (counts > 0) * decisions.frequency
-    if others @ counted >= 1:
-        # The probabilities must add up to 1, so the groups that are not judged get a coefficient.
-        proba = np.vstack([proba, others])
-    weighted = proba * counts * decisions.weights
-    gram = weighted @ proba.T
-    if np.linalg.matrix_rank(gram, rtol=1e-9) < len(gram):
-        # Probabilities that never vary cannot tell the groups apart.
-        return Rate(np.zeros(len(groups)), np.zeros(len(groups)))
-    leverage = np.linalg.solve(gram, weighted)
-    value = leverage @ decisions.decided
+def _with_others(proba: np.ndarray, has_proba: np.ndarray, decisions: Decisions) -> np.ndarray:
+    """Probabilities must add up to 1, so the groups that are left out get one more row."""
+    others = np.maximum(1 - proba.sum(axis=0), 0) * has_proba
+    expected = others.sum() if decisions.frequency is None else others @ decisions.frequency
+    return np.vstack([proba, others]) if expected >= 1 else proba
+
+
+def regressors(grouping: GroupedDecisions, min_group_size: int) -> np.ndarray:
+    """`membership` for `linear_rate`. The small groups are pooled after the blanks, and left 0."""
+    proba = grouping.membership
+    proba[:-1][grouping.counts[:-1].sum(axis=(1, 2)) < min_group_size] = 0
+    return _with_others(proba, np.ones(proba.shape[1], dtype=bool), grouping.decisions)
+
+
+def linear_leverage(proba: np.ndarray, decisions: Decisions) -> np.ndarray:
+    """(groups, rows): least squares on these probabilities. Times any values, each group's mean.
+
+    It is 0 for a group with no probabilities, and for all if they cannot tell the groups apart.
+    """
+    leverage, used = np.zeros(proba.shape), np.flatnonzero(proba.any(axis=1))
+    weighted = proba[used] * decisions.weights
+    gram = weighted @ proba[used].T
+    if len(used) and np.linalg.matrix_rank(gram, rtol=1e-9) == len(gram):
+        leverage[used] = np.linalg.inv(gram) @ weighted
+    return leverage
+
+
+def linear_rate(proba: np.ndarray, counts: np.ndarray, decisions: Decisions) -> Rate:
+    """Each group's rate, by regression on (groups, rows) probabilities (Elzayn et al., 2023).
+
+    `counts` is how much each row enters the rate. Probabilities are calibrated on all rows, and no
+    longer among those of one outcome. So the hits and the rows that enter are each regressed on all
+    rows, and the rate is the ratio of the two, with its variance by the delta method.
+    """
+    leverage = linear_leverage(proba, decisions)
+    sums = np.array([counts * decisions.decided, counts], dtype=float)
+    hits, entering = means = sums @ leverage.T
+    is_measured = entering > 0
+    leverage *= np.nan_to_num(ratio(is_measured * 1.0, entering))[:, None]
+    value = np.nan_to_num(ratio(hits, entering)) * is_measured
+    of_hits, of_entering = sums - means @ proba
     influence, own_leverage = (
-        for_squares(by_person(each, decisions.clusters), decisions)
-        for each in (leverage * (decisions.decided - value @ proba), leverage)
+        for_squares(by_person(leverage * each, decisions.clusters), decisions)
+        for each in (of_hits - np.outer(value, of_entering), counts)
     )
     variance = _squares(influence) + PSEUDO_PEOPLE * _squares(own_leverage) ** 2
     margin = np.minimum(np.sqrt(variance), 0.5)
     centre = np.clip(value, margin, 1 - margin)
-    rows = centre * (1 - centre) / variance
-    return Rate(np.clip(value, 0, 1) * rows, rows, _correlations(influence, variance)).take(groups)
+    rows = np.nan_to_num(ratio(centre * (1 - centre), variance))
+    return Rate(np.clip(value, 0, 1) * rows, rows, _correlations(influence, variance))

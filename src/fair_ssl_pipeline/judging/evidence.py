@@ -253,10 +253,12 @@ class ColumnEvidence:
 
     @cached_property
     def _without_tiny_groups(self) -> tuple[GroupedDecisions, Features]:
-        """Leave out the withheld groups if they are so few that all rows' rates would show them."""
-        sizes = self.grouping.counts[:-1].sum(axis=(1, 2))
-        withheld = np.flatnonzero(sizes < min(MIN_SHOWN, self.requirement.min_group_size))
-        if not 0 < sizes[withheld].sum() < MIN_SHOWN:
+        """Leave out withheld groups or blanks so few that all rows' rates would show them."""
+        sizes = self.grouping.counts.sum(axis=(1, 2))
+        is_tiny = (sizes > 0) & (sizes < min(MIN_SHOWN, self.requirement.min_group_size))
+        if sizes[:-1] @ is_tiny[:-1] >= MIN_SHOWN:
+            is_tiny[:-1] = False
+        if not is_tiny.any():
             return self.grouping, self.features
-        rows = np.flatnonzero(~np.isin(self.grouping.s, withheld))
+        rows = np.flatnonzero(~is_tiny[self.grouping.s])
         return self.grouping.take(rows), self.features.take(rows)

@@ -9,7 +9,7 @@ import numpy as np
 
 from fair_ssl_pipeline.core.intervals import (
     FOUR_FIFTHS,
-    MIN_SHOWN,
+    UNDEFINED,
     Gap,
     Rate,
     gap_of,
@@ -39,7 +39,7 @@ from fair_ssl_pipeline.judging.diagnostics import (
 from fair_ssl_pipeline.judging.estimates import observed_rate
 from fair_ssl_pipeline.judging.evidence import ColumnEvidence
 from fair_ssl_pipeline.judging.judge import Judgement
-from fair_ssl_pipeline.judging.privacy import pooled
+from fair_ssl_pipeline.judging.privacy import fewest_named, pooled
 from fair_ssl_pipeline.judging.records import (
     Assisted,
     ColumnRecord,
@@ -55,7 +55,7 @@ from fair_ssl_pipeline.judging.sensitivity import (
     rows_needed,
     tipping_point,
 )
-from fair_ssl_pipeline.judging.vetoes import Veto, vetoed
+from fair_ssl_pipeline.judging.vetoes import vetoed
 from fair_ssl_pipeline.sample import UNKNOWN
 
 UNKNOWN_GROUP = "(unknown)"
@@ -86,21 +86,17 @@ def column_records(judgement: Judgement, references: dict[str, int]) -> list[Col
     requirement = judgement.requirement
     only_shown = [
         ColumnEvidence(each, requirement, requirement.tails([each.counts]), judgement.features)
-        for each in judgement.shown[len(judgement.judged) :]
+        for each in map(judgement.published, judgement.shown[len(judgement.judged) :])
     ]
     records = [
-        _column_record(
-            each,
-            references.get(each.grouping.name),
-            [veto for veto in judgement.vetoes if veto.column == each.grouping.name],
-            is_judged=each.grouping in judgement.judged,
-            is_intersection=each.grouping not in judgement.columns,
-        )
+        _column_record(judgement, each, references.get(each.grouping.name))
         for each in judgement.evidence + only_shown
     ]
     if judgement.is_pass_withheld:
         # No part of the page may show a pass that the whole was denied.
-        for record in records:
+        for record in (
+            each for each in records if each["basis"] == "proxy" or not judgement.steady
+        ):
             for pair in record["pairs"]:
                 if is_pass(pair["verdict"]):
                     pair["verdict"] = "inconclusive"
@@ -126,23 +122,28 @@ def veto_records(judgement: Judgement) -> list[VetoRecord]:
 
 
 def _column_record(
-    evidence: ColumnEvidence,
-    reference: int | None,
-    vetoes: list[Veto],
-    *,
-    is_judged: bool,
-    is_intersection: bool,
+    judgement: Judgement, evidence: ColumnEvidence, reference: int | None
 ) -> ColumnRecord:
     """Everything about one column. One that is only shown gets its observed figures alone."""
     grouping, requirement, X = evidence.grouping, evidence.requirement, evidence.features.X
     counts, decisions = grouping.counts, grouping.decisions
+    is_judged, is_intersection = grouping in judgement.judged, grouping not in judgement.columns
+    published, in_totals = judgement.published(grouping), judgement.suppression.in_totals
+
+    def record_of(found: Finding) -> FindingRecord:
+        return finding_record(found if judgement.shows_ratio else found._replace(ratio=UNDEFINED))
+
+    vetoes = [veto for veto in judgement.vetoes if veto.column == grouping.name]
     found = vetoed(evidence.finding, vetoes) if is_judged else None
     found = found or evidence.by("proxy" if grouping.is_proxy else "observed")
-    basis, finding = found.basis, finding_record(found)
+    basis, finding = found.basis, record_of(found)
     if not is_judged:
         finding["verdict"] = None
     names = BASES["both"] if is_judged and evidence.adjusted else BASES[basis]
-    estimates = {name: finding_record(evidence.by(name)) for name in names}
+    estimates = {name: record_of(evidence.by(name)) for name in names}
+    if grouping.is_proxy:
+        estimates["weighted"] = record_of(evidence.by("weighted"))
+        estimates["weighted"]["verdict"] = None
     if len(evidence.groups) < 2:
         estimates = {} if grouping.is_proxy else {"observed": finding}
     worst_case = evidence.worst_case_decisions if is_judged else np.zeros(decisions.size, int)
@@ -154,6 +155,11 @@ def _column_record(
         each.kind == "ratio" and decisions.is_favourable for each in vetoes
     )
     has_groups = not is_intersection and not grouping.is_proxy
+    # The bounds are made of these groups' own counts, so they would show any that are withheld.
+    bounded = np.append(evidence.groups, UNKNOWN)
+    is_withheld = [published.is_withheld(each)[bounded] for each in requirement.estimated_measures]
+    if bounds and np.any(is_withheld):
+        bounds = bounds._replace(gap=UNDEFINED, ratio=UNDEFINED)
     record = ColumnRecord(
         name=grouping.name,
         intersection=is_intersection,
@@ -170,12 +176,12 @@ def _column_record(
         groups_to_check=groups_to_check(evidence) if grouping.is_proxy else None,
         tipping_point=_tipping(evidence) if is_judged and not vetoes else None,
         reference_group=None if reference is None else grouping.groups[reference],
-        groups=_group_records(grouping, requirement, reference),
+        groups=_group_records(published, requirement, reference),
         pairs=_pair_records(evidence) if is_judged else [],
-        other_gaps=_other_gap_records(grouping, requirement),
+        other_gaps=_other_gap_records(published, requirement),
         worst_case=math.nan if bounds is None else bounds.gap.value,
         assisted=_not_computed("it is an intersection") if is_intersection else _assisted(evidence),
-        blanks=randomness(grouping.s, decisions, seen) if has_groups else None,
+        blanks=randomness(grouping.s, decisions, seen, in_totals) if has_groups else None,
         proxies=None if X is None or is_intersection else proxy_features(grouping, requirement, X),
     )
     if decisions.labels:
@@ -301,7 +307,7 @@ def _figures(
         strict=True,
     )
     judged = requirement.judged_groups(grouping.counts)
-    references = judged if reference is None else np.array([reference])
+    references = judged[rates[0].rows[judged] > 0] if reference is None else np.array([reference])
     ratios = _impact_ratios(rates[0], references, (1 - requirement.confidence) / 2)
     has_ratio = np.isin(np.arange(len(ratios)), judged) & grouping.decisions.is_favourable
     ratios[~has_ratio] = np.nan
@@ -342,7 +348,7 @@ def _group_records(
     status[requirement.judged_groups(counts)] = "judged"
     rows, labeled = counts.sum(axis=(1, 2)), counts[:, :-1].sum(axis=(1, 2))
     # In a tiny group, even having an outcome can give a decision away.
-    is_shown = rows >= min(MIN_SHOWN, requirement.min_group_size)
+    is_shown = (rows >= fewest_named(requirement)) & ~grouping.is_withheld(SELECTION_RATE)
     table: _Table = {
         "group": [*grouping.groups, UNKNOWN_GROUP],
         "status": status,

@@ -1,29 +1,44 @@
 """`judge`: the one route from decisions to a verdict."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import combinations
 
 import numpy as np
 
 from fair_ssl_pipeline.core.intervals import UNDEFINED
-from fair_ssl_pipeline.core.requirement import Finding, Requirement, is_pass
+from fair_ssl_pipeline.core.requirement import Finding, Requirement, is_pass, verdict_rank
 from fair_ssl_pipeline.errors import InputError, Setting
 from fair_ssl_pipeline.judging.assumptions import sentence
-from fair_ssl_pipeline.judging.coded import Decisions, GroupedDecisions, intersection
+from fair_ssl_pipeline.judging.coded import ALL_OUTCOMES, Decisions, GroupedDecisions, intersection
 from fair_ssl_pipeline.judging.evidence import ColumnEvidence
 from fair_ssl_pipeline.judging.nuisance import Features
 from fair_ssl_pipeline.judging.privacy import hide_groups
+from fair_ssl_pipeline.judging.suppression import (
+    Suppression,
+    revealed_by_verdict,
+    set_aside,
+    suppress,
+)
 from fair_ssl_pipeline.judging.vetoes import Veto, find_vetoes, vetoed
 from fair_ssl_pipeline.sample import MAX_GROUPS, UNKNOWN, Sample
 
 
 def judge(
-    sample: Sample, decisions: np.ndarray, requirement: Requirement, *, steady: bool = True
+    sample: Sample,
+    decisions: np.ndarray,
+    requirement: Requirement,
+    *,
+    steady: bool = True,
+    is_fitted_to_probabilities: bool = False,
+    is_scored: bool = False,
 ) -> "Judgement":
     """Judge a decision for each row, coded as `sample.y` is. The verdict is in `finding`.
 
     An UNKNOWN decision is a blank: its row can move the verdict, but is in no other figure.
     `steady` is False when the decisions pool those of several folds' models, and these disagree.
+    `is_fitted_to_probabilities` says that the rule was trained on the sample's kind of them.
+    `is_scored` says that its accuracy will be published, which `suppress` must allow for.
     """
     labels = sample.labels
     requirement = requirement.over(labels.names, labels.is_favourable, bool(labels.numbers))
@@ -44,7 +59,9 @@ def judge(
         kept = np.flatnonzero(decided.decided != UNKNOWN)
         sample, decided = sample.take(kept), decided.take(kept)
         columns = [each.decided_only() for each in columns]
-    judged = _with_intersection(columns) if requirement.judge_intersections else columns
+    judged = (
+        columns + _crossed(columns, requirement) if requirement.judge_intersections else columns
+    )
     if requirement.judge_intersections and len(judged) == len(columns) > 1:
         raise InputError(
             "The sensitive columns have over {most} intersections, too many to judge. "
@@ -53,12 +70,29 @@ def judge(
             most=MAX_GROUPS,
             setting=Setting("judge_intersections"),
         )
-    return Judgement(sample, decided, columns, judged, requirement, steady)
+    flags = steady, is_fitted_to_probabilities, is_scored
+    return _discreet(Judgement(sample, decided, columns, judged, requirement, *flags))
 
 
-def _with_intersection(columns: list[GroupedDecisions]) -> list[GroupedDecisions]:
-    cells = intersection(columns) if len(columns) > 1 else None
-    return columns if cells is None else [*columns, cells]
+def _discreet(whole: "Judgement") -> "Judgement":
+    """Without the few rows that the verdict's own figures would reveal, unless they tip it."""
+    found, requirement = whole, whole.requirement
+    while revealed := revealed_by_verdict(found.judged, requirement):
+        judged = [set_aside(each, revealed, requirement) for each in found.judged]
+        rows = found.rows_set_aside + whole.decisions.rows(np.any(revealed, axis=0))
+        columns = judged[: len(whole.columns)]
+        found = replace(found, columns=columns, judged=judged, rows_set_aside=rows)
+    if found is whole:
+        return whole
+    ranks = {verdict_rank(each.finding.verdict, each.finding.assumption) for each in (whole, found)}
+    return found if len(ranks) == 1 else whole
+
+
+def _crossed(columns: list[GroupedDecisions], requirement: Requirement) -> list[GroupedDecisions]:
+    """The intersection of several columns, unless it has too many cells."""
+    if len(columns) < 2 or (cells := intersection(columns)) is None:
+        return []
+    return [hide_groups(cells, requirement)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,12 +110,17 @@ class Judgement:
     ]  # those that the verdict rests on, perhaps with their intersection
     requirement: Requirement
     steady: bool
+    is_fitted_to_probabilities: bool
+    is_scored: bool
+    rows_set_aside: int = 0  # moved to a rare group in every column, by `set_aside`
     cutoffs: int = 1  # of a score, which share the error of a fail; these decisions are one's
 
     @cached_property
     def finding(self) -> Finding:
         """The gap, the ratio and the final verdict."""
         found = self._of_columns
+        if not self.shows_ratio:
+            found = found._replace(ratio=UNDEFINED)
         if self.is_pass_withheld:
             found = found._replace(verdict="inconclusive", assumption=None)
         return vetoed(found, self.vetoes)
@@ -95,8 +134,13 @@ class Judgement:
 
     @property
     def is_pass_withheld(self) -> bool:
-        """Gaps of opposite signs in two folds cancel out, so their pooled pass says nothing."""
-        return not self.steady and is_pass(self._of_columns.verdict)
+        """Whether the rows give a pass that says nothing.
+
+        Gaps of opposite signs in two folds cancel out. And a rule that was fitted to probabilities
+        shares their errors, so they cannot check it.
+        """
+        is_circular = self.is_fitted_to_probabilities and self._of_columns.basis == "proxy"
+        return (is_circular or not self.steady) and is_pass(self._of_columns.verdict)
 
     @cached_property
     def _of_columns(self) -> Finding:
@@ -119,7 +163,32 @@ class Judgement:
     def shown(self) -> list[GroupedDecisions]:
         """The sensitive columns, then their intersection unless it has too many cells."""
         is_judged = self.requirement.judge_intersections
-        return self.judged if is_judged else _with_intersection(self.columns)
+        return self.judged if is_judged else self.columns + _crossed(self.columns, self.requirement)
+
+    @cached_property
+    def suppression(self) -> Suppression:
+        """What any output may show, decided once. It also covers each two of three columns."""
+        known = [each for each in self.columns if not each.is_proxy]
+        pairs = combinations(known, 2) if len(self.columns) > 2 else ()
+        crossed = [each for pair in pairs for each in _crossed(list(pair), self.requirement)]
+        tables = [*self.judged, *crossed, *self.shown[len(self.judged) :]]
+        return suppress(tables, len(self.judged), self.requirement, is_scored=self.is_scored)
+
+    def published(self, grouping: GroupedDecisions) -> GroupedDecisions:
+        """One of `shown`, with the cells that are withheld."""
+        return self.suppression.tables[grouping.name]
+
+    def withholds(self, *, by_outcome: bool) -> bool:
+        """Whether a judged group's selection rate is withheld, or else any rate by outcome."""
+        cells = slice(ALL_OUTCOMES) if by_outcome else ALL_OUTCOMES
+        masks = ((self.published(each.grouping).withheld, each.groups) for each in self.evidence)
+        return any(mask is not None and mask[groups, cells].any() for mask, groups in masks)
+
+    @cached_property
+    def shows_ratio(self) -> bool:
+        """A ratio that the verdict does not need could give back a withheld selection rate."""
+        is_needed = self.requirement.selection_measures[0] in self.requirement.limited_measures
+        return is_needed or not self.withholds(by_outcome=False)
 
     @cached_property
     def features(self) -> Features:

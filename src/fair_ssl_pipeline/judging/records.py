@@ -200,6 +200,8 @@ class AuditRecord(FindingRecord):
     settings: SettingsRecord
     rows: int
     labeled_rows: int
+    # How many of how many rows got the counted label, less any few that this total would reveal.
+    selected_rows: NotRequired[list[int]]
     undecided_rows: int  # beside `rows`, those without a decision
     weighted: bool
     people: int | None  # None when nobody has two rows

@@ -21,8 +21,9 @@ from fair_ssl_pipeline.data.spellings import normalize_value
 from fair_ssl_pipeline.data.splits import FOLDS
 from fair_ssl_pipeline.judging.judge import Judgement, judge
 from fair_ssl_pipeline.judging.of_dataset import sample_of
+from fair_ssl_pipeline.lifecycle.fitting import takes
 from fair_ssl_pipeline.lifecycle.trained import Trained
-from fair_ssl_pipeline.sample import encode_groups
+from fair_ssl_pipeline.sample import UNKNOWN, encode_groups
 from fair_ssl_pipeline.serving.model import Decider, Score
 
 DEFAULT_GOAL = Goal()
@@ -70,11 +71,16 @@ class Evaluation:
     requirement: Requirement
     goal: Goal = DEFAULT_GOAL
     final_fit: Trained | CandidateModel | None = None  # if the decisions pool several folds' fits
+    is_fitted_to_probabilities: bool = False
 
     @cached_property
     def counts(self) -> np.ndarray:
-        """The weighted `metrics.count` table of all rows, whatever their groups."""
-        return count_all(self.rows, self.decisions)
+        """The weighted `metrics.count` table of all rows, less any few that it would reveal."""
+        if not len(self.rows) or (in_totals := self.judgement.suppression.in_totals).all():
+            return count_all(self.rows, self.decisions)
+        given = self.judgement.decisions.take(in_totals)
+        nobody = np.full(len(given.y), UNKNOWN)
+        return metrics.count(nobody, given.y, given.decided, 0, given.size, given.weights)
 
     @cached_property
     def score(self) -> Score:
@@ -94,11 +100,17 @@ class Evaluation:
     def judgement(self) -> Judgement:
         """The verdict with its evidence, from which a report takes its figures."""
         sample, codes = sample_of(self.rows), decision_codes(self.rows, self.decisions)
-        pooled = judge(sample, codes, self.requirement)
+        pooled = judge(
+            sample,
+            codes,
+            self.requirement,
+            is_fitted_to_probabilities=self.is_fitted_to_probabilities,
+            is_scored=True,
+        )
         # Only a pass can be withheld, and the check costs as much as another verdict.
         if self.final_fit is None or not is_pass(pooled.finding.verdict) or self.is_steady:
             return pooled
-        return judge(sample, codes, self.requirement, steady=False)
+        return replace(pooled, steady=False)
 
     @property
     def finding(self) -> Finding:
@@ -132,7 +144,12 @@ def evaluate(
     decisions = model.decide(rows) if len(rows) else np.zeros(0, object)
     is_pooled = model.folds and rows.split_rule and len(rows) and np.ptp(rows.folds) > 0
     final_fit = replace(model, folds=()) if is_pooled else None
-    return Evaluation(rows, decisions, requirement, goal, final_fit)
+    if isinstance(model, Trained):
+        estimator, table = model.estimator, rows.description
+    else:
+        estimator, table = model.decider.estimator, model.decider.description
+    is_fitted = bool(table.probabilities) and takes(estimator, "group_proba")
+    return Evaluation(rows, decisions, requirement, goal, final_fit, is_fitted)
 
 
 def evaluate_rules(

@@ -12,7 +12,6 @@ from fair_ssl_pipeline.core.goal import Goal
 from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.data.dataset import Dataset
 from fair_ssl_pipeline.lifecycle.evaluation import DEFAULT_GOAL, Evaluation, evaluate
-from fair_ssl_pipeline.lifecycle.fitting import takes
 from fair_ssl_pipeline.lifecycle.model_sections import model_sections, tradeoff
 from fair_ssl_pipeline.lifecycle.scoring import score_decisions
 from fair_ssl_pipeline.lifecycle.trained import Trained
@@ -50,7 +49,6 @@ def audit_model(
     if hasattr(model.estimator, "with_tolerance"):
         unconstrained = model.ask(test, lambda fit, inputs: fit.with_tolerance(1).predict(**inputs))
     is_auto = model.settings.get("tolerance") == "auto" and requirement.max_gap is not None
-    read_probabilities = bool(test.group_proba) and takes(model.estimator, "group_proba")
     dates = test.split_rule.get("dates")
     result = audit_of(evaluation.judgement, reference_group).with_sections(
         model={"name": model.name, "reason": reason, "group_aware": model.group_aware},
@@ -62,7 +60,7 @@ def audit_model(
         },
         dates=dates and {"column": test.description.time, **dates},
         procedure=_procedure(model, evaluation),
-        fitted_to_probabilities=read_probabilities or None,
+        fitted_to_probabilities=evaluation.is_fitted_to_probabilities or None,
         cost=_cost(evaluation, unconstrained, board),
         tradeoff=tradeoff(model, validation, test, requirement, goal),
         leaderboard=board.to_dict("records"),
@@ -90,7 +88,7 @@ def _procedure(model: Trained, evaluation: Evaluation) -> dict[str, Any] | None:
     if not model.folds:
         return None
     procedure = {"folds": len(model.folds), "steady": evaluation.is_steady}
-    if evaluation.judgement.is_pass_withheld:
+    if evaluation.judgement.is_pass_withheld and not evaluation.is_steady:
         procedure["pass_withheld"] = True
     return procedure
 

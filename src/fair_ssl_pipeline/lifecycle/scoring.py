@@ -26,7 +26,7 @@ def score_decisions(
 def _of_decisions(shown: Evaluation) -> dict[str, float]:
     rows, found = shown.rows, shown.finding
     columns = shown.judgement.weighted_counts
-    figures = {name: objective(columns[0]) for name, objective in metrics.OBJECTIVES.items()}
+    figures = {name: objective(shown.counts) for name, objective in metrics.OBJECTIVES.items()}
     gaps = {
         "sad": metrics.sad,
         "deo_max": metrics.deo_max,
@@ -36,7 +36,8 @@ def _of_decisions(shown: Evaluation) -> dict[str, float]:
         ),
     }
     for name, gap in gaps.items():
-        figures[name] = float(np.fmax.reduce([gap(counts) for counts in columns]))
+        is_withheld = shown.judgement.withholds(by_outcome=name != "sad")
+        figures[name] = np.nan if is_withheld else float(np.fmax.reduce(list(map(gap, columns))))
     for name, figure in {"gap": found.gap, "ratio": found.ratio}.items():
         figures |= dict(zip((name, f"{name}_lower", f"{name}_upper"), figure, strict=True))
     return figures | {"dis_mcc": figures["mcc"] * metrics.discount(figures["sad"])}

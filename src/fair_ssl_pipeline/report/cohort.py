@@ -9,12 +9,18 @@ import numpy as np
 from scipy.special import ndtri
 
 from fair_ssl_pipeline.core.frequency import total
-from fair_ssl_pipeline.core.intervals import MIN_SHOWN, Rate
+from fair_ssl_pipeline.core.intervals import Rate
 from fair_ssl_pipeline.core.requirement import Requirement
-from fair_ssl_pipeline.judging.coded import Decisions, GroupedDecisions
-from fair_ssl_pipeline.judging.estimates import by_person, for_squares, weighted_rate
+from fair_ssl_pipeline.judging.coded import ALL_OUTCOMES, Decisions, GroupedDecisions
+from fair_ssl_pipeline.judging.estimates import (
+    by_person,
+    for_squares,
+    linear_rate,
+    regressors,
+    weighted_rate,
+)
 from fair_ssl_pipeline.judging.figures import UNKNOWN_GROUP
-from fair_ssl_pipeline.judging.privacy import pooled
+from fair_ssl_pipeline.judging.privacy import fewest_named, pooled
 from fair_ssl_pipeline.sample import UNKNOWN
 
 
@@ -23,11 +29,6 @@ class IntervalEstimate(TypedDict):
 
     value: float
     interval: list[float]
-
-
-def fewest_shown(requirement: Requirement) -> int:
-    """A figure on fewer rows is withheld."""
-    return min(MIN_SHOWN, requirement.min_group_size)
 
 
 def _estimate_of(rate: Rate, tail: float) -> IntervalEstimate:
@@ -44,6 +45,9 @@ class Cohort:
     requirement: Requirement
     at: np.ndarray  # the positions of its rows
     membership: np.ndarray | None = None  # each audited row's probability of belonging, if unsure
+    regressors: np.ndarray | None = None  # then `linear_rate`'s probabilities, with its own first
+    is_withheld: bool = False  # so that the figures of a smaller cohort cannot be worked out
+    withheld_outcomes: tuple[int, ...] = ()  # the same, for figures on the rows of these outcomes
 
     @classmethod
     def of(cls, decisions: Decisions, requirement: Requirement) -> Self:
@@ -54,19 +58,16 @@ class Cohort:
         """Those of its rows that the mask marks."""
         return replace(self, at=self.at[mask[self.at]])
 
-    def for_totals(self, groupings: list[GroupedDecisions]) -> Self:
-        """Without withheld groups that are so few that a total, less the rest, would show them."""
-        kept, fewest = self, fewest_shown(self.requirement)
-        for grouping in groupings:
-            sizes = grouping.counts.sum(axis=(1, 2))
-            if 0 < sizes[sizes < fewest].sum() < fewest and not grouping.is_proxy:
-                kept = kept.where((sizes >= fewest)[grouping.s])
-        return kept if kept.is_shown else self
+    def with_outcome(self, outcome: int) -> Self:
+        """Those of its rows that have this outcome."""
+        own = self.where(self.decisions.y == outcome)
+        return replace(own, is_withheld=self.is_withheld or outcome in self.withheld_outcomes)
 
     @cached_property
     def labeled(self) -> Self:
         """Those of its rows that have an outcome."""
-        return self.where(self.decisions.y != UNKNOWN)
+        own = self.where(self.decisions.y != UNKNOWN)
+        return replace(own, is_withheld=self.is_withheld or bool(self.withheld_outcomes))
 
     @cached_property
     def rows(self) -> int:
@@ -89,7 +90,7 @@ class Cohort:
     @property
     def is_shown(self) -> bool:
         """Whether it has the rows to show a figure."""
-        return self.rows >= fewest_shown(self.requirement)
+        return self.rows >= fewest_named(self.requirement) and not self.is_withheld
 
     @property
     def tail(self) -> float:
@@ -101,12 +102,15 @@ class Cohort:
         if not self.is_shown:
             return None
         given, hits = self.decisions, mask[self.at]
-        if given.weight is None and given.clusters is None and self.membership is None:
+        if self.regressors is not None:
+            is_own = np.bincount(self.at, minlength=len(mask))
+            rate = linear_rate(self.regressors, is_own, replace(given, decided=mask))
+            return _estimate_of(rate, self.tail) if rate.rows[0] else None
+        if given.weight is None and given.clusters is None:
             rate = Rate(np.array([total(hits, self._frequency)]), np.array([self.rows]))
             return _estimate_of(rate, self.tail)
-        member = np.ones(len(hits)) if self.membership is None else self.membership[self.at]
         part = replace(given.take(self.at), decided=hits.astype(int))
-        return _estimate_of(weighted_rate(member[None], part), self.tail)
+        return _estimate_of(weighted_rate(np.ones((1, len(hits))), part), self.tail)
 
     def mean(self, values: np.ndarray, step: float = 1.0) -> IntervalEstimate | None:
         """The mean of some values, of which `step` is the largest size that one can have."""
@@ -133,19 +137,24 @@ class Cohort:
 def _groups(everyone: Cohort, grouping: GroupedDecisions) -> list[tuple[dict[str, Any], Cohort]]:
     """Each group that has rows, named as the audit names it, then the rows with no group."""
     judged, found = everyone.requirement.judged_groups(grouping.counts), []
-    for at, name in enumerate(grouping.groups):
-        if grouping.proba is not None and grouping.is_proxy:
-            membership = np.nan_to_num(grouping.proba[:, at])
-            cohort = replace(everyone.where(membership > 0), membership=membership)
+    size, membership = everyone.requirement.min_group_size, grouping.membership
+    proba = regressors(grouping, size) if grouping.is_proxy else None
+    for at, name in enumerate([*grouping.groups, UNKNOWN_GROUP]):
+        is_blank = at == len(grouping.groups)
+        if proba is None or is_blank:
+            cohort = everyone.where(membership[at] > 0)
         else:
-            cohort = everyone.where(grouping.s == at)
-        found.append((name, "judged" if at in judged else "too small", cohort))
-    found.append((UNKNOWN_GROUP, "unknown", everyone.where(grouping.blank)))
-    return [
-        ({"group": name, "status": status, "rows": cohort.rows}, cohort)
-        for name, status, cohort in found
-        if cohort.rows
-    ]
+            cohort = replace(everyone, membership=membership[at], regressors=np.roll(proba, -at, 0))
+        if grouping.withheld is not None:
+            own = grouping.withheld[at]
+            outcomes = tuple(np.flatnonzero(own[:ALL_OUTCOMES]).tolist())
+            cohort = replace(
+                cohort, is_withheld=bool(own[ALL_OUTCOMES]), withheld_outcomes=outcomes
+            )
+        status = "unknown" if is_blank else "judged" if at in judged else "too small"
+        if cohort.rows:
+            found.append(({"group": name, "status": status, "rows": cohort.rows}, cohort))
+    return found
 
 
 def for_each_group(

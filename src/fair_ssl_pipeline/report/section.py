@@ -101,12 +101,12 @@ class SectionInputs:
     @cached_property
     def total(self) -> Cohort:
         """The rows that a total may count, so that it gives no withheld group away."""
-        return self.everyone.for_totals(self.groupings)
+        return self.everyone.where(self.judgement.suppression.in_totals)
 
     @property
     def groupings(self) -> list[GroupedDecisions]:
-        """The sensitive columns that are judged."""
-        return self.judgement.judged
+        """The sensitive columns that are judged, with the cells that are withheld."""
+        return list(map(self.judgement.published, self.judgement.judged))
 
     @property
     def is_binary(self) -> bool:

@@ -72,10 +72,10 @@ def next_step(column: ColumnRecord, audit: AuditRecord) -> str:
     """The step that would settle the verdict, which this column decides. A plain one needs none."""
     if audit["rows_needed"]:
         return _for_inconclusive(audit["rows_needed"], column, audit)
-    if not audit["assumption"]:
-        return ""
     if column["basis"] == "proxy":
         return check_of_probabilities(column)
+    if not audit["assumption"]:
+        return ""
     verdict = "fail" if audit["verdict"] == "fail" else "pass"
     # Only the known rows' estimate can be vouched for where the adjusted one leaves rows out.
     cause = "group" if lacks_overlap(column) or audit["undecided_rows"] else "either"

@@ -41,7 +41,7 @@ _FIRST_ESTIMATE = {
     "observed": "The",
     "both": "On the known rows, the",
     "adjusted": "Adjusted for the blanks, the",
-    "proxy": "Weighted by probability, the",
+    "proxy": "By the linear estimate, the",
 }
 
 
@@ -59,6 +59,8 @@ def headline(audit: AuditRecord) -> str:
         return f"{vetoes.claim(veto, audit)}{_assumed_label(audit)}."
     column = deciding_column(audit)
     said = _obstacle(column, audit) if column["rows_needed"] else None
+    if _is_circular(audit) and not _is_pass_withheld(audit):
+        said = "the limit is met, but only on the probabilities that the rule was fitted to"
     if said is None:
         said = _claim(column, audit)
         if audit["verdict"] == "inconclusive" and not _is_pass_withheld(audit):
@@ -112,6 +114,12 @@ def shown_finding(column: ColumnRecord) -> FindingRecord:
 
 def _is_pass_withheld(audit: AuditRecord) -> bool:
     return bool(audit["sections"].get("procedure", {}).get("pass_withheld"))
+
+
+def _is_circular(audit: AuditRecord) -> bool:
+    """Whether a rule met its limit only on the probabilities that it was fitted to."""
+    is_fitted = audit["sections"].get("fitted_to_probabilities") and audit["basis"] == "proxy"
+    return bool(is_fitted) and audit["verdict"] == "inconclusive" and not audit["rows_needed"]
 
 
 def _assumed_label(audit: AuditRecord) -> str:
@@ -232,9 +240,8 @@ def _claim(column: ColumnRecord, audit: AuditRecord) -> str:
 def _grounds(column: ColumnRecord, audit: AuditRecord) -> str:
     """What the verdict on this column rests on."""
     name, used, rows = column["name"], column["evidence_rows"], audit["rows"]
-    unpromised = f"which puts it outside the promise of {percent(audit['settings']['confidence'])}%"
     if column["basis"] == "proxy":
-        return f"probabilities in place of known groups, {unpromised} confidence"
+        return "probabilities in place of known groups"
     constraint = None if audit["settings"]["max_gap"] is None else audit["settings"]["constraint"]
     where = [f"{name} is known"] if settling.has_blank_groups(column) else []
     labels, is_ordered = audit["settings"]["labels"], audit["settings"]["ordered"]
@@ -253,7 +260,7 @@ def _grounds(column: ColumnRecord, audit: AuditRecord) -> str:
         said += ", adjusted for the blanks"
     others = [each["name"] for each in judged_columns(audit) if each["basis"] == "proxy"]
     if others and is_pass(audit["verdict"]):
-        said += f"; the pass by {others[0]} rests on probabilities, {unpromised} confidence"
+        said += f"; the pass by {others[0]} rests on probabilities"
     return said
 
 
@@ -270,6 +277,8 @@ def _gap(column: ColumnRecord, audit: AuditRecord) -> list[str]:
     pair, (lower, upper) = column["pairs"][0], limits(column["interval"])
     at_worst = basis in ("adjusted", "proxy") and column["unasked_rows"]
     how = _FIRST_ESTIMATE[basis]
+    if (weighted := column["estimates"].get("weighted")) and weighted["verdict"]:
+        how = "Weighted by probability, the"  # An audit of release 2 leads with that estimate.
     said = [
         f"{how} {rate_name(pair, settings)} {'could be' if at_worst else 'is'} "
         f"{points(pair['gap'])} percentage points higher for {listing([pair['higher']])} than for "
@@ -283,11 +292,10 @@ def _gap(column: ColumnRecord, audit: AuditRecord) -> list[str]:
             f"{listing([decisive['higher']])} than for {listing([decisive['lower']])}, which is "
             "shown to be over the limit."
         )
-    second = column["estimates"].get({"both": "adjusted", "proxy": "linear"}.get(basis, ""))
+    second = column["estimates"].get("adjusted") if basis == "both" else None
     if second and second["gap"] is not None:
-        how = "Adjusted for the blanks" if basis == "both" else "By the linear estimate"
         verb = "could be" if column["unasked_rows"] else "is"
-        said.append(f"{how}, the gap {verb} {points(second['gap'])} points.")
+        said.append(f"Adjusted for the blanks, the gap {verb} {points(second['gap'])} points.")
     return [*said, f"{_interval_lead(column, audit)} gap is between {lower} and {upper} points."]
 
 
@@ -315,11 +323,10 @@ def _gap_on_known_rows(column: ColumnRecord, audit: AuditRecord) -> list[str]:
 
 
 def _interval_lead(column: ColumnRecord, audit: AuditRecord) -> str:
-    if column["basis"] == "proxy":
-        return "If the two estimates bracket the truth, the"
     # Under unstated causes, only the bounds are sure to hold the true gap.
     has_blanks = column["assumption"] or column.get("bounds")
     is_assumed = has_blanks and audit["settings"]["blanks"] == "unknown"
+    is_assumed = is_assumed or column["basis"] == "proxy"
     confidence = f"With {percent(audit['settings']['confidence'])}% confidence, the"
     return confidence if is_assumed else f"{confidence} true"
 
@@ -411,8 +418,8 @@ def _of_probabilities(audit: AuditRecord) -> list[str]:
     columns = [each for each in judged_columns(audit) if each["basis"] == "proxy"]
     if columns and audit["sections"].get("fitted_to_probabilities"):
         said.append(
-            "The rule was fitted to the same probabilities, so it passes on them almost by "
-            "construction."
+            "The rule was fitted to the same probabilities, and shares their errors. On them "
+            "alone, it can never pass."
         )
     step = settling.next_step(deciding_column(audit), audit)
     return said + [each for each in map(settling.check_of_probabilities, columns) if each != step]

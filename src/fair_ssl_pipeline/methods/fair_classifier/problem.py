@@ -348,8 +348,8 @@ def join(problems: Sequence[FairProblem]) -> FairProblem:
 def _stretch(members: np.ndarray, weight: np.ndarray, constrained: np.ndarray) -> np.ndarray:
     """The matrix that turns probability-weighted rates into those of the linear estimate.
 
-    Weighting by probabilities mixes the groups, and so understates a gap. The audit allows for
-    the unmixed rates too, and they are the further apart, so the rule holds those together.
+    Weighting by probabilities mixes the groups, and so understates a gap. The audit judges the
+    unmixed rates, so the rule holds those together.
     """
     mixed = (members * weight[:, None]).T @ members
     blocks = []

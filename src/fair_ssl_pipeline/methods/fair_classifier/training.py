@@ -191,8 +191,7 @@ class _GroupingFitter:
         if column.is_proxy:
             warn(
                 "The rule is fitted to the probabilities of {column!r}, so an audit on the same "
-                "probabilities passes almost by construction. Check it on rows whose group is "
-                "known.",
+                "probabilities cannot show that it is fair. Check it on rows whose group is known.",
                 code="fitted_to_probabilities",
                 column=column.name,
             )

@@ -11,9 +11,10 @@ from fair_ssl_pipeline.core.intervals import Gap, Rate
 from fair_ssl_pipeline.core.metrics import ratio
 from fair_ssl_pipeline.data.thresholded_score import ThresholdedScore
 from fair_ssl_pipeline.judging.coded import GroupedDecisions
+from fair_ssl_pipeline.judging.estimates import linear_leverage, regressors
+from fair_ssl_pipeline.judging.privacy import fewest_named
 from fair_ssl_pipeline.judging.records import AuditRecord
 from fair_ssl_pipeline.report.chart import Chart, extent
-from fair_ssl_pipeline.report.cohort import fewest_shown
 from fair_ssl_pipeline.report.section import Section, SectionInputs
 from fair_ssl_pipeline.report.style import BLUE, GREEN, VERMILION, WINE
 
@@ -47,18 +48,30 @@ def _candidate_cutoffs(score: ThresholdedScore, ordered: SortedValues, apart: in
 
 
 def _counts(
-    grouping: GroupedDecisions, band: np.ndarray, size: int, weight: np.ndarray | None
+    grouping: GroupedDecisions, band: np.ndarray, size: int, min_group_size: int
 ) -> np.ndarray:
-    """(cutoffs, groups + 1, 3, 2): `metrics.count` at each cutoff, with 1 for a high score."""
+    """(cutoffs, groups + 1, 3, 2): `metrics.count` at each cutoff, with 1 for a high score.
+
+    With probabilities alone, they are the linear estimate's.
+    """
+    given = grouping.decisions
     cell, groups = grouping.decisions.y % 3 * (size + 1) + band, len(grouping.groups) + 1
     cells = 3 * (size + 1)
     if grouping.is_proxy:
-        shares = grouping.membership if weight is None else grouping.membership * weight
+        leverage = linear_leverage(regressors(grouping, min_group_size), given)[:groups]
+        shares = leverage * grouping.counts.sum(axis=(1, 2))[:, None]
         sums = np.array([np.bincount(cell, each, cells) for each in shares])
     else:
+        weight = given.frequency if given.weight is None else given.weights
         sums = np.bincount(grouping.s % groups * cells + cell, weight, groups * cells)
     below = sums.reshape(groups, 3, size + 1).cumsum(axis=2)
     return np.stack([below, below[..., -1:] - below], axis=-1).transpose(2, 0, 1, 3)[:-1]
+
+
+def _within_bounds(rate: Rate) -> Rate:
+    """A linear estimate can fall outside 0 and 1."""
+    rows = rate.rows.clip(min=0)
+    return Rate(rate.hits.clip(0, rows), rows)
 
 
 def _limits(figure: Gap, is_count: bool) -> list[float] | None:
@@ -74,19 +87,23 @@ def figures(inputs: SectionInputs) -> dict[str, Any]:
     values = -inputs.score if score.lower_is_better else inputs.score
     given = judgement.decisions
     ordered = SortedValues(values, given.frequency)
-    cutoffs = _candidate_cutoffs(score, ordered, fewest_shown(requirement))
+    cutoffs = _candidate_cutoffs(score, ordered, fewest_named(requirement))
     band = np.searchsorted(cutoffs, values, side="right")
-    weight = given.frequency if given.weight is None else given.weights
     tails = requirement.tails([each.counts for each in judgement.judged])
     sides, columns = -1 if score.lower_is_better else 1, []
-    for grouping in judgement.judged:
+    for grouping in inputs.groupings:
         judged, points = requirement.judged_groups(grouping.counts), []
         is_count = given.weight is None and given.clusters is None and not grouping.is_proxy
         measures = requirement.estimated_measures
-        rows = {each: Rate.from_counts(grouping.counts, each).rows for each in measures}
-        for counts in _counts(grouping, band, len(cutoffs), weight)[..., ::sides]:
+        rows = {
+            each: Rate.from_counts(grouping.counts, each).rows * ~grouping.is_withheld(each)
+            for each in measures
+        }
+        for counts in _counts(grouping, band, len(cutoffs), requirement.min_group_size)[
+            ..., ::sides
+        ]:
             rates = {
-                each: Rate.from_counts(counts, each)
+                each: _within_bounds(Rate.from_counts(counts, each))
                 .withheld(requirement.min_group_size, rows[each])
                 .take(judged)
                 for each in measures

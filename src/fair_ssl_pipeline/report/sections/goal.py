@@ -25,7 +25,8 @@ def figures(inputs: SectionInputs) -> dict[str, Any]:
         bounds(inputs.total, inputs.declined)["recall"] if inputs.declined.any() else None
     )
     not_aimed_at = operating_point.not_aimed_at(model.estimator, model.goal)
-    for each in operating_point.reached(model.rows, model.decisions, model.goal, confidence):
+    rows, decisions = model.rows.take(inputs.total.at), model.decisions[inputs.total.at]
+    for each in operating_point.reached(rows, decisions, model.goal, confidence):
         is_recall = each.name == "min_recall"
         if is_recall and not everyone.where(everyone.decisions.y == 1).is_shown:
             each = each._replace(value=np.nan, lower=0.0, upper=1.0)

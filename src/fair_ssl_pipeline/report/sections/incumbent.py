@@ -39,7 +39,7 @@ def figures(inputs: SectionInputs) -> dict[str, Any]:
         "cutoff": table.incumbent_cutoff,
         "gaps": gaps,
     }
-    swaps = _swap_sets(everyone, inputs.groupings, approved, score, inputs.score)
+    swaps = _swap_sets(everyone, inputs.total, inputs.groupings, approved, score, inputs.score)
     return {"incumbent": entry | swaps}
 
 
@@ -55,6 +55,7 @@ def select_as_many(score: np.ndarray, selected: np.ndarray, weights: np.ndarray)
 
 def _swap_sets(
     everyone: Cohort,
+    total: Cohort,
     groupings: list[GroupedDecisions],
     approved: np.ndarray,
     score: np.ndarray | None,
@@ -72,7 +73,7 @@ def _swap_sets(
             found[f"{name}_rows"] = cohort.where(mask).rows if cohort.is_shown else None
         return found
 
-    total = compared.for_totals(groupings)
+    total = total.where(~np.isnan(approved))
     ours = None if probability is None else auc(total, probability)
     theirs = None if score is None else auc(total, score)
     gain = None if score is None or probability is None else auc_gain(total, probability, score)

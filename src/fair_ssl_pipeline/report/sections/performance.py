@@ -22,7 +22,7 @@ def figures(inputs: SectionInputs) -> dict[str, Any]:
         "performance": binary_performance(everyone, groupings, score, bool(inputs.model)),
     }
     if inputs.model and score is not None:
-        at = everyone.labeled.at
+        at = inputs.total.labeled.at
         known = everyone.decisions.take(at)
         entries["calibration"] = calibration_bins(score[at], known.y, known.weight, known.clusters)
     return entries
@@ -66,7 +66,7 @@ def binary_performance(
             "selected": cohort.share(is_selected),
             "bad_rate": _complement(precision),
             "precision": precision,
-            "recall": cohort.where(is_good).share(is_selected),
+            "recall": cohort.with_outcome(1).share(is_selected),
         }
         if score is not None and is_scored:
             found["auc"] = auc(cohort, score)
