@@ -12,6 +12,7 @@ from typing import Any, Generic, Self
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from typing_extensions import TypeVar
 
@@ -46,9 +47,22 @@ def digest(*parts: Any) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
 
 
+def canonical_order(table: pd.DataFrame, description: TableDescription) -> np.ndarray:
+    """The rows' positions by id, and then by content: an order that no export's sorting changes."""
+    keys = {}
+    if description.id is not None:
+        ids = table[description.id]
+        keys = {"length": pa.array(ids.str.len()), "id": pa.array(ids)}  # 9 comes before 10
+    if not keys or not ids.is_unique:
+        keys["content"] = pa.array(pd.util.hash_pandas_object(table, index=False))
+    order = pc.sort_indices(pa.table(keys), [(key, "ascending") for key in keys])
+    return order.to_numpy().astype(int)
+
+
 def table_fingerprint(table: pd.DataFrame, description: TableDescription) -> str:
-    """A fingerprint of a table's content, meaning and limit, whichever file held it."""
+    """A fingerprint of a table's content, meaning and limit, whatever its file and order."""
     hashes = pd.util.hash_pandas_object(table, index=False).to_numpy()
+    hashes = hashes[canonical_order(table, description)]
     meaning = description.model_dump(exclude={"path", "sheet", "encoding"})
     # A stored description leaves out rare values, for privacy. Release 1's had them all.
     meaning["spellings"] = {n: commonest(table[n], MAX_SPELLINGS) for n in description.spellings}

@@ -8,7 +8,13 @@ import numpy as np
 import pandas as pd
 
 from fair_ssl_pipeline.data.built_in import BUILT_IN, ID, data_folder, load_dataset
-from fair_ssl_pipeline.data.dataset import Dataset, data_fingerprint, digest, table_fingerprint
+from fair_ssl_pipeline.data.dataset import (
+    Dataset,
+    canonical_order,
+    data_fingerprint,
+    digest,
+    table_fingerprint,
+)
 from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.data.periods import time_split
 from fair_ssl_pipeline.data.reader.reading import read_frame, read_table
@@ -140,6 +146,7 @@ def split_fingerprint(table_fingerprint: str, settings: SplitSettings) -> str:
 
 def split_table(rows: Dataset, settings: SplitSettings) -> SplitDataset:
     """Split a table, and refuse a split that leaves nothing to learn from or to test on."""
+    rows = _in_order(rows)
     split, rule, notes = place_rows(rows, settings)
     fingerprint, warnings = (
         split_fingerprint(rows.fingerprint, settings),
@@ -159,6 +166,11 @@ def split_table(rows: Dataset, settings: SplitSettings) -> SplitDataset:
     return sides
 
 
+def _in_order(rows: Dataset) -> Dataset:
+    """A fit draws its folds and batches by position, and the fingerprint ignores the file's."""
+    return rows.take(canonical_order(rows.table, rows.description))
+
+
 def place_rows(
     rows: Dataset, settings: SplitSettings
 ) -> tuple[Split, dict[str, Any], list[DataWarning]]:
@@ -173,7 +185,8 @@ def cross_rows(rows: Dataset, settings: SplitSettings) -> Dataset:
     if settings.mode != "cross":
         return rows.take(slice(0))
     fingerprint = split_fingerprint(rows.fingerprint, settings)
-    return replace(rows, fingerprint=fingerprint, split_rule=_hashing_rule(rows, settings))
+    rule = _hashing_rule(rows, settings)
+    return replace(_in_order(rows), fingerprint=fingerprint, split_rule=rule)
 
 
 def _hashing_rule(rows: Dataset, settings: SplitSettings) -> dict[str, Any]:

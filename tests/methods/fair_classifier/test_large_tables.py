@@ -67,7 +67,7 @@ def test_heavy_rows_stay_and_a_users_estimator_gets_all(people, thin):
 
     weight = np.where(np.arange(ROWS) < 100, 1000, 1)
     table = table_of(FairClassifier(), *people, sample_weight=weight)
-    assert list(table.rows.raw.index[:100]) == list(range(100)) and len(table.y) < ROWS / 4
+    assert set(table.rows.raw.index) >= set(range(100)) and len(table.y) < ROWS / 4
     assert len(table_of(FairClassifier(estimator=LogisticRegression()), *people).y) == ROWS
 
 

@@ -5,7 +5,7 @@ smaller set keeps all. A row that is drawn weighs as much as the rows that it st
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -95,6 +95,22 @@ class TrainingTable:
             incumbent=None if incumbent is None or covered is None else incumbent[kept],
             covered=True if covered is None else covered[stays],
             drawn=drawn[stays],
+        )._in_content_order()
+
+    def _in_content_order(self) -> Self:
+        """Folds are drawn by position, so the same rows in another order would fit otherwise."""
+        rows, keys = self.rows, [self.weight, self.incumbent, *self.codes.T, self.y]
+        # By the hash's low bytes, since its high ones rank the rows for a rule's tie-break.
+        at = np.lexsort([*(key for key in keys if key is not None), rows.content.byteswap()])
+        return replace(
+            self,
+            rows=EncodedRows(_safe_indexing(rows.raw, at), rows.encoded[at], rows.content[at]),
+            y=self.y[at],
+            columns=[column.take(at) for column in self.columns],
+            weight=None if self.weight is None else self.weight[at],
+            incumbent=None if self.incumbent is None else self.incumbent[at],
+            covered=self.covered if self.covered is True else self.covered[at],
+            drawn=self.drawn[at],
         )
 
     @property
