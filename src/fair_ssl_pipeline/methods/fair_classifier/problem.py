@@ -251,13 +251,15 @@ def pose(
     adapt: bool = False,
     every: int | None = None,
     drawn: Any = 1.0,
+    credibility: float = 1.0,
 ) -> FairProblem:
     """Build one grouping's problem from out-of-fold scores, y (1 is favourable) and the groups.
 
     `s` holds codes, where one past the last group marks a row known to be in none of them, or
     (rows, groups) probabilities, NaN for a blank. `informed` replaces `scores.group` where more
     is known in training than a rule will see. `adapt` gives a handful of rows some slack.
-    `drawn` is each row's chance of being in this sample of the table.
+    `drawn` is each row's chance of being in this sample of the table. `credibility` is the share
+    of a gap on these rows that is taken for real.
     """
     every = every or spacing(scores.group.size)
     rows, is_proxy = slice(None, None, every), s.ndim == 2
@@ -292,6 +294,7 @@ def pose(
 
     stretch = _stretch(members, weight, constrained) if is_proxy else np.eye(len(noise))
     magnified = stretch.diagonal().clip(min=1)
+    stretch = stretch @ _shrinkage(_totals(expected), constrained, credibility)
     behind = _effective(expected, weight) / magnified
     seen = observed * ((y != UNKNOWN)[:, None] | _needs_no_outcome(constrained))
     return FairProblem(
@@ -358,6 +361,13 @@ def _stretch(members: np.ndarray, weight: np.ndarray, constrained: np.ndarray) -
         mix = mix / np.maximum(mix.sum(axis=0), TINY)
         blocks.append(np.linalg.inv(mix + (np.eye(len(mix)) - mix) / MAX_STRETCH))
     return block_diag(*blocks)
+
+
+def _shrinkage(sizes: np.ndarray, constrained: np.ndarray, kept: float) -> np.ndarray:
+    """The matrix that keeps this share of each rate's distance from the mean of its term."""
+    terms = np.nonzero(constrained)[0]
+    pooled = (terms[:, None] == terms) * sizes[:, None]
+    return kept * np.eye(len(terms)) + (1 - kept) * pooled / pooled.sum(axis=0)
 
 
 def _slack(rows: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ from fair_ssl_pipeline.errors import warn
 from fair_ssl_pipeline.methods.fair_classifier import checks
 from fair_ssl_pipeline.methods.fair_classifier.class_solver import ClassSolver
 from fair_ssl_pipeline.methods.fair_classifier.columns import SensitiveColumn
+from fair_ssl_pipeline.methods.fair_classifier.dependence import credibility
 from fair_ssl_pipeline.methods.fair_classifier.groupings import (
     Grouping,
     Groupings,
@@ -46,6 +47,7 @@ class _GroupEvidence:
     proba: np.ndarray  # (rows, classes) P(s | x), out of fold
     informed: np.ndarray | None  # the same, given `group_proba` too
     constrained: np.ndarray
+    credibility: float  # of the gaps that a rule which reads no group shows on these rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,6 +126,7 @@ class Training:
                     adapt=self.adapt or len(read) > 1,
                     every=every,
                     drawn=np.broadcast_to(table.drawn, len(rows))[rows],
+                    credibility=1.0 if read else seen.credibility,
                 )
                 for seen, group, best in zip(self.seen, groups, informed, strict=True)
             ]
@@ -205,7 +208,8 @@ class _GroupingFitter:
             model, proba = replace(model, blend=blend), blend(proba)
         names = np.array(column.book.names, dtype=object)[large].tolist()
         self.members.append(Grouping(at, names, recode, self._tilted(model, proba, known)))
-        self.seen.append(_GroupEvidence(s, proba, informed, constrained))
+        credible = self._credibility(s, proba) if column.proba is None else 1.0
+        self.seen.append(_GroupEvidence(s, proba, informed, constrained, credible))
 
     def add_intersections(self) -> Intersections | None:
         table = self.table
@@ -237,7 +241,8 @@ class _GroupingFitter:
         guess = found.guess([seen.proba for seen in self.seen], own.shape[1])
         blend = Blend.fit([own, guess], [1 - PRODUCT_POWER, PRODUCT_POWER], s, table.weight)
         proba = blend(own, guess)
-        self.seen.append(_GroupEvidence(s, proba, None, self._rates(s, found.names)))
+        rates, credible = self._rates(s, found.names), self._credibility(s, proba)
+        self.seen.append(_GroupEvidence(s, proba, None, rates, credible))
         return replace(found, model=self._tilted(replace(found.model, blend=blend), proba, s))
 
     def _rates(self, s: np.ndarray, names: list[str]) -> np.ndarray:
@@ -249,6 +254,12 @@ class _GroupingFitter:
         if requirement.min_ratio and requirement.needs_outcome:
             return np.vstack([rates, np.ones(len(names), dtype=bool)])
         return rates
+
+    def _credibility(self, s: np.ndarray, proba: np.ndarray) -> float:
+        scores, y = self.outcome.reshape(len(s), -1), self.table.y
+        if self.requirement.needs_outcome:  # Error rates differ too if only the outcome does.
+            scores = np.column_stack([scores, np.where(y == UNKNOWN, np.nan, y - self.outcome)])
+        return credibility(s, proba, scores, self.table.weight)
 
     def _tilted(self, model: GroupModel, proba: np.ndarray, s: np.ndarray) -> GroupModel:
         if not self.requirement.needs_outcome:
