@@ -28,7 +28,7 @@ from fair_ssl_pipeline.data.writing import write_csv
 from fair_ssl_pipeline.errors import DataWarning, InputError, as_one, listing
 from fair_ssl_pipeline.files import is_as_written, output_path
 from fair_ssl_pipeline.judging.inputs import read_rows
-from fair_ssl_pipeline.judging.judge import Judgement, judge
+from fair_ssl_pipeline.judging.judge import Judgement, judge, judge_cutoffs
 from fair_ssl_pipeline.judging.privacy import numbered
 from fair_ssl_pipeline.progress import doing
 from fair_ssl_pipeline.report.of_file import file_sections
@@ -70,6 +70,8 @@ def run(file: Path, out: Path, options: dict[str, Any], *, ll144: bool) -> tuple
 
     verdict = judged.judgement.finding.verdict
     warnings = settle(judged.warnings, verdict, verdict_if, lambda reading: reading.flags)
+    if score and ll144:
+        warnings += _ties(score.as_given)
     result = audit_of(judged.judgement)
     described = rows.description
     side = score.side if score else _favourable(described)
@@ -133,7 +135,7 @@ def _judged(file: Path, options: dict[str, Any], raw: RawTable | None = None) ->
             described.target, blanks, total(np.ones(len(rows), bool), rows.counts)
         )
 
-    decisions, score = rows.y, None
+    decisions, score, deciles = rows.y, None, []
     if decisions.isna().all():
         raise InputError(
             f"{described.target!r} is blank in every row, so there is nothing to audit.",
@@ -145,10 +147,11 @@ def _judged(file: Path, options: dict[str, Any], raw: RawTable | None = None) ->
         score = ThresholdedScore(
             described.target, scored.y.to_numpy(), cutoff, lower_is_better, people, scored.counts
         )
+        deciles = score.deciles if cutoff is None else []
+        score = deciles[len(deciles) // 2] if deciles else score
         codes = np.full(len(rows), UNKNOWN, "int8")
         codes[rows.y.notna()] = score.selected
         decisions = pd.Series(pd.Categorical.from_codes(codes, SIDES), rows.table.index)
-        warnings += _ties(score)
     if undecided == "unfavourable" and blanks:
         decisions = decisions.mask(blank, SIDES[0])
         warnings.append(
@@ -170,10 +173,16 @@ def _judged(file: Path, options: dict[str, Any], raw: RawTable | None = None) ->
     order = classes if described.order else None
     requirement = replace(requirement, pos_label=described.pos_label, order=order, classes=classes)
     features = rows.X if described.features else None
-    coded = read_rows(requirement, decisions, rows.s, X=features, **_per_row(rows))
-    return _JudgedFile(
-        raw, rows, requirement, decisions, score, judge(*coded, requirement), warnings
-    )
+    sample, codes = read_rows(requirement, decisions, rows.s, X=features, **_per_row(rows))
+    if not deciles:
+        judgement = judge(sample, codes, requirement)
+    else:
+        by_cutoff = np.tile(codes.astype("int8"), (len(deciles), 1))
+        by_cutoff[:, rows.labeled] = [each.selected for each in deciles]
+        at, judgement = judge_cutoffs(sample, list(by_cutoff), requirement)
+        score = deciles[at]
+        decisions = pd.Series(pd.Categorical.from_codes(by_cutoff[at], SIDES), decisions.index)
+    return _JudgedFile(raw, rows, requirement, decisions, score, judgement, warnings)
 
 
 def _with_scores(rows: Dataset[DecisionDescription]) -> Dataset[DecisionDescription]:
@@ -228,8 +237,9 @@ def _ties(score: ThresholdedScore) -> Iterator[DataWarning]:
     )
     if score.cutoff is None and tied > max(1, _MANY_TIES * rows):
         yield DataWarning(
-            f"{tied:,} rows have the median score, {score.edge:.12g}, and are not selected. If "
-            "the score is used with a cutoff, give it in --cutoff.",
+            f"{tied:,} rows have the median score, {score.edge:.12g}, and Local Law 144 "
+            "does not count them as above it. If the score is used with a cutoff, give it in "
+            "--cutoff.",
             code="ties_at_median",
         )
 

@@ -171,7 +171,8 @@ decisions = _together(
         "--cutoff",
         metavar="V",
         type=float,
-        help="The least score that counts as high. Default: select the good side of the median.",
+        help="The least score that counts as high. Default: an audit judges every decile, and a "
+        "monitor the first file's median.",
     ),
     click.option(
         "--lower-is-better",

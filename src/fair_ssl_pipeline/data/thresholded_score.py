@@ -1,7 +1,8 @@
 """A column of scores read as decisions, by a cutoff that gives no person's score away."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -21,6 +22,7 @@ class ThresholdedScore:
     lower_is_better: bool = False
     people: pd.Series | None = None  # behind each row; a blank is a person
     counts: np.ndarray | None = None  # of the people who share each row
+    is_decile: bool = False  # whether the user gave no cutoff, and this is one of `deciles`
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "values", np.asarray(self.values, dtype=float))
@@ -42,6 +44,26 @@ class ThresholdedScore:
         if self.cutoff is not None:
             return float(self.cutoff)
         return self.public(self._median, -1 if self.lower_is_better else 1)
+
+    @property
+    def deciles(self) -> list[Self]:
+        """The score cut as near to each tenth of the people as its ties allow, from the lowest."""
+        values, codes = np.unique(self.values, return_inverse=True)
+        if len(values) < 2:
+            return []
+        *below, people = np.bincount(codes, self.counts).cumsum()
+        places = np.array([np.abs(below - people * tenth / 10).argmin() for tenth in range(1, 10)])
+        # Beside the tables at the median, a cut that is a few people away would single them out.
+        median = np.searchsorted(values, replace(self, cutoff=None).lowest_high) - 1
+        if 0 <= median < len(below):
+            places[np.abs(np.take(below, places) - below[median]) < MIN_HOLDERS] = median
+        cutoffs = (self.public(float(values[at + 1]), -1) for at in np.unique(places))
+        return [replace(self, cutoff=each, is_decile=True) for each in cutoffs]
+
+    @property
+    def as_given(self) -> Self:
+        """The score at the user's cutoff, or with none at its median."""
+        return replace(self, cutoff=None, is_decile=False) if self.is_decile else self
 
     def public(self, value: float, side: int) -> float:
         """The value or, if it is the score of a few people, a round number just beside it.

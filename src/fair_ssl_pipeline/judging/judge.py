@@ -1,5 +1,6 @@
 """`judge`: the one route from decisions to a verdict."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
@@ -32,6 +33,7 @@ def judge(
     steady: bool = True,
     is_fitted_to_probabilities: bool = False,
     is_scored: bool = False,
+    cutoffs: int = 1,
 ) -> "Judgement":
     """Judge a decision for each row, coded as `sample.y` is. The verdict is in `finding`.
 
@@ -39,6 +41,7 @@ def judge(
     `steady` is False when the decisions pool those of several folds' models, and these disagree.
     `is_fitted_to_probabilities` says that the rule was trained on the sample's kind of them.
     `is_scored` says that its accuracy will be published, which `suppress` must allow for.
+    `cutoffs` is how many of a score's cutoffs share the error of a fail.
     """
     labels = sample.labels
     requirement = requirement.over(labels.names, labels.is_favourable, bool(labels.numbers))
@@ -71,7 +74,9 @@ def judge(
             setting=Setting("judge_intersections"),
         )
     flags = steady, is_fitted_to_probabilities, is_scored
-    return _discreet(Judgement(sample, decided, columns, judged, requirement, *flags))
+    return _discreet(
+        Judgement(sample, decided, columns, judged, requirement, *flags, cutoffs=cutoffs)
+    )
 
 
 def _discreet(whole: "Judgement") -> "Judgement":
@@ -95,6 +100,39 @@ def _crossed(columns: list[GroupedDecisions], requirement: Requirement) -> list[
     return [hide_groups(cells, requirement)]
 
 
+def judge_cutoffs(
+    sample: Sample, by_cutoff: Sequence[np.ndarray], requirement: Requirement
+) -> tuple[int, "Judgement"]:
+    """Judge a score's decisions at several cutoffs. Return the one that gives the verdict.
+
+    A pass needs all of them to pass, and they share the error of a fail. Of those with the worst
+    verdict, the one with the widest gap speaks for the score.
+    """
+    if requirement.has_ratio_veto:  # It is for decisions that were made, and a score makes none.
+        requirement = replace(requirement, min_ratio=0)
+
+    def judged(at: int, limits: Requirement) -> Judgement:
+        return judge(sample, by_cutoff[at], limits, cutoffs=len(by_cutoff))
+
+    def on_known_rows(at: int) -> tuple[int, float]:
+        found = judged(at, replace(requirement, blanks="group")).finding
+        width = -found.ratio.value if requirement.max_gap is None else found.gap.value
+        return verdict_rank(found.verdict), np.nan_to_num(width, nan=-1.0)
+
+    # The known rows need no model of the blanks, and point to the cutoff that is likely to fail.
+    first, *others = sorted(range(len(by_cutoff)), key=on_known_rows, reverse=True)
+    worst = first, judged(first, requirement)
+    for at in others:
+        if worst[1].finding.verdict == "fail":
+            break
+        worst = max(worst, (at, judged(at, requirement)), key=_rank_of_cutoff)
+    return worst
+
+
+def _rank_of_cutoff(cutoff: tuple[int, "Judgement"]) -> int:
+    return verdict_rank(cutoff[1].finding.verdict, cutoff[1].finding.assumption)
+
+
 @dataclass(frozen=True, eq=False)
 class Judgement:
     """A verdict and its evidence. Each part is computed when it is first read.
@@ -113,7 +151,7 @@ class Judgement:
     is_fitted_to_probabilities: bool
     is_scored: bool
     rows_set_aside: int = 0  # moved to a rare group in every column, by `set_aside`
-    cutoffs: int = 1  # of a score, which share the error of a fail; these decisions are one's
+    cutoffs: int = 1
 
     @cached_property
     def finding(self) -> Finding:

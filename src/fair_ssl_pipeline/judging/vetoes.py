@@ -60,11 +60,10 @@ def find_vetoes(
 ) -> list[Veto]:
     """The vetoes beside the judged columns' `evidence`. `columns` are the sensitive ones.
 
-    Several `cutoffs` of a score share the budget. A score is no yes or no, so its ratio is free.
+    Several `cutoffs` of a score share the budget.
     """
     requirement = evidence[0].requirement
-    has_ratio_veto = requirement.has_ratio_veto and cutoffs == 1
-    by_ratio = [each for each in evidence if has_ratio_veto and len(each.groups) > 1]
+    by_ratio = [each for each in evidence if requirement.has_ratio_veto and len(each.groups) > 1]
     small = [each for column in evidence for each in _small_groups(column)]
     cells = list(_intersections(columns, requirement))
     kinds = sum(map(bool, (by_ratio, small, cells)))

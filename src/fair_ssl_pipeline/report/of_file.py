@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fair_ssl_pipeline.core.requirement import Requirement
+from fair_ssl_pipeline.data.description import SIDES
 from fair_ssl_pipeline.data.thresholded_score import ThresholdedScore
 from fair_ssl_pipeline.judging.inputs import read_rows
 from fair_ssl_pipeline.judging.judge import Judgement, judge
@@ -36,9 +37,12 @@ def file_sections(
     """
 
     @cache
-    def read(is_weighted: bool) -> Judgement:
+    def read(is_weighted: bool, is_at_median: bool) -> Judgement:
         given = beside if is_weighted else beside | {"sample_weight": None}
-        return judge(*read_rows(requirement, decisions, sensitive_features, **given), requirement)
+        decided = decisions
+        if score and is_at_median:
+            decided = np.where(score.as_given.selected, SIDES[1], SIDES[0])
+        return judge(*read_rows(requirement, decided, sensitive_features, **given), requirement)
 
     # An audit leaves out the rows of no weight, which the Local Law 144 tables still count.
     weight, ranking = beside.get("sample_weight"), None
@@ -47,16 +51,17 @@ def file_sections(
         ranking = (-score.values if score.lower_is_better else score.values)[kept]
     inputs = SectionInputs(
         requirement,
-        lambda: read(True),
+        lambda: read(True, False),
         has_outcomes=beside.get("y_true") is not None,
         score=ranking,
         cutoff=score,
         outcome=outcome,
-        applicants=read(bool(kept.all())) if ll144 else None,
+        applicants=read(bool(kept.all()), bool(score and score.is_decile)) if ll144 else None,
     )
     source = {
         "file": file,
         "favourable": score.side if score else favourable,
         "is_assumed": is_assumed,
+        "is_decile": bool(score and score.is_decile),
     }
     return {"source": source, **section_figures(inputs)}

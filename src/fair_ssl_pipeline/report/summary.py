@@ -56,7 +56,7 @@ def summary(audit: Mapping[str, Any]) -> str:
 def headline(audit: AuditRecord) -> str:
     """One sentence: the column, what is shown of it, and what that rests on."""
     if veto := vetoes.deciding_veto(audit):
-        return f"{vetoes.claim(veto, audit)}{_assumed_label(audit)}."
+        return f"{vetoes.claim(veto, audit)}{_assumed_label(audit)}{_at_deciles(audit)}."
     column = deciding_column(audit)
     said = _obstacle(column, audit) if column["rows_needed"] else None
     if _is_circular(audit) and not _is_pass_withheld(audit):
@@ -67,7 +67,7 @@ def headline(audit: AuditRecord) -> str:
             said = f"it cannot be shown whether {said}"
         if column["evidence_rows"] and column["pairs"]:
             said += f", judged on {_grounds(column, audit)}"
-    return f"By {column['name']}, {said}{_assumed_label(audit)}."
+    return f"By {column['name']}, {said}{_assumed_label(audit)}{_at_deciles(audit)}."
 
 
 def paragraphs(audit: Mapping[str, Any]) -> list[str]:
@@ -92,8 +92,10 @@ def _after_veto(veto: VetoRecord, audit: AuditRecord) -> list[str]:
     """Why the veto counts and what it assumes, any further ones, and the judged groups' gap."""
     column = deciding_column(audit)
     others = [f"{vetoes.claim(each, audit)}." for each in audit["vetoes"] if each is not veto]
-    gap = " ".join(_gap(column, audit))
-    beside = f"Among the judged groups of {column['name']}: {gap[0].lower()}{gap[1:]}"
+    # The gap is told in rates of the counted label, which would read as the reverse of this veto.
+    beside = "" if veto["counts_other_label"] else " ".join(_gap(column, audit))
+    if veto["kind"] != "ratio":
+        beside = f"In the judged groups of {column['name']}, {beside[0].lower()}{beside[1:]}"
     parts = (
         [vetoes.explanation(veto, audit), *others],
         [audit["assumption"] or "", settling.next_step(column, audit)],
@@ -132,6 +134,17 @@ def _assumed_label(audit: AuditRecord) -> str:
     else:
         return ""
     return f"; {taken} ({setting(audit, 'pos_label')} turns that round)"
+
+
+def _at_deciles(audit: AuditRecord) -> str:
+    """The end of the first sentence, for a score with no cutoff."""
+    source = audit["sections"].get("source", {})
+    if not source.get("is_decile"):
+        return ""
+    return (
+        f"; with no --cutoff, the score is judged at each decile, and the worst is where "
+        f"{source['favourable']}"
+    )
 
 
 def _obstacle(column: ColumnRecord, audit: AuditRecord) -> str | None:

@@ -177,6 +177,13 @@ def _listed(tried: list[Cutoff]) -> list[Cutoff]:
     return [each for each in tried if each.is_chosen or each in kept or each == nearest]
 
 
+def _marked(audit: AuditRecord) -> str:
+    """What the page calls the cutoff that the verdict is on."""
+    if audit["sections"].get("source", {}).get("is_decile"):
+        return "worst decile"
+    return "median" if audit["sections"]["cutoffs"]["is_median"] else "chosen"
+
+
 def _chart(audit: AuditRecord, figure: str) -> Markup:
     """The "gap" in points or the "ratio", with a line for each judged column."""
     entry, settings, is_gap = audit["sections"]["cutoffs"], audit["settings"], figure == "gap"
@@ -196,7 +203,7 @@ def _chart(audit: AuditRecord, figure: str) -> Markup:
         chart.band(x, scale * np.array(ends, dtype=float), color)
         chart.line(x, line, color, dashes)
     chart.limit(limit)
-    chart.upright(x[entry["chosen"]], "median" if entry["is_median"] else "chosen")
+    chart.upright(x[entry["chosen"]], _marked(audit))
     return chart.svg()
 
 
@@ -205,6 +212,7 @@ def view(audit: AuditRecord) -> dict[str, Any]:
     return {
         "nearest": _nearest_within(tried),
         "listed": _listed(tried),
+        "marked": _marked(audit),
         "charts": [_chart(audit, "gap"), _chart(audit, "ratio")],
         "legend": list(zip((each["name"] for each in columns), cycle(LOOKS))),
     }

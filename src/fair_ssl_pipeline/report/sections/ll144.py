@@ -65,7 +65,7 @@ def _table(grouping: GroupedDecisions, requirement: Requirement) -> dict[str, An
 
 def figures(inputs: SectionInputs) -> dict[str, Any]:
     """Each sensitive column, each two of them, and all. At the median, rates are scoring rates."""
-    people, score = inputs.applicants, inputs.cutoff
+    people, score = inputs.applicants, inputs.cutoff and inputs.cutoff.as_given
     if people is None:
         return {}
     if people.decisions.labels:

@@ -201,7 +201,10 @@ class FileBatch:
             first = ThresholdedScore(name, values, self.options.get("cutoff"), is_reversed, people)
             side = first.side.replace("its median", "the first file's median")
             cut = {"lowest_high": first.lowest_high}
-            self.notes |= {"cut": cut, "words": f"Selected: {side}."}
+            words = f"Selected: {side}."
+            if first.cutoff is None:
+                words += " No other cutoff is watched; name the one in use in --cutoff."
+            self.notes |= {"cut": cut, "words": words}
         selected = ThresholdedScore(name, values, cut["lowest_high"], is_reversed).selected
         self.rows[DECISION] = _sides(pd.Series(selected, scores.index))
 
