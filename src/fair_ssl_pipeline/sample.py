@@ -21,6 +21,7 @@ MAX_GROUPS = 100
 MAX_CELLS = 200_000_000  # of a matrix of features: 800 MB as float32
 INTERSECTION = " & "
 
+_NEARLY_ALL = 0.9  # of two indexes' labels; a split's test rows share far fewer with a plain one
 _TYPED = "fair_ssl_typed"
 
 
@@ -74,31 +75,53 @@ def is_typed(values: Any) -> bool:
     return isinstance(values, pd.DataFrame | pd.Series) and _TYPED in values.attrs
 
 
-def check_row_order(**inputs: Any) -> list[DataWarning]:
-    """Refuse pandas inputs whose indexes hold the same labels in different orders.
+class Misalignment(NamedTuple):
+    """Two pandas inputs whose indexes pair their rows otherwise than their positions do."""
 
-    Where one index only counts from 0, its rows may well be in the other's order. The doubt is
-    then returned as a warning.
-    """
+    first: str
+    second: str
+    has_plain_index: bool  # whether one only counts from 0, and so need not name its rows
+    shared: float  # of the labels
+
+
+def misaligned(**inputs: Any) -> Misalignment | None:
+    """Find two inputs whose indexes hold nearly the same labels, in other places."""
     indexes = [
         (name, each.index)
         for name, given in inputs.items()
         for each in (given.values() if isinstance(given, dict) else [given])
         if isinstance(each, pd.DataFrame | pd.Series)
     ]
-    doubts = []
+    found = []
     for (name, index), (other_name, other) in combinations(indexes, 2):
         if len(index) != len(other) or index.equals(other):
             continue
-        if index.isin(other).all() and other.isin(index).all():
-            message = (
-                f"{name} and {other_name} have the same index in different orders, and rows are "
-                "matched by position. Align them with .loc, or pass .to_numpy() if they are right."
-            )
-            if not any(each.equals(pd.RangeIndex(len(each))) for each in (index, other)):
-                raise InputError(message, code="row_order")
-            doubts.append(DataWarning(message, code="row_order"))
-    return doubts[:1]
+        is_plain = any(each.equals(pd.RangeIndex(len(each))) for each in (index, other))
+        # Dropping rows leaves gaps in an index, and the rows in order.
+        if is_plain and index.is_monotonic_increasing and other.is_monotonic_increasing:
+            continue
+        shared = min(index.isin(other).mean(), other.isin(index).mean())
+        if shared == 1 or (shared >= _NEARLY_ALL and index.is_unique and other.is_unique):
+            found.append(Misalignment(name, other_name, is_plain, shared))
+    return min(found, key=lambda each: (each.has_plain_index, -each.shared), default=None)
+
+
+def check_row_order(**inputs: Any) -> list[DataWarning]:
+    """Refuse pandas inputs whose indexes hold the same labels in different orders.
+
+    Where one index only counts from 0, or a few labels differ, the rows may well be in one order.
+    That gives a warning.
+    """
+    if (pair := misaligned(**inputs)) is None:
+        return []
+    message = (
+        f"{pair.first} and {pair.second} have {'the' if pair.shared == 1 else 'nearly the'} same "
+        "index in different orders, and rows are matched by position. Align them with .loc, or "
+        "pass .to_numpy() if they are right."
+    )
+    if pair.shared == 1 and not pair.has_plain_index:
+        raise InputError(message, code="row_order")
+    return [DataWarning(message, code="row_order")]
 
 
 def label_key(value: object) -> str | None:

@@ -164,7 +164,6 @@ def test_listed_labels_may_be_negative_or_fractions_in_any_spelling():
         ({"order": list("abc"), "classes": list("abd")}, "order_and_classes_differ", {}),
         ({"min_ratio": 0.8}, "ratio_needs_order", {}),
         ({"y_true": list("abd")}, "labels_differ", {}),
-        ({"decisions": [-1, 0, 1]}, "blank_decisions", {}),
         ({"decisions": [0.1, 0.7, 1.0], "order": [0, 1, 2]}, "scores_as_labels", {}),
     ],
 )

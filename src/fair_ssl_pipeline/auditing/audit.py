@@ -1,7 +1,7 @@
 """`audit`: is the gap between groups within a limit, and how sure can one be?"""
 
 import platform
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from importlib.metadata import version
 from typing import Any, cast
 
@@ -9,24 +9,21 @@ import numpy as np
 import pandas as pd
 import scipy
 
+from fair_ssl_pipeline.auditing.doubts import AuditArguments
 from fair_ssl_pipeline.auditing.result import AuditResult, plain
+from fair_ssl_pipeline.core.doubt import Reading, settle
 from fair_ssl_pipeline.core.requirement import NumberedRequirement, Requirement
-from fair_ssl_pipeline.data.arguments import (
-    named_groups,
-    read_decision_arguments,
-    read_group_argument,
-)
 from fair_ssl_pipeline.data.rare import RARE
 from fair_ssl_pipeline.errors import DataWarning, InputError, listing
 from fair_ssl_pipeline.judging.diagnostics import randomness
 from fair_ssl_pipeline.judging.figures import column_records, finding_record, veto_records
-from fair_ssl_pipeline.judging.inputs import read_references, read_rows
-from fair_ssl_pipeline.judging.judge import Judgement, judge
+from fair_ssl_pipeline.judging.inputs import read_references
+from fair_ssl_pipeline.judging.judge import Judgement
 from fair_ssl_pipeline.judging.records import FORMAT_VERSION, AuditRecord, SettingsRecord
 from fair_ssl_pipeline.judging.sensitivity import deciding_need
 from fair_ssl_pipeline.report import summary
 from fair_ssl_pipeline.report.terms import plural, points
-from fair_ssl_pipeline.sample import MAX_GROUPS, UNKNOWN, check_row_order
+from fair_ssl_pipeline.sample import MAX_GROUPS, UNKNOWN
 from fair_ssl_pipeline.version import __version__
 
 
@@ -51,17 +48,22 @@ def audit(
     order: Any = None,
     classes: Any = None,
     counts: Any = None,
+    known: Mapping[str, list[Any]] | None = None,
+    unknown: Mapping[str, list[Any]] | None = None,
+    undecided: str | None = None,
+    match: str | None = None,
 ) -> AuditResult:
     """Judge anyone's decisions against a limit on the gap between groups.
 
     The verdict is `pass` when the gap's whole interval is within `max_gap`, `fail` when it is
     all above, and otherwise `inconclusive`. Where that takes an assumption about the blanks, a pass
     is a `conditional_pass`, and the result's `assumption` says which. Rows are matched by
-    position, and None, NaN or `pd.NA` marks a blank group or outcome.
+    position, and None, NaN or `pd.NA` marks a blank. Where a guess at the input would decide the
+    verdict, the audit refuses, and names the argument that states each reading.
 
     Parameters
     ----------
-    decisions : (rows,) labels, with no blank. With more than two, every label's rate is judged,
+    decisions : (rows,) labels. With more than two, every label's rate is judged,
         and if they are numbers, that of each label or more too.
     sensitive_features : (rows,) or (rows, columns). Each column is judged on its own. It may
         be None when `group_proba` stands in its place.
@@ -93,6 +95,11 @@ def audit(
     order : the labels as grades, worst first. Each "at least this grade" rate is then judged.
     classes : the labels, when they have no order and these rows may not show them all.
     counts : (rows,) how many people share each row. The result is that of the rows written out.
+    known : by column, values that only look like a blank, as in `{"race": ["NA"]}`. The other
+        keys are "decisions" and "y_true".
+    unknown : by column, values that mean a blank, as in `{"decisions": ["pending"]}`.
+    undecided : whether a blank decision is "unknown" or "unfavourable".
+    match : whether pandas inputs go together by "position" or by "index".
 
     Examples
     --------
@@ -122,16 +129,16 @@ def audit(
         "clusters": clusters,
         "counts": counts,
     }
-    doubts = check_row_order(**given)
-    given["decisions"], given["y_true"], notes = read_decision_arguments(
-        decisions, y_true, requirement.named_labels
+    arguments = AuditArguments(
+        given, requirement, reference_group, known or {}, unknown or {}, undecided, match
     )
-    given["sensitive_features"], said = read_group_argument(
-        sensitive_features, named_groups(group_proba, reference_group)
-    )
-    doubts += notes + said
-    sample, decided = read_rows(requirement, **given)
-    return audit_of(judge(sample, decided, requirement), reference_group, doubts)
+    judgement, warnings = arguments.judged()
+
+    def verdict_if(reading: Reading) -> str:
+        return arguments.stating(reading).judged()[0].finding.verdict
+
+    warnings = settle(warnings, judgement.finding.verdict, verdict_if, arguments.spelled)
+    return audit_of(judgement, reference_group, list(map(arguments.for_report, warnings)))
 
 
 def audit_of(

@@ -166,8 +166,6 @@ def _judged(file: Path, options: dict[str, Any], raw: RawTable | None = None) ->
         causes = [each for each in doubts if each.values.get("column") == described.target]
         raise as_one([_one_decision(described, decisions, score), *causes])
     warnings += _reversed_side(rows, decisions, score)
-    if not (is_decided := decisions.notna().to_numpy()).all():
-        rows, decisions = rows.take(is_decided), decisions[is_decided].reset_index(drop=True)
 
     classes = None if described.pos_label else tuple(described.labels)
     order = classes if described.order else None

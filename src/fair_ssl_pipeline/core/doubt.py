@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from fair_ssl_pipeline.core.requirement import is_pass
 from fair_ssl_pipeline.errors import DataWarning, InputError, Problem, as_one
 
 _REPEATABLE = {"unknown", "known", "drop", "positive", "outcome_positive"}
@@ -29,14 +30,18 @@ class Reading:
         return [value if self.column is None else f"{self.column}={value}" for value in self.values]
 
     @property
+    def flag(self) -> str:
+        """The flag without its values, which may be a few people's cells."""
+        return f"--{self.option.replace('_', '-')}"
+
+    @property
     def flags(self) -> str:
         """What to add to a command.
 
         >>> Reading("it is not known yet", "unknown", ("open", "on hold"), "stage").flags
         '--unknown stage=open --unknown "stage=on hold"'
         """
-        flag = f"--{self.option.replace('_', '-')}"
-        return " ".join(f"{flag} {_quoted(entry)}" for entry in self.entries)
+        return " ".join(f"{self.flag} {_quoted(entry)}" for entry in self.entries)
 
     def added_to(self, options: Mapping[str, Any]) -> dict[str, Any]:
         """A command's options with these flags."""
@@ -74,11 +79,13 @@ class Doubt(DataWarning):
         self.seen = Problem(seen, code=code, stored=stored, **values)
         advice = advice or Problem(
             "It is assumed that {taken} ({keep}). If {other}, add {change}.",
-            stored="It is assumed that {taken}, and not that {other}.",
+            stored="It is assumed that {taken} ({keep_flag}). If {other}, use {flag}.",
             taken=taken.meaning,
             other=other.meaning,
             keep=taken.flags,
             change=other.flags,
+            keep_flag=taken.flag,
+            flag=other.flag,
         )
         super().__init__("{seen} {advice}", code=code, seen=self.seen, advice=advice, **values)
 
@@ -125,7 +132,7 @@ def settle(
                 )
             )
             continue
-        if changed.removeprefix("conditional_") == verdict.removeprefix("conditional_"):
+        if changed == verdict or (is_pass(changed) and is_pass(verdict)):
             mentions.append(
                 DataWarning(
                     "{seen} The audit assumes that {taken} ({keep}). The verdict holds if "

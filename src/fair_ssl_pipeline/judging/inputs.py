@@ -277,13 +277,9 @@ def code_decisions(
     decided_book, decided = _own_labels(decisions, "decisions", listed)
     if len(decided) == 0:
         raise InputError("decisions is empty, so there is nothing to audit.", code="no_rows")
-    if blank := int((decided == UNKNOWN).sum()):
+    if (decided == UNKNOWN).all():
         raise InputError(
-            "decisions is blank (or -1) in {blank:,} of {rows:,} rows. Every audited row needs a "
-            "decision: fill those in, or leave the rows out. If -1 is a grade, set order.",
-            code="blank_decisions",
-            blank=blank,
-            rows=len(decided),
+            "decisions is blank in every row, so there is nothing to audit.", code="nothing_decided"
         )
     if y_true is None and requirement.needs_outcome:
         raise InputError(

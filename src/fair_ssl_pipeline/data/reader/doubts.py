@@ -17,6 +17,7 @@ from fair_ssl_pipeline.data.reader.inference import FEW_LEVELS, has_id_name
 from fair_ssl_pipeline.data.reader.quantities import Readings
 from fair_ssl_pipeline.data.spellings import name_words, normalize_value
 from fair_ssl_pipeline.errors import DataWarning, Problem
+from fair_ssl_pipeline.sample import is_numeral
 
 _UNDECIDED = re.compile(
     r"^(?:open|current|ongoing|active|tb[acd]|prefer not to say)$|\b(?:pending|undecided|awaiting"
@@ -106,7 +107,10 @@ def _is_code(key: str, keys: Collection[str]) -> bool:
     """Whether a value is like -1 or 99, and no step of the scale that the others make."""
     if not _CODE.fullmatch(key):
         return False
-    return "-2" not in keys if key == "-1" else str(int(key) - 3) not in keys
+    scale = [float(each) for each in keys if is_numeral(each) and not _CODE.fullmatch(each)]
+    if key.startswith("-"):
+        return min(scale, default=0) >= 0
+    return max(scale, default=0) < int(key) - 1
 
 
 def undecided_rows(column: str, blank: int, rows: int) -> Iterator[Doubt]:
