@@ -22,6 +22,7 @@ MAX_CELLS = 200_000_000  # of a matrix of features: 800 MB as float32
 INTERSECTION = " & "
 
 _NEARLY_ALL = 0.9  # of two indexes' labels; a split's test rows share far fewer with a plain one
+_FLOAT_ERROR = 1e-6  # more than a few sums of float32 gather
 _TYPED = "fair_ssl_typed"
 
 
@@ -360,6 +361,12 @@ def encode_groups(sensitive_features: Any) -> tuple[Codebook, np.ndarray]:
             code="too_many_groups",
         )
     return groups, groups.encode(column, "sensitive_features")
+
+
+def without_rounding_error(proba: np.ndarray) -> np.ndarray:
+    """Put a probability on 0 or 1 if it is outside by a float's error, as 1 - a - b can be."""
+    inside = proba.clip(0, 1)
+    return np.where(np.abs(proba - inside) < _FLOAT_ERROR, inside, proba)
 
 
 def one_hot(codes: np.ndarray, size: int) -> np.ndarray:

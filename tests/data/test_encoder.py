@@ -63,7 +63,6 @@ def test_many_levels_are_pooled_and_one_persons_value_is_not_kept():
         (TRAIN.drop(columns="job"), "lacks 'job'"),
         (TRAIN.assign(age="old"), "'age' held numbers"),
         (TRAIN.assign(age=TRAIN.since), "has dates"),
-        (TRAIN.assign(age=np.inf), "infinity"),
     ],
 )
 def test_rows_that_do_not_fit_are_refused(rows, cause):
@@ -234,3 +233,12 @@ def test_one_row_is_encoded_as_it_is_among_others():
     assert np.array_equal(alone, encoder.transform(X)[:4]) and len(np.unique(alone, axis=0)) == 4
     days = encoder.read(X).day[:3].tolist()
     assert days == pytest.approx([18262, np.nan, -3528], nan_ok=True)
+
+
+@pytest.mark.parametrize("fitted", [bool, "boolean", "category", str])
+def test_booleans_that_come_back_as_text_are_the_same(fitted):
+    flags = pd.DataFrame({"owner": [True, False] * 10})
+    encoder = TableEncoder().fit(typed(flags.astype(fitted)))
+    expected = encoder.transform(flags.astype(fitted))
+    for rows in (flags, flags.astype(str), flags.astype(str).map(str.upper)):
+        assert np.array_equal(encoder.transform(rows), expected) and expected.std(axis=0).all()

@@ -36,7 +36,8 @@ from fair_ssl_pipeline.commands.exits import NOT_FAIR, FlagsError, short_errors
 def audit(file: Path, out: Path, layout: str | None, require_pass: bool, **options: Any) -> None:
     """Judge the decisions or the scores in FILE, whoever made them.
 
-    FILE is text, Excel, Parquet, ARFF, SPSS, Stata or SAS, also in a zip or gzip. The exit code
+    FILE is text, Excel, Parquet, JSON Lines, ARFF, SPSS, Stata or SAS, also in a zip or gzip, or a
+    folder of Parquet parts. The exit code
     is 3 if the verdict is `fail`.
     """
     given = flags.given(options)

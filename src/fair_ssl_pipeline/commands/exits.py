@@ -2,6 +2,7 @@
 
 import errno
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -36,7 +37,7 @@ def short_errors(command: str | None = None) -> Iterator[None]:
     Name the `command` if its flags, and not a workspace's settings, say what to read and write.
     """
     try:
-        with reporting_kept(partial(click.echo, err=True)):
+        with reporting_kept(partial(click.echo, err=True)), _plain_warnings(command):
             yield
     except FlagsError as error:
         click.UsageError(str(error), click.get_current_context()).show()
@@ -46,6 +47,18 @@ def short_errors(command: str | None = None) -> Iterator[None]:
             message, code = ending
             stop(f"Error: {message}", code)
         raise
+
+
+@contextmanager
+def _plain_warnings(command: str | None) -> Iterator[None]:
+    """Print a warning's words, and not its file and line of source. Kedro logs a run's own."""
+    usual = warnings.formatwarning
+    if command is not None:
+        warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
+    try:
+        yield
+    finally:
+        warnings.formatwarning = usual
 
 
 def stop(message: str, code: int) -> NoReturn:

@@ -149,6 +149,8 @@ def _judged(file: Path, options: dict[str, Any], raw: RawTable | None = None) ->
         )
         deciles = score.deciles if cutoff is None else []
         score = deciles[len(deciles) // 2] if deciles else score
+        unknown = described.unknown.get(described.target, [])
+        raw.quantities(described.target, "number", unknown).require_one_side(rows.y, [score.edge])
         codes = np.full(len(rows), UNKNOWN, "int8")
         codes[rows.y.notna()] = score.selected
         decisions = pd.Series(pd.Categorical.from_codes(codes, SIDES), rows.table.index)

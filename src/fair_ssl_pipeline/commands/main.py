@@ -21,6 +21,19 @@ class _Group(click.Group):
         with ticking(partial(click.echo, err=True)):
             return super().main(*arguments, **options)
 
+    def resolve_command(self, context: click.Context, arguments: list[str]) -> Any:
+        """Refuse a flag that is given twice, of which click would take the last without a word."""
+        name, command, rest = super().resolve_command(context, arguments)
+        if command is not None and not context.resilient_parsing:
+            own = click.Context(command, context, name, resilient_parsing=True)
+            given = command.make_parser(own).parse_args(list(rest))[2]
+            for flag in given:
+                is_switch = getattr(flag, "is_flag", False) and not flag.secondary_opts
+                if given.count(flag) > 1 and not (flag.multiple or is_switch):
+                    spelled = " or ".join([*flag.opts, *flag.secondary_opts])
+                    raise click.UsageError(f"{spelled} is given more than once. Keep one.", own)
+        return name, command, rest
+
 
 @click.group(
     cls=_Group,

@@ -1,19 +1,20 @@
-"""Type the columns of a frame in memory as the reader would type its file."""
+"""Read the features of a frame in memory with the converters that would read its file."""
 
-from dataclasses import replace
+from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from fair_ssl_pipeline.data.reader.inference import guess_kind
+from fair_ssl_pipeline.data.reader.arrays import is_plain_number, stored_kind
+from fair_ssl_pipeline.data.reader.converters import ColumnSpec, Converter, converter_for
+from fair_ssl_pipeline.data.reader.inference import guess_kind, is_past
 from fair_ssl_pipeline.data.reader.labels import MISSING_WORDS, as_text
-from fair_ssl_pipeline.data.reader.quantities import TYPO_SHARE, Readings, read_quantities, shown_by
-from fair_ssl_pipeline.errors import DataWarning, InputError, listing
+from fair_ssl_pipeline.data.reader.quantities import SETTING, Readings, are_typos, shown_by
+from fair_ssl_pipeline.data.reader.raw_table import from_frame
+from fair_ssl_pipeline.errors import DataWarning, InputError
 from fair_ssl_pipeline.sample import label_key, warn_of
 
-_NUMERIC = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
-_DATES = {"datetime", "datetime64", "date"}
 _MANY_WORDS = 12  # distinct values; if most of so many have no digit, they are not all blanks
 _FEW_ROWS = 1_000  # with no more, picking each column out of a frame costs more than reading it
 _AS_CODES = 'To keep a column of codes, pass it astype("category").'
@@ -24,33 +25,30 @@ class InferredTypes(NamedTuple):
 
     kinds: dict[str, str]  # of those that hold numbers or dates
     formats: dict[str, Any]  # the decimal mark of each, or whether its day comes first
+    past_dates: list[str]
     notes: list[DataWarning]
-
-
-def stored_kind(column: pd.Series) -> str:
-    """`number`, `date` or `category`, by the type of the cells alone."""
-    if _is_plain_number(column.dtype):
-        return "number"
-    content = pd.api.types.infer_dtype(column.dropna())
-    if content in _NUMERIC or content.startswith("timedelta"):
-        return "number"
-    return "date" if content in _DATES else "category"
 
 
 def type_text(columns: dict[str, pd.Series]) -> InferredTypes:
     """Find the numbers and dates among columns of text."""
     found: dict[str, Readings] = {}
+    past_dates = []
     for name, column in columns.items():
         # Most columns of text have few digits, and guessing is slow.
-        if _may_hold_quantities(_text(column.drop_duplicates())):
-            text = _text(column)
-            kind = guess_kind(text, [])
-            found |= {} if kind == "category" else {name: read_quantities(text, kind)}
-    shown = {kind: shown_by(found.values(), kind) for kind in ("number", "date")}
-    typing = InferredTypes({}, {}, [])
+        if not _may_hold_quantities(as_text(column.drop_duplicates()).str.strip()):
+            continue
+        if (kind := guess_kind(as_text(column).str.strip(), [])) == "category":
+            continue
+        readings = _converter(column, kind).readings
+        if readings and kind == "date" and is_past(readings):
+            past_dates.append(name)
+            readings = _converter(column, kind, is_past=True).readings
+        found |= {name: readings} if readings else {}
+    shown = {kind: shown_by(found.values(), kind) for kind in SETTING}
+    typing = InferredTypes({}, {}, past_dates, [])
     for name, readings in found.items():
         setting, strays = shown[readings.kind], readings.unreadable
-        if not _has_only_slips(readings):
+        if len(strays) and not are_typos(len(strays), readings.cells.count(), among=1):
             typing.notes.append(
                 DataWarning(
                     "{column!r} is used as a category: beside {kind}s, it has other text in "
@@ -105,8 +103,10 @@ def has_twin_codes(column: pd.Series) -> bool:
     return bool(codes.map(label_key).duplicated().any())
 
 
-def as_matrix(table: pd.DataFrame, kinds: dict[str, str], formats: dict[str, Any]) -> np.ndarray:
-    """Return `as_numbers` of each column in `kinds`, as (rows, columns)."""
+def as_matrix(
+    table: pd.DataFrame, kinds: dict[str, str], read: Callable[[pd.Series, str], np.ndarray]
+) -> np.ndarray:
+    """Return the columns in `kinds` as (rows, columns). `read` takes a column and its kind."""
     ready = {}
     if len(table) <= _FEW_ROWS:
         plain = {
@@ -114,21 +114,23 @@ def as_matrix(table: pd.DataFrame, kinds: dict[str, str], formats: dict[str, Any
             for at, (name, dtype) in enumerate(
                 zip(table.columns.tolist(), table.dtypes, strict=True)
             )
-            if kinds.get(name) == "number" and _is_plain_number(dtype)
+            if kinds.get(name) == "number" and is_plain_number(dtype)
         }
         values = table.take(list(plain.values()), axis=1).to_numpy(dtype=float).T
-        ready = {} if np.isinf(values).any() else dict(zip(plain, values, strict=True))
+        ready = dict(zip(plain, values, strict=True))
     matrix = np.empty((len(kinds), len(table)))
     for own, (name, kind) in zip(matrix, kinds.items(), strict=True):
-        own[:] = ready[name] if name in ready else as_numbers(table[name], kind, formats)
+        own[:] = ready[name] if name in ready else read(table[name], kind)
     return matrix.T
 
 
-def _is_plain_number(dtype: Any) -> bool:
-    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
-
-
-def as_numbers(column: pd.Series, kind: str, formats: dict[str, Any]) -> np.ndarray:
+def as_numbers(
+    column: pd.Series,
+    kind: str,
+    formats: dict[str, Any],
+    past_dates: Collection[str],
+    reads_bounds: bool,
+) -> np.ndarray:
     """Return floats with NaN for blanks; dates and durations count days."""
     name = str(column.name)
     if kind == "number" and column.dtype.kind == "M" and column.notna().any():
@@ -137,45 +139,31 @@ def as_numbers(column: pd.Series, kind: str, formats: dict[str, Any]) -> np.ndar
             code="dates_for_numbers",
             column=name,
         )
-    if name in formats and stored_kind(column) == "category":
-        column = _values(_without_slips(read_quantities(_text(column), kind)), formats[name])
-    try:
-        numbers = _floats(column, kind)
-    except (TypeError, ValueError):
-        numbers = _floats(_values(read_quantities(_text(column), kind), None), kind)
-    if np.isinf(numbers).any():
-        raise InputError(
-            "Column {column!r} holds infinity. Correct it or leave it blank.",
-            code="infinite_value",
-            column=name,
-        )
-    return numbers
-
-
-def _text(column: pd.Series) -> pd.Series:
-    """The cells as a file would hold them, in rows that count from 1."""
-    return as_text(column.set_axis(pd.RangeIndex(1, len(column) + 1))).str.strip()
-
-
-def _has_only_slips(readings: Readings) -> bool:
-    return len(readings.unreadable) <= max(1, TYPO_SHARE * readings.cells.count())
-
-
-def _without_slips(readings: Readings) -> Readings:
-    bad = readings.unreadable
-    if bad.empty or not _has_only_slips(readings):
-        return readings
-    warning = DataWarning(
-        "{column!r} has text among its {kind}s in {rows:,} row(s), first in row {row:,}. "
-        "It was read as blank.",
-        code="typos",
-        column=readings.cells.name,
-        kind=readings.kind,
-        rows=len(bad),
-        row=bad.index[0],
+    if name not in formats or stored_kind(column) != "category":
+        try:
+            return _floats(column, kind)
+        except (TypeError, ValueError):
+            pass
+    converter = _converter(
+        column,
+        kind,
+        forgives_typos=name in formats,
+        reads_bounds=reads_bounds,
+        is_past=name in past_dates,
     )
-    warn_of([warning])
-    return replace(readings, cells=readings.cells.mask(readings.cells.index.isin(bad.index)))
+    try:
+        values, notes = converter.convert({SETTING[kind]: formats.get(name)})
+    except InputError as fault:
+        raise _in_python(fault, kind) from None
+    warn_of([note for note in notes if note.code == "typos"])
+    return _floats(values, kind)
+
+
+def _converter(column: pd.Series, kind: Any, **spec: Any) -> Converter:
+    """A slip is blank even in a lone row, so that the row is read as it is inside its table."""
+    name = str(column.name)
+    raw = from_frame(column.reset_index(drop=True).to_frame(name))
+    return converter_for(raw, ColumnSpec(name, kind, typos_among=1, keeps_infinity=True, **spec))
 
 
 def _floats(column: pd.Series, kind: str) -> np.ndarray:
@@ -189,28 +177,20 @@ def _floats(column: pd.Series, kind: str) -> np.ndarray:
     return column.to_numpy(dtype=float, na_value=np.nan)
 
 
-def _values(readings: Readings, setting: Any) -> pd.Series:
-    """`Readings.values`, whose own refusals point to settings that only a workspace has."""
-    name, kind = readings.cells.name, readings.kind
-    if len(bad := readings.unreadable):
-        raise InputError(
-            "Column {column!r} held {kind}s in the fit, but has {cells} (first in row {row:,}). "
-            "Correct such values or leave them blank. " + _AS_CODES,
-            code="unreadable_cells",
-            column=name,
-            kind=kind,
-            cells=listing(bad.unique(), 3),
-            row=bad.index[0],
+def _in_python(fault: InputError, kind: str) -> InputError:
+    """A converter's own refusals point to settings that only a workspace has."""
+    if fault.code == "unreadable_cells":
+        return InputError(
+            "Column {column!r} held {quantity}s in the fit, but has {cells} (first in row "
+            "{row:,}). Correct such values or leave them blank. " + _AS_CODES,
+            code=fault.code,
+            **{name: fault.values[name] for name in ("column", "quantity", "cells", "row")},
         )
-    try:
-        return readings.values("." if setting is None and kind == "number" else setting)
-    except InputError:
-        convert = "pd.to_numeric" if kind == "number" else "pd.to_datetime"
-        raise InputError(
-            "Column {column!r} has {cells}, which can be read in two ways. Convert the column "
-            "with {convert}.",
-            code="ambiguous_cell",
-            column=name,
-            cells=listing(readings.ambiguous, 1),
-            convert=convert,
-        ) from None
+    return InputError(
+        "Column {column!r} has {cells}, which can be read in two ways. Convert the column with "
+        "{convert}.",
+        code="ambiguous_cell",
+        column=fault.values["column"],
+        cells=fault.values["cells"],
+        convert="pd.to_numeric" if kind == "number" else "pd.to_datetime",
+    )

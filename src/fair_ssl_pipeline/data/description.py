@@ -117,6 +117,8 @@ class TableDescription(LimitFields):
     declined: Literal["group", "blank"] = added("group")
     codes: Texts = added([])
     typos: Texts = added([])
+    bounds: Literal["unread", "ends"] = added("unread")
+    past_dates: Texts = added([])
     decimal: Literal[".", ","] | None = None
     day_first: bool | None = None
 

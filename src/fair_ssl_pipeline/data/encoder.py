@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, Self
 
 import numpy as np
@@ -11,9 +11,11 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted
 
-from fair_ssl_pipeline.data.cells import as_matrix, has_twin_codes, stored_kind, type_text
+from fair_ssl_pipeline.data.cells import as_matrix, as_numbers, has_twin_codes, type_text
 from fair_ssl_pipeline.data.rare import MIN_HOLDERS, RARE, blur
+from fair_ssl_pipeline.data.reader.arrays import stored_kind
 from fair_ssl_pipeline.data.reader.labels import MISSING_WORDS
+from fair_ssl_pipeline.data.reader.quantities import scale_ends
 from fair_ssl_pipeline.data.scaling import Scaling
 from fair_ssl_pipeline.data.spellings import normalize_value
 from fair_ssl_pipeline.errors import DataWarning, InputError, require_choice, require_number
@@ -25,6 +27,7 @@ _MAX_SHARE = 0.25
 
 BLANK = ""  # No label has the empty key, so it can stand for the blank level.
 
+_TRUTHS = {"1": ("True", "TRUE", "true"), "0": ("False", "FALSE", "false")}
 # With no more than this share of rows in `other`, a value that lands there is still news.
 _FEW_OTHERS = 0.05
 
@@ -32,9 +35,9 @@ _FEW_OTHERS = 0.05
 class TableEncoder(TransformerMixin, BaseEstimator):
     """Scale numbers and dates, and one-hot encode everything else.
 
-    X is an array, or a pandas, polars or Arrow frame, whose columns are matched by name. Text is
-    read as in a file: "1,200" is a number, "?" is a blank, and letter case does not count. A
-    column of the type `category` is taken as it is.
+    X is an array, also sparse or masked, or a pandas, polars or Arrow frame, whose columns are
+    matched by name. Text is read as in a file: "1,200" and "<20" are numbers, "?" is a blank, and
+    letter case does not count. A column of the type `category` is taken as it is.
 
     A blank number takes the training median and sets an indicator column. A value that lies ten
     times as far out as all the others is pulled in, with a warning. A blank category is a level
@@ -65,6 +68,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     _codes: Sequence[str] = ()
     _few_others: Sequence[str] = ()
     _saw_frame = False
+    # One of release 2 lacks these, and so reads bounds and two-digit years as it did in its fit.
+    _ends: np.ndarray | None = None  # (2, numbers) what stands for infinity, below and above
+    _past_dates: Sequence[str] = ()
 
     def __init__(self, scaling: str = "standard", max_levels: int = 50) -> None:
         self.scaling = scaling
@@ -96,7 +102,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             for name, kind in self.kinds_.items()
             if kind == "category" and not is_read and table[name].dtype != "category"
         }
-        kinds, self.formats_, notes = type_text(text)
+        kinds, self.formats_, self._past_dates, notes = type_text(text)
         self.kinds_ |= kinds
         categories = [name for name, kind in self.kinds_.items() if kind == "category"]
         self._codes = [name for name in categories if has_twin_codes(table[name])]
@@ -104,7 +110,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         warn_of(notes)
 
     def _fit_numbers(self, table: pd.DataFrame, fewest: int) -> None:
-        numbers = self.numbers(table)
+        numbers = self._as_given(table, reads_bounds=True)
+        self._ends = np.array(list(map(scale_ends, numbers.T))).reshape(-1, 2).T
+        self._replace_infinity(numbers)
         self.has_blanks_ = np.isnan(numbers).any(axis=0)
         self.medians_ = np.array([_median(column) for column in numbers.T])
         self.limits_, self._scale = None, None
@@ -118,6 +126,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         reaches[(differing > 0) & (differing < fewest)] = 0
         if np.isfinite(reaches).any():
             self.limits_ = self.medians_ + np.outer([-1, 1], reaches)
+            self._ends = self._ends.clip(*self.limits_)
             extreme = np.abs(numbers - self.medians_) > reaches
             self._warn_of_extremes(extreme & (reaches > 0))
             numbers[extreme] = np.nan
@@ -217,6 +226,11 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         positions, keys = self._keys(column)
         return np.array([codes.get(spell(key), len(named)) for key in keys], dtype=int)[positions]
 
+    @property
+    def reads_bounds(self) -> bool:
+        """Whether "<20" and infinity stay at their end of the scale."""
+        return self._ends is not None
+
     def interprets(self, name: str) -> bool:
         """Whether this column came as text, which is read as in a file."""
         return name in self._respelled or name in (self.formats_ or {})
@@ -300,8 +314,29 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
     def numbers(self, table: pd.DataFrame) -> np.ndarray:
         """Return the (rows, numbers and dates) of a table from `align`, unscaled."""
-        kinds = {name: self.kinds_[name] for name in self._quantities()}
-        return as_matrix(table, kinds, self.formats_ or {})
+        return self._replace_infinity(self._as_given(table, self.reads_bounds))
+
+    def _as_given(self, table: pd.DataFrame, reads_bounds: bool) -> np.ndarray:
+        read = partial(
+            as_numbers,
+            formats=self.formats_ or {},
+            past_dates=self._past_dates,
+            reads_bounds=reads_bounds,
+        )
+        return as_matrix(table, {name: self.kinds_[name] for name in self._quantities()}, read)
+
+    def _replace_infinity(self, numbers: np.ndarray) -> np.ndarray:
+        """Put it at its end of the training rows' scale, in place."""
+        if not (is_infinite := np.isinf(numbers)).any():
+            return numbers
+        if self._ends is None:
+            raise InputError(
+                "Column {column!r} holds infinity. Correct it, leave it blank, or fit again.",
+                code="infinite_value",
+                column=self._quantities()[is_infinite.any(axis=0).argmax()],
+            )
+        np.copyto(numbers, numbers.clip(*self._ends), where=is_infinite)
+        return numbers
 
 
 def _outlier_distance(values: np.ndarray, median: float) -> float:
@@ -330,7 +365,12 @@ def _outlier_distance(values: np.ndarray, median: float) -> float:
 @lru_cache(maxsize=4096)
 def _level_places(levels: tuple[str | None, ...], spell: Callable[[str], str]) -> dict[str, int]:
     """Each level's position, by its key as `spell` gives it."""
-    return {spell(level): at for at, level in enumerate(levels) if level is not None}
+    places = {spell(level): at for at, level in enumerate(levels) if level is not None}
+    # A boolean has the key 1 or 0, and comes back from a file as text.
+    truths = {normalize_value(key): at for key, at in places.items() if key != BLANK}
+    if not truths.keys() <= _TRUTHS.keys():
+        return places
+    return {word: at for key, at in truths.items() for word in (key, *_TRUTHS[key])} | places
 
 
 def _normalized_key(key: str) -> str:

@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fair_ssl_pipeline.data.cells import stored_kind
-from fair_ssl_pipeline.data.reader.arrays import Distinct
+from fair_ssl_pipeline.data.reader.arrays import Distinct, stored_kind
 from fair_ssl_pipeline.data.spellings import tidy
 from fair_ssl_pipeline.errors import DataWarning, listing
 from fair_ssl_pipeline.sample import label_key

@@ -27,6 +27,7 @@ from fair_ssl_pipeline.sample import (
     label_key,
     sensitive_columns,
     to_pandas,
+    without_rounding_error,
 )
 
 _FROM_SCORES = {
@@ -345,6 +346,7 @@ def _probabilities(given: Any, rows: int) -> np.ndarray:
             code="group_proba_shape",
         )
     require_length("group_proba", len(proba), rows)
+    proba = without_rounding_error(proba)
     given_rows = proba if proba.ndim == 1 else proba[~np.isnan(proba).all(axis=1)]
     if not ((given_rows >= 0) & (given_rows <= 1)).all():
         raise InputError(

@@ -169,4 +169,5 @@ def _meaning(table: TableDescription, column: str) -> tuple[Any, ...]:
     kind = "category" if column in table.sensitive else table.features.get(column)
     lists = (table.merge, table.unknown, table.bands)
     declined = table.declined if column in table.sensitive else None
-    return kind, *(each.get(column) for each in lists), column in table.codes, declined
+    listed = column in table.codes, column in table.past_dates
+    return kind, *(each.get(column) for each in lists), *listed, declined

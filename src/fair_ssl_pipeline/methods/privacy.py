@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fair_ssl_pipeline.data.cells import stored_kind
 from fair_ssl_pipeline.data.rare import MIN_HOLDERS, RARE, is_rare
+from fair_ssl_pipeline.data.reader.arrays import stored_kind
 from fair_ssl_pipeline.errors import warn
 from fair_ssl_pipeline.sample import (
     INTERSECTION,

@@ -97,6 +97,8 @@ _COMMENTS = {
     "declined": 'in a sensitive column, is "Prefer not to say" a "blank" or a "group"?',
     "codes": "categories that keep their digits, so that 250.1 and 250.10 differ",
     "typos": "numbers and dates in which a few mistyped cells are blanks, with a warning",
+    "bounds": '"ends" keeps a cell such as <20, 90+ or inf at its end of the scale',
+    "past_dates": "dates, such as those of birth, whose two-digit years never lie in the future",
     "decimal": '"." or ","; settles numbers such as 1,234',
     "day_first": "true or false; settles dates such as 01/02/2024",
     "constraint": "or another of demographic_parity, equal_opportunity, equalized_odds",

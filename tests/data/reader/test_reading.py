@@ -80,7 +80,7 @@ def test_a_cut_off_row_and_a_line_of_units_are_reported(tmp_path):
     path.write_text(f"{header}\n,,CHF,ratio,CHF,,,\n{rows}9,2024-01-01,12", encoding="utf-8")
     ingested = init(path)
     assert_frame_equal(ingested.table.iloc[:-1], TABLE)
-    assert "hold units: row 2" in ingested.warnings[0]
+    assert "hold units or code keys: row 2" in ingested.warnings[0]
     assert "first row 153, have fewer fields" in ingested.warnings[1]
 
 

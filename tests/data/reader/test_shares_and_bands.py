@@ -49,7 +49,7 @@ def test_a_value_at_a_cut_is_in_the_band_above(ingested):
     low, middle, high = "under 40", "40 to under 62", "62 and over"
     assert list(read.table.age.fillna("")[:8]) == [low, middle, middle, high, "", "", high, low]
     with refuses("unreadable_cells", column="age", cells="'90+'"):
-        read_frame(TABLE.assign(age=ages * 15), ingested.description)
+        read_frame(TABLE.assign(age=ages * 15), changed(ingested.description, bounds="unread"))
 
 
 def test_an_ingested_table_reads_as_itself(ingested):

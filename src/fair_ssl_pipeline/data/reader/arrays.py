@@ -16,6 +16,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 TEXT = pd.StringDtype("pyarrow", na_value=np.nan)
+_NUMERIC = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
+_DATES = {"datetime", "datetime64", "date"}
 _EXACT = 2**53  # A float holds every whole number up to this.
 _KEPT_FROM = 10_000  # rows
 _kept: dict[int, pa.DictionaryArray] = {}
@@ -159,3 +161,18 @@ def each_column(
     # pandas sets warning filters for a moment, and two threads can leave one of them in place.
     with warnings.catch_warnings(), ThreadPoolExecutor(min(pa.cpu_count(), MAX_THREADS)) as pool:
         return list(pool.map(work, columns))
+
+
+def stored_kind(column: pd.Series) -> str:
+    """`number`, `date` or `category`, by the type of the cells alone."""
+    if is_plain_number(column.dtype):
+        return "number"
+    content = pd.api.types.infer_dtype(column.dropna())
+    if content in _NUMERIC or content.startswith("timedelta"):
+        return "number"
+    return "date" if content in _DATES else "category"
+
+
+def is_plain_number(dtype: Any) -> bool:
+    """Whether NumPy holds such cells as numbers or booleans."""
+    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"

@@ -65,7 +65,7 @@ def table_warnings(table: pd.DataFrame, description: TableDescription) -> list[D
         return _amounts_as_text(table[name]) if kind == "category" else []
 
     return [
-        *_suspicious_features(table, description),
+        *_suspicious_features(table, description, holders),
         *lookalike_groups(table[description.sensitive]),
         *lookalike_outcomes(description.target, description.positive, description.negative),
         *_absent_classes(table[description.target], description.classes),
@@ -211,13 +211,18 @@ def _amounts_as_text(labels: pd.Series) -> list[DataWarning]:
     ]
 
 
-def _suspicious_features(table: pd.DataFrame, description: TableDescription) -> list[DataWarning]:
+def _suspicious_features(
+    table: pd.DataFrame, description: TableDescription, people: np.ndarray | None
+) -> list[DataWarning]:
     """Warn of features that give away the outcome or a group, or that cannot generalise."""
     features = {name: table[name] for name in description.features}
     found = each_column(why_unusable, features.values(), len(table))
     for secret in (description.target, *description.sensitive):
         known = np.flatnonzero(is_known(table[secret]))
-        rows = np.random.default_rng(0).permutation(known)[:_MAX_ROWS]
+        rows = np.random.default_rng(0).permutation(known)
+        if people is not None:  # A person's own height would predict their other rows.
+            rows = rows[~pd.Index(people[rows]).duplicated()]
+        rows = rows[:_MAX_ROWS]
         codes = pd.factorize(table[secret].array.take(rows))[0]
         samples = [column.values.take(rows) for column in features.values()]
         scores = each_column(partial(_predictability, codes=codes), samples, len(table))

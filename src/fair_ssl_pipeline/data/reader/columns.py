@@ -46,7 +46,7 @@ class ColumnReader:
         rows_apart: bool = False,
     ) -> None:
         self._raw, self._description = raw, description
-        self._rows_apart = rows_apart
+        self._rows_apart, self._is_to_score = rows_apart, trust_file or rows_apart
         specs = [self._spec(name, kind) for name, kind in kinds.items()]
         converters = each_column(partial(converter_for, raw), specs, len(raw.cells))
         self._converters = dict(zip(kinds, converters, strict=True))
@@ -144,6 +144,10 @@ class ColumnReader:
             are_codes=name in given.codes,
             declined_is_blank=given.declined == "blank" and name in given.sensitive,
             forgives_typos=name in given.typos and not self._rows_apart,
+            # "<5" is no weight, count or probability.
+            reads_bounds=given.bounds == "ends" and name not in given.share_columns,
+            keeps_infinity=self._is_to_score,
+            is_past=name in given.past_dates,
             is_period=name == given.time,
             cuts=given.bands.get(name, ()),
             approvals=cutoff if isinstance(cutoff, list) else (),

@@ -24,14 +24,16 @@ from fair_ssl_pipeline.data.reader.labels import (
     read_labels,
 )
 from fair_ssl_pipeline.data.reader.quantities import (
+    ENOUGH_TO_TELL,
     SETTING,
     Readings,
-    periods_as_dates,
     read_quantities,
+    within_ends,
+    years_as_dates,
 )
 from fair_ssl_pipeline.data.reader.raw_table import RawTable
 from fair_ssl_pipeline.data.reader.sentinels import far_values
-from fair_ssl_pipeline.data.spellings import Kind, normalize_value, same_answers
+from fair_ssl_pipeline.data.spellings import Kind, column_key, normalize_value, same_answers
 from fair_ssl_pipeline.errors import DataWarning, InputError, Setting
 from fair_ssl_pipeline.sample import label_key
 
@@ -50,7 +52,11 @@ class ColumnSpec:
     are_codes: bool = False  # whether 250.1 and 250.10 are two values
     declined_is_blank: bool = False  # whether "prefer not to say" is a blank
     forgives_typos: bool = False  # whether a few unreadable cells are blanks, or are refused
-    is_period: bool = False  # whether a year, month or quarter alone is a date
+    typos_among: int = ENOUGH_TO_TELL  # the fewest cells among which one can be a typo
+    reads_bounds: bool = True  # whether "<20" and "inf" are numbers
+    keeps_infinity: bool = False  # for a model, which knows where its own scale ends
+    is_past: bool = False  # whether no two-digit year lies in the future
+    is_period: bool = False  # whether 2024 and 202403 are dates
     cuts: Sequence[float] = ()  # between the bands of a number
     approvals: Sequence[str] = ()  # the words for a favourable decision
     finds_answers: bool = False  # whether no `merge` or `unknown` was worked out in advance
@@ -187,10 +193,21 @@ class ToQuantity(Converter):
         return spec.kind in SETTING
 
     def _read(self) -> Readings:
-        return self.raw.quantities(self.spec.name, self.spec.kind, self.spec.unknown)
+        spec = self.spec
+        return self.raw.quantities(
+            spec.name, spec.kind, spec.unknown, bounds=spec.reads_bounds, is_past=spec.is_past
+        )
 
     def convert(self, settings: Mapping[str, Any]) -> Converted:
-        readings = self.readings.without_typos() if self.spec.forgives_typos else self.readings
+        values, notes = self._values(settings)
+        if self.readings.sides is None or self.spec.keeps_infinity:
+            return values, notes
+        return within_ends(values), notes
+
+    def _values(self, settings: Mapping[str, Any]) -> Converted:
+        readings = self.readings
+        if self.spec.forgives_typos:
+            readings = readings.without_typos(self.spec.typos_among)
         setting = settings[SETTING[readings.kind]]
         # Semicolons are what a spreadsheet writes where the decimal mark is a comma.
         if setting is not None or readings.kind == "date" or self.raw.separator == ";":
@@ -215,15 +232,17 @@ class ToQuantity(Converter):
 
 
 class ToPeriod(ToQuantity):
-    """Dates, of which a year, month or quarter is its first day."""
+    """Dates, of which a year or a month may be written as a number."""
 
     @staticmethod
     def accepts(spec: ColumnSpec) -> bool:
         return spec.is_period
 
     def _read(self) -> Readings:
+        if column_key(self.spec.name) in self.raw.date_units:
+            return super()._read()
         unknown = self.spec.unknown
-        cells = periods_as_dates(self.raw.amounts(self.spec.name, unknown)[0], unknown)
+        cells = years_as_dates(self.raw.amounts(self.spec.name, unknown)[0], unknown)
         return read_quantities(cells, "date", unknown, self.raw.day_zero)
 
 
@@ -241,16 +260,21 @@ class ToBand(ToQuantity):
         if spec.name in self.raw:
             cells, notes = self.raw.amounts(spec.name, spec.unknown)
         numbers = cells.where(self._named.isna())
-        readings = read_quantities(numbers, "number", [*spec.unknown, *self._declined(numbers)])
+        blanks = [*spec.unknown, *self._declined(numbers)]
+        readings = read_quantities(numbers, "number", blanks, bounds=spec.reads_bounds)
         readings.notes += notes
         return readings
 
     def convert(self, settings: Mapping[str, Any]) -> Converted:
-        numbers, notes = super().convert(settings)
+        numbers, notes = self._values(settings)
         cuts, people = self.spec.cuts, self.raw.people(self.spec.person)
+        self.readings.require_one_side(numbers, cuts)
         names = np.array(band_names(cuts))[np.searchsorted(cuts, numbers, side="right")]
         bands = pd.Series(names, numbers.index, "str", numbers.name).where(numbers.notna())
-        return bands.fillna(self._named), [*notes, *far_values(numbers, people, self.raw.counts)]
+        return bands.fillna(self._named), [
+            *notes,
+            *far_values(within_ends(numbers), people, self.raw.counts),
+        ]
 
 
 def band_names(cuts: Sequence[float]) -> list[str]:

@@ -83,7 +83,7 @@ def read_counts(
     raw: RawTable, name: str, decimal: str | None, *, may_be_none: bool = False
 ) -> np.ndarray:
     """A column of counts. One that `may_be_none` may be 0 in every row."""
-    readings = raw.quantities(name, "number", [])
+    readings = raw.quantities(name, "number", [], bounds=False)
     mark = decimal or shown_by([readings], "number")
     # A count of 1,000 is a thousand. One of 1.000 may be one too, so it stays ambiguous.
     if mark is None and not readings.ambiguous.astype("str").str.contains(".", regex=False).any():

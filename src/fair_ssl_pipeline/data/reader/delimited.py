@@ -13,6 +13,7 @@ import pandas as pd
 import pyarrow.csv
 
 from fair_ssl_pipeline.data.reader.arrays import each_column, from_arrow
+from fair_ssl_pipeline.data.reader.inference import has_id_name
 from fair_ssl_pipeline.data.reader.labels import MISSING_WORDS
 from fair_ssl_pipeline.data.reader.raw_table import (
     HEADER_WITHIN,
@@ -89,19 +90,27 @@ def _parse(
         raise InputError("The file is empty.", code="empty_file")
     if separator == " ":
         content = _single_spaced(content, header)
-    widths, grid = None, _even_grid(content, separator, header)
+    widths, grid, notes = None, _even_grid(content, separator, header), []
     if grid is None:
         widths = _field_counts(content, separator, header)
         require_shape(len(widths) - header - 1, widths.max())
         grid = _grid(content, separator, widths)
+        if _has_row_names(content, separator, grid, widths, header):
+            grid.iloc[header] = ["", *grid.iloc[header, :-1]]
+            widths[header] += 1
+            notes.append(
+                DataWarning(
+                    "Each row has one field more than the header, so the first was taken for the "
+                    "row's name, as R writes it.",
+                    code="row_names",
+                )
+            )
     raw = from_grid(grid, header, to_score=request.to_score, cut=cut)
+    raw.notes += notes
     raw.separator = separator
     if matches and widths is not None:
         _check_widths(raw, grid, widths, header, cut)
     return raw, len(grid) - header - 1
-
-
-# It words the refusal.
 
 
 def decoded(path: Path, encoding: str) -> str:
@@ -156,14 +165,10 @@ def _find_layout(content: bytes, wanted: Collection[str]) -> _Layout:
 
 
 def _single_spaced(content: bytes, header: int) -> bytes:
-    """Take off padding and comments, and name the column of row numbers that R leaves unnamed."""
+    """Take off padding and comments."""
     lines = [line.strip() for line in content.replace(b"\t", b" ").split(b"\n")]
     names = lines[header].removeprefix(b"#").lstrip()  # NumPy writes its header as a comment.
     rows = [b"" if line.startswith(b"# ") else line for line in lines[header + 1 :]]
-    if rows and re.match(rb'"\d+" ', rows[0]):
-        top, first = (next(_records(line, " ")) for line in (names, rows[0]))
-        if len(first) == len(top) + 1:
-            names = b'"" ' + names
     return b"\n".join([*lines[:header], names, *rows])
 
 
@@ -254,6 +259,28 @@ def _grid(content: bytes, separator: str, widths: np.ndarray) -> pd.DataFrame:
             code="unclosed_quote",
             row=len(widths),
         ) from None
+
+
+def _has_row_names(
+    content: bytes, separator: str, grid: pd.DataFrame, widths: np.ndarray, header: int
+) -> bool:
+    """Whether each row starts with a name that has no cell in the header.
+
+    A separator at each row's end, or inside a value such as `Smith, Jo`, also makes one field more.
+    """
+    own = widths[header + 1 :]
+    if not (is_row := own > 1).any() or (own[is_row] != widths[header] + 1).any():
+        return False
+    rows = grid.iloc[header + 1 :][is_row]
+    names, first = rows.iloc[:, 0], content.split(b"\n", header + 2)[header + 1]
+    if not names.is_unique or (rows.iloc[:, widths[header]] == "").all():
+        return False
+    if first.startswith(b'"'):
+        return True
+    # Bare digits under the heading `id` are more likely that id, unless the next column is one too.
+    is_id = has_id_name(grid.iloc[header, 0]) and not rows.iloc[:, 1].is_unique
+    is_prose = separator == "," and b", " in re.sub(rb'"[^"]*"', b"", first)
+    return bool(names.str.isdecimal().all()) and not (is_id or is_prose)
 
 
 def _check_widths(

@@ -22,7 +22,12 @@ from fair_ssl_pipeline.data.reader.counted import with_counts
 from fair_ssl_pipeline.data.reader.doubts import is_stated, undecided_values
 from fair_ssl_pipeline.data.reader.hints import hints, table_doubts
 from fair_ssl_pipeline.data.reader.incumbent import approvals_shown
-from fair_ssl_pipeline.data.reader.inference import guess_stored_kind, lossy_codes, why_unusable
+from fair_ssl_pipeline.data.reader.inference import (
+    guess_stored_kind,
+    is_past,
+    lossy_codes,
+    why_unusable,
+)
 from fair_ssl_pipeline.data.reader.labels import MISSING_WORDS, as_text, implied_blanks, read_labels
 from fair_ssl_pipeline.data.reader.privacy import rare_cells
 from fair_ssl_pipeline.data.reader.raw_table import RawTable
@@ -244,6 +249,7 @@ def start_draft(
     values = place("--known", known)
     fields = {
         "declined": "blank",
+        "bounds": "ends",
         **settings,
         "path": str(path),
         "sheet": raw.sheet,
@@ -270,14 +276,18 @@ def start_draft(
 
 def keep_usable(raw: RawTable, draft: _Description) -> tuple[_Description, list[Problem]]:
     """Leave out the features that cannot be read or would teach nothing, and say why."""
-    codes, typos = [], []
+    codes, typos, past = [], [], []
     for name, kind in draft.features.items():
         if kind == "category":
             if lossy_codes(raw.column(name)):
                 codes.append(name)
-        elif len(raw.quantities(name, kind, draft.unknown.get(name, [])).unreadable):
+            continue
+        readings = raw.quantities(name, kind, draft.unknown.get(name, []))
+        if len(readings.unreadable):
             typos.append(name)
-    trial = draft.model_copy(update={"codes": codes, "typos": typos})
+        if kind == "date" and is_past(readings):
+            past.append(name)
+    trial = draft.model_copy(update={"codes": codes, "typos": typos, "past_dates": past})
     reader = ColumnReader(raw, trial, draft.features)
 
     def problem(name: str) -> Problem | None:
@@ -292,6 +302,7 @@ def keep_usable(raw: RawTable, draft: _Description) -> tuple[_Description, list[
     kept = {
         "features": features,
         "codes": [name for name in codes if name in features],
+        "past_dates": [name for name in past if name in features],
         "typos": [*draft.typos, *(name for name in typos if name in features)],
     }
     return draft.model_copy(update=reader.settings | kept), list(filter(None, problems.values()))

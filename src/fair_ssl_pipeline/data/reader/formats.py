@@ -10,18 +10,12 @@ from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import pandas as pd
-import pyarrow
-import pyarrow.parquet
-
-from fair_ssl_pipeline.data.reader import delimited, statistical, workbooks
+from fair_ssl_pipeline.data.reader import delimited, json_lines, parquet, statistical, workbooks
 from fair_ssl_pipeline.data.reader.raw_table import (
     LoadRequest,
     RawTable,
     best_table,
-    from_frame,
     refusing,
-    require_shape,
     require_unpacked,
     require_within,
 )
@@ -30,15 +24,12 @@ from fair_ssl_pipeline.errors import DataWarning, InputError, Setting, init_flag
 _STREAMS: dict[str, Callable[[Path], Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 # Read as text, these would end in a refusal that does not name the cause.
 _UNSUPPORTED = (
-    *(".json", ".jsonl", ".ods", ".xlsb", ".db", ".sqlite", ".rds", ".rdata", ".sas7bcat"),
+    *(".ods", ".xlsb", ".db", ".sqlite", ".rds", ".rdata", ".sas7bcat"),
     *(".tar", ".tgz", ".7z", ".rar", ".zst"),
 )
 # In an archive, a file with one of these may as well be its notes.
 _MAYBE_TABLES = {"", ".txt", ".dat", ".data", ".tab", ".psv"}
 _CHUNK_BYTES = 1 << 20
-_BYTES_OF_A_CELL = 8
-# As in a whole Parquet file, a long integer id keeps its last digits beside a blank.
-_NULLABLE = {pyarrow.int64(): pd.Int64Dtype(), pyarrow.uint64(): pd.UInt64Dtype()}
 
 
 @dataclass(frozen=True)
@@ -61,10 +52,13 @@ def load_file(
     sheet_is_optional: bool = False,
     to_score: bool = False,
 ) -> RawTable:
-    """Load a file. The separator, sheet and header are those that show the `wanted` columns.
+    """Load a file, or a folder of Parquet parts.
 
-    In a file `to_score`, no row is skipped as a total or a footnote.
+    The separator, sheet and header are those that show the `wanted` columns. In a file
+    `to_score`, no row is skipped as a total or a footnote.
     """
+    if path.is_dir():
+        return parquet.load_folder(path)
     if not path.is_file():
         raise InputError(
             "There is no file {path!r}. Check the path.", code="no_file", path=str(path)
@@ -90,7 +84,7 @@ def _load(path: Path, request: LoadRequest) -> RawTable:
 def _format_of(path: Path) -> FileFormat:
     """Text goes by too many suffixes to list, so a file that has no other format is text."""
     suffix = path.suffix.lower()
-    found = next((each for each in (*FORMATS, *_ARCHIVES) if suffix in each.suffixes), None)
+    found = next((each for each in (*FORMATS, *_ON_THEIR_OWN) if suffix in each.suffixes), None)
     if found is None and suffix in _UNSUPPORTED:
         *names, last = (each.name for each in FORMATS)
         raise InputError(
@@ -105,28 +99,6 @@ def _format_of(path: Path) -> FileFormat:
 
 def _is_table(suffix: str | None) -> bool:
     return any(suffix in each.suffixes for each in FORMATS)
-
-
-def _load_parquet(path: Path, request: LoadRequest) -> RawTable:
-    with refusing(path, "Parquet"):
-        size = pyarrow.parquet.read_metadata(path)
-        require_shape(size.num_rows, size.num_columns)
-        # Nullable types keep the last digits of a long integer id beside a blank.
-        return from_frame(pd.read_parquet(path, dtype_backend="numpy_nullable"))
-
-
-def _parquet_parts(path: Path, request: LoadRequest, size: int) -> Iterator[RawTable]:
-    with refusing(path, "Parquet"), pyarrow.parquet.ParquetFile(path) as file:
-        indexes = (file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
-        if any(isinstance(index, dict) and index["name"] for index in indexes):
-            raise InputError(
-                "pandas stored a column as a range, which no part holds.", code="no_parts"
-            )
-        done = 0
-        for batch in file.iter_batches(max(1, size // _BYTES_OF_A_CELL // len(file.schema_arrow))):
-            raw = from_frame(batch.to_pandas(types_mapper=_NULLABLE.get))
-            yield RawTable(raw.cells.set_axis(raw.cells.index + done))
-            done += len(batch)
 
 
 def _load_stream(path: Path, request: LoadRequest) -> RawTable:
@@ -253,13 +225,16 @@ _EXCEL = FileFormat("Excel", (".xlsx", ".xlsm", ".xls"), workbooks.load_workbook
 FORMATS = [
     _TEXT,
     _EXCEL,
-    FileFormat("Parquet", (".parquet", ".pq"), _load_parquet, _parquet_parts),
+    FileFormat("Parquet", (".parquet", ".pq"), parquet.load_parquet, parquet.load_parts),
+    FileFormat("JSON Lines", (".jsonl", ".ndjson"), json_lines.load_records),
     FileFormat("ARFF", (".arff",), statistical.load_arff),
     FileFormat("SPSS", (".sav", ".zsav", ".por"), statistical.load_spss),
     FileFormat("Stata", (".dta",), statistical.load_stata),
     FileFormat("SAS", (".sas7bdat", ".xpt"), statistical.load_sas),
 ]
-_ARCHIVES = [
+# Inside an archive, these are not taken for tables: a .json file there is usually its metadata.
+_ON_THEIR_OWN = [
+    FileFormat("JSON", (".json",), json_lines.load_records),
     FileFormat("compressed", tuple(_STREAMS), _load_stream),
     FileFormat("zip", (".zip",), _load_zip),
 ]

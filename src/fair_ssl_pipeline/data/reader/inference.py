@@ -15,9 +15,15 @@ from fair_ssl_pipeline.data.reader.arrays import (
     to_arrow,
 )
 from fair_ssl_pipeline.data.reader.labels import MISSING_WORDS, as_text
-from fair_ssl_pipeline.data.reader.quantities import CURRENCY, PLAIN, are_typos, read_quantities
+from fair_ssl_pipeline.data.reader.quantities import (
+    CURRENCY,
+    PLAIN,
+    Readings,
+    are_typos,
+    read_quantities,
+)
 from fair_ssl_pipeline.data.reader.raw_table import UNNAMED, RawTable
-from fair_ssl_pipeline.data.spellings import Kind, name_words
+from fair_ssl_pipeline.data.spellings import Kind, column_key, name_words
 from fair_ssl_pipeline.errors import DataWarning
 
 FEW_LEVELS = 20
@@ -28,12 +34,20 @@ _CODE_NAME = re.compile(
     r"(?:(?!(?:age|days|months|years|n|num|number|count|total) )\S+ )?"
     r"(?:(?:zip|icd|dx|diag|diagnosis|cpt|drg|naics|sic|fips|plz|id)(?: \d+)?(?: ?code)?"
     r"|(?:post|postal)?code)(?: \d+)?"
+    # A longer name, unless it is an amount's: "lines of code", "mean income per zip code".
+    r"|(?:(?!(?:n|num|number|count|total|mean|median|avg|of|per|by|in|for|since|with) )\S+ ){2,}"
+    r"(?:id|code)(?: \d+)?"
 )
 _DATE_NAME = re.compile(
     r"(?<!to )\b(?:date|dob|dt|datum|fecha|datetime|timestamp|birthday|born)\b| (?:on|at)$"
     r"|(?:birth|start|end|hire|visit|due|app)date"
 )
 _MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+_BIRTH_NAME = re.compile(
+    r"(?!.*(?:expected|due)).*(?:\bdob\b|birth|\bborn\b|geburt|naissance|nacim)"
+)
+# Two-digit years that lie on both sides of these have run over the turn from 68 to 69.
+_WRAPPED = (pd.Timestamp("1975"), pd.Timestamp("2063"))
 _DIGITS = r"[0-9]+(?:\.[0-9]+)?"
 # A lone O, I or l before digits is a mistyped 0 or 1, and 50k is an amount.
 _LETTER_CODE = rf"(?:[A-HJ-NP-Z]|[A-Z]{{2,3}}){_DIGITS}[A-Z]?|[0-9]{{4}}[A-JLN-Z]"
@@ -58,7 +72,8 @@ def guess_kind(column: pd.Series, unknown: list[str]) -> Kind:
     kinds: list[Kind] = ["date", "number"] if has_date_name else ["number", "date"]
     strays = {}
     for kind in kinds:
-        readings = read_quantities(distinct, kind, unknown)
+        # Among a few values, "3+" is a level like the others.
+        readings = read_quantities(distinct, kind, unknown, bounds=len(counts) > FEW_LEVELS)
         values, strays[kind] = readings.cells.count(), sample.iloc[readings.unreadable.index]
         if values and strays[kind].empty:
             return kind
@@ -72,6 +87,8 @@ def guess_stored_kind(raw: RawTable, name: str, unknown: list[str]) -> Kind:
     """`guess_kind` of a file's column, whose codes may have labels."""
     if raw.has_named_levels(name):
         return "category"
+    if column_key(name) in raw.date_units:
+        return "date"
     cells, words = raw.amounts(name, unknown)[0], " ".join(name_words(name))
     is_named = _DATE_NAME.search(words) or _CODE_NAME.fullmatch(words)
     if not (unknown or is_named) and _starts_plain(cells):
@@ -113,7 +130,8 @@ def _are_codes(counts: pd.Series, name: str) -> bool:
     values = counts.index.astype("str")
     if values.str.fullmatch(r"0\d+").any():
         return True
-    lettered = counts[values.str.fullmatch(_LETTER_CODE)]
+    is_month = values.str.fullmatch(rf"(?:{_MONTHS})\d{{4}}", case=False)
+    lettered = counts[values.str.fullmatch(_LETTER_CODE) & ~is_month]
     is_coded = values.str.fullmatch(f"{_DIGITS}|{_LETTER_CODE}")
     if counts[is_coded].sum() <= counts[~is_coded & ~values.str.lower().isin(MISSING_WORDS)].sum():
         return False
@@ -133,6 +151,16 @@ def lossy_codes(column: pd.Series) -> list[str]:
         return []
     values = counts.index.astype("str")
     return list(values[values.str.fullmatch(rf"{_DIGITS}(?:[eE][0-9]+)?")])
+
+
+def is_past(dates: Readings) -> bool:
+    """Whether a column's two-digit years all lie in the past, as those of birth do."""
+    if _BIRTH_NAME.match(" ".join(name_words(dates.cells.name))):
+        return True
+    if not any(note.code == "two_digit_years" for note in dates.notes):
+        return False
+    days = dates.under[True].fillna(dates.under[False])
+    return bool(days.min() < _WRAPPED[0] and days.max() > _WRAPPED[1])
 
 
 def has_id_name(name: str) -> bool:

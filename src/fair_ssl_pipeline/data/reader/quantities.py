@@ -42,9 +42,10 @@ EXCEL_DAY_ZERO = pd.Timestamp("1899-12-30")
 _SERIALS = (10_000, 73_051)
 
 _YEAR = r"((?:19|20)[0-9]{2})"
-_TIME = r"[ T,]+\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AaPp][Mm])?$"
+_TIME = r"[ T,:]+\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AaPp][Mm])?$"
+_UTC = r" (?:UTC|GMT|Z)$"
 _TIME_FORMATS = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M%p", "%I:%M:%S%p")
-_CLEAR_DAYS = ("%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y")
+_CLEAR_DAYS = ("%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y", "%b %d %y")
 _MONTHS = ("%b %Y", "%B %Y")
 
 SETTING = {"number": "decimal", "date": "day_first"}
@@ -52,12 +53,24 @@ _HOW_TO_SET = {
     "number": ('{setting} to "." or ","{init}', init_flag("--decimal")),
     "date": ("{setting} to true or false (--day-first or --month-first{init})", IN_INIT),
 }
-_NO_QUANTITY = MISSING_WORDS | {"none", "nil", "inf", "-inf", "infinity", "-infinity"}
+_INFINITE = ("inf", "-inf", "infinity", "-infinity")
+# A pattern round the limit, the side on which the value lies, and whether the limit is left out.
+_BOUNDS = (
+    (
+        r"(?:<=|≤|up to |at most ) *(.+)|(.+) (?:or|and) (?:less|fewer|under|below|younger)",
+        -1,
+        False,
+    ),
+    (r"(?:>=|≥|at least ) *(.+)|(.+?)(?: ?\+| (?:or|and) (?:more|over|above|older|up))", 1, False),
+    (r"(?:<|under |below |less than ) *([^=].*)()", -1, True),
+    (r"(?:>|over |above |more than |greater than ) *([^=].*)()", 1, True),
+)
+_JUST_BEYOND = 1e-7  # of a limit: enough to put "<20" on the lower side of a cut at 20
 
 _NO_CELLS = pd.Series(dtype="str")
 _NEAR_TOP = 20  # cells, which nearly always show the decimal mark and spare a pass over the rest
 TYPO_SHARE = 0.02  # more unreadable cells are a pattern, such as a second format
-_ENOUGH_TO_TELL = 20  # cells; among fewer, a slip cannot be told from a pattern
+ENOUGH_TO_TELL = 20  # cells; among fewer, a slip cannot be told from a pattern
 
 
 @dataclass
@@ -70,6 +83,7 @@ class Readings:
     notes: list[DataWarning] = field(default_factory=list)
     codes: list[float] = field(default_factory=list)  # numbers that mean a blank, however written
     is_plain: bool = False  # whether every number is bare digits, with no leading zero
+    sides: pd.Series | None = None  # of the rows that give a bound: -1 for "<20", 1 for "90+"
 
     @cached_property
     def _is_read(self) -> list[np.ndarray]:
@@ -100,14 +114,16 @@ class Readings:
         only = zip(self.under, (first & ~second, second & ~first), strict=True)
         return {key: self.cells.array[rows.argmax()] for key, rows in only if rows.any()}
 
-    def without_typos(self) -> Self:
+    def without_typos(self, among: int) -> Self:
         """Return the column with its unreadable cells blank and noted, if they are very few."""
         bad = self.unreadable
-        if not (len(bad) and are_typos(len(bad), len(bad) + np.logical_or(*self._is_read).sum())):
+        if bad.empty or not are_typos(
+            len(bad), len(bad) + np.logical_or(*self._is_read).sum(), among
+        ):
             return self
         end = (
             " among its {quantity}s, in {rows:,} row(s), first in row {row}. Such a cell was read "
-            "as blank: correct it in the file."
+            "as blank: correct it at its source."
         )
         note = DataWarning(
             "{column!r} has {cells}" + end,
@@ -137,6 +153,27 @@ class Readings:
         values = self.under[preferred]
         values = values.fillna(self.under[other]) if other in self.proofs else values
         return values.mask(values.isin(self.codes)) if self.codes else values
+
+    def require_one_side(self, numbers: pd.Series, cuts: Collection[float]) -> None:
+        """Refuse a bound that leaves open on which side of a cut its value lies, as "40+" of 62."""
+        if self.sides is None:
+            return
+        limits = numbers.reindex(self.sides.index)
+        for cut in cuts:
+            is_open = np.where(self.sides > 0, limits < cut, limits >= cut)
+            if is_open.any():
+                end = (
+                    " in row {row:,}, which may lie on either side of {cut:.12g}. Move that cut, "
+                    "correct such values, or list them under {setting}."
+                )
+                raise InputError(
+                    "{column!r} has {cells}" + end,
+                    stored="{column!r} has a bound" + end,
+                    code="bound_spans_cut",
+                    cut=cut,
+                    setting=Setting("unknown"),
+                    **self._about(self.cells[limits.index[is_open]]),
+                )
 
     def _ambiguity(self, setting: Any) -> InputError:
         fix, init = _HOW_TO_SET[self.kind]
@@ -198,17 +235,26 @@ def read_quantities(
     kind: str,
     unknown: Collection[str] = (),
     day_zero: pd.Timestamp = EXCEL_DAY_ZERO,
+    *,
+    bounds: bool = False,
+    is_past: bool = False,
 ) -> Readings:
-    """Return both readings of a column of numbers or of dates. Serial dates start at `day_zero`."""
+    """Return both readings of a column of numbers or of dates. Serial dates start at `day_zero`.
+
+    With `bounds`, "<20", "90+" and "inf" are numbers. In a column that `is_past`, no two-digit
+    year lies in the future.
+    """
     if kind == "number":
         readings = _read_numbers(column)
+        if bounds and len(readings.unreadable):
+            readings = _with_bounds(readings, unknown)
         readings.codes = list(pd.to_numeric(list(unknown), errors="coerce")) if unknown else []
     else:
-        readings = Readings(kind, *_read_dates(column, day_zero))
+        readings = Readings(kind, *_read_dates(column, day_zero, is_past))
     # A listed value such as 999 can be readable, so then every cell has to be looked at.
     if not len(suspects := as_text(column) if unknown else readings.unreadable):
         return readings
-    words = _NO_QUANTITY | set(map(normalize_value, unknown))
+    words = {*blank_words(bounds and kind == "number"), *map(normalize_value, unknown)}
     blanks = {
         value: n
         for value, n in suspects.value_counts().items()
@@ -220,7 +266,12 @@ def read_quantities(
     under = {key: values.mask(rows) for key, values in readings.under.items()}
     notes = readings.notes + blank_note(column.name, blanks)
     cells = readings.cells.mask(rows)
-    return Readings(kind, cells, under, notes, readings.codes, readings.is_plain)
+    return Readings(kind, cells, under, notes, readings.codes, readings.is_plain, readings.sides)
+
+
+def blank_words(bounds: bool) -> list[str]:
+    """The words for a blank among numbers or dates. With `bounds`, "inf" is none of them."""
+    return [*sorted(MISSING_WORDS), "none", "nil", *(() if bounds else _INFINITE)]
 
 
 def shown_by(columns: Iterable[Readings], kind: str) -> Any:
@@ -233,25 +284,70 @@ def shown_by(columns: Iterable[Readings], kind: str) -> Any:
     return shown.pop() if len(shown) == 1 else None
 
 
-def are_typos(faults: int, cells: int) -> bool:
+def are_typos(faults: int, cells: int, among: int = ENOUGH_TO_TELL) -> bool:
     """Whether so few of a column's cells are unreadable that they are slips, and no pattern."""
-    return cells >= _ENOUGH_TO_TELL and faults <= max(1, TYPO_SHARE * cells)
+    return cells >= among and faults <= max(1, TYPO_SHARE * cells)
 
 
-def periods_as_dates(column: pd.Series, unknown: Collection[str]) -> pd.Series:
-    """Write each year, month or quarter (2024, 202403, 2024 Q1) as its first month."""
+def years_as_dates(column: pd.Series, unknown: Collection[str]) -> pd.Series:
+    """Write each year or month that looks like a number (2024, 202403) as its first month."""
     if column.dtype.kind == "M":
         return column
 
     def convert(cells: pd.Series) -> pd.Series:
         text = cells.str.replace(rf"^{_YEAR}(?:\.0)?$", r"\1-01", regex=True)
         text = text.str.replace(rf"^{_YEAR}(0[1-9]|1[0-2])(?:\.0)?$", r"\1-\2", regex=True)
-        for quarter in range(1, 5):
-            pattern = rf"^(?:{_YEAR}[- ]?[Qq]{quarter}|[Qq]{quarter}[- /]?{_YEAR})$"
-            text = text.str.replace(pattern, rf"\1\2-{3 * quarter - 2:02}", regex=True)
         return text.mask(cells.isin(unknown), cells)
 
     return per_distinct(as_text(column), convert)
+
+
+def within_ends(numbers: pd.Series) -> pd.Series:
+    """Return a column with its `scale_ends` in place of infinity."""
+    if not np.isinf(values := numbers.to_numpy()).any():
+        return numbers
+    return numbers.clip(*scale_ends(values))
+
+
+def scale_ends(values: np.ndarray) -> tuple[float, float]:
+    """Round numbers just below and above all finite values. They are nobody's own.
+
+    >>> scale_ends(np.array([18, 93, np.inf]))
+    (10.0, 100.0)
+    """
+    finite = values[np.isfinite(values)]
+    low, high = (float(finite.min()), float(finite.max())) if len(finite) else (0.0, 0.0)
+    step = 10 ** np.floor(np.log10(min(high - low, sys.float_info.max) or abs(high) or 1))
+    return float((np.ceil(low / step) - 1) * step), float((np.floor(high / step) + 1) * step)
+
+
+def _with_bounds(readings: Readings, unknown: Collection[str]) -> Readings:
+    """Read a bound as its limit, or as just beyond it, and "inf" as infinity."""
+    text = as_text(readings.unreadable)
+    text = text[~text.isin(unknown)]
+    words = text.str.lower().str.replace("∞", "inf").str.removeprefix("+")
+    infinite = words[words.isin(_INFINITE)].astype(float)
+    under = {mark: values.fillna(infinite) for mark, values in readings.under.items()}
+    sides = pd.Series(np.nan, text.index)
+    for pattern, side, is_strict in _BOUNDS:
+        if (cells := text[text.str.fullmatch(f"(?:{pattern})", case=False)]).empty:
+            continue
+        limits = cells.str.replace(f"(?i)^(?:{pattern})$", r"\1\2", regex=True)
+        for mark, values in _read_numbers(limits).under.items():
+            step = side * _JUST_BEYOND * values.abs().replace(0, 1) if is_strict else 0
+            under[mark] = under[mark].fillna(values + step)
+            sides[values.dropna().index] = side
+    if (read := text[sides.dropna().index.union(infinite.index)]).empty:
+        return readings
+    end = " in {rows:,} row(s), first in row {row:,}. Such a cell stays at its end of the scale."
+    note = DataWarning(
+        "{column!r} has {cells}" + end,
+        stored="{column!r} has a bound" + end,
+        code="bounds",
+        rows=len(read),
+        **readings._about(read),
+    )
+    return Readings("number", readings.cells, under, [*readings.notes, note], sides=sides.dropna())
 
 
 def _read_numbers(column: pd.Series) -> Readings:
@@ -342,7 +438,7 @@ def _parse_floats(text: pd.Series) -> pd.Series:
 
 
 def _strip_currency(text: pd.Series) -> pd.Series:
-    """Take off currency signs, and write every kind of minus and percent one way."""
+    """Take off currency signs, and write every kind of minus, percent and truth value one way."""
     if not text.str.isascii().all():
         text = text.str.normalize("NFKC")
     for pattern, replacement in (
@@ -352,6 +448,8 @@ def _strip_currency(text: pd.Series) -> pd.Series:
         (r"^\+", ""),
         (r" *%$", "e-2"),
         ("’", "'"),
+        (r"^(?:True|TRUE|true)$", "1"),
+        (r"^(?:False|FALSE|false)$", "0"),
     ):
         text = text.str.replace(pattern, replacement, regex=True)
     return text
@@ -404,7 +502,7 @@ def _unit_notes(formatted: pd.Series, values: pd.Series) -> list[DataWarning]:
 
 
 def _read_dates(
-    column: pd.Series, day_zero: pd.Timestamp
+    column: pd.Series, day_zero: pd.Timestamp, is_past: bool
 ) -> tuple[pd.Series, dict[bool, pd.Series], list[DataWarning]]:
     """Return the cells, their dates for each value of `day_first`, and notes on the reading."""
     if column.dtype.kind == "M":
@@ -426,29 +524,51 @@ def _read_dates(
                 day_zero=day_zero.date(),
             )
         )
+    clear = clear.fillna(per_distinct(text[clear.isna()], lambda t: _iso_dates(_as_iso(t))))
     under = dict.fromkeys((True, False), clear)
-    rest = text[clear.isna() & text.str.contains(r"\d\D+\d|^[A-Za-z]{3,9}\W+\d{4}$")]
+    rest = text[clear.isna() & text.str.contains(r"\d\D+\d|^[A-Za-z]{3,9}\W*\d{4}$")]
     if rest.empty:
         return text, under, notes
 
+    rest = rest.str.replace(_UTC, "", regex=True)
     days = rest.str.replace(_TIME, "", regex=True)
     clock = rest.str.replace(rf"^.*?({_TIME})|^.*$", r"\1", regex=True)
-    clock = clock.str.replace(r"[ T,]", "", regex=True).replace("", "0:00")
+    clock = clock.str.replace(r"^:|[ T,]", "", regex=True).replace("", "0:00")
     time = per_distinct(clock, lambda t: _first_fit(t, _TIME_FORMATS) - pd.Timestamp("1900-01-01"))
     spaced = per_distinct(days, _spaced)
+    is_short = spaced.str.fullmatch(r"(?:\d\d?|[A-Za-z]+) \w+ \d\d")
     for day_first, order in ((True, "%d %m"), (False, "%m %d")):
         formats = (*_CLEAR_DAYS, *_MONTHS, f"{order} %Y", f"{order} %y")
         day = per_distinct(spaced, partial(_first_fit, formats=formats))
+        if is_past:
+            day = day.mask(is_short & (day > pd.Timestamp.now()), day - pd.DateOffset(years=100))
         under[day_first] = clear.fillna(day + time)
-    if days.str.fullmatch(r"\d\d?\W\w+\W\d\d").any():
+    if is_short.any():
         notes.append(
             DataWarning(
-                "{column!r}: read two-digit years as 1969 to 2068.",
+                "{column!r}: read two-digit years as {years}.",
                 code="two_digit_years",
                 column=column.name,
+                years="the last hundred years" if is_past else "1969 to 2068",
             )
         )
     return text, under, notes
+
+
+def _as_iso(text: pd.Series) -> pd.Series:
+    """Rewrite a warehouse's "UTC", and a month, quarter or half-year as its first month."""
+    text = text.str.replace(_UTC, "", regex=True)
+    text = text.str.replace(rf"^{_YEAR}[Mm/](\d\d?)$", r"\1-\2", regex=True)
+    text = text.str.replace(rf"^(\d\d?)[-/]{_YEAR}$", r"\2-\1", regex=True)
+    text = text.str.replace(rf"^{_YEAR}-(\d)$", r"\1-0\2", regex=True)
+    for letter, months in (("[Qq]", 3), ("[Hh]", 6)):
+        if not text.str.contains(letter).any():
+            continue
+        for at in range(12 // months):
+            part = f"(?:{letter}{at + 1}|{at + 1} ?{letter})"
+            pattern = rf"^(?:{_YEAR}[- /:]?{part}|{part}[- /]?{_YEAR})$"
+            text = text.str.replace(pattern, rf"\1\2-{months * at + 1:02}", regex=True)
+    return text
 
 
 def _iso_dates(text: pd.Series) -> pd.Series:
@@ -470,6 +590,7 @@ def _serials(text: pd.Series, day_zero: pd.Timestamp) -> pd.Series:
 
 def _spaced(days: pd.Series) -> pd.Series:
     days = days.str.replace(r"(\d)(?:st|nd|rd|th)\b", r"\1", regex=True)
+    days = days.str.replace(r"^(\d*)([A-Za-z]{3})(\d+)$", r"\1 \2 \3", regex=True)  # SAS, Stata
     return days.str.replace(r"[-/.,\s\xa0年月日]+", " ", regex=True).str.strip()
 
 

@@ -1,7 +1,7 @@
 """The cells of a table before they are typed, and what every file format needs to make one."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -76,12 +76,14 @@ class RawTable:
     separator: str | None = None
     sheet: str | None = None
     day_zero: pd.Timestamp = EXCEL_DAY_ZERO  # of the dates that are stored as counts of days
+    # By a column's key, what its numbers count, if the file shows them as dates.
+    date_units: dict[str, Callable[[pd.Series], pd.Series]] = field(default_factory=dict)
     has_formulas: bool = False  # whether a cell may be `remarks.FORMULA`
     counts: np.ndarray | None = None  # in a table of counts, the people of each row
     hidden: list[int] = field(default_factory=list)  # the rows that a workbook does not show
 
     def __post_init__(self) -> None:
-        self._readings: dict[tuple[str, ...], Readings] = {}
+        self._readings: dict[tuple[Any, ...], Readings] = {}
         self._columns = [column for _, column in self.cells.items()]
         self._labels: dict[str, dict[str, str]] = {}
         self._positions: dict[str, list[int]] = defaultdict(list)
@@ -200,12 +202,24 @@ class RawTable:
             ),
         )
 
-    def quantities(self, name: str, kind: str, unknown: Sequence[str]) -> Readings:
-        """Return a column's readings as numbers or dates, which are worked out only once."""
-        key = (name, kind, *unknown)
+    def quantities(
+        self,
+        name: str,
+        kind: str,
+        unknown: Sequence[str],
+        *,
+        bounds: bool = True,
+        is_past: bool = False,
+    ) -> Readings:
+        """Return `read_quantities` of a column, which is worked out only once."""
+        key = (name, kind, bounds or kind == "date", is_past, *unknown)
         if key not in self._readings:
             cells, notes = self.amounts(name, unknown)
-            self._readings[key] = read_quantities(cells, kind, unknown, self.day_zero)
+            if kind == "date" and (as_dates := self.date_units.get(column_key(name))):
+                cells = as_dates(cells.mask(as_text(cells).isin(unknown)))
+            self._readings[key] = read_quantities(
+                cells, kind, unknown, self.day_zero, bounds=bounds, is_past=is_past
+            )
             self._readings[key].notes += notes
         return self._readings[key]
 
@@ -266,7 +280,7 @@ def from_grid(grid: pd.DataFrame, header: int, *, to_score: bool = False, cut: i
     comments = remarks.comments(body, filled)
     skipped = {
         "repeat the header": remarks.repeated_headers(body, names),
-        "hold units": [] if cut else remarks.units(body, filled),
+        "hold units or code keys": [] if cut else remarks.units(body, filled),
         "hold a remark or a total": comments if to_score else sorted({*comments, *guessed}),
     }
     if to_score and (kept := sorted(set(guessed).difference(*skipped.values()))):

@@ -44,7 +44,7 @@ def read_table(description: TableDescription, root: str | os.PathLike[str]) -> D
             setting=Setting("path"),
         )
     path = Path(root) / Path(description.path).expanduser()
-    if not path.is_file():
+    if not path.exists():
         fix = "If it has moved, correct {setting:table}."
         # In double quotes, YAML reads the \n of data\new.csv as a line end.
         if not description.path.isprintable():
@@ -182,7 +182,7 @@ def _kinds(description: TableDescription, names: list[str]) -> dict[str, Kind]:
 def _require_known_names(raw: RawTable, description: TableDescription) -> None:
     """Refuse a misspelt column in a setting, which would otherwise do nothing."""
     names = [*description.columns, *raw.others(description.columns)]
-    for setting in ("unknown", "merge", "spellings", "codes", "typos"):
+    for setting in ("unknown", "merge", "spellings", "codes", "typos", "past_dates"):
         for name in getattr(description, setting):
             if name not in (*names, *description.drop):
                 raise InputError(

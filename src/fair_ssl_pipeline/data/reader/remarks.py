@@ -19,6 +19,10 @@ _TOTAL = re.compile(r"(grand |sub)?(totals?|totale|totaal|sum|summe|gesamt|avera
 _SUBTOTAL = r"(?:grand |sub[- ]?|sous-)tota+l[se]?|zwischensumme|gesamtsumme"
 _SUM_LABEL = rf"(?i)(?:.* )?(?:{_SUBTOTAL}|tota+l[se]?|sum|summe|gesamt|average)(?:[: ].*)?"
 _RULE = r"[-–—=_:+ ]+"
+# As in "1 = north, 2 = south", "(0: no; 1: yes)" or "M=male/F=female".
+_CODE_KEY = re.compile(
+    r"\W?(?:\d+ ?=|(?:\d+ ?[-–:]|\w ?=) ?[^\W\d].*\b(?:\d+ ?[-–:]|\w ?=)) ?[^\W\d]"
+)
 _NEARLY_ALL = 0.98
 
 
@@ -36,13 +40,18 @@ def repeated_headers(body: pd.DataFrame, names: pd.Series) -> list[int]:
 
 
 def units(body: pd.DataFrame, filled: np.ndarray) -> list[int]:
-    """Find a line of units below the header: words or dashes above columns of numbers."""
-    top, above = body.iloc[filled.nonzero()[0][:_NEAR_EDGE]], []
+    """Find a line of units or code keys below the header: words or dashes above numbers."""
+    top, above, has_keys = body.iloc[filled.nonzero()[0][:_NEAR_EDGE]], [], False
     for column in top.to_numpy(object).T:
-        below = column[1:][pd.notna(column[1:])]
-        if len(below) > 2 and all(re.match(_NUMERIC, str(cell), re.ASCII) for cell in below):
+        below = list(map(str, column[1:][pd.notna(column[1:])]))
+        if len(below) <= 2:
+            continue
+        has_keys |= bool(
+            _CODE_KEY.match(as_name(column[0])) and not any(map(_CODE_KEY.match, below))
+        )
+        if all(re.match(_NUMERIC, cell, re.ASCII) for cell in below):
             above.append(as_name(column[0]))
-    if len(above) < 2:
+    if len(above) < 2 and not has_keys:
         return []
     first = top.iloc[0].dropna()
     cells = list(map(as_name, first))
@@ -50,7 +59,7 @@ def units(body: pd.DataFrame, filled: np.ndarray) -> list[int]:
         return [top.index[0]]
     words = [cell for cell in above if normalize_value(cell) not in {*MISSING_WORDS, "none"}]
     fewest = 2 if any(re.search(r"\d", cell) for cell in cells) else 1
-    if len(words) < fewest or any(re.match(_NUMERIC, word) for word in words):
+    if not has_keys and (len(words) < fewest or any(re.match(_NUMERIC, word) for word in words)):
         return []
     # A row that shares a value with another, such as its region, is a person's.
     own = [at for at, cell in first.items() if normalize_value(as_name(cell)) not in MISSING_WORDS]

@@ -16,6 +16,7 @@ from fair_ssl_pipeline.data.spellings import (
     tidy,
 )
 from fair_ssl_pipeline.errors import DataWarning, InputError, Setting, listing, suggestion
+from fair_ssl_pipeline.sample import without_rounding_error
 
 MAX_OUTCOMES = 50
 _GLUED_PREFIX = re.compile(r"pct|prob|pr|p")  # as in pctwhite
@@ -181,6 +182,9 @@ def rounding_room(columns: int) -> float:
 def _as_probabilities(numbers: pd.DataFrame, name: str) -> tuple[pd.DataFrame, list[DataWarning]]:
     """Return rows that add up to 1 or are wholly blank, and notes on what changed."""
     columns, notes = listing(numbers.columns, 10), []
+    numbers = pd.DataFrame(
+        without_rounding_error(numbers.to_numpy()), numbers.index, numbers.columns
+    )
     if (negative := (numbers < 0).any(axis=1)).any():
         raise InputError(
             "The probabilities {columns} have a negative number in row {row:,}. "

@@ -1,13 +1,16 @@
 """Load the files of SPSS, Stata, SAS and Weka, whose codes come with labels."""
 
 import re
+from collections.abc import Callable
 from functools import partial
 from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from fair_ssl_pipeline.data.reader.arrays import like
 from fair_ssl_pipeline.data.reader.delimited import decoded
 from fair_ssl_pipeline.data.reader.raw_table import (
     LoadRequest,
@@ -17,7 +20,7 @@ from fair_ssl_pipeline.data.reader.raw_table import (
     refusing,
     require_shape,
 )
-from fair_ssl_pipeline.data.spellings import name_words
+from fair_ssl_pipeline.data.spellings import column_key, name_words
 from fair_ssl_pipeline.errors import InputError
 
 # Each suffix's function in pyreadstat.
@@ -33,6 +36,50 @@ SAS_CATALOG = ".sas7bcat"
 _RECORD_BYTES = 80
 _DAY_ZERO = pd.Timestamp("1960-01-01")
 _ATTRIBUTE = re.compile(r"""\s*@attribute\s+('[^']*'|"[^"]*"|[^\s{]+)\s*(.*)""", re.I)
+
+
+def _counted(counts: pd.Series, unit: str, start: str = "1960-01-01", size: int = 1) -> pd.Series:
+    """The dates that lie so many steps after `start`. A step is `size` of NumPy's `unit`."""
+    steps = np.floor(counts.to_numpy(float, na_value=np.nan)) * size
+    first = np.datetime64(start).astype(f"M8[{unit}]")
+    return like(counts, (first + steps.astype(f"m8[{unit}]")).astype("M8[us]"))
+
+
+def _stata_weeks(counts: pd.Series) -> pd.Series:
+    """Each of Stata's years has 52 weeks, from 1 January."""
+    return _counted(counts // 52, "Y") + pd.to_timedelta(counts % 52 * 7, "D")
+
+
+# The display formats of the dates that pyreadstat leaves as numbers. They stay so in `cells`, for
+# a description that calls the column a number.
+_DATE_UNITS: dict[str, list[tuple[str, Callable[[pd.Series], pd.Series]]]] = {
+    "Stata": [
+        (r"%-?tm.*", partial(_counted, unit="M")),
+        (r"%-?tq.*", partial(_counted, unit="M", size=3)),
+        (r"%-?th.*", partial(_counted, unit="M", size=6)),
+        (r"%-?tw.*", _stata_weeks),
+        (r"%-?tC.*", partial(_counted, unit="ms")),
+        (r"%-?d.*", partial(_counted, unit="D")),
+    ],
+    "SPSS": [
+        (
+            r"(?:MOYR|QYR|WKYR|[AEJS]?DATE|DATETIME|YMDHMS)[\d.]*",
+            partial(_counted, unit="s", start="1582-10-14"),
+        )
+    ],
+    "SAS": [
+        (
+            r"(?:(?:DDMMYY|MMDDYY|YYMMDD|MMYY|YYMM|YYQR?)[BCDNPS]?|DATE|MONYY|YYMON|QTRR?|YEAR"
+            r"|JULIAN|W(?:EEK|ORD)DAT[EX]|NLDATE[A-Z]*|(?:[BE]|IS)8601DA)[\d.]*",
+            partial(_counted, unit="D"),
+        ),
+        (
+            r"(?:DATETIME|DATEAMPM|MDYAMPM|DT(?:DATE|MONYY|YYQC|YEAR)|NLDATM[A-Z]*"
+            r"|(?:[BE]|IS)8601D[NTZ])[\d.]*",
+            partial(_counted, unit="s"),
+        ),
+    ],
+}
 
 
 def _load_labelled(path: Path, request: LoadRequest, program: str) -> RawTable:
@@ -70,6 +117,10 @@ def _load_labelled(path: Path, request: LoadRequest, program: str) -> RawTable:
     singles = [name for name, kind in about.readstat_variable_types.items() if kind == "float"]
     raw = from_frame(frame.astype({n: "float32" for n in singles if frame[n].dtype.kind == "f"}))
     raw.day_zero = _DAY_ZERO
+    for name, shown in about.original_variable_types.items():
+        units = (unit for form, unit in _DATE_UNITS[program] if re.fullmatch(form, shown or ""))
+        if frame[name].dtype.kind in "iuf" and (unit := next(units, None)):
+            raw.date_units[column_key(name)] = unit
     for name, by_code in labels.items():
         raw.label(name, by_code)
     return raw

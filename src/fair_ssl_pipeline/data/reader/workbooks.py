@@ -49,7 +49,7 @@ def load_workbook(path: Path, request: LoadRequest) -> RawTable:
         # The engines warn of styles, extensions and their own age, none of which touch a value.
         warnings.simplefilter("ignore")
         with _opened(path) as book:
-            read = partial(pd.read_excel, book, header=None, dtype=object, na_filter=False)
+            read = partial(_cells, book)
             tops = {name: read(name, nrows=HEADER_WITHIN) for name in _sheets(book, request)}
             scores = {n: find_header(top.to_numpy(), request.wanted)[:2] for n, top in tops.items()}
             sheet = best_table(scores, "sheets")
@@ -66,6 +66,15 @@ def load_workbook(path: Path, request: LoadRequest) -> RawTable:
     raw.has_formulas = bool(metadata.uncalculated)
     raw.hidden = list(raw.cells.index.intersection([row + 1 for row in metadata.hidden]))
     return raw
+
+
+def _cells(book: pd.ExcelFile, sheet: str, nrows: int | None = None) -> pd.DataFrame:
+    """openpyxl leaves a control character as it is stored: a carriage return as _x000D_."""
+    from openpyxl.utils.escape import unescape
+
+    cells = book.parse(sheet, header=None, dtype=object, na_filter=False, nrows=nrows).to_numpy()
+    plain = np.frompyfunc(lambda c: unescape(c) if type(c) is str and "_x00" in c else c, 1, 1)
+    return pd.DataFrame(plain(cells), dtype=object)
 
 
 def _opened(path: Path) -> pd.ExcelFile:

@@ -16,6 +16,7 @@ from fair_ssl_pipeline.sample import (
     encode_groups,
     sensitive_columns,
     to_pandas,
+    without_rounding_error,
 )
 
 ROUNDING = 0.03  # six probabilities of two decimals each can be so far from adding up to 1
@@ -118,7 +119,9 @@ def _with_probabilities(name: str, values: pd.Series, given: Any) -> SensitiveCo
     # A known group with no column of its own has the probability 0.
     proba = np.full((len(frame), len(book)), np.nan)
     try:
-        proba[:, book.encode(headings, where)] = frame.astype(float)
+        proba[:, book.encode(headings, where)] = without_rounding_error(
+            frame.astype(float).to_numpy()
+        )
     except (TypeError, ValueError) as error:
         raise InputError(
             "{where} must hold numbers: {error}.",

@@ -10,6 +10,7 @@ import pandas as pd
 
 from fair_ssl_pipeline.data.encoder import TableEncoder
 from fair_ssl_pipeline.data.reader.labels import MISSING_WORDS, read_labels
+from fair_ssl_pipeline.data.reader.quantities import blank_words
 from fair_ssl_pipeline.errors import InputError, warn
 from fair_ssl_pipeline.methods.scorecard.card import Card, day, ranges
 from fair_ssl_pipeline.methods.scorecard.features import Feature
@@ -17,7 +18,6 @@ from fair_ssl_pipeline.methods.scorecard.features import Feature
 RESULTS = ("points", "decision")
 _TRUTH = {"1": "true", "0": "false"}  # PostgreSQL writes its booleans so, and SQLite as 1 and 0
 _MARKS = ("'’‘", "-–—‐")
-_NO_QUANTITY = ("none", "nil", "inf", "-inf", "infinity", "-infinity")
 
 
 class Spellings(NamedTuple):
@@ -46,7 +46,8 @@ def spellings_of(
     merge = {str(value): _texts(others) for value, others in (merge or {}).items()}
     unknown, spellings = _texts(unknown), _texts(spellings)
     if feature.kind != "category":
-        return _blanks(feature, unknown, is_loose)
+        reads_bounds = encoder.reads_bounds if reading is None else reading.get("bounds") == "ends"
+        return _blanks(feature, unknown, is_loose, reads_bounds)
     if reading is None:
         return Spellings(_as_fitted(feature), is_loose)
 
@@ -71,10 +72,10 @@ def _as_fitted(feature: Feature) -> dict[str, int]:
     return cells | {alias: cell for alias, cell in aliases.items() if alias not in cells}
 
 
-def _blanks(feature: Feature, unknown: list[str], is_loose: bool) -> Spellings:
+def _blanks(feature: Feature, unknown: list[str], is_loose: bool, reads_bounds: bool) -> Spellings:
     texts, codes = ["", "NaN"], []
     if is_loose:
-        texts = [*sorted(MISSING_WORDS), *_NO_QUANTITY, *unknown]
+        texts = [*blank_words(reads_bounds), *unknown]
     if feature.kind == "date":
         texts += [f"{each} 00:00:00" for each in unknown if each[:1].isdigit()]
     elif unknown:

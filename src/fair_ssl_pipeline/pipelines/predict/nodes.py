@@ -29,7 +29,7 @@ def score_file(root: Path, parameters: Parameters) -> None:
     if not source:
         raise InputError("Name the file to score: --params input=FILE.", code="no_input")
     file, target = (root / Path(path).expanduser() for path in (source, output))
-    if not file.is_file():
+    if not file.exists():
         raise InputError(
             "There is no file '{path}' to score. Correct `input`.", code="no_file", path=file
         )
