@@ -57,7 +57,7 @@ def no_overlap(column: ColumnRecord, audit: AuditRecord) -> str:
 
 def named_groups(needed: RowsNeeded) -> str:
     """The groups whose rows are wanted."""
-    groups = needed.get("groups") or [needed["scarcest"]]
+    groups = needed.get("groups") or [str(needed["scarcest"])]
     return listing(groups) if len(groups) > 3 else joined([listing([each]) for each in groups])
 
 

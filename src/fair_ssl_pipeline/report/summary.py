@@ -152,8 +152,8 @@ def _obstacle(column: ColumnRecord, audit: AuditRecord) -> str | None:
     needed, obstacle = column["rows_needed"], settling.obstacle_of(column)
     if needed is None or _is_pass_withheld(audit):
         return None
-    groups, rates = needed.get("groups") or [needed["scarcest"]], _rates(column, audit)
-    named, has = settling.named_groups(needed), "has" if len(groups) == 1 else "have"
+    rates = _rates(column, audit)
+    named, has = settling.named_groups(needed), "have" if needed.get("groups", [])[1:] else "has"
     if obstacle == "constant":
         return "nothing can be shown, because every row received the same decision"
     if obstacle == "undecided":

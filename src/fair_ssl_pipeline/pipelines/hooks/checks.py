@@ -13,7 +13,6 @@ from kedro.pipeline import Pipeline
 from fair_ssl_pipeline.auditing.result import plain
 from fair_ssl_pipeline.data.dataset import read_header
 from fair_ssl_pipeline.errors import InputError
-from fair_ssl_pipeline.judging.records import FORMAT_VERSION
 from fair_ssl_pipeline.lifecycle.config import Limit
 from fair_ssl_pipeline.lifecycle.registry import ChampionFiles
 from fair_ssl_pipeline.lifecycle.tables import is_from, split_fingerprint
@@ -87,7 +86,7 @@ class FreshnessHooks:
         if dataset_name != "audit" or data.to_dict()["settings"]["blanks"] != "unknown":
             return
         with suppress(InputError, DatasetError):
-            if self._catalog.load("audit").to_dict()["format_version"] < FORMAT_VERSION:
+            if self._catalog.load("audit").to_dict()["format_version"] == 1:
                 logging.getLogger(__name__).warning(_NEW_DEFAULT)
 
     @hook_impl
