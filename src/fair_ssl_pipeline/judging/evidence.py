@@ -6,7 +6,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from fair_ssl_pipeline.core.frequency import tally
-from fair_ssl_pipeline.core.intervals import MIN_SHOWN, UNDEFINED, Gap, Rate, Tails
+from fair_ssl_pipeline.core.intervals import FOUR_FIFTHS, MIN_SHOWN, UNDEFINED, Gap, Rate, Tails
 from fair_ssl_pipeline.core.measure import Measure
 from fair_ssl_pipeline.core.requirement import BASES, Estimate, Finding, Requirement, is_pass
 from fair_ssl_pipeline.judging.assumptions import (
@@ -117,8 +117,10 @@ class ColumnEvidence:
             for name in BASES.get(basis, (basis,))
         ]
         found = limits.finding(estimates, tails, basis)
-        if basis == "bounds" and found.verdict == "pass" and self._may_hide_a_group:
-            found = found._replace(verdict="inconclusive")
+        if basis == "bounds" and found.verdict == "pass":
+            may_hide_a_ratio = limits.has_ratio_veto and found.ratio.value < FOUR_FIFTHS
+            if may_hide_a_ratio or self._may_hide_a_group:
+                found = found._replace(verdict="inconclusive")
         # A ratio changes with the label that is counted; a gap does not.
         return found if self.grouping.decisions.is_favourable else found._replace(ratio=UNDEFINED)
 
