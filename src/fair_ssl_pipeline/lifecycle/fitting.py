@@ -21,7 +21,6 @@ from fair_ssl_pipeline.data.rare import pool_rare
 from fair_ssl_pipeline.data.splits import FOLDS, TRAIN_SHARE, VALIDATION_SHARE
 from fair_ssl_pipeline.errors import DataWarning, InputError, suggestion
 from fair_ssl_pipeline.lifecycle.config import ModelEntry, UnknownSetting
-from fair_ssl_pipeline.lifecycle.evaluation import evaluate
 from fair_ssl_pipeline.lifecycle.trained import Trained, reason_of
 from fair_ssl_pipeline.methods.base import fit_many
 from fair_ssl_pipeline.methods.cgl.completion import complete_groups
@@ -295,35 +294,6 @@ def _attempt(record: Trained, fit: Callable[[], Any]) -> Trained:
             record = replace(record, problem=f"failed: {reason_of(error)}")
     messages = dict.fromkeys(" ".join(str(warning.message).split()) for warning in caught)
     return replace(record, warnings=list(messages), seconds=time.perf_counter() - start)
-
-
-def fit_past_vetoes(
-    fit: Callable[[Any], Trained],
-    estimator: Any,
-    validation: Dataset | None,
-    requirement: Requirement,
-) -> Trained:
-    """Fit; then again with the intersections constrained, if they veto the validation rows' pass.
-
-    That costs accuracy, so it waits for a veto, and only under `intersections=None`.
-    """
-    first = fit(estimator)
-    is_open = getattr(estimator, "intersections", False) is None
-    if first.problem or not is_open or validation is None or validation.s.shape[1] < 2:
-        return first
-    vetoes = evaluate(first, validation, requirement).judgement.vetoes
-    crossed = [veto.column for veto in vetoes if veto.kind == "intersection"]
-    if not crossed or (second := fit(clone(estimator).set_params(intersections=True))).problem:
-        return first
-    why = DataWarning(
-        "On the validation rows, a first fit left a wide gap by {column}. It was fitted again, "
-        "with the intersections constrained too.",
-        code="intersections_constrained",
-        column=crossed[0],
-    )
-    # Its settings stay the user's, by which a later run tells whether it is stale.
-    warned, seconds = [str(why), *second.warnings], first.seconds + second.seconds
-    return replace(second, settings=first.settings, warnings=warned, seconds=seconds)
 
 
 def can_cross_fit(estimator: Any) -> bool:

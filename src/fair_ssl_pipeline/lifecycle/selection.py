@@ -1,16 +1,18 @@
 """Choose one model on the validation rows. Test rows never come here."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 
 from fair_ssl_pipeline.core import metrics
 from fair_ssl_pipeline.core.goal import Goal
 from fair_ssl_pipeline.core.intervals import Gap
 from fair_ssl_pipeline.core.requirement import Requirement, verdict_rank
 from fair_ssl_pipeline.data.dataset import Dataset, decision_codes, outcome_codes
+from fair_ssl_pipeline.errors import DataWarning
 from fair_ssl_pipeline.judging.operating_point import not_aimed_at
 from fair_ssl_pipeline.lifecycle.config import SelectionSettings
 from fair_ssl_pipeline.lifecycle.evaluation import Evaluation, evaluate
@@ -55,6 +57,35 @@ class ValidationResult:
     def may_be_within(self) -> bool:
         """Whether the gap is defined, and no limit is shown to be broken."""
         return self.verdict != "fail" and not np.isnan(self.gap.value)
+
+
+def fit_past_vetoes(
+    fit: Callable[[Any], Trained],
+    estimator: Any,
+    validation: Dataset | None,
+    requirement: Requirement,
+) -> Trained:
+    """Fit; then again with the intersections constrained, if they veto the validation rows' pass.
+
+    That costs accuracy, so it waits for a veto, and only under `intersections=None`.
+    """
+    first = fit(estimator)
+    is_open = getattr(estimator, "intersections", False) is None
+    if first.problem or not is_open or validation is None or validation.s.shape[1] < 2:
+        return first
+    vetoes = evaluate(first, validation, requirement).judgement.vetoes
+    crossed = [veto.column for veto in vetoes if veto.kind == "intersection"]
+    if not crossed or (second := fit(clone(estimator).set_params(intersections=True))).problem:
+        return first
+    why = DataWarning(
+        "On the validation rows, a first fit left a wide gap by {column}. It was fitted again, "
+        "with the intersections constrained too.",
+        code="intersections_constrained",
+        column=crossed[0],
+    )
+    # Its settings stay the user's, by which a later run tells whether it is stale.
+    warned, seconds = [str(why), *second.warnings], first.seconds + second.seconds
+    return replace(second, settings=first.settings, warnings=warned, seconds=seconds)
 
 
 def select(

@@ -14,8 +14,8 @@ from fair_ssl_pipeline.lifecycle.fitting import (
     cross_fit,
     expected_audit,
     fit_model,
-    fit_past_vetoes,
 )
+from fair_ssl_pipeline.lifecycle.selection import fit_past_vetoes
 from fair_ssl_pipeline.lifecycle.trained import Trained
 from fair_ssl_pipeline.pipelines.parameters import Parameters
 from fair_ssl_pipeline.progress import doing
