@@ -204,7 +204,7 @@ def test_a_constant_decision_passes_with_a_warning(label, pos_label):
     ("change", "code", "values"),
     [
         ({"decisions": []}, "no_rows", {}),
-        ({"decisions": ["a", None, "b", "a"]}, "blank_decisions", {"blank": 1, "rows": 4}),
+        ({"decisions": ["a", None, "a", "a"]}, "blank_decisions", {"blank": 1, "rows": 4}),
         ({"decisions": [0.2, 0.9, 0.4, 0.1]}, "scores_as_labels", {}),
         ({"decisions": np.eye(4)}, "not_one_column", {}),
         (

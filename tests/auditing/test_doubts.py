@@ -208,6 +208,14 @@ def test_a_reading_that_cannot_be_tried_is_mentioned_with_its_fault():
     assert "could not try --weight wt: The weight 'wt' is blank" in " ".join(said.split())
 
 
+def test_blanks_that_fall_on_the_groups_alike_leave_a_fail_conditional():
+    table = with_stage("rejected")
+    stage = table.stage.where(ROW // 8 % 2 == 0)
+    assert audit(stage, table.sex, **LIMIT, undecided="unfavourable").verdict == "inconclusive"
+    result = audit(stage, table.sex, **LIMIT)
+    assert result.verdict == "fail" and result.assumption
+
+
 def test_blanks_beside_one_decision_are_offered_as_the_other():
     refused = run(STAGES, FAIR.assign(stage=FAIR.stage.where(HIRED)))
     assert_refused(refused, "one_decision")
@@ -222,6 +230,7 @@ def test_ordinary_columns_raise_no_doubt():
         score=[f"{each:,}" for each in SCORE + 200],
         branch_id=rng.integers(0, 60, len(ROW)),
         priors_count=rng.poisson(2, len(ROW)),
+        weight=rng.normal(75, 14, len(ROW)).round(1),
         birth_weight=rng.integers(2000, 4500, len(ROW)),
     )
     table.to_csv("in.csv", index=False)

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from fair_ssl_pipeline.core.doubt import Doubt, Reading
-from fair_ssl_pipeline.core.frequency import total
 from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.data.arguments import (
     named_groups,
@@ -169,25 +168,23 @@ class AuditArguments:
 
     def _with_undecided(
         self, sample: Sample, decided: np.ndarray, blank: np.ndarray
-    ) -> tuple[np.ndarray, list[Doubt]]:
+    ) -> tuple[np.ndarray, list[DataWarning]]:
         """The decisions with the `blank` ones read as `undecided` says, or else a doubt."""
-        if self.undecided == "unknown" or not blank.any():
+        has_classes = sample.n_classes > 2
+        if self.undecided == "unknown" or not blank.any() or (has_classes and not self.undecided):
             return decided, []
-        if sample.n_classes > 2 and self.undecided is None:
-            return decided, []
-        blanks, rows = (total(mask, sample.counts) for mask in (blank, np.ones_like(blank)))
-        if sample.n_classes > 2 or not sample.labels.is_favourable:
+        found = list(doubts.undecided_rows("decisions", blank, sample, decided))
+        needs_sides = self.undecided or isinstance(found[0], Doubt)
+        if needs_sides and (has_classes or not sample.labels.is_favourable):
             raise InputError(
                 "decisions is blank in {blank:,} of {rows:,} rows. If that may mean a refusal, "
                 'name the favourable label in {setting.name}. If not, pass undecided="unknown".',
                 code="blank_decisions",
-                blank=blanks,
-                rows=rows,
+                blank=found[0].values["blank"],
+                rows=found[0].values["rows"],
                 setting=Setting("pos_label"),
             )
-        if self.undecided is None:
-            return decided, list(doubts.undecided_rows("decisions", blanks, rows))
-        return np.where(blank, 0, decided), []
+        return (np.where(blank, 0, decided), []) if self.undecided else (decided, found)
 
 
 def _minus_one(cells: pd.Series, read: pd.Series) -> Iterator[Doubt]:

@@ -130,10 +130,6 @@ def _judged(file: Path, options: dict[str, Any], raw: RawTable | None = None) ->
     described, warnings = rows.description, list(rows.problems)
     blank = unexplained_blanks(rows, raw)
     blanks = total(blank.to_numpy(), rows.counts)
-    if undecided is None and described.pos_label:
-        warnings += undecided_rows(
-            described.target, blanks, total(np.ones(len(rows), bool), rows.counts)
-        )
 
     decisions, score, deciles = rows.y, None, []
     if decisions.isna().all():
@@ -163,10 +159,6 @@ def _judged(file: Path, options: dict[str, Any], raw: RawTable | None = None) ->
                 code="undecided_as_unfavourable",
             )
         )
-    if decisions.nunique() == 1:
-        doubts = [each for each in warnings if isinstance(each, Doubt)]
-        causes = [each for each in doubts if each.values.get("column") == described.target]
-        raise as_one([_one_decision(described, decisions, score), *causes])
     warnings += _reversed_side(rows, decisions, score)
 
     classes = None if described.pos_label else tuple(described.labels)
@@ -174,6 +166,12 @@ def _judged(file: Path, options: dict[str, Any], raw: RawTable | None = None) ->
     requirement = replace(requirement, pos_label=described.pos_label, order=order, classes=classes)
     features = rows.X if described.features else None
     sample, codes = read_rows(requirement, decisions, rows.s, X=features, **_per_row(rows))
+    if undecided is None and described.pos_label:
+        warnings += undecided_rows(described.target, blank.to_numpy(), sample, codes)
+    if decisions.nunique() == 1:
+        doubts = [each for each in warnings if isinstance(each, Doubt)]
+        causes = [each for each in doubts if each.values.get("column") == described.target]
+        raise as_one([_one_decision(described, decisions, score), *causes])
     if not deciles:
         judgement = judge(sample, codes, requirement)
     else:

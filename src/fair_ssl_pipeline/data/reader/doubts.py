@@ -6,18 +6,20 @@ Each function takes plain columns, so it loads without pydantic.
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fair_ssl_pipeline.core.doubt import Doubt, Reading
+from fair_ssl_pipeline.core.frequency import total
 from fair_ssl_pipeline.data.rare import MIN_HOLDERS
 from fair_ssl_pipeline.data.reader.arrays import count_distinct
 from fair_ssl_pipeline.data.reader.inference import FEW_LEVELS, has_id_name
 from fair_ssl_pipeline.data.reader.quantities import Readings
 from fair_ssl_pipeline.data.spellings import name_words, normalize_value
 from fair_ssl_pipeline.errors import DataWarning, Problem
-from fair_ssl_pipeline.sample import is_numeral
+from fair_ssl_pipeline.sample import Sample, is_numeral
 
 _UNDECIDED = re.compile(
     r"^(?:open|current|ongoing|active|tb[acd]|prefer not to say)$|\b(?:pending|undecided|awaiting"
@@ -50,6 +52,8 @@ _FIRST_ROWS = 2_000  # enough to show how a table is laid out
 _MOST_KEYS = 20  # columns; nobody counts people by more
 _PAIRED = 2 / 3  # of the rows of a table of counts; it may leave out its empty cells
 _MIXED = 1 / 4  # of the changes of group that chance gives; one person's rows have only slips
+_STANDARD_ERRORS = 3  # 2 would often be chance, among many groups
+_BODY_SPREAD = 0.35  # standard deviation over mean; a survey's weights vary more
 _HUNDREDS = 100  # whole numbers from here up stand naturally beside thousands
 
 
@@ -113,18 +117,50 @@ def _is_code(key: str, keys: Collection[str]) -> bool:
     return max(scale, default=0) < int(key) - 1
 
 
-def undecided_rows(column: str, blank: int, rows: int) -> Iterator[Doubt]:
-    """Rows with no decision or score, who may have been turned away for that."""
-    if blank:
-        yield Doubt(
-            "{column!r} is blank in {blank:,} of {rows:,} rows.",
+def undecided_rows(
+    column: str, blank: np.ndarray, sample: Sample, decided: np.ndarray
+) -> Iterator[DataWarning]:
+    """Rows with no decision or score, who may have been turned away for that.
+
+    Blanks that fall on the groups alike are no doubt. As refusals they would lower every rate in
+    proportion, so they hide no gap, and the verdict's assumption says the rest.
+    """
+    if not blank.any():
+        return
+    seen = "{column!r} is blank in {blank:,} of {rows:,} rows"
+    values: dict[str, Any] = {
+        "column": column,
+        "blank": total(blank, sample.counts),
+        "rows": total(np.ones_like(blank), sample.counts),
+    }
+    has_both_sides = (decided == 0).any() and (decided == 1).any()
+    if has_both_sides and not _are_uneven(blank, sample):
+        yield DataWarning(
+            seen + ", about as often in each group. Their decision counts as not known.",
             code="undecided_rows",
-            taken=Reading("their decision is not known", "undecided", ("unknown",)),
-            other=Reading("they were not selected", "undecided", ("unfavourable",)),
-            column=column,
-            blank=blank,
-            rows=rows,
+            **values,
         )
+        return
+    yield Doubt(
+        seen + (", more often in some groups." if has_both_sides else "."),
+        code="undecided_rows",
+        taken=Reading("their decision is not known", "undecided", ("unknown",)),
+        other=Reading("they were not selected", "undecided", ("unfavourable",)),
+        **values,
+    )
+
+
+def _are_uneven(blank: np.ndarray, sample: Sample) -> bool:
+    """Whether some group's share of blanks differs beyond chance from that of all the groups."""
+    people = np.ones(len(blank)) if sample.counts is None else sample.counts
+    for column in sample.columns:
+        membership = column.membership[:-1] * people
+        sizes, blanks = membership.sum(axis=1), membership @ blank
+        share = blanks.sum() / max(sizes.sum(), 1)
+        variance = share * (1 - share) * sizes * (1 - sizes / max(sizes.sum(), 1))
+        if ((blanks - share * sizes) ** 2 > _STANDARD_ERRORS**2 * variance).any():
+            return True
+    return False
 
 
 def group_codes(
@@ -192,7 +228,7 @@ def hidden_rows(hidden: int, rows: int) -> Iterator[Doubt]:
 
 
 def _unnamed_role(
-    seen: str, column: str, role: str, meaning: str, *, is_safer: bool, **values: object
+    seen: str, column: str, role: str, meaning: str, *, is_safer: bool, **values: Any
 ) -> Doubt:
     """A column that nobody gave a role, and that looks as if it had one."""
     return Doubt(
@@ -202,20 +238,23 @@ def _unnamed_role(
         other=Reading(meaning, role, (column,)),
         is_safer=is_safer,
         column=column,
-        **values,  # type: ignore[arg-type]
+        **values,
     )
 
 
 def likely_weights(numbers: pd.DataFrame) -> list[Doubt]:
     """Columns that are named as survey weights are."""
     words = {name: name_words(name) for name in numbers}
-    has_height = any("height" in each for each in words.values())
+    has_height = any({"height", "ht", "bmi"}.intersection(each) for each in words.values())
 
     def is_weight(name: str) -> bool:
         own = words[name]
-        is_body = _OF_A_BODY.intersection(own) or (has_height and own in (["weight"], ["wt"]))
-        is_named = any(map(_WEIGHT.fullmatch, own)) and not is_body
-        return is_named and 0 <= numbers[name].min() < numbers[name].max()
+        if not any(map(_WEIGHT.fullmatch, own)) or _OF_A_BODY.intersection(own):
+            return False
+        sizes = numbers[name]
+        if own in (["weight"], ["wt"]) and (has_height or _varies_as_bodies_do(sizes)):
+            return False
+        return bool(sizes.count() and 0 <= sizes.min() < sizes.max())
 
     return [
         _unnamed_role(
@@ -228,6 +267,11 @@ def likely_weights(numbers: pd.DataFrame) -> list[Doubt]:
         )
         for name in islice(filter(is_weight, numbers), _MOST_COLUMNS)
     ]
+
+
+def _varies_as_bodies_do(sizes: pd.Series) -> bool:
+    """Weights that are scaled to a mean of 1 may vary as little, and are no body's."""
+    return sizes.nunique() > FEW_LEVELS and sizes.mean() > max(2, sizes.std() / _BODY_SPREAD)
 
 
 def likely_counts(
