@@ -3,7 +3,6 @@
 import sys
 import warnings
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from copy import copy
 from dataclasses import dataclass
 from difflib import get_close_matches
 from itertools import islice
@@ -85,15 +84,17 @@ class Problem(Exception):
 
     def masking(self, masks: Mapping[str, str]) -> Self:
         """A copy whose stored wording has a mask in place of each of these pieces of text."""
-        masked = copy(self)
-        masked._masks = {**self._masks, **masks}
+        masked = self.with_values()
+        masked._masks.update(masks)
         return masked
 
     def with_values(self, **values: Any) -> Self:
         """A copy with other values."""
-        changed = copy(self)
-        changed.values = self.values | values
-        changed.args = (changed.worded(),)
+        # Not `copy.copy`: once Dask is imported, an exception's copy shares its attributes.
+        changed = type(self)(
+            self._shown, code=self.code, stored=self._stored, **(self.values | values)
+        )
+        changed._masks.update(self._masks)
         return changed
 
 

@@ -189,7 +189,7 @@ def test_a_conflict_is_reported_and_an_answer_can_be_corrected(clinic):
     assert rows.y[at] == other and "1 answer(s)" in rows.warnings[-1]
     assert "conflict" in rows.warnings[-1] and name not in rows.warnings[-1]
     clinic.suggest()
-    assert repr(name) in clinic.said.warnings[-1]
+    assert repr(name) in str(clinic.said.warnings[-1])
 
     corrections = {"id": [name, second.id[0]], "ill": [other, "unknown"]}
     clinic.save(pd.DataFrame(corrections))
