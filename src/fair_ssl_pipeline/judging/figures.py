@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import product
 from typing import Any, cast
 
 import numpy as np
@@ -115,8 +116,9 @@ def veto_records(judgement: Judgement) -> list[VetoRecord]:
             label, outcome = _labels_of(veto.measure, judgement.evidence[0])
         stored = {key: each for key, each in veto._asdict().items() if key != "measure"}
         stored |= {"rate": _key(veto.measure), "label": label, "outcome": outcome}
-        stored["ratio"] = veto.ratio and veto.ratio.value
-        stored["ratio_interval"] = veto.ratio and [veto.ratio.lower, veto.ratio.upper]
+        ratio = veto.ratio if judgement.shows_ratio else None
+        stored["ratio"] = ratio and ratio.value
+        stored["ratio_interval"] = ratio and [ratio.lower, ratio.upper]
         records.append(cast(VetoRecord, stored))
     return records
 
@@ -184,6 +186,12 @@ def _column_record(
         blanks=randomness(grouping.s, decisions, seen, in_totals) if has_groups else None,
         proxies=None if X is None or is_intersection else proxy_features(grouping, requirement, X),
     )
+    for veto, pair in product(vetoes, record["pairs"]):
+        if {veto.higher, veto.lower} == {pair["higher"], pair["lower"]}:
+            pair["verdict"] = veto.verdict
+            pair.pop("conditional", None)
+            if veto.assumption:
+                pair["conditional"] = True
     if decisions.labels:
         record["ratio_label"] = _lowest_ratio(evidence, basis)
     return record

@@ -463,9 +463,11 @@ def _omissions(column: ColumnRecord, audit: AuditRecord) -> list[str]:
         said.append(f"Fewer than two groups of {name} have the {size} rows needed to be judged.")
     elif small := by_status["too small"]:
         rows = plural(sum(group["rows"] for group in small), "row")
+        names = [group["group"] for group in small]
         said.append(
-            f"The verdict on {name} leaves out {listing(group['group'] for group in small)} "
-            f"({rows}): a group under {size} rows is too small to judge."
+            f"The verdict on {name} leaves out {listing(names, len(names))} "
+            f"({rows}): a group under {size} rows is too small to judge, unless it is shown "
+            "to be beyond the limit."
         )
     if audit["settings"]["labels"]:
         return said + _rare_outcomes(column, audit)

@@ -76,8 +76,9 @@ def _of_ratio(veto: VetoRecord, audit: AuditRecord) -> str:
 
 
 def _ratio(veto: VetoRecord) -> str:
-    """A ratio just under four fifths must not be rounded up to it."""
-    return f"{min(veto['ratio'] or 0, veto['limit'] - 0.01):.2f}"
+    """A ratio that is withheld, or would be rounded up to four fifths, is only said to be under."""
+    is_clear = veto["ratio"] is not None and round(veto["ratio"], 2) < veto["limit"]
+    return f"{veto['ratio']:.2f}" if is_clear else f"under {veto['limit']:g}"
 
 
 def explanation(veto: VetoRecord, audit: AuditRecord) -> str:
@@ -93,9 +94,11 @@ def explanation(veto: VetoRecord, audit: AuditRecord) -> str:
             f"A group of under {settings['min_group_size']} rows need not be shown to be within "
             "the limit, but it vetoes a pass when it is shown to be beyond it."
         )
-    lower, upper = ratio_limits(veto["ratio_interval"] or [0, 1])
+    said = "At low rates a small gap can hide a low ratio, so the four-fifths rule can veto a pass."
+    if veto["ratio_interval"] is None:
+        return said
+    lower, upper = ratio_limits(veto["ratio_interval"])
     return (
-        f"At low rates a small gap can hide a low ratio, so the four-fifths rule can veto a pass. "
-        f"With {percent(settings['confidence'])}% confidence, the true ratio is between {lower} "
-        f"and {upper}."
+        f"{said} With {percent(settings['confidence'])}% confidence, allowing for every comparison "
+        f"made, the ratio is between {lower} and {upper}."
     )

@@ -1,7 +1,7 @@
 """The first screen: the verdict, and what to do about it."""
 
 from fair_ssl_pipeline.judging.records import AuditRecord
-from fair_ssl_pipeline.report import settling, summary
+from fair_ssl_pipeline.report import settling, summary, vetoes
 from fair_ssl_pipeline.report.section import NextStep, Section
 
 
@@ -18,7 +18,11 @@ def _next_steps(audit: AuditRecord) -> list[NextStep]:
 
 
 def _after_a_fail(audit: AuditRecord) -> NextStep:
-    sections = audit["sections"]
+    sections, veto = audit["sections"], vetoes.deciding_veto(audit)
+    if veto and veto["kind"] == "intersection" and "model" in sections:
+        return NextStep(
+            "Do not use this model as it is. Train it with intersections: true.", "groups"
+        )
     if sections.get("tradeoff", {}).get("points"):
         return NextStep(
             "Do not use this model as it is. Train it with a lower tolerance, or with more rows "
@@ -33,6 +37,8 @@ def _after_a_fail(audit: AuditRecord) -> NextStep:
         return NextStep(
             "Find out why the groups differ, and if another cutoff would serve.", "cutoffs"
         )
+    if veto:
+        return NextStep("Find out why these groups differ.", "groups")
     return NextStep("Find out why the groups differ, starting with the widest gap.", "groups")
 
 
