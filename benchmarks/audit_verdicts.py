@@ -23,6 +23,7 @@ ROWS, HAIR, LIMIT = 20_000, 1e-6, Requirement.max_gap
 GAPS = {"over": LIMIT + HAIR, "under": LIMIT - HAIR, "fair": 0.0, "unfair": 0.12}
 # Every kind of row: its group, a feature, a cause that nobody recorded, its outcome and decision.
 S, FEATURE, UNSEEN, Y, DECIDED = np.array(list(product((0, 1), repeat=5))).T
+RECORDED = {"feature": [FEATURE], "interaction": [FEATURE, UNSEEN]}  # the columns of X, by cause
 
 
 class Case(NamedTuple):
@@ -33,14 +34,20 @@ class Case(NamedTuple):
     shares: tuple[float, ...] = (0.02, 0.3)
     design: str = ""
 
+    @property
+    def is_slow(self) -> bool:
+        """Whether an audit takes several times as long. Only its errors are then measured."""
+        return bool(self.design) or self.blank == "outcome" or self.cause in RECORDED
+
 
 CASES = {
     "Nothing": Case("nothing"),
     "The group": Case("group"),
-    "A feature and the decision": Case("feature"),
+    "A feature and the decision": Case("feature", shares=(0.3,)),
+    "An interaction of two features": Case("interaction", shares=(0.3,)),
     "The group and the decision together": Case("both"),
     "Something unseen": Case("unseen"),
-    "Outcomes: the group and the decision": Case("both", "outcome"),
+    "Outcomes: the group and the decision": Case("both", "outcome", (0.02,)),
     "Decisions: the group and the decision": Case("both", "decision"),
     "The group and the decision, weighted": Case("both", shares=(0.02,), design="weights"),
     "The group and the decision, two rows a person": Case("both", shares=(0.02,), design="people"),
@@ -60,6 +67,7 @@ def chance_blank(case: Case, gap: float, share: float) -> np.ndarray:
         "nothing": np.ones(len(S)),
         "group": 1.0 + 3 * S,
         "feature": (1.0 + 2 * (hides == FEATURE)) * (2 - DECIDED),
+        "interaction": 1.0 + 5 * (hides == (FEATURE == UNSEEN)),
         # Only the rows that make the gap, or only those that narrow it: the bounds are then tight.
         "both": (hides == (S != DECIDED)) * (Y if case.blank == "outcome" else 1.0),
         "unseen": 1.0 * (hides == UNSEEN),
@@ -85,8 +93,9 @@ def draw(
         np.where(is_blank & (case.blank == name), UNKNOWN, values[kind])
         for name, values in (("group", S), ("outcome", Y), ("decision", DECIDED))
     )
+    recorded = RECORDED.get(case.cause)
     sample = Sample(
-        pd.DataFrame({"feature": FEATURE[kind]}) if case.cause == "feature" else None,
+        pd.DataFrame(np.transpose(recorded)[kind]) if recorded else None,
         y,
         [GroupColumn("group", ["a", "b"], s)],
         n_classes=2,
@@ -125,6 +134,9 @@ def main() -> None:
             continue
         rng, cells = np.random.default_rng([given.seed, at]), []
         for gap, verdict in zip(GAPS.values(), ("pass", "fail") * 2, strict=True):
+            if case.is_slow and gap in (GAPS["fair"], GAPS["unfair"]):
+                cells.append("")
+                continue
             found = verdicts(rng, given.audits, case, gap, share)
             rates = (found[each] / given.audits for each in (verdict, f"conditional {verdict}"))
             cells.append(", ".join(f"{rate:.1%}" for rate in rates))

@@ -8,13 +8,16 @@ data. Every count here is of people: a person's rows share one unit of `mass`.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import scipy  # It loads `optimize` only when that is used.
+from scipy.special import expit
 
 from fair_ssl_pipeline.judging import nuisance
 from fair_ssl_pipeline.judging.coded import Decisions
+from fair_ssl_pipeline.judging.interactions import interactions
 from fair_ssl_pipeline.judging.nuisance import BinnedFeature, Folds
 from fair_ssl_pipeline.sample import UNKNOWN
 
@@ -60,11 +63,16 @@ def impute(
     # Blanks may follow any one decision, so the models tell all of them apart.
     indicators = decided == np.arange(1, decisions.size)[:, None]
     usable = ~levels_without_overlap(features, known, decided, mass)
-    inputs = None
+    inputs, propensity = None, np.zeros(len(codes))
     if features or plain is not None:
         given = np.vstack([indicators, *([] if plain is None else plain[:, folds.source])])
         inputs = nuisance.Inputs(features, given, folds)
-    stratum = _strata_by_decision(inputs, known, decisions, mass, usable)
+        propensity = _propensity_scores(inputs, known, usable)
+        if crossed := _interactions(inputs, known, propensity, usable):
+            inputs = replace(inputs, features=[*features, *crossed])
+            usable &= ~levels_without_overlap(crossed, known, decided, mass)
+            propensity = _propensity_scores(inputs, known, usable)
+    stratum = _strata_by_decision(propensity, known, decisions, mass, usable)
     usable = stratum != NO_OVERLAP
     if not usable.any():
         return Imputed(true * 1.0, true * 1.0, np.zeros(true.shape), ~known)
@@ -89,21 +97,41 @@ def impute(
     return Imputed(member, true * stands_for, np.clip(guess, 0, 1) * ~known, ~known & ~usable)
 
 
-def _strata_by_decision(
-    inputs: nuisance.Inputs | None,
-    known: np.ndarray,
-    decisions: Decisions,
-    mass: np.ndarray,
-    usable: np.ndarray,
+def _by_decision(decisions: Decisions, usable: np.ndarray) -> dict[int, np.ndarray]:
+    """A mask of the usable rows of each decision that has any."""
+    masks = {each: usable & (decisions.decided == each) for each in range(decisions.size)}
+    return {decision: rows for decision, rows in masks.items() if rows.any()}
+
+
+def _propensity_scores(
+    inputs: nuisance.Inputs, known: np.ndarray, usable: np.ndarray
 ) -> np.ndarray:
-    """Each row's stratum. Each decision has its own model, since a form may follow only one."""
-    stratum, size = np.full(len(known), NO_OVERLAP), decisions.size
-    for decision in range(size):
-        rows = usable & (decisions.decided == decision)
-        if rows.any():
-            score = mass * 0 if inputs is None else inputs.scores(known[None], rows, rows)[0]
-            steps = propensity_strata(score[rows], known[rows], mass[rows])
-            stratum[rows] = np.where(steps == NO_OVERLAP, NO_OVERLAP, size * steps + decision)
+    """Log odds of being known. Each decision has its own model, since a form may follow one."""
+    scores = np.zeros(len(known))
+    for rows in _by_decision(inputs.folds.decisions, usable).values():
+        scores += inputs.scores(known[None], rows, rows)[0]
+    return scores
+
+
+def _interactions(
+    inputs: nuisance.Inputs, known: np.ndarray, scores: np.ndarray, usable: np.ndarray
+) -> list[BinnedFeature]:
+    """The combinations of features that the propensity scores miss."""
+    if len(inputs.features) < 2 or not usable.any():
+        return []
+    masks = _by_decision(inputs.folds.decisions, usable).values()
+    samples = [inputs.folds.draw(rows)[: nuisance.MAX_DRAWN_ROWS] for rows in masks]
+    return interactions(inputs.features, known, expit(scores), samples)
+
+
+def _strata_by_decision(
+    score: np.ndarray, known: np.ndarray, decisions: Decisions, mass: np.ndarray, usable: np.ndarray
+) -> np.ndarray:
+    """Each row's stratum, from its propensity score and its decision."""
+    stratum = np.full(len(known), NO_OVERLAP)
+    for decision, rows in _by_decision(decisions, usable).items():
+        steps = propensity_strata(score[rows], known[rows], mass[rows])
+        stratum[rows] = np.where(steps == NO_OVERLAP, NO_OVERLAP, decisions.size * steps + decision)
     return stratum
 
 
