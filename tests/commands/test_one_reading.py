@@ -66,7 +66,7 @@ def respelled(table, spellings, rng):
 
 def figures(record):
     [column] = record["columns"]
-    groups = sorted((each["rows"], each["selection_rate"]["value"]) for each in column["groups"])
+    groups = sorted((each["rows"], each["selection_rate"]) for each in column["groups"])
     return record["verdict"], record["gap"], record["labeled_rows"], groups
 
 
