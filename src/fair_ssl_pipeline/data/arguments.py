@@ -199,11 +199,17 @@ def read_decision_arguments(
 ) -> tuple[Any, Any, list[DataWarning]]:
     """Read decisions and outcomes, which share their labels. `keeps_answers` is for the first."""
     decisions, notes = read_label_argument(
-        decisions, "decisions", [*known, True, False], keeps_answers=keeps_answers
+        decisions, "decisions", _with_booleans(known), keeps_answers=keeps_answers
     )
     if y_true is None or _needs_no_reading(y_true):
         return decisions, y_true, notes
     decided = as_column(decisions, "decisions").dropna().unique()[:MAX_SPELLINGS]
     words = [label for label in decided if isinstance(label, str)]
-    y_true, said = read_label_argument(y_true, "y_true", [*known, *words, True, False])
+    y_true, said = read_label_argument(y_true, "y_true", _with_booleans([*known, *words]))
     return decisions, y_true, notes + said
+
+
+def _with_booleans(known: Sequence[Any]) -> list[Any]:
+    """The text "True" becomes a boolean, unless a known label such as "TRUE" spells it already."""
+    spelled = {normalize_value(str(label)) for label in known}
+    return [*known, *(each for each in (True, False) if normalize_value(str(each)) not in spelled)]
