@@ -139,6 +139,23 @@ def test_counts_give_every_figure_of_the_rows_written_out(figures, seed, kind):
     assert not found, found
 
 
+@pytest.mark.parametrize(
+    ("kind", "cells"),
+    [
+        ("small_group", {"af": (900, 900), "bf": (900, 900), "cf": (0, 28), "df": (1, 2)}),
+        ("intersection", {"af": (600, 300), "am": (300, 600), "bf": (300, 600), "bm": (600, 300)}),
+        ("ratio", {"af": (200, 3000), "bf": (100, 3000), "cf": (2, 0)}),
+    ],
+)
+def test_vetoes_and_withheld_cells_count_people(kind, cells):
+    rows = [(*cell, hired, n) for cell, both in cells.items() for hired, n in enumerate(both[::-1])]
+    table = pd.DataFrame(rows, columns=["race", "sex", "hired", "n"])
+    whole, groups = written_out(table), ["race", "sex"] if kind == "intersection" else "race"
+    found = leaves(audit(table.hired, table[groups], counts=table.n).to_dict())
+    assert (found["/verdict"], found["/vetoes/0/kind"]) == ("fail", kind)
+    assert not differences(found, leaves(audit(whole.hired, whole[groups]).to_dict()))
+
+
 def audit_of(table, **more):
     given = {"y_true": table.stayed, "X": table[["site", "age"]], "pos_label": "yes"}
     return leaves(audit(table.hired, table.race, **given, **more).to_dict())

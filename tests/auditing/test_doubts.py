@@ -53,6 +53,18 @@ SIZES = np.where(WOMAN & ~HIRED, 30, 10) + ROW // 4 % 3
 # The table, the doubt's code, and the verdict and gap under each reading.
 DOUBTS = {
     "pending": (with_stage("on hold"), "undecided_value", ("fail", 0.25), ("conditional_pass", 0)),
+    "a stage": (
+        with_stage("interview"),
+        "undecided_value",
+        ("fail", 0.25),
+        ("conditional_pass", 0),
+    ),
+    "slip": (
+        with_stage(FAIR.stage.replace("hired", "hird")),
+        "lookalike_outcomes",
+        ("fail", 0.25),
+        ("pass", 0),
+    ),
     "blank": (with_stage(None), "undecided_rows", ("conditional_pass", 0), ("fail", 0.25)),
     "NA": (with_group("NA", 4), "group_or_blank", ("pass", 0), ("fail", 5 / 12)),
     "weight": (
@@ -71,14 +83,28 @@ DOUBTS = {
     ),
 }
 OF_FILES = {
-    "slip": (
-        with_stage(FAIR.stage.replace("hired", "hird")),
-        STAGES,
-        "lookalike_outcomes",
-        ("fail", 0.25),
-        ("pass", 0),
-    ),
     "9999": (with_score(9999), SCORES, "sentinel_values", ("fail", 0.25), ("conditional_pass", 0)),
+    "a heap": (
+        with_score(1100),
+        SCORES,
+        "sentinel_values",
+        ("fail", 0.25),
+        ("conditional_pass", 0),
+    ),
+    "9 beside 1 and 2": (
+        FAIR[["sex"]].assign(score=np.where(WOMAN & SOME, 9, 1 + HIRED)),
+        SCORES.replace("900", "2"),
+        "sentinel_values",
+        ("fail", 0.25),
+        ("conditional_pass", 0),
+    ),
+    "counted scores": (
+        FAIR[["sex"]].assign(score=np.where(HIRED, 900, 0) + ROW // 4, anzahl=SIZES),
+        SCORES,
+        "likely_count",
+        ("pass", 0),
+        ("fail", 0.238),
+    ),
     "no score": (with_score(""), SCORES, "undecided_rows", ("conditional_pass", 0), ("fail", 0.25)),
     "thousands": (
         with_score(np.where(HIRED, "1.200", "750")),
@@ -155,7 +181,7 @@ def assert_arguments_work(code, readings, **given):
     with refuses(code) as refused:
         audit(**given)
     for added, (verdict, gap) in zip(offered(str(refused.value)), readings, strict=True):
-        result = audit(**given | eval(f"dict({added})", {"X": given.get("X")}))
+        result = audit(**given | eval(f"dict({added})", {"pd": pd, **given}))
         assert (result.verdict, result.gap) == (verdict, pytest.approx(gap, abs=0.005))
         assert not [each for each in result.warnings if "assumes" in each]
 
@@ -208,6 +234,21 @@ def test_a_reading_that_cannot_be_tried_is_mentioned_with_its_fault():
     assert "could not try --weight wt: The weight 'wt' is blank" in " ".join(said.split())
 
 
+@pytest.mark.parametrize(
+    ("name", "cell", "flags", "code"),
+    [
+        ("survey_weight", None, "", "likely_weight"),
+        ("anzahl", "<5", "", "likely_count"),
+        ("anzahl", 10, "--id line", "likely_count"),
+    ],
+)
+def test_a_likely_reading_that_cannot_be_tried_allows_no_verdict(name, cell, flags, code):
+    table = CELLS.assign(line=ROW, **{name: pd.Series(SIZES, dtype=object).mask(ROW == 2, cell)})
+    refused = run(f"{STAGES} {flags}", table)
+    assert_refused(refused, code)
+    assert run(f"{STAGES} {flags} {offered(refused.output)[-1]}").exit_code == 0
+
+
 def test_blanks_that_fall_on_the_groups_alike_leave_a_fail_conditional():
     table = with_stage("rejected")
     stage = table.stage.where(ROW // 8 % 2 == 0)
@@ -228,6 +269,7 @@ def test_ordinary_columns_raise_no_doubt():
     table = FAIR.assign(
         sex=FAIR.sex.mask(ROW < 40, "NA"),  # the only blank, as R writes it
         score=[f"{each:,}" for each in SCORE + 200],
+        stage=FAIR.stage.mask(~HIRED & SOME, "not qualified"),
         branch_id=rng.integers(0, 60, len(ROW)),
         priors_count=rng.poisson(2, len(ROW)),
         weight=rng.normal(75, 14, len(ROW)).round(1),

@@ -32,6 +32,7 @@ from fair_ssl_pipeline.sample import (
 
 _LABELS = ("decisions", "y_true")
 _OF_FLAG = {"weight": "sample_weight", "split_by": "clusters", "count": "counts"}
+_WITH_SLIP = {"positive": "decisions", "outcome_positive": "y_true"}
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,11 @@ class AuditArguments:
             return replace(self, **{option: {**listed, reading.column: values}})  # type: ignore[arg-type]
         if option in _OF_FLAG:
             return replace(self, per_row=self.per_row | {_OF_FLAG[option]: X[first]})
+        if name := _WITH_SLIP.get(option):
+            column = self.per_row[name]
+            column = column if isinstance(column, pd.Series) else as_column(column, name)
+            mended = column.astype(object).mask(_holds(column, [first]), self.requirement.pos_label)
+            return replace(self, per_row=self.per_row | {name: mended})
         return replace(self, **{option: first})  # type: ignore[arg-type]
 
     def spelled(self, reading: Reading) -> str:
@@ -77,6 +83,8 @@ class AuditArguments:
             return f"X=X.drop(columns={first!r})" if self.per_row["X"].shape[1] > 1 else "X=None"
         if option in _OF_FLAG:
             return f"{_OF_FLAG[option]}=X[{first!r}]"
+        if name := _WITH_SLIP.get(option):
+            return f"{name}=pd.Series({name}).replace({first!r}, {self.requirement.pos_label!r})"
         return f"{option}={getattr(self.stating(reading), option)!r}"
 
     def judged(self) -> tuple[Judgement, list[DataWarning]]:
@@ -153,7 +161,7 @@ class AuditArguments:
         requirement = self.requirement
         if requirement.order or requirement.classes:
             return
-        for name in _LABELS:
+        for option, name in _WITH_SLIP.items():
             if given[name] is None or is_typed(given[name]):
                 continue
             column = as_column(read[name], name)
@@ -164,7 +172,11 @@ class AuditArguments:
             if len(keys) > 2:
                 values = [str(key) for key in keys if key != label_key(requirement.pos_label)]
                 known = list(map(str, self.known.get(name, [])))
-                yield from doubts.undecided_values(name, values, known, are_classes=are_classes)
+                if are_classes:
+                    yield from doubts.undecided_values(name, values, known, are_classes=True)
+                else:
+                    positive = [str(label_key(requirement.pos_label))]
+                    yield from doubts.unfavourable_values(name, positive, values, known, option)
 
     def _with_undecided(
         self, sample: Sample, decided: np.ndarray, blank: np.ndarray

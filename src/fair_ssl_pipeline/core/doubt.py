@@ -61,6 +61,7 @@ class Doubt(DataWarning):
 
     `seen` says what prompted it. Where nothing is judged it is a warning, which ends in `advice`
     or else names the flag of each reading. `init` takes the `other` reading if it `is_safer`.
+    If that one `is_likely`, no verdict is given without trying it.
     """
 
     def __init__(
@@ -71,11 +72,13 @@ class Doubt(DataWarning):
         taken: Reading,
         other: Reading,
         is_safer: bool = False,
+        is_likely: bool = False,
         stored: str = "",
         advice: Problem | None = None,
         **values: Any,
     ) -> None:
-        self.taken, self.other, self.is_safer = taken, other, is_safer
+        self.taken, self.other = taken, other
+        self.is_safer, self.is_likely = is_safer, is_likely
         self.seen = Problem(seen, code=code, stored=stored, **values)
         advice = advice or Problem(
             "It is assumed that {taken} ({keep}). If {other}, add {change}.",
@@ -120,6 +123,19 @@ def settle(
         try:
             changed = verdict_if(doubt.other)
         except InputError as fault:
+            if doubt.is_likely:
+                refusals.append(
+                    InputError(
+                        "{seen} The verdict may depend on that, but {change} is refused: {fault}\n"
+                        "  If {other}, put that right and add {change}\n"
+                        "  If {taken}, the verdict is {verdict}: {keep}",
+                        code=doubt.code,
+                        fault=fault,
+                        verdict=f"`{verdict}`",
+                        **about,
+                    )
+                )
+                continue
             mentions.append(
                 DataWarning(
                     "{seen} The audit assumes that {taken} ({keep}). It could not try {change}: "

@@ -9,8 +9,8 @@ from problems import refuses
 
 from fair_ssl_pipeline.commands.terminal import as_flag
 from fair_ssl_pipeline.data.rare import redacted
-from fair_ssl_pipeline.data.reader.checks import lookalike_outcomes
 from fair_ssl_pipeline.data.reader.converters import CONVERTERS, ColumnSpec, converter_for
+from fair_ssl_pipeline.data.reader.doubts import lookalike_outcomes
 from fair_ssl_pipeline.data.reader.raw_table import from_frame
 
 CASES = [

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from pandas.api.extensions import ExtensionArray
 
-from fair_ssl_pipeline.core.doubt import Doubt, Reading
 from fair_ssl_pipeline.data.dataset import Dataset
 from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.data.reader import incumbent
@@ -18,6 +17,7 @@ from fair_ssl_pipeline.data.reader.arrays import (
     from_arrow,
     is_known,
 )
+from fair_ssl_pipeline.data.reader.doubts import lookalike_outcomes
 from fair_ssl_pipeline.data.reader.inference import FEW_LEVELS, why_unusable
 from fair_ssl_pipeline.data.reader.labels import as_text
 from fair_ssl_pipeline.data.reader.roles import require_weights
@@ -27,7 +27,6 @@ from fair_ssl_pipeline.errors import (
     IN_INIT,
     DataWarning,
     InputError,
-    Problem,
     Setting,
     init_flag,
 )
@@ -121,32 +120,6 @@ def lookalike_groups(sensitive: pd.DataFrame) -> list[DataWarning]:
                 )
             )
     return found
-
-
-def lookalike_outcomes(
-    name: str, positive: list[str], negative: list[str], option: str = "positive"
-) -> list[Doubt]:
-    """Doubt an unfavourable value that may be a slip for one that `option` names."""
-    apart = [sorted(pair, key=negative.__contains__) for pair in lookalikes([*positive, *negative])]
-    return [
-        Doubt(
-            "In {column!r}, {good!r} is favourable and {bad!r} is not.",
-            code="lookalike_outcomes",
-            taken=Reading("they differ", "known", (bad,), name),
-            other=Reading("they mean the same", option, (bad,)),
-            advice=Problem(
-                "If they mean the same, move {bad!r} to {setting}{init}.",
-                bad=bad,
-                setting=Setting("positive"),
-                init=init_flag("another --positive"),
-            ),
-            column=name,
-            good=good,
-            bad=bad,
-        )
-        for good, bad in apart
-        if good in positive and bad in negative
-    ]
 
 
 def one_outcome(outcomes: pd.Series) -> list[DataWarning]:

@@ -17,7 +17,7 @@ from fair_ssl_pipeline.data.reader.arrays import Distinct
 from fair_ssl_pipeline.data.reader.columns import ColumnReader
 from fair_ssl_pipeline.data.reader.counted import by_decision, read_counts
 from fair_ssl_pipeline.data.reader.describing import Draft, keep_usable, start_draft
-from fair_ssl_pipeline.data.reader.doubts import undecided_values
+from fair_ssl_pipeline.data.reader.doubts import undecided_values, unfavourable_values
 from fair_ssl_pipeline.data.reader.hints import column_hints, joined, table_doubts
 from fair_ssl_pipeline.data.reader.labels import read_ids
 from fair_ssl_pipeline.data.reader.raw_table import RawTable
@@ -97,8 +97,7 @@ def read_decisions(
         known = found.known.get(name, ())
         if sides := words.get(name):
             option = "outcome_positive" if name == outcome else "positive"
-            said += checks.lookalike_outcomes(name, **sides, option=option)
-            said += undecided_values(name, sides["negative"], known)
+            said += unfavourable_values(name, **sides, known=known, option=option)
         elif name == target and not order:
             said += undecided_values(name, labels, known, are_classes=True)
     doubts = table_doubts(

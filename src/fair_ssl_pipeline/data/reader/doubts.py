@@ -17,20 +17,25 @@ from fair_ssl_pipeline.data.rare import MIN_HOLDERS
 from fair_ssl_pipeline.data.reader.arrays import count_distinct
 from fair_ssl_pipeline.data.reader.inference import FEW_LEVELS, has_id_name
 from fair_ssl_pipeline.data.reader.quantities import Readings
-from fair_ssl_pipeline.data.spellings import name_words, normalize_value
-from fair_ssl_pipeline.errors import DataWarning, Problem
+from fair_ssl_pipeline.data.spellings import lookalikes, name_words, normalize_value
+from fair_ssl_pipeline.errors import DataWarning, Problem, Setting, init_flag
 from fair_ssl_pipeline.sample import Sample, is_numeral
 
 _UNDECIDED = re.compile(
     r"^(?:open|current|ongoing|active|tb[acd]|prefer not to say)$|\b(?:pending|undecided|awaiting"
     r"|withdr[ae]wn?|incomplete\w*|cancell?ed|wait ?list\w*|on hold|not yet|no decision"
+    r"|not decided|undetermined|unresolved|processing"
     r"|(?:in|under) (?:progress|process|review|consideration))\b"
 )
 _REFUSAL = re.compile(r"0|no?|(?:reject|declin|deni|deny|refus|fail|default)\w*")
+_TURNED_DOWN = re.compile(r"\b(?:reject|declin|deni|deny|refus|unsuccessful|turned down)")
+_NEGATED = re.compile(r"\b(?:no[nt]?|out|fail\w*|ineligible|(?:un|dis)qualified)\b")
 _CODE = re.compile(r"-1|-?9+|-?9+[6-8]")  # as surveys write "no answer"
 
 # The last two are how NHANES and the American Community Survey name theirs.
-_WEIGHT = re.compile(r"weights?|ipw|\w*(wt|wgt|wght)|wt[a-z]{2,3}|p?wgtp")
+_WEIGHT = re.compile(
+    r"(?!body|birth|over|under)\w*weight(s|ing)?|ipw|expansion|\w*(wt|wgt|wght)|wt[a-z]{2,3}|p?wgtp"
+)
 _OF_A_SURVEY = {"survey", "sample", "sampling", "design", "svy", "ipw"}
 _OF_A_BODY = {"kg", "g", "lb", "lbs", "pounds", "grams", "body", "birth", "loss", "gain", "bwt"}
 _COUNT = re.compile(
@@ -41,8 +46,9 @@ _COUNT = re.compile(
 )
 _PERSON = re.compile(
     r"(?:person|subj|subject|patient|customer|client|applicant|candidate|employee|member|student"
-    r"|respondent|participant|borrower|user|account|household|mrn|ssn|email|pid|uid)"
-    r" ?(?:id|no|nr|nbr|num|number|code|ref|name)?"
+    r"|respondent|participant|borrower|user|account|household|mrn|ssn|e ?mail|pid|uid|acct|cust)"
+    r" ?(?:id|no|nr|nbr|num|number|code|ref|name|address)?"
+    r"|(?:loan|application|case|claim|policy|record) ?(?:no|nr|nbr|number|ref)|full ?name"
 )
 _SERIAL = re.compile(r"[A-Za-z]{1,4}[-_]?\d{3,}|[0-9a-f-]{32,}")  # C0042, or a digest
 _ROUNDED_ID = r"\d[.,]\d+E\+\d+"
@@ -76,10 +82,22 @@ def is_stated(warning: DataWarning, *listed: Mapping[str, Collection[str]]) -> b
 
 
 def undecided_values(
-    column: str, values: Sequence[str], known: Collection[str] = (), *, are_classes: bool = False
+    column: str,
+    values: Sequence[str],
+    known: Collection[str] = (),
+    *,
+    are_classes: bool = False,
+    are_decisions: bool = False,
 ) -> Iterator[Doubt]:
-    """Among the unfavourable values, or the classes, those like "pending" or 99."""
+    """Among the unfavourable values, or the classes, those like "pending" or 99.
+
+    No list has every such word. So where some of the values that `are_decisions` say "rejected",
+    each word that says nothing of the kind is one.
+    """
     keys = {value: normalize_value(value) for value in values}
+    words = {value: " ".join(name_words(key)) for value, key in keys.items()}
+    refusals = {value for value in values if _TURNED_DOWN.search(words[value])}
+    names_refusals = are_decisions and bool(refusals)
     has_refusal = any(map(_REFUSAL.fullmatch, keys.values()))
     stated = set(map(normalize_value, known))
     suspects = [
@@ -87,8 +105,9 @@ def undecided_values(
         for value, key in keys.items()
         if key not in stated
         and (
-            _UNDECIDED.search(" ".join(name_words(key)))
-            or (_is_code(key, keys.values()) and not (are_classes and key == "-1"))
+            _UNDECIDED.search(words[value])
+            or (names_refusals and value not in refusals and not _NEGATED.search(words[value]))
+            or (is_code(key, keys.values()) and not (are_classes and key == "-1"))
             # Beside "mild" and "severe", "none" is an answer.
             or (key == "none" and has_refusal)
         )
@@ -107,7 +126,7 @@ def undecided_values(
         )
 
 
-def _is_code(key: str, keys: Collection[str]) -> bool:
+def is_code(key: str, keys: Collection[str]) -> bool:
     """Whether a value is like -1 or 99, and no step of the scale that the others make."""
     if not _CODE.fullmatch(key):
         return False
@@ -115,6 +134,41 @@ def _is_code(key: str, keys: Collection[str]) -> bool:
     if key.startswith("-"):
         return min(scale, default=0) >= 0
     return max(scale, default=0) < int(key) - 1
+
+
+def lookalike_outcomes(
+    name: str, positive: list[str], negative: list[str], option: str = "positive"
+) -> list[Doubt]:
+    """Doubt an unfavourable value that may be a slip for one that `option` names."""
+    apart = [sorted(pair, key=negative.__contains__) for pair in lookalikes([*positive, *negative])]
+    return [
+        Doubt(
+            "In {column!r}, {good!r} is favourable and {bad!r} is not.",
+            code="lookalike_outcomes",
+            taken=Reading("they differ", "known", (bad,), name),
+            other=Reading("they mean the same", option, (bad,)),
+            advice=Problem(
+                "If they mean the same, move {bad!r} to {setting}{init}.",
+                bad=bad,
+                setting=Setting("positive"),
+                init=init_flag("another --positive"),
+            ),
+            column=name,
+            good=good,
+            bad=bad,
+        )
+        for good, bad in apart
+        if good in positive and bad in negative
+    ]
+
+
+def unfavourable_values(
+    name: str, positive: list[str], negative: list[str], known: Collection[str], option: str
+) -> list[Doubt]:
+    """The values that may be slips for those that `option` names, or else no decision at all."""
+    slips = lookalike_outcomes(name, positive, negative, option)
+    settled = [*known, *(each.values["bad"] for each in slips)]
+    return [*slips, *undecided_values(name, negative, settled, are_decisions=option == "positive")]
 
 
 def undecided_rows(
@@ -175,7 +229,7 @@ def group_codes(
     are_initials = all(re.fullmatch("[A-Z]{2}", group) for group in groups)
     sizes = pd.Series(cells, dtype=int).groupby(normalize_value).sum()
     for key, rows in sizes.items():
-        if key != "na" and not (_is_code(key, keys) and len(keys - {key}) > 1):
+        if key != "na" and not (is_code(key, keys) and len(keys - {key}) > 1):
             continue
         if key not in keys and blanks == rows and not (key == "na" and are_initials):
             continue  # It is the column's only way to write a blank.
@@ -228,7 +282,14 @@ def hidden_rows(hidden: int, rows: int) -> Iterator[Doubt]:
 
 
 def _unnamed_role(
-    seen: str, column: str, role: str, meaning: str, *, is_safer: bool, **values: Any
+    seen: str,
+    column: str,
+    role: str,
+    meaning: str,
+    *,
+    is_likely: bool,
+    is_usable: bool = True,
+    **values: Any,
 ) -> Doubt:
     """A column that nobody gave a role, and that looks as if it had one."""
     return Doubt(
@@ -236,7 +297,8 @@ def _unnamed_role(
         code=f"likely_{'person' if role == 'split_by' else role}",
         taken=Reading("each row counts once", "drop", (column,)),
         other=Reading(meaning, role, (column,)),
-        is_safer=is_safer,
+        is_safer=is_likely and is_usable,
+        is_likely=is_likely,
         column=column,
         **values,
     )
@@ -263,7 +325,8 @@ def likely_weights(numbers: pd.DataFrame) -> list[Doubt]:
             "weight",
             "it says how much each row counts",
             # Any other may be a body's, and would then bend every figure.
-            is_safer=bool(_OF_A_SURVEY.intersection(words[name])) and not numbers[name].hasnans,
+            is_likely=bool(_OF_A_SURVEY.intersection(words[name])),
+            is_usable=not numbers[name].hasnans,
         )
         for name in islice(filter(is_weight, numbers), _MOST_COLUMNS)
     ]
@@ -275,19 +338,20 @@ def _varies_as_bodies_do(sizes: pd.Series) -> bool:
 
 
 def likely_counts(
-    numbers: pd.DataFrame, others: pd.DataFrame, decisions: pd.Series | None, role: str
+    numbers: pd.DataFrame, others: pd.DataFrame, decisions: pd.Series, role: str
 ) -> list[Doubt]:
     """Columns that count people, by their name or by the table's layout.
 
-    `others` has every column but the decisions. `role` is the option that takes a count.
+    `others` has every column but the decisions or scores. `role` is the option that takes a count.
     """
-    by_layout = [] if decisions is None else _cell_sizes(numbers, others, decisions)
+    by_layout = _cell_sizes(numbers, others, decisions)
 
     def is_count(name: str) -> bool:
         if name not in by_layout and not _COUNT.fullmatch(" ".join(name_words(name))):
             return False
         sizes = numbers[name].to_numpy(float, na_value=np.nan)
-        return bool((sizes % 1 == 0).all() and sizes.min() >= 0 and sizes.max() > 1)
+        whole = sizes[sizes % 1 == 0]  # A published table withholds its smallest counts.
+        return bool(len(whole) >= _PAIRED * len(sizes) and whole.min() >= 0 and whole.max() > 1)
 
     return [
         _unnamed_role(
@@ -295,7 +359,8 @@ def likely_counts(
             name,
             role,
             "each row stands for so many people",
-            is_safer=name in by_layout,
+            is_likely=name in by_layout,
+            is_usable=not numbers[name].hasnans,
         )
         for name in islice(filter(is_count, numbers), _MOST_COLUMNS)
     ]
@@ -306,12 +371,17 @@ def _cell_sizes(numbers: pd.DataFrame, others: pd.DataFrame, decisions: pd.Serie
     if numbers.empty or others.shape[1] > _MOST_KEYS:
         return []
 
+    # In a table that is sorted by its decisions, the first rows show only one of each cell's.
+    rows = _FIRST_ROWS if decisions.head(_FIRST_ROWS).nunique() > 1 else None
+
     def hashed(column: pd.Series, at: int) -> np.ndarray:
-        codes = pd.factorize(column.array[:_FIRST_ROWS])[0] + 1
+        codes = pd.factorize(column.array[:rows])[0] + 1
         return pd.util.hash_array(codes * (_MOST_KEYS + 1) + at)
 
     keys = {name: hashed(column, at) for at, (name, column) in enumerate(others.items())}
     decided = hashed(decisions, _MOST_KEYS)
+    if pd.Index(decided).duplicated(keep=False).mean() < _PAIRED:
+        return []  # Scores that seldom repeat are each one person's.
     # A column whose every value differs, as row numbers do, defines no cell.
     keys = {name: key for name, key in keys.items() if len(pd.unique(key)) < len(key)}
     every = sum(keys.values(), np.zeros_like(decided))
@@ -345,7 +415,7 @@ def likely_people(columns: Iterable[pd.Series], groups: pd.DataFrame) -> list[Do
         if is_many + _has_person_name(ids) + _keeps_groups(ids, groups) >= 2:
             name, meaning = str(ids.name), "it names a person"
             found.append(
-                _unnamed_role("{reason}", name, "split_by", meaning, is_safer=True, reason=seen)
+                _unnamed_role("{reason}", name, "split_by", meaning, is_likely=True, reason=seen)
             )
     return found[:_MOST_COLUMNS]
 

@@ -77,10 +77,11 @@ def table_doubts(
         yield from doubts.likely_weights(numbers)
     if raw.counts is not None:
         return
-    if given.weight is None and given.person is None:
-        decisions = None if table[given.target].dtype.kind == "f" else table[given.target]
+    if given.weight is None and given.split_by is None:
         others = table[[*given.features, *groups]]
-        yield from doubts.likely_counts(numbers, others, decisions, count_option)
+        counts = doubts.likely_counts(numbers, others, table[given.target], count_option)
+        # An id says that a row is one person's, unless it numbers the cells of a table.
+        yield from (each for each in counts if given.id is None or each.is_likely)
     if given.split_by is None:
         yield from _people(raw, table, given, groups)
 

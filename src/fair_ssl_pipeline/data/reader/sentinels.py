@@ -8,7 +8,7 @@ import pandas as pd
 from fair_ssl_pipeline.core.doubt import Doubt
 from fair_ssl_pipeline.core.frequency import tally
 from fair_ssl_pipeline.data.rare import is_rare
-from fair_ssl_pipeline.data.reader.doubts import value_readings
+from fair_ssl_pipeline.data.reader.doubts import is_code, value_readings
 from fair_ssl_pipeline.data.reader.inference import FEW_LEVELS
 from fair_ssl_pipeline.errors import IN_INIT, Problem, Setting
 
@@ -35,11 +35,15 @@ def far_values(
     values, counts = np.unique(cells[known], return_counts=True)
     if frequency is not None:
         counts = tally(values.searchsorted(cells[known]), frequency[known])
-    codes = _codes_at_start(values, counts, is_score) + _codes_at_start(values[::-1], counts[::-1])
+    codes = _codes_at_start(values, counts, is_score)
+    codes += _codes_at_start(values[::-1], counts[::-1], is_score)
+    if is_score and not codes and 2 < len(values) <= FEW_LEVELS:  # such as 9 beside 1 to 5
+        keys = [f"{value:.15g}" for value in values]
+        codes = [float(key) for key in keys if is_code(key, keys)]
     if not codes:
         return []
-    is_code, shown = np.isin(values, codes), [f"{code:.15g}" for code in sorted(codes)]
-    rest = values[~is_code]
+    is_coded, shown = np.isin(values, codes), [f"{code:.15g}" for code in sorted(codes)]
+    rest = values[~is_coded]
     start = "{column!r} is {sentinels} in {count:,} rows"
     advice = "If that is a code for no value, list it under {setting}"
     seen, stored_advice = start + ", and otherwise {low:,.7g} to {high:,.7g}.", ""
@@ -66,7 +70,7 @@ def far_values(
             ),
             column=numbers.name,
             sentinels=" or ".join(shown),
-            count=counts[is_code].sum(),
+            count=counts[is_coded].sum(),
             low=rest.min(),
             high=rest.max(),
         )
@@ -82,7 +86,7 @@ def _ends(cells: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
     return outer[:size], outer[-size:]
 
 
-def _codes_at_start(values: np.ndarray, counts: np.ndarray, is_score: bool = False) -> list[float]:
+def _codes_at_start(values: np.ndarray, counts: np.ndarray, is_score: bool) -> list[float]:
     """Return up to three values at one end of a column that look like codes, as 997 to 999 do."""
     for size in (3, 2, 1):
         end, rest = values[:size], values[size:]
@@ -97,8 +101,9 @@ def _codes_at_start(values: np.ndarray, counts: np.ndarray, is_score: bool = Fal
         is_only_negative = (end < 0).all() and rest.min() >= 0 and len(rest) > FEW_LEVELS
         is_common = len(shared) == size and counts[:size].sum() >= counts.sum() / 100
         is_marked = is_only_negative and (are_nines or is_common)
-        # A feature's 0 is usually an amount, but a scale such as 300 to 850 has none.
-        is_below_scale = is_score and size == 1 and end[0] in (0, -1) and len(rest) > FEW_LEVELS
-        if is_far or is_marked or ((are_nines or is_below_scale) and gap > span / 4):
+        # A feature's 0 is usually an amount, but a scale such as 300 to 850 has no heap outside it.
+        is_heap = size == 1 and (is_common or end[0] in (0, -1))
+        is_off_scale = is_score and is_heap and len(rest) > FEW_LEVELS
+        if is_far or is_marked or ((are_nines or is_off_scale) and gap > span / 4):
             return shared
     return []
