@@ -20,8 +20,6 @@ from fair_ssl_pipeline.judging.judge import judge
 from fair_ssl_pipeline.sample import UNKNOWN, GroupColumn, LabelNames, Sample
 
 TRAINING_ROWS, LABELS = 4000, 1500
-
-
 SEX, AGE = [0.5, 0.5], [0.5, 0.3, 0.2]
 EVEN = [0.1] * 10
 LARGE = [0.4, 0.3, 0.2, 0.1]
@@ -45,7 +43,6 @@ THREE = [_with_tiny(30_000), SEX, AGE]
 FAIR = {
     "2 groups, rate .03": Scenario(2000, [SEX], lambda a: 0.03),
     "10 groups, 6 tiny, rate .5": Scenario(30_000, THREE[:1], lambda a: 0.5),
-    "10 groups, 6 tiny, rate .02": Scenario(10_000, [_with_tiny(10_000)], lambda a: 0.02),
     "3 columns, 6 tiny groups, rate .5": Scenario(30_000, THREE, lambda a, b, c: 0.5),
     "3 columns, 6 tiny groups, rate .02": Scenario(30_000, THREE, lambda a, b, c: 0.02),
     "The same, 30% blank": Scenario(30_000, THREE, lambda a, b, c: 0.02, known=0.7),
@@ -54,8 +51,14 @@ FAIR = {
     "3 columns' gaps of 3.5 points add up": Scenario(
         100_000, [SEX] * 3, lambda a, b, c: 0.4 + 0.035 * (a + b + c)
     ),
+}
+# No fail is right here, but the rates do differ.
+BORDERLINE = {
     "Rates of .10 and .09": Scenario(10_000, [SEX], lambda a: 0.1 - 0.01 * a),
-    "Rates of .10 and .085": Scenario(10_000, [SEX], lambda a: 0.1 - 0.015 * a),
+    "Rates of .10 and .08": Scenario(10_000, [SEX], lambda a: 0.1 - 0.02 * a),
+    "Even columns, cells 10 points apart": Scenario(
+        30_000, [SEX, SEX], lambda a, b: 0.45 + 0.1 * (a == b)
+    ),
 }
 UNFAIR = {
     "Rates of .05 and .02, 2,000 rows": Scenario(2000, [SEX], lambda a: 0.05 - 0.03 * a),
@@ -96,7 +99,7 @@ def error_and_power(audits: int) -> None:
     """How often each rule passes by its judged columns alone and with the vetoes, and fails."""
     print("| Rule | Rows | Passes without vetoes | With them | Fails |\n|---|--:|--:|--:|--:|")
     requirement = Requirement()
-    for name, scenario in (FAIR | UNFAIR).items():
+    for name, scenario in (FAIR | BORDERLINE | UNFAIR).items():
         rng, found = np.random.default_rng(0), []
         for _ in range(audits):
             judgement = judge(*_draw(scenario, rng), requirement)
