@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from scipy.optimize import Bounds, LinearConstraint, milp
 
-from fair_ssl_pipeline import audit
+from fair_ssl_pipeline import Monitor, audit
 from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.data.thresholded_score import ThresholdedScore
 from fair_ssl_pipeline.judging import judge as judging
@@ -186,3 +186,30 @@ def test_rows_that_are_set_aside_are_told_of_and_leave_the_cutoff_curves():
     result = audit(table.score > 0.7, table[columns])
     assert any("2 rows" in each for each in result.warnings)
     assert result.by_group.query("column == 'race'").rows.sum() == len(table)
+
+
+@pytest.mark.parametrize("name", ["with intersections judged", "a third sex", "two rare groups"])
+def test_a_monitors_table_gives_no_withheld_group_back(name):
+    table, columns, hidden, settings = TABLES[name]
+    shown = Monitor(**settings).update(table.score > 0.7, table[columns]).by_group
+    table = table.assign(**{"race & sex": table.race + " & " + table.sex})
+
+    def reveals(groups):
+        cells = [table[column] == group for column, group in groups[["column", "group"]].to_numpy()]
+        return is_in_span(np.array(cells, float), np.arange(len(table)) >= len(table) - hidden)
+
+    assert not reveals(shown.dropna(subset="value"))
+    assert reveals(shown[shown.rows >= 5]) and "c & f" not in set(shown.group)
+
+
+def test_a_leaderboards_totals_leave_out_a_rare_group():
+    table, _, _, _ = TABLES["a rare group alone"]
+    words = np.array(["no", "yes"])
+    frame = table[["race", "score"]].assign(y=words[table.y])
+    rows = ingest(frame, TableSettings(target="y", positive="yes", sensitive=["race"]))[0]
+    decided = (table.score > 0.7).to_numpy() * 1
+    flipped = np.r_[decided[:-1], 1 - decided[-1]], np.r_[1 - decided[0], decided[1:]]
+    ours, of_rare, of_other = (
+        score_decisions(rows, words[each], Requirement()) for each in (decided, *flipped)
+    )
+    assert of_rare == pytest.approx(ours, nan_ok=True) and of_other["mcc"] != ours["mcc"]

@@ -5,8 +5,10 @@ the cells are published one by one, the most needed first, and one that would re
 handful of people is withheld. Only the sizes of the cells decide this, never a decision.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
+from math import prod
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -16,7 +18,7 @@ from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.data.rare import RARE
 from fair_ssl_pipeline.judging.coded import ALL_OUTCOMES, GroupedDecisions, outcome_cells
 from fair_ssl_pipeline.judging.privacy import fewest_named
-from fair_ssl_pipeline.sample import UNKNOWN
+from fair_ssl_pipeline.sample import INTERSECTION, MAX_GROUPS, UNKNOWN
 
 _ZERO = 1e-9  # The sums' coefficients are ratios of small whole numbers, so less is rounding.
 
@@ -241,3 +243,44 @@ def _with_totals(
                 break
             is_counted = is_counted & ~np.any(revealed, axis=0)
     return known, is_counted
+
+
+def withheld_of_margins(
+    columns: Sequence[Mapping[str, float]],
+    crossed: Mapping[str, float],
+    rows: float,
+    fewest: int,
+    order: Iterable[int],
+) -> list[set[str]]:
+    """The groups to withhold in each column and then their intersection, from their sizes alone.
+
+    It is for a monitor, which keeps no rows. Each combination of groups and blanks is taken to hold
+    as many of the `rows` as the sizes allow. The columns are published in this `order`. With over
+    10,000 combinations, only the small groups are withheld.
+    """
+    margins = [{**each, None: rows - sum(each.values())} for each in columns]
+    tables = [*columns, crossed]
+    small = [[group for group, size in each.items() if size < fewest] for each in tables]
+    if len(columns) < 2 or prod(map(len, margins)) > MAX_GROUPS**2:
+        return list(map(set, small))
+    atoms = np.array(list(product(*margins)), dtype=object).T
+    names = np.array([None if None in each else INTERSECTION.join(each) for each in atoms.T])
+    known = pd.Series([crossed.get(name, 0.0) for name in names])
+    room = [
+        [margin[group] for group in own] - known.groupby(own, dropna=False).transform("sum")
+        for own, margin in zip(atoms, margins, strict=True)
+    ]
+    sizes = np.where(pd.notna(names) & bool(crossed), known, np.min(room, axis=0))
+    codes = np.vstack([atoms, names])[:, sizes > 0]
+    protected = []
+    for table, own, groups in zip(tables, codes, small, strict=True):
+        is_pool_small = sum(table[group] for group in groups) < fewest
+        for each in [*([group] for group in groups), groups if is_pool_small else []]:
+            protected.append(pd.Series(own).isin(each).to_numpy())
+    sums = KnownSums(sizes[sizes > 0], np.array(protected), fewest)
+    withheld = list(map(set, small))
+    for at in [*order, len(columns)]:
+        for group in sorted(tables[at], key=tables[at].__getitem__, reverse=True):
+            if group not in withheld[at] and sums.add(codes[at] == group):
+                withheld[at].add(group)
+    return withheld

@@ -23,13 +23,14 @@ from fair_ssl_pipeline.auditing.monitoring.window import (
     pooled_rates,
     window_figures,
 )
-from fair_ssl_pipeline.core.intervals import Gap, lowest, worst
+from fair_ssl_pipeline.core.intervals import Gap, Rate, lowest, worst
 from fair_ssl_pipeline.core.measure import Measure
 from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.data.rare import RARE
 from fair_ssl_pipeline.data.spellings import ALIAS
 from fair_ssl_pipeline.errors import DataWarning, listing
-from fair_ssl_pipeline.judging.privacy import pooled
+from fair_ssl_pipeline.judging.privacy import fewest_named, pooled
+from fair_ssl_pipeline.judging.suppression import withheld_of_margins
 from fair_ssl_pipeline.report import terms
 
 _LATELY = 30  # batches
@@ -113,23 +114,45 @@ class MonitorState:
     def by_group(self) -> pd.DataFrame:
         """Each limited rate of each group in the window, with the rows that it rests on."""
         requirement, records = self.history.detector.requirement, []
+        fewest = fewest_named(requirement)
+        withheld = {each: self._withheld(each) for each in requirement.limited_measures}
         for column, figures in self.columns.items():
+            is_rare = self.history.tallies[column].rows() < fewest
             for series in self.history.detector.limited_series(column):
                 values = pooled_rates(series, self.span, requirement.min_group_size)
+                values[[group in withheld[series.measure][column] for group in series.groups]] = (
+                    np.nan
+                )
+                names = [RARE if is_rare[at] else group for at, group in enumerate(series.groups)]
                 rows = series.moments[0][self.span, ..., ROWS].sum(axis=(0, -1))
                 name = _rate_name(series.measure, requirement)
                 records += pooled(
                     {
                         "column": column,
-                        "group": ALIAS.sub(RARE, group) if np.isnan(values[at]) else group,
+                        "group": ALIAS.sub(RARE, group) if rows[at] < fewest else group,
                         "rate": name,
                         "value": values[at],
                         "rows": int(rows[at]),
                         "judged": at in figures.groups,
                     }
-                    for at, group in sorted(enumerate(series.groups), key=lambda each: each[1])
+                    for at, group in sorted(enumerate(names), key=lambda each: each[1])
                 )
         return pd.DataFrame(records, columns=["column", "group", "rate", "value", "rows", "judged"])
+
+    def _withheld(self, measure: Measure) -> dict[str, set[str]]:
+        """Each column's groups whose rate may not be shown. The widest gap's column is spared."""
+        if not (coding := self.history.coding):
+            return {}
+        sizes = {}
+        for name, tally in self.history.tallies.items():
+            rows = Rate.from_counts(tally.sums[self.span, ..., ROWS].sum(axis=0), measure).rows
+            sizes[name] = dict(zip(tally.groups, rows[:-1], strict=True))
+        gaps = {name: np.nan_to_num(self.columns[name].gap.value) for name in coding.columns}
+        columns = {name: sizes.pop(name) for name in coding.columns}
+        crossed, fewest = next(iter(sizes.values()), {}), fewest_named(self.history.requirement)
+        spared = np.argsort([-gap for gap in gaps.values()], kind="stable")
+        found = withheld_of_margins(list(columns.values()), crossed, rows.sum(), fewest, spared)
+        return dict(zip([*columns, *sizes], found, strict=False))
 
     @cached_property
     def columns(self) -> dict[str, WindowFigures]:
