@@ -42,7 +42,7 @@ def test_the_guide_goes_from_a_file_to_a_report_and_predictions(tmp_path, open_p
     folder.mkdir()
     table = loans(150)
     save(table.assign(sex=table.gender.str[0]), folder)
-    applicants = loans(10, seed=1).drop(columns=["gender", "repaid"]).assign(sex="")
+    applicants = loans(10, seed=1).drop(columns=["gender", "repaid"])
     save(applicants, folder, "applicants.csv")
 
     guide = (REPOSITORY / "docs/your-table.md").read_text(encoding="utf-8")

@@ -27,6 +27,12 @@ _FIRST_LABELS = 100
 @click.option("--target", metavar="COL", help="The outcome to predict.")
 @flags.labels
 @flags.reading
+@click.option(
+    "--allow",
+    metavar="COL",
+    multiple=True,
+    help="Let in a column that would be left out, such as sex in a clinic. Repeats.",
+)
 @click.option("--time", metavar="COL", help="Each row's date. The latest rows test the model.")
 @click.option(
     "--incumbent",

@@ -104,6 +104,7 @@ class TableDescription(LimitFields):
     split_by: Text | None = None
     features: dict[Text, Kind] = Field(min_length=1)
     drop: Texts = []
+    allow: Texts = added([])  # features, though they give away a group or the outcome
     weight: Text | None = added(None)
     probabilities: dict[Text, dict[Text, Text]] = added({})  # sensitive column: {group: column}
     bands: dict[Text, Cuts] = added({})

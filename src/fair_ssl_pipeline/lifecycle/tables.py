@@ -134,7 +134,7 @@ def _built_in(folder: Path, dataset: DatasetSettings, limit: TableDescription | 
             **Limit.of(limit).model_dump(),
         }
     )
-    return read_frame(frame, description)
+    return read_frame(frame, description, "keep")
 
 
 def split_fingerprint(table_fingerprint: str, settings: SplitSettings) -> str:

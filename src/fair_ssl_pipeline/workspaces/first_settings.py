@@ -86,6 +86,7 @@ _COMMENTS = {
     "split_by": "rows that share this column's value, such as a customer, stay together",
     "features": "number, category or date",
     "drop": "columns to leave out without a warning, even if they are among the features",
+    "allow": "columns that may decide, even if they record sex or give away the outcome",
     "weight": "the column that says how much each row counts",
     "probabilities": 'of groups, as in {"race": {"white": "p_white", "black": "p_black"}}',
     "bands": 'cuts of a numeric sensitive column, as in {"age": [40, 62]}',

@@ -99,10 +99,10 @@ def test_another_encoding_is_refused_until_it_is_named(tmp_path):
 @pytest.mark.parametrize(
     ("column", "warning", "is_used"),
     [
-        (TABLE.repaid.map({"yes": "settled", "no": "lost"}), "gives away the target", True),
-        ((TABLE.repaid == "no") * 500 + NOISE / 7, "gives away the target", True),
-        (TABLE.applied_on.where(TABLE.repaid == "no"), "gives away the target", True),
-        (TABLE.gender.str[0], "copy of the sensitive column 'gender'", True),
+        (TABLE.repaid.map({"yes": "settled", "no": "lost"}), "gives away the target", False),
+        ((TABLE.repaid == "no") * 500 + NOISE / 7, "gives away the target", False),
+        (TABLE.applied_on.where(TABLE.repaid == "no"), "gives away the target", False),
+        (TABLE.gender.str[0], "copy of the sensitive column 'gender'", False),
         (NOISE + 7000, "looks like an id", False),
         ([f"C-{n}" for n in NOISE], "looks like an id", False),
         ([f"rang {n} times and left a message" for n in NOISE], "free text", False),

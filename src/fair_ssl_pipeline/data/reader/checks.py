@@ -1,12 +1,9 @@
 """What an ingested table must have to be trained on, and what is suspicious in it."""
 
 from collections.abc import Sequence
-from functools import partial
 from itertools import chain
 
-import numpy as np
 import pandas as pd
-from pandas.api.extensions import ExtensionArray
 
 from fair_ssl_pipeline.data.dataset import Dataset
 from fair_ssl_pipeline.data.description import TableDescription
@@ -15,7 +12,6 @@ from fair_ssl_pipeline.data.reader.arrays import (
     Distinct,
     each_column,
     from_arrow,
-    is_known,
 )
 from fair_ssl_pipeline.data.reader.doubts import lookalike_outcomes
 from fair_ssl_pipeline.data.reader.inference import FEW_LEVELS, why_unusable
@@ -31,10 +27,6 @@ from fair_ssl_pipeline.errors import (
     init_flag,
 )
 from fair_ssl_pipeline.sample import MAX_GROUPS
-
-_GIVES_AWAY = 0.85  # of `_predictability`; a copy with a few slips stays above it
-_MIN_ROWS = 20  # fewer can be predicted by chance
-_MAX_ROWS = 20_000  # enough to tell a copy
 
 
 def require_usable(table: pd.DataFrame, description: TableDescription) -> None:
@@ -64,7 +56,7 @@ def table_warnings(table: pd.DataFrame, description: TableDescription) -> list[D
         return _amounts_as_text(table[name]) if kind == "category" else []
 
     return [
-        *_suspicious_features(table, description, holders),
+        *_unusable_features(table, description),
         *lookalike_groups(table[description.sensitive]),
         *lookalike_outcomes(description.target, description.positive, description.negative),
         *_absent_classes(table[description.target], description.classes),
@@ -184,24 +176,9 @@ def _amounts_as_text(labels: pd.Series) -> list[DataWarning]:
     ]
 
 
-def _suspicious_features(
-    table: pd.DataFrame, description: TableDescription, people: np.ndarray | None
-) -> list[DataWarning]:
-    """Warn of features that give away the outcome or a group, or that cannot generalise."""
-    features = {name: table[name] for name in description.features}
-    found = each_column(why_unusable, features.values(), len(table))
-    for secret in (description.target, *description.sensitive):
-        known = np.flatnonzero(is_known(table[secret]))
-        rows = np.random.default_rng(0).permutation(known)
-        if people is not None:  # A person's own height would predict their other rows.
-            rows = rows[~pd.Index(people[rows]).duplicated()]
-        rows = rows[:_MAX_ROWS]
-        codes = pd.factorize(table[secret].array.take(rows))[0]
-        samples = [column.values.take(rows) for column in features.values()]
-        scores = each_column(partial(_predictability, codes=codes), samples, len(table))
-        for name, score in zip(features, scores, strict=True):
-            if score >= _GIVES_AWAY:
-                found.append(_leak(name, secret, is_target=secret == description.target))
+def _unusable_features(table: pd.DataFrame, description: TableDescription) -> list[DataWarning]:
+    """Warn of features that cannot generalise."""
+    found = each_column(lambda name: why_unusable(table[name]), description.features, len(table))
     return [
         DataWarning(
             "{reason} To leave it out, list it under {setting}{init}.",
@@ -213,37 +190,3 @@ def _suspicious_features(
         )
         for reason in filter(None, found)
     ]
-
-
-def _leak(name: str, leaked: str, *, is_target: bool) -> DataWarning:
-    if is_target:
-        return DataWarning(
-            "{column!r} gives away the target {target!r}: it alone predicts it almost "
-            "perfectly. If it is recorded after the outcome, the scores are too good.",
-            code="target_leak",
-            column=name,
-            target=leaked,
-        )
-    return DataWarning(
-        "{column!r} is a copy of the sensitive column {sensitive!r}, or nearly, "
-        "so a model that uses it sees the group.",
-        code="sensitive_copy",
-        column=name,
-        sensitive=leaked,
-    )
-
-
-def _predictability(feature: np.ndarray | ExtensionArray, codes: np.ndarray) -> float:
-    """Return 1 when the feature alone fixes the label, and about 0 when it says nothing.
-
-    With shuffled rows sorted by the feature, each row predicts the next. No row predicts itself,
-    so a column of unique values scores nothing, and one rule serves numbers, dates and text.
-    """
-    counts = np.bincount(codes)
-    if len(codes) < _MIN_ROWS or len(codes) - counts.max() < _MIN_ROWS // 4:
-        return 0.0
-    order = np.argsort(pd.factorize(feature, sort=feature.dtype != "str")[0], kind="stable")
-    # Even a perfect copy changes label once between each two classes.
-    changes = np.count_nonzero(np.diff(codes[order])) - (len(counts) - 1)
-    by_chance = len(codes) - (counts**2).sum() / len(codes) - (len(counts) - 1)
-    return float(1 - changes / by_chance) if by_chance >= _MIN_ROWS // 4 else 0.0

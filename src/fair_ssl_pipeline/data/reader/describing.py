@@ -177,7 +177,7 @@ def _describe(
     description, reasons = keep_usable(found.raw, draft)
     if not description.features:
         raise as_one([InputError("No column can be a feature.", code="no_features"), *reasons[:5]])
-    ingested = ingest(found.raw, description)
+    ingested = ingest(found.raw, description, "leave out")
     table, settled = ingested.table, ingested.description
     values = settled.negative or ([] if settled.order else settled.classes)
     known = found.known.get(target, ())

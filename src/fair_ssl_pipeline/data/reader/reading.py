@@ -4,10 +4,11 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import pandas as pd
 
+from fair_ssl_pipeline.data.barred import barred_columns
 from fair_ssl_pipeline.data.dataset import Dataset
 from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.data.rare import MIN_HOLDERS, is_rare
@@ -23,16 +24,20 @@ from fair_ssl_pipeline.data.reader.labels import (
 )
 from fair_ssl_pipeline.data.reader.quantities import SETTING
 from fair_ssl_pipeline.data.reader.raw_table import LoadRequest, RawTable, from_frame
-from fair_ssl_pipeline.data.spellings import Kind, normalize_value
+from fair_ssl_pipeline.data.spellings import Kind, column_key, normalize_value
 from fair_ssl_pipeline.errors import (
     DataWarning,
     InputError,
     Problem,
     Setting,
+    as_one,
+    init_flag,
     suggestion,
 )
 
 _PART_BYTES = 1 << 24
+# What becomes of a feature that must not decide. `init` leaves it out; a paper's recipe keeps it.
+OnBarred = Literal["warn", "leave out", "keep"]
 
 
 def read_table(description: TableDescription, root: str | os.PathLike[str]) -> Dataset:
@@ -61,16 +66,19 @@ def read_table(description: TableDescription, root: str | os.PathLike[str]) -> D
     )
 
 
-def read_frame(frame: pd.DataFrame, description: TableDescription) -> Dataset:
+def read_frame(
+    frame: pd.DataFrame, description: TableDescription, barred: OnBarred = "warn"
+) -> Dataset:
     """Read and check training rows that are already in memory, such as a SQL table's."""
-    return ingest(from_frame(frame), description)
+    return ingest(from_frame(frame), description, barred)
 
 
-def ingest(raw: RawTable, description: TableDescription) -> Dataset:
+def ingest(raw: RawTable, description: TableDescription, barred: OnBarred = "warn") -> Dataset:
     """Type and check the cells of a training table. Its outcomes may still be to come."""
     raw = raw.limited_to(description.rows)
     raw.require(_in_file(description, description.columns))
     _require_known_names(raw, description)
+    description = _with_allowed(raw, description)
     people = raw.people(description.person)
     rare = privacy.rare_cells(raw, privacy.answer_columns(description), people)
     description = privacy.without_aliases(_with_codes(raw, description), raw, rare)
@@ -78,11 +86,17 @@ def ingest(raw: RawTable, description: TableDescription) -> Dataset:
     table = _typed(raw, reader, description)
     table, rescaled = roles.with_probabilities(table, description.probabilities)
     checks.require_usable(table, description)
+    spare, unused = _spare_columns(raw, description.model_copy(update=reader.settings), table.index)
+    reasons = {} if barred == "keep" else barred_columns(Dataset(table, description), spare)
+    left_out = [name for name in description.features if barred == "leave out" and name in reasons]
+    description = _without(description, left_out, reasons)
+    table = table.drop(columns=left_out)
     settled = _settled(description, reader, table)
     warnings = [
         *checks.table_warnings(table, settled),
-        *_unused(raw, settled),
-        *reader.notes,
+        *(_barred_warning(each, name in settled.features) for name, each in reasons.items()),
+        *(each for name, each in unused.items() if name not in reasons),
+        *(note for note in reader.notes if note.values.get("column") not in left_out),
         *rescaled,
     ]
     return Dataset(table.reset_index(drop=True), settled, rare=rare).warned(warnings)
@@ -182,9 +196,9 @@ def _kinds(description: TableDescription, names: list[str]) -> dict[str, Kind]:
 def _require_known_names(raw: RawTable, description: TableDescription) -> None:
     """Refuse a misspelt column in a setting, which would otherwise do nothing."""
     names = [*description.columns, *raw.others(description.columns)]
-    for setting in ("unknown", "merge", "spellings", "codes", "typos", "past_dates"):
+    for setting in ("unknown", "merge", "spellings", "codes", "typos", "past_dates", "allow"):
         for name in getattr(description, setting):
-            if name not in (*names, *description.drop):
+            if name not in (*names, *description.drop) and not (setting == "allow" and name in raw):
                 raise InputError(
                     "{setting:table} names {column!r}, which is not a column.{hint}",
                     code="not_a_column",
@@ -192,6 +206,52 @@ def _require_known_names(raw: RawTable, description: TableDescription) -> None:
                     column=name,
                     hint=suggestion(name, names),
                 )
+
+
+def _with_allowed(raw: RawTable, description: TableDescription) -> TableDescription:
+    """Make a feature of each column under `allow`, so that letting one in is one edit."""
+    allowed = set(map(column_key, description.allow))
+    if groups := [name for name in description.sensitive if column_key(name) in allowed]:
+        raise InputError(
+            "{setting} names {columns}, which is sensitive and so is no feature. To decide with "
+            "it, set models.fair_classifier.group_aware and selection.allow_group_aware.",
+            code="allows_sensitive",
+            setting=Setting("allow"),
+            columns=groups,
+        )
+    more = {
+        name: guess_stored_kind(raw, name, description.unknown.get(name, []))
+        for name in raw.others([*description.columns, *description.drop])
+        if column_key(name) in allowed
+    }
+    return description.model_copy(update={"features": description.features | more})
+
+
+def _without(
+    description: TableDescription, names: list[str], reasons: dict[str, Problem]
+) -> TableDescription:
+    kept = {name: kind for name, kind in description.features.items() if name not in names}
+    if not kept:
+        none = InputError("No column can be a feature.", code="no_features")
+        raise as_one([none, *(_barred_warning(reasons[name], False) for name in names[:5])])
+    return description.model_copy(update={"features": kept})
+
+
+def _barred_warning(reason: Problem, is_used: bool) -> DataWarning:
+    end = (
+        "A model that reads it is not promoted until you list it under {drop} or {allow}."
+        if is_used
+        else "It is left out. List it under {allow}{init} to use it, or {drop} to silence this."
+    )
+    return DataWarning(
+        "{reason} " + end,
+        code=reason.code,
+        column=reason.values["column"],
+        reason=reason,
+        drop=Setting("drop"),
+        allow=Setting("allow"),
+        init=init_flag("--allow"),
+    )
 
 
 def _with_codes(raw: RawTable, description: TableDescription) -> TableDescription:
@@ -236,17 +296,22 @@ def _settled(
     return description.model_copy(update={**reader.settings, "spellings": spellings})
 
 
-def _unused(raw: RawTable, description: TableDescription) -> Iterator[DataWarning]:
-    """Say why each column that the description does not name would, or would not, be a feature."""
+def _spare_columns(
+    raw: RawTable, description: TableDescription, rows: pd.Index
+) -> tuple[dict[str, pd.Series], dict[str, DataWarning]]:
+    """The undescribed columns that could be features, and a warning for every undescribed one."""
+    usable, warnings = {}, {}
     for name in raw.others([*description.columns, *description.drop]):
         kind: Kind | None = None
         reason: Problem | None
         try:
             kind = guess_stored_kind(raw, name, description.unknown.get(name, []))
-            reason = why_unusable(ColumnReader(raw, description, {name: kind}).read(name))
+            column = ColumnReader(raw, description, {name: kind}).read(name)
+            if not (reason := why_unusable(column)):
+                usable[name] = column.loc[rows]
         except InputError as fault:
             reason = fault
-        yield DataWarning(
+        warnings[name] = DataWarning(
             "{reason} The column is not used: to use it, add `{column}: {kind}` to {features}; to "
             "silence this, list it under {drop}.",
             code="unused_column",
@@ -256,6 +321,7 @@ def _unused(raw: RawTable, description: TableDescription) -> Iterator[DataWarnin
             features=Setting("features"),
             drop=Setting("drop"),
         )
+    return usable, warnings
 
 
 def _new_levels(

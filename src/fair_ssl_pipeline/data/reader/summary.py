@@ -1,11 +1,15 @@
 """Say in a few lines what was understood of a table."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import pandas as pd
 
 from fair_ssl_pipeline.core.text_table import text_table
+from fair_ssl_pipeline.data.barred import strongest_features
 from fair_ssl_pipeline.data.dataset import Dataset
 from fair_ssl_pipeline.data.description import TableDescription
+from fair_ssl_pipeline.data.protected import is_age
 from fair_ssl_pipeline.data.reader.arrays import count_distinct, each_column, is_known
 from fair_ssl_pipeline.data.reader.checks import one_outcome
 from fair_ssl_pipeline.errors import listing
@@ -38,7 +42,7 @@ def summarise(ingested: Dataset) -> str:
         cells.append([str(name), roles[name], f"{blanks:,}", values])
     sheet = f" from the sheet {given.sheet!r}" if given.sheet else ""
     lines = [f"Read {len(table):,} rows{sheet}.", "", *text_table(cells, ["<", "<", ">9", "<"])]
-    lines += ["", _outcomes(given), _requirement(given)]
+    lines += ["", _outcomes(given), _requirement(given), *_of_features(ingested)]
     warnings = [*ingested.problems, *one_outcome(table[given.target])]
     if warnings:
         lines += ["", *(f"Warning: {warning}" for warning in warnings)]
@@ -56,6 +60,16 @@ def _outcomes(given: TableDescription) -> str:
         "The model selects those who are likely to have the favourable one: for a loan, a job or "
         "care."
     )
+
+
+def _of_features(ingested: Dataset) -> Iterator[str]:
+    if strongest := strongest_features(ingested):
+        yield (
+            f"The outcome follows {listing(strongest)} most closely. Is each known when the "
+            "decision is made? If not, add --drop COL."
+        )
+    if ages := list(filter(is_age, ingested.description.features)):
+        yield f"Age stays among the features, in {listing(ages)}. The report will say so."
 
 
 def _incumbent(column: pd.Series, given: TableDescription) -> str:
