@@ -11,7 +11,7 @@ from fair_ssl_pipeline.commands.terminal import for_shell
 from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.progress import doing
 
-_GOAL = ("cost_ratio", "selection_rate", "min_recall")
+_GOAL = ("cost_ratio", "selection_rate", "min_recall", "max_gini_loss")
 # So many outcomes of one kind are no early sample: the export more likely marks only that kind.
 _TOO_MANY_ALIKE = 200
 _FIRST_LABELS = 100
@@ -60,6 +60,12 @@ _FIRST_LABELS = 100
     metavar="SHARE",
     type=float,
     help="The least share of the --positive outcomes to select, such as 0.9.",
+)
+@click.option(
+    "--max-gini-loss",
+    metavar="SHARE",
+    type=float,
+    help="Give up at most this share of the Gini for fairness, such as 0.02.",
 )
 def init(folder: Path, data: Path | None, **options: Any) -> None:
     """Write a workspace in DIR, in which `kedro run` trains on your table.

@@ -9,7 +9,7 @@ from fair_ssl_pipeline.errors import InputError, Setting, require_choice, requir
 
 OBJECTIVES = (*metrics.OBJECTIVES, "cost")
 # The fields of a `Goal` that are None unless asked for. Each needs a yes-or-no outcome.
-OPERATING_POINT = ("cost_ratio", "selection_rate", "min_recall")
+OPERATING_POINT = ("cost_ratio", "selection_rate", "min_recall", "max_gini_loss")
 MIN_SELECTION_RATE = 0.0001  # 0 and 1 are constant rules, with no threshold to find
 MAX_COST_RATIO = 10_000
 
@@ -26,6 +26,7 @@ class Goal:
     cost_ratio: float | None = None
     selection_rate: float | None = None
     min_recall: float | None = None
+    max_gini_loss: float | None = None
 
     def __post_init__(self) -> None:
         require_choice("objective", self.objective, OBJECTIVES)
@@ -35,6 +36,8 @@ class Goal:
             )
         if self.min_recall is not None:
             require_number("min_recall", self.min_recall, 0, 1)
+        if self.max_gini_loss is not None:
+            require_number("max_gini_loss", self.max_gini_loss, 0, 1)
         if self.cost_ratio is not None:
             require_number("cost_ratio", self.cost_ratio, 1 / MAX_COST_RATIO, MAX_COST_RATIO)
             if self.objective not in ("mcc", "cost"):

@@ -69,6 +69,16 @@ def mcc(counts: np.ndarray) -> float:
 OBJECTIVES = {"mcc": mcc, "accuracy": accuracy, "balanced_accuracy": balanced_accuracy}
 
 
+def auc(scores: np.ndarray, good: np.ndarray, bad: np.ndarray) -> float:
+    """How often a favourable outcome scores above an unfavourable one. A tie counts half.
+
+    `good` and `bad` are each row's weight as either, so an outcome may be a probability.
+    """
+    ranks = np.unique(scores, return_inverse=True)[1]
+    good, bad = np.bincount(ranks, good), np.bincount(ranks, bad)
+    return float(ratio(good @ (bad.cumsum() - bad / 2), good.sum() * bad.sum()))
+
+
 def objective_name(objective: str) -> str:
     """One of `OBJECTIVES` as a sentence spells it."""
     return "MCC" if objective == "mcc" else objective.replace("_", " ")

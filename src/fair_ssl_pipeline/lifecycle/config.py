@@ -154,6 +154,7 @@ class SelectionSettings(SettingsGroup):
     cost_ratio: float | None = added(Goal.cost_ratio)
     selection_rate: float | None = added(Goal.selection_rate)
     min_recall: float | None = added(Goal.min_recall)
+    max_gini_loss: float | None = added(Goal.max_gini_loss)
     explainable_only: bool = added(False)
     allow_group_aware: bool = False
     allow_stored_rows: bool = False

@@ -279,7 +279,8 @@ def scorecard_files(
     """
     if not hasattr(estimator, "points_"):
         return pd.DataFrame(), ""
-    points = estimator.points_.assign(cutoff=estimator.cutoff_)
+    points = estimator.points_
+    points.insert(points.columns.get_loc("points") + 1, "cutoff", estimator.cutoff_)
     table = PurePath(description.path or "").name.partition(".")[0] or _ANY_TABLE
     keep = [description.id] if description.id else []
     try:

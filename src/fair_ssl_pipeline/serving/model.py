@@ -25,8 +25,8 @@ _CHUNK_ROWS = 50_000  # bounds the encoded matrix, which can be far wider than t
 _parsed: WeakKeyDictionary["Decider", TableDescription] = WeakKeyDictionary()
 
 Count = tuple[str, int]  # what is counted, in words, and how many
-# Calls a method of the estimator, by its name, on some rows.
-Ask = Callable[[str, pd.DataFrame], Any]
+# Calls a method of the estimator, by its name, on some rows and with any keywords.
+Ask = Callable[..., Any]
 # By name. Each frame that is built or joined costs a served row a tenth of its time.
 Columns = dict[str, Any]
 
@@ -76,14 +76,14 @@ class Decider:
         """Return each category's values that the model does not know, of rows that `read` gave."""
         return self.estimator.encoder_.unseen_levels(rows[list(self.description.features)])
 
-    def _ask(self, method: str, rows: pd.DataFrame) -> Any:
+    def _ask(self, method: str, rows: pd.DataFrame, **keywords: Any) -> Any:
         rows, description = typed(rows), self.description
         groups = {"sensitive_features": rows[description.sensitive]} if self.group_aware else {}
         # pandas is slow to look up names that Arrow holds, which one served row feels.
         places = {name: at for at, name in enumerate(rows.columns.tolist())}
         X = rows.take([places[name] for name in description.features], axis=1)
         X.columns = pd.Index(description.features, dtype=object)
-        return getattr(self.estimator, method)(X, **groups)
+        return getattr(self.estimator, method)(X, **groups, **keywords)
 
     def predict(self, rows: pd.DataFrame) -> np.ndarray:
         """Return the decisions alone, of one or more rows that `read` gave."""
@@ -92,7 +92,7 @@ class Decider:
     def decide(self, rows: pd.DataFrame) -> pd.DataFrame:
         """Return the id, `decision`, `probability` and `score` of rows that `read` gave.
 
-        A scorecard's reasons follow, or the probability of each of more than two classes.
+        A scorecard's reasons and details follow, or the probability of each of many classes.
         """
         description = self.description
         columns_of = _one_of_many if description.classes else _yes_or_no
@@ -136,9 +136,12 @@ def _yes_or_no(
     if (tied := score == 0).any():  # Methods differ in which side a tie takes.
         score[tied] = _WON_TIE * (ask("predict", rows[tied]) == description.favourable)
     decision = np.where(score > 0, description.favourable, description.unfavourable)
-    reasons = ask("reasons", rows).items() if gives_reasons(estimator) else ()
     decided = _main(decision, probabilities[:, favoured], score)
-    return decided | {name: column.array for name, column in reasons}
+    if not gives_reasons(estimator):
+        return decided
+    has_details = getattr(estimator, "serves_details_", False)
+    reasons = ask("reasons", rows, detail=True) if has_details else ask("reasons", rows)
+    return decided | {name: column.array for name, column in reasons.items()}
 
 
 def _one_of_many(

@@ -53,6 +53,8 @@ models:
     intersections: ${{audit.judge_intersections}}
     objective: ${{selection.objective}}
     # monotone: {{income: 1, arrears: -1}}  # more may never cost (1), or never earn (-1), points
+    # bins: {{income: [30000, 50000], purpose: [[car, home]]}}  # your own cuts, or values to join
+    # reason_text: {{income: Income is too low}}  # your own wording or code for a reason
   fair_classifier:
     tolerance: auto
     intersections: ${{audit.judge_intersections}}
@@ -62,6 +64,7 @@ _GOAL = """\
   cost_ratio: {cost_ratio}  # a wrong favourable decision costs so many wrong unfavourable ones
   selection_rate: {selection_rate}  # the share of rows that get the favourable decision
   min_recall: {min_recall}  # the least share of favourable outcomes to select
+  max_gini_loss: {max_gini_loss}  # the largest share of the Gini to give up for fairness
 """
 ON_INTERSECTIONS = "they can veto a pass; true: held to the limit; false: only shown"
 LARGE = 100_000  # rows, from which the comparison models would be most of a night's work

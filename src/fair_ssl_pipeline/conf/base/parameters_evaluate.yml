@@ -5,6 +5,7 @@ selection:
   cost_ratio: null  # minimise cost: a wrong favourable decision costs so many wrong unfavourable ones
   selection_rate: null  # the share of rows that get the favourable decision
   min_recall: null  # the least share of favourable outcomes to select
+  max_gini_loss: null  # the largest share of the Gini to give up for fairness, such as 0.02
   explainable_only: false  # must the selected model give reasons, as a scorecard does?
   allow_group_aware: false  # may a model that decides with the group be selected?
   allow_stored_rows: false  # may a model that keeps training rows be selected, and go to MLflow?

@@ -1,7 +1,7 @@
 """What FairClassifier and FairScorecard share: a fair problem, and a rule for each tolerance."""
 
 from copy import copy
-from dataclasses import asdict, replace
+from dataclasses import asdict, fields, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,7 +10,7 @@ from sklearn.utils import Tags, check_consistent_length
 from sklearn.utils.validation import check_is_fitted
 
 from fair_ssl_pipeline.core import metrics
-from fair_ssl_pipeline.core.goal import Goal
+from fair_ssl_pipeline.core.goal import OPERATING_POINT, Goal
 from fair_ssl_pipeline.core.intervals import FOUR_FIFTHS
 from fair_ssl_pipeline.core.measure import MAX_CLASSES
 from fair_ssl_pipeline.core.requirement import Requirement
@@ -77,6 +77,7 @@ class ConstrainedClassifier(FairEstimator):
     min_ratio: float | None = None
     cost_ratio: float | None = None
     min_recall: float | None = None
+    max_gini_loss: float | None = None
     intersections: bool | None = True
     counted_: np.ndarray | None = None  # as `FairProblem` has it; None with two classes
     pass_chance_: float | None = None
@@ -196,7 +197,8 @@ class ConstrainedClassifier(FairEstimator):
         """Measure each stored tolerance's rule on these rows. The last is unconstrained.
 
         `gap` and `ratio` are those of the worst sensitive column, among the groups that bend the
-        rule or are new to it. `cost` and `recall` follow where the goal has them.
+        rule or are new to it. `cost` and `recall` follow where the goal has them. Last come
+        `bad_rate`, the share of unfavourable outcomes among the selected, and the margins' `auc`.
         """
         rows, s = self._inputs(X, sensitive_features)
         if sensitive_features is None:
@@ -226,13 +228,19 @@ class ConstrainedClassifier(FairEstimator):
             point |= {name: figure(tables[0]) for name, figure in metrics.OBJECTIVES.items()}
             if self.counted_ is None:
                 point["selection_rate"] = np.average(margin > 0, weights=weight)
-            points.append(point | {"ratio": np.fmin.reduce(ratios)} | self._goal_figures(tables[0]))
+            point |= {"ratio": np.fmin.reduce(ratios)} | self._goal_figures(tables[0])
+            if self.counted_ is None:
+                selected = metrics.confusion(self._favourable_last(tables[0]))[:, 1]
+                point["bad_rate"] = float(metrics.ratio(selected[0], selected.sum()))
+                sides = truth == self.positive_, truth == 1 - self.positive_
+                point["auc"] = metrics.auc(margin, *(side * weight for side in sides))
+            points.append(point)
         return pd.DataFrame(points)
 
     # Checking the settings and the arguments, before any work
 
     def _goal(self) -> Goal:
-        return Goal(self.objective, self.cost_ratio, self.selection_rate, self.min_recall)
+        return Goal(**{field.name: getattr(self, field.name) for field in fields(Goal)})
 
     def _requirement(self, audit: Requirement | None = None) -> Requirement:
         """This model's limits, as the audit will judge them."""
@@ -279,7 +287,7 @@ class ConstrainedClassifier(FairEstimator):
             return f"under {self.constraint}"
         if self.min_ratio and self.order is None:
             return "with min_ratio and no order"
-        sided = ("pos_label", "cost_ratio", "min_recall", "selection_rate")
+        sided = ("pos_label", *OPERATING_POINT)
         return next((f"with {name}" for name in sided if getattr(self, name) is not None), None)
 
     def _require_binary(self, classes: list[Any], reason: str | None = None) -> None:

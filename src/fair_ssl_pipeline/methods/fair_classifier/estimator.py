@@ -60,6 +60,9 @@ class FairClassifier(ConstrainedClassifier):
     min_recall : float, optional
         The least share of the favourable outcomes to select. The fit aims above it, so that it is
         likely to hold on new rows. Beside `selection_rate` it is only checked.
+    max_gini_loss : float, optional
+        The largest share of the unconstrained rule's Gini (2 AUC - 1) to give up. If the limits
+        would cost more, the rule is the fairest that does not.
     group_aware : bool
         Whether decisions read the group. A blank one is then estimated from the features.
     selection_rate : float, optional
@@ -117,6 +120,7 @@ class FairClassifier(ConstrainedClassifier):
         "intersections": True,
         "cost_ratio": None,
         "min_recall": None,
+        "max_gini_loss": None,
         "order": None,
     }
     outcome_model_: OutcomeModel | ClassModel
@@ -132,6 +136,7 @@ class FairClassifier(ConstrainedClassifier):
         group_aware: bool = False,
         cost_ratio: float | None = None,
         min_recall: float | None = None,
+        max_gini_loss: float | None = None,
         selection_rate: float | None = None,
         estimator: Any = None,
         max_gap: float | None = Requirement.max_gap,
@@ -147,6 +152,7 @@ class FairClassifier(ConstrainedClassifier):
         self.objective = objective
         self.cost_ratio = cost_ratio
         self.min_recall = min_recall
+        self.max_gini_loss = max_gini_loss
         self.group_aware = group_aware
         self.selection_rate = selection_rate
         self.estimator = estimator

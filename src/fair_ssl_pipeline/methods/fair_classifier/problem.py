@@ -40,7 +40,13 @@ class Aim:
     min_ratio: float | None = None
     cost_ratio: float | None = None
     min_recall: float | None = None
+    max_gini_loss: float | None = None  # for the path of tolerances; no solver reads it
     veto_ratio: float | None = None  # becomes `min_ratio` if the rule would otherwise miss it
+
+    @property
+    def unconstrained(self) -> "Aim":
+        """The same goal, with no limit on the groups' rates."""
+        return replace(self, tolerance=1.0, min_ratio=None, veto_ratio=None)
 
     def value(self, counts: np.ndarray) -> float:
         """The objective of a `metrics.count` table. A cost is put on the scale of an accuracy."""
@@ -57,6 +63,7 @@ class Solution(NamedTuple):
 
     rule: Any  # a `Rule`, a `ClassRule` or a `Card`
     decisions: np.ndarray  # (rows,), or with three or more classes (rows, shares)
+    scores: Any = None  # (rows,) by which it ranks them; None with three or more classes
 
 
 class Solver(Protocol):

@@ -52,7 +52,7 @@ class ThresholdSolver:
     def solve(self, problem: FairProblem, aim: Aim) -> Solution:
         """See `Solver`."""
         found, _ = solve_with_floor(problem, aim)
-        return Solution(found.rule, found.decisions)
+        return Solution(*found)
 
     def check(self, problem: FairProblem, aim: Aim, rule: Rule, min_ratio: float | None) -> None:
         """See `Solver`."""

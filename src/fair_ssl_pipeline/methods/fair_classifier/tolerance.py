@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from fair_ssl_pipeline.core import metrics
 from fair_ssl_pipeline.core.intervals import FOUR_FIFTHS, Rate, Tails
 from fair_ssl_pipeline.core.requirement import MAX_GAP_FOR_RATIO_VETO, Requirement
 from fair_ssl_pipeline.errors import Argument, warn
@@ -59,12 +60,12 @@ class TolerancePath:
     aims: dict[float, Aim]  # by tolerance
     tolerance: float  # the one in force
     pass_chance: float | None  # of its rule, under "auto"
+    is_loosened: bool = False  # whether `max_gini_loss` keeps that rule short of the limits
 
     @classmethod
     def plan(cls, problem: FairProblem, aim: Aim, audit: PlannedAudit | None) -> Self:
         """Put `aim` in force, or with an audit to pass, the loosest aim that is likely to."""
-        aims = {each: _at_tolerance(aim, each) for each in TOLERANCES}
-        aims[1.0] = replace(aims[1.0], min_ratio=None)
+        aims = {each: _at_tolerance(aim, each) for each in TOLERANCES} | {1.0: aim.unconstrained}
         chance = None
         if audit is None:
             aim = _at_tolerance(aim, aim.tolerance)
@@ -84,7 +85,11 @@ class TolerancePath:
                 aims[aim.tolerance] = aim
                 aim, chance = _tighten(problem, aim, chance, audit)
         aims[aim.tolerance] = aim
-        return cls(dict(sorted(aims.items())), aim.tolerance, chance)
+        looser = _within_gini_loss(problem, aim, audit and audit.max_tolerance)
+        if looser is not None:
+            aims[looser.tolerance] = aim = looser
+            chance = audit and pass_chance(problem, problem.solve(aim).decisions, audit)
+        return cls(dict(sorted(aims.items())), aim.tolerance, chance, looser is not None)
 
     def solve(self, problem: FairProblem) -> list[Any]:
         """A rule for each tolerance."""
@@ -93,7 +98,8 @@ class TolerancePath:
     def check(self, problem: FairProblem, rules: list[Any], min_ratio: float | None) -> None:
         """Warn of what the rule in force misses, given `solve`'s result."""
         rule, aim = rules[list(self.aims).index(self.tolerance)], self.aims[self.tolerance]
-        problem.solver.check(problem, aim, rule, FOUR_FIFTHS if aim.veto_ratio else min_ratio)
+        min_ratio = FOUR_FIFTHS if aim.veto_ratio else min_ratio
+        problem.solver.check(problem, aim, rule, None if self.is_loosened else min_ratio)
 
 
 def _at_tolerance(aim: Aim, tolerance: float) -> Aim:
@@ -138,9 +144,9 @@ def choose(problem: FairProblem, aim: Aim, audit: PlannedAudit) -> Choice:
         return pass_chance(problem, decisions(part), replace(audit, share=ENDLESS))
 
     if passing(0) < HOPELESS:
-        part = _loosest(within, LIKELY * within(0), min(most, MAX_UNPROVEN))
+        part = _largest_part(within, LIKELY * within(0), min(most, MAX_UNPROVEN))
     else:
-        part = _loosest(passing, LIKELY, most) if passing(0) >= LIKELY else 0.0
+        part = _largest_part(passing, LIKELY, most) if passing(0) >= LIKELY else 0.0
     return Choice(spending(part), passing(part), passing(0) >= HOPELESS)
 
 
@@ -159,15 +165,61 @@ def _tighten(
     return max(tried, key=lambda each: each[1])
 
 
-def _loosest(chance_at: Callable[[float], float], needed: float, most: float) -> float:
-    """The largest part of the room, up to `most`, whose chance is at least `needed`."""
+def _within_gini_loss(problem: FairProblem, aim: Aim, max_tolerance: float | None) -> Aim | None:
+    """The tightest aim whose rule keeps to `max_gini_loss`; None if `aim`'s own does.
+
+    The gap and the ratio give way together, toward those of the unconstrained rule.
+    """
+    if aim.max_gini_loss is None or not problem.constrained.any():
+        return None
+
+    solve = cache(problem.solve)
+
+    def gini(aim: Aim) -> float:
+        """Expected under the outcome's model, so that the rows with no outcome count too."""
+        good = problem.weight * problem.outcome
+        return 2 * metrics.auc(solve(aim).scores, good, problem.weight - good) - 1
+
+    free, own = gini(aim.unconstrained), gini(aim)
+    needed = (1 - aim.max_gini_loss) * free
+    if not free > 0 or own >= needed:
+        return None
+    tight, loose = solve(aim), solve(aim.unconstrained)
+    rates = loose.decisions @ problem.measured
+    widest = min(problem.widest_gap(rates), 1.0 if max_tolerance is None else max_tolerance)
+    room = max(widest - aim.tolerance, 0)
+    ratio, free_ratio = tight.rule.min_ratio, problem.lowest_ratio(rates) or 0.0
+
+    def keeping(part: float) -> Aim:
+        """The aim that goes this part of the way from the unconstrained rule to the limits."""
+        tolerance = np.ceil((aim.tolerance + (1 - part) * room) * 10**DIGITS) / 10**DIGITS
+        min_ratio = ratio and free_ratio + part * (ratio - free_ratio)
+        return replace(aim, tolerance=float(tolerance), min_ratio=min_ratio, veto_ratio=None)
+
+    found = keeping(_largest_part(lambda part: gini(keeping(part)), needed, 1.0))
+    warn(
+        "Meeting the limits would cost about {loss:.1%} of the Gini, and {setting} is {limit:g}. "
+        "The fairest rule within that has an estimated gap of {gap:.3f}, against {free_gap:.3f} "
+        "with no limit.",
+        code="limit_costs_too_much",
+        loss=1 - own / free,
+        setting=Argument("max_gini_loss"),
+        limit=aim.max_gini_loss,
+        gap=solve(found).rule.gap,
+        free_gap=loose.rule.gap,
+    )
+    return found
+
+
+def _largest_part(figure_at: Callable[[float], float], needed: float, most: float) -> float:
+    """The largest part, up to `most`, at which a falling figure is at least `needed`."""
     # All of the room is never taken, since a tolerance of 1 stands for no constraint.
-    if most < 1 and chance_at(most) >= needed:
+    if most < 1 and figure_at(most) >= needed:
         return most
     low, high = 0.0, most
     for _ in range(BISECTIONS):
         middle = (low + high) / 2
-        low, high = (middle, high) if chance_at(middle) >= needed else (low, middle)
+        low, high = (middle, high) if figure_at(middle) >= needed else (low, middle)
     return low
 
 

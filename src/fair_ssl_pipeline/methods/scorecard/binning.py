@@ -7,8 +7,7 @@ import numpy as np
 from scipy.optimize import isotonic_regression
 from scipy.special import expit
 
-from fair_ssl_pipeline.methods.scorecard.constraints import CardConstraints
-from fair_ssl_pipeline.methods.scorecard.features import Feature
+from fair_ssl_pipeline.methods.scorecard.constraints import FeatureConstraint
 
 MAX_BINS = 7  # and the blank's makes eight
 SOFTNESS = 0.2  # in standard deviations of the margin: rows so near 0 count for both sides
@@ -52,14 +51,11 @@ class Loss:
 
 
 def fit_bins(
-    features: list[Feature],
-    cells: np.ndarray,
-    loss: Loss,
-    constraints: CardConstraints,
-    labels: int,
+    constraints: list[FeatureConstraint], cells: np.ndarray, loss: Loss, labels: int
 ) -> tuple[list[np.ndarray], float]:
     """Return the log odds of each feature's cells, equal within a bin, and a constant."""
     constant, rows = loss.constant, cells.shape[1]
+    features = [each.feature for each in constraints]
     z, values = np.full(rows, constant), [np.zeros(len(each)) for each in features]
     unit = loss(z)
     costs = np.array([BIN_COST, TURN_COST + TURN_LABELS / labels, LEVEL_COST]) * unit
@@ -69,13 +65,14 @@ def fit_bins(
         slope, weight = (np.bincount(cells[at], each, len(sizes[at])) for each in (first, second))
         goal = values[at] - (slope / np.maximum(weight, 1e-300)).clip(-MAX_STEP, MAX_STEP)
         prior = PRIOR_ROWS * weight.sum() / rows + 1e-300
-        new = _smooth(features[at], goal, weight, prior, constraints.directions[at], costs)
+        new = _smooth(constraints[at], goal, weight, prior, costs)
         mean = sizes[at] @ new / rows
         return new - mean, mean, weight @ (goal**2 - (goal - new) ** 2)
 
     # The strongest go first, so that of two features that say the same, one can stay out.
     slopes = loss.slopes(z)
-    order = np.argsort([-refit(at, *slopes)[2] for at in range(len(features))], kind="stable")
+    linked = [at for at, each in enumerate(constraints) if each.is_linked or each.is_blank_linked]
+    order = sorted(linked, key=lambda at: -refit(at, *slopes)[2])
     for _ in range(SWEEPS):
         for at in order:
             new, mean, _ = refit(at, *slopes)
@@ -86,44 +83,71 @@ def fit_bins(
 
 
 def _smooth(
-    feature: Feature,
+    constraint: FeatureConstraint,
     goal: np.ndarray,
     weight: np.ndarray,
     prior: float,
-    direction: int,
     costs: np.ndarray,
 ) -> np.ndarray:
     """The binned values that are nearest to each cell's goal, given what a bin costs."""
-    bin_cost, turn_cost, level_cost = costs
     centre = weight @ goal / (weight.sum() + 1e-300)
-    shrunk, held = (goal - centre) * weight / (weight + prior), weight + prior
-    own, blank = shrunk[:-1], shrunk[-1]
-    if feature.kind == "category":
-        order = np.argsort(own, kind="stable")
-        binned = _runs(own[order], held[order], bin_cost)[np.argsort(order)]
-        harm = held[:-1] * ((own - binned[-1]) ** 2 - (own - binned) ** 2) / 2
-        binned = np.where(harm < level_cost, binned[-1], binned)
+    own, held, neutral = goal[:-1] - centre, weight[:-1], constraint.neutral
+    if not constraint.is_linked:
+        binned = np.full(len(own), held @ own / (held.sum() + prior))
+    elif constraint.feature.kind == "category":
+        binned = _bin_levels(constraint, own, held, prior, costs)
     else:
         # A range borrows from its neighbours, so it needs no pull toward the mean.
-        own, held = goal[:-1] - centre, weight + prior / len(goal)
-        ways = [direction > 0] if direction else [True, False]
-        shapes = [isotonic_regression(own, weights=held[:-1], increasing=way).x for way in ways]
-        options = [_runs(shape, held[:-1], bin_cost) for shape in shapes]
-        if not direction:
-            options += [_runs(own, held[:-1], cost) for cost in (bin_cost, turn_cost)]
-
-        def cost(option: np.ndarray) -> float:
-            steps = np.sign(np.diff(option)[np.diff(option) != 0])
-            turns = np.count_nonzero(np.diff(steps))
-            return held[:-1] @ (option - own) ** 2 / 2 + bin_cost * len(steps) + turn_cost * turns
-
-        binned = min(options, key=cost)
-    if not np.ptp(binned) and held[-1] * (blank - binned[0]) ** 2 / 2 < bin_cost:
+        binned = _bin_ranges(constraint, own, held + prior / len(goal), costs)
+    blank = (goal[-1] - centre) * weight[-1] / (weight[-1] + prior)
+    blank_gain = 0 if neutral[-1] else (weight[-1] + prior) * (blank - binned[0]) ** 2 / 2
+    if not np.ptp(binned) and blank_gain < costs[0]:
         return np.zeros(len(goal))
-    return np.append(binned, blank) + centre
+    values = np.append(binned, blank) + centre
+    return np.where(neutral, constraint.average(values), values)
 
 
-def _runs(values: np.ndarray, weight: np.ndarray, cost: float) -> np.ndarray:
+def _bin_levels(
+    constraint: FeatureConstraint,
+    own: np.ndarray,
+    weight: np.ndarray,
+    prior: float,
+    costs: np.ndarray,
+) -> np.ndarray:
+    bin_cost, _, level_cost = costs
+    # Levels that the user has joined get equal values, which no run parts.
+    sets = np.arange(len(own)) if constraint.joined is None else constraint.joined[:-1]
+    held = np.bincount(sets, weight)[sets] + prior
+    own = np.bincount(sets, weight * own)[sets] / held
+    order = np.argsort(own, kind="stable")
+    most = MAX_BINS - constraint.neutral[-2]  # A neutral "any other value" has a line of its own.
+    each = held / np.bincount(sets)[sets]
+    binned = _runs(own[order], each[order], bin_cost, most)[np.argsort(order)]
+    harm = held * ((own - binned[-1]) ** 2 - (own - binned) ** 2) / 2
+    return np.where(harm < level_cost, binned[-1], binned)
+
+
+def _bin_ranges(
+    constraint: FeatureConstraint, own: np.ndarray, held: np.ndarray, costs: np.ndarray
+) -> np.ndarray:
+    (bin_cost, turn_cost, _), direction, most = costs, constraint.direction, MAX_BINS
+    if constraint.joined is not None:  # The user has asked for each of these bins.
+        bin_cost, most = 0.0, len(own)
+    ways = [direction > 0] if direction else [True, False]
+    shapes = [isotonic_regression(own, weights=held, increasing=way).x for way in ways]
+    options = [_runs(shape, held, bin_cost, most) for shape in shapes]
+    if not direction:
+        options += [_runs(own, held, cost, most) for cost in (bin_cost, turn_cost)]
+
+    def cost(option: np.ndarray) -> float:
+        steps = np.sign(np.diff(option)[np.diff(option) != 0])
+        turns = np.count_nonzero(np.diff(steps))
+        return held @ (option - own) ** 2 / 2 + bin_cost * len(steps) + turn_cost * turns
+
+    return min(options, key=cost)
+
+
+def _runs(values: np.ndarray, weight: np.ndarray, cost: float, most: int = MAX_BINS) -> np.ndarray:
     """Replace the values by their means in the best few runs, found by dynamic programming."""
     mean = weight @ values / weight.sum()
     if weight @ (values - mean) ** 2 / 2 < cost:  # As for most features: no cut can pay.
@@ -134,7 +158,7 @@ def _runs(values: np.ndarray, weight: np.ndarray, cost: float) -> np.ndarray:
     means = (sums - sums[:, None]) / np.where(spans > 0, spans, 1)
     gains = np.where(np.tri(len(edges), dtype=bool), -np.inf, spans * means**2 / 2 - cost)
     best = [gains[0]]  # for each number of runs, the most that those up to each edge can gain
-    for _ in range(min(MAX_BINS, len(edges) - 1) - 1):
+    for _ in range(min(most, len(edges) - 1) - 1):
         best.append((best[-1][:, None] + gains).max(axis=0))
     found, end = np.empty(len(values)), len(edges) - 1
     for runs in range(int(np.argmax([each[-1] for each in best])), -1, -1):

@@ -1,20 +1,22 @@
 """The fitted card: whole points for each cell of each feature, a cutoff, and its table."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from textwrap import wrap
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+from fair_ssl_pipeline.data.rare import MIN_HOLDERS
 from fair_ssl_pipeline.methods.scorecard.features import Feature
 
 MINOR = 0.1  # of the first reason's shortfall. A smaller one, or one under a point, is no reason.
 MAX_NAMED = 4  # levels before "any other value"; a longer list would only lengthen the page
-BLANK, OTHER = "(blank)", "any other value"
+BLANK, OTHER, ANY = "(blank)", "any other value", "any value"
 WIDTH = 80
+RATE_DIGITS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,15 +33,40 @@ class Card:
     ratio: float | None  # the same, of the selection rates; None without `min_ratio`
     recall: float | None = None  # the same; None without `min_recall`
     min_ratio: float | None = None  # that it aims at, which "auto" sets above the user's
+    just_below: np.ndarray | None = None  # as `marginal`, of the rows just under the cutoff
+    # (lines, 2): the rows and the bad rate of each line of the table. NaN where it is withheld.
+    evidence: np.ndarray | None = None
 
     def probability(self, cells: np.ndarray) -> np.ndarray:
         """(rows,) of the favourable outcome, among the rows with that total."""
         return expit(self.slope * add_up(self.points, cells) + self.intercept)
 
-    def reasons(self, cells: np.ndarray, top: int) -> np.ndarray:
-        """(rows, top): the features furthest below `marginal`, the worst first, and then -1."""
+    def with_evidence(self, features: list[Feature], tallies: list[np.ndarray]) -> Self:
+        """Add each bin's rows and bad rate, where five rows or more are behind the figure.
+
+        A feature's tally is (4, cells): the rows, those with an outcome, the weight of those, and
+        the weight of the unfavourable ones. Only its sums by bin are kept.
+        """
+        sums = [
+            tally[:, each.cells].sum(axis=1)
+            for feature, own, tally in zip(features, self.points, tallies, strict=True)
+            for each in bins(feature, own)
+        ]
+        rows, outcomes, weight, bad = np.reshape(sums, (-1, 4)).T
+        rows[(rows > 0) & (rows < MIN_HOLDERS)] = np.nan
+        bad_rate = bad / np.where(outcomes >= MIN_HOLDERS, weight, np.nan)
+        return replace(self, evidence=np.column_stack([rows.round(), bad_rate.round(RATE_DIGITS)]))
+
+    def reasons(self, cells: np.ndarray, top: int, selected: bool = False) -> np.ndarray:
+        """(rows, top): the features furthest below `marginal`, the worst first, and then -1.
+
+        With `selected`, those of the selected rows that are furthest above `just_below`.
+        """
         own = by_feature(self.points, cells)
-        short = np.where(own.sum(axis=0) < self.cutoff, self.marginal[:, None] - own, 0).T
+        short = self.marginal[:, None] - own
+        if selected:
+            short = own - (self.marginal if self.just_below is None else self.just_below)[:, None]
+        short = np.where((own.sum(axis=0) >= self.cutoff) == selected, short, 0).T
         short = np.pad(short, [(0, 0), (0, max(top - len(own), 0))])
         worst = np.argsort(-short, axis=1, kind="stable")[:, :top]
         short = np.take_along_axis(short, worst, axis=1)
@@ -89,20 +116,54 @@ def day(days: float) -> str:
     return str(np.datetime64(int(days), "D"))
 
 
-def as_table(features: list[Feature], points: list[np.ndarray]) -> pd.DataFrame:
+class Bin(NamedTuple):
+    """One line of the table."""
+
+    label: str
+    points: int
+    cells: np.ndarray
+
+
+def bins(feature: Feature, points: np.ndarray) -> list[Bin]:
+    """A feature's lines, with the blank's last; none if it gives no points."""
+    if not points.any():
+        return []
+    cells = np.arange(len(points) - 1)
+    if feature.kind == "category":
+        found = [
+            Bin(_levels(feature, at, height == points[-2]), height, cells[points[:-1] == height])
+            for height, at in level_sets(points).items()
+        ]
+    else:
+        runs = np.split(cells, np.flatnonzero(np.diff(points[:-1])) + 1)
+        spans = zip(ranges(feature, points), runs, strict=True)
+        found = [Bin(_range(feature, span), span.points, run) for span, run in spans]
+    return [*found, Bin(BLANK, int(points[-1]), np.array([len(cells)]))]
+
+
+def as_table(features: list[Feature], card: Card) -> pd.DataFrame:
     """One row for each bin of each feature that gives any points."""
-    lines = []
-    for feature, own in zip(features, points, strict=True):
-        if not own.any():
-            continue
-        if feature.kind == "category":
-            sets = level_sets(own).items()
-            bins = [(_levels(feature, at, height == own[-2]), height) for height, at in sets]
-        else:
-            bins = [(_range(feature, each), each.points) for each in ranges(feature, own)]
-        lines += [(feature.name, *line) for line in [*bins, (BLANK, own[-1])]]
+    lines = [
+        (feature.name, each.label, each.points)
+        for feature, own in zip(features, card.points, strict=True)
+        for each in bins(feature, own)
+    ]
     table = pd.DataFrame(lines, columns=["feature", "bin", "points"])
+    if card.evidence is not None:
+        table["rows"] = pd.array(card.evidence[:, 0], dtype="Int64")
+        table["bad_rate"] = card.evidence[:, 1]
     return table.astype({"feature": "str", "bin": "str", "points": "int64"})
+
+
+def details(feature: Feature, points: np.ndarray) -> np.ndarray:
+    """(cells,) what to tell a person whose value is there, such as "income is under 32,000"."""
+    said = np.full(len(points), "blank", dtype=object)
+    if feature.kind == "category":
+        said[:-1] = [*feature.levels, "a rare or new value"]
+    else:
+        for each in bins(feature, points)[:-1]:
+            said[each.cells] = "not blank" if each.label == ANY else each.label
+    return f"{feature.name} is " + said
 
 
 def _levels(feature: Feature, at: list[int], has_others: bool) -> str:
@@ -120,7 +181,9 @@ def _quoted(level: str) -> str:
 
 def _range(feature: Feature, span: Range) -> str:
     if span.low is None and span.high is None:
-        return "any value"
+        return ANY
+    if feature.is_yes_or_no:
+        return "yes" if span.high is None else "no"
     if feature.kind == "flag":
         return str(span.high is None)
     if feature.kind == "date":
@@ -140,6 +203,14 @@ def as_text(table: pd.DataFrame, cutoff: int, label: str) -> str:
     lines = [f"Decide {label!r} when the points add up to {cutoff} or more."]
     for name, own in table.groupby("feature", sort=False):
         lines.append(str(name))
-        for text, points in zip(own["bin"], own["points"], strict=True):
-            lines += wrap(text, WIDTH, initial_indent=f"{points:6}  ", subsequent_indent=" " * 8)
+        for line in own.to_dict("records"):
+            first, rest = f"{line['points']:6}  ", " " * 8
+            text = f"{line['bin']}{_evidence(line.get('rows'), line.get('bad_rate'))}"
+            lines += wrap(text, WIDTH, initial_indent=first, subsequent_indent=rest)
     return "\n".join(lines)
+
+
+def _evidence(rows: int | None, bad_rate: float | None) -> str:
+    if pd.isna(rows):
+        return ""
+    return f"  [{rows:,} rows]" if pd.isna(bad_rate) else f"  [{rows:,} rows, {bad_rate:.1%} bad]"

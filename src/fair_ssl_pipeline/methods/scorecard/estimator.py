@@ -1,8 +1,10 @@
 """FairScorecard: a table of points that a reviewer can read, fitted on rows with any blanks."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import replace
-from typing import Any, ClassVar
+from functools import partial
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -10,17 +12,28 @@ from sklearn.utils.validation import check_is_fitted
 
 from fair_ssl_pipeline.core.goal import Goal
 from fair_ssl_pipeline.core.requirement import Requirement
-from fair_ssl_pipeline.errors import Argument, require_number, warn
+from fair_ssl_pipeline.errors import Argument, InputError, require_choice, require_number, warn
 from fair_ssl_pipeline.methods.fair_classifier.constrained import ConstrainedClassifier
+from fair_ssl_pipeline.methods.fair_classifier.table import TrainingTable
 from fair_ssl_pipeline.methods.scorecard import features, sql
-from fair_ssl_pipeline.methods.scorecard.card import Card, add_up, as_table, as_text, by_feature
-from fair_ssl_pipeline.methods.scorecard.constraints import (
-    CardConstraints,
-    check_monotone,
-    is_reversed,
+from fair_ssl_pipeline.methods.scorecard.card import (
+    Card,
+    add_up,
+    as_table,
+    as_text,
+    by_feature,
+    details,
+)
+from fair_ssl_pipeline.methods.scorecard.constraints import FeatureConstraint, is_reversed, screen
+from fair_ssl_pipeline.methods.scorecard.features import Feature
+from fair_ssl_pipeline.methods.scorecard.settings import (
+    apply_bins,
+    by_name,
+    check_settings,
+    read_directions,
 )
 from fair_ssl_pipeline.methods.scorecard.solver import PointsSolver
-from fair_ssl_pipeline.sample import Sample, label_key
+from fair_ssl_pipeline.sample import UNKNOWN, Sample, label_key
 
 
 class FairScorecard(ConstrainedClassifier):
@@ -40,6 +53,17 @@ class FairScorecard(ConstrainedClassifier):
     monotone : dict, optional
         Maps the name of a number or a date to 1 if a higher value may never cost points, or to -1
         if it may never gain any. For an array, the keys are positions.
+    bins : dict, optional
+        Maps a number or a date to the values at which its bins start, or a category to lists of
+        the values that share a bin. Neighbouring bins that get the same points are shown as one.
+    allow_reversal : bool
+        By default a feature needs evidence of a link to the outcome, and the limit on the gap may
+        flatten its points but not turn them round. True lifts both restrictions.
+    max_gini_loss : float, optional
+        The largest share of the unconstrained card's Gini (2 AUC - 1) to give up. If the limits
+        would cost more, the card is the fairest that does not.
+    reason_text : dict, optional
+        Maps a feature to the wording or the code that `reasons` gives for it.
     objective : {"mcc", "accuracy", "balanced_accuracy", "cost"}
     cost_ratio : float, optional
         How many wrong unfavourable decisions cost as much as one wrong favourable decision. It
@@ -62,13 +86,16 @@ class FairScorecard(ConstrainedClassifier):
         A group with fewer known rows is reported and does not shape the points. By default a group
         shapes them from 5 known rows on, as far as those support.
     pos_label : label, optional
-        The favourable outcome, toward which the points count: 1 or True by default.
+        The favourable outcome, toward which the points count: 1 or True by default. Labels that are
+        words, other than yes and no, need it.
     random_state : int, optional
 
     Attributes
     ----------
     points_ : DataFrame
-        The columns `feature`, `bin` and `points`. A feature that is not in it counts for nothing.
+        The columns `feature`, `bin` and `points`, then the bin's training `rows` and the
+        `bad_rate` of those with an outcome. A figure of under five rows is blank. A feature that
+        is not in it counts for nothing.
     cutoff_ : int
         The least total that is favourable.
     reversed_features_ : list of str
@@ -101,8 +128,17 @@ class FairScorecard(ConstrainedClassifier):
         "max_gap": Requirement.max_gap,
         "cost_ratio": None,
         "min_recall": None,
+        "bins": None,
+        "max_gini_loss": None,
+        "reason_text": None,
     }
     rules_: list[Card]
+    # A card that release 2 stored lacks these.
+    allow_reversal: bool = True
+    bins: Mapping[Any, Sequence[Any]] | None = None
+    reason_text: Mapping[Any, str] | None = None
+    rules_without_: dict[str, Card] = {}  # by the feature left out; only under `max_gini_loss`
+    serves_details_: bool = False  # whether a saved model's answer has the `detail_` columns
 
     def __init__(
         self,
@@ -110,6 +146,10 @@ class FairScorecard(ConstrainedClassifier):
         tolerance: float | str = 0.01,
         *,
         monotone: Mapping[Any, int] | None = None,
+        bins: Mapping[Any, Sequence[Any]] | None = None,
+        allow_reversal: bool = False,
+        max_gini_loss: float | None = None,
+        reason_text: Mapping[Any, str] | None = None,
         objective: str = Goal.objective,
         cost_ratio: float | None = None,
         min_recall: float | None = None,
@@ -124,6 +164,10 @@ class FairScorecard(ConstrainedClassifier):
         self.constraint = constraint
         self.tolerance = tolerance
         self.monotone = monotone
+        self.bins = bins
+        self.allow_reversal = allow_reversal
+        self.max_gini_loss = max_gini_loss
+        self.reason_text = reason_text
         self.objective = objective
         self.cost_ratio = cost_ratio
         self.min_recall = min_recall
@@ -137,9 +181,9 @@ class FairScorecard(ConstrainedClassifier):
 
     @property
     def points_(self) -> pd.DataFrame:
-        """The table of points: a row for each bin, with `feature`, `bin` and `points`."""
+        """The table of points: a row for each bin, with its `rows` and `bad_rate`."""
         card = self.rule_
-        return as_table(self.features_, card.points)
+        return as_table(self.features_, card)
 
     @property
     def cutoff_(self) -> int:
@@ -163,19 +207,56 @@ class FairScorecard(ConstrainedClassifier):
         points = pd.DataFrame(by_feature(card.points, self._cells(X)).T, index, names)
         return points.loc[:, [own.any() for own in card.points]]
 
-    def reasons(self, X: Any, top: int = 4) -> pd.DataFrame:
+    def reasons(
+        self, X: Any, top: int = 4, *, detail: bool = False, selected: bool = False
+    ) -> pd.DataFrame:
         """Name the features that most held each row back, in the columns `reason_1` and on.
 
         They are those on which it falls furthest below the average of the training rows just
         above the cutoff. A favourable decision has none, and any other has at least one. A further
         one is short by a whole point or more, and by at least a tenth as much as the first.
+
+        `detail` adds `detail_1` and on, such as "income is under 32,000". `selected` explains the
+        favourable decisions instead, against the training rows just under the cutoff.
         """
         require_number("top", top, 1, whole=True)
-        worst = self.rule_.reasons(self._cells(X), top)
-        names = np.array([*(each.name for each in self.features_), None], dtype=object)
+        card, cells = self.rule_, self._cells(X)
+        worst = card.reasons(cells, top, bool(selected))
+        names = [each.name for each in self.features_]
+        wording = by_name("reason_text", self.reason_text, names)
+        texts = np.array([*(str(wording.get(name, name)) for name in names), None], dtype=object)
+        found = {"reason": texts[worst]}
+        if detail:
+            found["detail"] = np.full(worst.shape, None)
+            for at in np.unique(worst[worst >= 0]):
+                rows, ranks = np.nonzero(worst == at)
+                said = details(self.features_[at], card.points[at])
+                found["detail"][rows, ranks] = said[cells[at, rows]]
         index = X.index if isinstance(X, pd.DataFrame) else None
-        columns = [f"reason_{rank + 1}" for rank in range(top)]
-        return pd.DataFrame(names[worst], index, columns, dtype="str")
+        columns = [f"{kind}_{rank + 1}" for kind in found for rank in range(top)]
+        return pd.DataFrame(np.hstack(list(found.values())), index, columns, dtype="str")
+
+    def without(self, feature: str) -> Self:
+        """Return the card for the same limits that gives this feature no points.
+
+        A fit under `max_gini_loss` holds one for each feature. It has no other tolerance.
+        """
+        check_is_fitted(self)
+        require_choice("feature", feature, [each.name for each in self.features_])
+        if feature not in self.rules_without_ and feature not in set(self.points_["feature"]):
+            return self
+        if feature not in self.rules_without_:
+            raise InputError(
+                "Only a fit with {setting} holds a card without each feature. Set it, or drop "
+                "{feature!r} and fit again.",
+                code="no_card_without_feature",
+                setting=Argument("max_gini_loss"),
+                feature=feature,
+            )
+        other = copy(self)
+        other.rules_, other.tolerances_ = [self.rules_without_[feature]], [self.tolerance_]
+        other.rules_without_, other.pass_chance_ = {}, None
+        return other
 
     def shifts(self, X: Any, sensitive_features: Any = None) -> np.ndarray:
         """Return (rows,) zeros: a scorecard has one cutoff for everybody."""
@@ -209,30 +290,67 @@ class FairScorecard(ConstrainedClassifier):
 
     def _check_settings(self) -> None:
         super()._check_settings()
-        check_monotone(self.monotone)
+        check_settings(self.monotone, self.bins, self.reason_text)
+        require_choice("allow_reversal", self.allow_reversal, (False, True))
 
     def _fit(self, sample: Sample) -> None:
-        constraints = CardConstraints.of(self.monotone, self.encoder_.kinds_)
-        if self.pos_label is None and label_key(self.classes_[self.positive_]) != "1":
-            warn(
-                "The points count toward {favourable!r}, and {other!r} gets reasons. Set {setting} "
-                "to the favourable one of the two.",
-                code="favourable_label_guessed",
-                favourable=self.outcome_.names[self.positive_],
-                other=self.outcome_.names[1 - self.positive_],
-                setting=Argument("pos_label"),
-            )
+        directions = read_directions(self.monotone, self.encoder_.kinds_)
+        by_name("reason_text", self.reason_text, list(self.encoder_.kinds_))
+        self._check_favourable_label()
         outcome, training, audit = self._fit_models()
         # The points are the whole model: those of the outcome and the groups only shape them.
         self.groupings_ = training.groupings.without_models()
-        X = training.table.rows.raw
-        self.features_ = features.learn(self.encoder_, X)
+        table = training.table
+        self.features_, joined = self._learn_features(table.rows.raw)
+        cells = self._cells(table.rows.raw)
+        constraints = list(map(FeatureConstraint.of, self.features_, cells, directions, joined))
+        if not self.allow_reversal:
+            constraints = screen(constraints, cells, table, outcome.probability)
         problem = training.pose(outcome.probability)
-        solver = PointsSolver.of(problem, training, self.features_, self._cells(X), constraints)
+        solver = PointsSolver.of(problem, training, cells, constraints, self.allow_reversal)
         problem = replace(problem, solver=solver)
         path = self._plan_path(problem, audit)
-        self.rules_ = path.solve(problem)
-        path.check(problem, self.rules_, self.min_ratio)
+        cards = path.solve(problem)
+        path.check(problem, cards, self.min_ratio)
+        tallies = list(map(partial(_tally, table), self.features_, cells))
+        self.rules_ = [card.with_evidence(self.features_, tallies) for card in cards]
+        self.rules_without_, self.serves_details_ = {}, True
+        for at, feature in enumerate(self.features_):
+            if self.max_gini_loss is not None and self.rule_.points[at].any():
+                card = problem.solve(path.aims[path.tolerance], solver.without(at)).rule
+                self.rules_without_[feature.name] = card.with_evidence(self.features_, tallies)
+
+    def _check_favourable_label(self) -> None:
+        """The wrong side would get the reasons, and the order of two words says nothing."""
+        keys = [str(label_key(label)).lower() for label in self.classes_]
+        if self.pos_label is not None or keys[self.positive_] == "1":
+            return
+        if isinstance(self.classes_[self.positive_], str) and keys != ["no", "yes"]:
+            raise InputError(
+                "Set {setting} to the favourable one of {labels}. The other gets the reasons.",
+                code="pos_label_needed",
+                setting=Argument("pos_label"),
+                labels=self.outcome_.names,
+            )
+        warn(
+            "The points count toward {favourable!r}, and {other!r} gets reasons. Set {setting} "
+            "to the favourable one of the two.",
+            code="favourable_label_guessed",
+            favourable=self.outcome_.names[self.positive_],
+            other=self.outcome_.names[1 - self.positive_],
+            setting=Argument("pos_label"),
+        )
+
+    def _learn_features(self, X: Any) -> tuple[list[Feature], list[np.ndarray | None]]:
+        """The features, and for each that `bins` names, which of its cells share a bin."""
+        given = by_name("bins", self.bins, list(self.encoder_.kinds_))
+        found = [
+            apply_bins(each, given[each.name], self.encoder_, X)
+            if each.name in given
+            else (each, None)
+            for each in features.learn(self.encoder_, X)
+        ]
+        return [feature for feature, _ in found], [joined for _, joined in found]
 
     def _cells(self, X: Any) -> np.ndarray:
         return features.read(self.encoder_, self.features_, X)
@@ -255,3 +373,10 @@ class FairScorecard(ConstrainedClassifier):
         """In points, from halfway between the cutoff and the total below it."""
         cards = [self.rules_[self.tolerances_.index(each)] for each in tolerances]
         return np.array([add_up(card.points, rows.T) - card.cutoff + 0.5 for card in cards])
+
+
+def _tally(table: TrainingTable, feature: Feature, cells: np.ndarray) -> np.ndarray:
+    """What `Card.with_evidence` takes. A huge table's rows are estimated from those it kept."""
+    known, weight = table.y != UNKNOWN, 1.0 if table.weight is None else table.weight
+    parts = 1 / table.drawn, known, known * weight, (table.y == 0) * weight
+    return np.array([np.bincount(cells, part, len(feature)) for part in parts])

@@ -25,6 +25,7 @@ class Feature:
     levels: list[str] = field(default_factory=list)
     spellings: list[list[str]] = field(default_factory=list)  # of each level, its name first
     is_text: bool = False  # whether it came as text to interpret, as a file's column does
+    is_yes_or_no: bool = False  # a number or a flag that held only 1 and 0
 
     def __len__(self) -> int:
         return len(self.cuts) + len(self.levels) + 2
@@ -40,7 +41,9 @@ def learn(encoder: TableEncoder, X: Any) -> list[Feature]:
         own = pd.api.types.infer_dtype(given[name].dropna())
         kind = "flag" if own == "boolean" else "duration" if "timedelta" in own else kind
         cuts = _cuts(table[name].to_numpy(), kind == "date")
-        features.append(Feature(name, kind, cuts, is_text=encoder.interprets(name)))
+        is_yes_or_no = kind in ("number", "flag") and bool(table[name].dropna().isin([0, 1]).all())
+        is_text = encoder.interprets(name)
+        features.append(Feature(name, kind, cuts, is_text=is_text, is_yes_or_no=is_yes_or_no))
     return features
 
 
@@ -99,13 +102,17 @@ def _cuts(values: np.ndarray, is_date: bool) -> np.ndarray:
         )
     spans = zip(distinct[firsts], distinct[lasts + 1], strict=True)
     found = np.unique([(_roundest_day if is_date else roundest)(*span, values) for span in spans])
-    found = found[~np.isnan(found)]
-    cuts, passed = [], 0
-    for cut, below in zip(found, sizes.cumsum()[np.searchsorted(distinct, found) - 1], strict=True):
-        if min(below - passed, len(values) - below) >= MIN_HOLDERS:
-            cuts.append(cut)
+    return well_filled(found[~np.isnan(found)], values)
+
+
+def well_filled(cuts: np.ndarray, ordered: np.ndarray) -> np.ndarray:
+    """Those of the rising cuts that leave five or more of the sorted values in every range."""
+    kept, passed = [], 0
+    for cut, below in zip(cuts, ordered.searchsorted(cuts), strict=True):
+        if min(below - passed, len(ordered) - below) >= MIN_HOLDERS:
+            kept.append(cut)
             passed = below
-    return np.array(cuts, dtype=float)
+    return np.array(kept, dtype=float)
 
 
 def _roundest_day(low: float, high: float, ordered: np.ndarray) -> float:

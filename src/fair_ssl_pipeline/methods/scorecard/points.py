@@ -10,7 +10,7 @@ decisions split. So a local search then moves points, edges and the cutoff while
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
@@ -18,6 +18,7 @@ from scipy.optimize import lsq_linear
 from scipy.sparse import csr_array
 from scipy.special import expit
 
+from fair_ssl_pipeline.core.logistic import fit_logistic
 from fair_ssl_pipeline.methods.fair_classifier.dual import MIN_RIDGE, SHRINKAGE
 from fair_ssl_pipeline.methods.fair_classifier.problem import (
     OVERSHOOT_COST,
@@ -31,12 +32,17 @@ from fair_ssl_pipeline.methods.fair_classifier.problem import (
 )
 from fair_ssl_pipeline.methods.scorecard.binning import PRIOR_ROWS, Loss
 from fair_ssl_pipeline.methods.scorecard.card import add_up
-from fair_ssl_pipeline.methods.scorecard.features import Feature
+from fair_ssl_pipeline.methods.scorecard.constraints import FeatureConstraint, Steps
 
 # Of the softened decisions at each step, in standard deviations of the total.
 WIDTHS = (0.2, 0.1, 0.1, 0.05, 0.05, 0.03, 0.03)
 MAX_MOVE = 0.3  # in the same unit: a larger step leaves the rows that it was worked out on
 HALVINGS = 6
+CURVATURE = 0.1  # of the logistic loss at an average row, which turns `PRIOR_ROWS` into a precision
+# Any gap closes if nearly everybody gets one decision. So the rarer decision must go to this share
+# of the rows that get it with no constraint, and a limit that needs fewer is out of reach.
+MIN_RARER_SIDE = 0.5
+COLLAPSE_COST = 50.0  # of the merit, for each share of the rows short of that: more than it buys
 # Of the local search:
 MOVES = 12  # at most
 MIN_GAIN = 0.001  # of the merit: less is noise, and would only make the points look odd
@@ -78,16 +84,24 @@ class CardGoal:
     floor: float  # of the modelled recall
     # What the labels add to that recall. It is the rule's, whose scores of them are out of fold.
     correction: float
+    rarest: float  # the least share of the rows that either decision may get
 
     @classmethod
-    def of(cls, problem: FairProblem, aim: Aim, decisions: np.ndarray, floor: float) -> Self:
-        """Excuse each rate by as much as it lies outside its band under these decisions."""
+    def of(
+        cls, problem: FairProblem, aim: Aim, decisions: np.ndarray, floor: float, free_rate: float
+    ) -> Self:
+        """Excuse each rate by as much as it lies outside its band under these decisions.
+
+        `free_rate` is the selection rate with no constraint.
+        """
         rates = decisions @ problem.measured
         reach = allowed(problem, rates, aim) / 2
         centre = (problem.highest(rates - reach) - problem.highest(-rates - reach)) / 2
         correction = float(decisions @ (problem.recall.measured - problem.recall.modelled))
         excused = rates - rates.clip(centre - reach, centre + reach)
-        return cls(problem, aim, excused, floor, correction)
+        is_set = aim.selection_rate is not None or aim.cost_ratio is not None
+        rarest = 0.0 if is_set else MIN_RARER_SIDE * min(free_rate, 1 - free_rate)
+        return cls(problem, aim, excused, floor, correction, rarest)
 
     def rates(self, decisions: np.ndarray) -> np.ndarray:
         """(rates,) those that must lie within `reach` of their block's centre."""
@@ -116,7 +130,12 @@ class CardGoal:
         """The centre and the half width of the values of that which would do."""
         if self.floor:
             return self.floor + 1, 1.0
-        return (0.0, 1.0) if self.aim.selection_rate is None else (self.aim.selection_rate, 0.0)
+        wanted = self.aim.selection_rate
+        return (0.5, 0.5 - self.rarest) if wanted is None else (wanted, 0.0)
+
+    def collapse(self, selected: Any) -> Any:
+        """What it costs that these selection rates leave too few rows one of the decisions."""
+        return COLLAPSE_COST * np.maximum(self.rarest - np.minimum(selected, 1 - selected), 0)
 
     def missed(self, decisions: np.ndarray) -> float:
         """How far the decisions are from the limits, and from the operating point."""
@@ -134,24 +153,47 @@ class CardGoal:
             missed += RATE_COST * abs(selected - self.aim.selection_rate)
         elif self.floor:
             missed += RATE_COST * max(self.floor - self.recall(decisions), 0)
-        return value, missed
+        return value - self.collapse(selected), missed
+
+
+def _design(steps: list[Steps], rows: CardRows) -> np.ndarray:
+    parts = [each.basis[cells] for each, cells in zip(steps, rows.sampled, strict=True)]
+    return np.column_stack([np.ones(len(rows.share)), *parts])
+
+
+def _by_feature(steps: list[Steps], point: np.ndarray) -> list[np.ndarray]:
+    """Each feature's sizes, from those of all that follow the constant."""
+    return np.split(point, np.cumsum([1, *(len(each.sizes) for each in steps)])[:-1])[1:]
+
+
+def flatten(steps: list[Steps], rows: CardRows, loss: Loss) -> tuple[list[Steps], float]:
+    """The sizes of these rising steps, none below 0, and the constant that have the least loss."""
+    design = _design(steps, rows)
+    point = fit_logistic(
+        design,
+        loss.gain / loss.stake,
+        loss.stake / loss.stake.mean(),
+        precision=PRIOR_ROWS * CURVATURE,
+        lower=np.append(-np.inf, np.zeros(design.shape[1] - 1)),
+    )
+    sizes = _by_feature(steps, point)
+    fitted = [each._replace(sizes=own.clip(min=0)) for each, own in zip(steps, sizes, strict=True)]
+    return fitted, float(point[0])
 
 
 def fit_values(
-    features: list[Feature],
-    values: list[np.ndarray],
-    constant: float,
-    rows: CardRows,
-    loss: Loss,
-    goal: CardGoal,
+    steps: list[Steps], constant: float, rows: CardRows, loss: Loss, goal: CardGoal
 ) -> Iterator[tuple[list[np.ndarray], float, np.ndarray]]:
-    """From `fit_bins`' result, yield each step's values and constant, and the rates' prices."""
-    coded = [_steps(*each, rows.share) for each in zip(features, values, rows.sampled, strict=True)]
-    bases, starts, signs = zip(*coded, strict=True)
-    parts = [basis[cells] for basis, cells in zip(bases, rows.sampled, strict=True)]
-    design = np.column_stack([np.ones(len(rows.share)), *parts])
-    point, sign = np.concatenate([[constant], *starts]), np.concatenate([[0], *signs])
-    splits = np.cumsum([1, *map(len, starts)])[:-1]
+    """Yield the values and the constant after each Newton step, and the rates' prices."""
+
+    def values_at(point: np.ndarray) -> list[np.ndarray]:
+        # Summed step by step, so that rounding cannot part a bin or reverse a direction.
+        pairs = zip(steps, _by_feature(steps, point), strict=True)
+        return [(each.basis * sizes).sum(axis=1) for each, sizes in pairs]
+
+    point = np.concatenate([[constant], *(each.sizes for each in steps)])
+    sign = np.concatenate([[0], *(each.signs for each in steps)])
+    design, values = _design(steps, rows), values_at(point)
     loads = np.column_stack([rows.modelled, rows.share * goal.overall[rows.sample]])
     prior = PRIOR_ROWS * loss.slopes(design @ point)[1].mean() + TINY**2
 
@@ -181,37 +223,8 @@ def fit_values(
             size /= 2
         point = point + size * step
         point[point * sign < 0] = 0  # by rounding
-        own = np.split(point, splits)[1:]
-        # Summed step by step, so that rounding cannot part a bin or reverse a direction.
-        values = [(basis * steps).sum(axis=1) for basis, steps in zip(bases, own, strict=True)]
+        values = values_at(point)
         yield values, float(point[0]), prices
-
-
-def _steps(
-    feature: Feature, values: np.ndarray, cells: np.ndarray, share: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The (cells, steps) coding of a feature, each step's size, and the sign that it must keep."""
-    own, held = values[:-1], np.bincount(cells, share, len(values))
-    if feature.kind == "category":
-        heights = np.unique(own)
-        basis, sizes = own[:, None] >= heights[1:], np.diff(heights)
-        signs = np.zeros(len(sizes))
-    else:
-        edges = np.flatnonzero(np.diff(own))
-        basis, sizes = np.arange(len(own))[:, None] > edges, np.diff(own)[edges]
-        signs = np.sign(sizes)
-    # Centred, which gives a blank that training never met the average points.
-    basis = basis - held[:-1] @ basis / max(held[:-1].sum(), TINY)
-    basis = np.vstack([basis, np.zeros(len(sizes))])
-    if not (held[-1] and values.any()):
-        return basis, sizes, signs
-    is_blank = np.arange(len(values)) == len(own)
-    blank = values[-1] - held[:-1] @ own / max(held[:-1].sum(), TINY)
-    return (
-        np.column_stack([basis, is_blank - held[-1]]),
-        np.append(sizes, blank),
-        np.append(signs, 0),
-    )
 
 
 def _newton(
@@ -246,7 +259,11 @@ def _newton(
 
 
 def local_search(
-    features: list[Feature], points: list[np.ndarray], cutoff: int, rows: CardRows, goal: CardGoal
+    constraints: list[FeatureConstraint],
+    points: list[np.ndarray],
+    cutoff: int,
+    rows: CardRows,
+    goal: CardGoal,
 ) -> tuple[list[np.ndarray], int]:
     """Return the improved points and cutoff. No bin is added, and no direction is reversed."""
     points, used = list(points), [at for at, own in enumerate(points) if own.any()]
@@ -257,7 +274,7 @@ def local_search(
     for _ in range(MOVES if used else 0):
         moves, effects = [], []
         for at in used:
-            changes = np.array(list(_changes(features[at], points[at])))
+            changes = _allowed_changes(constraints[at], points[at])
             moves += [(at, change) for change in changes]
             effects.append(_effects(changes, rows.sampled[at], margin[rows.sample], parts))
         promise = _promise(np.vstack(effects), margin >= 0, goal)
@@ -273,9 +290,18 @@ def local_search(
     return [own - own.min() for own in points], cutoff - sum(int(own.min()) for own in points)
 
 
-def _changes(feature: Feature, points: np.ndarray) -> Iterator[np.ndarray]:
+def _allowed_changes(constraint: FeatureConstraint, points: np.ndarray) -> np.ndarray:
+    """(changes, cells) those to try that the constraint allows."""
+    is_ordered = constraint.feature.kind != "category"
+    moved = constraint.conform(points + np.array(list(_changes(points, is_ordered))))
+    if constraint.joined is not None and is_ordered:  # No edge of the user's may slide away.
+        moved = moved[((np.diff(moved[:, :-1]) != 0) == (np.diff(points[:-1]) != 0)).all(axis=1)]
+    return moved[constraint.keeps_order(moved)] - points
+
+
+def _changes(points: np.ndarray, is_ordered: bool) -> Iterator[np.ndarray]:
     """Each (cells,) change to try. One that moves every cell alike moves the cutoff."""
-    own, is_ordered = points[:-1], feature.kind != "category"
+    own = points[:-1]
     steps = np.diff(own)
     bins = np.append(0, (steps != 0).cumsum()) if is_ordered else own
     masks = np.append(bins, -(2**30)) == np.unique(bins)[:, None]
@@ -339,4 +365,5 @@ def _promise(effects: np.ndarray, decisions: np.ndarray, goal: CardGoal) -> np.n
     at = np.array([selected, goal.selected(decisions * problem.outcome)])
     at = 0.99 * at + 0.005 * np.array([1, favourable])
     slopes = [(objective(*at + step) - objective(*at)) / 1e-6 for step in 1e-6 * np.eye(2)]
-    return effects[:, -2:] @ slopes - OVERSHOOT_COST * missed
+    collapse = goal.collapse(selected + effects[:, -2])
+    return effects[:, -2:] @ slopes - collapse - OVERSHOOT_COST * missed

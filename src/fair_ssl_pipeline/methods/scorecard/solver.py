@@ -1,7 +1,7 @@
 """The solver for points: bin, fit, round, and finish by local search."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -20,9 +20,14 @@ from fair_ssl_pipeline.methods.fair_classifier.threshold_solver import (
 from fair_ssl_pipeline.methods.fair_classifier.training import Training
 from fair_ssl_pipeline.methods.scorecard.binning import Loss, fit_bins
 from fair_ssl_pipeline.methods.scorecard.card import Card, add_up, by_feature
-from fair_ssl_pipeline.methods.scorecard.constraints import CardConstraints
-from fair_ssl_pipeline.methods.scorecard.features import Feature
-from fair_ssl_pipeline.methods.scorecard.points import CardGoal, CardRows, fit_values, local_search
+from fair_ssl_pipeline.methods.scorecard.constraints import FeatureConstraint, Steps
+from fair_ssl_pipeline.methods.scorecard.points import (
+    CardGoal,
+    CardRows,
+    fit_values,
+    flatten,
+    local_search,
+)
 from fair_ssl_pipeline.sample import UNKNOWN
 
 MAX_ROWS = 12_000  # ample for some dozens of points; the rates are still measured on all rows
@@ -30,7 +35,7 @@ SPREAD = 40  # points to a standard deviation of the total, so that one moves ab
 ROUNDS = 3  # of binning, each at the prices that the last one's card turned out to need
 CLOSE = 0.002  # a miss that another round is not worth
 SMALL_CHANGE = 0.1  # of the margins' standard deviation; less would give much the same bins
-MARGINAL = 0.1  # of the selected rows: those that count as just above the cutoff
+MARGINAL = 0.1  # of the rows on one side of the cutoff: those that count as next to it
 FLAT_PRIOR = 1e-6  # a precision that only keeps the curve defined where all totals are equal
 
 Points = tuple[list[np.ndarray], int]
@@ -40,8 +45,8 @@ Points = tuple[list[np.ndarray], int]
 class PointsSolver:
     """Finds a `Card`, for the rows of the one problem that it was made for."""
 
-    features: list[Feature]
-    constraints: CardConstraints
+    constraints: list[FeatureConstraint]
+    allow_reversal: bool
     rows: CardRows
     scores: Scores  # of the sampled rows, for the relaxation's rule to read
     labels: int
@@ -54,9 +59,9 @@ class PointsSolver:
         cls,
         problem: FairProblem,
         training: Training,
-        features: list[Feature],
         cells: np.ndarray,
-        constraints: CardConstraints,
+        constraints: list[FeatureConstraint],
+        allow_reversal: bool,
     ) -> Self:
         """Line the training rows' (features, rows) cells up with the problem's rows."""
         table = training.table
@@ -64,24 +69,42 @@ class PointsSolver:
         at, outcome = problem.positions[rows.sample], problem.outcome[rows.sample]
         groups = training.groupings.by_term([each.proba[at] for each in training.seen], outcome)
         scores = side_by_side(groups, outcome, table.rows.content[at])
-        return cls(features, constraints, rows, scores, int((table.y != UNKNOWN).sum()))
+        return cls(constraints, allow_reversal, rows, scores, int((table.y != UNKNOWN).sum()))
 
     def solve(self, problem: FairProblem, aim: Aim) -> Solution:
         """See `Solver`."""
         if aim not in self._cards:
             self._cards[aim] = self._search(problem, aim)
         card = self._cards[aim]
-        return Solution(card, self._decide((card.points, card.cutoff)))
+        total = add_up(card.points, self.rows.cells)
+        return Solution(card, total >= card.cutoff, total)
 
     def check(self, problem: FairProblem, aim: Aim, rule: Card, min_ratio: float | None) -> None:
         """See `Solver`."""
-        _check_card(problem, aim, rule, min_ratio)
+        _check_card(problem, aim, rule, min_ratio, self.unconstrained(problem, aim).gap)
         checks.check_recall(problem, aim, rule)
+
+    def unconstrained(self, problem: FairProblem, aim: Aim) -> Card:
+        """The card for the same goal with no limit on the groups' rates."""
+        return self.solve(problem, aim.unconstrained).rule
+
+    def without(self, at: int) -> Self:
+        """A solver that gives the feature at this position no points."""
+        constraints = list(self.constraints)
+        constraints[at] = replace(constraints[at], is_linked=False, is_blank_linked=False)
+        return replace(self, constraints=constraints, _cards={}, _bins={})
 
     def _search(self, problem: FairProblem, aim: Aim) -> Card:
         (rule, decisions, _), floor = solve_with_floor(problem, aim)
-        goal = CardGoal.of(problem, aim, decisions, floor)
-        best = self._best(self._rounds(rule, goal), goal)
+        free = None if aim == aim.unconstrained else self.unconstrained(problem, aim)
+        goal = CardGoal.of(problem, aim, decisions, floor, (free or rule).selection_rate)
+        constraints = self.constraints
+        if free is not None and not self.allow_reversal:
+            if not goal.missed(self._decide((free.points, free.cutoff))):
+                return self._finished(free.points, free.cutoff, goal)
+            pairs = zip(constraints, free.points, strict=True)
+            constraints = [replace(constraint, free=own) for constraint, own in pairs]
+        best = self._best(self._rounds(rule, goal, constraints), goal)
         if aim.cost_ratio is not None:  # Selecting everybody, or nobody, may cost least.
             points, cutoff = best
             cutoffs = cutoff, 0, 1 + sum(int(own.max()) for own in points)
@@ -94,19 +117,27 @@ class PointsSolver:
     def _decide(self, points: Points) -> np.ndarray:
         return add_up(points[0], self.rows.cells) >= points[1]
 
-    def _rounds(self, rule: Rule, goal: CardGoal) -> Iterator[Points]:
-        rows, features = self.rows, self.features
+    def _start(
+        self, margin: np.ndarray, loss: Loss, constraints: list[FeatureConstraint]
+    ) -> tuple[list[Steps], float]:
+        """The bins and their values with the least loss: the unconstrained card's, or new ones."""
+        if kept := [each.steps(each.free) for each in constraints if each.free is not None]:
+            return flatten(kept, self.rows, loss)
+        if (key := margin.tobytes()) not in self._bins:  # Loose tolerances often share one rule.
+            self._bins[key] = fit_bins(constraints, self.rows.sampled, loss, self.labels)
+        values, constant = self._bins[key]
+        return [each.steps(own) for each, own in zip(constraints, values, strict=True)], constant
+
+    def _rounds(
+        self, rule: Rule, goal: CardGoal, constraints: list[FeatureConstraint]
+    ) -> Iterator[Points]:
+        rows = self.rows
         margin = rule.margin(self.scores) - rule.tie_break * self.scores.jitter
         for _ in range(ROUNDS):
-            loss, key = Loss.of(margin, rows.share), margin.tobytes()
-            if key not in self._bins:  # The loose tolerances often share one rule.
-                self._bins[key] = fit_bins(
-                    features, rows.sampled, loss, self.constraints, self.labels
-                )
-            steps = list(fit_values(features, *self._bins[key], rows, loss, goal))
-            rounded = [self._rounded(values, constant) for values, constant, _ in steps]
-            best = self._best(rounded, goal)
-            improved = local_search(features, *best, rows, goal)
+            loss = Loss.of(margin, rows.share)
+            steps = list(fit_values(*self._start(margin, loss, constraints), rows, loss, goal))
+            rounded = [self._rounded(*step[:2], constraints) for step in steps]
+            improved = local_search(constraints, *self._best(rounded, goal), rows, goal)
             yield improved
 
             prices = np.median([each for *_, each in steps], axis=0)
@@ -117,12 +148,15 @@ class PointsSolver:
                 return
             margin = margin - change / max(size, 1)
 
-    def _rounded(self, values: list[np.ndarray], constant: float) -> Points:
+    def _rounded(
+        self, values: list[np.ndarray], constant: float, constraints: list[FeatureConstraint]
+    ) -> Points:
         z = add_up(values, self.rows.sampled)
         if z.std() < TINY:
             return [np.zeros(len(own), dtype=np.int64) for own in values], int(constant <= 0)
         scale = SPREAD / z.std()
         points = [np.rint(scale * (own - own.min())).astype(np.int64) for own in values]
+        points = [each.conform(own) for each, own in zip(constraints, points, strict=True)]
         total = add_up(points, self.rows.sampled)
         return points, int(np.ceil(total.mean() - scale * (z.mean() + constant)))
 
@@ -130,26 +164,30 @@ class PointsSolver:
         problem, cells = goal.problem, self.rows.cells
         total = add_up(points, cells)
         decisions = total >= cutoff
-        marginal = np.array([own.max() for own in points], dtype=float)
-        if decisions.any():
-            top = np.quantile(
-                total[decisions], MARGINAL, weights=problem.weight[decisions], method="inverted_cdf"
-            )
-            near = decisions & (total <= top)
+
+        def nearest(side: np.ndarray, distance: np.ndarray) -> np.ndarray:
+            """(features,) the mean points of that side's rows that are next to the cutoff."""
+            if not side.any():
+                return np.array([0 if decisions.any() else own.max() for own in points], float)
+            weight = problem.weight[side]
+            reach = np.quantile(distance[side], MARGINAL, weights=weight, method="inverted_cdf")
+            near = side & (distance <= reach)
             means = np.average(by_feature(points, cells[:, near]), 1, problem.weight[near])
-            marginal = means.round(9)  # or a mean of equal points could lie above them
+            return means.round(9)  # or a mean of equal points could lie above them
+
         rates = decisions @ problem.measured
         recall = float(np.clip(goal.recall(decisions) + goal.correction, 0, 1))
         return Card(
             points,
             cutoff,
-            marginal,
+            nearest(decisions, total),
             *_calibrate(total, problem),
             gap=problem.widest_gap(rates),
             selection_rate=goal.selected(decisions),
             ratio=problem.lowest_ratio(rates) if goal.aim.min_ratio else None,
             min_ratio=goal.aim.min_ratio,
             recall=recall if goal.aim.min_recall else None,
+            just_below=nearest(~decisions, -total),
         )
 
 
@@ -167,7 +205,9 @@ def _calibrate(total: np.ndarray, problem: FairProblem) -> tuple[float, float]:
     return (slope, float(found[1] - slope * centre)) if slope > 0 else (0.0, flat)
 
 
-def _check_card(problem: FairProblem, aim: Aim, card: Card, min_ratio: float | None) -> None:
+def _check_card(
+    problem: FairProblem, aim: Aim, card: Card, min_ratio: float | None, free_gap: float
+) -> None:
     """Warn, in one sentence, of all that the card misses."""
     missed, wanted = {}, aim.selection_rate
     advice = "Add rows or features, loosen the limits or monotone, or try FairClassifier."
@@ -187,6 +227,12 @@ def _check_card(problem: FairProblem, aim: Aim, card: Card, min_ratio: float | N
     if checks.misses_gap(problem, aim, card.gap):
         missed["gap"] = (
             f"has an estimated gap of {card.gap:.3f}, above the tolerance of {aim.tolerance}"
+        )
+    if missed and set(missed) <= {"ratio", "gap"}:
+        advice = (
+            f"With no limit the gap is {free_gap:.3f}. The limit is out of reach for a card of "
+            "these features, and this is the fairest that was found. The trade-off shows what "
+            "each tolerance gains and costs."
         )
     if missed:
         warn(
