@@ -91,9 +91,9 @@ class Problem(Exception):
     def with_values(self, **values: Any) -> Self:
         """A copy with other values."""
         # Not `copy.copy`: once Dask is imported, an exception's copy shares its attributes.
-        changed = type(self)(
-            self._shown, code=self.code, stored=self._stored, **(self.values | values)
-        )
+        changed = type(self).__new__(type(self))
+        vars(changed).update(vars(self), values=self.values | values, _masks={})
+        changed.args = (changed.worded(),)
         changed._masks.update(self._masks)
         return changed
 

@@ -10,10 +10,13 @@ from scipy.optimize import Bounds, LinearConstraint, milp
 
 from fair_ssl_pipeline import Monitor, audit
 from fair_ssl_pipeline.core.requirement import Requirement
+from fair_ssl_pipeline.data.description import TableDescription
+from fair_ssl_pipeline.data.reader.reading import read_frame
 from fair_ssl_pipeline.data.thresholded_score import ThresholdedScore
 from fair_ssl_pipeline.judging import judge as judging
 from fair_ssl_pipeline.judging.inputs import read_rows
 from fair_ssl_pipeline.judging.suppression import Suppression
+from fair_ssl_pipeline.lifecycle.scoring import score_decisions
 from fair_ssl_pipeline.report.of_file import file_sections
 from fair_ssl_pipeline.report.sections.ll144 import ll144_frame
 
@@ -206,7 +209,9 @@ def test_a_leaderboards_totals_leave_out_a_rare_group():
     table, _, _, _ = TABLES["a rare group alone"]
     words = np.array(["no", "yes"])
     frame = table[["race", "score"]].assign(y=words[table.y])
-    rows = ingest(frame, TableSettings(target="y", positive="yes", sensitive=["race"]))[0]
+    described = {"target": "y", "positive": ["yes"], "negative": ["no"], "sensitive": ["race"]}
+    described["features"] = {"score": "number"}
+    rows = read_frame(frame, TableDescription.parse(described))
     decided = (table.score > 0.7).to_numpy() * 1
     flipped = np.r_[decided[:-1], 1 - decided[-1]], np.r_[1 - decided[0], decided[1:]]
     ours, of_rare, of_other = (

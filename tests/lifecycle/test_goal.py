@@ -13,7 +13,7 @@ from fair_ssl_pipeline.data.dataset import Dataset
 from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.judging.operating_point import reached
 from fair_ssl_pipeline.lifecycle.config import SelectionSettings
-from fair_ssl_pipeline.lifecycle.leaderboard import alternatives
+from fair_ssl_pipeline.lifecycle.alternatives import alternatives
 from fair_ssl_pipeline.lifecycle.selection import paired_interval, select
 from fair_ssl_pipeline.lifecycle.trained import Trained
 from fair_ssl_pipeline.pipelines.parameters import Parameters

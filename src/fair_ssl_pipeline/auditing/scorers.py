@@ -84,11 +84,12 @@ class Scorer:
     ) -> float:
         """Score the estimator's decisions on these rows."""
         decisions = _decide(estimator, X, sensitive_features)
+        requirement = self.requirement and _with_favourable_label(self.requirement, estimator)
         classes = read_label_argument(getattr(estimator, "classes_", []), "y", keeps_answers=True)
         learned = Codebook.fit(classes[0], "classes_").labels
-        named = self.requirement.named_labels if self.requirement else []
+        named = requirement.named_labels if requirement else []
         decisions, y, _ = read_decision_arguments(decisions, y, [*named, *learned])
-        if (requirement := self.requirement) is None:
+        if requirement is None:
             return _objective(self.figure, decisions, y, sample_weight)
         if sensitive_features is None:
             raise InputError(
@@ -128,6 +129,19 @@ class Scorer:
         for name in (_GROUPS, "sample_weight"):
             request.score.add_request(param=name, alias=True)
         return request
+
+
+def _with_favourable_label(requirement: Requirement, estimator: Any) -> Requirement:
+    """The model's own `pos_label` or `order`, inside any pipeline or search, unless one is set."""
+    if requirement.pos_label is not None or requirement.order or requirement.classes:
+        return requirement
+    estimator = getattr(estimator, "best_estimator_", estimator)
+    settings = estimator.get_params() if hasattr(estimator, "get_params") else {}
+    for name, value in settings.items():
+        key = name.rpartition("__")[2]
+        if (key == "pos_label" and value is not None) or (key == "order" and np.ndim(value) == 1):
+            return replace(requirement, **{key: value})
+    return requirement
 
 
 def _knowing_labels(requirement: Requirement, learned: np.ndarray, y: Any) -> Requirement:

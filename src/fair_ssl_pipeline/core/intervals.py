@@ -182,6 +182,17 @@ def pair_gaps(rate: Rate, tails: Tails) -> np.ndarray:
     return np.column_stack([np.maximum(high[i] - low[j], high[j] - low[i]), lower, upper])
 
 
+def beyond_chance(rate: Rate, pairs: int) -> tuple[float, float]:
+    """The widest gap and the lowest ratio, each drawn in by what so many pairs show by chance.
+
+    One pair keeps its estimates. Of more, each keeps a limit that is wrong in 1 / (2 pairs) of
+    samples, so that the widest of them is no likelier than one pair to overstate its gap.
+    """
+    tails, has_pairs = Tails(*[0.5 / pairs] * 2), pairs > 1
+    gap, ratio = gap_of([rate], tails), ratio_of([rate], tails)
+    return (gap.lower, ratio.upper) if has_pairs else (gap.value, ratio.value)
+
+
 def pair_ratios(rate: Rate, tails: Tails) -> np.ndarray:
     """(pairs, 3): like `pair_gaps`, for the lower rate of each pair over the higher."""
     i, j = pairs_of(len(rate.rows))

@@ -79,6 +79,15 @@ def auc(scores: np.ndarray, good: np.ndarray, bad: np.ndarray) -> float:
     return float(ratio(good @ (bad.cumsum() - bad / 2), good.sum() * bad.sum()))
 
 
+# A rule that gives up more of another's Gini is a different proposition, and a person must know.
+MAX_GINI_LOSS = 1 / 3
+
+
+def gini_loss(gini: float, other: float) -> float:
+    """The share of the other rule's Gini (2 AUC - 1) that is given up; 0 if that has none."""
+    return 1 - gini / other if other > 0 and not np.isnan(gini) else 0.0
+
+
 def objective_name(objective: str) -> str:
     """One of `OBJECTIVES` as a sentence spells it."""
     return "MCC" if objective == "mcc" else objective.replace("_", " ")

@@ -17,6 +17,8 @@ def _is_ordered(column: pd.Series) -> bool:
 
 def as_numbers(column: pd.Series) -> np.ndarray:
     """Numbers as they are, dates as days, and NaN for anything else."""
+    if column.dtype == float:  # A tenth of the time that pandas takes.
+        return np.where(np.isfinite(values := column.to_numpy()), values, np.nan)
     if column.dtype.kind == "M":
         column = (column - pd.Timestamp(0, tz=column.dt.tz)) / pd.Timedelta(days=1)
     values = pd.to_numeric(column, errors="coerce").to_numpy(dtype=float, na_value=np.nan)

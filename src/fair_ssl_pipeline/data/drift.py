@@ -7,11 +7,12 @@ and for enough rows to rule out chance.
 
 from collections.abc import Mapping
 from itertools import combinations
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
-from scipy.stats import binom, chi2_contingency
+from scipy.special import betainc
+from scipy.stats import chi2_contingency
 
 from fair_ssl_pipeline.core.intervals import MIN_SHOWN
 from fair_ssl_pipeline.core.metrics import ratio
@@ -25,6 +26,7 @@ _CHANCE = 0.001
 _TAIL = 0.01  # of training's values lie beyond each end of their usual range
 _FAR = 5  # times beyond the usual range
 Stored = Mapping[str, Any]
+Columns: TypeAlias = pd.DataFrame | Mapping[str, pd.Series]
 
 FORMAT_VERSION = 1
 # A column has drifted when the change is both certain and large enough to matter.
@@ -33,9 +35,9 @@ MIN_SHIFT = 0.1
 
 
 def profile(
-    features: pd.DataFrame,
-    sensitive: pd.DataFrame,
-    target: pd.Series,
+    features: Columns,
+    sensitive: pd.DataFrame | None = None,
+    target: pd.Series | None = None,
     people: np.ndarray | None = None,
 ) -> dict[str, Any]:
     """Count each column's rows by band. The result is plain JSON and holds no single row.
@@ -52,7 +54,8 @@ def profile(
         columns.append({"role": role, "name": name, "bands": bands, "counts": counts})
         if role == "feature" and "edges" in bands:
             columns[-1]["scale"] = _fit_scale(blurred)
-    return {"format_version": FORMAT_VERSION, "rows": len(target), "columns": columns}
+    rows = sum(columns[0]["counts"]) if columns else 0
+    return {"format_version": FORMAT_VERSION, "rows": rows, "columns": columns}
 
 
 def compare(
@@ -75,13 +78,30 @@ def compare(
 def compare_features(stored: dict[str, Any], features: pd.DataFrame) -> list[dict[str, Any]]:
     """How each stored feature that `features` has differs. `note` says what looks wrong."""
     features = features.rename(columns=str)
-    before = {
+    before = _features_of(stored, features)
+    faults = export_faults(before, features)
+    return [_change(before[name], features[name], faults.get(name, "")) for name in before]
+
+
+def mismatches(stored: dict[str, Any], features: Columns) -> dict[str, str]:
+    """For each feature that looks wrong, even in one row, the rest of a sentence about it."""
+    before = _features_of(stored, features)
+    faults = export_faults(before, features)
+    notes = {
+        name: faults.get(name)
+        or _out_of_scale(own, features[name])
+        or _new_values(own, features[name])
+        for name, own in before.items()
+    }
+    return {name: note for name, note in notes.items() if note}
+
+
+def _features_of(stored: dict[str, Any], features: Columns) -> dict[str, dict[str, Any]]:
+    return {
         name: column
         for (role, name), column in _columns(stored).items()
         if role == "feature" and name in features
     }
-    faults = export_faults(before, features)
-    return [_change(before[name], features[name], faults.get(name, "")) for name in before]
 
 
 def _columns(stored: dict[str, Any]) -> dict[tuple[str, str], dict[str, Any]]:
@@ -95,9 +115,13 @@ def _columns(stored: dict[str, Any]) -> dict[tuple[str, str], dict[str, Any]]:
 
 
 def _roles(
-    features: pd.DataFrame, sensitive: pd.DataFrame, target: pd.Series
+    features: Columns, sensitive: pd.DataFrame | None, target: pd.Series | None
 ) -> dict[tuple[str, str], pd.Series]:
-    frames = {"outcome": target.to_frame(), "sensitive": sensitive, "feature": features}
+    frames: dict[str, Columns] = {
+        "outcome": {} if target is None else target.to_frame(),
+        "sensitive": {} if sensitive is None else sensitive,
+        "feature": features,
+    }
     return {
         (role, str(name)): column
         for role, frame in frames.items()
@@ -168,10 +192,10 @@ def _fit_scale(column: pd.Series) -> dict[str, Any] | None:
     }
 
 
-def export_faults(stored: Mapping[str, Stored], features: pd.DataFrame) -> dict[str, str]:
+def export_faults(stored: Mapping[str, Stored], features: Columns) -> dict[str, str]:
     """For each feature that is clearly off, the rest of a sentence that starts with its name."""
     columns = {name: features[name] for name in stored if name in features}
-    if len(features) < MIN_ROWS:
+    if any(len(column) < MIN_ROWS for column in columns.values()):
         return {}
     found = _swaps(stored, columns)
     for name, column in columns.items():
@@ -188,16 +212,33 @@ def _out_of_scale(stored: Stored, column: pd.Series) -> str:
         return ""
     sizes = np.abs(values := _known(column))[values != 0]
     far = _count_far(sizes, scale["sizes"])
-    if not _surely_over(far, len(sizes), scale["far"] + _TAIL):
+    is_unheard_of = far == len(sizes) > 0 and not scale["far"]
+    if not (is_unheard_of or _surely_over(far, len(sizes), scale["far"] + _TAIL)):
         return ""
     return (
-        f"has {far:,} values over {_FAR} times larger or smaller than nearly all in training, "
+        f"has {far:,} value(s) over {_FAR} times larger or smaller than nearly all in training, "
         "which may be in another unit"
     )
 
 
+def _new_values(stored: Stored, column: pd.Series) -> str:
+    """Say so if more rows have a value that training did not than its rare ones explain."""
+    if "levels" not in stored["bands"]:
+        return ""
+    known, values = stored["counts"][:-1], column.to_numpy(object)
+    if {*values, None} <= {*stored["bands"]["levels"], None}:  # The usual case, and quicker.
+        return ""
+    codes, size = band_codes(stored["bands"], column)
+    new, rows = int(np.sum(codes == size - 2)), int(np.sum(codes < size - 1))
+    is_unheard_of = new > 0 and not known[-1]
+    if is_unheard_of or _surely_over(new, rows, 2 * known[-1] / max(sum(known), 1) + _TAIL):
+        return f"has values that training never or hardly had in {new:,} row(s)"
+    return ""
+
+
 def _surely_over(count: int, rows: int, share: float) -> bool:
-    return rows >= MIN_ROWS and binom.sf(count - 1, rows, share) < _CHANCE
+    """Whether so many of the rows are too many for this share, by a binomial test."""
+    return count > share * rows and betainc(count, rows - count + 1, share) < _CHANCE
 
 
 def _known(column: pd.Series) -> np.ndarray:
@@ -242,7 +283,11 @@ def _recoded(stored: Stored, column: pd.Series) -> str:
     then = np.array(stored["counts"][:-1])
     codes, size = band_codes(stored["bands"], column)
     new, rows = codes == size - 2, int(np.sum(codes < size - 1))
-    if then[-1] >= 0.2 * then.sum() or not _surely_over(int(new.sum()), rows, 0.8):
+    if (
+        then[-1] >= 0.2 * then.sum()
+        or rows < MIN_ROWS
+        or not _surely_over(int(new.sum()), rows, 0.8)
+    ):
         return ""
     now = pd.Series(label_keys(column[new])).value_counts().to_numpy()
     if len(now) < 2 or _variety(now) < 0.75 * _variety(then):
@@ -260,7 +305,8 @@ def _other_sign(stored: Stored, column: pd.Series) -> str:
     scale = _scale(stored, column)
     if scale is None:
         return ""
-    values = _known(column)
+    if len(values := _known(column)) < MIN_ROWS:
+        return ""
     for sign, now in (("zero", values == 0), ("negative", values < 0)):
         # A rate of growth that all rows share may turn negative.
         if sign == "negative" and len(np.unique(values[now])) < MIN_ROWS / 2:

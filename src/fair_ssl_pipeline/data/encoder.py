@@ -71,17 +71,23 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     # One of release 2 lacks these, and so reads bounds and two-digit years as it did in its fit.
     _ends: np.ndarray | None = None  # (2, numbers) what stands for infinity, below and above
     _past_dates: Sequence[str] = ()
+    left_out_: Sequence[str] = ()  # columns that are read as a constant, whatever they hold
 
     def __init__(self, scaling: str = "standard", max_levels: int = 50) -> None:
         self.scaling = scaling
         self.max_levels = max_levels
+
+    def leaving_out(self, names: Sequence[str]) -> Self:
+        """Before a fit, have these columns count for nothing."""
+        self.left_out_ = list(names)
+        return self
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn each column's kind, scale and levels from the training rows."""
         require_choice("scaling", self.scaling, ("standard", "minmax", "quantile"))
         require_number("max_levels", self.max_levels, 1, whole=True)
         X = to_pandas(X)
-        table = _as_table(X)
+        table = self._without_left_out(as_table(X))
         self.n_features_in_ = table.shape[1]
         self.__dict__.pop("feature_names_in_", None)
         if isinstance(X, pd.DataFrame) and all(isinstance(name, str) for name in X.columns):
@@ -231,6 +237,10 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         """Whether "<20" and infinity stay at their end of the scale."""
         return self._ends is not None
 
+    def has_codes(self, name: str) -> bool:
+        """Whether this column's values count as written, so that 250.1 is not 250.10."""
+        return name in self._codes
+
     def interprets(self, name: str) -> bool:
         """Whether this column came as text, which is read as in a file."""
         return name in self._respelled or name in (self.formats_ or {})
@@ -286,8 +296,17 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
     def align(self, X: Any) -> pd.DataFrame:
         """Return X as a DataFrame that has the fit's columns under their names."""
-        X = to_pandas(X)
-        table = _as_table(X)
+        return self._without_left_out(self._named(to_pandas(X)))
+
+    def _without_left_out(self, table: pd.DataFrame) -> pd.DataFrame:
+        if not self.left_out_:
+            return table
+        table = table.copy(deep=False)
+        table[list(self.left_out_)] = 0.0
+        return table
+
+    def _named(self, X: Any) -> pd.DataFrame:
+        table = as_table(X)
         if (
             self._saw_frame
             and isinstance(X, pd.DataFrame)
@@ -389,7 +408,8 @@ def _level_sizes(positions: np.ndarray, keys: list[str], respelled: bool) -> pd.
     return sizes.sort_values(ascending=False, kind="stable")
 
 
-def _as_table(X: Any) -> pd.DataFrame:
+def as_table(X: Any) -> pd.DataFrame:
+    """A pandas frame or an array as a frame whose columns have names, each its own."""
     if not isinstance(X, pd.DataFrame):
         cells = np.array(X, dtype=object) if isinstance(X, list) else X
         return pd.DataFrame(check_array(cells, dtype=None, ensure_all_finite=False)).add_prefix("x")

@@ -1,5 +1,6 @@
 """`judge`: the one route from decisions to a verdict."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -7,8 +8,8 @@ from itertools import combinations
 
 import numpy as np
 
-from fair_ssl_pipeline.core.intervals import UNDEFINED
-from fair_ssl_pipeline.core.requirement import Finding, Requirement, is_pass, verdict_rank
+from fair_ssl_pipeline.core.intervals import UNDEFINED, beyond_chance
+from fair_ssl_pipeline.core.requirement import BASES, Finding, Requirement, is_pass, verdict_rank
 from fair_ssl_pipeline.errors import InputError, Setting
 from fair_ssl_pipeline.judging.assumptions import sentence
 from fair_ssl_pipeline.judging.coded import ALL_OUTCOMES, Decisions, GroupedDecisions, intersection
@@ -190,6 +191,29 @@ class Judgement:
         # One column can fail the whole, but a pass needs what every column assumes.
         conditional = [each for each in self.evidence if each.finding.assumption]
         return found.assuming(sentence(one for each in conditional for one in each.assumptions))
+
+    @cached_property
+    def is_estimate_over_limit(self) -> bool:
+        """Whether the limit is more likely broken than met, allowing for the number of pairs."""
+        limits = self.requirement
+        rates = [
+            (measure, each.estimate(BASES[each.basis][0])[measure])
+            for each in (self.evidence if len(self.sample) else ())
+            for measure in limits.limited_measures
+            if len(each.groups) > 1
+        ]
+        pairs = sum(math.comb(len(rate.rows), 2) for _, rate in rates)
+        for measure, rate in rates:
+            gap, ratio = beyond_chance(rate, pairs)
+            if (
+                limits.max_gap is not None
+                and measure in limits.gap_measures
+                and gap > limits.max_gap
+            ):
+                return True
+            if measure in limits.selection_measures and ratio < (limits.min_ratio or 0):
+                return True
+        return False
 
     @property
     def undecided_rows(self) -> int:

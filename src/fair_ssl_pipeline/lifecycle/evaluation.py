@@ -3,7 +3,7 @@
 The leaderboard, selection, the gate and the report all call `evaluate`, so they agree.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
@@ -41,19 +41,24 @@ class CandidateModel:
     decider: Decider
     folds: Sequence[Any] = ()  # as in `Trained`
 
-    def decide(self, rows: Dataset) -> np.ndarray:
-        """Each row's decision, in the labels of today's table."""
+    def _ask(self, rows: Dataset, question: Callable[[Decider, pd.DataFrame], Any]) -> np.ndarray:
         then, now = self.decider.description, rows.description
         is_read_alike = all(getattr(then, name) == getattr(now, name) for name in _READING)
 
-        def predict(estimator: Any, part: Dataset) -> np.ndarray:
+        def ask(estimator: Any, part: Dataset) -> np.ndarray:
             table = part.table if is_read_alike else self.decider.read(part.table).table
-            return replace(self.decider, estimator=estimator).predict(table)
+            return question(replace(self.decider, estimator=estimator), table)
 
-        if self.folds:
-            decisions = rows.by_fold(self.folds, predict)
-        else:
-            decisions = predict(self.decider.estimator, rows)
+        return rows.by_fold(self.folds, ask) if self.folds else ask(self.decider.estimator, rows)
+
+    def margin(self, rows: Dataset) -> np.ndarray:
+        """What a yes-or-no rule ranks each row by, higher where more favourable."""
+        return self._ask(rows, Decider.margin)
+
+    def decide(self, rows: Dataset) -> np.ndarray:
+        """Each row's decision, in the labels of today's table."""
+        then, now = self.decider.description, rows.description
+        decisions = self._ask(rows, Decider.predict)
         # An earlier table may spell the same labels otherwise.
         labels = now.labels
         if now.classes:
@@ -150,6 +155,18 @@ def evaluate(
         estimator, table = model.decider.estimator, model.decider.description
     is_fitted = bool(table.probabilities) and takes(estimator, "group_proba")
     return Evaluation(rows, decisions, requirement, goal, final_fit, is_fitted)
+
+
+def gini(model: Trained | CandidateModel, rows: Dataset) -> float:
+    """2 AUC - 1 of a yes-or-no rule's margins, on the rows that have an outcome."""
+    rows = rows.take(rows.labeled)
+    return gini_of(model.margin(rows), rows) if len(rows) else np.nan
+
+
+def gini_of(scores: np.ndarray, rows: Dataset) -> float:
+    """The same for any scores, higher where more favourable."""
+    y, weight = outcome_codes(rows), 1.0 if rows.weight is None else rows.weight
+    return 2 * metrics.auc(scores, (y == 1) * weight, (y == 0) * weight) - 1
 
 
 def evaluate_rules(

@@ -9,9 +9,11 @@ from fair_ssl_pipeline.auditing.audit import audit_of, check_auditable
 from fair_ssl_pipeline.auditing.result import AuditResult
 from fair_ssl_pipeline.core import metrics
 from fair_ssl_pipeline.core.goal import Goal
+from fair_ssl_pipeline.core.intervals import MIN_SHOWN
 from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.data.dataset import Dataset
-from fair_ssl_pipeline.lifecycle.evaluation import DEFAULT_GOAL, Evaluation, evaluate
+from fair_ssl_pipeline.data.protected import is_age
+from fair_ssl_pipeline.lifecycle.evaluation import DEFAULT_GOAL, Evaluation, evaluate, gini
 from fair_ssl_pipeline.lifecycle.model_sections import model_sections, tradeoff
 from fair_ssl_pipeline.lifecycle.scoring import score_decisions
 from fair_ssl_pipeline.lifecycle.trained import Trained
@@ -62,6 +64,8 @@ def audit_model(
         procedure=_procedure(model, evaluation),
         fitted_to_probabilities=evaluation.is_fitted_to_probabilities or None,
         cost=_cost(evaluation, unconstrained, board),
+        gini=_gini(model, test),
+        age=list(filter(is_age, getattr(model.estimator, "used_features_", test.X))) or None,
         tradeoff=tradeoff(model, validation, test, requirement, goal),
         leaderboard=board.to_dict("records"),
         alternatives=None if alternatives is None else alternatives.to_dict("records"),
@@ -91,6 +95,16 @@ def _procedure(model: Trained, evaluation: Evaluation) -> dict[str, Any] | None:
     if evaluation.judgement.is_pass_withheld and not evaluation.is_steady:
         procedure["pass_withheld"] = True
     return procedure
+
+
+def _gini(model: Trained, test: Dataset) -> dict[str, float] | None:
+    """How well the rule ranks, beside the same model with no constraint."""
+    if not hasattr(model.estimator, "with_tolerance") or test.description.classes:
+        return None
+    free = gini(model.varied(lambda fit: fit.with_tolerance(1)), test)
+    if np.isnan(free) or test.y.value_counts().min() < MIN_SHOWN:
+        return None
+    return {"model": gini(model, test), "unconstrained": free}
 
 
 def _cost(

@@ -1,12 +1,14 @@
 """Whether a challenger replaces the champion. Pure: evidence in, a decision and its reason out."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from fair_ssl_pipeline.core.goal import Goal
 from fair_ssl_pipeline.core.intervals import Gap
-from fair_ssl_pipeline.core.metrics import objective_name
+from fair_ssl_pipeline.core.metrics import MAX_GINI_LOSS, gini_loss, objective_name
+from fair_ssl_pipeline.core.requirement import verdict_name, verdict_rank
 from fair_ssl_pipeline.errors import listing
 from fair_ssl_pipeline.lifecycle.config import GateSettings
 from fair_ssl_pipeline.serving.model import Count, Score
@@ -30,6 +32,18 @@ class CandidateMetrics:
     ratio: Gap | None = None  # when the requirement limits it
     off_goal: str = ""  # how it is not at the operating point that was asked for
     lacks_reasons: bool = False  # when only a model that gives them may be selected
+    gini: float = math.nan  # on the rows of `score`; with three or more classes, the MCC
+    # Its verdict on the rows that can judge both models, where those are not its report's.
+    shared_verdict: str | None = None
+    over_limit: str = ""  # how an inconclusive model's estimate lies beyond a limit
+    barred: Sequence[str] = ()  # the columns that it reads, and that must not decide
+    reversed: Sequence[str] = ()  # the features whose points it turns round
+    below_incumbent: str = ""  # how it is clearly worse than the rule in use before any model
+
+    @property
+    def compared_verdict(self) -> str:
+        """The verdict to hold against the other model's."""
+        return self.shared_verdict or self.verdict
 
 
 @dataclass(frozen=True)
@@ -42,6 +56,7 @@ class Champion:
     obstacle: str = ""
     doubt: str = ""  # how today's table looks broken beside the one that it was trained on
     on_later_rows: bool = False  # whether today's validation rows replace its own, as time passes
+    dropped: Sequence[str] = ()  # its features that are gone, so that it counts as absent
 
 
 @dataclass(frozen=True)
@@ -65,13 +80,7 @@ def decide(
 
     `held_out` is the challenger's score on all rows that it did not train on.
     """
-    decision = _screen(challenger, champion, settings, objective)
-    if decision.outcome == "promoted" and held_out and may_be_guessing(held_out):
-        decision = GateDecision(
-            "waiting",
-            f"it is not shown to beat guessing: its MCC is {held_out.mcc:.3f} on "
-            f"{held_out.labeled_rows:,} held-out outcomes; check the target and the features",
-        )
+    decision = _screen(challenger, champion, settings, objective, held_out)
     outcome, why = decision.outcome, decision.reason
     if outcome == "promoted" and (rolled_back or settings.promotion == "manual"):
         cause = "after a rollback" if rolled_back else "(register.promotion)"
@@ -83,45 +92,111 @@ def decide(
     return GateDecision(outcome, reason)
 
 
+def why_not_first(model: CandidateMetrics, held_out: Score | None) -> str:
+    """Why a person must decide on a model that has no champion to be compared with, if so."""
+    if held_out and may_be_guessing(held_out):
+        return (
+            f"it is not shown to beat guessing: its MCC is {held_out.mcc:.3f} on "
+            f"{held_out.labeled_rows:,} held-out outcomes; check the target and the features"
+        )
+    return _reads_barred(model) or model.off_goal or model.over_limit or model.below_incumbent
+
+
+def _reads_barred(model: CandidateMetrics) -> str:
+    if not model.barred:
+        return ""
+    return (
+        f"it reads {listing(model.barred)}, which must not decide; list that under table.drop, "
+        "or else under table.allow, and run again"
+    )
+
+
 def _screen(
-    challenger: CandidateMetrics, champion: Champion | None, settings: GateSettings, objective: str
+    challenger: CandidateMetrics,
+    champion: Champion | None,
+    settings: GateSettings,
+    objective: str,
+    held_out: Score | None,
 ) -> GateDecision:
     """Apply the checks that need no comparison, and then compare."""
     # Doubt about the data comes first: a broken export also breaks both audits.
-    if champion and champion.doubt:
-        return GateDecision("waiting", f"{champion.doubt}; check the export")
-    if champion and champion.today and champion.stored:
-        then, now = champion.stored, champion.today.score
-        if champion.on_later_rows:
-            has_fallen = has_dropped_for_good(then, now, challenger.score)
-        else:
-            has_fallen = has_dropped(then, now)
-        if has_fallen or is_uninformed(then, now, challenger.score):
-            was = f"fell from {then.mcc:.3f} to" if then.labeled_rows else "is"
-            return GateDecision(
-                "waiting",
-                f"the champion's validation MCC {was} {now.mcc:.3f}, so the labels may be "
-                "corrupt and the comparison cannot be trusted; check the table",
-            )
+    if champion and (doubt := _doubt_about_data(challenger, champion)):
+        return GateDecision("waiting", doubt)
     if not settings.accepts(challenger.verdict):
         return GateDecision("refused", f"its audit's verdict is {why_unfit(challenger.verdict)}")
-    if challenger.off_goal:
-        in_use = champion.today if champion else None
-        has_better = in_use and in_use.verdict != "fail" and not in_use.off_goal
-        return GateDecision("refused" if has_better else "waiting", challenger.off_goal)
-    if champion is None:
-        return GateDecision("promoted", "no other model is in use")
-    if champion.today is None:
+    if champion is None or champion.dropped:
+        if why := why_not_first(challenger, held_out):
+            return GateDecision("waiting", why)
+        if champion is None:
+            return GateDecision("promoted", "no other model is in use")
+        gone = listing(champion.dropped)
+        return GateDecision("promoted", f"version {champion.version} reads {gone}, now dropped")
+    in_use = champion.today
+    if challenger.barred:
+        return GateDecision("waiting", _reads_barred(challenger))
+    if fault := challenger.off_goal or challenger.over_limit:
+        is_sound = (
+            in_use and in_use.verdict != "fail" and not (in_use.off_goal or in_use.over_limit)
+        )
+        return GateDecision("refused" if is_sound else "waiting", fault)
+    if in_use is None:
         return GateDecision(
             "waiting", f"it cannot be compared with the champion: {champion.obstacle}"
         )
-    if champion.today.verdict == "fail":
+    if in_use.verdict == "fail":
         return GateDecision("promoted", f"version {champion.version} now fails its audit")
-    if off_goal := champion.today.off_goal:
-        return GateDecision(
-            "promoted", f"version {champion.version} misses the goal, as {off_goal}"
-        )
-    return _compare(challenger, champion.today, settings, objective)
+    return _compare_verdicts(challenger, in_use) or _compare_scores(
+        challenger, in_use, settings, objective
+    )
+
+
+def _doubt_about_data(challenger: CandidateMetrics, champion: Champion) -> str:
+    if champion.doubt:
+        return f"{champion.doubt}; check the export"
+    if not (champion.today and champion.stored):
+        return ""
+    then, now = champion.stored, champion.today.score
+    if champion.on_later_rows:
+        has_fallen = has_dropped_for_good(then, now, challenger.score)
+    else:
+        has_fallen = has_dropped(then, now)
+    if not (has_fallen or is_uninformed(then, now, challenger.score)):
+        return ""
+    was = f"fell from {then.mcc:.3f} to" if then.labeled_rows else "is"
+    return (
+        f"the champion's validation MCC {was} {now.mcc:.3f}, so the labels may be corrupt and the "
+        "comparison cannot be trusted; check the table"
+    )
+
+
+def _compare_verdicts(new: CandidateMetrics, old: CandidateMetrics) -> GateDecision | None:
+    """What decides before accuracy does: the verdicts, and a champion that nobody could defend."""
+    lead = verdict_rank(old.compared_verdict) - verdict_rank(new.compared_verdict)
+    verdicts = (
+        f"on the same rows its verdict is {verdict_name(new.compared_verdict)}, and version "
+        f"{old.version}'s is {verdict_name(old.compared_verdict)}"
+    )
+    fault = ""
+    if old.barred:
+        fault = f"reads {listing(old.barred)}, which must not decide"
+    elif old.reversed and not new.reversed:
+        fault = f"gives points for {listing(old.reversed)} against the evidence"
+    elif old.off_goal:
+        fault = f"misses the goal, as {old.off_goal}"
+    if lead < 0:
+        if fault:
+            return GateDecision("waiting", f"version {old.version} {fault}, but {verdicts}")
+        return GateDecision("refused", verdicts)
+    if fault:
+        return GateDecision("promoted", f"version {old.version} {fault}")
+    if not lead and not old.over_limit:
+        return None
+    if not lead:
+        verdicts = f"version {old.version}'s estimate is beyond the limit, and its own is not"
+    if (loss := gini_loss(new.gini, old.gini)) > MAX_GINI_LOSS:
+        cost = f"{loss:.0%} of the champion's Gini ({new.gini:.2f} against {old.gini:.2f})"
+        return GateDecision("waiting", f"{verdicts}, but it gives up {cost}")
+    return GateDecision("promoted", verdicts)
 
 
 def why_unfit(verdict: str) -> str:
@@ -137,7 +212,7 @@ def why_unfit(verdict: str) -> str:
     )
 
 
-def _compare(
+def _compare_scores(
     challenger: CandidateMetrics, champion: CandidateMetrics, settings: GateSettings, objective: str
 ) -> GateDecision:
     new, old = challenger.score, champion.score
@@ -158,11 +233,6 @@ def _compare(
             return GateDecision("waiting", f"{scores}, but only the challenger gives reasons")
         if not settings.accepts(champion.verdict):
             return GateDecision("waiting", f"{scores}, but only the challenger's audit passes")
-        if challenger.verdict == "pass" != champion.verdict:
-            scores += (
-                ". Only its own audit passes: if that matters more, run "
-                f"`fair-ssl promote {challenger.version}`"
-            )
         return GateDecision("refused", scores)
     if challenger.gap.lower > champion.gap.value:
         return GateDecision(

@@ -1,4 +1,4 @@
-"""The tables of models: the leaderboard on the test rows, and the alternatives to the choice."""
+"""The leaderboard: every model's figures on the test rows."""
 
 from collections.abc import Sequence
 from textwrap import fill
@@ -10,7 +10,7 @@ from fair_ssl_pipeline.core.goal import Goal
 from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.core.text_table import text_table
 from fair_ssl_pipeline.data.dataset import Dataset
-from fair_ssl_pipeline.lifecycle.evaluation import evaluate, evaluate_rules
+from fair_ssl_pipeline.lifecycle.evaluation import evaluate
 from fair_ssl_pipeline.lifecycle.scoring import score
 from fair_ssl_pipeline.lifecycle.selection import Selection
 from fair_ssl_pipeline.lifecycle.trained import Trained, reason_of
@@ -29,8 +29,6 @@ COLUMNS = (
     *("group_aware", "stores_rows", "note", *_LATER, *_VERDICT),
 )
 FIGURES = (*_FIRST, *_LATER)
-_TRIED_FIGURES = ("validation_score", "validation_gap", "validation_ratio")
-ALTERNATIVE_COLUMNS = ("model", "tolerance", "objective", *_TRIED_FIGURES, "selected", "why_not")
 # For the terminal: each figure's heading, and how it is written.
 _SHORT = {
     "mcc": ("MCC", "{:.3f}"),
@@ -114,46 +112,3 @@ def legend(requirement: Requirement, goal: Goal | None = None) -> str:
         + "".join(f" {words}" for *_, words in _asked(goal)),
         _LINE,
     )
-
-
-def alternatives(
-    models: Sequence[Trained],
-    selection: Selection,
-    validation: Dataset,
-    goal: Goal,
-    requirement: Requirement,
-) -> pd.DataFrame:
-    """A row for each model, and for each tolerance of a model that holds several rules."""
-    winner, records = selection.model and selection.model.name, []
-    for model in sorted(models, key=lambda each: each.name != winner):
-        standing = selection.standings[model.name]
-        lost = standing["note"] or selection.passed_over.get(model.name, "")
-        named = {"model": model.name, "objective": goal.objective}
-        if "validation_score" not in standing:
-            records.append(named | {"selected": False, "why_not": lost})
-            continue
-        in_force = getattr(model.estimator, "tolerance_", None)
-        for tolerance, shown in evaluate_rules(model, validation, requirement, goal).items():
-            is_in_force = tolerance in (None, in_force)
-            records.append(
-                named
-                | {
-                    "tolerance": tolerance,
-                    "validation_score": shown.shown_objective,
-                    "validation_gap": shown.finding.gap.value,
-                    "validation_ratio": shown.finding.ratio.value,
-                    "selected": is_in_force and model.name == winner,
-                    "why_not": lost if is_in_force else _other_tolerance(model, tolerance),
-                }
-            )
-    numbers = dict.fromkeys(("tolerance", *_TRIED_FIGURES), float)
-    return pd.DataFrame(records, columns=ALTERNATIVE_COLUMNS).astype(numbers)
-
-
-def _other_tolerance(model: Trained, tolerance: float | None) -> str:
-    in_force = model.estimator.tolerance_
-    if tolerance == 1:
-        return "has no limit on the gap"
-    if model.settings.get("tolerance") != "auto":
-        return f"models.{model.name}.tolerance is {in_force:g}"
-    return "not the rule that tolerance: auto picked on the training rows"

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
+from functools import cache
 from typing import Any
 
 import pandas as pd
@@ -14,13 +15,14 @@ from fair_ssl_pipeline.errors import InputError, listing
 from fair_ssl_pipeline.lifecycle.config import GateSettings
 from fair_ssl_pipeline.lifecycle.evaluation import CandidateModel
 from fair_ssl_pipeline.lifecycle.gate import (
+    CandidateMetrics,
     Champion,
     GateDecision,
     decide,
     evidence_of,
     high_water,
-    may_be_guessing,
     shortfall,
+    why_not_first,
 )
 from fair_ssl_pipeline.lifecycle.holdout import HoldoutEvaluator
 from fair_ssl_pipeline.lifecycle.registry import (
@@ -62,6 +64,7 @@ class ChampionReview:
     evidence: list[Count] = field(default_factory=list)
     compared_on: Dataset | None = None  # the rows behind `champion.today`
     works: bool = True
+    challenger_verdict: str | None = None  # on the rows that can judge both
 
 
 def register(
@@ -81,19 +84,27 @@ def register(
     in_use = registry.find("champion")
     review = _review(registry, in_use, challenger, holdout, profile) if in_use else None
     # With a champion, the gate already asks for a model that is as good.
-    held_out = None if review else holdout.held_out_score(challenger)
+    is_first = review is None or bool(review.champion.dropped)
+    held_out = holdout.held_out_score(challenger) if is_first else None
 
     fingerprint = _fingerprint(model, holdout, settings)
     version = _registered_as(fingerprint, registry, in_use, review)
     own_rows, promoted = holdout.comparison_rows(challenger), False
+    shared = review.compared_on if review else None
+    compared_on = own_rows if shared is None else shared
+
+    @cache
+    def measure() -> CandidateMetrics:
+        return replace(
+            holdout.measure(challenger, "", verdict, compared_on, with_gaps=shared is not None),
+            shared_verdict=review.challenger_verdict if review else None,
+            below_incumbent=holdout.below_incumbent(challenger) if is_first else "",
+        )
+
     if version and (version is in_use or "decision" in version.tags):
         reason = _unchanged(registry, version, is_champion=version is in_use)
     else:
-        shared = review.compared_on if review else None
-        compared_on = own_rows if shared is None else shared
-        measured = holdout.measure(
-            challenger, "", verdict, compared_on, with_gaps=shared is not None
-        )
+        measured = measure()
         # A version with no decision is from a killed run, and gets its decision now.
         if version is None:
             saved = SavedModel(
@@ -125,15 +136,16 @@ def register(
     if promoted or version is in_use:
         ending = f"The champion is version {version.version}; {_STANDING[verdict]}."
         is_fit = settings.accepts(verdict)
-    elif review:
+    elif review and not is_first:
         ending, is_fit = _champion_stays(review, verdict, settings)
         if model.gives_reasons:
             ending += " The scorecard of this run is not the one in use."
     else:
         ending = "There is no champion."
-        is_guessing = held_out is not None and may_be_guessing(held_out)
-        is_unfit = is_guessing or holdout.off_goal(challenger, own_rows)
-        is_fit = settings.accepts(verdict) and not is_unfit
+        if review:
+            gone, number = listing(review.champion.dropped), review.champion.version
+            ending = f"The champion, version {number}, reads {gone}, now dropped."
+        is_fit = settings.accepts(verdict) and not why_not_first(measure(), held_out)
     gate = {"promoted": promoted, "version": str(version.version), "reason": f"{reason} {ending}"}
     of_champion = review.sections if review and version is not in_use else {}
     return Registration(of_champion | {"gate": gate}, is_fit)
@@ -154,13 +166,24 @@ def _review(
         return ChampionReview(Champion(number, obstacle=str(error).rstrip(".")), works=False)
     model, inputs = CandidateModel(saved.decider, saved.folds), saved.decider.inputs
     sections: dict[str, Any] = {}
+    evidence = saved.evidence or evidence_of(saved.profile)
     try:
         if saved.data_fingerprint != rows.fingerprint:
             sections["drift"] = drift.compare(saved.profile, rows.X, rows.s, rows.y)
+        doubt = _doubt_about_table(evidence, evidence_of(profile), sections.get("drift", {}))
+        if dropped := saved.decider.dropped_from(rows.description):
+            # Under other roles, such as a feature that has become sensitive, the counts differ.
+            doubt = (
+                doubt if saved.decider.description.sensitive == rows.description.sensitive else ""
+            )
+            absent = Champion(number, doubt=doubt, dropped=dropped)
+            return ChampionReview(absent, sections, inputs, evidence)
         holdout = holdout.for_earlier(saved)
         found = holdout.finding(model)
         compared_on = holdout.comparison_rows(model, challenger)
         measured = holdout.measure(model, number, found.verdict, compared_on)
+        measured = replace(measured, shared_verdict=holdout.shared_verdict(model, challenger))
+        challenger_verdict = holdout.shared_verdict(challenger, model)
     except InputError as error:  # It is asked about a new group, say.
         return ChampionReview(Champion(number, obstacle=str(error).rstrip(".")), sections, inputs)
     if (found.verdict, found.assumption) != (latest_verdict(version), latest_assumption(version)):
@@ -174,10 +197,10 @@ def _review(
         "gap": found.gap.value,
         "interval": (found.gap.lower, found.gap.upper),
     }
-    evidence = saved.evidence or evidence_of(saved.profile)
-    doubt = _doubt_about_table(evidence, evidence_of(profile), sections.get("drift", {}))
     champion = Champion(number, measured, saved.validation, "", doubt, holdout.is_by_time)
-    return ChampionReview(champion, sections, inputs, evidence, compared_on)
+    return ChampionReview(
+        champion, sections, inputs, evidence, compared_on, True, challenger_verdict
+    )
 
 
 def _load_and_try(registry: Registry, version: ModelVersion) -> SavedModel:

@@ -37,7 +37,6 @@ POINTS, QUERY = "scorecard_points", "scorecard_sql"  # the champion's entries in
 CANDIDATE_HEADING = "A candidate, not for deployment: the scorecard of this run's report.html."
 _ANY_TABLE = "applicants"
 _HOW = "-- Put your own table's name after the last FROM.\n"
-_POINTS_ONLY = "-- Load numbers as numbers: unlike your file, this query reads 1.234 as under 2.\n"
 
 
 class Registry:
@@ -288,5 +287,4 @@ def scorecard_files(
     except InputError as error:  # The model is as good without it.
         logger.warning("Warning: there is no scorecard.sql. %s", error)
         return points, ""
-    decimals = _POINTS_ONLY if description.decimal == "," else ""
-    return points, f"-- {heading}\n{_HOW}{decimals}{query}\n"
+    return points, f"-- {heading}\n{_HOW}{query}\n"

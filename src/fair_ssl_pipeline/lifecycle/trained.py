@@ -1,8 +1,8 @@
 """A fitted model as the pipelines store it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -57,6 +57,11 @@ class Trained:
             return rows.by_fold(self.folds, lambda fit, part: question(fit, self.inputs(part)))
         return question(self.estimator, self.inputs(rows))
 
+    def varied(self, change: Callable[[Any], Any]) -> Self:
+        """The same model with another of its rules, which `change` takes from each fit."""
+        folds = tuple(map(change, self.folds))
+        return replace(self, estimator=change(self.estimator), folds=folds)
+
     def decide(self, rows: Dataset) -> np.ndarray:
         """Each row's decision, in the user's labels."""
         return self.ask(rows, lambda fit, inputs: fit.predict(**inputs))
@@ -75,6 +80,15 @@ class Trained:
             return np.column_stack([decisions[tolerance] for tolerance in tolerances])
 
         return dict(zip(tolerances, self.ask(rows, decide).T, strict=True))
+
+    def margin(self, rows: Dataset) -> np.ndarray:
+        """What the rule ranks each row by, higher where more favourable."""
+
+        def margin(fit: Any, inputs: dict[str, Any]) -> np.ndarray:
+            is_last = fit.classes_[-1] == rows.description.favourable
+            return np.asarray(fit.proba_and_margin(**inputs)[1], float) * (1 if is_last else -1)
+
+        return self.ask(rows, margin)
 
     def probability(self, rows: Dataset) -> np.ndarray:
         """Each row's probability of the favourable outcome."""

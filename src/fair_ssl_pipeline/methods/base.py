@@ -20,9 +20,9 @@ from fair_ssl_pipeline.data.arguments import (
     read_group_argument,
     read_label_argument,
 )
-from fair_ssl_pipeline.data.encoder import TableEncoder
+from fair_ssl_pipeline.data.encoder import TableEncoder, as_table
 from fair_ssl_pipeline.errors import InputError, listing, require_choice, warn
-from fair_ssl_pipeline.methods import privacy
+from fair_ssl_pipeline.methods import privacy, screening
 from fair_ssl_pipeline.methods.privacy import as_pooled, pool_groups
 from fair_ssl_pipeline.sample import (
     UNKNOWN,
@@ -62,6 +62,8 @@ class FairEstimator(ClassifierMixin, BaseEstimator):
     _takes_weights: ClassVar[bool] = False
 
     _sensitive_names: list[str] | None = None
+    # Of features that came from Python. A workspace keeps its own with the registered model.
+    profile_: dict[str, Any] | None = None
     group_aware: bool = False
     random_state: Any = None
     _failure: InputError  # Set by a fit that failed without stopping the rest of its stack.
@@ -212,7 +214,11 @@ class FairEstimator(ClassifierMixin, BaseEstimator):
         for name in ("feature_names_in_", "stores_rows_"):
             self.__dict__.pop(name, None)
         self.encoder_ = TableEncoder(self._scaling).set_output(transform="default")
+        self.encoder_.leaving_out(self.__dict__.pop("_copies_of_groups", ()))
         encoded = self._fit_encoder(X)
+        self.profile_ = (
+            None if is_typed(X) else screening.profile_of(self.encoder_, self.encoder_.align(X))
+        )
         rows = len(encoded)
         y, sensitive_features = to_pandas(y), to_pandas(sensitive_features)
         self._sensitive_names = sensitive_names(sensitive_features)
@@ -250,14 +256,44 @@ class FairEstimator(ClassifierMixin, BaseEstimator):
             read_weights(fairness_weight, rows, "fairness_weight").astype(np.float32),
         )
 
+    def _leave_out_copies(self, X: Any, sensitive_features: Any) -> None:
+        """Have the next fit ignore a column of X that is the group, unless it may read that."""
+        if self.group_aware or sensitive_features is None or is_typed(X):
+            return
+        copies = screening.copies_of_groups(as_table(to_pandas(X)), to_pandas(sensitive_features))
+        seen = "{columns} in X follows from the group alone, and this model decides without that. "
+        if copies and self._passes_rows_on():
+            raise InputError(seen + "Drop it from X.", code="group_in_features", columns=copies)
+        if copies:
+            warn(seen + "It is left out.", code="group_in_features", columns=copies)
+            self._copies_of_groups = copies
+
+    def _passes_rows_on(self) -> bool:
+        """Whether another estimator may be handed X as it is."""
+        return any(hasattr(each, "fit") for each in self.get_params(deep=False).values())
+
+    def _checked(self, X: Any) -> Any:
+        """The rows to decide on, with a warning of whatever in them is unlike the training rows."""
+        check_is_fitted(self)
+        if self.profile_ is None or is_typed(X):
+            return X
+        table = self.encoder_.align(X := to_pandas(X))
+        if hasattr(self, "feature_names_in_") and not hasattr(X, "columns"):
+            warn(
+                "X has no column names, so its columns are taken to be {columns}, in that order.",
+                code="columns_by_position",
+                columns=list(self.encoder_.kinds_),
+            )
+        screening.warn_of_mismatch(self.profile_, self.encoder_, table)
+        return table
+
     def _fit_encoder(self, X: Any) -> np.ndarray:
         """Fit `encoder_`, and return the sample's X."""
         return self.encoder_.fit_transform(X)
 
     def _note_stored_rows(self, X: Any) -> None:
         """Set `stores_rows_` when a model that the user supplied keeps rows, or rare text."""
-        settings = self.get_params(deep=False).values()
-        if not any(hasattr(each, "fit") for each in settings):
+        if not FairEstimator._passes_rows_on(self):
             return
         columns = privacy.columns_with_stored_text(self, to_pandas(X))
         self.stores_rows_ = bool(
@@ -298,8 +334,8 @@ class FairEstimator(ClassifierMixin, BaseEstimator):
 
     def _inputs(self, X: Any, sensitive_features: Any) -> tuple[np.ndarray, np.ndarray | None]:
         """Encode rows to decide on. The groups are None unless the model is group-aware."""
-        check_is_fitted(self)
-        encoded = self.encoder_.transform(X)
+        table = self._checked(X)
+        encoded = self.encoder_.transform(table)
         if not self.group_aware:
             return encoded, None
         if sensitive_features is None:
@@ -320,6 +356,11 @@ class FairEstimator(ClassifierMixin, BaseEstimator):
                 blanks=int((groups == UNKNOWN).sum()),
             )
         return encoded, groups
+
+    @property
+    def used_features_(self) -> list[str]:
+        """The columns that can change a decision."""
+        return [name for name in self.encoder_.kinds_ if name not in self.encoder_.left_out_]
 
     @property
     def n_features_in_(self) -> int:
@@ -373,6 +414,7 @@ def fit_many(estimators: Sequence[Any], datasets: Sequence[tuple[Any, ...]]) -> 
         warn_of(check_row_order(X=X, y=y, sensitive_features=s, **options))
         if isinstance(estimator, FairEstimator):
             y, s = estimator._read(y, s, options)
+            estimator._leave_out_copies(X, s)
             s = estimator._pooled(s, options)
             sample = estimator._prepare(X, y, s, **_usable_options(estimator, options))
             stacks[type(estimator), estimator._stack_key(sample)].append((estimator, sample))

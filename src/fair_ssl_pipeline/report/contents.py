@@ -65,6 +65,7 @@ BACKGROUND: dict[str, set[str]] = {
     "procedure": {"folds"},  # each row was decided by the model of one of so many
     # True if the rule was trained on the probabilities that stand in place of a group.
     "fitted_to_probabilities": set(),
+    "age": set(),  # the model's features that give a person's age
     # These two add to the audit's own.
     "warnings": set(),
     "provenance": set(),  # heading -> text, or a nested mapping

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from fair_ssl_pipeline.core.intervals import FOUR_FIFTHS, Gap
+from fair_ssl_pipeline.core.metrics import MAX_GINI_LOSS, gini_loss
 from fair_ssl_pipeline.core.requirement import Requirement, is_pass, verdict_name
 from fair_ssl_pipeline.errors import listing
 from fair_ssl_pipeline.judging.records import (
@@ -31,7 +32,7 @@ from fair_ssl_pipeline.report.terms import (
 )
 
 # The report's entries that change a summary's words.
-SECTIONS_READ = ("source", "table", "procedure", "fitted_to_probabilities")
+SECTIONS_READ = ("source", "table", "procedure", "fitted_to_probabilities", "gini")
 _KINDS_OF_RATE = {
     "demographic_parity": "rate",
     "equal_opportunity": "true-positive rate",
@@ -78,7 +79,7 @@ def paragraphs(audit: Mapping[str, Any]) -> list[str]:
         return _after_veto(veto, record)
     omissions = [text for each in judged_columns(record) for text in _omissions(each, record)]
     parts = (
-        _gap_and_ratio(record),
+        _gap_and_ratio(record) + _of_lost_gini(record),
         [record["assumption"] or "", settling.next_step(column, record)],
         _of_procedure(record),
         settling.by_stated_cause(column, record) + _of_blanks(column, record),
@@ -97,7 +98,7 @@ def _after_veto(veto: VetoRecord, audit: AuditRecord) -> list[str]:
     if veto["kind"] != "ratio":
         beside = f"In the judged groups of {column['name']}, {beside[0].lower()}{beside[1:]}"
     parts = (
-        [vetoes.explanation(veto, audit), *others],
+        [vetoes.explanation(veto, audit), *others, *_of_lost_gini(audit)],
         [audit["assumption"] or "", settling.next_step(column, audit)],
         [beside, *_of_procedure(audit), *_of_the_sample(audit)],
     )
@@ -367,6 +368,17 @@ def _gap_and_ratio(audit: AuditRecord) -> list[str]:
         return [_ratio(column, audit), *gap[:1]]
     shows_ratio = settings["min_ratio"] or _has_low_ratio(column, audit)
     return [*gap, _ratio(column, audit)] if shows_ratio else gap
+
+
+def _of_lost_gini(audit: AuditRecord) -> list[str]:
+    """A rule can meet any limit by hardly telling people apart, and the reader must know."""
+    gini = audit["sections"].get("gini")
+    if not gini or (loss := gini_loss(gini["model"], gini["unconstrained"])) <= MAX_GINI_LOSS:
+        return []
+    return [
+        f"The rule gives up {min(loss, 1):.0%} of its power to rank people: its Gini is "
+        f"{gini['model']:.2f}, against {gini['unconstrained']:.2f} with no limit on the gap."
+    ]
 
 
 def _other_columns(audit: AuditRecord) -> list[str]:

@@ -63,7 +63,7 @@ def screen(
 ) -> list[str]:
     """Refuse rows with a feature that is clearly off, unless it is allowed. Return warnings."""
     if len(rows) < MIN_ROWS:
-        return []
+        return [f"{name!r} {note}." for name, note in drift.mismatches(profile, rows).items()]
     changes = drift.compare_features(profile, rows)
     excused = _excused(allowed, [change["name"] for change in changes])
     if faults := [each for each in changes if each["clearly_off"] and each["name"] not in excused]:

@@ -23,6 +23,7 @@ class ScoredFile:
     """What a file held, for the checks that need all of it."""
 
     rows: int = 0
+    undecided: int = 0  # rows whose every feature is blank
     warnings: list[DataWarning] = field(default_factory=list)
     unseen: dict[str, list[str]] = field(default_factory=dict)
     sample: pd.DataFrame = field(default_factory=pd.DataFrame)  # at random, or else every row
@@ -56,6 +57,7 @@ def score_into(
                 after = len(MAIN_COLUMNS) + (description.id in part)
                 decided.insert(after, "model_version", version, allow_duplicates=True)
                 write(decided)
+                scored.undecided += int(decided.iloc[:, after - len(MAIN_COLUMNS)].isna().sum())
                 scored.add(part, decider.unseen_levels(part))
                 doing(f"Scoring, with {scored.rows:,} rows done")
 

@@ -14,7 +14,9 @@ import pandas as pd
 from fair_ssl_pipeline.data.dataset import Dataset
 from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.data.reader.reading import read_features
+from fair_ssl_pipeline.data.spellings import column_key
 from fair_ssl_pipeline.judging.operating_point import gives_reasons
+from fair_ssl_pipeline.methods.screening import blank_rows
 from fair_ssl_pipeline.sample import typed
 
 FILE_NAME = "model.skops"
@@ -67,6 +69,11 @@ class Decider:
         description = self.description
         return [*description.features, *(description.sensitive if self.group_aware else [])]
 
+    @property
+    def used_features(self) -> list[str]:
+        """Those of the features that can change a decision."""
+        return getattr(self.estimator, "used_features_", list(self.description.features))
+
     def read(self, source: Any, **layout: Any) -> Dataset:
         """Read a file or a raw DataFrame as the training table was, but for `layout` settings."""
         description = self.description.model_copy(update=layout)
@@ -89,10 +96,21 @@ class Decider:
         """Return the decisions alone, of one or more rows that `read` gave."""
         return np.concatenate([self._ask("predict", part) for part in _chunks(rows)])
 
+    def margin(self, rows: pd.DataFrame) -> np.ndarray:
+        """Return a yes-or-no rule's margins alone, above 0 for the favourable decision."""
+        margins = np.concatenate([self._ask("proba_and_margin", part)[1] for part in _chunks(rows)])
+        return margins if self.estimator.classes_[-1] == self.description.favourable else -margins
+
+    def dropped_from(self, today: TableDescription) -> list[str]:
+        """Return its features that are no longer among today's."""
+        kept = {column_key(name) for name in today.features} - set(map(column_key, today.drop))
+        return [name for name in self.description.features if column_key(name) not in kept]
+
     def decide(self, rows: pd.DataFrame) -> pd.DataFrame:
         """Return the id, `decision`, `probability` and `score` of rows that `read` gave.
 
         A scorecard's reasons and details follow, or the probability of each of many classes.
+        A row whose every feature is blank has only its id.
         """
         description = self.description
         columns_of = _one_of_many if description.classes else _yes_or_no
@@ -101,6 +119,8 @@ class Decider:
             for part in _chunks(rows)
         ] or [pd.DataFrame(columns=MAIN_COLUMNS)]
         decided = pd.concat(parts) if len(parts) > 1 else parts[0]
+        if len(empty := blank_rows(rows, list(description.features))):
+            decided.iloc[empty] = np.nan
         if description.id is not None and description.id in rows:
             decided.insert(0, description.id, rows[description.id].array, allow_duplicates=True)
         return decided

@@ -19,7 +19,8 @@ from fair_ssl_pipeline.errors import InputError, warn
 from fair_ssl_pipeline.files import atomic_path
 
 # 2 holds the default models' trees and scales as plain arrays, where 1 held scikit-learn's own.
-FORMAT_VERSION = 2
+# 3 adds what an older release would ignore and so decide otherwise, such as a column left out.
+FORMAT_VERSION = 3
 _PACKAGE = "fair_ssl_pipeline"
 VERSION_ENTRY = "fair_ssl_format"
 # Each of scikit-learn's own estimators stores the version that saved it.

@@ -159,9 +159,13 @@ def test_a_card_that_misses_its_limits_says_so(card):
     scores = known_group_scores(np.full(100, 0.5), s, np.zeros(100, np.uint64))
     problem = pose(scores, s, s, np.ones((1, 2), bool), solver=ThresholdSolver())
     with warnings.catch_warnings(action="error"):
-        _check_card(problem, aim, replace(card.rule_, gap=0.02, ratio=0.8, selection_rate=0.5), 0.8, 0.3)
+        _check_card(
+            problem, aim, replace(card.rule_, gap=0.02, ratio=0.8, selection_rate=0.5), 0.8, 0.3
+        )
     with warns("card_misses_aim", missed=["rate", "ratio", "gap"]):
-        _check_card(problem, aim, replace(card.rule_, gap=0.2, ratio=0.6, selection_rate=0.3), 0.8, 0.3)
+        _check_card(
+            problem, aim, replace(card.rule_, gap=0.2, ratio=0.6, selection_rate=0.3), 0.8, 0.3
+        )
 
 
 def test_features_that_say_nothing_give_an_empty_card_and_a_warning():

@@ -210,6 +210,9 @@ class CGL(FairEstimator):
                 setting=Setting("co_teaching"),
             )
 
+    def _passes_rows_on(self) -> bool:
+        return True
+
     def _read(self, y: Any, sensitive_features: Any, options: dict[str, Any]) -> tuple[Any, Any]:
         y = self._inner()._read(y, None, {})[0]
         frozen = self.group_classifier

@@ -263,8 +263,8 @@ class FairClassifier(ConstrainedClassifier):
 
     def _inputs(self, X: Any, sensitive_features: Any) -> tuple[Any, np.ndarray | None]:
         """The rows, and for a group-aware model their (rows, columns) group codes."""
-        check_is_fitted(self)
-        encoded = self.encoder_.transform(X)
+        table = self._checked(X)
+        encoded = self.encoder_.transform(table)
         rules = chain(self.rules_, *(each.rules for each in self.readings_))
         has_jitter = any(rule.tie_break for rule in rules)
         content = content_hash(encoded) if has_jitter else np.zeros(len(encoded), dtype=np.uint64)

@@ -85,10 +85,10 @@ class TolerancePath:
                 aims[aim.tolerance] = aim
                 aim, chance = _tighten(problem, aim, chance, audit)
         aims[aim.tolerance] = aim
-        looser = _within_gini_loss(problem, aim, audit and audit.max_tolerance)
+        looser = _within_gini_loss(problem, aim, audit.max_tolerance if audit else None)
         if looser is not None:
             aims[looser.tolerance] = aim = looser
-            chance = audit and pass_chance(problem, problem.solve(aim).decisions, audit)
+            chance = pass_chance(problem, problem.solve(aim).decisions, audit) if audit else None
         return cls(dict(sorted(aims.items())), aim.tolerance, chance, looser is not None)
 
     def solve(self, problem: FairProblem) -> list[Any]:

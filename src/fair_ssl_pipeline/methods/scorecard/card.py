@@ -57,6 +57,12 @@ class Card:
         bad_rate = bad / np.where(outcomes >= MIN_HOLDERS, weight, np.nan)
         return replace(self, evidence=np.column_stack([rows.round(), bad_rate.round(RATE_DIGITS)]))
 
+    def fewest_blanks(self, features: list[Feature]) -> int:
+        """The training rows of the table's emptiest blank bin; 0 if they were not recorded."""
+        table = as_table(features, self)
+        rows = table["rows"][table["bin"] == BLANK].fillna(0) if "rows" in table else ()
+        return int(min(rows, default=0))
+
     def reasons(self, cells: np.ndarray, top: int, selected: bool = False) -> np.ndarray:
         """(rows, top): the features furthest below `marginal`, the worst first, and then -1.
 

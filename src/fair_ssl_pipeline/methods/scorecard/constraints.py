@@ -27,8 +27,8 @@ MIN_BIN_ROWS = 10  # with fewer, the blank or "any other value" is neutral, what
 EFFECT_SD = 0.4  # in log odds: the prior of what a real feature adds to a row
 MIN_SPREAD = 0.15  # of an indicator, or a rare one would be expected to have a huge effect
 WAVES = 4  # cosines along a number, beside its trend: enough for a threshold or an arch
-# A feature needs a Bayes factor of the outcomes over `FEW_OUTCOMES`, from 1 up to this. Few outcomes
-# prove next to nothing, and there a real feature that is left out costs more than a false one.
+# The Bayes factor that a feature needs is 1 for every `FEW_OUTCOMES`, from 1 up to this. Few
+# outcomes prove little, and there a real feature that is left out costs more than a false one.
 MAX_BAYES_FACTOR = 4.0
 FEW_OUTCOMES = 100
 MAX_SCREENED = 10_000  # rows of each outcome; an effect that they miss would not earn a bin
@@ -108,7 +108,8 @@ class FeatureConstraint:
         cells = np.flatnonzero(~self.neutral)
         order = cells[np.argsort(self.free[cells])]
         steps = np.diff(points[:, order])
-        return np.where(np.diff(self.free[order]) > 0, steps >= 0, steps == 0).all(axis=1)
+        is_kept = np.where(np.diff(self.free[order]) > 0, steps >= 0, steps == 0)
+        return np.asarray(is_kept.all(axis=1))
 
 
 def is_reversed(feature: Feature, points: np.ndarray, free: np.ndarray) -> bool:
@@ -235,7 +236,7 @@ def _eliminate(
     kept = np.array([term.stop > term.start for term in terms])
     while True:
         before = kept.sum()
-        for at in sorted(np.flatnonzero(kept), key=log_bayes_factor):
+        for at in sorted(np.flatnonzero(kept).tolist(), key=log_bayes_factor):
             if log_bayes_factor(at) < np.log(needed):
                 term, kept[at] = terms[at], False
                 pull = np.linalg.solve(covariance[term, term], covariance[term]).T

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import partial
+from types import MappingProxyType
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -137,7 +138,8 @@ class FairScorecard(ConstrainedClassifier):
     allow_reversal: bool = True
     bins: Mapping[Any, Sequence[Any]] | None = None
     reason_text: Mapping[Any, str] | None = None
-    rules_without_: dict[str, Card] = {}  # by the feature left out; only under `max_gini_loss`
+    # By the feature that is left out; only under `max_gini_loss`.
+    rules_without_: Mapping[str, Card] = MappingProxyType({})
     serves_details_: bool = False  # whether a saved model's answer has the `detail_` columns
 
     def __init__(
@@ -184,6 +186,12 @@ class FairScorecard(ConstrainedClassifier):
         """The table of points: a row for each bin, with its `rows` and `bad_rate`."""
         card = self.rule_
         return as_table(self.features_, card)
+
+    @property
+    def used_features_(self) -> list[str]:
+        """The features that give points."""
+        pairs = zip(self.rule_.points, self.features_, strict=True)
+        return [feature.name for points, feature in pairs if points.any()]
 
     @property
     def cutoff_(self) -> int:
@@ -243,7 +251,7 @@ class FairScorecard(ConstrainedClassifier):
         """
         check_is_fitted(self)
         require_choice("feature", feature, [each.name for each in self.features_])
-        if feature not in self.rules_without_ and feature not in set(self.points_["feature"]):
+        if feature not in self.rules_without_ and feature not in self.used_features_:
             return self
         if feature not in self.rules_without_:
             raise InputError(
@@ -302,7 +310,7 @@ class FairScorecard(ConstrainedClassifier):
         self.groupings_ = training.groupings.without_models()
         table = training.table
         self.features_, joined = self._learn_features(table.rows.raw)
-        cells = self._cells(table.rows.raw)
+        cells = features.read(self.encoder_, self.features_, table.rows.raw)
         constraints = list(map(FeatureConstraint.of, self.features_, cells, directions, joined))
         if not self.allow_reversal:
             constraints = screen(constraints, cells, table, outcome.probability)
@@ -314,11 +322,12 @@ class FairScorecard(ConstrainedClassifier):
         path.check(problem, cards, self.min_ratio)
         tallies = list(map(partial(_tally, table), self.features_, cells))
         self.rules_ = [card.with_evidence(self.features_, tallies) for card in cards]
-        self.rules_without_, self.serves_details_ = {}, True
+        without, self.serves_details_ = {}, True
         for at, feature in enumerate(self.features_):
             if self.max_gini_loss is not None and self.rule_.points[at].any():
                 card = problem.solve(path.aims[path.tolerance], solver.without(at)).rule
-                self.rules_without_[feature.name] = card.with_evidence(self.features_, tallies)
+                without[feature.name] = card.with_evidence(self.features_, tallies)
+        self.rules_without_ = without
 
     def _check_favourable_label(self) -> None:
         """The wrong side would get the reasons, and the order of two words says nothing."""
@@ -353,11 +362,11 @@ class FairScorecard(ConstrainedClassifier):
         return [feature for feature, _ in found], [joined for _, joined in found]
 
     def _cells(self, X: Any) -> np.ndarray:
-        return features.read(self.encoder_, self.features_, X)
+        table = self._checked(X)
+        return features.read(self.encoder_, self.features_, table)
 
     def _inputs(self, X: Any, sensitive_features: Any) -> tuple[np.ndarray, None]:
         """(rows, features) cells. A card never reads the groups."""
-        check_is_fitted(self)
         return self._cells(X).T, None
 
     def _probability(self, rows: np.ndarray, s: np.ndarray | None) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Read each column as cells, of which bins are made. A feature's last cell is its blank."""
 
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from fair_ssl_pipeline.data.rare import MIN_HOLDERS, RARE, is_rare, is_rare_amon
 RANGES = 40  # of a number, so that an edge can be placed to within about 1% of the rows
 TAILS = (0.01, 0.99)
 LEEWAY = 0.3  # of a range's rows: how far a cut may move to reach a round number
+SINGLE_PRECISION = 1e-7  # the most, as a share, by which float32 or a REAL misses a number
 _BATCH = 16_384  # rows that stay in the cache
 
 
@@ -29,6 +31,25 @@ class Feature:
 
     def __len__(self) -> int:
         return len(self.cuts) + len(self.levels) + 2
+
+    @property
+    def thresholds(self) -> np.ndarray:
+        """The least value of each cell but the first."""
+        return _thresholds(self.cuts.tobytes())
+
+
+def with_rounding(cut: float) -> float:
+    """The least value that counts as the cut, since 0.35 in single precision is 0.349999994.
+
+    >>> with_rounding(0.35), with_rounding(30000.0)
+    (0.349999965, 30000.0)
+    """
+    return cut if cut.is_integer() else float(f"{cut - abs(cut) * SINGLE_PRECISION:.10g}")
+
+
+@lru_cache(maxsize=4096)  # A server asks for every row.
+def _thresholds(cuts: bytes) -> np.ndarray:
+    return np.array([with_rounding(cut) for cut in np.frombuffer(cuts).tolist()])
 
 
 def learn(encoder: TableEncoder, X: Any) -> list[Feature]:
@@ -57,7 +78,7 @@ def read(encoder: TableEncoder, features: list[Feature], X: Any) -> np.ndarray:
             own[:] = encoder.level_codes(table[feature.name])
         else:
             values = next(numbers)
-            own[:] = _ranges(feature.cuts, values)
+            own[:] = _ranges(feature.thresholds, values)
             own[np.isnan(values)] = len(feature) - 1
     return cells
 

@@ -89,7 +89,7 @@ def read_directions(monotone: Mapping[Any, int] | None, kinds: dict[str, str]) -
 def apply_bins(
     feature: Feature, bins: Any, encoder: TableEncoder, X: Any
 ) -> tuple[Feature, np.ndarray]:
-    """The feature with the user's cuts, and (cells,) numbers that are equal where they share a bin."""
+    """The feature with the user's cuts, and (cells,) numbers that are equal within a bin."""
     if feature.kind == "category":
         return feature, _joined_levels(feature, bins, encoder)
     cuts = _read_cuts(feature, bins)

@@ -8,9 +8,10 @@ from matplotlib.figure import Figure
 from fair_ssl_pipeline.auditing.result import AuditResult
 from fair_ssl_pipeline.data.dataset import Dataset
 from fair_ssl_pipeline.errors import InputError, NoModelError
+from fair_ssl_pipeline.lifecycle.alternatives import alternatives
 from fair_ssl_pipeline.lifecycle.final_audit import audit_model
 from fair_ssl_pipeline.lifecycle.labeling.suggesting import labeling_section
-from fair_ssl_pipeline.lifecycle.leaderboard import alternatives, leaderboard, legend, short_table
+from fair_ssl_pipeline.lifecycle.leaderboard import leaderboard, legend, short_table
 from fair_ssl_pipeline.lifecycle.registry import CANDIDATE_HEADING, scorecard_files
 from fair_ssl_pipeline.lifecycle.selection import Selection, select
 from fair_ssl_pipeline.lifecycle.trained import Trained

@@ -9,12 +9,13 @@ from mlflow.entities.model_registry import ModelVersion
 from fair_ssl_pipeline.data.dataset import Dataset
 from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.data.rare import is_rare, redacted
-from fair_ssl_pipeline.errors import DataWarning, InputError
+from fair_ssl_pipeline.errors import DataWarning, InputError, NoModelError
 from fair_ssl_pipeline.files import output_path
 from fair_ssl_pipeline.lifecycle.registry import Registry, latest_verdict
 from fair_ssl_pipeline.pipelines.parameters import Parameters
 from fair_ssl_pipeline.serving.answering import screen
 from fair_ssl_pipeline.serving.batch import ScoredFile, score_into
+from fair_ssl_pipeline.serving.model import Decider
 from fair_ssl_pipeline.workspaces.folder import ignore_private
 
 logger = logging.getLogger(__name__)
@@ -43,6 +44,7 @@ def score_file(root: Path, parameters: Parameters) -> None:
     model = registry.load(version)
     decider, table = model.decider, parameters.table
     current = table if isinstance(table, TableDescription) else decider.description
+    _require_current_features(version, decider, current, parameters)
     paths = filter(None, (source, decider.description.path, current.path))
     if target.resolve() in [(root / Path(path).expanduser()).resolve() for path in paths]:
         raise InputError(
@@ -56,11 +58,31 @@ def score_file(root: Path, parameters: Parameters) -> None:
         scored = score_into(scratch, file, decider, int(version.version), **layout)
         for problem in [*scored.warnings, *_unseen_levels(scored, decider.description)]:
             logger.warning("Warning: %s", problem.printed())
+        if scored.undecided:
+            logger.warning(
+                "Warning: %s row(s) have no value for any feature, and get no decision.",
+                f"{scored.undecided:,}",
+            )
         for warning in screen(model.profile, scored.sample, parameters.allow_mismatch):
             logger.warning("Warning: %s", warning)
     for warning in _doubts(registry, version, parameters):
         logger.warning("Warning: %s", warning)
     logger.info("Version %s scored %s rows: %s", version.version, f"{scored.rows:,}", target)
+
+
+def _require_current_features(
+    version: ModelVersion, decider: Decider, current: TableDescription, parameters: Parameters
+) -> None:
+    """A dropped column must not decide, unless the user asks for that very version."""
+    dropped = [name for name in decider.dropped_from(current) if name in decider.used_features]
+    if dropped and parameters.model == "champion":
+        raise NoModelError(
+            "The champion, version {version}, reads {columns}, which the table's settings have "
+            "dropped. Replace it with `kedro run`, or add model={version} to --params.",
+            code="champion_reads_dropped",
+            version=int(version.version),
+            columns=dropped,
+        )
 
 
 def _unseen_levels(scored: ScoredFile, description: TableDescription) -> Iterator[DataWarning]:

@@ -3,6 +3,7 @@ from pathlib import Path
 
 from fair_ssl_pipeline.auditing.result import AuditResult
 from fair_ssl_pipeline.core.goal import OPERATING_POINT
+from fair_ssl_pipeline.data.barred import barred_columns
 from fair_ssl_pipeline.data.dataset import Dataset
 from fair_ssl_pipeline.data.description import LIMIT_FIELDS
 from fair_ssl_pipeline.errors import InputError, NoModelError
@@ -47,8 +48,9 @@ def register_model(
     _require_todays_model(model, table, parameters)
     described = Limit.of(parameters.table).applied_to(table.description)
     asked, requirement = parameters.selection, parameters.requirement(table)
+    barred = () if parameters.uses_built_in else list(barred_columns(table))
     holdout = HoldoutEvaluator(
-        table, validation, test, requirement, asked.goal, asked.explainable_only
+        table, validation, test, requirement, asked.goal, asked.explainable_only, barred
     )
     outcome = register(
         model, described, audit.verdict, holdout, parameters.gate, files, audit.assumption

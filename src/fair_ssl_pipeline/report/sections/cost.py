@@ -129,6 +129,7 @@ SECTION = Section(
         "outcomes": {"labeled_rows", "cost_ratio", "lines"},
         # "model" and "unconstrained" each map mcc, accuracy and gap to a figure.
         "cost": {"baseline", "labeled_rows", "model", "unconstrained"},
+        "gini": {"model", "unconstrained"},
     },
     figures,
     view=lambda audit: {"in_people": in_people, "in_scores": in_scores},

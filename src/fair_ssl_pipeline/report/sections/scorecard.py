@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from fair_ssl_pipeline.judging.coded import GroupedDecisions
 from fair_ssl_pipeline.judging.diagnostics import proxy_features
@@ -26,6 +27,18 @@ def _points_spread(
     return {"most": judged[-1][1], "fewest": judged[0][1], "by": judged[-1][0] - judged[0][0]}
 
 
+def _runs_against_trend(bins: pd.DataFrame) -> bool:
+    """Whether the bins with more points have more bad outcomes, taken alone and on the whole.
+
+    That can be right, given the other features, but a reviewer will ask.
+    """
+    known = bins.dropna()
+    if "bad_rate" not in known or len(known) < 2:
+        return False
+    rows = known["rows"].to_numpy(float)
+    return bool(np.cov(known["points"], known["bad_rate"], aweights=rows, ddof=0)[0, 1] > 0)
+
+
 def figures(inputs: SectionInputs) -> dict[str, Any]:
     """A fitted FairScorecard's points. The feature with the widest range of them comes first."""
     if not (inputs.model and inputs.is_binary and hasattr(inputs.model.estimator, "points_")):
@@ -44,7 +57,9 @@ def figures(inputs: SectionInputs) -> dict[str, Any]:
             {
                 "name": name,
                 "range": own["points"].max() - own["points"].min(),
-                "bins": own[["bin", "points"]].to_dict("records"),
+                "bins": own.drop(columns="feature").to_dict("records"),
+                "is_reversed": name in card.reversed_features_,
+                "against_trend": _runs_against_trend(own),
                 "stands_in_for": found,
             }
         )
@@ -61,6 +76,9 @@ def next_steps(audit: AuditRecord) -> Iterator[NextStep]:
     if names := [each["name"] for each in features if each["stands_in_for"]]:
         which = "which goes" if len(names) == 1 else "which go"
         said = f"Check that you can justify points for {first_few(names)}, {which} with a group."
+        yield NextStep(said, "rule")
+    if names := [each["name"] for each in features if each.get("is_reversed")]:
+        said = f"Justify the reversed points for {first_few(names)}, or turn allow_reversal off."
         yield NextStep(said, "rule")
 
 

@@ -3,9 +3,17 @@
 from fair_ssl_pipeline.judging.records import AuditRecord
 from fair_ssl_pipeline.report import settling, summary, vetoes
 from fair_ssl_pipeline.report.section import NextStep, Section
+from fair_ssl_pipeline.report.terms import first_few
 
 
 def _next_steps(audit: AuditRecord) -> list[NextStep]:
+    steps = _of_verdict(audit)
+    if ages := audit["sections"].get("age"):
+        steps.append(NextStep(f"The model uses age, in {first_few(ages)}. Check that it may."))
+    return steps
+
+
+def _of_verdict(audit: AuditRecord) -> list[NextStep]:
     step = settling.next_step(summary.deciding_column(audit), audit)
     if audit["verdict"] == "inconclusive":
         said = "Do not report this as a pass."
@@ -23,7 +31,14 @@ def _after_a_fail(audit: AuditRecord) -> NextStep:
         return NextStep(
             "Do not use this model as it is. Train it with intersections: true.", "groups"
         )
-    if sections.get("tradeoff", {}).get("points"):
+    points = sections.get("tradeoff", {}).get("points")
+    if points and (points[0].get("gap") or 0) > (audit["settings"]["max_gap"] or 1):
+        return NextStep(
+            "Do not use this model as it is. Even its tightest rule misses the limit. Keep the "
+            "trade-off as evidence of that search, and look for other features.",
+            "tradeoff",
+        )
+    if points:
         return NextStep(
             "Do not use this model as it is. Train it with a lower tolerance, or with more rows "
             "whose group is known.",
