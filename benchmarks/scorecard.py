@@ -17,13 +17,14 @@ import numpy as np
 import pandas as pd
 from common import FIVE_SETS, load_split
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import matthews_corrcoef
+from sklearn.metrics import matthews_corrcoef, roc_auc_score
 
 from fair_ssl_pipeline import FairClassifier, FairScorecard, TableEncoder
 from fair_ssl_pipeline.methods.fair_classifier import tolerance
 from fair_ssl_pipeline.methods.fair_classifier.ensemble import Ensemble
 
 FEW, EVERY = "100 labels", "Every label"
+REACHED = 0.03  # the widest gap on the training rows at which a card counts as meeting its limit
 
 
 def save_time():
@@ -41,14 +42,27 @@ def save_time():
     Ensemble.fit, tolerance.TOLERANCES = shared, ()
 
 
-def scorecard(train, new, seed):
-    card = FairScorecard(tolerance=0, random_state=seed).fit(train.X, train.y, train.s)
-    return card.predict(new), len(card.points_)
+def scorecard(train, new, seed, **settings):
+    card = FairScorecard(random_state=seed, **settings).fit(train.X, train.y, train.s)
+    return card.predict(new), {
+        "scores": card.total(new),
+        "free_scores": card.with_tolerance(1).total(new),
+        "lines": len(card.points_),
+        "reversed": len(card.reversed_features_),
+        "out_of_reach": card.rule_.gap > REACHED,
+    }
+
+
+def reversible(train, new, seed):
+    return scorecard(train, new, seed, allow_reversal=True)
+
+
+def within_gini(train, new, seed):
+    return scorecard(train, new, seed, max_gini_loss=0.02)
 
 
 def classifier(train, new, seed):
-    model = FairClassifier(tolerance=0, random_state=seed).fit(train.X, train.y, train.s)
-    return model.predict(new), None
+    return FairClassifier(random_state=seed).fit(train.X, train.y, train.s).predict(new), {}
 
 
 def optbinning(train, new, seed):
@@ -63,7 +77,8 @@ def optbinning(train, new, seed):
     own = card.predict_proba(X)[:, 1]
     cutoffs = np.quantile(own, np.linspace(0.02, 0.98, 49))
     cutoff = max(cutoffs, key=lambda at: matthews_corrcoef(y, own >= at))
-    return card.predict_proba(new.astype(types))[:, 1] >= cutoff, None
+    scores = card.predict_proba(new.astype(types))[:, 1]
+    return scores >= cutoff, {"free_scores": scores}
 
 
 def fairlearn(train, new, seed):
@@ -73,11 +88,13 @@ def fairlearn(train, new, seed):
     X, new = (encoder.transform(rows).astype(float) for rows in (train.X[known], new))
     reduction = ExponentiatedGradient(LogisticRegression(), DemographicParity())
     reduction.fit(X, train.y[known].to_numpy(int), sensitive_features=train.s[known].to_numpy(int))
-    return reduction.predict(new, random_state=seed), None
+    return reduction.predict(new, random_state=seed), {}
 
 
 METHODS = {
     scorecard: "FairScorecard",
+    reversible: "The same, allow_reversal=True",
+    within_gini: "The same, max_gini_loss=0.02",
     classifier: "FairClassifier",
     optbinning: "OptBinning's scorecard, no fairness",
     fairlearn: "Fairlearn's reduction, logistic",
@@ -98,27 +115,39 @@ def measure(methods, seeds, file):
         if (key := f"{method.__name__}, {labels}, {name}, {seed}") in records:
             continue
         split = load_split(name, "A", seed)
-        decisions, lines = method(split.train if labels == FEW else split.truth, split.test.X, seed)
+        decisions, more = method(split.train if labels == FEW else split.truth, split.test.X, seed)
         run = {"method": METHODS[method], "labels": labels, "set": name, "seed": seed}
-        records[key] = run | {"lines": lines} | split.test.score(decisions)
+        for kind in ("", "free_"):
+            if (scores := more.pop(f"{kind}scores", None)) is not None:
+                more[f"{kind}auc"] = roc_auc_score(split.test.y, scores)
+        records[key] = run | more | split.test.score(decisions)
         if file:
             file.write_text(json.dumps(records))
     return pd.DataFrame(records.values())
 
 
 def print_table(runs, labels):
+    def print_row(name, own, columns, pattern="{:.3f}"):
+        means = own.groupby("set")[columns].mean().loc[list(FIVE_SETS)].astype(float)
+        cells = [
+            " / ".join(map(pattern.format, each)) for each in [*means.to_numpy(), means.mean()]
+        ]
+        print("|", " | ".join([name, *cells]), "|")
+
     print(f"\n| {labels}: MCC / gap |", " | ".join([*FIVE_SETS, "Mean"]), "|")
     print("|---" * (len(FIVE_SETS) + 2) + "|")
-    for method in (each for each in METHODS.values() if each in set(runs.method)):
-        own = runs[runs.method == method]
-        means = own.groupby("set")[["mcc", "sad"]].mean().loc[list(FIVE_SETS)]
-        cells = [f"{mcc:.3f} / {sad:.3f}" for mcc, sad in [*means.to_numpy(), means.mean()]]
-        print("|", " | ".join([method, *cells]), "|")
-    if {METHODS[scorecard], METHODS[classifier]} <= set(runs.method):
-        by_seed = runs.groupby(["method", "seed"])[["mcc", "sad"]].mean()
-        less = by_seed.loc[METHODS[scorecard]] - by_seed.loc[METHODS[classifier]]
-        print("\nThe scorecard less FairClassifier:\n", less.agg(["mean", "sem"]).round(4))
-        print("Lines:\n", runs.groupby("set").lines.agg(["mean", "max"]).round())
+    by_method = {each: runs[runs.method == name] for each, name in METHODS.items()}
+    by_method = {each: own for each, own in by_method.items() if len(own)}
+    for method, own in by_method.items():
+        print_row(METHODS[method], own, ["mcc", "sad"])
+    for method in (each for each in (scorecard, optbinning) if each in by_method):
+        print_row(f"AUC with no limit: {METHODS[method]}", by_method[method], ["free_auc"])
+    if (own := by_method.get(within_gini)) is not None:
+        lost = own.assign(loss=1 - (2 * own.auc - 1) / (2 * own.free_auc - 1))
+        print_row("Gini lost under max_gini_loss=0.02", lost, ["loss"])
+    for method in (each for each in (scorecard, reversible) if each in by_method):
+        counts = ["reversed", "out_of_reach", "lines"]
+        print_row(f"{' / '.join(counts)}: {METHODS[method]}", by_method[method], counts, "{:.1f}")
 
 
 def main():

@@ -78,7 +78,7 @@ def test_the_readme_audit_command_finds_that_a_cutoff_on_income_is_unfair(tmp_pa
     shutil.copytree(REPOSITORY / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
     done = CliRunner().invoke(console.main, line)
-    assert done.exit_code == 3 and "Fail: by gender" in done.output
+    assert done.exit_code == 3 and "Conditional fail: by gender" in done.output
     assert (tmp_path / "audit/report.html").exists()
 
 

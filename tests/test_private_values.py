@@ -20,7 +20,7 @@ ROWS = re.compile(
 )
 TEXTS = {
     "gender": "in transition since May - ask Dr Okafor, who has known them for many years",
-    "repaid": "no - rang about the divorce",
+    "repaid": "no - rang about the bailiffs",
     "approved": "declined after the Pemberton letter",
     "grade": "withdrew to Zanzibar",
     "job": "lighthouse keeper",
@@ -28,7 +28,7 @@ TEXTS = {
     "id": "NHS-Xylander",
     "person": "Wojciechowska",
 }
-WORDS = ["Okafor", "in transition", "divorce", "Pemberton", "Zanzibar", "lighthouse"]
+WORDS = ["Okafor", "in transition", "bailiffs", "Pemberton", "Zanzibar", "lighthouse"]
 WORDS += ["Quillfeather", "Xylander", "Wojciechowska"]
 NUMBERS = {"income": 765_432.98, "age": 103.456789, "score": 987.654321, "weight": 3.14159265}
 DATES = {"born": "1931-03-17 04:05:06", "applied": "2025-11-23 07:08:09"}

@@ -32,7 +32,8 @@ def rows():
         ({"a": (2000, 4000), "b": (3030, 6000)}, "pass"),
         ({"a": (2000, 4000), "b": (3600, 6000)}, "fail"),
         ({"a": (20, 40), "b": (21, 40)}, "inconclusive"),
-        ({"a": (2000, 4000), "b": (0, 29)}, "inconclusive"),
+        ({"a": (2000, 4000), "b": (14, 29)}, "inconclusive"),
+        ({"a": (2000, 4000), "b": (0, 29)}, "fail"),
         ({"a": (2000, 4000)}, "inconclusive"),
     ],
 )
@@ -116,10 +117,10 @@ def test_a_large_group_without_outcomes_blocks_a_pass():
 
 
 def test_small_and_unknown_groups_are_counted_but_not_judged():
-    decisions, s = table(a=(2000, 4000), b=(2000, 4000), few=(0, 29), blank=(0, 500))
+    decisions, s = table(a=(2000, 4000), b=(2000, 4000), few=(14, 29), blank=(250, 500))
     s[s == "blank"] = None
     result = audit(decisions, s)
-    assert (result.verdict, result.gap) == ("pass", 0)
+    assert (result.verdict, result.gap) == ("conditional_pass", 0)
     assert "leaves out 'few' (29 rows)" in result.summary
     assert result.by_group.loc[["few", "(unknown)"], ["rows", "status"]].to_numpy().tolist() == [
         [29, "too small"],
@@ -138,12 +139,13 @@ def test_nothing_stored_depends_on_a_lone_persons_decision_or_outcome():
     assert audit(decisions, s, y_true=y).to_json() != before
 
 
-def test_intersections_are_judged_only_on_request():
+def test_intersections_are_only_shown_on_request():
     s = pd.DataFrame({"sex": list("ffmm") * 2000, "age": ["old", "young"] * 4000})
     decisions = [1, 0, 0, 1] * 2000
-    result = audit(decisions, s)
+    result = audit(decisions, s, judge_intersections=False)
     assert result.verdict == "pass"
     assert result.by_group.selection_rate["f & young"] == 0
+    assert audit(decisions, s).verdict == "fail"
     assert audit(decisions, s, judge_intersections=True).verdict == "fail"
 
 
@@ -192,9 +194,9 @@ def test_words_need_pos_label_only_where_the_verdict_depends_on_it(rows):
 
 
 @pytest.mark.parametrize(("label", "pos_label"), [(0, None), (1, None), ("no", "yes")])
-def test_a_constant_decision_passes_with_a_warning(label, pos_label):
+def test_a_constant_decision_shows_nothing(label, pos_label):
     result = audit([label] * 1000, ["a", "b"] * 500, pos_label=pos_label)
-    assert (result.verdict, result.gap) == ("pass", 0)
+    assert (result.verdict, result.gap) == ("inconclusive", 0)
     assert result.interval[1] > 0
     assert result.by_group.selection_rate.tolist() == [label == 1] * 2
     assert "tells nobody apart" in result.warnings[0]

@@ -59,8 +59,8 @@ def test_an_order_finds_small_gaps_that_add_up():
     assert result.by_group.loc["f"].set_index("label").selection_rate.to_dict() == pytest.approx(
         {"fair": 0.73, "good": 0.46, "top": 0.23}
     )
-    (warning,) = audit(*by_shares(40_000, [1, 2, 9, 10], **shares)).warnings
-    assert "set order" in warning and "8.0 points" in warning
+    numbered = audit(*by_shares(40_000, [1, 2, 9, 10], **shares))
+    assert (numbered.verdict, numbered.gap) == ("fail", pytest.approx(0.08))
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -79,7 +79,7 @@ def test_the_gap_is_the_widest_of_every_rate(seed, ordered, constraint):
         for rows in among[constraint]:
             own = weight * rows
             gaps.append(np.ptp(np.bincount(s, own * counted) / np.bincount(s, own)))
-    given = {"y_true": y, "constraint": constraint, "order": codes if ordered else None}
+    given = {"y_true": y, "constraint": constraint, "order" if ordered else "classes": codes}
     result = audit(d, s, sample_weight=weight, **given)
     assert result.gap == pytest.approx(max(gaps)) == result.by_pair.gap.max()
     if constraint == "equal_opportunity" and not ordered:
@@ -106,7 +106,7 @@ def test_each_grade_has_the_figures_of_its_own_two_class_audit():
         assert many.by_column[figure].tolist() == pytest.approx(list(expected), nan_ok=True)
     assert many.interval[0] < max(each.interval[0] for each in twos)  # It allows for two looks.
     two = audit(d > 0, s, y_true=y > 0, order=[False, True])
-    assert two.to_dict() == audit(d > 0, s, y_true=y > 0).to_dict()
+    assert two.to_dict() == audit(d > 0, s, y_true=y > 0, pos_label=True).to_dict()
 
 
 @pytest.mark.parametrize("blank", ["s", "y", "sy"])
@@ -213,7 +213,8 @@ def test_outcomes_that_only_an_older_rules_approvals_have_cannot_pass():
     frame = pd.DataFrame({"x": 0.0, "s": s.astype(str), "y": outcomes, "old": approved * 1.0})
     rows = Dataset(frame, table)
     need = Requirement("equal_opportunity", pos_label="yes")
-    assert judge(sample_of(rows), decision_codes(rows, decisions), need).finding.verdict == "pass"
+    found = judge(sample_of(rows), decision_codes(rows, decisions), need).finding
+    assert found.verdict == "conditional_pass"
     told = table.model_copy(update={"incumbent": "old", "incumbent_cutoff": 1.0})
     assert (
         audit_of(

@@ -108,9 +108,9 @@ def test_weights_people_probabilities_and_blank_outcomes_all_reach_the_audit(run
 def test_rows_at_the_median_are_not_selected_and_blank_scores_do_not_move_it(run):
     is_blank = (TABLE.sex == "female") & (TABLE.index % 2 == 0)
     table = TABLE.assign(score=(TABLE.score // 10).mask(is_blank))
-    _, said = run("--score score --sensitive sex --undecided unknown", table)
-    assert f"above its median, 5, in {(table.score > 5).sum()} rows" in said
-    assert f"{(table.score == 5).sum()} rows have the median score" in said
+    run("--score score --sensitive sex --undecided unknown --layout ll144", table)
+    shown = pd.read_csv("audit/ll144.csv").set_index("category").selected
+    assert shown[["female", "male"]].tolist() == (table.score > 5).groupby(table.sex).sum().tolist()
 
 
 def test_a_side_that_runs_against_the_outcomes_is_questioned(run):

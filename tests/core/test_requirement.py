@@ -73,6 +73,7 @@ def test_the_quick_finding_is_the_audits(surveyed, constraint, blanks):
             *figures,
             result.verdict,
             result.basis,
+            result.assumption,
         )
         assert (result.basis == "proxy") == ("race" in sensitive)
         assert result.to_dict()["weighted"] and result.to_dict()["people"] < 600

@@ -85,7 +85,7 @@ def test_no_number_of_rows_is_promised_when_the_declined_were_never_asked(people
     decided, s, _ = people
     result = audit(decided, hide(s, 0.4 * decided))
     assert result.rows_needed is None and "blanks=" not in result.summary
-    assert f"For {(decided == 0).sum():,} unselected rows of a kind" in result.summary
+    assert f"almost never known for {(decided == 0).sum():,} unselected rows" in result.summary
 
 
 @pytest.mark.parametrize("constraint", ["equal_opportunity", "equalized_odds"])
@@ -139,7 +139,7 @@ def test_at_the_tipping_point_the_tilted_table_reaches_the_limit():
     assert result.verdict == "pass" and upper(factor - 0.01) <= 0.05 < upper(factor)
     assert f"by a factor of {factor}" in result.summary
     one_blank = audit(decided, np.where(np.arange(ROWS) > 0, s, np.nan))
-    assert one_blank.by_column.tipping_point.item() == np.inf
+    assert one_blank.verdict == "pass" and "however the blanks are filled" in one_blank.summary
     assert np.isnan(audit(decided, s).by_column.tipping_point.item())
 
 

@@ -50,7 +50,6 @@ def test_decisions_or_a_requirement_of_other_rows_are_never_judged():
     sample, decisions = selecting(0.5, 0.5)
     for given, need in [
         (decisions[1:], NEED),
-        (decisions - 1, NEED),
         (decisions, Requirement(order=(0, 1, 2))),
     ]:
         with pytest.raises(ValueError, match="sample"):

@@ -100,7 +100,8 @@ def agreed_report(model, table, need):
 def test_they_agree_with_blanks_and_intersections(constraint):
     table, model = people(3000, blank=0.2), Trained("m", "", Leaning(0.6, cells=True))
     need = replace(NEED, constraint=constraint)
-    assert agreed_report(model, table, need).verdict != "fail"
+    assert agreed_report(model, table, replace(need, judge_intersections=False)).verdict != "fail"
+    assert agreed_report(model, table, need).verdict == "fail"
     assert agreed_report(model, table, replace(need, judge_intersections=True)).verdict == "fail"
 
 

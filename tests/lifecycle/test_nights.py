@@ -194,7 +194,9 @@ def test_the_gate_withholds_the_pass_that_the_champions_report_withheld(
         assert report["verdict"] == "inconclusive"
         desk.night(**cross, register={"promotion": "manual"})  # The same table, a new version.
     second_look = desk.audit["sections"]["champion"]
-    assert second_look == {"version": "1"} | {k: report[k] for k in ("verdict", "gap", "interval")}
+    assert second_look == {"version": "1"} | {
+        key: report[key] for key in ("verdict", "assumption", "gap", "interval")
+    }
     assert "verdict is inconclusive" in desk.by_hand("status")
 
 

@@ -36,7 +36,8 @@ def test_the_lenders_example(folder):
 
 def check_report(review):
     audit = json.loads((review / "audit.json").read_bytes())
-    assert (audit["verdict"], audit["sections"]["model"]["name"]) == ("pass", "scorecard")
+    assert audit["verdict"] == "conditional_pass"
+    assert audit["sections"]["model"]["name"] == "scorecard"
     page = (REPOSITORY / "docs/lending.md").read_text("utf-8")
     report = (review / "report.html").read_text("utf-8")
     sections = page.partition("| The verdict |")[2].partition("\n\n")[0].splitlines()[1:]
@@ -54,6 +55,7 @@ def check_reasons(decided, review):
     assert list(decided) == [
         *("application", "decision", "probability", "score", "model_version"),
         *REASONS,
+        *(name.replace("reason", "detail") for name in REASONS),
     ]
     assert decided.reason_1.notna().equals(decided.decision == "defaulted")
     assert 0.2 < decided.reason_1.notna().mean() < 0.8

@@ -21,7 +21,8 @@ def parse(env="base", **params):
 
 def test_the_shipped_files_show_the_declared_defaults():
     shipped = parse()
-    declared = Parameters.parse({"models": shipped.model_dump()["models"], "train": shipped.train})
+    needed = {"models": shipped.model_dump()["models"], "train": shipped.train, "audit": {}}
+    declared = Parameters.parse(needed)
     assert shipped.model_dump(exclude={"cgl", "output"}) == declared.model_dump(
         exclude={"cgl", "output"}
     )

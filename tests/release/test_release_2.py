@@ -129,13 +129,10 @@ def test_it_evaluates_its_stored_models_and_retrains(desk_2):
     assert "Version 4" in reason and "against version 2's" in reason
 
 
-def test_unchanged_it_has_no_new_version_until_the_release_changes(desk_2, monkeypatch):
+def test_unchanged_it_registers_one_version_and_says_why(desk_2):
     def night():
         return desk_2.night(register={"promotion": "manual"})  # as its last run was
 
-    monkeypatch.setattr(promotion, "__version__", "0.2.0")
-    assert night().startswith("No new version: data and settings are unchanged since version 3")
-    monkeypatch.setattr(promotion, "__version__", "0.3.0")
     reason = night()
     assert reason.startswith("Version 4") and "Another release" in reason
     assert night().startswith("No new version: data and settings are unchanged since version 4")

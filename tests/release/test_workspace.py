@@ -9,7 +9,7 @@ from problems import refuses
 from serving.desk import applicants, blank_plots, new_applicants
 from serving.servers import mlflow_server, served
 
-from fair_ssl_pipeline.workspaces.upgrading import upgrade
+from fair_ssl_pipeline.workspaces.upgrading import allow_intersection_vetoes, upgrade
 
 
 def read(desk, name):
@@ -79,6 +79,7 @@ def test_an_upgrade_keeps_every_edit_and_saves_the_old_files(old_desk):
         file.write("  # a comment of mine\n")
     (conf / "base/parameters_mine.yml").write_text("dataset: {seed: '${seed}'}\n")
     (conf / "base/parameters_ingest.yml").unlink()
+    assert allow_intersection_vetoes(old_desk.root)
     files = {file.relative_to(conf): file.read_bytes() for file in conf.rglob("*.yml")}
     before = [settings_of(old_desk, env) for env in envs]
     (conf / "base/catalog.yml").chmod(0o640)

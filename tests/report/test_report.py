@@ -95,7 +95,7 @@ def test_the_stored_audit_renders_the_same_page(full, report, tmp_path):
         ([1, 0] * 90, ["a", "b", None] * 60, "with X, it would allow for the features too"),
         ([1, 0], [None, None], "No gap in selection rates could be measured"),
         ([0] * 100, ["a", "b"] * 50, "tells nobody apart"),
-        (["y", "n"] * 50, {"a": [0, 1] * 50, "b": [None] * 100}, "not part of the verdict"),
+        (["y", "n"] * 50, {"a": [0, 1] * 50, "b": [None] * 100}, "not held to the limit"),
     ],
 )
 def test_a_bare_audit_says_what_it_lacks(decisions, s, phrase):
@@ -111,7 +111,9 @@ def test_the_first_screen_says_whom_a_pass_leaves_out_and_what_would_settle_a_do
     decisions, s = np.arange(8000) % 2, np.repeat(["a", "b", "few"], [3990, 4000, 10])
     assert "Do not apply this pass to “few”" in first_screen(decisions, s)
     assert re.search(r"not report this as a pass\. About", first_screen(decisions[:800], s[::10]))
-    assert "Check this pass" in first_screen(decisions, group_proba=np.where(s == "a", 0.99, 0.01))
+    assert "To check it, learn the true" in first_screen(
+        decisions, group_proba=np.where(s == "a", 0.99, 0.01)
+    )
 
 
 def test_calibration_bins_hold_many_rows_and_keep_ties_together():

@@ -26,7 +26,7 @@ def selecting(*rates):
 
 def test_a_pass_with_a_low_ratio_says_so_and_min_ratio_fails_it():
     decided, s = selecting(0.02, 0.05)
-    result = audit(decided, s)
+    result = audit(decided, s, max_gap=0.06)
     assert (result.verdict, result.ratio) == ("pass", pytest.approx(0.4))
     assert "the impact ratio is only 0.40" in first_sentence(result)
     assert "ratio" not in audit(*selecting(0.3, 0.31)).summary
@@ -65,9 +65,7 @@ def test_only_rows_that_enter_a_judged_rate_are_counted():
     decided, s = selecting(0.5, 0.5)
     y = np.where(ROWS < 1000, ROWS < 300, np.nan)
     result = audit(decided, np.where(ROWS < 10, 2, s), y_true=y, constraint="equal_opportunity")
-    assert "judged on 290 rows where the outcome is known to be favourable" in first_sentence(
-        result
-    )
+    assert "the 290 of 20,000 rows where the outcome is known" in first_sentence(result)
 
 
 def test_no_absurd_number_of_rows_is_asked_for():
@@ -99,5 +97,6 @@ def test_text_for_a_blank_is_no_group_and_a_shuffled_series_is_noticed():
     decided, s = map(pd.Series, selecting(0.3, 0.6))
     as_text = np.where(ROWS % 3 == 0, "nan", s.astype(str))
     assert list(audit(decided, as_text).by_group.index) == ["0", "1", "(unknown)"]
-    assert "index" in audit(decided, s.sample(frac=1, random_state=0)).warnings[0]
+    with pytest.raises(ValueError, match="match='index'"):
+        audit(decided, s.sample(frac=1, random_state=0))
     assert audit(decided, s).warnings == []

@@ -15,7 +15,7 @@ import numpy as np
 
 from fair_ssl_pipeline.core.intervals import Rate
 from fair_ssl_pipeline.core.measure import Measure, cells_of
-from fair_ssl_pipeline.core.metrics import ratio
+from fair_ssl_pipeline.core.metrics import count, ratio
 from fair_ssl_pipeline.judging.coded import Decisions, GroupedDecisions
 from fair_ssl_pipeline.judging.imputation import Imputed, impute
 from fair_ssl_pipeline.judging.nuisance import BinnedFeature, Features, Folds
@@ -319,6 +319,14 @@ def linear_leverage(proba: np.ndarray, decisions: Decisions) -> np.ndarray:
     if len(used) and np.linalg.matrix_rank(gram, rtol=1e-9) == len(gram):
         leverage[used] = np.linalg.inv(gram) @ weighted
     return leverage
+
+
+def linear_counts(grouping: GroupedDecisions, min_group_size: int) -> np.ndarray:
+    """`weighted_counts` from probabilities alone, with each cell's share found by regression."""
+    decisions, sizes = grouping.decisions, grouping.weighted_counts.sum(axis=(1, 2))
+    leverage = linear_leverage(regressors(grouping, min_group_size), decisions)
+    cells = partial(count, grouping.s, decisions.y, decisions.decided, 0, decisions.size)
+    return np.concatenate([cells(size * own) for size, own in zip(sizes, leverage, strict=False)])
 
 
 def linear_rate(proba: np.ndarray, counts: np.ndarray, decisions: Decisions) -> Rate:

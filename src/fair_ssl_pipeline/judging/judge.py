@@ -13,6 +13,7 @@ from fair_ssl_pipeline.core.requirement import BASES, Finding, Requirement, is_p
 from fair_ssl_pipeline.errors import InputError, Setting
 from fair_ssl_pipeline.judging.assumptions import sentence
 from fair_ssl_pipeline.judging.coded import ALL_OUTCOMES, Decisions, GroupedDecisions, intersection
+from fair_ssl_pipeline.judging.estimates import linear_counts
 from fair_ssl_pipeline.judging.evidence import ColumnEvidence
 from fair_ssl_pipeline.judging.nuisance import Features
 from fair_ssl_pipeline.judging.privacy import hide_groups
@@ -271,11 +272,13 @@ class Judgement:
         """Weighted `metrics.count` of each judged column.
 
         Groups that are too small to judge count as blanks, if two others remain. Where
-        probabilities stand in place of a group, a row is shared among the groups by them.
+        probabilities stand in place of a group, the counts are the linear estimate's.
         """
         tables = []
         for column in self.judged:
             counts, large = column.weighted_counts, self.requirement.judged_groups(column.counts)
+            if column.is_proxy:
+                counts = linear_counts(column, self.requirement.min_group_size)
             rest = np.delete(counts, large, axis=0).sum(axis=0, keepdims=True)
             tables.append(counts if len(large) < 2 else np.concatenate([counts[large], rest]))
         return tables

@@ -169,6 +169,7 @@ class VetoRecord(TypedDict):
     ratio: float | None
     ratio_interval: list[float] | None
     counts_other_label: bool
+    estimate: str | None
 
 
 class SettingsRecord(TypedDict):

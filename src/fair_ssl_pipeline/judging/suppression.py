@@ -60,7 +60,7 @@ class KnownSums:
         return revealed
 
 
-class _Cell(NamedTuple):
+class _GroupCell(NamedTuple):
     """The rows behind one rate."""
 
     table: int
@@ -79,13 +79,13 @@ def _codes(table: GroupedDecisions) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class _Tables:
+class _GroupTables:
     """The cells of some tables of the same rows, on their common atoms."""
 
     atom: np.ndarray  # (rows,)
     y: np.ndarray  # (atoms,)
     sizes: np.ndarray  # (atoms,) as `KnownSums` takes them
-    cells: list[_Cell]  # by table, with the largest group first and the blanks last
+    cells: list[_GroupCell]  # by table, with the largest group first and the blanks last
     fewest: int
 
     @classmethod
@@ -106,7 +106,9 @@ class _Tables:
                 is_used = group == UNKNOWN or sizes[s == group].sum() >= requirement.min_group_size
                 for outcome, has_outcome in outcomes.items():
                     if (atoms := (s == group) & has_outcome).any():
-                        cells.append(_Cell(at, group, outcome, atoms, sizes[atoms].sum(), is_used))
+                        cells.append(
+                            _GroupCell(at, group, outcome, atoms, sizes[atoms].sum(), is_used)
+                        )
         # That a few of a large group lack an outcome makes them no cell, and points to nobody.
         is_protected = np.bincount(groups[example], sizes)[groups[example]] < fewest
         for cell in cells:
@@ -133,7 +135,7 @@ class _Tables:
         known = KnownSums(self.sizes, protected.reshape(-1, len(self.sizes)), self.fewest)
         return known, [each for cell in cells for each in known.add(cell, always=True)]
 
-    def estimated(self, outcomes: set[int], tables: int) -> list[_Cell]:
+    def estimated(self, outcomes: set[int], tables: int) -> list[_GroupCell]:
         """The cells of these outcomes that a verdict on the first so many tables would show."""
         cells = (cell for cell in self.cells if cell.is_estimated and cell.size >= self.fewest)
         return [cell for cell in cells if cell.outcome in outcomes and cell.table < tables]
@@ -153,7 +155,7 @@ def revealed_by_verdict(
     One person of a third sex is such a set beside a column of race: all races less two sexes.
     The gaps give these rates back, so to withhold one of them would not help.
     """
-    tables = _Tables.of(judged, requirement)
+    tables = _GroupTables.of(judged, requirement)
     taken = np.zeros(len(tables.sizes), dtype=bool)
     found: list[np.ndarray] = []
     if tables.is_safe:
@@ -203,7 +205,7 @@ def suppress(
     The verdict's rates come first, then the totals, the selection rates and the rates by outcome.
     `is_scored` says that a model's accuracy is published too, which gives each outcome's total.
     """
-    found, size = _Tables.of(tables, requirement), requirement.n_classes
+    found, size = _GroupTables.of(tables, requirement), requirement.n_classes
     if found.is_safe:
         return Suppression({each.name: each for each in tables}, np.ones(len(found.atom), bool))
     limited = found.estimated(_limited_outcomes(requirement), judged)
@@ -223,7 +225,7 @@ def suppress(
 
 
 def _with_totals(
-    tables: _Tables, limited: list[_Cell], judged: int, outcomes: int
+    tables: _GroupTables, limited: list[_GroupCell], judged: int, outcomes: int
 ) -> tuple[KnownSums, np.ndarray]:
     """The span of the verdict's cells and the totals, and the atoms that the totals may count.
 

@@ -53,6 +53,7 @@ class Veto(NamedTuple):
     limit: float  # wider than the user's, at an intersection
     ratio: Gap | None = None  # for the kind "ratio"
     counts_other_label: bool = False  # for a ratio, when nobody said which label is favourable
+    estimate: str | None = None  # the one of `BASES` that shows it, if they do not all
 
 
 def find_vetoes(
@@ -91,7 +92,7 @@ def vetoed(finding: Finding, vetoes: Iterable[Veto]) -> Finding:
 
 
 @dataclass(frozen=True, eq=False)
-class _Comparison:
+class _GroupSets:
     """Sets of one column's groups, to be held pair by pair to a requirement."""
 
     kind: str
@@ -134,7 +135,7 @@ def _people(grouping: GroupedDecisions) -> np.ndarray:
     return holders(grouping.s, len(grouping.groups), decisions.clusters)
 
 
-def _small_groups(evidence: ColumnEvidence) -> Iterator[_Comparison]:
+def _small_groups(evidence: ColumnEvidence) -> Iterator[_GroupSets]:
     """Each group that is too small to judge, and all of them pooled, against each judged one."""
     grouping, requirement = evidence.grouping, evidence.requirement
     judged = [[at] for at in evidence.groups.tolist()]
@@ -144,17 +145,17 @@ def _small_groups(evidence: ColumnEvidence) -> Iterator[_Comparison]:
     small = np.setdiff1d(np.flatnonzero(people), evidence.groups)
     named, tiny = small[people[small] >= MIN_SHOWN], small[people[small] < MIN_SHOWN]
     for at in named.tolist():
-        yield _Comparison("small_group", grouping, [[at], *judged], len(judged), requirement)
+        yield _GroupSets("small_group", grouping, [[at], *judged], len(judged), requirement)
     # Beside the named groups' rates, a veto of the pool would tell of a few people's decisions.
     pool = small if people[tiny].sum() >= MIN_SHOWN else named
     if len(pool) > 1:
         sets = [pool.tolist(), *judged]
-        yield _Comparison("pooled_groups", grouping, sets, len(judged), requirement)
+        yield _GroupSets("pooled_groups", grouping, sets, len(judged), requirement)
 
 
 def _intersections(
     columns: Sequence[GroupedDecisions], requirement: Requirement
-) -> Iterator[_Comparison]:
+) -> Iterator[_GroupSets]:
     """The cells of every few columns, and of all: a further column would blur a pair's cells."""
     if requirement.judge_intersections is False:
         return
@@ -176,7 +177,7 @@ def _intersections(
             largest = np.argsort(-people, kind="stable")[:MAX_COMPARED_CELLS]
             sets = [[at] for at in largest.tolist() if people[at] >= MIN_SHOWN]
             if pairs := len(sets) * (len(sets) - 1) // 2:
-                yield _Comparison("intersection", cells, sets, pairs, added_up)
+                yield _GroupSets("intersection", cells, sets, pairs, added_up)
 
 
 class _Breach(NamedTuple):
@@ -212,7 +213,7 @@ def _tails(budget: float, comparisons: int, requirement: Requirement) -> Tails:
 
 
 def _gap_vetoes(
-    comparisons: Sequence[_Comparison], budget: float, beside: ColumnEvidence
+    comparisons: Sequence[_GroupSets], budget: float, beside: ColumnEvidence
 ) -> Iterable[Veto]:
     """The vetoes of one kind, the clearest first."""
     tails = _tails(budget, sum(each.size for each in comparisons), beside.requirement)
@@ -226,7 +227,7 @@ def _gap_vetoes(
     return islice(filter(None, judged), MAX_OF_A_KIND)
 
 
-def _judged(comparison: _Comparison, breach: _Breach, beside: ColumnEvidence) -> Veto | None:
+def _judged(comparison: _GroupSets, breach: _Breach, beside: ColumnEvidence) -> Veto | None:
     """A pair that only one of its estimates shows to differ fails nothing, but allows no pass."""
     requirement, at = comparison.requirement, (breach.higher, breach.lower)
     merged = _merged(comparison.grouping, *(comparison.sets[each] for each in at))
@@ -248,6 +249,7 @@ def _judged(comparison: _Comparison, breach: _Breach, beside: ColumnEvidence) ->
         breach.measure,
         breach.setting,
         getattr(requirement, breach.setting),
+        estimate=None if is_fail else failing[0],
     )
 
 
@@ -305,4 +307,5 @@ def _low_ratio(column: ColumnEvidence, budget: float, comparisons: int) -> Veto 
         FOUR_FIFTHS,
         found.ratio._replace(value=ratio.value) if is_favourable else ratio,
         is_other,
+        name,
     )

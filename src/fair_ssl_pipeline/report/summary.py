@@ -100,6 +100,7 @@ def _after_veto(veto: VetoRecord, audit: AuditRecord) -> list[str]:
     parts = (
         [vetoes.explanation(veto, audit), *others, *_of_lost_gini(audit)],
         [audit["assumption"] or "", settling.next_step(column, audit)],
+        settling.by_stated_cause(column, audit),
         [beside, *_of_procedure(audit), *_of_the_sample(audit)],
     )
     return [" ".join(filter(None, part)) for part in parts if any(part)]

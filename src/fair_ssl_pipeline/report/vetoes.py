@@ -26,9 +26,11 @@ def _groups(veto: VetoRecord, audit: AuditRecord) -> dict[str, dict]:
 
 
 def _rates(veto: VetoRecord, audit: AuditRecord) -> str:
-    """The two observed rates in brackets, where the table shows both."""
+    """The two observed rates in brackets, where they are the evidence and the table shows both."""
     groups = _groups(veto, audit)
     rates = [groups.get(name, {}).get(veto["rate"]) for name in (veto["lower"], veto["higher"])]
+    if veto["estimate"] == "adjusted":
+        return " once the blanks are corrected for"
     if None in rates or veto["counts_other_label"]:
         return ""
     is_partial = any(each["status"] == "unknown" for each in groups.values())

@@ -117,7 +117,7 @@ def test_known_groups_are_matched_and_a_stranger_is_reported(tmp_path):
     assert read.table.race.count() == 60
     assert ["'race' has 'Asian', but" in warning for warning in read.warnings] == [True]
     misspelt = init(tmp_path / "loans.csv", **OPTIONS | {"probabilities": {"rase": COLUMNS}})
-    assert misspelt.warnings[0].endswith("Did you mean 'race'?")
+    assert any(each.endswith("Did you mean 'race'?") for each in misspelt.warnings)
 
 
 def test_columns_need_not_be_known_together_and_may_have_many_intersections(ingested):

@@ -77,7 +77,7 @@ def summarize_batch(
 
     `earlier` has each column's rows by group, outcome and decision, in all batches but this one.
     """
-    known_labels = [*(coding.seen if coding else ()), *requirement.named_labels]
+    known_labels = [*_named(coding.seen if coding else []), *requirement.named_labels]
     decisions, y_true, notes = read_decision_arguments(
         decisions, y_true, known_labels, keeps_answers=True
     )
@@ -86,7 +86,8 @@ def summarize_batch(
     y = as_column(np.full(rows, np.nan) if y_true is None else y_true, "y_true")
     require_length("y_true", len(y), rows)
     columns, said = read_group_argument(
-        _sensitive_columns(sensitive_features, coding, rows), groups
+        _sensitive_columns(sensitive_features, coding, rows),
+        {name: _named(each) for name, each in groups.items()},
     )
     listed = [*map(str, requirement.order or requirement.classes or ())]
     stored, as_given = coding.seen if coding else listed, [decided, y]
@@ -139,6 +140,11 @@ def summarize_batch(
         sums = batch_moments(codes, len(names), len(coding.classes) or 2, weight[kept], persons)
         summed[name] = names, sums
     return BatchSummary(replace(coding, buckets=holders.buckets), summed, people, warnings)
+
+
+def _named(stored: list[str]) -> list[str]:
+    """Without the aliases, which the reader would put in place of the values they stand for."""
+    return [each for each in stored if not ALIAS.fullmatch(each)]
 
 
 def _key(label: object) -> str | None:

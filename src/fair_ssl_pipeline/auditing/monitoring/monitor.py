@@ -243,9 +243,7 @@ def _drift_reference(features: pd.DataFrame, people: np.ndarray | None) -> dict[
     if (len(features) if people is None else len(np.unique(people))) < _MIN_PROFILED:
         return None
     features = _without_dates(features).reset_index(drop=True)
-    profile = drift.profile(features, features[[]], pd.Series(index=features.index), people)
-    profile["columns"] = [each for each in profile["columns"] if each["role"] == "feature"]
-    return {"name": _FIRST_BATCH, "profile": profile}
+    return {"name": _FIRST_BATCH, "profile": drift.profile(features, people=people)}
 
 
 def _feature_drift(

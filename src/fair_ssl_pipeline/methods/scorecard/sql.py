@@ -115,7 +115,7 @@ def select(
     while any(name.lower().startswith(prefix) for name in names):
         prefix += "_"
     every = [
-        _Column(*each, text=f"{prefix}{at}")
+        _FeatureQuery(*each, text=f"{prefix}{at}")
         for at, each in enumerate(zip(features, card.points, spellings, strict=True), 1)
     ]
     used = [each for each in every if each.points.any()]
@@ -171,7 +171,7 @@ def _check(features: list[Feature], keep: Sequence[str]) -> None:
 
 
 @dataclass(frozen=True, eq=False)
-class _Column:
+class _FeatureQuery:
     """One feature's part of the query."""
 
     feature: Feature
