@@ -19,7 +19,7 @@ ROWS = round(0.5 / (2 * LIMIT / 3) ** 2)  # in each group, at rates near a half
 
 
 def is_promoted(rng: np.random.Generator, groups: int, gap: float) -> bool:
-    """By the audit alone: a first model is held back if it fails, or is estimated over the limit."""
+    """By the audit alone: a first model waits if it fails, or is estimated over the limit."""
     selected = rng.binomial(ROWS, 0.5 + gap / 2 - gap * (np.arange(groups) == 0))
     s, decided = np.divmod(np.arange(2 * groups), 2)
     sample = Sample(

@@ -60,9 +60,47 @@ def test_the_gate(challenger, champion, outcome, words):
     assert ("fair-ssl promote 2" in decision.reason) == (outcome == "waiting")
 
 
-def test_a_refused_model_that_alone_passes_says_how_to_use_it():
-    refusal = decide(new(0.1), old(verdict="inconclusive"), AUTO)
-    assert refusal.outcome == "refused" and "fair-ssl promote 2" in refusal.reason
+def changed(champion, **changes):
+    return replace(champion, today=replace(champion.today, **changes))
+
+
+OVER = {"verdict": "inconclusive", "over_limit": "its estimated gap is over the limit"}
+DROPPED = Champion("1", dropped=["debt"])
+
+
+@pytest.mark.parametrize(
+    ("challenger", "champion", "outcome"),
+    [
+        # Verdicts come before accuracy, on the same rows.
+        (new(0.9, "inconclusive"), old(), "refused"),
+        (new(0.9, "conditional_pass"), old(), "refused"),
+        (replace(new(0.9), shared_verdict="inconclusive"), old(), "refused"),
+        (
+            replace(new(0.3), gini=0.41),
+            changed(old(), verdict="inconclusive", gini=0.6),
+            "promoted",
+        ),
+        (replace(new(0.3), gini=0.39), changed(old(), verdict="inconclusive", gini=0.6), "waiting"),
+        # An estimate beyond the limit.
+        (replace(new(), **OVER), None, "waiting"),
+        (replace(new(0.9), **OVER), old(verdict="inconclusive"), "refused"),
+        (replace(new(0.9), **OVER), old(verdict="fail"), "waiting"),
+        (new(0.3, "inconclusive"), changed(old(), **OVER), "promoted"),
+        # A first model, or one whose champion counts as absent.
+        (replace(new(), below_incumbent="it ranks worse"), None, "waiting"),
+        (new(0.2, "inconclusive"), DROPPED, "promoted"),
+        (replace(new(), **OVER), DROPPED, "waiting"),
+        # A champion that nobody could defend gives way, but not to a worse verdict.
+        (new(0.3), changed(old(), reversed=["income"]), "promoted"),
+        (replace(new(0.3), reversed=["debt"]), changed(old(), reversed=["income"]), "refused"),
+        (new(0.3), changed(old(), barred=["sex"]), "promoted"),
+        (new(0.3, "inconclusive"), changed(old(), barred=["sex"]), "waiting"),
+        (replace(new(), barred=["sex"]), old(), "waiting"),
+        (replace(new(), barred=["sex"]), None, "waiting"),
+    ],
+)
+def test_the_gate_prefers_the_fair_and_sensible_model(challenger, champion, outcome):
+    assert decide(challenger, champion, AUTO).outcome == outcome
 
 
 def test_a_setting_demands_a_pass():
@@ -71,7 +109,7 @@ def test_a_setting_demands_a_pass():
     refusal = decide(new(verdict="inconclusive"), old(), strict)
     assert refusal.outcome == "refused"
     assert "register.require_pass" in refusal.reason
-    assert decide(new(0.3), old(verdict="inconclusive"), strict).outcome == "waiting"
+    assert decide(new(0.3), old(verdict="inconclusive"), strict).outcome == "promoted"
 
 
 @pytest.mark.parametrize("champion", [None, old(), old(verdict="fail")])

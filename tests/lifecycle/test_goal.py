@@ -12,8 +12,8 @@ from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.data.dataset import Dataset
 from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.judging.operating_point import reached
-from fair_ssl_pipeline.lifecycle.config import SelectionSettings
 from fair_ssl_pipeline.lifecycle.alternatives import alternatives
+from fair_ssl_pipeline.lifecycle.config import SelectionSettings
 from fair_ssl_pipeline.lifecycle.selection import paired_interval, select
 from fair_ssl_pipeline.lifecycle.trained import Trained
 from fair_ssl_pipeline.pipelines.parameters import Parameters
@@ -34,11 +34,16 @@ def chances(size=3000, seed=0, **described):
 
 
 class Cutoff:
+    classes_ = ("bad", "good")
+
     def __init__(self, at, **settings):
         vars(self).update(settings, at=at)
 
     def predict(self, X):
         return np.where(X.p > self.at, "good", "bad")
+
+    def proba_and_margin(self, X):
+        return None, X.p - self.at
 
 
 def selected(estimators, **settings):

@@ -11,7 +11,6 @@ from serving.forked import command
 from serving.servers import mlflow_server, served
 
 from fair_ssl_pipeline import AuditResult, Monitor
-from fair_ssl_pipeline.lifecycle import promotion
 from fair_ssl_pipeline.serving.saving import load_object
 
 pytestmark = [

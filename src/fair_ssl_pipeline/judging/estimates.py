@@ -326,7 +326,8 @@ def linear_counts(grouping: GroupedDecisions, min_group_size: int) -> np.ndarray
     decisions, sizes = grouping.decisions, grouping.weighted_counts.sum(axis=(1, 2))
     leverage = linear_leverage(regressors(grouping, min_group_size), decisions)
     cells = partial(count, grouping.s, decisions.y, decisions.decided, 0, decisions.size)
-    return np.concatenate([cells(size * own) for size, own in zip(sizes, leverage, strict=False)])
+    counts = np.concatenate([cells(size * own) for size, own in zip(sizes, leverage, strict=False)])
+    return counts * (counts.sum(axis=1, keepdims=True) > 0)  # as a rate is kept within 0 and 1
 
 
 def linear_rate(proba: np.ndarray, counts: np.ndarray, decisions: Decisions) -> Rate:

@@ -145,9 +145,7 @@ def _screen(
         )
     if in_use.verdict == "fail":
         return GateDecision("promoted", f"version {champion.version} now fails its audit")
-    return _compare_verdicts(challenger, in_use) or _compare_scores(
-        challenger, in_use, settings, objective
-    )
+    return _compare_verdicts(challenger, in_use) or _compare_scores(challenger, in_use, objective)
 
 
 def _doubt_about_data(challenger: CandidateMetrics, champion: Champion) -> str:
@@ -213,7 +211,7 @@ def why_unfit(verdict: str) -> str:
 
 
 def _compare_scores(
-    challenger: CandidateMetrics, champion: CandidateMetrics, settings: GateSettings, objective: str
+    challenger: CandidateMetrics, champion: CandidateMetrics, objective: str
 ) -> GateDecision:
     new, old = challenger.score, champion.score
     if not new.labeled_rows:
@@ -231,8 +229,6 @@ def _compare_scores(
             )
         if champion.lacks_reasons and not challenger.lacks_reasons:
             return GateDecision("waiting", f"{scores}, but only the challenger gives reasons")
-        if not settings.accepts(champion.verdict):
-            return GateDecision("waiting", f"{scores}, but only the challenger's audit passes")
         return GateDecision("refused", scores)
     if challenger.gap.lower > champion.gap.value:
         return GateDecision(

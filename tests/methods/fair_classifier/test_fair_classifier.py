@@ -197,6 +197,7 @@ def test_scikit_learns_estimator_checks():
     reason = "As in a forest, a row's copies would fall in several folds and samples."
     known = {
         "check_sample_weight_equivalence_on_dense_data": reason,
+        "check_sample_weight_equivalence_on_sparse_data": reason,
         "check_classifiers_train": "Only the best rule for accuracy takes the likeliest class.",
     }
     check_classifiers_train("FairClassifier", FairClassifier(objective="accuracy"))

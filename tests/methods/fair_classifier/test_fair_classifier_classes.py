@@ -74,7 +74,7 @@ def test_the_rule_is_as_accurate_as_the_linear_programme(counted):
     best = linprog(-problem.outcome.ravel(), limits, [0.02] * len(limits), one_each, np.ones(1500))
     reached = []
     for tolerance in 0.02, 1:
-        rule, _ = problem.solve(Aim(tolerance, "accuracy"))
+        rule = problem.solve(Aim(tolerance, "accuracy")).rule
         scores = known_group_scores(problem.outcome, s, np.zeros(1500, np.uint64))
         taken = np.eye(3)[rule.margin(scores).argmax(axis=1)]
         gap = np.ptp(problem.measured.T @ taken @ counted, axis=0).max()
@@ -85,7 +85,7 @@ def test_the_rule_is_as_accurate_as_the_linear_programme(counted):
 
 def test_lots_split_tied_rows():
     problem, _ = posed(6000, np.eye(3), coarse=-1)
-    rule, _ = problem.solve(Aim(0.0, "accuracy"))
+    rule = problem.solve(Aim(0.0, "accuracy")).rule
     assert rule.gap < 0.03 and np.count_nonzero(rule.shares) > 1
 
 
@@ -102,7 +102,7 @@ def test_the_estimated_chance_is_that_of_real_audits():
     requirement, passes, chances = Requirement(max_gap=0.1, classes=(0, 1, 2)), [], []
     for seed in range(20):
         problem, _ = posed(1500, np.eye(3), seed)
-        rule, decisions = problem.solve(Aim(0.03))
+        rule, decisions, _ = problem.solve(Aim(0.03))
         chances.append(pass_chance(problem, decisions, PlannedAudit(requirement)))
         new, s = posed(1500, np.eye(3), 100 + seed)
         scores = known_group_scores(new.outcome, s, np.arange(1500, dtype=np.uint64))

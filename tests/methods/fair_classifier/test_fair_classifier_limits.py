@@ -29,14 +29,17 @@ def posed(rows, seed=0):
 
 
 def picked(rows=20_000, **more):
-    return choose(posed(rows), Aim(1.0), PlannedAudit(**more))
+    audit = PlannedAudit(**more)
+    return choose(posed(rows), Aim(1.0, min_ratio=audit.requirement.min_ratio), audit)
 
 
 @pytest.mark.parametrize("selection_rate", [0.02, 0.3, None])
 def test_the_ratio_binds_at_its_limit_however_few_are_selected(selection_rate):
     problem = posed(20_000)
     rule, free = (problem.solve(Aim(1.0, "mcc", selection_rate, each)) for each in (0.8, None))
-    ratios = [min(rates) / max(rates) for rates in (d @ problem.measured for _, d in (rule, free))]
+    ratios = [
+        min(rates) / max(rates) for rates in (d @ problem.measured for _, d, _ in (rule, free))
+    ]
     assert rule[0].ratio == pytest.approx(ratios[0]) == pytest.approx(0.8, abs=0.02)
     assert ratios[1] < 0.5
 
@@ -91,7 +94,7 @@ def test_the_estimated_chance_is_that_of_real_audits(tolerance):
     requirement, passes, chances = Requirement(max_gap=0.08), [], []
     for seed in range(40):
         problem = posed(3000, seed)
-        rule, decisions = problem.solve(Aim(tolerance))
+        rule, decisions, _ = problem.solve(Aim(tolerance))
         chances.append(pass_chance(problem, decisions, PlannedAudit(requirement)))
         X, _, s = WORLD.draw(3000, 100 + seed)
         passes.append(audit(rule.margin(scores(X, s)) > 0, s, max_gap=0.08).verdict == "pass")

@@ -84,7 +84,7 @@ def test_the_gap_holds_when_a_small_group_has_much_of_the_recall():
     problem = pose(
         scores, np.full(4000, -1), s, np.ones((1, 2), dtype=bool), solver=ThresholdSolver()
     )
-    rule, _ = problem.solve(Aim(0.01, min_recall=0.7))
+    rule = problem.solve(Aim(0.01, min_recall=0.7)).rule
     assert rule.gap < 0.03 and rule.recall > 0.7
 
 
@@ -107,9 +107,11 @@ def test_goals_that_clash_get_the_nearest_that_do_not(method):
     advice = told[-1].message.values
     recall, rate = advice["assured"], advice["needed_rate"]
     assert 0.25 < recall < 0.4 < rate < 0.7
+    # Two features give a flattened card too few totals to select any share exactly.
+    free = {"allow_reversal": True} if method is FairScorecard else {}
     with warnings.catch_warnings(action="error"):
-        fit(method, selection_rate=0.2, min_recall=recall)
-        fit(method, selection_rate=rate, min_recall=0.8)
+        fit(method, selection_rate=0.2, min_recall=recall, **free)
+        fit(method, selection_rate=rate, min_recall=0.8, **free)
 
 
 @both

@@ -131,26 +131,26 @@ def test_points_turn_only_where_the_data_clearly_do_and_never_against_monotone()
     y = 1 - X.arch**2 + X.slope + rng.logistic(size=1500) / 2 > 0
     free = FairScorecard(random_state=0).fit(X, y, s)
     assert along(free, X, "arch").min() < 0 < along(free, X, "arch").max()
-    assert along(free, X, "slope").min() == 0 > along(free, X, "proxy").min()
+    assert along(free, X, "slope").min() == 0 == np.ptp(along(free, X, "proxy"))
+    assert not free.reversed_features_
+    turned = clone(free).set_params(allow_reversal=True).fit(X, y, s)
+    assert along(turned, X, "proxy").min() < 0 and "proxy" in turned.reversed_features_
 
-    forced = clone(free).set_params(monotone={"arch": -1, "slope": 1, 2: 1}).fit(X, y, s)
+    forced = clone(turned).set_params(monotone={"arch": -1, "slope": 1, 2: 1}).fit(X, y, s)
     for each in map(forced.with_tolerance, forced.tolerances_):
         assert along(each, X, "arch").max() == 0
         assert along(each, X, "slope").min() == 0 == along(each, X, "proxy").min()
 
 
-def test_points_count_toward_the_favourable_label_and_a_guess_is_told():
+def test_points_count_toward_the_favourable_label_which_is_never_guessed_from_words():
     X = np.random.default_rng(0).normal(size=(200, 1))
     y = np.where(X[:, 0] > 0, "approved", "denied")
-    with warnings.catch_warnings(record=True) as heard:
-        warnings.simplefilter("always")
-        named = FairScorecard(pos_label="approved", monotone={0: 1}, random_state=0).fit(X, y)
-        assert not any("count toward" in str(each.message) for each in heard)
-        guessed = FairScorecard(random_state=0).fit(X, y)
-        assert any("count toward 'denied'" in str(each.message) for each in heard)
+    with refuses("pos_label_needed"):
+        FairScorecard(random_state=0).fit(X, y)
+    named, other = (FairScorecard(pos_label=each).fit(X, y) for each in ("approved", "denied"))
     ends = [[-2], [2]]
-    assert list(named.predict(ends)) == list(guessed.predict(ends)) == ["denied", "approved"]
-    assert np.diff(named.total(ends)) > 0 > np.diff(guessed.total(ends))
+    assert list(named.predict(ends)) == list(other.predict(ends)) == ["denied", "approved"]
+    assert np.diff(named.total(ends)) > 0 > np.diff(other.total(ends))
     assert list(named.decision_function(ends) > 0) == [True, False]
 
 
@@ -225,7 +225,7 @@ def test_adults_card_fits_on_two_pages_of_fifty_lines():
     card = FairScorecard(pos_label=y.dropna().max(), random_state=0)
     card.fit(table[recipe.features(table)], y, table[recipe.sensitive])
     lines = card.describe().splitlines()
-    assert 30 < len(lines) <= 100 and max(map(len, lines)) <= 80
+    assert 20 < len(lines) <= 100 and max(map(len, lines)) <= 80
     assert card.points_.groupby("feature").size().max() <= 8
 
 

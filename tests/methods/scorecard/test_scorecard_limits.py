@@ -89,9 +89,8 @@ def test_a_huge_table_is_searched_on_a_part_of_its_rows(monkeypatch):
 
 def test_the_local_search_meets_the_limits_where_many_rows_share_a_total(monkeypatch):
     def missed():
-        card = (
-            FairScorecard(selection_rate=0.4, random_state=0).fit(X[["a", "c"]], FEW, S.sex).rule_
-        )
+        model = FairScorecard(selection_rate=0.4, allow_reversal=True, random_state=0)
+        card = model.fit(X[["a", "c"]], FEW, S.sex).rule_
         return max(card.gap - 0.01, 0) + abs(card.selection_rate - 0.4)
 
     mended = missed()

@@ -15,7 +15,7 @@ import pandas as pd
 import pytest
 from problems import refuses, warns
 
-from fair_ssl_pipeline import DataWarning, FairScorecard
+from fair_ssl_pipeline import DataWarning, FairScorecard, InputError
 from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.data.reader.reading import read_features, read_frame
 from fair_ssl_pipeline.sample import typed
@@ -179,8 +179,10 @@ def export():
     card.fit(typed(read.table[["home", "pay", "day"]]), read.table.paid)
     assert card.points_["feature"].nunique() == 3
     raw.loc[:3, "home"] = ["CO-OP", "tent", "?", "Owner"]
+    table = read_features(raw, read.description).table
+    raw = raw[table.notna().any(axis=1)].reset_index(drop=True)
     totals = card.total(typed(read_features(raw, read.description).table))
-    return raw.assign(id=range(rows)), card, read.description.model_dump(), totals.tolist()
+    return raw.assign(id=raw.index), card, read.description.model_dump(), totals.tolist()
 
 
 def test_sqlite_reads_a_raw_export_as_its_workspace_does(export):
@@ -218,3 +220,93 @@ def test_what_a_database_may_store_differently_is_told(card):
         read = FairScorecard(random_state=0).fit(days.map("${}".format).to_frame("pay"), days > 50)
     with warns("query_of_text"):
         assert "THEN TRUE WHEN" in read.to_sql(TABLE)
+
+
+# For each column, the types that a database may give it, and untidy cells for when it is text.
+STORED = {
+    "debt": (
+        ["real", "double precision", "numeric(4,2)", "text"],
+        [
+            "0.2-0.4",
+            "1.2.3",
+            "2024-01-31",
+            "35%",
+            "--1",
+            "1e",
+            ".",
+            " 0.35 ",
+            "+.35",
+            "35E-2",
+            "e5",
+        ],
+    ),
+    "rate": (["real", "numeric(3,2)", "text"], ["1.50", "+1.5", "15e-1", "01.5", "2.", "1,5", "9"]),
+    "owns": (["boolean", "integer", "numeric(2,1)", "text"], ["TRUE", "False", "1.0", "yes", "2x"]),
+    "job": (
+        ["text", "varchar(30)", "char(30)"],
+        [
+            "COOK",
+            "co\u200bok",
+            "cook\t",
+            "ｃｏｏｋ",
+            "sea\xa0captain",
+            "sea      captain",
+            "ÉLÈVE",
+            "é",
+        ],
+    ),
+}
+
+
+def typed_rows(rng, rows):
+    X = pd.DataFrame(
+        {
+            "debt": rng.integers(10, 90, rows) / 100,
+            "rate": pd.Categorical(rng.choice([1.5, 2.0, 2.25], rows)),
+            "owns": rng.integers(2, size=rows),
+            "job": rng.choice(["cook", "sea captain", "élève"], rows),
+        }
+    )
+    merit = X.owns - 4 * X.debt + 2 * X.rate.astype(float) + X.job.str.len() / 4
+    return X, merit + rng.logistic(size=rows) / 4 > 4
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::fair_ssl_pipeline.DataWarning")
+@pytest.mark.parametrize("seed", range(8))
+def test_under_any_type_and_spelling_the_query_gives_pythons_points_or_null(seed, postgresql):
+    rng = np.random.default_rng(seed)
+    card = FairScorecard(tolerance=1, random_state=0).fit(*typed_rows(rng, 600))
+    assert set(card.used_features_) == set(STORED)
+    tidy = typed_rows(rng, 200)[0].astype(object)
+    kinds = {
+        name: types[(seed + at) % len(types)]
+        for at, (name, (types, _)) in enumerate(STORED.items())
+    }
+    untidy = [
+        tidy.iloc[[at]].assign(**{name: cell})
+        for name, (_, cells) in STORED.items()
+        for at, cell in enumerate(cells if kinds[name] == "text" else ())
+    ]
+    empty = pd.DataFrame(dict.fromkeys(STORED, (None,)))
+    rows = pd.concat([tidy, *untidy, empty], ignore_index=True)
+
+    def in_python(row):
+        try:
+            return card.total(row)[0]
+        except InputError:
+            return None
+
+    points = [*card.total(tidy), *map(in_python, untidy), None]
+    assert list(card.total(tidy.astype({"debt": "float32"}))) == points[: len(tidy)]
+    columns = ", ".join(f"{name} {kind}" for name, kind in kinds.items())
+    create, query = f"CREATE TEMPORARY TABLE a (id integer, {columns});", card.to_sql("a", "id")
+    copy = f"COPY a FROM STDIN (FORMAT csv);\n{rows.to_csv(header=False)}\\.\n"
+    answer = csv.reader(io.StringIO(postgresql(f"{create}\n{copy}{query} ORDER BY id;")))
+    with closing(sqlite3.connect(":memory:")) as database:
+        database.execute(create)
+        database.executemany("INSERT INTO a VALUES (?, ?, ?, ?, ?)", rows.itertuples())
+        of_sqlite = [row[1] for row in database.execute(query)]
+    for found in (of_sqlite, [int(row[1]) if row[1] else None for row in answer]):
+        assert found[: len(tidy)] == points[: len(tidy)] and found[-1] is None
+        assert [at for at, each in enumerate(found) if each not in (None, points[at])] == []

@@ -102,7 +102,7 @@ def _codes_at_start(values: np.ndarray, counts: np.ndarray, is_score: bool) -> l
         is_common = len(shared) == size and counts[:size].sum() >= counts.sum() / 100
         is_marked = is_only_negative and (are_nines or is_common)
         # A feature's 0 is usually an amount, but a scale such as 300 to 850 has no heap outside it.
-        is_heap = size == 1 and (is_common or end[0] in (0, -1))
+        is_heap = size == 1 and end[0] % 1 == 0 and (is_common or end[0] in (0, -1))
         is_off_scale = is_score and is_heap and len(rest) > FEW_LEVELS
         if is_far or is_marked or ((are_nines or is_off_scale) and gap > span / 4):
             return shared

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils import _safe_indexing
+from sklearn.utils import _safe_indexing, indexable
 
 from fair_ssl_pipeline.core import metrics
 from fair_ssl_pipeline.core.requirement import Requirement
@@ -69,7 +69,7 @@ class TrainingTable:
         thin_for: Requirement | None = None,
     ) -> Self:
         """Leave out the rows of weight 0, and those of a huge table that it can spare."""
-        kept = np.flatnonzero(sample.weight)
+        (X,), kept = indexable(X), np.flatnonzero(sample.weight)
         y, weight, drawn = sample.y[kept], sample.weight[kept].astype(float), np.ones(len(kept))
         covered = None if incumbent is None else covered_rows(incumbent[kept], y != UNKNOWN)
         if thin_for is not None:

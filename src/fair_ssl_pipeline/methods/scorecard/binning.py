@@ -11,8 +11,9 @@ from fair_ssl_pipeline.methods.scorecard.constraints import FeatureConstraint
 
 MAX_BINS = 7  # and the blank's makes eight
 SOFTNESS = 0.2  # in standard deviations of the margin: rows so near 0 count for both sides
-# These three are shares of the loss of a card with no bins.
+# These four are shares of the loss of a card with no bins.
 BIN_COST = 0.0007  # what one more line of the table must gain
+FINE_BIN_COST = 0.0002  # the same where fair cards may only reweigh these bins, and so need more
 TURN_COST = 0.01  # and one change of direction along a number
 LEVEL_COST = 0.0001  # and naming a level, which could stay among "any other value"
 TURN_LABELS = 1.0  # over the labels, added to `TURN_COST`: few labels bend a curve by chance
@@ -51,14 +52,18 @@ class Loss:
 
 
 def fit_bins(
-    constraints: list[FeatureConstraint], cells: np.ndarray, loss: Loss, labels: int
+    constraints: list[FeatureConstraint],
+    cells: np.ndarray,
+    loss: Loss,
+    labels: int,
+    bin_cost: float,
 ) -> tuple[list[np.ndarray], float]:
     """Return the log odds of each feature's cells, equal within a bin, and a constant."""
     constant, rows = loss.constant, cells.shape[1]
     features = [each.feature for each in constraints]
     z, values = np.full(rows, constant), [np.zeros(len(each)) for each in features]
     unit = loss(z)
-    costs = np.array([BIN_COST, TURN_COST + TURN_LABELS / labels, LEVEL_COST]) * unit
+    costs = np.array([bin_cost, TURN_COST + TURN_LABELS / labels, LEVEL_COST]) * unit
     sizes = [np.bincount(cells[at], minlength=len(each)) for at, each in enumerate(features)]
 
     def refit(at: int, first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, float, float]:

@@ -323,8 +323,9 @@ class FairScorecard(ConstrainedClassifier):
         tallies = list(map(partial(_tally, table), self.features_, cells))
         self.rules_ = [card.with_evidence(self.features_, tallies) for card in cards]
         without, self.serves_details_ = {}, True
+        in_force = cards[self.tolerances_.index(self.tolerance_)]
         for at, feature in enumerate(self.features_):
-            if self.max_gini_loss is not None and self.rule_.points[at].any():
+            if self.max_gini_loss is not None and in_force.points[at].any():
                 card = problem.solve(path.aims[path.tolerance], solver.without(at)).rule
                 without[feature.name] = card.with_evidence(self.features_, tallies)
         self.rules_without_ = without

@@ -18,7 +18,6 @@ from scipy.optimize import lsq_linear
 from scipy.sparse import csr_array
 from scipy.special import expit
 
-from fair_ssl_pipeline.core.logistic import fit_logistic
 from fair_ssl_pipeline.methods.fair_classifier.dual import MIN_RIDGE, SHRINKAGE
 from fair_ssl_pipeline.methods.fair_classifier.problem import (
     OVERSHOOT_COST,
@@ -38,10 +37,10 @@ from fair_ssl_pipeline.methods.scorecard.constraints import FeatureConstraint, S
 WIDTHS = (0.2, 0.1, 0.1, 0.05, 0.05, 0.03, 0.03)
 MAX_MOVE = 0.3  # in the same unit: a larger step leaves the rows that it was worked out on
 HALVINGS = 6
-CURVATURE = 0.1  # of the logistic loss at an average row, which turns `PRIOR_ROWS` into a precision
 # Any gap closes if nearly everybody gets one decision. So the rarer decision must go to this share
 # of the rows that get it with no constraint, and a limit that needs fewer is out of reach.
 MIN_RARER_SIDE = 0.5
+MIN_RARER_SIDE_AT_A_COST = 0.2  # since selecting fewer may then be the cheapest way to the limit
 COLLAPSE_COST = 50.0  # of the merit, for each share of the rows short of that: more than it buys
 # Of the local search:
 MOVES = 12  # at most
@@ -99,8 +98,8 @@ class CardGoal:
         centre = (problem.highest(rates - reach) - problem.highest(-rates - reach)) / 2
         correction = float(decisions @ (problem.recall.measured - problem.recall.modelled))
         excused = rates - rates.clip(centre - reach, centre + reach)
-        is_set = aim.selection_rate is not None or aim.cost_ratio is not None
-        rarest = 0.0 if is_set else MIN_RARER_SIDE * min(free_rate, 1 - free_rate)
+        kept = MIN_RARER_SIDE if aim.cost_ratio is None else MIN_RARER_SIDE_AT_A_COST
+        rarest = kept * min(free_rate, 1 - free_rate) if aim.selection_rate is None else 0.0
         return cls(problem, aim, excused, floor, correction, rarest)
 
     def rates(self, decisions: np.ndarray) -> np.ndarray:
@@ -148,12 +147,22 @@ class CardGoal:
 
     def _judge(self, decisions: np.ndarray) -> tuple[float, float]:
         rates, selected, value = measure_decisions(self.problem, decisions, self.aim)
-        missed = overshoot(self.problem, rates - self.excused, self.aim)
-        if self.aim.selection_rate is not None:
-            missed += RATE_COST * abs(selected - self.aim.selection_rate)
-        elif self.floor:
-            missed += RATE_COST * max(self.floor - self.recall(decisions), 0)
+        missed = self._missed(rates - self.excused, selected, self.recall(decisions))
         return value - self.collapse(selected), missed
+
+    def judge_sums(self, rates: np.ndarray, selected: float, hits: float) -> tuple[float, float]:
+        """The objective and the miss, from the shares that are selected, and are so rightly."""
+        favourable = self.problem.totals[1] / self.problem.totals[0]
+        table = [[1 - favourable - selected + hits, selected - hits], [favourable - hits, hits]]
+        value = self.aim.value(np.array([[*table, [0, 0]]]).clip(min=TINY))
+        missed = self._missed(rates, selected, hits / favourable)
+        return value, missed + self.collapse(selected) / OVERSHOOT_COST
+
+    def _missed(self, rates: np.ndarray, selected: float, recall: float) -> float:
+        missed = overshoot(self.problem, rates, self.aim)
+        if self.aim.selection_rate is not None:
+            return missed + RATE_COST * abs(selected - self.aim.selection_rate)
+        return missed + RATE_COST * max(self.floor - recall, 0)
 
 
 def _design(steps: list[Steps], rows: CardRows) -> np.ndarray:
@@ -164,21 +173,6 @@ def _design(steps: list[Steps], rows: CardRows) -> np.ndarray:
 def _by_feature(steps: list[Steps], point: np.ndarray) -> list[np.ndarray]:
     """Each feature's sizes, from those of all that follow the constant."""
     return np.split(point, np.cumsum([1, *(len(each.sizes) for each in steps)])[:-1])[1:]
-
-
-def flatten(steps: list[Steps], rows: CardRows, loss: Loss) -> tuple[list[Steps], float]:
-    """The sizes of these rising steps, none below 0, and the constant that have the least loss."""
-    design = _design(steps, rows)
-    point = fit_logistic(
-        design,
-        loss.gain / loss.stake,
-        loss.stake / loss.stake.mean(),
-        precision=PRIOR_ROWS * CURVATURE,
-        lower=np.append(-np.inf, np.zeros(design.shape[1] - 1)),
-    )
-    sizes = _by_feature(steps, point)
-    fitted = [each._replace(sizes=own.clip(min=0)) for each, own in zip(steps, sizes, strict=True)]
-    return fitted, float(point[0])
 
 
 def fit_values(
@@ -358,8 +352,7 @@ def _promise(effects: np.ndarray, decisions: np.ndarray, goal: CardGoal) -> np.n
         missed += RATE_COST * np.maximum(goal.floor - recall, 0)
 
     def objective(selected: float, hits: float) -> float:
-        table = [[1 - favourable - selected + hits, selected - hits], [favourable - hits, hits]]
-        return aim.value(np.array([[*table, [0, 0]]]))
+        return goal.judge_sums(now, selected, hits)[0]
 
     # Kept off the constant rules, at which MCC has no slope.
     at = np.array([selected, goal.selected(decisions * problem.outcome)])

@@ -11,21 +11,27 @@ from fair_ssl_pipeline.core.logistic import fit_logistic
 from fair_ssl_pipeline.errors import warn
 from fair_ssl_pipeline.methods.fair_classifier import checks
 from fair_ssl_pipeline.methods.fair_classifier.groupings import side_by_side
-from fair_ssl_pipeline.methods.fair_classifier.problem import TINY, Aim, FairProblem, Solution
+from fair_ssl_pipeline.methods.fair_classifier.problem import (
+    TINY,
+    Aim,
+    FairProblem,
+    Solution,
+    measure_decisions,
+)
 from fair_ssl_pipeline.methods.fair_classifier.rule import Rule, Scores
 from fair_ssl_pipeline.methods.fair_classifier.threshold_solver import (
     ThresholdSolver,
     solve_with_floor,
 )
 from fair_ssl_pipeline.methods.fair_classifier.training import Training
-from fair_ssl_pipeline.methods.scorecard.binning import Loss, fit_bins
+from fair_ssl_pipeline.methods.scorecard.binning import BIN_COST, FINE_BIN_COST, Loss, fit_bins
 from fair_ssl_pipeline.methods.scorecard.card import Card, add_up, by_feature
 from fair_ssl_pipeline.methods.scorecard.constraints import FeatureConstraint, Steps
+from fair_ssl_pipeline.methods.scorecard.flattening import SCHEDULES, flatten
 from fair_ssl_pipeline.methods.scorecard.points import (
     CardGoal,
     CardRows,
     fit_values,
-    flatten,
     local_search,
 )
 from fair_ssl_pipeline.sample import UNKNOWN
@@ -98,17 +104,18 @@ class PointsSolver:
         (rule, decisions, _), floor = solve_with_floor(problem, aim)
         free = None if aim == aim.unconstrained else self.unconstrained(problem, aim)
         goal = CardGoal.of(problem, aim, decisions, floor, (free or rule).selection_rate)
-        constraints = self.constraints
-        if free is not None and not self.allow_reversal:
-            if not goal.missed(self._decide((free.points, free.cutoff))):
-                return self._finished(free.points, free.cutoff, goal)
-            pairs = zip(constraints, free.points, strict=True)
-            constraints = [replace(constraint, free=own) for constraint, own in pairs]
-        best = self._best(self._rounds(rule, goal, constraints), goal)
-        if aim.cost_ratio is not None:  # Selecting everybody, or nobody, may cost least.
+        if free is None or self.allow_reversal:
+            best = self._best(self._rounds(rule, goal), goal)
+        elif not goal.missed(self._decide((free.points, free.cutoff))):
+            return self._finished(free.points, free.cutoff, goal)
+        else:
+            best = self._best(self._flattened(free, goal), goal)
+        if aim.cost_ratio is not None and not floor and aim.selection_rate is None:
+            # Selecting everybody, or nobody, may cost least.
             points, cutoff = best
             cutoffs = cutoff, 0, 1 + sum(int(own.max()) for own in points)
-            best = self._best([(points, each) for each in cutoffs], goal)
+            options = [(points, each) for each in cutoffs]
+            best = max(options, key=lambda at: measure_decisions(problem, self._decide(at), aim)[2])
         return self._finished(*best, goal)
 
     def _best(self, options: Iterable[Points], goal: CardGoal) -> Points:
@@ -117,25 +124,22 @@ class PointsSolver:
     def _decide(self, points: Points) -> np.ndarray:
         return add_up(points[0], self.rows.cells) >= points[1]
 
-    def _start(
-        self, margin: np.ndarray, loss: Loss, constraints: list[FeatureConstraint]
-    ) -> tuple[list[Steps], float]:
-        """The bins and their values with the least loss: the unconstrained card's, or new ones."""
-        if kept := [each.steps(each.free) for each in constraints if each.free is not None]:
-            return flatten(kept, self.rows, loss)
+    def _start(self, margin: np.ndarray, loss: Loss) -> tuple[list[Steps], float]:
+        """The bins, and their values with the least loss."""
         if (key := margin.tobytes()) not in self._bins:  # Loose tolerances often share one rule.
-            self._bins[key] = fit_bins(constraints, self.rows.sampled, loss, self.labels)
+            cost = BIN_COST if self.allow_reversal else FINE_BIN_COST
+            self._bins[key] = fit_bins(self.constraints, self.rows.sampled, loss, self.labels, cost)
         values, constant = self._bins[key]
-        return [each.steps(own) for each, own in zip(constraints, values, strict=True)], constant
+        pairs = zip(self.constraints, values, strict=True)
+        return [each.steps(own) for each, own in pairs], constant
 
-    def _rounds(
-        self, rule: Rule, goal: CardGoal, constraints: list[FeatureConstraint]
-    ) -> Iterator[Points]:
-        rows = self.rows
+    def _rounds(self, rule: Rule, goal: CardGoal) -> Iterator[Points]:
+        """Imitate the best fair rule of any form, with new bins in each round."""
+        rows, constraints = self.rows, self.constraints
         margin = rule.margin(self.scores) - rule.tie_break * self.scores.jitter
         for _ in range(ROUNDS):
             loss = Loss.of(margin, rows.share)
-            steps = list(fit_values(*self._start(margin, loss, constraints), rows, loss, goal))
+            steps = list(fit_values(*self._start(margin, loss), rows, loss, goal))
             rounded = [self._rounded(*step[:2], constraints) for step in steps]
             improved = local_search(constraints, *self._best(rounded, goal), rows, goal)
             yield improved
@@ -147,6 +151,23 @@ class PointsSolver:
             if size < (TINY if goal.missed(self._decide(improved)) > CLOSE else SMALL_CHANGE):
                 return
             margin = margin - change / max(size, 1)
+
+    def _flattened(self, free: Card, goal: CardGoal) -> Iterator[Points]:
+        """Keep the unconstrained card's bins, and their order."""
+        pairs = zip(self.constraints, free.points, strict=True)
+        constraints = [replace(constraint, free=own) for constraint, own in pairs]
+        steps = [each.steps(own) for each, own in zip(constraints, free.points, strict=True)]
+        if not any(len(each.sizes) for each in steps):
+            yield free.points, free.cutoff
+            return
+        for stages in SCHEDULES:
+            found = flatten(steps, free.selection_rate, self.rows, goal, stages)
+            rounded = [self._rounded(*each, constraints) for each in found]
+            improved = local_search(constraints, *self._best(rounded, goal), self.rows, goal)
+            yield improved
+            # A smaller miss is within the noise of the rates, and dear to close.
+            if goal.missed(self._decide(improved)) <= checks.SLACK:
+                return
 
     def _rounded(
         self, values: list[np.ndarray], constant: float, constraints: list[FeatureConstraint]
