@@ -270,7 +270,7 @@ def _scale(stored: Stored, column: pd.Series) -> Stored | None:
 def _emptied(stored: Stored, column: pd.Series) -> str:
     """Half of all rows have lost their value. Where blanks were the rule, they tell nothing."""
     known = 1 - stored["counts"][-1] / sum(stored["counts"])
-    blanks = int(column.isna().sum())
+    blanks = int(np.count_nonzero(column.array.isna()))
     if known < 0.5 or not _surely_over(blanks, len(column), 1 - max(known - 0.5, known / 10)):
         return ""
     return f"is blank in {blanks / len(column):.0%} of the rows, and was in {1 - known:.0%}"
@@ -309,7 +309,7 @@ def _other_sign(stored: Stored, column: pd.Series) -> str:
         return ""
     for sign, now in (("zero", values == 0), ("negative", values < 0)):
         # A rate of growth that all rows share may turn negative.
-        if sign == "negative" and len(np.unique(values[now])) < MIN_ROWS / 2:
+        if not now.any() or (sign == "negative" and len(np.unique(values[now])) < MIN_ROWS / 2):
             continue
         if scale.get(sign, 1) < _TAIL and _surely_over(int(now.sum()), len(values), 0.5):
             return f"is {sign} in {now.mean():.0%} of its filled rows, and was in under 1%"
@@ -328,6 +328,8 @@ def _other_unit(stored: Stored, column: pd.Series) -> str:
     if len(sizes) < MIN_ROWS:
         return ""
     low, lower, typical, upper, high = scale["sizes"]
+    if np.count_nonzero((sizes < low) | (sizes > high)) < len(sizes) / 4:  # Quantiles take longer.
+        return ""
     now = np.quantile(sizes, [0.25, 0.5, 0.75])
     factor = max(now[1] / typical, typical / now[1])
     outside = int(np.sum(sizes > high if now[1] > typical else sizes < low))

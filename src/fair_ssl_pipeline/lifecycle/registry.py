@@ -36,7 +36,10 @@ os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
 POINTS, QUERY = "scorecard_points", "scorecard_sql"  # the champion's entries in the catalog
 CANDIDATE_HEADING = "A candidate, not for deployment: the scorecard of this run's report.html."
 _ANY_TABLE = "applicants"
-_HOW = "-- Put your own table's name after the last FROM.\n"
+_HOW = (
+    "-- Put your own table's name after the last FROM. A row that cannot be read gets NULL.\n"
+    "-- A cut such as 0.35 is written a ten-millionth lower, since a REAL holds it as 0.34999999.\n"
+)
 
 
 class Registry:

@@ -46,7 +46,7 @@ def _follows(values: Any, groups: np.ndarray, fewest_values: int) -> bool:
 
 def profile_of(encoder: TableEncoder, table: pd.DataFrame) -> dict[str, Any]:
     """What `warn_of_mismatch` needs of the training rows, which come from `encoder.align`."""
-    return drift.profile(_as_read(encoder, table))
+    return drift.profile(_as_read(encoder, table, is_training=True))
 
 
 def warn_of_mismatch(profile: dict[str, Any], encoder: TableEncoder, table: pd.DataFrame) -> None:
@@ -75,8 +75,14 @@ def blank_rows(table: pd.DataFrame, features: list[str]) -> np.ndarray:
     return rows
 
 
-def _as_read(encoder: TableEncoder, table: pd.DataFrame) -> dict[str, pd.Series]:
-    """Some of the rows, with the numbers and the levels that the encoder reads. Dates move on."""
+def _as_read(
+    encoder: TableEncoder, table: pd.DataFrame, *, is_training: bool = False
+) -> dict[str, pd.Series]:
+    """Some of the rows, with the numbers and the levels that the encoder reads.
+
+    Dates move on as a matter of course. Of new rows, a category that holds only known levels needs
+    no further look.
+    """
     if len(table) > MAX_ROWS:
         table = table.take(np.random.default_rng(0).choice(len(table), MAX_ROWS, replace=False))
     quantities = [name for name, kind in encoder.kinds_.items() if kind != "category"]
@@ -90,8 +96,11 @@ def _as_read(encoder: TableEncoder, table: pd.DataFrame) -> dict[str, pd.Series]
             continue
         levels = [each for each in encoder.levels_[name] if each]
         codes = encoder.level_codes(table[name])
-        values = np.array([*levels, None, None], dtype=object)[codes]
-        if (is_new := codes == len(levels)).any():
-            values[is_new] = table[name].to_numpy(object)[is_new]
-        columns[name] = pd.Series(values, dtype=object, copy=False)
+        if is_training or codes.max() >= len(levels):
+            values, is_new = (
+                np.array([*levels, None, None], dtype=object)[codes],
+                codes == len(levels),
+            )
+            values[is_new] = table[name].array[is_new]
+            columns[name] = pd.Series(values, dtype=object, copy=False)
     return columns

@@ -108,7 +108,7 @@ def _iterates(
         return
 
     loads = rows * problem.modelled / problem.weight[:, None]
-    blocks = [np.isin(np.arange(prices.shape[1]), block) for block in problem.blocks()]
+    blocks = [np.isin(np.arange(prices.shape[1]), block) for block in problem.blocks]
     sums = np.kron(np.eye(len(prices)), blocks)
     for level, width in enumerate(np.array(WIDTHS) * spread):
         is_coarse = level < len(WIDTHS) // 2

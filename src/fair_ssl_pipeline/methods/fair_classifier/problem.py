@@ -1,6 +1,6 @@
 """The fair problem: each group's rates, estimated from rows with any blanks, and their limits."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
@@ -48,9 +48,13 @@ class Aim:
         """The same goal, with no limit on the groups' rates."""
         return replace(self, tolerance=1.0, min_ratio=None, veto_ratio=None)
 
+    @cached_property
+    def _goal(self) -> Goal:
+        return Goal(self.objective, self.cost_ratio)
+
     def value(self, counts: np.ndarray) -> float:
         """The objective of a `metrics.count` table. A cost is put on the scale of an accuracy."""
-        value = Goal(self.objective, self.cost_ratio).value(counts)
+        value = self._goal.value(counts)
         return value if self.cost_ratio is None else value * 2 / (1 + self.cost_ratio)
 
     def admits(self, decisions: np.ndarray) -> bool:
@@ -153,35 +157,36 @@ class FairProblem:
         """The most that one row moves a rate."""
         return float(np.abs(self.measured).max(initial=1 / len(self.outcome)))
 
-    @property
+    @cached_property
     def terms(self) -> np.ndarray:
         """(rates,) the term of each rate."""
         return np.nonzero(self.constrained)[0]
 
-    @property
+    @cached_property
     def owners(self) -> np.ndarray:
         """(rates,) the grouping of each rate."""
         return self.groupings[np.nonzero(self.constrained)[1]]
 
-    @property
+    @cached_property
     def selects(self) -> np.ndarray:
         """(rates,) mask of the selection rates, which `min_ratio` limits."""
         return self.terms == (0 if len(self.constrained) == 1 else SELECTION)
 
-    @property
+    @cached_property
     def gapped(self) -> np.ndarray:
         """(rates,) mask of the rates whose gap the tolerance limits."""
         return self.terms != SELECTION
 
-    def blocks(self) -> Iterator[np.ndarray]:
+    @cached_property
+    def blocks(self) -> list[np.ndarray]:
         """The positions of each set of rates that are compared: one term in one grouping."""
         keys = self.owners * len(self.constrained) + self.terms
-        return (np.flatnonzero(keys == key) for key in np.unique(keys))
+        return [np.flatnonzero(keys == key) for key in np.unique(keys)]
 
     def highest(self, values: np.ndarray) -> np.ndarray:
         """(rates,) the largest of the values in each rate's block."""
         highest = np.empty(len(values))
-        for block in self.blocks():
+        for block in self.blocks:
             highest[block] = values[block].max()
         return highest
 
@@ -219,7 +224,9 @@ def overshoot(problem: FairProblem, rates: np.ndarray, aim: Aim) -> float:
     if aim.min_ratio:
         # Where few are selected, a miss that is nothing as a gap is much as a ratio.
         beyond /= np.where(problem.selects, problem.highest(rates).clip(TINY, 1), 1)
-    return float(sum(beyond[problem.owners == each].max() for each in set(problem.owners)))
+    worst = np.zeros(len(problem.groupings))
+    np.maximum.at(worst, problem.owners, beyond)
+    return float(worst.sum())
 
 
 def measure_decisions(

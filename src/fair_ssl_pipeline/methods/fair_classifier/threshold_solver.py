@@ -135,7 +135,7 @@ def _iterates(
     overall = outcome / base if floor else np.ones(rows)
     loads = np.vstack([rows * problem.modelled.T / problem.weight, overall]).T
     places, wanted = np.arange(len(point)), floor or aim.selection_rate
-    sums = [np.isin(places, block) for block in problem.blocks()]
+    sums = [np.isin(places, block) for block in problem.blocks]
     if wanted is None:
         sums.append(places == len(prices))
     fixed, ridges = np.array(sums, dtype=float), np.append(ridge(problem), 0.0)

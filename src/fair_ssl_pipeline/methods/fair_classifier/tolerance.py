@@ -232,7 +232,7 @@ def pass_chance(problem: FairProblem, decisions: np.ndarray, audit: PlannedAudit
     is_large = problem.sizes * audit.share >= requirement.min_group_size
     blocks = [
         block[is_large[block]]
-        for block in problem.blocks()
+        for block in problem.blocks
         if problem.owners[block[0]] != audit.unjudged
     ]
     if min(map(len, blocks), default=0) < 2:

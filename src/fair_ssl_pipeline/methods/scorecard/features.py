@@ -13,6 +13,8 @@ from fair_ssl_pipeline.data.rare import MIN_HOLDERS, RARE, is_rare, is_rare_amon
 RANGES = 40  # of a number, so that an edge can be placed to within about 1% of the rows
 TAILS = (0.01, 0.99)
 LEEWAY = 0.3  # of a range's rows: how far a cut may move to reach a round number
+# A bin of a handful of extreme rows would get extreme points. It needs this share, or so many rows.
+MIN_CELL_SHARE, AMPLE_CELL_ROWS = 0.02, 30
 SINGLE_PRECISION = 1e-7  # the most, as a share, by which float32 or a REAL misses a number
 _BATCH = 16_384  # rows that stay in the cache
 
@@ -106,7 +108,7 @@ def _category(encoder: TableEncoder, column: pd.Series) -> Feature:
 
 
 def _cuts(values: np.ndarray, is_date: bool) -> np.ndarray:
-    """Round numbers that part the values about evenly, with five rows or more between two."""
+    """Round numbers that part the values about evenly, with enough rows between two."""
     values = np.sort((np.floor(values) if is_date else values)[~np.isnan(values)])
     distinct, sizes = np.unique(values, return_counts=True)
     if len(distinct) <= RANGES:
@@ -123,14 +125,15 @@ def _cuts(values: np.ndarray, is_date: bool) -> np.ndarray:
         )
     spans = zip(distinct[firsts], distinct[lasts + 1], strict=True)
     found = np.unique([(_roundest_day if is_date else roundest)(*span, values) for span in spans])
-    return well_filled(found[~np.isnan(found)], values)
+    fewest = np.clip(len(values) * MIN_CELL_SHARE, MIN_HOLDERS, AMPLE_CELL_ROWS)
+    return well_filled(found[~np.isnan(found)], values, fewest)
 
 
-def well_filled(cuts: np.ndarray, ordered: np.ndarray) -> np.ndarray:
-    """Those of the rising cuts that leave five or more of the sorted values in every range."""
+def well_filled(cuts: np.ndarray, ordered: np.ndarray, fewest: float = MIN_HOLDERS) -> np.ndarray:
+    """Those of the rising cuts that leave so many of the sorted values in every range."""
     kept, passed = [], 0
     for cut, below in zip(cuts, ordered.searchsorted(cuts), strict=True):
-        if min(below - passed, len(ordered) - below) >= MIN_HOLDERS:
+        if min(below - passed, len(ordered) - below) >= fewest:
             kept.append(cut)
             passed = below
     return np.array(kept, dtype=float)

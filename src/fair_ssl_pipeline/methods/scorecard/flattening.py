@@ -8,13 +8,13 @@ stage makes the decisions sharper and the penalty steeper.
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from scipy.optimize import approx_fprime, minimize
+from scipy.optimize import minimize
 from scipy.special import expit
 
 from fair_ssl_pipeline.methods.fair_classifier.problem import TINY
 from fair_ssl_pipeline.methods.scorecard.card import add_up
 from fair_ssl_pipeline.methods.scorecard.constraints import Steps
-from fair_ssl_pipeline.methods.scorecard.points import CardGoal, CardRows
+from fair_ssl_pipeline.methods.scorecard.points import CardGoal, CardRows, slopes_of
 
 # Each stage has the softness of the decisions, in standard deviations of the total, and the weight
 # of a miss. The first schedule is the more accurate. Where many rows share a total it can stall on
@@ -57,18 +57,18 @@ def flatten(
     def loss(
         point: np.ndarray, width: float, penalty: float, offset: np.ndarray
     ) -> tuple[float, np.ndarray]:
-        def of_sums(sums: np.ndarray) -> float:
-            value, missed = goal.judge_sums(sums[:-2] + offset, *sums[-2:])
-            return penalty * missed**2 - value
-
         spread = np.sqrt(point[1:] @ covariance @ point[1:] + TINY)
         sizes = point[1:] / spread
         soft = expit((design @ sizes + point[0]) / width)
-        sums = soft @ parts
-        slope = parts @ approx_fprime(sums, of_sums, 1e-7) * soft * (1 - soft) / width
+        sums, by_sum = soft @ parts + offset, np.zeros(parts.shape[1])
+        if missed := goal.miss_of(sums):
+            by_sum = 2 * penalty * missed * slopes_of(goal.miss_of, sums)[1]
+        value, by_share = slopes_of(goal.value_of, sums[-2:])
+        by_sum[-2:] -= by_share
+        slope = parts @ by_sum * soft * (1 - soft) / width
         by_size = slope @ design
         by_size = (by_size - (by_size @ sizes) * (covariance @ sizes)) / spread
-        return of_sums(sums), np.append(slope.sum(), by_size)
+        return penalty * missed**2 - value, np.append(slope.sum(), by_size)
 
     sizes = standardised(np.concatenate([each.sizes for each in steps]) * scale)
     point = np.append(-np.quantile(design @ sizes, 1 - selection_rate), sizes)
@@ -78,7 +78,7 @@ def flatten(
         # that moved by the known ones too would close the gap on these very people.
         values, constant = values_at(point)
         soft = expit((add_up(values, rows.cells) + constant) / width)
-        offset = goal.rates(soft) - soft[rows.sample] @ rows.modelled
+        offset = np.append(goal.rates(soft) - soft[rows.sample] @ rows.modelled, [0, 0])
         options = {"maxiter": ITERATIONS, "maxfun": 2 * ITERATIONS, "ftol": 1e-5}
         point = minimize(
             loss, point, (width, penalty, offset), "L-BFGS-B", True, bounds=bounds, options=options

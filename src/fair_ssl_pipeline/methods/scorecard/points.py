@@ -8,7 +8,7 @@ Rounding to whole points moves the rates, and so do totals that many rows share,
 decisions split. So a local search then moves points, edges and the cutoff while that clearly helps.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -150,19 +150,28 @@ class CardGoal:
         missed = self._missed(rates - self.excused, selected, self.recall(decisions))
         return value - self.collapse(selected), missed
 
-    def judge_sums(self, rates: np.ndarray, selected: float, hits: float) -> tuple[float, float]:
-        """The objective and the miss, from the shares that are selected, and are so rightly."""
-        favourable = self.problem.totals[1] / self.problem.totals[0]
+    def value_of(self, shares: np.ndarray) -> float:
+        """The objective, from the shares of the rows that are selected, and are so rightly."""
+        (selected, hits), favourable = shares, self.problem.totals[1] / self.problem.totals[0]
         table = [[1 - favourable - selected + hits, selected - hits], [favourable - hits, hits]]
-        value = self.aim.value(np.array([[*table, [0, 0]]]).clip(min=TINY))
-        missed = self._missed(rates, selected, hits / favourable)
-        return value, missed + self.collapse(selected) / OVERSHOOT_COST
+        return self.aim.value(np.array([[*table, [0, 0]]]).clip(min=TINY))
+
+    def miss_of(self, sums: np.ndarray) -> float:
+        """How far off the rates are, which those two shares follow, or how near to a collapse."""
+        selected, recall = sums[-2], sums[-1] * self.problem.totals[0] / self.problem.totals[1]
+        return self._missed(sums[:-2], selected, recall) + self.collapse(selected) / OVERSHOOT_COST
 
     def _missed(self, rates: np.ndarray, selected: float, recall: float) -> float:
         missed = overshoot(self.problem, rates, self.aim)
         if self.aim.selection_rate is not None:
             return missed + RATE_COST * abs(selected - self.aim.selection_rate)
         return missed + RATE_COST * max(self.floor - recall, 0)
+
+
+def slopes_of(function: Callable[[np.ndarray], float], at: np.ndarray) -> tuple[float, np.ndarray]:
+    """A function's value and its gradient, by forward differences."""
+    value, step = function(at), 1e-7
+    return value, (np.array(list(map(function, at + step * np.eye(len(at))))) - value) / step
 
 
 def _design(steps: list[Steps], rows: CardRows) -> np.ndarray:
@@ -235,7 +244,7 @@ def _newton(
     Its unknowns are the step, each block's centre, and each rate's place within its band.
     """
     problem, (wanted, leeway), count = goal.problem, goal.band, len(rates)
-    members = [np.isin(np.arange(count), block) for block in problem.blocks()]
+    members = [np.isin(np.arange(count), block) for block in problem.blocks]
     centres = np.reshape(members, (len(members), count)).T.astype(float)
     reach = np.append(goal.reach(rates[:-1]), leeway) + TINY
     softness = np.sqrt(np.append(SHRINKAGE * problem.noise, 0) + MIN_RIDGE)
@@ -338,7 +347,7 @@ def _promise(effects: np.ndarray, decisions: np.ndarray, goal: CardGoal) -> np.n
     now, selected = goal.rates(decisions), goal.selected(decisions)
     rates, reach = now + effects[:, :-2], goal.reach(now)
     missed = np.zeros(len(effects))
-    for block in problem.blocks():
+    for block in problem.blocks:
         own, half = rates[:, block], reach[block]
         beyond = np.maximum((own - half).max(axis=1) - (own + half).min(axis=1), 0)
         is_ratio = aim.min_ratio and problem.selects[block[0]]
@@ -351,12 +360,9 @@ def _promise(effects: np.ndarray, decisions: np.ndarray, goal: CardGoal) -> np.n
         recall = goal.recall(decisions) + effects[:, -1] / favourable
         missed += RATE_COST * np.maximum(goal.floor - recall, 0)
 
-    def objective(selected: float, hits: float) -> float:
-        return goal.judge_sums(now, selected, hits)[0]
-
     # Kept off the constant rules, at which MCC has no slope.
     at = np.array([selected, goal.selected(decisions * problem.outcome)])
     at = 0.99 * at + 0.005 * np.array([1, favourable])
-    slopes = [(objective(*at + step) - objective(*at)) / 1e-6 for step in 1e-6 * np.eye(2)]
+    slopes = slopes_of(goal.value_of, at)[1]
     collapse = goal.collapse(selected + effects[:, -2])
     return effects[:, -2:] @ slopes - collapse - OVERSHOOT_COST * missed

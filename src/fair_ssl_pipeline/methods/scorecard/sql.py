@@ -124,8 +124,9 @@ def select(
     read = every if card.fewest_blanks(features) >= MIN_BIN_ROWS else used
     terms = [each.case() for each in used] or ["0"]
     if used:
-        is_empty = "\n      AND ".join(each.is_blank() for each in read)
-        terms.append(f"CASE WHEN {is_empty}\n      THEN NULL ELSE 0 END")
+        is_empty = " AND ".join(each.is_blank for each in read)
+        terms.append(f"CASE WHEN {is_empty} THEN NULL ELSE 0 END")
+    flags = ["t.*", *(flag for each in read for flag in each.flags())]
     given = dict.fromkeys([*map(str, keep), *(each.feature.name for each in used)])
     # With its table, since SQLite takes a lone quoted name that it cannot find for a string.
     inputs = [f"t.{_name(name)}" for name in given] + [each.as_text() for each in read]
@@ -139,8 +140,11 @@ def select(
             f"  SELECT {kept}".rstrip(),
             "    " + "\n    + ".join(terms) + " AS points",
             "  FROM (",
-            "    SELECT " + ",\n      ".join(inputs or ["1"]),
-            f"    FROM {'.'.join(map(_name, [table] if isinstance(table, str) else table))} AS t",
+            "    SELECT " + ",\n      ".join(flags),
+            "    FROM (",
+            "      SELECT " + ",\n        ".join(inputs or ["1"]),
+            f"      FROM {'.'.join(map(_name, [table] if isinstance(table, str) else table))} AS t",
+            "    ) AS t",
             "  ) AS t",
             ") AS scored",
         ]
@@ -199,9 +203,16 @@ class _FeatureQuery:
             text = f"REPLACE(REPLACE({text}, 'true', '1'), 'false', '0')"
         return f"{text} AS {self.text}"
 
+    @property
     def is_blank(self) -> str:
-        blank = len(self.feature) - 1
-        return self._among([text for text, cell in self.spellings.cells.items() if cell == blank])
+        return f"{self.text}_is_blank"
+
+    def flags(self) -> Iterator[str]:
+        blank, cells = len(self.feature) - 1, self.spellings.cells
+        yield f"{self._among([text for text in cells if cells[text] == blank])} AS {self.is_blank}"
+        if self.feature.kind in ("number", "flag") or _numerals(cells):
+            text = self.text if self.spellings.is_loose else f"LOWER({self.text})"
+            yield f"({_is_no_number(text)}) AS {self.text}_is_no_number"
 
     def case(self) -> str:
         if self.feature.kind == "category":
@@ -210,14 +221,14 @@ class _FeatureQuery:
             *bins, last = ranges(self.feature, self.points)
             lower = [(each.high or 0.0, each.points) for each in bins]
             below = self._date_tests if self.feature.kind == "date" else self._number_tests
-            tests, otherwise = [(self.is_blank(), self.points[-1]), *below(lower)], last.points
+            tests, otherwise = [(self.is_blank, self.points[-1]), *below(lower)], last.points
         lines = [f"WHEN {test} THEN {value}" for test, value in tests]
         label = re.sub(r"[^\w ]", " ", self.feature.name)
         return "\n      ".join([f"CASE /* {label} */", *lines, f"ELSE {otherwise} END"])
 
     def _number_tests(self, bins: list[tuple[float, int]]) -> Iterator[Test]:
         # SQLite would take $1,200 for 0 and 2024-01-31 for 2024, without a word.
-        yield _is_no_number(self.text), "NULL"
+        yield f"{self.text}_is_no_number", "NULL"
         if self.spellings.may_group_by_points:
             decimals = f"LTRIM({self.text}, '+-{_DIGITS}')"
             is_short = f"LENGTH(LTRIM({self.text}, '+-')) <= 7"
@@ -241,7 +252,13 @@ class _FeatureQuery:
             yield f"{self._raw} <= '{day(cut - 1)}T23:59:59.999999Z'", points
 
     def _level_tests(self) -> Iterator[Test]:
-        cells, other = self.spellings.cells, self.points[-2]
+        yield self.is_blank, self.points[-1]
+        blank, other = len(self.feature) - 1, self.points[-2]
+        cells = {
+            text: cell
+            for text, cell in self.spellings.cells.items()
+            if cell != blank or _numerals([text])
+        }
         numbers: list[Test] = []
         for height in np.unique(self.points)[::-1]:
             values = [text for text, cell in cells.items() if self.points[cell] == height]
@@ -255,7 +272,7 @@ class _FeatureQuery:
         yield f"LTRIM({self.text}, {plain}) <> '' OR {self.text} LIKE '%  %'", "NULL"
         if numbers:  # 1.50 is 1.5, but 01 is a code and no number.
             is_code = f"{self.text} LIKE '0_%' AND LTRIM(SUBSTR({self.text}, 2, 1), '.eE') <> ''"
-            yield f"{is_code} OR {_is_no_number(f'LOWER({self.text})')}", other
+            yield f"{is_code} OR {self.text}_is_no_number", other
             yield from numbers
 
     def _among(self, values: Collection[str]) -> str:
