@@ -149,7 +149,7 @@ def assert_flags_work(flags, code, readings, file="in.csv"):
     assert_refused(refused, code)
     assert not Path("audit").exists()
     for added, (verdict, gap) in zip(offered(refused.output), readings, strict=True):
-        assert "assumes" not in run(f"{flags} {added}", file=file).output.partition("Warning")[2]
+        assert added not in " ".join(run(f"{flags} {added}", file=file).output.split())
         assert (record()["verdict"], record()["gap"]) == (verdict, pytest.approx(gap, abs=0.005))
 
 

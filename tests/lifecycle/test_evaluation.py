@@ -49,6 +49,9 @@ class Leaning:
         chance = np.clip(X.x + self.gap * (favoured - 0.5), 0, 1).to_numpy(float)
         return np.column_stack([1 - chance, chance])
 
+    def proba_and_margin(self, X):
+        return self.predict_proba(X), self.predict_proba(X)[:, 1] - 0.5
+
     def predict(self, X):
         return self.classes_[self.predict_proba(X).argmax(axis=1)]
 

@@ -221,7 +221,8 @@ def test_the_scorecard_is_printed_with_its_stand_in_marked():
     means = card.points_by_feature(people(1).X)["<i>hours"].groupby(people(1).s.sex).mean()
     text = words(result)
     assert f"gives {means.idxmax()} {np.ptp(means):.1f} points more than {means.idxmin()}" in text
-    assert all(f"{each.bin} {each.points} " in text for each in card.points_.itertuples())
+    for each in card.points_.dropna().itertuples():
+        assert f"{each.bin} {each.rows:,} {each.bad_rate:.1%} {each.points} " in text
     assert f"A total of {card.cutoff_} or more" in text and "justify points for" in text
 
 

@@ -109,6 +109,7 @@ def test_an_unfair_model_is_vetoed_and_a_failing_champion_gives_way(make_desk, t
     desk.predict()
     assert "version 1 fails its audit" in caplog.text
 
+    desk.describe(max_gap=0.08)
     assert "version 1 now fails its audit" in desk.night(train=["fair_classifier"])
     assert desk.aliases["champion"] == 2 and desk.fit_to_serve
 

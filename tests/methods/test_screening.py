@@ -62,9 +62,11 @@ def test_a_blind_model_leaves_out_a_copy_of_the_group(method, copy):
 
 
 def test_a_copy_that_another_estimator_would_get_is_refused():
-    for model in (CGL(), FairClassifier(estimator=LogisticRegression())):
-        with refuses("group_in_features"):
-            model.fit(X.assign(sex=S), Y, S)
+    with refuses("group_in_features"):
+        FairClassifier(estimator=LogisticRegression()).fit(X.assign(sex=S), Y, S)
+    with warns("group_in_features"):
+        model = CGL(FESF(), random_state=0).fit(X.assign(sex=S), Y, S.mask(X.index < 99))
+    assert (model.predict(NEW.assign(sex="male")) == model.predict(NEW.assign(sex="female"))).all()
 
 
 def test_a_scorer_takes_the_models_favourable_label():

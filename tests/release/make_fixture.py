@@ -17,6 +17,7 @@ from fair_ssl_pipeline import FairClassifier
 from fair_ssl_pipeline.serving.saving import FORMAT_VERSION, save_object
 
 INIT = "init . --data table.csv --target outcome --positive repaid --sensitive sex --id id"
+INIT += " --max-gap 0.15"
 ONE_CELL = "sweep.models=forest,sweep.seeds=1,sweep.grid.label_share=1"
 COMMANDS = [
     f"fair-ssl {INIT}",

@@ -25,7 +25,9 @@ def folder(request):
 def test_a_model_decides_the_same(folder):
     model = load_object(folder / "model.skops")
     rows = model.decider.read(folder / "rows.csv").table
-    texts = dict.fromkeys(["id", *(f"reason_{rank}" for rank in range(1, 5))], str)
+    texts = dict.fromkeys(
+        ["id", *(f"{kind}_{at}" for kind in ("reason", "detail") for at in "1234")], str
+    )
     then = pd.read_csv(folder / "predictions.csv", dtype=texts).drop(columns="model_version")
     pd.testing.assert_frame_equal(model.decider.decide(rows), then, atol=1e-5)
     assert model.split_rule["key"] == "id" and model.validation.labeled_rows > 0

@@ -125,7 +125,7 @@ def test_it_evaluates_its_stored_models_and_retrains(desk_2):
         desk_2.project.run("evaluate")
     assert desk_2.audit["interval"] == pytest.approx(then["interval"])
     reason = desk_2.night(applicants(3000, 3000))
-    assert "Version 4" in reason and "against version 2's" in reason
+    assert "Version 4 is promoted: version 2 gives points for 'sector' against" in reason
 
 
 def test_unchanged_it_registers_one_version_and_says_why(desk_2):

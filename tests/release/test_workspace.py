@@ -40,7 +40,7 @@ def test_it_evaluates_its_stored_models_and_retrains(old_desk):
     assert old_desk.audit["interval"] == pytest.approx(audit["interval"])
 
     reason = old_desk.night(applicants(3000, 3000))
-    assert "Version 3" in reason and "against version 2's" in reason
+    assert "Version 3 is promoted: version 2's estimate is beyond the limit" in reason
     assert old_desk.audit["sections"]["drift"]["rows"] == [2000, 3000]
 
 

@@ -148,7 +148,7 @@ def test_several_outcomes_fall_on_two_sides(tmp_path):
     status = np.array(["paid", "early", "late", "lost", "pending"])[NOISE % 5]
     path = save(TABLE.assign(repaid=status), tmp_path)
     one = init(path, positive=["PAID"]).table.repaid
-    assert one.value_counts().to_dict() == {"not paid": 120, "paid": 30}
+    assert one.value_counts().to_dict() == {"not paid": 90, "paid": 30}  # "pending" is blank
     two = init(path, positive=["paid", "early"], unknown=["pending", "late"]).table.repaid
     assert two.value_counts().to_dict() == {"not lost": 60, "lost": 30}
     with pytest.raises(InputError, match="Did you mean 'paid'"):

@@ -101,14 +101,14 @@ def test_labels_correct_the_recall_of_overconfident_probabilities():
 @both
 @pytest.mark.slow
 def test_goals_that_clash_get_the_nearest_that_do_not(method):
+    # Two features give a flattened card too few totals to select any share exactly.
+    free = {"allow_reversal": True} if method is FairScorecard else {}
     with warns("recall_missed") as told:
-        model = fit(method, selection_rate=0.2, min_recall=0.8)
+        model = fit(method, selection_rate=0.2, min_recall=0.8, **free)
     assert (model.predict(X) == "good").mean() == pytest.approx(0.2, abs=0.02)
     advice = told[-1].message.values
     recall, rate = advice["assured"], advice["needed_rate"]
     assert 0.25 < recall < 0.4 < rate < 0.7
-    # Two features give a flattened card too few totals to select any share exactly.
-    free = {"allow_reversal": True} if method is FairScorecard else {}
     with warnings.catch_warnings(action="error"):
         fit(method, selection_rate=0.2, min_recall=recall, **free)
         fit(method, selection_rate=rate, min_recall=0.8, **free)

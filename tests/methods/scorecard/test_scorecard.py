@@ -214,7 +214,7 @@ def test_cuts_part_the_values_at_any_scale_and_leave_no_range_to_a_few(scale):
     rng = np.random.default_rng(0)
     values = np.where(rng.random(3000) < 0.9, 0, rng.normal(size=3000) * scale)
     cuts = _cuts(np.append(values, np.nan), is_date=False)
-    assert len(cuts) > 20 and np.bincount(np.searchsorted(cuts, values, side="right")).min() >= 5
+    assert len(cuts) > 6 and np.bincount(np.searchsorted(cuts, values, side="right")).min() >= 30
 
 
 @pytest.mark.slow

@@ -183,7 +183,7 @@ def _describe(
     known = found.known.get(target, ())
     said = [
         *ingested.problems,
-        *hints(found.raw, table, settled),
+        *hints(found.raw, table, settled, description.features),
         *undecided_values(target, values, known, are_classes=bool(settled.classes)),
         *table_doubts(found.raw, table, settled, found.fields.get("decimal"), "weight"),
     ]

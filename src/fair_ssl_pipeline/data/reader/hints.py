@@ -1,7 +1,7 @@
 """What `init` points out once: the values that it joined, and columns that seem to want a flag."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -10,11 +10,13 @@ import pandas as pd
 from fair_ssl_pipeline.data.description import MIN_CLASSES, TableDescription
 from fair_ssl_pipeline.data.reader import doubts
 from fair_ssl_pipeline.data.reader.arrays import Distinct
+from fair_ssl_pipeline.data.reader.columns import ColumnReader
 from fair_ssl_pipeline.data.reader.incumbent import one_sided
 from fair_ssl_pipeline.data.reader.inference import FEW_LEVELS
 from fair_ssl_pipeline.data.reader.labels import as_text, read_ids
 from fair_ssl_pipeline.data.reader.raw_table import RawTable
 from fair_ssl_pipeline.data.reader.roles import rounding_room
+from fair_ssl_pipeline.data.spellings import Kind
 from fair_ssl_pipeline.errors import Aside, DataWarning, InputError, Setting, listing, suggestion
 
 _SAMPLE = 1_000
@@ -22,9 +24,20 @@ _MANY_AGES = 10
 _RECENT_DAYS = (36_526, 51_136)  # 2000 to 2040
 
 
-def hints(raw: RawTable, table: pd.DataFrame, description: TableDescription) -> list[DataWarning]:
-    """Return the hints for a raw table and its ingested form."""
+def hints(
+    raw: RawTable, table: pd.DataFrame, description: TableDescription, kinds: Mapping[str, Kind]
+) -> list[DataWarning]:
+    """Return the hints for a raw table and its ingested form.
+
+    `kinds` has the features and also the columns that must not decide, such as `p_black`.
+    """
+    numbers = {name: kind for name, kind in kinds.items() if kind == "number"}
+    with_barred: Iterable[DataWarning] = ()
+    if numbers.keys() - description.features.keys():
+        read = ColumnReader(raw, description, numbers).read
+        with_barred = _probabilities(pd.DataFrame({name: read(name) for name in numbers}))
     return [
+        *with_barred,
         *joined(description),
         *_outcomes(raw, description),
         *one_sided(table, description),
@@ -147,7 +160,7 @@ def _outcomes(raw: RawTable, description: TableDescription) -> Iterator[DataWarn
 def _absent_groups(raw: RawTable, description: TableDescription) -> Iterator[DataWarning]:
     """A misspelt name would leave the known groups among the features."""
     for name in description.probabilities:
-        if name not in raw and (near := suggestion(name, description.features)):
+        if name not in raw and (near := suggestion(name, raw.others([description.target]))):
             yield DataWarning(
                 "The table has no column {column!r}, so only its probabilities are used.{hint}",
                 code="probabilities_alone",

@@ -150,6 +150,7 @@ class CGL(FairEstimator):
 
     def _call(self, method: str, X: Any, groups: Any, **more: Any) -> Any:
         check_is_fitted(self)
+        X = self._screened(X)
         if self.group_aware and groups is not None:
             warn_of(check_row_order(X=X, sensitive_features=groups))
             groups = self.group_classifier_.fill(X, groups)
@@ -211,7 +212,10 @@ class CGL(FairEstimator):
             )
 
     def _passes_rows_on(self) -> bool:
-        return True
+        return False  # `_screened` has the columns that are left out hold a constant.
+
+    def _screened(self, X: Any) -> Any:
+        return self.encoder_.align(X) if self.encoder_.left_out_ else X
 
     def _read(self, y: Any, sensitive_features: Any, options: dict[str, Any]) -> tuple[Any, Any]:
         y = self._inner()._read(y, None, {})[0]
@@ -235,7 +239,7 @@ class CGL(FairEstimator):
         if not (predicts or self.group_aware):  # Otherwise the group classifier says it.
             warn_of_thin_intersections(sensitive_features)
         weights = {name: read_weights(each, len(sample), name) for name, each in given.items()}
-        X, y, s = map(_by_position, (to_pandas(X), y, sensitive_features))
+        X, y, s = map(_by_position, (self._screened(to_pandas(X)), y, sensitive_features))
         return _RawData(X, y, s, weights, needs_classifier=predicts or self.group_aware)
 
     def _stack_key(self, sample: Any) -> Hashable:
