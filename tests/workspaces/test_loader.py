@@ -1,15 +1,18 @@
 """A workspace holds its user's settings, and the package supplies the rest."""
 
+import json
 import subprocess
 import sys
 from pathlib import Path
 
+import kedro_mlflow
 import pytest
+from problems import refuses
 
 from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.workspaces import creating
 from fair_ssl_pipeline.workspaces.defaults import DEFAULTS
-from fair_ssl_pipeline.workspaces.loader import ARGUMENTS, WorkspaceLoader
+from fair_ssl_pipeline.workspaces.loader import ARGUMENTS, WorkspaceLoader, register_resolvers
 
 
 @pytest.fixture
@@ -64,6 +67,39 @@ def test_credentials_and_globals_reach_a_default_env(conf):
 def test_a_misspelt_env_is_refused(conf):
     with pytest.raises(InputError, match="Did you mean 'adult'"):
         read(conf, env="adlut")
+
+
+def test_a_key_in_two_files_of_one_env_is_refused_with_both_names(conf):
+    for name in ("parameters.yml", "parameters_mine.yml"):
+        (conf / "local" / name).write_text("split: {seed: 1}")
+    with refuses("duplicate_key") as refusal:
+        read(conf)
+    assert "split.seed" in str(refusal.value) and "parameters_mine.yml" in str(refusal.value)
+
+
+def test_of_the_template_of_kedro_mlflow_init_only_an_edit_counts(conf):
+    register_resolvers(conf.parent)
+    before = read(conf, "mlflow")
+    template = Path(kedro_mlflow.__file__).with_name("template") / "project/mlflow.yml"
+    text = template.read_text("utf-8").replace("{{ python_package }}", "fair_ssl_pipeline")
+    (conf / "local/mlflow.yml").write_text(text)
+    assert read(conf, "mlflow") == before
+    (conf / "local/mlflow.yml").write_text(text.replace('port: "5000"', 'port: "5001"'))
+    assert read(conf, "mlflow") == before | {"ui": {"port": "5001"}}
+
+
+def test_the_gates_report_lies_where_the_report_does(conf):
+    moved = read(conf, "catalog")["report"] | {"filepath": "memory://r.html", "versioned": True}
+    (conf / "local/catalog.yml").write_text(json.dumps({"report": moved}))
+    final = read(conf, "catalog")["final_report"]
+    assert (final["filepath"], final["versioned"]) == ("memory://r.html", True)
+
+
+@pytest.mark.parametrize("asked", [False, True])
+def test_a_users_table_has_a_preview_only_when_asked_for(conf, asked):
+    metadata = ", metadata: {kedro-viz: {preview: true}}" if asked else ""
+    (conf / "local/catalog.yml").write_text(f"raw_table: {{type: pandas.CSVDataset{metadata}}}")
+    assert read(conf, "catalog")["raw_table"]["metadata"]["kedro-viz"]["preview"] is asked
 
 
 def test_kedro_viz_shows_a_new_workspace(project):

@@ -1,6 +1,7 @@
 """The one way from a problem to its message and its exit code."""
 
 import errno
+import re
 import sys
 import warnings
 from collections.abc import Iterator
@@ -24,6 +25,9 @@ _BAD_SETTINGS = (
     "yaml.YAMLError",
 )
 _MLFLOW_ERROR = "mlflow.exceptions.MlflowException"
+_DATASET_ERROR = "kedro.io.DatasetError"
+# A fault in another dataset lies with its catalog entry or its source. In ours, it may be a bug.
+_OUR_DATASET = re.compile(r"data (to|from) dataset fair_ssl_pipeline\.")
 
 
 class FlagsError(InputError):
@@ -95,6 +99,8 @@ def _ending(causes: list[BaseException], command: str | None) -> tuple[str, int]
         return str(fault), REFUSED
     if fault := _first(causes, NoModelError):
         return str(fault), NOT_FAIR
+    if (fault := _first(causes, _DATASET_ERROR)) and not _OUR_DATASET.search(str(fault)):
+        return str(fault).strip(), REFUSED
     if fault := _first(causes, OSError):
         # A path that a flag names and that cannot be used is bad input.
         return str(fault), REFUSED if command else FAILED

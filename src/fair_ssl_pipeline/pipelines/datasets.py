@@ -1,4 +1,4 @@
-"""The catalog's datasets. Kedro's own write in place, so a killed run would leave half a file."""
+"""The catalog's datasets. Their previews in kedro-viz hold aggregates, never a person's row."""
 
 import base64
 import json
@@ -8,8 +8,7 @@ from typing import Any
 from zipfile import BadZipFile, ZipFile
 
 import pandas as pd
-from kedro.io import AbstractDataset, DatasetError
-from kedro_datasets._typing import ImagePreview, TablePreview
+from kedro_datasets._typing import ImagePreview, JSONPreview, TablePreview
 from matplotlib.figure import Figure
 from pyarrow.parquet import read_metadata
 
@@ -19,11 +18,13 @@ from fair_ssl_pipeline.data.writing import write_csv
 from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.files import keep_copy, output_path, remove_output
 from fair_ssl_pipeline.lifecycle.trained import Trained
+from fair_ssl_pipeline.pipelines.storage import FileDataset, stamp
 from fair_ssl_pipeline.report import png
 from fair_ssl_pipeline.serving.packed import Packed
 from fair_ssl_pipeline.serving.saving import VERSION_ENTRY, load_object, save_object
 
 _TEXT_COLUMNS = ("model", "note", "why_not", "feature", "bin")
+_PREVIEWED = ("verdict", "gap", "interval", "summary")
 _UNLOADABLE = "cannot be loaded"
 
 
@@ -42,64 +43,67 @@ def _is_our_skops(path: Path) -> bool:
         return False
 
 
+def _has_content(path: Path) -> bool:
+    """A versioned entry stores nothing as an empty file."""
+    return path.is_file() and path.stat().st_size > 0
+
+
+def _preview(table: pd.DataFrame) -> TablePreview:
+    return TablePreview(json.loads(table.round(3).to_json(orient="split")))
+
+
 def _save_object(data: Any, path: Path) -> None:
     with output_path(path, _is_our_skops) as scratch:
         save_object(data, scratch)
 
 
-class PathDataset(AbstractDataset):
-    """Loads as the path itself. The others build on it."""
+class PathDataset(FileDataset):
+    """Loads as the path itself, for a node that reads or writes there in its own way."""
 
-    def __init__(self, filepath: str, metadata: dict[str, Any] | None = None) -> None:
-        self.path = Path(filepath)
-        self.metadata = metadata
-
-    def load(self) -> Any:
-        return self.path
-
-    def save(self, data: Any) -> None:
-        raise DatasetError(f"{self.path} is read-only.")
-
-    def _exists(self) -> bool:
-        return self.path.exists()
-
-    def _describe(self) -> dict[str, Any]:
-        return {"filepath": str(self.path)}
+    def read(self, path: Path) -> Path:
+        if self.is_remote and not path.is_file():
+            raise InputError(
+                "{url} is not a file, and this entry's folder must be on this machine.",
+                code="remote_folder",
+                url=self.location,
+            )
+        return path
 
 
-class RowsDataset(PathDataset):
-    """`Dataset` as Parquet. It has no preview, which would put people's rows in kedro-viz."""
+class RowsDataset(FileDataset):
+    """`Dataset` as Parquet."""
 
     _read: tuple[object, Dataset] | None = None  # A dozen nodes read the training rows.
 
-    def load(self) -> Dataset:
-        file = self.path.stat()
-        stamp = file.st_ino, file.st_mtime_ns, file.st_size
-        if self._read is None or self._read[0] != stamp:
-            self._read = stamp, Dataset.load(self.path)
+    def read(self, path: Path) -> Dataset:
+        now = stamp(path)
+        if self._read is None or self._read[0] != now:
+            self._read = now, Dataset.load(path)
         return replace(self._read[1], table=self._read[1].table.copy(deep=False))
 
     def _release(self) -> None:
+        super()._release()
         self._read = None
 
-    def save(self, data: Dataset) -> None:
-        with output_path(self.path, _is_our_parquet) as scratch:
-            replace(data, fingerprint=self._earlier_name(data) or data.fingerprint).save(scratch)
+    def write(self, data: Dataset, path: Path) -> None:
+        with output_path(path, _is_our_parquet) as scratch:
+            fingerprint = self._earlier_name(data, path) or data.fingerprint
+            replace(data, fingerprint=fingerprint).save(scratch)
 
-    def _earlier_name(self, data: Dataset) -> str | None:
+    def _earlier_name(self, data: Dataset, path: Path) -> str | None:
         """Release 1's fingerprint for this very table, which the stored models still carry.
 
         It included the limit, so it differs from today's wherever that is not the default.
         """
         try:
-            stored = read_header(self.path)["fingerprint"]
+            stored = read_header(path)["fingerprint"]
             if (
                 data.split_rule
                 or stored == data.fingerprint
-                or read_metadata(self.path).num_rows != len(data)
+                or read_metadata(path).num_rows != len(data)
             ):
                 return None
-            rows = Dataset.load(self.path)
+            rows = Dataset.load(path)
         except (FileNotFoundError, InputError):
             return None
         return (
@@ -110,52 +114,60 @@ class RowsDataset(PathDataset):
         """The fingerprint of the stored rows, without reading them."""
         return read_header(self.path)["fingerprint"]
 
+    def preview(self) -> TablePreview:
+        """Each column's type, and in how many rows it is known."""
+        table = self.load().table
+        columns = {"column": list(table), "type": list(map(str, table.dtypes))}
+        return _preview(pd.DataFrame(columns | {"known": list(table.count()), "rows": len(table)}))
 
-class OptionalRowsDataset(PathDataset):
+
+class OptionalRowsDataset(FileDataset):
     """`Dataset` that most runs do without. No rows means no file, and no file loads as None."""
 
-    def load(self) -> Dataset | None:
-        return Dataset.load(self.path) if self.path.exists() else None
+    def read(self, path: Path) -> Dataset | None:
+        return Dataset.load(path) if _has_content(path) else None
 
-    def save(self, data: Dataset) -> None:
+    def write(self, data: Dataset, path: Path) -> None:
         if len(data):
-            with output_path(self.path, _is_our_parquet) as scratch:
+            with output_path(path, _is_our_parquet) as scratch:
                 data.save(scratch)
         else:
-            remove_output(self.path, _is_our_parquet)
+            remove_output(path, _is_our_parquet)
 
 
-class ObjectDataset(PathDataset):
+class ObjectDataset(FileDataset):
     """A fitted object, without pickle. Several nodes read it, so it is built only once."""
 
     _built: tuple[bytes, Any] = (b"", None)
 
-    def load(self) -> Any:
-        content = self.path.read_bytes()
+    def read(self, path: Path) -> Any:
+        content = path.read_bytes()
         if not content or content != self._built[0]:
-            self._built = content, load_object(self.path)
+            self._built = content, load_object(path)
         return self._built[1]
 
-    def save(self, data: Any) -> None:
-        _save_object(data, self.path)
+    def write(self, data: Any, path: Path) -> None:
+        _save_object(data, path)
 
     def fingerprint(self) -> str:
         """The fingerprint of the rows that the object was fitted on."""
         return self.load().fingerprint
 
 
-class ModelsDataset(PathDataset):
+class ModelsDataset(FileDataset):
     """A folder with one file for each `Trained`, so that a bad file costs only its own model."""
 
-    def file(self, name: str) -> Path:
+    is_folder = True
+
+    def file(self, name: str, folder: Path | None = None) -> Path:
         """Where one model is stored."""
-        return self.path / f"{name}.skops"
+        return (folder or self.path) / f"{name}.skops"
 
-    def load(self) -> list[Trained]:
-        return [model for file in self._files() if (model := self._model(file)) is not None]
+    def read(self, path: Path) -> list[Trained]:
+        return [model for file in self._files(path) if (model := self._model(file)) is not None]
 
-    def _files(self) -> list[Path]:
-        return sorted(self.path.glob("[!.]*.skops"))
+    def _files(self, path: Path) -> list[Path]:
+        return sorted(path.glob("[!.]*.skops"))
 
     def _model(self, file: Path) -> Trained | None:
         """None for a file that we would not give this name, such as a copy that the user saved."""
@@ -165,84 +177,93 @@ class ModelsDataset(PathDataset):
             return Trained(file.stem, "", problem=f"{_UNLOADABLE}: {error}")
         return model if isinstance(model, Trained) and model.name == file.stem else None
 
-    def save(self, data: list[Trained]) -> None:
+    def write(self, data: list[Trained], path: Path) -> None:
         for model in data:
             try:
                 folds = Packed.of(model.folds) if model.folds else ()
-                _save_object(replace(model, folds=folds), self.file(model.name))
+                _save_object(replace(model, folds=folds), self.file(model.name, path))
             except TypeError as error:
                 unsaved = replace(
                     model, estimator=None, folds=(), problem=f"cannot be saved: {error}"
                 )
-                _save_object(unsaved, self.file(model.name))
-        for file in set(self._files()) - {self.file(model.name) for model in data}:
+                _save_object(unsaved, self.file(model.name, path))
+        for file in set(self._files(path)) - {self.file(model.name, path) for model in data}:
             if (earlier := self._model(file)) is not None:
                 if earlier.problem.startswith(_UNLOADABLE):
                     keep_copy(file)
                 file.unlink()
 
+    def preview(self) -> TablePreview:
+        """Each model's method and the time that its fit took."""
+        rows = [(m.name, m.settings.get("method"), m.seconds, m.problem) for m in self.load()]
+        return _preview(pd.DataFrame(rows, columns=["model", "method", "seconds", "problem"]))
 
-class LeaderboardDataset(PathDataset):
+
+class LeaderboardDataset(FileDataset):
     """The leaderboard as CSV."""
 
-    def load(self) -> pd.DataFrame:
-        return pd.read_csv(self.path, converters=dict.fromkeys(_TEXT_COLUMNS, str))
+    def read(self, path: Path) -> pd.DataFrame:
+        return pd.read_csv(path, converters=dict.fromkeys(_TEXT_COLUMNS, str))
 
-    def save(self, data: pd.DataFrame) -> None:
-        with output_path(self.path) as scratch:
+    def write(self, data: pd.DataFrame, path: Path) -> None:
+        with output_path(path) as scratch:
             write_csv(data, scratch)
 
     def preview(self) -> TablePreview:
         """What kedro-viz shows."""
-        return TablePreview(json.loads(self.load().round(3).to_json(orient="split")))
+        return _preview(self.load())
 
 
-class OptionalTableDataset(PathDataset):
+class OptionalTableDataset(FileDataset):
     """A table as CSV. No rows means no file, and no file loads as None."""
 
-    def load(self) -> pd.DataFrame | None:
-        if not self.path.exists():
+    def read(self, path: Path) -> pd.DataFrame | None:
+        if not _has_content(path):
             return None
-        return pd.read_csv(self.path, converters=dict.fromkeys(_TEXT_COLUMNS, str))
+        return pd.read_csv(path, converters=dict.fromkeys(_TEXT_COLUMNS, str))
 
-    def save(self, data: pd.DataFrame) -> None:
+    def write(self, data: pd.DataFrame, path: Path) -> None:
         if len(data):
-            with output_path(self.path) as scratch:
+            with output_path(path) as scratch:
                 write_csv(data, scratch)
         else:
-            remove_output(self.path)
+            remove_output(path)
 
 
-class OptionalTextDataset(PathDataset):
+class OptionalTextDataset(FileDataset):
     """Text as UTF-8. None of it means no file, and no file loads as None."""
 
-    def load(self) -> str | None:
-        return self.path.read_bytes().decode() if self.path.exists() else None
+    def read(self, path: Path) -> str | None:
+        return path.read_bytes().decode() if _has_content(path) else None
 
-    def save(self, data: str) -> None:
+    def write(self, data: str, path: Path) -> None:
         if not data:
-            remove_output(self.path)
+            remove_output(path)
             return
-        with output_path(self.path) as scratch:
+        with output_path(path) as scratch:
             scratch.write_bytes(data.encode())
 
 
-class JSONDataset(PathDataset):
+class JSONDataset(FileDataset):
     """Plain data as JSON."""
 
-    def load(self) -> Any:
-        return json.loads(self.path.read_bytes())
+    def read(self, path: Path) -> Any:
+        return json.loads(path.read_bytes())
 
-    def save(self, data: Any) -> None:
-        with output_path(self.path) as scratch:
+    def write(self, data: Any, path: Path) -> None:
+        with output_path(path) as scratch:
             scratch.write_text(json.dumps(data, indent=1) + "\n", encoding="utf-8")
 
+    def preview(self) -> JSONPreview:
+        """What kedro-viz shows."""
+        return JSONPreview(json.dumps(self.load()))
 
-class FigureDataset(PathDataset):
+
+class FigureDataset(FileDataset):
     """Saves a figure as PNG, and loads as the file's path."""
 
-    def save(self, data: Figure) -> None:
-        with output_path(self.path) as scratch:
+    def write(self, data: Figure, path: Path) -> None:
+        with output_path(path) as scratch:
             png.save(data, scratch)
 
     def preview(self) -> ImagePreview:
@@ -250,24 +271,29 @@ class FigureDataset(PathDataset):
         return ImagePreview(base64.b64encode(self.path.read_bytes()).decode())
 
 
-class AuditDataset(PathDataset):
+class AuditDataset(FileDataset):
     """An audit as JSON."""
 
-    def load(self) -> AuditResult:
-        return AuditResult.from_json(self.path)
+    def read(self, path: Path) -> AuditResult:
+        return AuditResult.from_json(path)
 
-    def save(self, data: AuditResult) -> None:
-        with output_path(self.path) as scratch:
+    def write(self, data: AuditResult, path: Path) -> None:
+        with output_path(path) as scratch:
             data.to_json(scratch)
 
     def fingerprint(self) -> str:
         """The fingerprint of the rows that were audited."""
         return self.load().to_dict()["provenance"]["Data fingerprint"]
 
+    def preview(self) -> JSONPreview:
+        """The verdict, and the gap that it rests on."""
+        audit = self.load().to_dict()
+        return JSONPreview(json.dumps({name: audit.get(name) for name in _PREVIEWED}))
 
-class ReportDataset(PathDataset):
+
+class ReportDataset(FileDataset):
     """Saves an audit as its HTML report, and loads as the file's path."""
 
-    def save(self, data: AuditResult) -> None:
-        with output_path(self.path) as scratch:
+    def write(self, data: AuditResult, path: Path) -> None:
+        with output_path(path) as scratch:
             data.to_html(scratch)

@@ -18,6 +18,21 @@ def overlay(below: Config, above: Config) -> Config:
     return merged
 
 
+def changes(own: Config, usual: Config) -> Config:
+    """The settings of `own` that `usual` lacks or has otherwise. A model's entry stays whole."""
+    changed = {}
+    for key, value in own.items():
+        if key not in usual:
+            changed[key] = value
+        elif value != usual[key]:
+            is_section = isinstance(value, dict) and isinstance(usual[key], dict)
+            changed[key] = changes(value, usual[key]) if is_section else value
+    for name in whole_models(own):
+        if own["models"][name] != usual.get("models", {}).get(name):
+            changed.setdefault("models", {})[name] = own["models"][name]
+    return {key: value for key, value in changed.items() if value != {} or own[key] == {}}
+
+
 def whole_models(parameters: Config) -> set[str]:
     """The entries of `models` that name their method, and so owe nothing to a default entry."""
     models = parameters.get("models")

@@ -2,17 +2,20 @@
 
 import os
 from functools import cache
+from importlib import resources
 from pathlib import Path
 from typing import Any
 
+import yaml
 from kedro.config import MissingConfigException, OmegaConfigLoader
 from omegaconf import OmegaConf
 from sqlalchemy import URL, make_url
 
-from fair_ssl_pipeline.errors import require_choice
+from fair_ssl_pipeline.errors import InputError, require_choice
 from fair_ssl_pipeline.workspaces.defaults import (
     DEFAULTS,
     Config,
+    changes,
     names_dataset,
     overlay,
     whole_models,
@@ -25,6 +28,12 @@ ARGUMENTS: dict[str, Any] = {
     "merge_strategy": {"parameters": "soft", "mlflow": "soft"},
     "config_patterns": {"mlflow": ["mlflow*", "mlflow*/**", "**/mlflow*"]},
 }
+
+# `register` adds the gate's decision to the files that `evaluate` wrote.
+_AMENDED = {"final_audit": "audit", "final_report": "report"}
+# Kedro's datasets of these libraries show their first rows in kedro-viz, and in its builds.
+_PREVIEW_ROWS = ("pandas.", "polars.", "json.", "kedro_datasets.")
+_DUPLICATES = "Duplicate keys found in "
 
 
 class WorkspaceLoader(OmegaConfigLoader):
@@ -43,13 +52,15 @@ class WorkspaceLoader(OmegaConfigLoader):
             layers += [_default(env, key), self._own(env, key, files)]
         if key == "parameters":
             layers = self._with_runtime_params(layers)
+        if key == "mlflow":
+            layers = [_without_template(layer) for layer in layers]
         if not (files or any(layers) or key == "globals"):
             raise MissingConfigException(f"{self.conf_source} has no files for {key}.")
         config: Config = {}
         for layer in layers:
             is_soft = self.merge_strategy.get(key) == "soft"
             config = overlay(config, layer) if is_soft else config | layer
-        return config
+        return _completed_catalog(config) if key == "catalog" else config
 
     def _own(self, env: str, key: str, files: set[Path]) -> Config:
         """What the workspace says in one env. It need not have a folder for a default env."""
@@ -60,6 +71,14 @@ class WorkspaceLoader(OmegaConfigLoader):
             if key != "globals":  # which Kedro reads before a refusal could be made short
                 require_choice("--env", env, envs(Path(self.conf_source)))
             return {}
+        except ValueError as error:
+            if not str(error).startswith(_DUPLICATES):
+                raise
+            raise InputError(
+                "{places}\nWithin one env, a key may stand in one file only. Delete one of each.",
+                code="duplicate_key",
+                places=str(error).replace(f"{Path(self.conf_source).parent}{os.sep}", ""),
+            ) from None
 
     def _with_runtime_params(self, layers: list[Config]) -> list[Config]:
         """Drop the defaults that the workspace replaces whole, and put --params on top."""
@@ -69,6 +88,34 @@ class WorkspaceLoader(OmegaConfigLoader):
         if len(layers) > 2 and names_dataset(layers[3]) and not names_dataset(given):
             layers[2] = {}
         return [*layers, given]
+
+
+def _without_template(layer: Config) -> Config:
+    """Of a file from `kedro mlflow init`, only what its user has changed.
+
+    The template's own values would name another store and experiment, with no champion.
+    """
+    if not {"server", "tracking", "ui"} <= layer.keys():
+        return layer
+    template = resources.files("kedro_mlflow") / "template/project/mlflow.yml"
+    text = template.read_text("utf-8").replace("{{ python_package }}", "fair_ssl_pipeline")
+    return changes(layer, yaml.safe_load(text))
+
+
+def _completed_catalog(catalog: Config) -> Config:
+    """Keep the amended files with their originals, and rows out of previews unless asked for."""
+    usual = _default("base", "catalog")
+    for amended, original in _AMENDED.items():
+        entry, followed = catalog[amended], catalog[original]
+        is_as_shipped = entry | {"metadata": None} == usual[amended] | {"metadata": None}
+        if is_as_shipped and followed.get("type") == entry["type"]:
+            catalog[amended] = followed | {"metadata": entry.get("metadata")}
+    for entry in catalog.values():
+        if isinstance(entry, dict) and str(entry.get("type")).startswith(_PREVIEW_ROWS):
+            metadata = entry.get("metadata") or {}
+            if "preview_args" not in metadata.get("kedro-viz", {}):
+                entry["metadata"] = overlay({"kedro-viz": {"preview": False}}, metadata)
+    return catalog
 
 
 def envs(conf: Path) -> list[str]:

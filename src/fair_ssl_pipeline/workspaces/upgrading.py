@@ -13,7 +13,7 @@ from fair_ssl_pipeline import moved
 from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.files import atomic_path, copy_permissions
 from fair_ssl_pipeline.workspaces import loader
-from fair_ssl_pipeline.workspaces.defaults import DEFAULTS, Config, whole_models
+from fair_ssl_pipeline.workspaces.defaults import DEFAULTS, Config, changes
 from fair_ssl_pipeline.workspaces.first_settings import ON_INTERSECTIONS
 from fair_ssl_pipeline.workspaces.folder import ignore_private
 
@@ -110,26 +110,11 @@ def _edits(conf: Path) -> Edits:
         elif name.stem in _WHOLE_ENTRIES:
             kept = {key: entry for key, entry in own.items() if _renamed(entry) != usual.get(key)}
         else:
-            kept = _changes(own, usual)
+            kept = changes(own, usual)
         kept |= {key: own[key] for key in own if key in referred_to}
         if kept != own:
             edits[name] = kept
     return edits
-
-
-def _changes(own: Config, usual: Config) -> Config:
-    """The settings of `own` that `usual` lacks or has otherwise. A model's entry stays whole."""
-    changed = {}
-    for key, value in own.items():
-        if key not in usual:
-            changed[key] = value
-        elif value != usual[key]:
-            is_section = isinstance(value, dict) and isinstance(usual[key], dict)
-            changed[key] = _changes(value, usual[key]) if is_section else value
-    for name in whole_models(own):
-        if own["models"][name] != usual.get("models", {}).get(name):
-            changed.setdefault("models", {})[name] = own["models"][name]
-    return {key: value for key, value in changed.items() if value != {} or own[key] == {}}
 
 
 def _renamed(value: Any) -> Any:

@@ -135,7 +135,7 @@ class ProgressHooks:
     @hook_impl
     def after_pipeline_run(self, pipeline: Pipeline, catalog: Any) -> None:
         if pipeline.all_outputs() & {"report", "final_report"}:
-            logger.info("Report: %s", catalog["report"].path)
+            logger.info("Report: %s", catalog["report"].location)
 
 
 def run_provenance() -> dict[str, str]:

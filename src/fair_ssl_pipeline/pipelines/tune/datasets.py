@@ -1,5 +1,6 @@
 """The catalog's entries for what a search finds."""
 
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -7,29 +8,29 @@ import yaml
 
 from fair_ssl_pipeline.data.writing import write_csv
 from fair_ssl_pipeline.files import output_path
-from fair_ssl_pipeline.pipelines.datasets import PathDataset
+from fair_ssl_pipeline.pipelines.storage import FileDataset
 
 
-class TrialsDataset(PathDataset):
+class TrialsDataset(FileDataset):
     """The trials as CSV."""
 
-    def load(self) -> pd.DataFrame:
-        return pd.read_csv(self.path, converters={"problem": str})
+    def read(self, path: Path) -> pd.DataFrame:
+        return pd.read_csv(path, converters={"problem": str})
 
-    def save(self, data: pd.DataFrame) -> None:
-        with output_path(self.path) as scratch:
+    def write(self, data: pd.DataFrame, path: Path) -> None:
+        with output_path(path) as scratch:
             write_csv(data, scratch)
 
 
-class ParametersDataset(PathDataset):
+class ParametersDataset(FileDataset):
     """A parameters file. A save replaces the models that it names, and keeps the others."""
 
-    def load(self) -> dict[str, Any]:
-        return yaml.safe_load(self.path.read_bytes())
+    def read(self, path: Path) -> dict[str, Any]:
+        return yaml.safe_load(path.read_bytes())
 
-    def save(self, data: dict[str, Any]) -> None:
+    def write(self, data: dict[str, Any], path: Path) -> None:
         earlier = (self.load() or {}).get("models", {}) if self.exists() else {}
         merged = {"models": earlier | data["models"]}
         text = yaml.safe_dump(merged, sort_keys=False, default_flow_style=None)
-        with output_path(self.path) as scratch:
+        with output_path(path) as scratch:
             scratch.write_text(f"# To use these, copy this file to conf/local/.\n{text}", "utf-8")
