@@ -3,6 +3,6 @@
 from fair_ssl_pipeline.startup import quick_imports
 
 with quick_imports():
-    from fair_ssl_pipeline.commands.run import cli, run
+    from fair_ssl_pipeline.commands.run import cli, pipeline, run
 
-__all__ = ["cli", "run"]
+__all__ = ["cli", "pipeline", "run"]

@@ -4,6 +4,9 @@ from importlib import import_module
 
 from kedro.pipeline import Pipeline
 
+from fair_ssl_pipeline.errors import InputError
+from fair_ssl_pipeline.workspaces.own_pipelines import own_pipelines
+
 DEFAULT = (
     "ingest",
     "preprocess",
@@ -16,13 +19,24 @@ DEFAULT = (
     "register",
 )
 ON_REQUEST = ("predict", "sweep", "tune")
+_OF_PREDICT = {"rows_to_score", "predictions"}
 
 
 def register_pipelines() -> dict[str, Pipeline]:
-    """Each pipeline under its folder's name, and the plain run as `__default__`."""
+    """Ours and the workspace's own, each under its folder's name, and all as `__default__`."""
     pipelines = {
         name: import_module(f"fair_ssl_pipeline.pipelines.{name}").create_pipeline()
         for name in (*DEFAULT, *ON_REQUEST)
     }
+    own = own_pipelines()
+    if taken := sorted(own.keys() & pipelines.keys()):
+        raise InputError(
+            "The package has a pipeline called {names} too. Rename your folder.",
+            code="pipeline_name_taken",
+            names=taken,
+        )
+    # One that feeds `predict`, or reads its result, runs only on request, as that does.
+    nightly = [each for each in own.values() if not each.datasets() & _OF_PREDICT]
     # A sum counts a node once that two pipelines share.
-    return {"__default__": sum((pipelines[name] for name in DEFAULT), Pipeline([])), **pipelines}
+    default = sum([*(pipelines[name] for name in DEFAULT), *nightly], Pipeline([]))
+    return {"__default__": default, **pipelines, **own}

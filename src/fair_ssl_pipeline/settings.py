@@ -19,6 +19,7 @@ with quick_imports():
     from fair_ssl_pipeline.pipelines.hooks.checks import FreshnessHooks, SetupHooks
     from fair_ssl_pipeline.pipelines.hooks.guard import GuardHooks
     from fair_ssl_pipeline.pipelines.hooks.mlflow_store import TrackingHooks
+    from fair_ssl_pipeline.pipelines.hooks.own_entries import CatalogHooks
     from fair_ssl_pipeline.pipelines.hooks.run_log import (
         MlflowLoggingHooks,
         ProgressHooks,
@@ -30,6 +31,7 @@ HOOKS = (
     MlflowLoggingHooks(),
     ProgressHooks(),
     FreshnessHooks(),
+    CatalogHooks(),
     SetupHooks(),
     GuardHooks(),
 )

@@ -91,6 +91,7 @@ def test_a_step_is_captured_and_replayed_on_its_own_gpu(monkeypatch):
         "synchronize": note("wait"),
         "stream": lambda stream: using(stream=stream),
         "graph": using,
+        "current_stream": lambda: SimpleNamespace(device=current[-1]),
     }
     for name, stand_in in stand_ins.items():
         monkeypatch.setattr(torch.cuda, name, stand_in)
@@ -98,3 +99,11 @@ def test_a_step_is_captured_and_replayed_on_its_own_gpu(monkeypatch):
     for _ in range(5):
         step(torch.zeros(1))
     assert set(seen) == {(what, "cuda:1") for what in ("wait", "warm up", "capture", "replay")}
+
+    def refusing(graph, stream):
+        raise RuntimeError("operation not permitted when stream is capturing")
+
+    monkeypatch.setattr(torch.cuda, "graph", refusing)
+    step = GraphedStep(torch.neg, torch.device("cuda:1"))
+    with pytest.warns(UserWarning, match="cannot be captured"):
+        assert [step(torch.tensor(at)).item() for at in range(6)] == [0, -1, -2, -3, -4, -5]

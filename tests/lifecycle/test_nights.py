@@ -171,6 +171,7 @@ def test_a_first_model_that_only_guesses_waits_night_after_night(make_desk, tmp_
 
 
 def test_a_cross_fitted_champion_is_compared_on_rows_that_neither_side_saw(desk):
+    desk.describe(max_gap=0.5)  # Both pass, so that their scores decide.
     cross = {"train": ["fair_classifier"], "split": {"mode": "cross"}}
     reason = desk.night(applicants(), **cross)
     validation = desk.project.load("validation_rows")

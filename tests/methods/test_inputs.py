@@ -41,6 +41,7 @@ from fair_ssl_pipeline.methods.base import takes_weights
 from fair_ssl_pipeline.methods.heads import make_head
 from fair_ssl_pipeline.methods.privacy import stores_rows
 from fair_ssl_pipeline.methods.reference import Forest
+from fair_ssl_pipeline.sample import typed
 
 pytestmark = pytest.mark.filterwarnings("ignore::pandas.errors.Pandas4Warning")
 
@@ -229,7 +230,7 @@ class Coin(BaseEstimator):
 
 def test_a_sorted_table_reaches_a_foreign_estimator_mixed_and_aligned():
     y = np.repeat([0, 1], 200)
-    rows = CGL(Coin(), random_state=0).fit(y[:, None], y, y).estimator_.rows_
+    rows = CGL(Coin(), random_state=0).fit(typed(pd.DataFrame({"x": y})), y, y).estimator_.rows_
     assert 0.35 < rows[-100:, 1].mean() < 0.65 and (rows == rows[:, :1]).all()
 
 

@@ -94,7 +94,8 @@ def test_the_search_finds_what_scikit_learn_stores():
     scaler = fair.TableEncoder("minmax").fit(X).scaler_.fit(X[["income"]])
     found = {mark for _, mark in find_marks(marks, pickle.dumps((scaler, s.unique().tolist())))}
     assert found == {X.income.min(), X.income.max(), WRITE_IN}
-    assert fair.FairClassifier(estimator=KNeighborsClassifier()).fit(X, y, s).stores_rows_
+    neighbours = fair.FairClassifier(estimator=KNeighborsClassifier())
+    assert neighbours.fit(X[["income"]], y, s).stores_rows_
 
 
 @pytest.mark.parametrize("rows", [321, 3201])

@@ -7,7 +7,7 @@ import pytest
 from problems import refuses
 from serving.desk import TABLE, applicants, new_applicants
 
-from fair_ssl_pipeline.errors import InputError
+from fair_ssl_pipeline.errors import InputError, NoModelError
 from fair_ssl_pipeline.pipelines.predict import nodes
 
 ROWS = new_applicants()
@@ -73,30 +73,20 @@ def test_a_champion_that_the_user_may_not_mean_is_warned_of(desk, monkeypatch):
     desk.predict(register={"require_pass": True})
     assert "version 1's audit is inconclusive" in warnings[-1]
 
-    kept = {name: kind for name, kind in TABLE["features"].items() if name != "late"}
-    desk.describe(features=kept, drop=["late"], max_gap=0.2)  # A failed audit would hide it.
-    desk.night()
-    assert set(desk.predict().model_version) == {1}
-    assert "reads 'late'" in warnings[-1] and "fair-ssl promote 2" in warnings[-1]
+    desk.night(applicants(), register={"promotion": "manual"})
+    assert set(desk.predict().model_version) == {1} and "fair-ssl promote 2" in warnings[-1]
 
 
-@pytest.mark.parametrize(
-    ("params", "code"),
-    [
-        ({"input": "short.csv"}, "missing_columns"),
-        ({"input": None}, "no_input"),
-        ({"input": 2024}, "no_file"),
-        ({"output": "table.csv"}, "output_is_a_table"),
-        ({"output": "scores.xlsx"}, "output_not_csv"),
-        ({"model": "v2"}, "unknown_version"),
-    ],
-)
-def test_a_refusal_leaves_the_earlier_predictions(params, code, scorer, expected):
-    scorer.write(ROWS.drop(columns="debt"), "short.csv")
-    before = scorer.predictions
-    with refuses(code):
-        scorer.predict(**params)
-    assert scorer.predictions.equals(before)
+def test_a_dropped_column_decides_nothing(desk):
+    desk.describe(drop=["late"])
+    with refuses("champion_reads_dropped", NoModelError, columns=["late"]):
+        desk.predict()
+    assert set(desk.predict(model=1).model_version) == {1}
+    assert "version 1 reads 'late', now dropped" in desk.night(applicants())
+    desk.write(
+        new_applicants().drop(columns="late").reindex(range(279, 480)).assign(id="a"), "new.csv"
+    )
+    assert desk.predict().decision.isna().tolist() == [True, *[False] * 200]
 
 
 def test_a_file_that_is_clearly_off_is_scored_only_when_allowed(scorer, expected, caplog):

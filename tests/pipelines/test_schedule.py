@@ -1,4 +1,4 @@
-"""The cron lines and the Airflow DAGs in deploy/."""
+"""The cron line and the Airflow DAG in deploy/."""
 
 import os
 import subprocess
@@ -26,16 +26,16 @@ AIRFLOW = os.environ.get("FAIR_SSL_AIRFLOW")
     ],
 )
 def test_a_cron_line_prints_only_when_a_person_is_needed(job, said, code, is_mailed, tmp_path):
-    name, verb = ("kedro", "run") if job == "retrain" else ("fair-ssl", "monitor")
-    workspace, program = tmp_path / "my workspace", tmp_path / name
+    workspace, verb = tmp_path / "my workspace", "run" if job == "retrain" else "monitor"
     workspace.mkdir()
-    program.write_text(
-        f"#!/bin/sh\necho '{said}' \"$1 in $PWD on $MLFLOW_TRACKING_URI\" >&2\nexit {code}\n"
-    )
-    program.chmod(0o755)
-    (line,) = (
-        each for each in (DEPLOY / "crontab").read_text().splitlines() if f"{job}.log" in each
-    )
+    for name, own in {"kedro": "retrain", "fair-ssl": "monitor"}.items():
+        words, status = (said, code) if own == job else ("Counted", 0)
+        (tmp_path / name).write_text(
+            "#!/bin/sh\necho $1 >> order\n"
+            f"echo '{words}' \"$1 in $PWD on $MLFLOW_TRACKING_URI\" >&2\nexit {status}\n"
+        )
+        (tmp_path / name).chmod(0o755)
+    (line,) = (each for each in (DEPLOY / "crontab").read_text().splitlines() if each[0] != "#")
     line = line.split(maxsplit=5)[5]
     line = line.replace("/srv/workspace", str(workspace)).replace("/srv/venv/bin", str(tmp_path))
     line = line.replace('URI=""', 'URI="sqlite:///team.db"')
@@ -43,6 +43,7 @@ def test_a_cron_line_prints_only_when_a_person_is_needed(job, said, code, is_mai
     log = (workspace / f"{job}.log").read_text()
     assert log == f"{said} {verb} in {workspace} on sqlite:///team.db\n"
     assert mail == (log if is_mailed else "")
+    assert (workspace / "order").read_text().split() == ["monitor", "run"]
 
 
 @pytest.mark.skipif(not AIRFLOW, reason="set FAIR_SSL_AIRFLOW to the path of an `airflow` program")
@@ -61,12 +62,10 @@ def test_the_dags_monitor_and_retrain_under_airflow_and_fail_with_the_run(desk, 
         return subprocess.run([AIRFLOW, *words], env=env, cwd=tmp_path, text=True, **streams)
 
     assert airflow("db", "migrate").returncode == 0
-    watched = airflow("dags", "test", "fair_ssl_monitor")
-    assert watched.returncode == 0 and "Counted 200 rows" in watched.stdout, watched.stdout
-
     desk.write(applicants())
     good = airflow("dags", "test", "fair_ssl_retrain")
     assert good.returncode == 0, good.stdout
+    assert good.stdout.index("Counted 200 rows") < good.stdout.index("is promoted")
     assert desk.aliases["champion"] == 2
 
     (desk.root / "table.csv").write_text("")

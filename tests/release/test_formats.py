@@ -10,7 +10,7 @@ from serving.desk import applicants, new_applicants
 
 from fair_ssl_pipeline.auditing.result import AuditResult
 from fair_ssl_pipeline.data import drift
-from fair_ssl_pipeline.data.dataset import Dataset, table_fingerprint
+from fair_ssl_pipeline.data.dataset import Dataset, data_fingerprint
 from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.data.reader.reading import read_frame
 from fair_ssl_pipeline.research.cells import CellResult, CellStore
@@ -49,7 +49,7 @@ def test_a_description_reads_its_table_as_it_did(folder):
     then = Dataset.load(folder / "table.parquet")
     pd.testing.assert_frame_equal(now.table, then.table)
     # With another fingerprint, every stored model of the workspace would count as stale.
-    assert table_fingerprint(now.table, now.description) == then.fingerprint
+    assert data_fingerprint(now.table, now.description) == then.fingerprint
 
 
 def test_an_audit_gives_its_figures_and_its_report(folder):

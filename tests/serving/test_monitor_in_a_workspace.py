@@ -28,7 +28,7 @@ def test_the_champion_decides_and_late_groups_and_outcomes_find_their_rows(desk,
     desk.write(table[["id", "sex", "outcome"]], "late.csv")
     assert "Counted 300 rows as batch 1, decided by version 1" in run("new.csv")
     said = run("late.csv")
-    assert "Joined 600 late values" in said and "the limit is 10" in said
+    assert "Joined 600 late values" in said and "the limit is 21" in said
 
     decided = table.merge(desk.predict(), on="id")
     expected = pd.crosstab([decided.sex, decided.outcome], decided.decision)

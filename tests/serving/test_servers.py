@@ -1,11 +1,15 @@
 """MLflow's two real servers, on 127.0.0.1: for tracking, and for a served model."""
 
 import json
+import os
+import shutil
 import socket
 import sys
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from threading import Thread
+from unittest import mock
 
+import mlflow
 import pandas as pd
 import pytest
 import requests
@@ -44,6 +48,24 @@ def test_a_tracking_server_trains_promotes_and_scores(make_desk, second_night, t
     assert desk.predictions.equals(second_night.copy(tmp_path / "local").predict())
     assert len(list(store.rglob("model.skops"))) == 2
     assert not list(desk.root.glob("ml*"))
+
+
+def test_workspaces_that_name_a_server_in_their_settings_keep_no_model(make_desk, tmp_path):
+    desks, store = {name: make_desk(tmp_path / name) for name in "ab"}, tmp_path / "store"
+    store.mkdir()
+    (desks["a"].root / "mlflow.db").rename(store / "mlflow.db")
+    words = ["server", "--backend-store-uri", "sqlite:///mlflow.db"]
+    with mlflow_server(store, *words, MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false") as url:
+        for name, desk in desks.items():
+            desk.project.configure("mlflow", {"server": {"mlflow_tracking_uri": url}})
+            ended = command(desk.root, "kedro", "run", "--params", f"register.name={name}")
+            assert ended.code == 0, ended.output
+            shutil.rmtree(desk.root)
+        with mock.patch.dict(os.environ, MLFLOW_TRACKING_URI=url):
+            mlflow.set_tracking_uri(None)
+            for name in desks:
+                champion = mlflow.pyfunc.load_model(f"models:/{name}@champion")
+                assert len(champion.predict(new_applicants())) == 200
 
 
 def test_a_server_that_is_down_is_a_short_error_without_its_password(desk):

@@ -1,7 +1,9 @@
 """The flags that `init`, `audit` and `monitor` share, and which of them go together."""
 
 import csv
-from collections.abc import Callable, Mapping
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from math import isfinite
 from typing import Any
 
@@ -302,3 +304,27 @@ evidence = _together(
 
 # What `audit` and `monitor` both take.
 judging = _together(decisions, reading, requirement, evidence)
+
+
+@contextmanager
+def _in_env(name: str) -> Iterator[None]:
+    """Kedro reads this variable wherever a session is opened."""
+    before, os.environ["KEDRO_ENV"] = os.environ.get("KEDRO_ENV", ""), name
+    try:
+        yield
+    finally:
+        os.environ["KEDRO_ENV"] = before
+
+
+def _use_env(context: click.Context, _: click.Parameter, name: str | None) -> None:
+    if name:
+        context.with_resource(_in_env(name))
+
+
+env = click.option(
+    "--env",
+    metavar="NAME",
+    callback=_use_env,
+    expose_value=False,
+    help="The folder under conf/ whose settings apply, as in `kedro run --env`.",
+)

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     "workspace keeps in data/09_monitoring.",
 )
 @click.option("--clear", is_flag=True, help="End the alarm by hand. It stays on record.")
+@flags.env
 def monitor(file: Path | None, state: Path | None, clear: bool, **options: Any) -> None:
     """Add the decisions in FILE to those so far, and alarm if the gap has passed its limit.
 

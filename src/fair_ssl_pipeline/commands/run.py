@@ -10,6 +10,7 @@ from typing import Any
 
 import click
 import mlflow
+from kedro.framework.cli.pipeline import pipeline as kedro_pipeline
 from kedro.framework.cli.project import run as kedro_run
 from kedro.framework.cli.utils import CONTEXT_SETTINGS
 from kedro.framework.project import pipelines
@@ -20,6 +21,7 @@ from fair_ssl_pipeline.commands.exits import NOT_FAIR, short_errors, stop
 from fair_ssl_pipeline.commands.terminal import escape_unprintable
 from fair_ssl_pipeline.errors import InputError, require_choice
 from fair_ssl_pipeline.pipelines.hooks.guard import POOLED_RUNNERS, only_scores
+from fair_ssl_pipeline.pipelines.wiring import short_name
 from fair_ssl_pipeline.progress import ticking
 from fair_ssl_pipeline.workspaces.folder import workspace_lock
 
@@ -52,14 +54,24 @@ def run(context: click.Context, **options: Any) -> None:
         sys.exit(NOT_FAIR)
 
 
+@cli.group(commands=kedro_pipeline.commands, help=kedro_pipeline.help)
+@click.pass_context
+def pipeline(context: click.Context) -> None:
+    # Kedro would write into a folder named as the package. This puts it in pipelines/.
+    root = context.obj.project_path
+    context.obj = context.obj._replace(source_dir=root.parent, package_name=root.name)
+
+
 def _check_choice_of_nodes(options: dict[str, Any]) -> None:
-    """Kedro's own refusals are tracebacks."""
+    """Kedro's own refusals are tracebacks. A node's name may lack its namespace."""
     for name in options["pipelines"]:
         require_choice("--pipeline", name, pipelines)
     chosen = Pipeline([pipelines[name] for name in options["pipelines"] or ["__default__"]])
+    names = {name: node.name for node in chosen.nodes for name in (short_name(node), node.name)}
     for flag, key in _NODE_FLAGS.items():
         for name in options[key]:
-            require_choice(flag, name, [node.name for node in chosen.nodes])
+            require_choice(flag, name, names)
+        options[key] = [names[name] for name in options[key]]
     filters = {key: options[key] for key in (*_NODE_FLAGS.values(), *_OTHER_FILTERS)}
     try:
         chosen.filter(node_namespaces=options["namespaces"], **filters)

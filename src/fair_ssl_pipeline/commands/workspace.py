@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING, cast
 
 import click
 
+from fair_ssl_pipeline.commands import flags
 from fair_ssl_pipeline.commands.exits import short_errors
+from fair_ssl_pipeline.hints import command
 from fair_ssl_pipeline.progress import doing
 
 if TYPE_CHECKING:
@@ -13,6 +15,7 @@ if TYPE_CHECKING:
 
 
 @click.command()
+@flags.env
 def status() -> None:
     """Show this workspace's model: its name, its champion, what it reads and how to serve it."""
     from fair_ssl_pipeline.lifecycle import promotion
@@ -24,6 +27,7 @@ def status() -> None:
 
 @click.command()
 @click.argument("version", required=False)
+@flags.env
 def promote(version: str | None) -> None:
     """Make VERSION, or else the challenger, the champion of this workspace."""
     from fair_ssl_pipeline.lifecycle import promotion
@@ -34,6 +38,7 @@ def promote(version: str | None) -> None:
 
 
 @click.command()
+@flags.env
 def rollback() -> None:
     """Bring back the previous champion. Promotion is then manual until the next promote."""
     from fair_ssl_pipeline.lifecycle import promotion
@@ -52,6 +57,7 @@ def rollback() -> None:
     help="How many of the newest versions, and of the newest runs, stay whole.",
 )
 @click.option("--dry-run", is_flag=True, help="Say what would go, and delete nothing.")
+@flags.env
 def prune(keep: int, dry_run: bool) -> None:
     """Delete this workspace's old runs and versions, but none that a rollback can reach."""
     from fair_ssl_pipeline.lifecycle import pruning
@@ -85,12 +91,14 @@ def upgrade() -> None:
     is_flag=True,
     help="Give each withheld answer to the row that has its id now.",
 )
+@flags.env
 def suggest(n: int, evidence: int | None, trust_ids: bool) -> None:
     """List the N rows whose outcome is most worth finding out, in to_label.csv."""
     from kedro.framework.session import KedroSession
     from kedro.framework.startup import bootstrap_project
 
     from fair_ssl_pipeline.lifecycle.labeling import suggesting
+    from fair_ssl_pipeline.pipelines.parameters import IN_CATALOG
     from fair_ssl_pipeline.workspaces.folder import workspace_lock
     from fair_ssl_pipeline.workspaces.opening import find_root
 
@@ -99,7 +107,7 @@ def suggest(n: int, evidence: int | None, trust_ids: bool) -> None:
         bootstrap_project(root)
         with workspace_lock(root), KedroSession.create(root) as session:
             catalog = cast(KedroSession, session).load_context().catalog
-            given, source = catalog.load("parameters"), catalog.load("raw_table")
+            given, source = catalog.load(IN_CATALOG), catalog.load("raw_table")
             doing("Choosing the rows")
             found = suggesting.suggest(
                 root, source, given.dataset, given.table, given.split, n, evidence, trust_ids
@@ -126,5 +134,5 @@ def _sentences(found: "Suggestion", n: int, evidence: int | None) -> list[str]:
         f"Wrote {written:,} rows to {SHEET.as_posix()}: {found.training:,} chosen for training, "
         f"and {found.evidence:,} drawn at random as evidence.",
         f"Next: fill in its column {table.target!r} with {', '.join(words)}{other} or unknown. "
-        "Then `kedro run` reads it there.",
+        f"Then {command('kedro run')} reads it there.",
     ]

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from copy import copy
 from functools import lru_cache, partial
 from typing import Any, Self
 
@@ -71,11 +72,20 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     # One of release 2 lacks these, and so reads bounds and two-digit years as it did in its fit.
     _ends: np.ndarray | None = None  # (2, numbers) what stands for infinity, below and above
     _past_dates: Sequence[str] = ()
+    fingerprint_ = ""  # of its training rows, where a pipeline fitted it
     left_out_: Sequence[str] = ()  # columns that are read as a constant, whatever they hold
 
     def __init__(self, scaling: str = "standard", max_levels: int = 50) -> None:
         self.scaling = scaling
         self.max_levels = max_levels
+
+    def rescaled(self, scaling: str, X: Any) -> Self:
+        """A copy with these kinds and levels, whose numbers are scaled so on the same rows."""
+        other = copy(self)
+        if scaling != self.scaling:
+            other.scaling = scaling
+            other._fit_numbers(table := self.align(X), _fewest_holders(table, X))
+        return other
 
     def leaving_out(self, names: Sequence[str]) -> Self:
         """Before a fit, have these columns count for nothing."""
@@ -94,9 +104,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             self.feature_names_in_ = np.array(X.columns, dtype=object)
         self._saw_frame = isinstance(X, pd.DataFrame)
         self._fit_kinds(table, is_typed(X))
-        # Fewer rows cannot hold two common levels: that is an example, not a table of people.
-        is_example = len(table) < 2 * MIN_HOLDERS and not is_typed(X)
-        fewest = 1 if is_example else MIN_HOLDERS
+        fewest = _fewest_holders(table, X)
         self._fit_numbers(table, fewest)
         self._fit_levels(table, fewest)
         return self
@@ -356,6 +364,11 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             )
         np.copyto(numbers, numbers.clip(*self._ends), where=is_infinite)
         return numbers
+
+
+def _fewest_holders(table: pd.DataFrame, X: Any) -> int:
+    """Under ten rows cannot hold two common levels: that is an example, not a table of people."""
+    return 1 if len(table) < 2 * MIN_HOLDERS and not is_typed(X) else MIN_HOLDERS
 
 
 def _outlier_distance(values: np.ndarray, median: float) -> float:

@@ -12,8 +12,9 @@ from tqdm.auto import tqdm
 
 from fair_ssl_pipeline.engine.plans import Plan
 from fair_ssl_pipeline.engine.stack import Stack, Tables
+from fair_ssl_pipeline.errors import warn
 
-GRAPH_VARIABLE = "FAIR_SSL_CUDA_GRAPH"  # At 1, a step on a GPU is replayed as a CUDA graph.
+GRAPH_VARIABLE = "FAIR_SSL_CUDA_GRAPH"  # At 0, a step on a GPU is not replayed as a CUDA graph.
 _BETA2, _EPSILON = 0.999, 1e-8  # Adam's defaults in PyTorch
 _WARM_UP_STEPS = 3  # cuBLAS and autograd allocate on first use, which a capture forbids.
 _CURVE_POINTS = 50  # of a loss curve: enough to plot, and few enough to store with the model
@@ -70,11 +71,12 @@ class GraphedStep:
     """A step that is replayed as one CUDA graph, in place of hundreds of small kernel launches.
 
     Its first calls run as usual. The step must keep its shapes, and keep all of its state in
-    tensors that it updates in place.
+    tensors that it updates in place. If it cannot be captured, as when it reads a value on the
+    host, all calls run as usual.
     """
 
     def __init__(self, step: Callable[..., Tensor], device: torch.device | None = None) -> None:
-        self.step, self.calls = step, 0
+        self.step, self.calls, self.has_failed = step, 0, False
         self.graph, self.stream = torch.cuda.CUDAGraph(), torch.cuda.Stream(device)
 
     def __call__(self, *inputs: Tensor) -> Tensor:
@@ -84,16 +86,34 @@ class GraphedStep:
 
     def _call(self, inputs: tuple[Tensor, ...]) -> Tensor:
         self.calls += 1
+        if self.has_failed:
+            return self.step(*inputs)
         if self.calls <= _WARM_UP_STEPS:
             return self._on_own_stream(inputs)
         if self.calls == _WARM_UP_STEPS + 1:  # Recording runs nothing, so no update is repeated.
             self.inputs = [each.clone() for each in inputs]
-            with torch.cuda.graph(self.graph, stream=self.stream):
-                self.output = self.step(*self.inputs)
+            if not self._capture():
+                return self.step(*inputs)
         for recorded, given in zip(self.inputs, inputs, strict=True):
             recorded.copy_(given)
         self.graph.replay()
         return self.output.clone()
+
+    def _capture(self) -> bool:
+        # A failed capture can leave its own stream as the current one.
+        with torch.cuda.stream(torch.cuda.current_stream()):
+            try:
+                with torch.cuda.graph(self.graph, stream=self.stream):
+                    self.output = self.step(*self.inputs)
+            except RuntimeError as error:
+                self.has_failed = True
+                warn(
+                    "The training step cannot be captured as a CUDA graph, so it runs several "
+                    "times slower: {cause}",
+                    code="graph_capture_failed",
+                    cause=str(error).partition("\n")[0],
+                )
+        return not self.has_failed
 
     def _on_own_stream(self, inputs: tuple[Tensor, ...]) -> Tensor:
         torch.cuda.synchronize()
@@ -149,7 +169,7 @@ def train(
         names[:] = terms
         return torch.stack([term.detach() for term in terms.values()])
 
-    is_graphed = stack.device.type == "cuda" and os.environ.get(GRAPH_VARIABLE) == "1"
+    is_graphed = stack.device.type == "cuda" and os.environ.get(GRAPH_VARIABLE) != "0"
     run = GraphedStep(step, stack.device) if is_graphed else step
     interval = min(-(-steps // _CURVE_POINTS), _PLANNED_STEPS)
     ends = np.array([*range(interval, steps, interval), steps])

@@ -17,12 +17,13 @@ from sklearn.utils import get_tags
 import fair_ssl_pipeline
 from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.data.dataset import Dataset
+from fair_ssl_pipeline.data.encoder import TableEncoder
 from fair_ssl_pipeline.data.rare import pool_rare
 from fair_ssl_pipeline.data.splits import FOLDS, TRAIN_SHARE, VALIDATION_SHARE
 from fair_ssl_pipeline.errors import DataWarning, InputError, suggestion
 from fair_ssl_pipeline.lifecycle.config import ModelEntry, UnknownSetting
 from fair_ssl_pipeline.lifecycle.trained import Trained, reason_of
-from fair_ssl_pipeline.methods.base import fit_many
+from fair_ssl_pipeline.methods.base import FairEstimator, fit_many
 from fair_ssl_pipeline.methods.cgl.completion import complete_groups
 from fair_ssl_pipeline.methods.privacy import pool_groups
 from fair_ssl_pipeline.own_code import code_digest
@@ -115,6 +116,7 @@ class Job(NamedTuple):
     train: Dataset
     completed: CompletedGroups | None = None
     audit: ExpectedAudit | None = None
+    encoder: TableEncoder | None = None  # if one is fitted to these rows already
 
 
 def expected_audit(train: Dataset, requirement: Requirement) -> ExpectedAudit:
@@ -165,9 +167,10 @@ def fit_model(
     train: Dataset,
     completed: CompletedGroups | None = None,
     audit: ExpectedAudit | None = None,
+    encoder: TableEncoder | None = None,
 ) -> Trained:
     """Fit the estimator built from `entry`, on the completed groups if it needs them."""
-    return fit_models([Job(name, entry, estimator, train, completed, audit)])[0]
+    return fit_models([Job(name, entry, estimator, train, completed, audit, encoder)])[0]
 
 
 def fit_models(jobs: Sequence[Job]) -> list[Trained]:
@@ -193,6 +196,7 @@ def _prepare(
     train: Dataset,
     completed: CompletedGroups | None,
     audit: ExpectedAudit | None,
+    encoder: TableEncoder | None,
 ) -> _Prepared:
     record = Trained(
         name, train.fingerprint, settings=describe(estimator), reference=entry.reference
@@ -206,7 +210,10 @@ def _prepare(
         settings = record.settings | {"completed_by": completed.group_model.settings}
         record = replace(record, settings=settings)
         estimator, groups = _share(estimator, train, completed)
-    data = features_to_fit(train), train.y, groups, _options(estimator, train, audit)
+    options = _options(estimator, train, audit)
+    if encoder is not None and isinstance(estimator, FairEstimator):
+        options["encoder"] = encoder
+    data = features_to_fit(train), train.y, groups, options
     return _Prepared(record, estimator, data)
 
 

@@ -10,6 +10,7 @@ from fair_ssl_pipeline.core.intervals import Gap
 from fair_ssl_pipeline.core.metrics import MAX_GINI_LOSS, gini_loss, objective_name
 from fair_ssl_pipeline.core.requirement import verdict_name, verdict_rank
 from fair_ssl_pipeline.errors import listing
+from fair_ssl_pipeline.hints import command
 from fair_ssl_pipeline.lifecycle.config import GateSettings
 from fair_ssl_pipeline.serving.model import Count, Score
 
@@ -88,7 +89,7 @@ def decide(
     verb = "is promoted" if outcome == "promoted" else "is not promoted"
     reason = f"Version {challenger.version} {verb}: {why}."
     if outcome == "waiting":
-        reason += f" To use it, run `fair-ssl promote {challenger.version}`."
+        reason += f" To use it, run {command('fair-ssl promote', challenger.version)}."
     return GateDecision(outcome, reason)
 
 

@@ -12,6 +12,7 @@ from fair_ssl_pipeline.data import drift
 from fair_ssl_pipeline.data.dataset import Dataset, digest
 from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.errors import InputError, listing
+from fair_ssl_pipeline.hints import command
 from fair_ssl_pipeline.lifecycle.config import GateSettings
 from fair_ssl_pipeline.lifecycle.evaluation import CandidateModel
 from fair_ssl_pipeline.lifecycle.gate import (
@@ -326,7 +327,8 @@ def promote(registry: Registry, version: str | None = None) -> str:
         if version is None and verdict == "fail":
             raise InputError(
                 "The challenger, version {version}, fails its audit. Nothing was changed. To use "
-                "it all the same, run `fair-ssl promote {version}`.",
+                "it all the same, run {command}.",
+                command=command("fair-ssl promote", chosen.version),
                 code="challenger_fails",
                 version=int(chosen.version),
             )
@@ -365,8 +367,8 @@ def rollback(registry: Registry) -> str:
     registry.publish()
     return (
         f"{left} {back}; its audit's verdict is {latest_verdict(earlier)}.\nPromotion is "
-        f"manual until the next promote. `fair-ssl promote {earlier.version}` ends that and "
-        "keeps this champion."
+        f"manual until the next promote. {command('fair-ssl promote', earlier.version)} "
+        "ends that and keeps this champion."
     )
 
 

@@ -12,6 +12,7 @@ from mlflow.store.artifact.artifact_repository_registry import get_artifact_repo
 from mlflow.store.artifact.models_artifact_repo import ModelsArtifactRepository
 from mlflow.store.artifact.runs_artifact_repo import RunsArtifactRepository
 from mlflow.utils.file_utils import local_file_uri_to_path
+from mlflow.utils.mlflow_tags import MLFLOW_PARENT_RUN_ID
 
 from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.lifecycle.config import DEFAULT_NAME
@@ -39,6 +40,7 @@ class _Deletions:
     models: list[LoggedModel]
     runs: list[Run]
     trimmed: list[Run]  # old runs of kept versions, which keep their reports
+    children: list[Run]  # the models' own runs under `runs`
 
 
 def prune(store: TrackingStore, keep: int, *, dry_run: bool = False) -> str:
@@ -58,7 +60,7 @@ def prune(store: TrackingStore, keep: int, *, dry_run: bool = False) -> str:
             _delete(*place)
         for model in plan.models:
             client.delete_logged_model(model.model_id)
-        for run in plan.runs:
+        for run in [*plan.children, *plan.runs]:
             client.delete_run(run.info.run_id)
     files = [size for each in sizes.values() for size in each]
     kept = (
@@ -117,6 +119,7 @@ def _plan(store: TrackingStore, keep: int) -> _Deletions:
         [model for model in models if model.source_run_id in freed],
         [run for run in old if run.info.run_id in spent],
         [run for run in trimmed if not _overlaps(f"{run.info.artifact_uri}/{_CANDIDATES}", used)],
+        [run for run in newest_first if run.data.tags.get(MLFLOW_PARENT_RUN_ID) in spent],
     )
 
 

@@ -18,6 +18,7 @@ from mlflow.entities.model_registry import ModelVersion, RegisteredModel
 
 from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.errors import InputError, NoModelError
+from fair_ssl_pipeline.hints import command
 from fair_ssl_pipeline.lifecycle import bundle, relocation
 from fair_ssl_pipeline.lifecycle.config import DEFAULT_NAME
 from fair_ssl_pipeline.serving.answering import describe_inputs, input_kinds
@@ -93,15 +94,17 @@ class Registry:
         if latest is None:
             raise NoModelError(
                 "No model is registered yet under the name {name} (register.name). Train one with "
-                "`kedro run`.",
+                "{command}.",
+                command=command("kedro run"),
                 code="no_versions",
                 name=self.name,
             )
         if name == "champion":
             raise NoModelError(
-                "There is no champion. {reason} Choose one with `fair-ssl promote`, or try the "
+                "There is no champion. {reason} Choose one with {command}, or try the "
                 "newest version with `--params model=latest`.",
                 code="no_champion",
+                command=command("fair-ssl promote"),
                 reason=latest.tags.get("reason", ""),
             )
         raise InputError(

@@ -8,9 +8,10 @@ import logging
 import os
 import sqlite3
 from contextlib import closing
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import mlflow
+from mlflow.entities import ViewType
 from mlflow.utils.file_utils import local_file_uri_to_path
 
 from fair_ssl_pipeline.errors import InputError
@@ -37,13 +38,22 @@ def relocated(uri: str) -> str:
     return uri
 
 
-def follow_move(database: Path, experiment: str, configured: str | None) -> None:
-    """Rewrite the stored paths if the experiment's files are now at `configured`."""
+def follow_move(database: Path, configured: str | None) -> None:
+    """Rewrite the stored paths if the workspace's files are now at `configured`."""
     _unrecorded.clear()
-    found = mlflow.MlflowClient().get_experiment_by_name(experiment)
-    stored = found.artifact_location if found else ""
-    if not (configured and configured.startswith("file:") and stored.startswith("file:")):
+    if not (configured and configured.startswith("file:")):
         return
+    # Every experiment, since the champion's may have had another name than today's.
+    experiments = mlflow.search_experiments(ViewType.ALL)
+    for stored in {each.artifact_location for each in experiments} - {configured}:
+        if (
+            stored.startswith("file:")
+            and PurePosixPath(stored).name == PurePosixPath(configured).name
+        ):
+            _follow(database, stored, configured)
+
+
+def _follow(database: Path, stored: str, configured: str) -> None:
     old, new = (Path(local_file_uri_to_path(uri)) for uri in (stored, configured))
     # When only the setting changed, the files are still in the old place.
     if old == new or (old.exists() and not new.exists()):

@@ -18,6 +18,7 @@ from fair_ssl_pipeline.data.dataset import (
 from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.data.periods import time_split
 from fair_ssl_pipeline.data.reader.reading import read_frame, read_table
+from fair_ssl_pipeline.data.reader.sources import as_one_frame
 from fair_ssl_pipeline.data.splits import Split, own_split, paper_split
 from fair_ssl_pipeline.errors import DataWarning, InputError, listing
 from fair_ssl_pipeline.lifecycle.config import DatasetSettings, Limit, SplitSettings
@@ -102,7 +103,16 @@ def read_source(
     if dataset.name or isinstance(table, Limit):
         folder = data_folder(source) if isinstance(source, Path) else data_folder()
         return _built_in(folder, dataset, table)
-    return read_table(table, source) if isinstance(source, Path) else read_frame(source, table)
+    if isinstance(source, Path):
+        return read_table(table, source)
+    return read_frame(as_one_frame(source, "raw_table"), table)
+
+
+def source_name(source: Any, dataset: DatasetSettings, table: TableDescription | Limit) -> str:
+    """What `read_source` reads, in words."""
+    if dataset.name or isinstance(table, Limit):
+        return f"the built-in table {dataset.name or DEFAULT_DATASET}"
+    return str(table.path) if isinstance(source, Path) else "the catalog's raw_table"
 
 
 def as_rows(read: Dataset, origin: str) -> Dataset:

@@ -60,12 +60,14 @@ class FairEstimator(ClassifierMixin, BaseEstimator):
     _scaling: ClassVar[str] = "standard"
     _needs_every_group: ClassVar[bool] = True
     _takes_weights: ClassVar[bool] = False
+    _encodes_all_rows: ClassVar[bool] = True  # or else the sample's X has no columns
 
     _sensitive_names: list[str] | None = None
     # Of features that came from Python. A workspace keeps its own with the registered model.
     profile_: dict[str, Any] | None = None
     group_aware: bool = False
     random_state: Any = None
+    _encoding_plan: tuple[Any, ...]  # from `fit_many`, for `_encode`
     _failure: InputError  # Set by a fit that failed without stopping the rest of its stack.
 
     # With metadata routing on, the group reaches these methods with no `set_*_request` call.
@@ -213,12 +215,7 @@ class FairEstimator(ClassifierMixin, BaseEstimator):
             )
         for name in ("feature_names_in_", "stores_rows_"):
             self.__dict__.pop(name, None)
-        self.encoder_ = TableEncoder(self._scaling).set_output(transform="default")
-        self.encoder_.leaving_out(self.__dict__.pop("_copies_of_groups", ()))
-        encoded = self._fit_encoder(X)
-        self.profile_ = (
-            None if is_typed(X) else screening.profile_of(self.encoder_, self.encoder_.align(X))
-        )
+        encoded = self._encode(X)
         rows = len(encoded)
         y, sensitive_features = to_pandas(y), to_pandas(sensitive_features)
         self._sensitive_names = sensitive_names(sensitive_features)
@@ -256,17 +253,17 @@ class FairEstimator(ClassifierMixin, BaseEstimator):
             read_weights(fairness_weight, rows, "fairness_weight").astype(np.float32),
         )
 
-    def _leave_out_copies(self, X: Any, sensitive_features: Any) -> None:
-        """Have the next fit ignore a column of X that is the group, unless it may read that."""
+    def _copies_of_groups(self, X: Any, sensitive_features: Any) -> list[str]:
+        """The columns of X that are the group, unless this model may read that."""
         if self.group_aware or sensitive_features is None or is_typed(X):
-            return
+            return []
         copies = screening.copies_of_groups(as_table(to_pandas(X)), to_pandas(sensitive_features))
         seen = "{columns} in X follows from the group alone, and this model decides without that. "
         if copies and self._passes_rows_on():
             raise InputError(seen + "Drop it from X.", code="group_in_features", columns=copies)
         if copies:
             warn(seen + "It is left out.", code="group_in_features", columns=copies)
-            self._copies_of_groups = copies
+        return copies
 
     def _passes_rows_on(self) -> bool:
         """Whether another estimator may be handed X as it is."""
@@ -287,9 +284,22 @@ class FairEstimator(ClassifierMixin, BaseEstimator):
         screening.warn_of_mismatch(self.profile_, self.encoder_, table)
         return table
 
-    def _fit_encoder(self, X: Any) -> np.ndarray:
-        """Fit `encoder_`, and return the sample's X."""
-        return self.encoder_.fit_transform(X)
+    def _encode(self, X: Any) -> np.ndarray:
+        """Set `encoder_` and `profile_`, and return the sample's X."""
+        encodings, left_out, given = self.__dict__.pop("_encoding_plan", ({}, [], None))
+        # Members of a stack often share their rows. X is kept, so that its id is not used again.
+        if (key := (id(X), self._scaling, self._encodes_all_rows, *left_out)) not in encodings:
+            if given is not None and not left_out:
+                encoder = given.rescaled(self._scaling, X)
+            else:
+                encoder = TableEncoder(self._scaling).leaving_out(left_out).fit(X)
+            table = encoder.set_output(transform="default").align(X)
+            profile = None if is_typed(X) else screening.profile_of(encoder, table)
+            encoded = np.empty((len(table), 0), dtype=np.float32)
+            encoded = encoder.transform(table) if self._encodes_all_rows else encoded
+            encodings[key] = X, encoder, profile, encoded
+        _, self.encoder_, self.profile_, encoded = encodings[key]
+        return encoded.copy()  # A user's own method may change it.
 
     def _note_stored_rows(self, X: Any) -> None:
         """Set `stores_rows_` when a model that the user supplied keeps rows, or rare text."""
@@ -391,9 +401,10 @@ class FairEstimator(ClassifierMixin, BaseEstimator):
 def fit_many(estimators: Sequence[Any], datasets: Sequence[tuple[Any, ...]]) -> list[Any]:
     """Fit each estimator on its `(X, y, s)`, training compatible networks as one stack.
 
-    A fourth item, a dict, holds further arguments of `fit`, such as `sample_weight`. The
-    estimators are fitted in place and returned. Each matches its own `fit`, up to rounding.
-    When a network diverges, the others are fitted before the error is raised.
+    A fourth item, a dict, holds further arguments of `fit`, such as `sample_weight`, or an
+    `encoder` that is already fitted to X. The estimators are fitted in place and returned. Each
+    matches its own `fit`, up to rounding. When a network diverges, the others are fitted before
+    the error is raised.
     """
     estimators, datasets = list(estimators), list(datasets)
     if len(estimators) != len(datasets):
@@ -408,15 +419,19 @@ def fit_many(estimators: Sequence[Any], datasets: Sequence[tuple[Any, ...]]) -> 
             "fit_many got the same estimator twice. Use sklearn.base.clone.",
             code="repeated_estimator",
         )
-    stacks, failures = defaultdict(list), []
+    stacks, failures, encodings = defaultdict(list), [], dict[Hashable, Any]()
     for estimator, (X, y, s, *more) in zip(estimators, datasets, strict=True):
-        options = more[0] if more else {}
+        options = dict(more[0]) if more else {}
+        encoder = options.pop("encoder", None)
         warn_of(check_row_order(X=X, y=y, sensitive_features=s, **options))
         if isinstance(estimator, FairEstimator):
             y, s = estimator._read(y, s, options)
-            estimator._leave_out_copies(X, s)
+            estimator._encoding_plan = encodings, estimator._copies_of_groups(X, s), encoder
             s = estimator._pooled(s, options)
-            sample = estimator._prepare(X, y, s, **_usable_options(estimator, options))
+            try:
+                sample = estimator._prepare(X, y, s, **_usable_options(estimator, options))
+            finally:  # It holds rows, which a refused fit must not leave behind.
+                estimator.__dict__.pop("_encoding_plan", None)
             stacks[type(estimator), estimator._stack_key(sample)].append((estimator, sample))
         else:
             estimator.fit(X, y, sensitive_features=s, **options)

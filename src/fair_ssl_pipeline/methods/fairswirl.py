@@ -9,8 +9,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import torch
 from scipy.special import softmax
-from sklearn.ensemble import RandomForestClassifier
+from sklearn import config_context
 from sklearn.linear_model import LogisticRegression
+from sklearn.tree import DecisionTreeClassifier
 from torch import Tensor, nn
 
 from fair_ssl_pipeline.engine import plans
@@ -34,6 +35,7 @@ _LABELED_PER_BATCH = 32  # added to each batch, which could otherwise hold no la
 _MIN_BALANCED_GROUP = 30  # rows; an equal share of each batch would repeat a smaller group's
 _NORM_BATCHES = 40  # from which the frozen batch norm takes its statistics
 _MAX_LABELS_PER_CLASS = 2_500  # bounds the teachers' time
+_TREES = 40  # of the forest among the teachers
 _SHARPNESS = 8  # the power of the teachers' odds, which brings soft labels near to decisions
 _SINKHORN_ROUNDS = 50
 
@@ -407,12 +409,27 @@ def fair_soft_labels(sample: Sample, seed: int) -> np.ndarray:
             for code in range(sample.n_classes)
         ]
     )
-    teachers = LogisticRegression(max_iter=500), RandomForestClassifier(40, random_state=seed)
     X, y = sample.X[rows], sample.y[rows]
-    proba = np.sum([teacher.fit(X, y).predict_proba(sample.X) for teacher in teachers], axis=0)
+    proba = LogisticRegression(max_iter=500).fit(X, y).predict_proba(sample.X)
+    proba = proba + _forest_proba(X, y, sample.X, seed)
     # Against the class's mean probability, so that a rare class is chosen somewhere.
     odds = (proba / proba.mean(axis=0)) ** _SHARPNESS
     return equalise_shares(odds, sample.s, sample.n_groups)
+
+
+def _forest_proba(X: np.ndarray, y: np.ndarray, new: np.ndarray, seed: int) -> np.ndarray:
+    """What scikit-learn's random forest gives. On 100 rows, its checks are most of its time."""
+    seeds = np.random.RandomState(seed).randint(np.iinfo(np.int32).max, size=_TREES)
+    X, new = (np.ascontiguousarray(each, dtype=np.float32) for each in (X, new))
+    proba, state = np.zeros((len(new), len(np.unique(y)))), np.random.RandomState()
+    tree = DecisionTreeClassifier(max_features="sqrt", random_state=state)
+    with config_context(skip_parameter_validation=True, assume_finite=True):
+        for own in seeds:
+            state.seed(own)
+            drawn = np.bincount(state.randint(0, len(y), len(y), dtype=np.int32), minlength=len(y))
+            state.seed(own)
+            proba += tree.fit(X, y, drawn, check_input=False).tree_.predict(new)
+    return proba / _TREES
 
 
 def equalise_shares(odds: np.ndarray, s: np.ndarray, n_groups: int) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The catalog's datasets. Their previews in kedro-viz hold aggregates, never a person's row."""
 
 import base64
+import errno
 import json
 from dataclasses import replace
 from pathlib import Path
@@ -20,6 +21,7 @@ from fair_ssl_pipeline.files import keep_copy, output_path, remove_output
 from fair_ssl_pipeline.lifecycle.trained import Trained
 from fair_ssl_pipeline.pipelines.storage import FileDataset, stamp
 from fair_ssl_pipeline.report import png
+from fair_ssl_pipeline.serving.batch import Predictions
 from fair_ssl_pipeline.serving.packed import Packed
 from fair_ssl_pipeline.serving.saving import VERSION_ENTRY, load_object, save_object
 
@@ -212,6 +214,35 @@ class LeaderboardDataset(FileDataset):
     def preview(self) -> TablePreview:
         """What kedro-viz shows."""
         return _preview(self.load())
+
+
+class PredictionsDataset(FileDataset):
+    """Decisions as CSV, written a part at a time."""
+
+    def read(self, path: Path) -> pd.DataFrame:
+        return pd.read_csv(path, converters={0: str})  # The id keeps its leading zeros.
+
+    def write(self, data: Predictions, path: Path) -> None:
+        if path.resolve() in [each.resolve() for each in data.tables]:
+            raise InputError(
+                "output is {output!r}, which would overwrite a table. Name another file.",
+                code="output_is_a_table",
+                output=str(path),
+            )
+        try:
+            with output_path(path, tag="predict") as scratch:
+                data.to_csv(scratch)
+        except OSError as error:
+            if error.errno not in (errno.EACCES, errno.EPERM, errno.EROFS):
+                raise
+            raise InputError(
+                "'{path}' cannot be written: {cause}. Close it if it is open, or add output=FILE "
+                "to --params, in a folder that you may write to.",
+                code="output_not_writable",
+                path=path,
+                cause=error.strerror,
+            ) from None
+        data.announce(self.location if self.is_remote else str(path))
 
 
 class OptionalTableDataset(FileDataset):

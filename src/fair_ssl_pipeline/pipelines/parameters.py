@@ -41,8 +41,12 @@ ModelName = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9_-]{0,59}$")
 Names = Annotated[list[str], BeforeValidator(lambda v: v.split() if isinstance(v, str) else v)]
 
 
+_PART = object()
+IN_CATALOG = "checked_parameters"  # the entry that holds them all, for the hooks
+
+
 class Parameters(SettingsGroup):
-    """What a node receives as `parameters`."""
+    """A run's parameters, or the part of them that one node uses."""
 
     seed: int = Field(default=0, ge=0, lt=2**32)
     device: str = "auto"
@@ -63,6 +67,20 @@ class Parameters(SettingsGroup):
     # Excluded from the dump that every run logs. Their own pipelines log them.
     sweep: SweepSettings = Field(default=SweepSettings(), exclude=True)
     tune: TuneSettings = Field(default=TuneSettings(), exclude=True)
+
+    @classmethod
+    def known_keys(cls) -> set[str]:
+        """The top-level keys that are the package's."""
+        return {field.alias or name for name, field in cls.model_fields.items()}
+
+    @classmethod
+    def parse_part(cls, settings: Mapping[str, Any]) -> Self:
+        """Some of the keys, which `parse` has checked among all. Any other is then absent."""
+        part = cls.model_validate({"models": {}, "train": [], **settings}, context=_PART)
+        for name, field in cls.model_fields.items():
+            if (field.alias or name) not in settings:
+                del vars(part)[name]
+        return part
 
     @field_validator("table", mode="before")
     @classmethod
@@ -119,17 +137,15 @@ class Parameters(SettingsGroup):
         return self
 
     @model_validator(mode="after")
-    def _check_names(self) -> Self:
+    def _check_names(self, info: ValidationInfo) -> Self:
+        if info.context is _PART:
+            return self
         for name in self.train:
             require_choice("Each name in train", name, self.models)
         require_choice("selection.preferred", self.selection.preferred, self.models)
         if self.dataset.name is not None:
             require_choice("dataset.name", self.dataset.name, BUILT_IN)
         return self
-
-    def __str__(self) -> str:
-        """kedro-mlflow logs this text for the whole object; a hook logs each setting."""
-        return f"{self.split.mode} split, seed {self.seed}"
 
     @property
     def uses_built_in(self) -> bool:

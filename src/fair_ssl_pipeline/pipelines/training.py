@@ -2,12 +2,14 @@
 
 import logging
 from collections.abc import Mapping
-from functools import partial, update_wrapper
+from functools import partial
 
 from kedro.pipeline import Node
 
 from fair_ssl_pipeline.data.dataset import Dataset
+from fair_ssl_pipeline.data.encoder import TableEncoder
 from fair_ssl_pipeline.errors import InputError
+from fair_ssl_pipeline.hints import command
 from fair_ssl_pipeline.lifecycle.fitting import (
     CompletedGroups,
     can_cross_fit,
@@ -18,6 +20,7 @@ from fair_ssl_pipeline.lifecycle.fitting import (
 from fair_ssl_pipeline.lifecycle.selection import fit_past_vetoes
 from fair_ssl_pipeline.lifecycle.trained import Trained
 from fair_ssl_pipeline.pipelines.parameters import Parameters
+from fair_ssl_pipeline.pipelines.wiring import ESTIMATORS, REQUIREMENT, step
 from fair_ssl_pipeline.progress import doing
 from fair_ssl_pipeline.sample import typed
 
@@ -41,6 +44,7 @@ def train_models(
     group_model: Trained | None = None,
     cross: Dataset | None = None,
     validation: Dataset | None = None,
+    encoder: TableEncoder | None = None,
 ) -> list[Trained]:
     """Fit the models that `train` in the parameters chooses for this pipeline."""
     completed = (
@@ -48,12 +52,16 @@ def train_models(
         if groups and group_model
         else None
     )
+    if encoder is not None and encoder.fingerprint_ != train.fingerprint:
+        encoder = None  # It is of other rows, so each model fits its own.
     models, requirement = [], parameters.requirement(train)
     for name, entry in parameters.chosen(pipeline).items():
         doing(f"Training {name}")
         estimator = parameters.estimator(name, pos_label=train.description.pos_label)
         audit = expected_audit(train, requirement)
-        fit = partial(fit_model, name, entry, train=train, completed=completed, audit=audit)
+        fit = partial(
+            fit_model, name, entry, train=train, completed=completed, audit=audit, encoder=encoder
+        )
         if parameters.split.mode == "cross" and name == parameters.selection.preferred:
             if can_cross_fit(estimator):
                 rows = all_rows(cross, train)
@@ -83,7 +91,8 @@ def current_models(
             model = found.get(name)
             if model is None or model.fingerprint not in (fingerprint, ""):
                 state = "not trained" if model is None else "stale: trained on other rows"
-                model = Trained(name, "", problem=f"{state}; run `kedro run --pipeline {pipeline}`")
+                hint = command("kedro run", f"--pipeline {pipeline}")
+                model = Trained(name, "", problem=f"{state}; run {hint}")
                 behind.append(pipeline)
             models[name] = model
     return list(models.values()), behind
@@ -93,8 +102,8 @@ def all_rows(cross: Dataset | None, side: Dataset) -> Dataset:
     """The rows to cross-fit on, which must be from the same split as this side."""
     if cross is None or cross.fingerprint != side.fingerprint:
         raise InputError(
-            "{entry} is missing or stale. Run `kedro run --pipeline preprocess` first, with the "
-            "same --params.",
+            "{entry} is missing or stale. Run {command} first, with the same --params.",
+            command=command("kedro run", "--pipeline preprocess"),
             code="stale_entry",
             entry="cross_rows",
         )
@@ -123,11 +132,10 @@ def describe_counts(counts: dict[str, int]) -> str:
 
 def training_node(pipeline: str, *, completed_groups: bool = True) -> Node:
     """The node that trains one pipeline's models."""
-    inputs = {"parameters": "parameters", "train": "train_rows", "cross": "cross_rows"}
+    inputs = {"train": "train_rows", "cross": "cross_rows"}
     if completed_groups:
-        inputs |= {"groups": "completed_groups", "group_model": "group_model"}
+        inputs |= {"groups": "completed_groups", "group_model": "group_model", "encoder": "encoder"}
     else:  # The rules that take blank groups as they are can also constrain the intersections.
         inputs["validation"] = "validation_rows"
-    train = update_wrapper(partial(train_models, pipeline), train_models)
-    del train.__wrapped__  # Kedro would check the inputs against the unbound signature.
-    return Node(train, inputs, MODELS[pipeline], name=f"fit_{MODELS[pipeline]}")
+    uses, output = [*ESTIMATORS, *REQUIREMENT, "split"], MODELS[pipeline]
+    return step(train_models, inputs, output, uses, name=f"fit_{output}", pipeline=pipeline)

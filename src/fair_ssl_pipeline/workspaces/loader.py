@@ -60,6 +60,8 @@ class WorkspaceLoader(OmegaConfigLoader):
         for layer in layers:
             is_soft = self.merge_strategy.get(key) == "soft"
             config = overlay(config, layer) if is_soft else config | layer
+        if key == "mlflow":
+            return _with_files_beside_store(config, Path(self.conf_source).resolve().parent)
         return _completed_catalog(config) if key == "catalog" else config
 
     def _own(self, env: str, key: str, files: set[Path]) -> Config:
@@ -100,6 +102,24 @@ def _without_template(layer: Config) -> Config:
     template = resources.files("kedro_mlflow") / "template/project/mlflow.yml"
     text = template.read_text("utf-8").replace("{{ python_package }}", "fair_ssl_pipeline")
     return changes(layer, yaml.safe_load(text))
+
+
+def _with_files_beside_store(config: Config, root: Path) -> Config:
+    """A shared store keeps its own files, so that no workspace holds another's."""
+    usual = _default("base", "mlflow")["tracking"]["experiment"]["create_experiment_kwargs"]
+    settings = config["tracking"]["experiment"]["create_experiment_kwargs"]
+    uri = config["server"]["mlflow_tracking_uri"] or ""
+    if settings["artifact_location"] != usual["artifact_location"]:
+        return config
+    database = database_of(uri)
+    if database and database.is_absolute() and not database.is_relative_to(root):
+        location = (database.parent / "mlruns").as_uri()
+    elif uri.startswith(("http", "databricks")):
+        location = None
+    else:
+        return config
+    place = {"create_experiment_kwargs": {"artifact_location": location}}
+    return overlay(config, {"tracking": {"experiment": place}})
 
 
 def _completed_catalog(catalog: Config) -> Config:

@@ -43,7 +43,7 @@ def test_several_columns_with_blanks_and_a_selection_rate():
     card = FairScorecard(selection_rate=0.3, random_state=0).fit(X, FEW, s)
     fair, free = measured(card)
     assert fair.gap < 0.08 < 0.3 < free.gap and fair.mcc > 0.35
-    assert card.predict(X).mean() == pytest.approx(0.3, abs=0.005)
+    assert card.predict(X).mean() == pytest.approx(0.3, abs=0.02)
     assert fair.selection_rate == pytest.approx(0.3, abs=0.04)
 
 

@@ -158,6 +158,15 @@ final_report:
   filepath: data/08_reporting/report.html
   metadata: {kedro-viz: {layer: registry}, mlflow: reports}
 
+# What `predict` reads and writes. `--params input=FILE,output=FILE` win over these two.
+rows_to_score:
+  type: fair_ssl_pipeline.pipelines.datasets.PathDataset
+  filepath: data/01_raw/rows_to_score.csv
+
+predictions:
+  type: fair_ssl_pipeline.pipelines.datasets.PredictionsDataset
+  filepath: data/07_model_output/predictions.csv
+
 studies:
   type: fair_ssl_pipeline.pipelines.sweep.datasets.StudiesDataset
   filepath: conf/base/studies.yml

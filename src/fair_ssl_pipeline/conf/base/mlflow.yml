@@ -1,5 +1,5 @@
-# Both paths are relative to the project. MLFLOW_TRACKING_URI overrides the first, and a server
-# that it names chooses the second.
+# Both paths are relative to the project. MLFLOW_TRACKING_URI overrides the first. A server,
+# named there or here, chooses the second.
 server:
   mlflow_tracking_uri: ${tracking_uri:mlflow.db}
 

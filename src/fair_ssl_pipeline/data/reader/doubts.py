@@ -37,6 +37,10 @@ _WEIGHT = re.compile(
     r"(?!body|birth|over|under)\w*weight(s|ing)?|ipw|expansion|\w*(wt|wgt|wght)|wt[a-z]{2,3}|p?wgtp"
 )
 _OF_A_SURVEY = {"survey", "sample", "sampling", "design", "svy", "ipw"}
+_KIND_OF_WEIGHT = re.compile(
+    r"surv|sampl|design|svy|ipw|final|base|person|house|hh|case|row|rec|obs|resp|pop|post|strat|rak"
+    r"|calib|adj|anal|freq|prob|prop|panel|long|cross|norm|trim|interview|exam|.$|\d"
+)
 _OF_A_BODY = {"kg", "g", "lb", "lbs", "pounds", "grams", "body", "birth", "loss", "gain", "bwt"}
 _COUNT = re.compile(
     r"(?:(?:n|no|nr|num|number|count|total)(?: of)? )?"
@@ -313,6 +317,8 @@ def likely_weights(numbers: pd.DataFrame) -> list[Doubt]:
         own = words[name]
         if not any(map(_WEIGHT.fullmatch, own)) or _OF_A_BODY.intersection(own):
             return False
+        if own[-1] == "weight" and own[1:] and not _KIND_OF_WEIGHT.match(own[-2]):
+            return False  # It is a thing's, such as backpack_weight.
         sizes = numbers[name]
         if own in (["weight"], ["wt"]) and (has_height or _varies_as_bodies_do(sizes)):
             return False

@@ -85,6 +85,7 @@ class CGL(FairEstimator):
     """
 
     _needs_every_group = False
+    _encodes_all_rows = False
     _model: FairEstimator
 
     __metadata_request__transform: ClassVar = {"sensitive_features": True}
@@ -290,7 +291,8 @@ class CGL(FairEstimator):
             name = _WEIGHT_ARGUMENTS[self.weight_on]
             weights[name] = weights.get(name, 1) * completion.weight
         if not completion.counts["left_out"]:
-            return rows.X, rows.y, completion.groups, weights
+            shared = {} if self.encoder_.left_out_ else {"encoder": self.encoder_}
+            return rows.X, rows.y, completion.groups, weights | shared
         known = np.flatnonzero(completion.groups.notna())
         outcomes = decode_with_blanks(self.outcome_, self.outcome_.encode(rows.y, "y")[known])
         X, groups = _safe_indexing(rows.X, known), completion.groups.iloc[known]

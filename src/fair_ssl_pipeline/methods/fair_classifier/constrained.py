@@ -56,6 +56,7 @@ class ConstrainedClassifier(FairEstimator):
 
     _needs_every_group = False
     _takes_weights = True
+    _encodes_all_rows = False  # The `TrainingTable` encodes the rows that it keeps.
     __metadata_request__fit: ClassVar = {"group_proba": True, "incumbent": True}
     __metadata_request__decision_function: ClassVar = {"sensitive_features": True}
 
@@ -360,10 +361,6 @@ class ConstrainedClassifier(FairEstimator):
     def _pooled(self, sensitive_features: Any, options: dict[str, Any]) -> Any:
         wants_small = self.min_group_size in range(MIN_HOLDERS)
         return sensitive_features if wants_small else super()._pooled(sensitive_features, options)
-
-    def _fit_encoder(self, X: Any) -> np.ndarray:
-        """No columns yet: the `TrainingTable` encodes the rows that it keeps."""
-        return np.empty((len(self.encoder_.fit(X).align(X)), 0), dtype=np.float32)
 
     def _prepare(
         self,

@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 
 from fair_ssl_pipeline.auditing.result import plain
 from fair_ssl_pipeline.data.dataset import Dataset
+from fair_ssl_pipeline.hints import command
 from fair_ssl_pipeline.lifecycle.fitting import CompletedGroups, complete, needs_group_model
 from fair_ssl_pipeline.lifecycle.trained import Trained
 from fair_ssl_pipeline.pipelines.parameters import Parameters
@@ -19,8 +20,6 @@ from fair_ssl_pipeline.sample import intersect
 
 logger = logging.getLogger(__name__)
 
-_NOT_TRAINED = "was not needed before; run `kedro run --pipeline cgl_pseudolabel` with this `train`"
-
 
 def complete_group_column(
     train: Dataset, parameters: Parameters
@@ -31,7 +30,9 @@ def complete_group_column(
     is_needed = any(needs_group_model(each, train) for each in estimators)
     counts: dict[str, int] = {}
     if parameters.cgl.when_needed and not is_needed:
-        completed = CompletedGroups(observed, Trained(*named, problem=_NOT_TRAINED))
+        hint = command("kedro run", "--pipeline cgl_pseudolabel")
+        problem = f"was not needed before; run {hint} with this `train`"
+        completed = CompletedGroups(observed, Trained(*named, problem=problem))
     elif is_needed or observed.isna().any():
         classifier, strategy = parameters.group_classifier(), parameters.cgl.strategy
         completed, counts = complete(classifier, strategy, train, parameters.seed)

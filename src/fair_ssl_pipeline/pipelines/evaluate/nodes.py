@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from fair_ssl_pipeline.auditing.result import AuditResult
 from fair_ssl_pipeline.data.dataset import Dataset
 from fair_ssl_pipeline.errors import InputError, NoModelError
+from fair_ssl_pipeline.hints import command
 from fair_ssl_pipeline.lifecycle.alternatives import alternatives
 from fair_ssl_pipeline.lifecycle.final_audit import audit_model
 from fair_ssl_pipeline.lifecycle.labeling.suggesting import labeling_section
@@ -32,10 +33,10 @@ def gather_models(parameters: Parameters, train: Dataset, **stored: list[Trained
     if behind and not any(model.fingerprint for model in models):
         needed = ["cgl_pseudolabel"] if set(behind) - _TAKE_BLANK_GROUPS else []
         raise InputError(
-            "No model was trained on the current rows. Run `kedro run --pipelines {pipelines}` "
-            "first.",
+            "No model was trained on the current rows. Run {command} first.",
             code="no_current_models",
-            pipelines=",".join(dict.fromkeys(needed + behind)),
+            pipelines=(names := ",".join(dict.fromkeys(needed + behind))),
+            command=command("kedro run", f"--pipelines {names}"),
         )
     return [_with_old_settings_noted(model, train, parameters) for model in models]
 
@@ -44,9 +45,10 @@ def _with_old_settings_noted(model: Trained, train: Dataset, parameters: Paramet
     """A stored model's figures are right under any settings, but they may ask for another."""
     if model.problem or not (changed := parameters.changed_since(model, train)):
         return model
+    hint = command("kedro run", f"--pipeline {parameters.models[model.name].pipeline}")
     warning = (
         f"{model.name} was trained under another {' and '.join(changed)}. To train it for "
-        f"today's, run `kedro run --pipeline {parameters.models[model.name].pipeline}`."
+        f"today's, run {hint}."
     )
     logger.warning("Warning: %s", warning)
     return replace(model, warnings=[*model.warnings, warning])

@@ -1,57 +1,37 @@
-from kedro.pipeline import Node, Pipeline
+from kedro.pipeline import Pipeline
 
 from fair_ssl_pipeline.pipelines.evaluate import nodes
 from fair_ssl_pipeline.pipelines.training import MODELS
+from fair_ssl_pipeline.pipelines.wiring import ESTIMATORS, REQUIREMENT, namespaced, step
 
 
 def create_pipeline() -> Pipeline:
     """From the stored models to the leaderboard, the selected model and its audit."""
-    return Pipeline(
-        [
-            Node(
-                nodes.gather_models,
-                {"parameters": "parameters", "train": "train_rows", **MODELS},
-                "models",
-                name="gather_models",
-            ),
-            Node(
-                nodes.select_model,
-                ["models", "train_rows", "validation_rows", "parameters"],
-                "selected_model",
-                name="select_model",
-            ),
-            Node(
-                nodes.list_alternatives,
-                ["models", "selected_model", "validation_rows", "parameters"],
-                "alternatives",
-                name="list_alternatives",
-            ),
-            Node(
-                nodes.score_models,
-                ["models", "selected_model", "train_rows", "test_rows", "parameters"],
-                ["leaderboard", "leaderboard_plot"],
-                name="score_models",
-            ),
-            Node(
-                nodes.audit_selected,
-                [
-                    "selected_model",
-                    "leaderboard",
-                    "validation_rows",
-                    "test_rows",
-                    "parameters",
-                    "cross_rows",
-                    "alternatives",
-                    "train_rows",
-                ],
-                ["audit", "report"],
-                name="audit_selected",
-            ),
-            Node(
-                nodes.write_rule,
-                ["selected_model", "audit", "test_rows"],
-                ["candidate_points", "candidate_sql"],
-                name="write_rule",
-            ),
-        ]
+    train, validation, test = ({side: f"{side}_rows"} for side in ("train", "validation", "test"))
+    models, selection = {"models": "models"}, {"selection": "selected_model"}
+    judged = [*REQUIREMENT, "selection", "models"]
+    beside = {"board": "leaderboard", "cross": "cross_rows", "tried": "alternatives"}
+    return namespaced(
+        "evaluate",
+        "evaluation",
+        step(nodes.gather_models, train | MODELS, "models", [*ESTIMATORS, "cgl"]),
+        step(nodes.select_model, models | train | validation, "selected_model", judged),
+        step(nodes.list_alternatives, models | selection | validation, "alternatives", judged),
+        step(
+            nodes.score_models,
+            models | selection | train | test,
+            ["leaderboard", "leaderboard_plot"],
+            [*judged, "seed"],
+        ),
+        step(
+            nodes.audit_selected,
+            selection | validation | test | train | beside,
+            ["audit", "report"],
+            judged,
+        ),
+        step(
+            nodes.write_rule,
+            selection | {"audit": "audit"} | test,
+            ["candidate_points", "candidate_sql"],
+        ),
     )

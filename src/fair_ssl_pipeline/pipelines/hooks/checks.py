@@ -7,16 +7,18 @@ from typing import Any
 
 from kedro.framework.context import KedroContext
 from kedro.framework.hooks import hook_impl
+from kedro.framework.project import pipelines
 from kedro.io import DataCatalog, DatasetError, MemoryDataset
 from kedro.pipeline import Pipeline
 
 from fair_ssl_pipeline.auditing.result import plain
 from fair_ssl_pipeline.data.dataset import read_header
 from fair_ssl_pipeline.errors import InputError
+from fair_ssl_pipeline.hints import command, set_env
 from fair_ssl_pipeline.lifecycle.config import Limit
 from fair_ssl_pipeline.lifecycle.registry import ChampionFiles
 from fair_ssl_pipeline.lifecycle.tables import is_from, split_fingerprint
-from fair_ssl_pipeline.pipelines.parameters import Parameters
+from fair_ssl_pipeline.pipelines.parameters import IN_CATALOG, Parameters
 from fair_ssl_pipeline.pipelines.training import MODELS, current_models
 from fair_ssl_pipeline.serving import saving
 from fair_ssl_pipeline.workspaces.folder import ignore_private
@@ -45,7 +47,8 @@ class SetupHooks:
     def after_context_created(self, context: KedroContext) -> Generator[None, Any, Any]:
         if migrated := allow_intersection_vetoes(context.project_path):
             logging.getLogger(__name__).warning(migrated)
-        self._parameters = Parameters.parse(context.config_loader["parameters"])
+        set_env(context.env)
+        self._parameters = Parameters.parse(_without_own(context.config_loader["parameters"]))
         ignore_private(context.project_path, getattr(self._parameters.table, "path", None))
         register_resolvers(context.project_path)
         saving.trust(self._parameters.trusted)
@@ -53,7 +56,7 @@ class SetupHooks:
 
     @hook_impl
     def after_catalog_created(self, catalog: DataCatalog) -> None:
-        catalog["parameters"] = self._parameters
+        catalog[IN_CATALOG] = MemoryDataset(self._parameters, copy_mode="assign")
         # The gate writes two entries in the midst of its work, so they cannot be a node's outputs.
         catalog["champion_files"] = MemoryDataset(ChampionFiles(catalog), copy_mode="assign")
 
@@ -61,6 +64,17 @@ class SetupHooks:
     def before_pipeline_run(self, pipeline: Pipeline) -> None:
         if "train_rows" in pipeline.datasets() or "table" in pipeline.datasets():
             self._parameters.check_estimators()
+
+
+def _without_own(settings: dict[str, Any]) -> dict[str, Any]:
+    """Leave out the keys of a user's own pipelines. Any other unknown key is a slip."""
+    ours = Parameters.known_keys()
+    if settings.keys() <= ours:
+        return settings
+    inputs = (name for each in pipelines.values() for name in each.all_inputs())
+    theirs = {name.removeprefix("params:").partition(".")[0] for name in inputs if ":" in name}
+    theirs |= set(pipelines)
+    return {key: value for key, value in settings.items() if key in ours or key not in theirs}
 
 
 class FreshnessHooks:
@@ -73,10 +87,8 @@ class FreshnessHooks:
         self._unchecked: set[str] = set()
 
     @hook_impl
-    def before_pipeline_run(
-        self, run_params: dict[str, Any], pipeline: Pipeline, catalog: DataCatalog
-    ) -> None:
-        self._catalog, self._env = catalog, run_params["env"]
+    def before_pipeline_run(self, pipeline: Pipeline, catalog: DataCatalog) -> None:
+        self._catalog = catalog
         self._unchecked = pipeline.all_inputs() & MAKERS.keys()
         self._given = pipeline.inputs() & MAKERS.keys()
 
@@ -106,14 +118,13 @@ class FreshnessHooks:
             names.add("train_rows")
         steps = [MAKERS[name] for name in MAKERS if name in names and _state(self._catalog, name)]
         raise InputError(
-            "{entry} is {state}{why}. Run `kedro run{env} --pipelines {pipelines}` first, with the "
-            "same --params.",
+            "{entry} is {state}{why}. Run {command} first, with the same --params.",
             code=f"{state}_entry",
             entry=dataset_name,
             state=state,
             why=": it was made from other data, models or settings" if state == "stale" else "",
-            env=f" --env {self._env}" if self._env else "",
-            pipelines=",".join(_in_order(steps)),
+            pipelines=(needed := ",".join(_in_order(steps))),
+            command=command("kedro run", f"--pipelines {needed}"),
         )
 
 
@@ -128,7 +139,7 @@ def _state(catalog: Any, name: str) -> str:
     """Whether a stored entry is `missing`, `unreadable` or `stale`; empty when it is fresh."""
     if not catalog.exists(name):
         return "missing"
-    parameters = catalog.load("parameters")
+    parameters = catalog.load(IN_CATALOG)
     try:
         if name == "table":
             header, root = read_header(catalog[name].path), catalog.load("project_root")
@@ -149,7 +160,7 @@ def _state(catalog: Any, name: str) -> str:
 
 def _chose_among_todays(catalog: Any) -> bool:
     """A model may have been trained since, or the rules of the choice changed."""
-    selection, parameters = catalog.load("selected_model"), catalog.load("parameters")
+    selection, parameters = catalog.load("selected_model"), catalog.load(IN_CATALOG)
     stored = {pipeline: catalog.load(entry) for pipeline, entry in MODELS.items()}
     models, _ = current_models(parameters, selection.fingerprint, stored)
     # One without a basis can be reported on. Its audit counts as stale, so it is not promoted.
@@ -166,7 +177,7 @@ def _audits_selected_model(catalog: Any) -> bool:
 
 def _judges_as_today(catalog: Any) -> bool:
     """A new requirement leaves the models fresh, but not the verdict on one."""
-    parameters = catalog.load("parameters")
+    parameters = catalog.load(IN_CATALOG)
     today = dict(Limit.of(parameters.table)) | dict(parameters.audit)
     # Release 1's audit did not record these two.
     then = {"min_ratio": None, "blanks": "either"} | catalog.load("audit").to_dict()["settings"]

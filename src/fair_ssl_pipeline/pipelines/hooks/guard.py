@@ -15,6 +15,7 @@ from kedro.io import MemoryDataset
 from kedro.pipeline import Pipeline
 
 from fair_ssl_pipeline.errors import InputError
+from fair_ssl_pipeline.pipelines.wiring import short_name
 from fair_ssl_pipeline.workspaces.folder import join_lock
 
 POOLED_RUNNERS = ("ThreadRunner", "ParallelRunner")
@@ -115,5 +116,5 @@ def _require_stored_inputs(pipeline: Pipeline, catalog: Any) -> None:
                     "changed. Include the node that makes it: --from-nodes {node}.",
                     code="entry_not_stored",
                     entry=name,
-                    node=node.name,
+                    node=short_name(node),
                 )

@@ -61,7 +61,7 @@ class TrackingHooks:
         if database and database.is_relative_to(context.project_path):
             with _as_mlflows_fault(database):
                 files = experiment.create_experiment_kwargs.artifact_location
-                follow_move(database, experiment.name, files)
+                follow_move(database, files)
         return result
 
     @hook_impl(tryfirst=True)

@@ -5,7 +5,14 @@ import pandas as pd
 
 from fair_ssl_pipeline.data.dataset import Dataset
 from fair_ssl_pipeline.lifecycle.final_audit import check_audit
-from fair_ssl_pipeline.lifecycle.tables import answers_in, as_rows, origin, read_source, split_table
+from fair_ssl_pipeline.lifecycle.tables import (
+    answers_in,
+    as_rows,
+    origin,
+    read_source,
+    source_name,
+    split_table,
+)
 from fair_ssl_pipeline.pipelines.parameters import Parameters
 
 logger = logging.getLogger(__name__)
@@ -15,6 +22,7 @@ def ingest_table(
     source: Path | pd.DataFrame, parameters: Parameters, root: Path | None = None
 ) -> Dataset:
     """Read the table. Whatever would refuse it does so here, before anything is overwritten."""
+    logger.info("Reading %s.", source_name(source, parameters.dataset, parameters.table))
     read = read_source(source, parameters.dataset, parameters.table)
     if answers := answers_in(root, parameters.dataset, parameters.table):
         read = answers.merged_into(read)

@@ -1,9 +1,12 @@
-from kedro.pipeline import Node, Pipeline
+from kedro.pipeline import Pipeline
 
-from fair_ssl_pipeline.pipelines.ingest.nodes import ingest_table
+from fair_ssl_pipeline.pipelines.ingest import nodes
+from fair_ssl_pipeline.pipelines.wiring import REQUIREMENT, namespaced, step
 
 
 def create_pipeline() -> Pipeline:
     """From the file, the catalog's `raw_table` or a built-in recipe to `table`."""
-    inputs = ["raw_table", "parameters", "project_root"]
-    return Pipeline([Node(ingest_table, inputs, "table", name="ingest_table")])
+    inputs = {"source": "raw_table", "root": "project_root"}
+    return namespaced(
+        "ingest", "data", step(nodes.ingest_table, inputs, "table", [*REQUIREMENT, "split"])
+    )

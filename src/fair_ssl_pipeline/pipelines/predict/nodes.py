@@ -1,22 +1,20 @@
-import errno
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from mlflow.entities.model_registry import ModelVersion
 
 from fair_ssl_pipeline.data.dataset import Dataset
 from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.data.rare import is_rare, redacted
-from fair_ssl_pipeline.errors import DataWarning, InputError, NoModelError
-from fair_ssl_pipeline.files import output_path
+from fair_ssl_pipeline.errors import DataWarning, NoModelError
+from fair_ssl_pipeline.hints import command
 from fair_ssl_pipeline.lifecycle.registry import Registry, latest_verdict
 from fair_ssl_pipeline.pipelines.parameters import Parameters
 from fair_ssl_pipeline.serving.answering import screen
-from fair_ssl_pipeline.serving.batch import ScoredFile, score_into
+from fair_ssl_pipeline.serving.batch import Predictions, ScoredRows
 from fair_ssl_pipeline.serving.model import Decider
-from fair_ssl_pipeline.workspaces.folder import ignore_private
 
 logger = logging.getLogger(__name__)
 
@@ -24,50 +22,33 @@ logger = logging.getLogger(__name__)
 _LAYOUT = {"encoding", "sheet", "decimal", "day_first"}
 
 
-def score_file(root: Path, parameters: Parameters) -> None:
-    """Write a decision for each row of `input`. Relative paths start at the workspace."""
-    source, output = parameters.input, parameters.output or ""
-    if not source:
-        raise InputError("Name the file to score: --params input=FILE.", code="no_input")
-    file, target = (root / Path(path).expanduser() for path in (source, output))
-    if not file.exists():
-        raise InputError(
-            "There is no file '{path}' to score. Correct `input`.", code="no_file", path=file
-        )
-    if target.suffix.lower() != ".csv" or target.is_dir():
-        raise InputError(
-            "output is {output!r}, but must name a .csv file.", code="output_not_csv", output=output
-        )
-
+def score_file(source: Any, root: Path, parameters: Parameters) -> Predictions:
+    """A decision for each row. They are made a part at a time, as the catalog saves them."""
     registry = Registry(parameters.gate.name)
     version = registry.require(str(parameters.model))
     model = registry.load(version)
     decider, table = model.decider, parameters.table
     current = table if isinstance(table, TableDescription) else decider.description
     _require_current_features(version, decider, current, parameters)
-    paths = filter(None, (source, decider.description.path, current.path))
-    if target.resolve() in [(root / Path(path).expanduser()).resolve() for path in paths]:
-        raise InputError(
-            "output is {output!r}, which would overwrite a table. Name another file.",
-            code="output_is_a_table",
-            output=output,
-        )
-    ignore_private(root, file, target)
-    layout = current.model_dump(include=_LAYOUT, exclude_none=True)
-    with _replacing(target) as scratch:
-        scored = score_into(scratch, file, decider, int(version.version), **layout)
-        for problem in [*scored.warnings, *_unseen_levels(scored, decider.description)]:
+
+    def check(scored: ScoredRows) -> None:
+        problems = [*scored.warnings, *_unseen_levels(scored, decider.description)]
+        for problem in problems:
             logger.warning("Warning: %s", problem.printed())
-        if scored.undecided:
-            logger.warning(
-                "Warning: %s row(s) have no value for any feature, and get no decision.",
-                f"{scored.undecided:,}",
-            )
-        for warning in screen(model.profile, scored.sample, parameters.allow_mismatch):
+        warnings = screen(model.profile, scored.sample, parameters.allow_mismatch)
+        if empty := scored.undecided:
+            warnings.append(f"{empty:,} row(s) have no value for any feature, and get no decision.")
+        for warning in [*warnings, *_doubts(registry, version, parameters)]:
             logger.warning("Warning: %s", warning)
-    for warning in _doubts(registry, version, parameters):
-        logger.warning("Warning: %s", warning)
-    logger.info("Version %s scored %s rows: %s", version.version, f"{scored.rows:,}", target)
+
+    paths = filter(None, (decider.description.path, current.path))
+    tables = [root / Path(path).expanduser() for path in paths]
+    if isinstance(source, Path):
+        tables.append(source)
+    layout = current.model_dump(include=_LAYOUT, exclude_none=True)
+    return Predictions(
+        source, decider, int(version.version), layout, check, logger.info, tuple(tables)
+    )
 
 
 def _require_current_features(
@@ -78,14 +59,15 @@ def _require_current_features(
     if dropped and parameters.model == "champion":
         raise NoModelError(
             "The champion, version {version}, reads {columns}, which the table's settings have "
-            "dropped. Replace it with `kedro run`, or add model={version} to --params.",
+            "dropped. Replace it with {command}, or add model={version} to --params.",
+            command=command("kedro run"),
             code="champion_reads_dropped",
             version=int(version.version),
             columns=dropped,
         )
 
 
-def _unseen_levels(scored: ScoredFile, description: TableDescription) -> Iterator[DataWarning]:
+def _unseen_levels(scored: ScoredRows, description: TableDescription) -> Iterator[DataWarning]:
     """A warning for each category with new values. A log gets none that few people have."""
     for name, values in scored.unseen.items():
         problem = DataWarning(
@@ -115,21 +97,3 @@ def _doubts(registry: Registry, version: ModelVersion, parameters: Parameters) -
             f"version {version.version} decided, but the latest report describes version "
             f"{newer.version}. {newer.tags.get('reason', '')}"
         )
-
-
-@contextmanager
-def _replacing(target: Path) -> Iterator[Path]:
-    """A file that takes the target's place if the block ends well."""
-    try:
-        with output_path(target, tag="predict") as scratch:
-            yield scratch
-    except OSError as error:
-        if error.errno not in (errno.EACCES, errno.EPERM, errno.EROFS):
-            raise
-        raise InputError(
-            "'{path}' cannot be written: {cause}. Close it if it is open, or add output=FILE to "
-            "--params, in a folder that you may write to.",
-            code="output_not_writable",
-            path=target,
-            cause=error.strerror,
-        ) from None

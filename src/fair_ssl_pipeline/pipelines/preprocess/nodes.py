@@ -31,7 +31,8 @@ def rows_to_cross(table: Dataset, parameters: Parameters) -> Dataset:
 
 
 def fit_encoder(train: Dataset) -> TableEncoder:
-    """The features as numbers, for analysis. A model fits its own copy, to be served whole."""
+    """The features as numbers, for the networks and the baselines. Each stores its own copy."""
     encoder = TableEncoder().fit(features_to_fit(train))
+    encoder.fingerprint_ = train.fingerprint
     logger.info("The features encode to %d columns.", len(encoder.get_feature_names_out()))
     return encoder

@@ -1,15 +1,16 @@
-from kedro.pipeline import Node, Pipeline
+from kedro.pipeline import Pipeline
 
-from fair_ssl_pipeline.pipelines.preprocess.nodes import fit_encoder, rows_to_cross, split_rows
+from fair_ssl_pipeline.pipelines.preprocess import nodes
+from fair_ssl_pipeline.pipelines.wiring import namespaced, step
 
 
 def create_pipeline() -> Pipeline:
     """From `table` to its sides. No training node reads `test_rows` or `hidden_values`."""
     sides = ["train_rows", "validation_rows", "test_rows", "hidden_values"]
-    return Pipeline(
-        [
-            Node(split_rows, ["table", "parameters"], sides, name="split_rows"),
-            Node(rows_to_cross, ["table", "parameters"], "cross_rows", name="rows_to_cross"),
-            Node(fit_encoder, "train_rows", "encoder", name="fit_encoder"),
-        ]
+    return namespaced(
+        "preprocess",
+        "data",
+        step(nodes.split_rows, {"table": "table"}, sides, ["split"]),
+        step(nodes.rows_to_cross, {"table": "table"}, "cross_rows", ["split"]),
+        step(nodes.fit_encoder, {"train": "train_rows"}, "encoder"),
     )

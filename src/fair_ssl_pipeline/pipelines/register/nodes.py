@@ -7,6 +7,7 @@ from fair_ssl_pipeline.data.barred import barred_columns
 from fair_ssl_pipeline.data.dataset import Dataset
 from fair_ssl_pipeline.data.description import LIMIT_FIELDS
 from fair_ssl_pipeline.errors import InputError, NoModelError
+from fair_ssl_pipeline.hints import command
 from fair_ssl_pipeline.lifecycle.config import Limit
 from fair_ssl_pipeline.lifecycle.holdout import HoldoutEvaluator
 from fair_ssl_pipeline.lifecycle.promotion import Registration, register
@@ -64,12 +65,12 @@ def _require_todays_model(model: Trained, table: Dataset, parameters: Parameters
         steps += [parameters.models[model.name].pipeline, "evaluate"]
         raise InputError(
             "The selected model, {model}, is stale: it was trained under another {changed}. "
-            "Nothing was registered. Run `kedro run --pipelines {pipelines}` first, with the same "
-            "--env and --params.",
+            "Nothing was registered. Run {command} first, with the same --params.",
             code="stale_model",
             model=model.name,
             changed=" and ".join(changed),
-            pipelines=",".join(dict.fromkeys(steps)),
+            pipelines=(names := ",".join(dict.fromkeys(steps))),
+            command=command("kedro run", f"--pipelines {names}"),
         )
 
 

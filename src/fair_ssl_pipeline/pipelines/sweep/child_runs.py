@@ -1,16 +1,12 @@
 """A sweep or a search in MLflow: the command's run is the parent of many small ones."""
 
-import time
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import mlflow
 import pandas as pd
-from mlflow.entities import Metric, Param
-from mlflow.utils.mlflow_tags import MLFLOW_PARENT_RUN_ID
 
 from fair_ssl_pipeline.lifecycle.study_config import SweepSettings
+from fair_ssl_pipeline.pipelines.child_runs import log_child
 from fair_ssl_pipeline.research.plan import SweepPlan
 
 _BY_SEED = ("mcc", "gap")
@@ -32,26 +28,3 @@ def log_study(plan: SweepPlan, cells: pd.DataFrame, folder: Path, settings: Swee
         steps = {f"by_seed/{name}": figures[name] for name in _BY_SEED}
         words = [str(value) for value in values[:2]] + [f"{a}={place[a]}" for a in axes[2:]]
         log_child(" ".join(words), place, summary, max(rows["problem"]), steps)
-
-
-def log_child(
-    name: str,
-    settings: Mapping[str, Any],
-    figures: Mapping[str, float],
-    problem: str,
-    steps: Mapping[str, pd.Series] | None = None,
-) -> None:
-    """Write one finished run under the active one, in a single batch."""
-    if not (parent := mlflow.active_run()):
-        return
-    client, now = mlflow.MlflowClient(), int(time.time() * 1000)
-    tags = {MLFLOW_PARENT_RUN_ID: parent.info.run_id} | ({"problem": problem} if problem else {})
-    child = client.create_run(parent.info.experiment_id, tags=tags, run_name=name).info.run_id
-    series = {key: pd.Series([value]) for key, value in figures.items()} | dict(steps or {})
-    metrics = [
-        Metric(key, float(value), now, int(step))
-        for key, values in series.items()
-        for step, value in values.dropna().items()
-    ]
-    client.log_batch(child, metrics, [Param(key, str(value)) for key, value in settings.items()])
-    client.set_terminated(child, "FAILED" if problem else "FINISHED")

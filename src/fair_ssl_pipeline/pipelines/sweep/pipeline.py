@@ -1,35 +1,19 @@
-from kedro.pipeline import Node, Pipeline
+from kedro.pipeline import Pipeline
 
-from fair_ssl_pipeline.pipelines.sweep.nodes import plan_cells, report_study, run_cells, track_study
+from fair_ssl_pipeline.pipelines.sweep import nodes
+from fair_ssl_pipeline.pipelines.wiring import ESTIMATORS, REQUIREMENT, namespaced, step
 
 
 def create_pipeline() -> Pipeline:
     """From a study to its report. It makes its own splits, and changes nothing of a plain run."""
-    return Pipeline(
-        [
-            Node(
-                plan_cells,
-                ["studies", "raw_table", "project_root", "parameters"],
-                "sweep_plan",
-                name="plan_cells",
-            ),
-            Node(
-                run_cells,
-                ["sweep_plan", "cell_store", "parameters"],
-                "sweep_cells",
-                name="run_cells",
-            ),
-            Node(
-                report_study,
-                ["sweep_plan", "sweep_cells", "parameters"],
-                "study_reports",
-                name="report_study",
-            ),
-            Node(
-                track_study,
-                ["sweep_plan", "sweep_cells", "study_reports", "parameters"],
-                None,
-                name="track_study",
-            ),
-        ]
+    sources = {"studies": "studies", "source": "raw_table", "root": "project_root"}
+    plan, cells = {"plan": "sweep_plan"}, {"cells": "sweep_cells"}
+    uses = [*ESTIMATORS, *REQUIREMENT, "split", "cgl", "sweep"]
+    return namespaced(
+        "sweep",
+        "research",
+        step(nodes.plan_cells, sources, "sweep_plan", uses),
+        step(nodes.run_cells, plan | {"folder": "cell_store"}, "sweep_cells", ["sweep"]),
+        step(nodes.report_study, plan | cells, "study_reports", ["sweep"]),
+        step(nodes.track_study, plan | cells | {"reports": "study_reports"}, None, ["sweep"]),
     )

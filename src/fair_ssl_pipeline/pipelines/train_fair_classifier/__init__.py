@@ -4,6 +4,7 @@ from kedro.pipeline import Pipeline
 
 from fair_ssl_pipeline.pipelines import train_scorecard
 from fair_ssl_pipeline.pipelines.training import training_node
+from fair_ssl_pipeline.pipelines.wiring import namespaced
 
 
 def create_pipeline() -> Pipeline:
@@ -12,4 +13,4 @@ def create_pipeline() -> Pipeline:
     A script that runs this and `evaluate` must get a model that a new workspace may select.
     """
     own = training_node("train_fair_classifier", completed_groups=False)
-    return Pipeline([own, train_scorecard.create_pipeline()])
+    return namespaced("train_fair_classifier", "training", own) + train_scorecard.create_pipeline()

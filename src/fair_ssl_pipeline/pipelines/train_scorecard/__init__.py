@@ -3,8 +3,10 @@
 from kedro.pipeline import Pipeline
 
 from fair_ssl_pipeline.pipelines.training import training_node
+from fair_ssl_pipeline.pipelines.wiring import namespaced
 
 
 def create_pipeline() -> Pipeline:
     """Train the entries of `models` that name this pipeline."""
-    return Pipeline([training_node("train_scorecard", completed_groups=False)])
+    node = training_node("train_scorecard", completed_groups=False)
+    return namespaced("train_scorecard", "training", node)

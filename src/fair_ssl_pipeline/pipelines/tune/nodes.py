@@ -11,8 +11,8 @@ from joblib import cpu_count
 from fair_ssl_pipeline.data.dataset import Dataset
 from fair_ssl_pipeline.errors import DataWarning, require_choice
 from fair_ssl_pipeline.lifecycle.tables import for_study, load_table, split_table
+from fair_ssl_pipeline.pipelines.child_runs import log_child
 from fair_ssl_pipeline.pipelines.parameters import Parameters
-from fair_ssl_pipeline.pipelines.sweep.child_runs import log_child
 from fair_ssl_pipeline.research.cells import CellStore, ModelSpec
 from fair_ssl_pipeline.research.tuning import TuningResult, tune
 
