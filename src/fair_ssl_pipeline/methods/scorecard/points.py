@@ -84,6 +84,7 @@ class CardGoal:
     # What the labels add to that recall. It is the rule's, whose scores of them are out of fold.
     correction: float
     rarest: float  # the least share of the rows that either decision may get
+    miss_cost: float = OVERSHOOT_COST
 
     @classmethod
     def of(
@@ -143,7 +144,7 @@ class CardGoal:
     def merit(self, decisions: np.ndarray) -> tuple[bool, float]:
         """Higher is better, by the measure of the threshold solver."""
         value, missed = self._judge(decisions)
-        return self.aim.admits(decisions), value - OVERSHOOT_COST * missed
+        return self.aim.admits(decisions), value - self.miss_cost * missed
 
     def _judge(self, decisions: np.ndarray) -> tuple[float, float]:
         rates, selected, value = measure_decisions(self.problem, decisions, self.aim)
@@ -365,4 +366,4 @@ def _promise(effects: np.ndarray, decisions: np.ndarray, goal: CardGoal) -> np.n
     at = 0.99 * at + 0.005 * np.array([1, favourable])
     slopes = slopes_of(goal.value_of, at)[1]
     collapse = goal.collapse(selected + effects[:, -2])
-    return effects[:, -2:] @ slopes - collapse - OVERSHOOT_COST * missed
+    return effects[:, -2:] @ slopes - collapse - goal.miss_cost * missed
