@@ -182,3 +182,11 @@ def later_desk(second_night, tmp_path):
 @pytest.fixture
 def desk(first_night, tmp_path):
     return first_night.copy(tmp_path / "desk")
+
+
+@pytest.fixture(scope="session")
+def postgresql():
+    import postgres
+
+    with postgres.started() as server:
+        yield server

@@ -83,41 +83,6 @@ def expected(card, X):
     return list(zip(X.id, card.total(X), card.predict(X), strict=True))
 
 
-@pytest.fixture(scope="module")
-def postgresql():
-    """`postgresql(script)` runs it on a server of the test's own, which opens no port."""
-    found = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb")) or [shutil.which("initdb")]
-    if not found[-1]:
-        pytest.skip("PostgreSQL is not installed.")
-    programs, user = Path(found[-1]).resolve().parent, "nobody" if os.geteuid() == 0 else None
-    # Not under pytest's folder, which no other user may enter and is too deep for a socket.
-    with tempfile.TemporaryDirectory() as folder:
-        if user:
-            shutil.chown(folder, user)
-
-        def run(program, *arguments, script=None):
-            done = subprocess.run(
-                [programs / program, *arguments],
-                input=script,
-                capture_output=True,
-                encoding="utf-8",
-                user=user,
-                cwd=folder,
-                env={"PGDATA": f"{folder}/data", "PGCLIENTENCODING": "UTF8"},
-                timeout=120,
-            )
-            assert done.returncode == 0, done.stderr
-            return done.stdout
-
-        run("initdb", "--no-sync", "--auth=trust", "--encoding=UTF8", "--locale=C.UTF-8", "-Utest")
-        run("pg_ctl", "start", "-l", "log", "-o", f"-F -k {folder} -c listen_addresses=''")
-        login = ["-h", folder, "-Utest", "-dpostgres"]
-        try:
-            yield lambda sql: run("psql", *login, "-Xqt", "--csv", "-vON_ERROR_STOP=1", script=sql)
-        finally:
-            run("pg_ctl", "stop", "-m", "immediate")
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize("zone", ["UTC", "Pacific/Auckland"])
 def test_postgresql_agrees_with_python(card, new, postgresql, zone):
