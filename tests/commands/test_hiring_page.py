@@ -13,7 +13,7 @@ def test_the_hiring_example(tmp_path):
     page = (REPOSITORY / "docs/hiring.md").read_text("utf-8")
     for line in page.split("```text\n")[1].split("```")[0].splitlines():
         assert line.removesuffix(" ...") in at_cutoff
-    assert "above its median" in at_median
+    assert "judged at each decile" in " ".join(at_median.split())
 
     record = json.loads((tmp_path / "audit/audit.json").read_text("utf-8"))
     assert [column["verdict"] for column in record["columns"][:2]] == ["fail", "inconclusive"]

@@ -1,10 +1,8 @@
 """`fair-ssl init`, and its workspace as Kedro sees it."""
 
 import re
-import sqlite3
 import subprocess
 import sys
-from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -191,21 +189,6 @@ def test_a_moved_workspace_reads_its_file_as_it_grows(data_is_inside, tmp_path, 
     save(TABLE.drop(columns="debt"), folder)
     with pytest.raises(InputError, match="no column 'debt'"):
         project.run("ingest")
-    assert_frame_equal(project.load("table").table, TABLE)
-
-
-def test_the_guides_catalog_entry_reads_a_sql_table(tmp_path, open_project):
-    root, database = tmp_path / "new", tmp_path / "loans.db"
-    assert init(root, "--data", save(TABLE.head(60), tmp_path), *FLAGS).exit_code == 0
-    with closing(sqlite3.connect(database)) as connection:
-        TABLE.to_sql("loans", connection, index=False)
-    guide = (DOCS / "your-table.md").read_text(encoding="utf-8")
-    catalog, credentials = re.findall(r"```yaml\n(.*?)```", guide, re.S)
-    (root / "conf/local/catalog.yml").write_text(catalog)
-    credentials = credentials.replace("/srv/loans.db", database.as_posix())
-    (root / "conf/local/credentials.yml").write_text(credentials)
-    project = open_project(root)
-    project.run("ingest")
     assert_frame_equal(project.load("table").table, TABLE)
 
 

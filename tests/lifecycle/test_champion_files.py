@@ -44,7 +44,8 @@ def assert_in_use(desk, version):
 @pytest.fixture(scope="module")
 def first_card(make_desk, tmp_path_factory):
     desk = make_desk(tmp_path_factory.mktemp("cards") / "first")
-    desk.project.configure("parameters", SETTINGS | {"train": ["scorecard"]})
+    table = SETTINGS["table"] | {"max_gap": 0.3}  # Both cards pass, so the better one wins.
+    desk.project.configure("parameters", SETTINGS | {"train": ["scorecard"], "table": table})
     desk.night(applicants(labels=EARLY))
     return desk
 
@@ -105,7 +106,8 @@ def test_no_kill_and_no_full_disk_leaves_another_versions_query(change, tmp_path
     watch = partial(
         at_write, None, partial(snapshot, desk.root, images, "mlflow.db*", f"{REPORTS}/*.*")
     )
-    assert command(desk.root, *words, before=watch).code == 0
+    ended = command(desk.root, *words, before=watch)
+    assert ended.code == 0 and champion(desk.root) != champion(start.root), ended.output
     moments = sorted(images.iterdir(), key=lambda image: int(image.name))
     states = [(champion(image), *named(image)) for image in moments]
     assert all(set(files) <= {version, None} for version, *files in states), states

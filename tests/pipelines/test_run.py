@@ -79,13 +79,17 @@ def test_the_audit_is_of_the_selected_model(finished):
 
 def test_mlflow_has_the_run_and_no_rows(finished):
     client = finished.mlflow
-    (run,) = client.search_runs(client.get_experiment_by_name("fair-ssl-pipeline").experiment_id)
+    runs = client.search_runs(client.get_experiment_by_name("fair-ssl-pipeline").experiment_id)
+    (run,) = [each for each in runs if "mlflow.parentRunId" not in each.data.tags]
+    network = next(each for each in runs if each.info.run_name == "fairswirl")
+    assert network.data.params["steps"] == "30"
+    assert {"mcc", "gap", "training/loss"} <= network.data.metrics.keys()
     assert run.info.status == "FINISHED"
-    assert {"seed": "0", "models.fairswirl.steps": "30"}.items() <= run.data.params.items()
+    assert run.data.params["seed"] == "0" and len(run.inputs.dataset_inputs) == 1
     assert run.data.params["device"] != "auto"
     assert run.data.params["fingerprint"] == finished.load("test_rows").fingerprint
     assert run.data.metrics["mcc"] == pytest.approx(board(finished).loc["fair_classifier", "mcc"])
-    assert {"group_classifier/accuracy", "cgl_mfd/drawn"} <= run.data.metrics.keys()
+    assert {"group_classifier/accuracy", "audit/gap_upper"} <= run.data.metrics.keys()
     assert len(client.get_metric_history(run.info.run_id, "fairswirl/training/loss")) == 30
 
     logged = {path.name: path for path in (finished.root / "mlruns").rglob("*.*")}
@@ -103,7 +107,7 @@ def test_no_training_node_can_read_what_is_held_out():
     read = {name: {"validation_rows"} for name in ("train_scorecard", "train_fair_classifier")}
     for name in MODELS:
         assert pipelines[name].all_inputs() & held_out == read.get(name, set())
-    assert "test_rows" not in pipelines["evaluate"].only_nodes("select_model").inputs()
+    assert "test_rows" not in pipelines["evaluate"].only_nodes("evaluate.select_model").inputs()
 
 
 def test_only_what_training_may_see_changes_a_model(project):
@@ -153,7 +157,7 @@ def test_a_missing_input_names_the_pipelines_to_run(project, pipeline, needed):
 
 
 def test_a_stale_input_names_the_pipelines_to_run(copy):
-    with refuses("stale_entry", env=" --env synthetic", pipelines="ingest"):
+    with refuses("stale_entry", command="`kedro run --env synthetic --pipelines ingest`"):
         copy.run("preprocess", env="synthetic")
     reseeded = {"split": {"seed": 1}, "train": "fair_classifier fairswirl"}
     with refuses("stale_entry", pipelines="preprocess"):

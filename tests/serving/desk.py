@@ -130,4 +130,5 @@ class Desk:
     def last_status(self):
         client = self.project.mlflow
         experiment = client.get_experiment_by_name("fair-ssl-pipeline").experiment_id
-        return client.search_runs([experiment], max_results=1)[0].info.status
+        runs = client.search_runs([experiment])
+        return next(run for run in runs if "mlflow.parentRunId" not in run.data.tags).info.status

@@ -6,7 +6,7 @@ from fair_ssl_pipeline.serving import batch
 
 
 def sampled(sizes):
-    scored, start = batch.ScoredFile(), 0
+    scored, start = batch.ScoredRows(), 0
     for size in sizes:
         scored.add(pd.DataFrame({"at": np.arange(start, start + size)}), {"town": [f"t{start}"]})
         start += size

@@ -43,4 +43,4 @@ def test_the_champion_decides_and_late_groups_and_outcomes_find_their_rows(desk,
     desk.write(table.assign(id="9" + table.id).drop(columns="income"), "broken.csv")
     assert "no column 'income'" in run("broken.csv", code=2)
     desk.describe(max_gap=0.2)
-    assert "with --max-gap 0.1, but this run has --max-gap 0.2" in run("new.csv", code=2)
+    assert "with --max-gap 0.21, but this run has --max-gap 0.2" in run("new.csv", code=2)

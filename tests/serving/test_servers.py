@@ -1,13 +1,11 @@
 """MLflow's two real servers, on 127.0.0.1: for tracking, and for a served model."""
 
 import json
-import os
 import shutil
 import socket
 import sys
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from threading import Thread
-from unittest import mock
 
 import mlflow
 import pandas as pd
@@ -61,11 +59,13 @@ def test_workspaces_that_name_a_server_in_their_settings_keep_no_model(make_desk
             ended = command(desk.root, "kedro", "run", "--params", f"register.name={name}")
             assert ended.code == 0, ended.output
             shutil.rmtree(desk.root)
-        with mock.patch.dict(os.environ, MLFLOW_TRACKING_URI=url):
+        mlflow.set_registry_uri(None)
+        mlflow.set_tracking_uri(url)
+        try:
+            champions = [mlflow.pyfunc.load_model(f"models:/{name}@champion") for name in desks]
+        finally:
             mlflow.set_tracking_uri(None)
-            for name in desks:
-                champion = mlflow.pyfunc.load_model(f"models:/{name}@champion")
-                assert len(champion.predict(new_applicants())) == 200
+    assert [len(each.predict(new_applicants())) for each in champions] == [200, 200]
 
 
 def test_a_server_that_is_down_is_a_short_error_without_its_password(desk):

@@ -2,13 +2,8 @@
 
 import csv
 import io
-import os
-import shutil
 import sqlite3
-import subprocess
-import tempfile
 from contextlib import closing
-from pathlib import Path
 
 import numpy as np
 import pandas as pd

@@ -1,10 +1,11 @@
 """Fit the catalog to one run: to `input` and `output`, and to the nodes that a user has added."""
 
+from collections.abc import Generator
 from pathlib import Path
 from typing import Any
 
 from kedro.framework.hooks import hook_impl
-from kedro.io import AbstractDataset, DataCatalog, MemoryDataset
+from kedro.io import AbstractDataset, DataCatalog, DatasetError, MemoryDataset
 from kedro.pipeline import Pipeline
 
 from fair_ssl_pipeline.errors import InputError
@@ -16,7 +17,7 @@ from fair_ssl_pipeline.workspaces.loader import default_parameters
 
 
 class CatalogHooks:
-    """Runs before any node."""
+    """Lets `predict` and a user's nodes go through the catalog."""
 
     @hook_impl(tryfirst=True)
     def before_pipeline_run(
@@ -29,6 +30,17 @@ class CatalogHooks:
         if "predictions" in pipeline.all_outputs():
             given = run_params.get("runtime_params") or {}
             _point_at_files(catalog, Path(run_params["project_path"]), "output" in given)
+
+    @hook_impl(wrapper=True, tryfirst=True)
+    def on_pipeline_error(self, error: BaseException) -> Generator[None, Any, Any]:
+        """Rows are read as their decisions are saved. Kedro would wrap a refusal of them."""
+        result = yield
+        cause: BaseException | None = error
+        while isinstance(cause, DatasetError):
+            cause = cause.__cause__
+        if cause is not error and isinstance(cause, InputError):
+            raise cause from None
+        return result
 
 
 def _point_at_files(catalog: DataCatalog, root: Path, is_output_given: bool) -> None:
