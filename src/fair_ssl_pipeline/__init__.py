@@ -32,6 +32,7 @@ __all__ = [
     "Monitor",
     "TableEncoder",
     "audit",
+    "audit_amounts",
     "fit_many",
     "gap_scorer",
     "objective_scorer",
@@ -57,6 +58,7 @@ _HOMES = {
     "TableEncoder": "data.encoder",
     "VFAE": "methods.neural.vfae",
     "audit": "auditing.audit",
+    "audit_amounts": "auditing.audit",
     "fit_many": "methods.base",
     "gap_scorer": "auditing.scorers",
     "objective_scorer": "auditing.scorers",
@@ -65,7 +67,7 @@ _HOMES = {
 }
 
 if TYPE_CHECKING:
-    from fair_ssl_pipeline.auditing.audit import audit
+    from fair_ssl_pipeline.auditing.audit import audit, audit_amounts
     from fair_ssl_pipeline.auditing.monitoring.monitor import Monitor
     from fair_ssl_pipeline.auditing.result import AuditResult
     from fair_ssl_pipeline.auditing.scorers import gap_scorer, objective_scorer, ratio_scorer

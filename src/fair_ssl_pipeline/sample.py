@@ -440,6 +440,10 @@ class Sample:
     labels: LabelNames = field(default_factory=LabelNames)
     # (rows,) how many people, at least 1, each row stands for. Only `judge` takes them.
     counts: np.ndarray | None = None
+    # Also for `judge` alone: what makes people alike, and amounts to judge in place of decisions.
+    strata: GroupColumn | None = None
+    controls: pd.DataFrame | None = None
+    amounts: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.y)
@@ -479,4 +483,7 @@ class Sample:
             clusters=None if self.clusters is None else self.clusters[rows],
             causes=[cause[rows] for cause in self.causes],
             counts=None if self.counts is None else self.counts[rows],
+            strata=None if self.strata is None else self.strata.take(rows),
+            controls=None if self.controls is None else self.controls.iloc[rows],
+            amounts=None if self.amounts is None else self.amounts[rows],
         )

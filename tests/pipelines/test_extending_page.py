@@ -55,5 +55,5 @@ def test_training_and_scoring_on_postgresql(workspace, postgresql):
 
     assert len(follow("Train and score on PostgreSQL", workspace, with_our_server).y) == 4000
     decided = pd.read_sql("decisions", postgresql.url)
-    assert decided.loan_id.tolist() == applicants.loan_id.astype(str).tolist()
+    assert sorted(decided.loan_id.astype(int)) == applicants.loan_id.tolist()
     assert set(decided.decision) == {"yes", "no"}

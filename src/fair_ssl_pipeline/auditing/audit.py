@@ -12,12 +12,14 @@ import scipy
 from fair_ssl_pipeline.auditing.doubts import AuditArguments
 from fair_ssl_pipeline.auditing.result import AuditResult, plain
 from fair_ssl_pipeline.core.doubt import Reading, settle
-from fair_ssl_pipeline.core.requirement import NumberedRequirement, Requirement
+from fair_ssl_pipeline.core.requirement import AmountRequirement, NumberedRequirement, Requirement
 from fair_ssl_pipeline.data.rare import RARE
 from fair_ssl_pipeline.errors import DataWarning, InputError, listing
+from fair_ssl_pipeline.judging.alike.figures import add_like_for_like
+from fair_ssl_pipeline.judging.alike.inputs import QUARTERS, checked_amounts, quarters
 from fair_ssl_pipeline.judging.diagnostics import randomness
 from fair_ssl_pipeline.judging.figures import column_records, finding_record, veto_records
-from fair_ssl_pipeline.judging.inputs import read_references
+from fair_ssl_pipeline.judging.inputs import checked_counts, read_references
 from fair_ssl_pipeline.judging.judge import Judgement
 from fair_ssl_pipeline.judging.records import FORMAT_VERSION, AuditRecord, SettingsRecord
 from fair_ssl_pipeline.judging.sensitivity import deciding_need
@@ -52,6 +54,8 @@ def audit(
     unknown: Mapping[str, list[Any]] | None = None,
     undecided: str | None = None,
     match: str | None = None,
+    within: Any = None,
+    controls: Any = None,
 ) -> AuditResult:
     """Judge anyone's decisions against a limit on the gap between groups.
 
@@ -73,8 +77,9 @@ def audit(
     confidence : the level of every interval.
     pos_label : the favourable label; 1 or True unless given. Among more than two, it is judged
         against the rest.
-    reference_group : the group that impact ratios divide by, or a dict of them by column. By
-        default, the judged group with the highest selection rate. It does not affect the verdict.
+    reference_group : the group that impact ratios and tests compare with, or a dict of them by
+        column. By default, the judged group with the highest selection rate, of those with 2% of
+        the known rows. It does not affect the verdict.
     min_group_size : a group with fewer rows is shown, but left out of the verdict.
     judge_intersections : True judges the intersections of several columns as a column, and False
         only shows them. With None, two cells of k columns fail the audit if they are shown to
@@ -100,6 +105,9 @@ def audit(
     unknown : by column, values that mean a blank, as in `{"decisions": ["pending"]}`.
     undecided : whether a blank decision is "unknown" or "unfavourable".
     match : whether pandas inputs go together by "position" or by "index".
+    within : (rows,) or (rows, columns), such as the job. People are compared only with those who
+        share its values, and the verdict is on that like-for-like gap.
+    controls : (rows, columns), such as credit factors, to hold equal by a flexible model.
 
     Examples
     --------
@@ -128,17 +136,84 @@ def audit(
         "sample_weight": sample_weight,
         "clusters": clusters,
         "counts": counts,
+        "within": within,
+        "controls": controls,
     }
-    arguments = AuditArguments(
-        given, requirement, reference_group, known or {}, unknown or {}, undecided, match
+    stated = known or {}, unknown or {}, undecided, match
+    return _settled(AuditArguments(given, requirement, reference_group, *stated))
+
+
+def audit_amounts(
+    amounts: Any,
+    sensitive_features: Any = None,
+    *,
+    max_gap: float = AmountRequirement.max_gap,  # type: ignore[assignment]
+    absolute: bool = False,
+    within: Any = None,
+    controls: Any = None,
+    confidence: float = Requirement.confidence,
+    reference_group: Any = None,
+    min_group_size: int = Requirement.min_group_size,
+    judge_intersections: bool | None = Requirement.judge_intersections,
+    X: Any = None,
+    group_proba: Any = None,
+    blanks: str = Requirement.blanks,
+    sample_weight: Any = None,
+    clusters: Any = None,
+    counts: Any = None,
+    known: Mapping[str, list[Any]] | None = None,
+    unknown: Mapping[str, list[Any]] | None = None,
+    match: str | None = None,
+) -> AuditResult:
+    """Judge the gap between the groups' mean amounts, such as pay or the price of a loan.
+
+    The verdicts, and the arguments that are not listed here, are those of `audit`.
+
+    Parameters
+    ----------
+    amounts : (rows,) numbers. Some may be blank.
+    max_gap : the limit on the gap, as a share of the higher mean.
+    absolute : whether the gap and its limit are in the amounts' own unit instead.
+
+    Examples
+    --------
+    >>> pay = [90, 110] * 500 + [80, 100] * 500
+    >>> audit_amounts(pay, ["a"] * 1000 + ["b"] * 1000)
+    AuditResult(verdict='fail', gap=0.100, interval=(0.092, 0.108))
+    """
+    limits = max_gap, confidence, min_group_size, judge_intersections
+    requirement = AmountRequirement(
+        Requirement.constraint, *limits, blanks=blanks, classes=QUARTERS, absolute=absolute
     )
+    numbers = checked_amounts(amounts)
+    people = None if counts is None else checked_counts(counts, len(numbers), clusters)
+    own = {"decisions": quarters(numbers, people), "amounts": numbers}
+    if isinstance(amounts, pd.Series):
+        own = {name: pd.Series(each, amounts.index) for name, each in own.items()}
+    given = own | {
+        "sensitive_features": sensitive_features,
+        "y_true": None,
+        "X": X,
+        "group_proba": group_proba,
+        "sample_weight": sample_weight,
+        "clusters": clusters,
+        "counts": counts,
+        "within": within,
+        "controls": controls,
+    }
+    stated = known or {}, unknown or {}, "unknown", match
+    return _settled(AuditArguments(given, requirement, reference_group, *stated))
+
+
+def _settled(arguments: AuditArguments) -> AuditResult:
+    """The audit, unless a doubt decides its verdict."""
     judgement, warnings = arguments.judged()
 
     def verdict_if(reading: Reading) -> str:
         return arguments.stating(reading).judged()[0].finding.verdict
 
     warnings = settle(warnings, judgement.finding.verdict, verdict_if, arguments.spelled)
-    return audit_of(judgement, reference_group, list(map(arguments.for_report, warnings)))
+    return audit_of(judgement, arguments.reference_group, list(map(arguments.for_report, warnings)))
 
 
 def audit_of(
@@ -146,9 +221,13 @@ def audit_of(
 ) -> AuditResult:
     """A verdict with every figure that stands beside it."""
     check_auditable(judgement, reference_group)
-    record = _record(judgement, read_references(reference_group, judgement.columns))
+    record = _record(judgement.raw, read_references(reference_group, judgement.columns))
+    if judgement.alike:
+        add_like_for_like(record, judgement, judgement.alike)
+    record = plain(record)
     record["summary"] = summary.summary(record)
-    found = [*warnings, *_label_warnings(judgement), *_column_warnings(record, judgement)]
+    of_labels = () if "amounts" in record else _label_warnings(judgement)
+    found = [*warnings, *of_labels, *_column_warnings(record, judgement)]
     record["warnings"] = [warning.worded(stored=True) for warning in found]
     return AuditResult(record)
 
@@ -163,7 +242,7 @@ def check_auditable(judgement: Judgement, reference_group: Any = None) -> None:
 
 
 def _record(judgement: Judgement, references: dict[str, int]) -> AuditRecord:
-    """Every figure of the audit, as plain data."""
+    """Every figure of the raw audit."""
     decisions, requirement, finding = judgement.decisions, judgement.requirement, judgement.finding
     columns, in_totals = column_records(judgement, references), judgement.suppression.in_totals
     needs = [column["rows_needed"] for column in columns if column["rows_needed"]]
@@ -202,7 +281,7 @@ def _record(judgement: Judgement, references: dict[str, int]) -> AuditRecord:
     if not decisions.labels:
         selected = decisions.rows(in_totals & (decisions.decided == 1))
         record["selected_rows"] = [selected, decisions.rows(in_totals)]
-    return plain(record)
+    return record
 
 
 def _label_warnings(judgement: Judgement) -> Iterator[DataWarning]:

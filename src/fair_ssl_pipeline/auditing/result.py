@@ -22,6 +22,12 @@ def plain(value: Any) -> Any:
     """Return the value in the types of strict JSON, where an undefined number is None."""
     if isinstance(value, Mapping):
         return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, np.ndarray) and value.dtype.kind in "fiU":
+        return (
+            np.where(np.isfinite(value), value, np.array(None)).tolist()
+            if value.dtype.kind == "f"
+            else value.tolist()
+        )
     if isinstance(value, list | tuple | np.ndarray):
         return [plain(item) for item in value]
     if isinstance(value, np.generic):
@@ -98,6 +104,39 @@ class AuditResult:
         return math.nan if self._data["gap"] is None else self._data["gap"]
 
     @property
+    def raw_gap(self) -> float:
+        """The gap with nothing held equal. Without `within` or `controls`, it is `gap`."""
+        if "like_for_like" not in self._data:
+            return self.gap
+        gap = self._data["like_for_like"]["raw_gap"]
+        return math.nan if gap is None else gap
+
+    @property
+    def by_stratum(self) -> pd.DataFrame:
+        """Each group's rows and raw rate or mean in each stratum, with its gap and verdict."""
+        columns = self._data.get("like_for_like", {}).get("columns", [])
+        keys = ["stratum", "group", "rows", "rate", "gap", "verdict"]
+        tables = [
+            pd.DataFrame(each["strata"], columns=keys).assign(column=each["name"])
+            for each in columns or [{"strata": None, "name": None}]
+        ]
+        return pd.concat(tables, ignore_index=True).astype({"rate": float, "gap": float})
+
+    @property
+    def explained(self) -> pd.DataFrame:
+        """The `points` of each column's widest raw gap that each `control` accounts for.
+
+        They are percentage points, or with `absolute` the amounts' own unit.
+        """
+        scale = 1 if self._data.get("amounts", {}).get("absolute") else 100
+        records = [
+            (control, scale * part, each["name"])
+            for each in self._data.get("like_for_like", {}).get("columns", [])
+            for control, part in (each["explained"] or {"parts": {}})["parts"].items()
+        ]
+        return pd.DataFrame(records, columns=["control", "points", "column"])
+
+    @property
     def interval(self) -> tuple[float, float]:
         """The confidence interval of the gap."""
         return tuple(self._data["interval"])
@@ -141,22 +180,34 @@ class AuditResult:
     def by_group(self) -> pd.DataFrame:
         """Rows, rates and impact ratio of each group and intersection, with their limits.
 
-        With more than two classes, a group has a row for each `label` that is judged.
+        With more than two classes, a group has a row for each `label` that is judged. For amounts,
+        it has a `mean` and a `median`.
         """
         records = self._records("groups")
+        if "amounts" in self._data:
+            keys = ["column", "group", "status", "rows", "mean", "median"]
+            table = pd.DataFrame(records, columns=keys).set_index("group")
+            return table.astype({"mean": float, "median": float})
         if self._record["settings"]["labels"]:
             first = {"column": None, "label": None}
             records = [first | group | label for group in records for label in group["labels"]]
-            unused = re.compile("labels|by_outcome|false_positive_rate.*")
+            unused = re.compile(
+                "labels|by_outcome|false_positive_rate.*|selected|z|p_value|shortfall"
+            )
             records = [{k: v for k, v in r.items() if not unused.fullmatch(k)} for r in records]
         table = pd.DataFrame(records).set_index("group")
-        return table.astype(dict.fromkeys(table.filter(regex="_rate|_ratio|_rows").columns, float))
+        numbers = table.filter(regex="_rate|_ratio|_rows|^(selected|z|p_value|shortfall)$")
+        return table.astype(dict.fromkeys(numbers.columns, float))
 
     @property
     def by_pair(self) -> pd.DataFrame:
         """The gap and verdict of each pair of judged groups, for each limited rate."""
         keys = ["column", "higher", "lower", "rate"]
-        keys += ["label", "outcome"] if self._record["settings"]["labels"] else []
+        keys += (
+            ["label", "outcome"]
+            if self._record["settings"]["labels"] and "amounts" not in self._data
+            else []
+        )
         return _judgements(self._records("pairs"), keys)
 
     @property
@@ -188,6 +239,11 @@ class AuditResult:
         if any(added.get(name) for name in summary.SECTIONS_READ):
             data["summary"] = summary.summary(data)
         return type(self)(data)
+
+    def with_entries(self, **entries: Any) -> Self:
+        """Return a copy with these keys of audit.json, and the summary that goes with them."""
+        data = {**self._data, **plain(entries)}
+        return type(self)(data | {"summary": summary.summary(data)})
 
     def to_dict(self) -> dict[str, Any]:
         """The content of audit.json."""

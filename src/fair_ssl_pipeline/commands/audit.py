@@ -9,10 +9,13 @@ import click
 from fair_ssl_pipeline.commands import flags
 from fair_ssl_pipeline.commands.exits import NOT_FAIR, FlagsError, short_errors
 
+_NOT_FOR_AMOUNTS = {"constraint", "min_ratio", "outcome", "undecided"}
+
 
 @click.command()
 @click.argument("file", type=click.Path(path_type=Path))
 @flags.judging
+@flags.like_for_like
 @click.option(
     "--undecided",
     type=click.Choice(["unknown", "unfavourable"]),
@@ -34,7 +37,7 @@ from fair_ssl_pipeline.commands.exits import NOT_FAIR, FlagsError, short_errors
     "--require-pass", is_flag=True, help="End with code 3 unless the verdict is a plain pass."
 )
 def audit(file: Path, out: Path, layout: str | None, require_pass: bool, **options: Any) -> None:
-    """Judge the decisions or the scores in FILE, whoever made them.
+    """Judge the decisions, scores or amounts in FILE, whoever made them.
 
     FILE is text, Excel, Parquet, JSON Lines, ARFF, SPSS, Stata or SAS, also in a zip or gzip, or a
     folder of Parquet parts. The exit code
@@ -53,7 +56,23 @@ def audit(file: Path, out: Path, layout: str | None, require_pass: bool, **optio
 
 def _check_usage(given: dict[str, Any], layout: str | None) -> None:
     flags.require_sensitive(given)
-    flags.check_decisions(given)
+    flags.check_decisions(given, ("amount", "stage"))
+    if "amount" in given and (named := sorted(given.keys() & _NOT_FOR_AMOUNTS) or layout):
+        raise FlagsError(
+            "{flag} is for decisions, and does not go with --amount.",
+            code="not_for_amounts",
+            flag="--layout" if named == layout else flags.spelled(named[0]),
+        )
+    if "absolute" in given and "max_gap" not in given:
+        raise FlagsError(
+            "--absolute needs a limit in the amount's own unit: give --max-gap.",
+            code="absolute_needs_limit",
+        )
+    if len(given.get("stage", ())) == 1:
+        raise FlagsError(
+            "Give --stage for each of two or more stages, in order. For one, use --decision.",
+            code="one_stage",
+        )
     if layout and flags.has_classes(given):
         raise FlagsError(
             "--layout ll144 counts who was selected: name them in --positive.",

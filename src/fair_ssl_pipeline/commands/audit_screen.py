@@ -8,6 +8,7 @@ import pandas as pd
 
 from fair_ssl_pipeline.auditing.result import AuditResult
 from fair_ssl_pipeline.core.frequency import total
+from fair_ssl_pipeline.core.requirement import verdict_name
 from fair_ssl_pipeline.core.text_table import text_table
 from fair_ssl_pipeline.data.dataset import Dataset
 from fair_ssl_pipeline.data.description import DecisionDescription
@@ -16,6 +17,13 @@ from fair_ssl_pipeline.errors import listing
 _WIDTH = 100
 _MOST_GROUPS = 20
 _MOST_COLUMNS = 8
+_OF_AMOUNTS = {"Mean": ("mean", ",.6g"), "Median": ("median", ",.6g")}
+_OF_DECISIONS = {
+    "Selected": ("selection_rate", ".1%"),
+    "Impact ratio": ("impact_ratio", ".2f"),
+    "z": ("z", ".1f"),
+    "Shortfall": ("shortfall", ",.0f"),
+}
 
 
 def screen(
@@ -30,6 +38,7 @@ def screen(
     parts = [
         "\n".join(_opening(result, rows, decisions, side)),
         _wrapped(result.summary),
+        _stages(result),
         *_tables(result, rows),
         "\n".join(_wrapped(f"Warning: {warning}") for warning in dict.fromkeys(warnings)),
         "\n".join([*_rare(rows), *_features(rows)]),
@@ -51,10 +60,15 @@ def _opening(
     lines = [f"Audited {everyone:,} rows{sheet}."]
     if given.count:
         lines[0] += f" Each of the people counted in {given.count} is a row."
+    if "amounts" in (record := result.to_dict()):
+        return lines
+    if deciding := [each["name"] for each in record.get("stages", ()) if each["decides"]]:
+        lines = [f"Audited {record['stages'][0]['rows']:,} rows{sheet}."]
+        return [*lines, f"The figures below are those of {deciding[0]}."]
     if side is None:
         how = "from worst to best" if given.order else "and none counts as better than another"
         return [*lines, f"The decisions are {listing(given.labels, 12)}, {how}."]
-    selected, counted = result.to_dict()["selected_rows"]
+    selected, counted = record["selected_rows"]
     of = "" if counted == everyone else f" of {counted:,}"
     lines.append(f"Favourable: {side}, in {selected:,}{of} rows.")
     if sides := given.words.get(given.target):
@@ -71,16 +85,32 @@ def _tables(result: AuditResult, rows: Dataset[DecisionDescription]) -> list[str
     if rows.description.pos_label is None:
         return []
     groups, tables = result.by_group, []
+    shown = _OF_AMOUNTS if "mean" in groups else _OF_DECISIONS
     for name in rows.description.sensitive:
-        cells = [[name, "Rows", "Selected", "Impact ratio"]]
+        cells = [[name, "Rows", *shown]]
         own = groups[groups["column"] == name]
         for group, row in own.head(_MOST_GROUPS).iterrows():
-            figures = _figure(row["selection_rate"], ".1%"), _figure(row["impact_ratio"], ".2f")
+            figures = (_figure(row[key], form) for key, form in shown.values())
             cells.append([str(group), f"{row['rows']:,.0f}", *figures])
         if len(own) > _MOST_GROUPS:
-            cells.append(["...", "", "", ""])
-        tables.append("\n".join(text_table(cells, ["<", ">9", ">", ">"])))
+            cells.append(["...", "", *[""] * len(shown)])
+        tables.append("\n".join(text_table(cells, ["<", ">9", *">" * len(shown)])))
     return tables
+
+
+def _stages(result: AuditResult) -> str:
+    cells = [
+        [
+            each["name"],
+            f"{each['rows']:,}",
+            _figure(each["gap"], ".1%"),
+            _figure(each["ratio"], ".2f"),
+            verdict_name(each["verdict"], each["assumption"]),
+        ]
+        for each in result.to_dict().get("stages", ())
+    ]
+    header = ["Stage", "Rows", "Gap", "Ratio", "Verdict"]
+    return "\n".join(text_table([header, *cells], "<>>><")) if cells else ""
 
 
 def _figure(value: float, form: str) -> str:

@@ -20,6 +20,7 @@ _NEEDS = {
     **dict.fromkeys(("cutoff", "lower_is_better"), "score"),
     "outcome_positive": "outcome",
     "selected_count": "count",
+    "absolute": "amount",
 }
 
 
@@ -51,12 +52,13 @@ def require_sensitive(given: Mapping[str, Any]) -> None:
         )
 
 
-def check_decisions(given: Mapping[str, Any]) -> None:
-    """Refuse flags of `decisions` that do not go together."""
-    if len(given.keys() & {"decision", "score", "selected_count"}) != 1:
+def check_decisions(given: Mapping[str, Any], further: tuple[str, ...] = ()) -> None:
+    """Refuse flags of `decisions` that do not go together. The `further` ones may replace them."""
+    if len(given.keys() & {"decision", "score", "selected_count", *further}) != 1:
         of_counts = ", or in --selected-count" if given.keys() & {"count", "selected_count"} else ""
+        others = f" Or use {' or '.join(map(spelled, further))}." if further else ""
         raise FlagsError(
-            f"Name one column to judge, in --decision or in --score{of_counts}.",
+            f"Name one column to judge, in --decision or in --score{of_counts}.{others}",
             code="decision_or_score",
         )
     if "count" in given and (named := sorted(given.keys() & {"id", "split_by"})):
@@ -126,6 +128,11 @@ def _by_column(context: click.Context, option: click.Parameter, entries: tuple[s
     if len(lists) < len(entries):
         raise click.BadParameter(f"{' '.join(entries)!r} repeats a name. Give each once.")
     return lists or None
+
+
+def _one_by_column(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> Any:
+    lists = _by_column(context, option, given) or {}
+    return {name.strip(): ", ".join(items) for name, items in lists.items()} or None
 
 
 def _gap(context: click.Context, option: click.Parameter, text: str | None) -> Any:
@@ -299,6 +306,51 @@ evidence = _together(
     ),
     click.option(
         "--confidence", metavar="LEVEL", type=float, help="Of every interval. Default: 0.95."
+    ),
+)
+
+like_for_like = _together(
+    click.option(
+        "--amount", metavar="COL", help="In place of --decision: pay or a price, to compare means."
+    ),
+    click.option(
+        "--absolute",
+        is_flag=True,
+        default=None,
+        help="An amount's gap is in its own unit, and no share of the higher mean.",
+    ),
+    click.option(
+        "--stage",
+        metavar="COL=VALUE",
+        multiple=True,
+        callback=_pairs,
+        help="In place of --decision: a stage, and the values that pass it. Repeats, in order.",
+    ),
+    click.option(
+        "--within",
+        metavar="COL",
+        multiple=True,
+        help="Compare only people who share its value, such as the job. Repeats.",
+    ),
+    click.option(
+        "--control",
+        metavar="COL",
+        multiple=True,
+        help="Hold this equal by a model, such as a credit factor. Repeats.",
+    ),
+    click.option(
+        "--where",
+        metavar="COL=VALUE,VALUE",
+        multiple=True,
+        callback=_by_column,
+        help="Keep only the rows with one of these values. Repeats.",
+    ),
+    click.option(
+        "--reference-group",
+        metavar="COL=GROUP",
+        multiple=True,
+        callback=_one_by_column,
+        help="The group that ratios and tests compare with. Default: the highest rate. Repeats.",
     ),
 )
 

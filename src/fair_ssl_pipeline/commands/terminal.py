@@ -11,7 +11,7 @@ from fair_ssl_pipeline.errors import Setting
 # The reader's settings that `audit` and `monitor` take as flags of the same name.
 _FLAGS = {
     *("bands", "decimal", "drop", "encoding", "merge"),
-    *("positive", "probabilities", "sheet", "unknown"),
+    *("positive", "probabilities", "sheet", "unknown", "within", "absolute"),
 }
 
 

@@ -138,12 +138,17 @@ class Requirement:
                 setting=Setting("min_ratio"),
             )
         if self.max_gap is not None or self.min_ratio is None:
-            require_number("max_gap", self.max_gap, 0, 1)
+            require_number("max_gap", self.max_gap, 0, self.widest_gap)
         require_number("confidence", self.confidence, 0.5, 0.999999)
         require_number("min_group_size", self.min_group_size, 1, whole=True)
         for name in ("order", "classes"):
             object.__setattr__(self, name, _listed(name, getattr(self, name)))
         self._check_labels()
+
+    @property
+    def widest_gap(self) -> float:
+        """The most that `max_gap` can be."""
+        return 1
 
     def _check_labels(self) -> None:
         order, classes = ([*map(label_key, each or ())] for each in (self.order, self.classes))
@@ -345,3 +350,24 @@ class NumberedRequirement(Requirement):
         inner = () if self.needs_outcome else range(2, self.n_classes - 1)
         cutoffs = (label_rate(Event("decided", code, at_least=True)) for code in inner)
         return (*super().gap_measures, *cutoffs)
+
+
+@dataclass(frozen=True)
+class AmountRequirement(Requirement):
+    """For the groups' mean amounts. The gap is a share of the higher mean, unless `absolute`."""
+
+    absolute: bool = False
+
+    @property
+    def widest_gap(self) -> float:
+        """An amount's own unit has no end."""
+        return np.inf if self.absolute else 1
+
+    @property
+    def has_ratio_veto(self) -> bool:
+        """The four-fifths rule is about selection."""
+        return False
+
+    def tails(self, columns: Sequence[np.ndarray]) -> Tails:
+        """Each pair is compared on one figure."""
+        return Tails.shared(self.confidence, [len(self.judged_groups(c)) for c in columns], 1)

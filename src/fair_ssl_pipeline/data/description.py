@@ -304,6 +304,8 @@ class DecisionDescription(TableDescription):
     outcome: str | None = None  # what happened, in the labels of the decisions
     # For each two-sided column, the file's `positive` and `negative` values.
     words: dict[str, dict[str, list[str]]] = {}
+    within: list[str] = []
+    controls: list[str] = []  # which are features too
     unused: list[str] = []  # the columns that have no role and make no feature
 
     @property

@@ -14,6 +14,8 @@ class Assumption(NamedTuple):
 CALIBRATED = (
     "the probabilities of {} are calibrated, and say nothing of a decision beyond the group"
 )
+CALIBRATED_AMONG_ALIKE = CALIBRATED.replace("calibrated", "calibrated among like people")
+UNMATCHED = "rows with nobody of the other group to compare with are treated as the others are"
 LIKE_THE_REST = "rows without {} are like the other rows of their group"
 LIKE_THE_KNOWN = "the rows where {} is blank are like the known rows of their group"
 _CAUSES = "the blanks in {} are random, follow the group alone, or follow "

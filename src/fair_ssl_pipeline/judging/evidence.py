@@ -103,9 +103,14 @@ class ColumnEvidence:
             known, adjusted = by("observed"), by("adjusted")
             at_worst = (Gap(*[each.value] * 3) for each in (adjusted.gap, adjusted.ratio))
             if known.verdict == limits.verdict(*at_worst) == "fail":
-                like_known = (Assumption(LIKE_THE_KNOWN, each) for each in self._blank_values)
-                return known.assuming(sentence([*like_known, *self._of_undecided]))
+                return known.assuming(self.on_known_rows)
         return found.assuming(sentence(self.assumptions)) if self.assumptions else found
+
+    @property
+    def on_known_rows(self) -> str:
+        """What a verdict on the known rows alone assumes."""
+        like_known = (Assumption(LIKE_THE_KNOWN, each) for each in self._blank_values)
+        return sentence([*like_known, *self._of_undecided])
 
     def by(self, basis: str) -> Finding:
         """The finding on one of `BASES`, or by one estimate, as if its assumption were true."""

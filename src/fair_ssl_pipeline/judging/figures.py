@@ -10,6 +10,7 @@ import numpy as np
 
 from fair_ssl_pipeline.core.intervals import (
     FOUR_FIFTHS,
+    MIN_SHOWN,
     UNDEFINED,
     Gap,
     Rate,
@@ -31,6 +32,7 @@ from fair_ssl_pipeline.core.measure import (
 )
 from fair_ssl_pipeline.core.metrics import ratio
 from fair_ssl_pipeline.core.requirement import BASES, Finding, Requirement, is_pass
+from fair_ssl_pipeline.core.significance import fisher_p, normal_p
 from fair_ssl_pipeline.judging.coded import GroupedDecisions
 from fair_ssl_pipeline.judging.diagnostics import (
     feature_without_overlap,
@@ -66,7 +68,9 @@ _KEYS = (
     *("group", "status", "rows"),
     *(rate.name + part for rate in SHOWN_RATES for part in ("", "_lower", "_upper", "_rows")),
     *("labeled_rows", *_RATIO_KEYS, "four_fifths"),
+    *("selected", "z", "p_value", "shortfall"),
 )
+MIN_REFERENCE_SHARE = 0.02  # of the rows whose group is known, as in the Uniform Guidelines
 _Table = dict[str, Any]  # each figure's values, for every group and then the blanks
 
 
@@ -113,9 +117,9 @@ def veto_records(judgement: Judgement) -> list[VetoRecord]:
     for veto in judgement.vetoes:
         label = outcome = None
         if judgement.decisions.labels:
-            label, outcome = _labels_of(veto.measure, judgement.evidence[0])
+            label, outcome = labels_of(veto.measure, judgement.evidence[0])
         stored = {key: each for key, each in veto._asdict().items() if key != "measure"}
-        stored |= {"rate": _key(veto.measure), "label": label, "outcome": outcome}
+        stored |= {"rate": rate_key(veto.measure), "label": label, "outcome": outcome}
         ratio = veto.ratio if judgement.shows_ratio else None
         stored["ratio"] = ratio and ratio.value
         stored["ratio_interval"] = ratio and [ratio.lower, ratio.upper]
@@ -162,6 +166,7 @@ def _column_record(
     is_withheld = [published.is_withheld(each)[bounded] for each in requirement.estimated_measures]
     if bounds and np.any(is_withheld):
         bounds = bounds._replace(gap=UNDEFINED, ratio=UNDEFINED)
+    against, tests = (None, {}) if decisions.labels else _tests(published, requirement, reference)
     record = ColumnRecord(
         name=grouping.name,
         intersection=is_intersection,
@@ -178,7 +183,8 @@ def _column_record(
         groups_to_check=groups_to_check(evidence) if grouping.is_proxy else None,
         tipping_point=_tipping(evidence) if is_judged and not vetoes else None,
         reference_group=None if reference is None else grouping.groups[reference],
-        groups=_group_records(published, requirement, reference),
+        tested_against=None if against is None else grouping.groups[against],
+        groups=_group_records(published, requirement, reference, tests),
         pairs=_pair_records(evidence) if is_judged else [],
         other_gaps=_other_gap_records(published, requirement),
         worst_case=math.nan if bounds is None else bounds.gap.value,
@@ -248,7 +254,7 @@ def _assisted(evidence: ColumnEvidence) -> Assisted:
     return Assisted(gap=gap.value, interval=[gap.lower, gap.upper], not_computed=None)
 
 
-def _key(measure: Measure) -> str:
+def rate_key(measure: Measure) -> str:
     """A rate's key in a record. One of several labels' takes that of its two-class counterpart."""
     if measure.title:
         return measure.name
@@ -311,17 +317,69 @@ def _figures(
 ) -> _Table:
     """These rates, each under its key, and the impact ratio of the first."""
     rates, tables = zip(
-        *(_rate_figures(grouping, requirement, each, _key(each)) for each in measures),
+        *(_rate_figures(grouping, requirement, each, rate_key(each)) for each in measures),
         strict=True,
     )
     judged = requirement.judged_groups(grouping.counts)
-    references = judged[rates[0].rows[judged] > 0] if reference is None else np.array([reference])
+    references = _references(grouping, requirement, rates[0], reference)
     ratios = _impact_ratios(rates[0], references, (1 - requirement.confidence) / 2)
     has_ratio = np.isin(np.arange(len(ratios)), judged) & grouping.decisions.is_favourable
     ratios[~has_ratio] = np.nan
     table = {key: values for each in tables for key, values in each.items()}
     table.update(zip(_RATIO_KEYS, ratios.T, strict=True))
     return table | {"four_fifths": [_four_fifths(*figures) for figures in ratios]}
+
+
+def _references(
+    grouping: GroupedDecisions, requirement: Requirement, rate: Rate, named: int | None
+) -> np.ndarray:
+    """Positions of the groups whose highest rate the others are set against."""
+    if named is not None:
+        return np.array([named])
+    sizes, judged = (
+        grouping.counts[:-1].sum(axis=(1, 2)),
+        requirement.judged_groups(grouping.counts),
+    )
+    measured = judged[rate.rows[judged] > 0]
+    large = measured[sizes[measured] >= MIN_REFERENCE_SHARE * sizes.sum()]
+    return large if len(large) else measured
+
+
+def _tests(
+    grouping: GroupedDecisions, requirement: Requirement, named: int | None
+) -> tuple[int | None, _Table]:
+    """The reference group, and each group's selected rows, z, p and shortfall against it.
+
+    With weights, repeated people or probabilities there is no exact test, and p is that of z.
+    """
+    decisions, counted = grouping.decisions, Rate.from_counts(grouping.counts, SELECTION_RATE)
+    rate = observed_rate(grouping, SELECTION_RATE, requirement.min_group_size)
+    is_shown = (rate.rows > 0) & (not grouping.is_proxy)
+    table: _Table = {"selected": np.where(is_shown, counted.hits, np.array(None))}
+    references = _references(grouping, requirement, rate, named)
+    if not (len(references) and decisions.is_favourable and rate.rows[references].all()):
+        return None, table
+    at = int(references[rate.value[references].argmax()])
+    is_tested = (rate.rows > 0) & (counted.rows >= MIN_SHOWN)
+    is_tested[[at, UNKNOWN]] = False
+    both = (rate.hits + rate.hits[at]) / (rate.rows + rate.rows[at])
+    own, shared = (
+        ratio(np.ones(len(both)), rate.rows),
+        0 if rate.correlation is None else rate.correlation[at],
+    )
+    spread = both * (1 - both) * np.maximum(own + own[at] - 2 * shared * np.sqrt(own * own[at]), 0)
+    z = np.nan_to_num(ratio(rate.value - rate.value[at], np.sqrt(spread)))
+    is_count = decisions.weight is None and decisions.clusters is None and not grouping.is_proxy
+
+    def p_value(of: int) -> float:
+        return fisher_p(rate.hits[[of, at]], rate.rows[[of, at]]) if is_count else normal_p(z[of])
+
+    shortfall = np.maximum(rate.value[at] - rate.value, 0) * counted.rows
+    return at, table | {
+        "z": np.where(is_tested, z, np.array(None)),
+        "p_value": [p_value(of) if each else None for of, each in enumerate(is_tested)],
+        "shortfall": np.where(is_tested | (np.arange(len(z)) == at), shortfall, np.array(None)),
+    }
 
 
 def _label_figures(
@@ -348,7 +406,7 @@ def _rows(table: _Table) -> list[dict[str, Any]]:
 
 
 def _group_records(
-    grouping: GroupedDecisions, requirement: Requirement, reference: int | None
+    grouping: GroupedDecisions, requirement: Requirement, reference: int | None, tests: _Table
 ) -> list[GroupRecord]:
     """One record for each group, then one for the rows whose group is blank, if there are any."""
     counts = grouping.counts
@@ -371,7 +429,7 @@ def _group_records(
     else:
         measures = list(dict.fromkeys(SHOWN_RATES + requirement.gap_measures))
         table = dict.fromkeys(_KEYS) | table | _figures(grouping, requirement, measures, reference)
-    return [cast(GroupRecord, record) for record in pooled(_rows(table)) if record["rows"]]
+    return [cast(GroupRecord, record) for record in pooled(_rows(table | tests)) if record["rows"]]
 
 
 def _other_gap_records(grouping: GroupedDecisions, requirement: Requirement) -> list[OtherGap]:
@@ -400,7 +458,7 @@ def _other_gap_records(grouping: GroupedDecisions, requirement: Requirement) -> 
     return records
 
 
-def _labels_of(rate: Measure, evidence: ColumnEvidence) -> tuple[str, str | None]:
+def labels_of(rate: Measure, evidence: ColumnEvidence) -> tuple[str, str | None]:
     """With more than two classes, the label that a rate counts, and among which outcome's rows."""
     labels = evidence.grouping.decisions.labels
     label = labels[rate.counted.code]
@@ -440,7 +498,7 @@ def _pair_records(evidence: ColumnEvidence) -> list[PairRecord]:
                 PairRecord(
                     higher=names[higher],
                     lower=names[lower],
-                    rate=_key(rate),
+                    rate=rate_key(rate),
                     verdict=verdict,
                     gap=gap.value,
                     interval=[gap.lower, gap.upper],
@@ -452,5 +510,5 @@ def _pair_records(evidence: ColumnEvidence) -> list[PairRecord]:
                 records[-1]["ratio"] = ratio.value
                 records[-1]["ratio_interval"] = [ratio.lower, ratio.upper]
             if labels:
-                records[-1]["label"], records[-1]["outcome"] = _labels_of(rate, evidence)
+                records[-1]["label"], records[-1]["outcome"] = labels_of(rate, evidence)
     return sorted(records, key=lambda record: -np.nan_to_num(record["gap"], nan=-1))

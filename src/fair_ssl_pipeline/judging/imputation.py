@@ -9,6 +9,7 @@ data. Every count here is of people: a person's rows share one unit of `mass`.
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -51,38 +52,14 @@ def impute(
     The arguments have the rows that `folds` was made from, and the result has the rows of `folds`.
     """
     decisions, codes = folds.decisions, codes[folds.source]
-    features = [each.take(folds.source) for each in features]
-    known, decided, weights = codes != UNKNOWN, decisions.decided, decisions.weights
-    clusters, true = decisions.clusters, codes == np.arange(size)[:, None]
-    mass = np.ones(len(codes)) if clusters is None else 1 / np.bincount(clusters)[clusters]
-    if decisions.frequency is not None:
-        mass *= decisions.frequency
-    if decisions.weight is not None:
-        features = [*features, BinnedFeature.of_numbers(decisions.weight, decisions.frequency)]
-
-    # Blanks may follow any one decision, so the models tell all of them apart.
-    indicators = decided == np.arange(1, decisions.size)[:, None]
-    usable = ~levels_without_overlap(features, known, decided, mass)
-    inputs, propensity = None, np.zeros(len(codes))
-    if features or plain is not None:
-        given = np.vstack([indicators, *([] if plain is None else plain[:, folds.source])])
-        inputs = nuisance.Inputs(features, given, folds)
-        propensity = _propensity_scores(inputs, known, usable)
-        if crossed := _interactions(inputs, known, propensity, usable):
-            inputs = replace(inputs, features=[*features, *crossed])
-            usable &= ~levels_without_overlap(crossed, known, decided, mass)
-            propensity = _propensity_scores(inputs, known, usable)
-    stratum = _strata_by_decision(propensity, known, decisions, mass, usable)
-    usable = stratum != NO_OVERLAP
+    known, true = codes != UNKNOWN, codes == np.arange(size)[:, None]
+    inputs, stratum = _kinds_of_row(known, folds, features, plain)
+    usable, indicators = stratum != NO_OVERLAP, _indicators(decisions)
     if not usable.any():
         return Imputed(true * 1.0, true * 1.0, np.zeros(true.shape), ~known)
-
-    def stratum_sum(values: np.ndarray) -> np.ndarray:
-        """For each row, the weighted sum of its stratum."""
-        return np.bincount(stratum + 1, weights * values)[stratum + 1]
-
+    stratum_sum = partial(_stratum_sum, stratum, decisions)
     known_weight = np.where(usable, stratum_sum(known), 1.0)
-    stands_for = np.where(usable, stratum_sum(usable) / known_weight, 1.0)
+    stands_for = _stands_for(stratum, decisions, known)
     guess = np.zeros(true.shape)
     if inputs is not None:
         learned, rarity = folds.draw(known & usable), np.log(stands_for)
@@ -95,6 +72,58 @@ def impute(
     guess *= usable
     member = guess + known * stands_for * (true - guess)
     return Imputed(member, true * stands_for, np.clip(guess, 0, 1) * ~known, ~known & ~usable)
+
+
+def known_weights(
+    known: np.ndarray, folds: Folds, features: Sequence[BinnedFeature]
+) -> tuple[np.ndarray, np.ndarray]:
+    """For the rows of `folds`, 1 / e, and a mask of the blank ones that no known ones stand for."""
+    known = known[folds.source]
+    stratum = _kinds_of_row(known, folds, features)[1]
+    return _stands_for(stratum, folds.decisions, known), ~known & (stratum == NO_OVERLAP)
+
+
+def _stratum_sum(stratum: np.ndarray, decisions: Decisions, values: np.ndarray) -> np.ndarray:
+    """For each row, the weighted sum of its stratum."""
+    return np.bincount(stratum + 1, decisions.weights * values)[stratum + 1]
+
+
+def _stands_for(stratum: np.ndarray, decisions: Decisions, known: np.ndarray) -> np.ndarray:
+    usable = stratum != NO_OVERLAP
+    whole, seen = (_stratum_sum(stratum, decisions, each) for each in (usable, known))
+    return np.where(usable, whole / np.where(usable, seen, 1.0), 1.0)
+
+
+def _indicators(decisions: Decisions) -> np.ndarray:
+    """Blanks may follow any one decision, so the models tell all of them apart."""
+    return decisions.decided == np.arange(1, decisions.size)[:, None]
+
+
+def _kinds_of_row(
+    known: np.ndarray,
+    folds: Folds,
+    features: Sequence[BinnedFeature],
+    plain: np.ndarray | None = None,
+) -> tuple[nuisance.Inputs | None, np.ndarray]:
+    """The models' inputs, if there are any, and each row's propensity stratum."""
+    decisions, features = folds.decisions, [each.take(folds.source) for each in features]
+    decided, clusters = decisions.decided, decisions.clusters
+    mass = np.ones(len(known)) if clusters is None else 1 / np.bincount(clusters)[clusters]
+    if decisions.frequency is not None:
+        mass *= decisions.frequency
+    if decisions.weight is not None:
+        features = [*features, BinnedFeature.of_numbers(decisions.weight, decisions.frequency)]
+    usable = ~levels_without_overlap(features, known, decided, mass)
+    inputs, propensity = None, np.zeros(len(known))
+    if features or plain is not None:
+        further = [] if plain is None else list(plain[:, folds.source])
+        inputs = nuisance.Inputs(features, np.vstack([_indicators(decisions), *further]), folds)
+        propensity = _propensity_scores(inputs, known, usable)
+        if crossed := _interactions(inputs, known, propensity, usable):
+            inputs = replace(inputs, features=[*features, *crossed])
+            usable &= ~levels_without_overlap(crossed, known, decided, mass)
+            propensity = _propensity_scores(inputs, known, usable)
+    return inputs, _strata_by_decision(propensity, known, decisions, mass, usable)
 
 
 def _by_decision(decisions: Decisions, usable: np.ndarray) -> dict[int, np.ndarray]:

@@ -13,6 +13,7 @@ from fair_ssl_pipeline.core.measure import CONSTRAINTS, MAX_CLASSES
 from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.data.counts import whole_counts
 from fair_ssl_pipeline.errors import InputError, Setting, listing, require_choice
+from fair_ssl_pipeline.judging.alike.inputs import as_table, checked_amounts, read_strata
 from fair_ssl_pipeline.judging.privacy import hide_labels
 from fair_ssl_pipeline.sample import (
     MAX_GROUPS,
@@ -49,6 +50,9 @@ def read_rows(
     sample_weight: Any = None,
     clusters: Any = None,
     counts: Any = None,
+    within: Any = None,
+    controls: Any = None,
+    amounts: Any = None,
 ) -> tuple[Sample, np.ndarray]:
     """Read `audit`'s arguments that have one value for each row, into a sample and decisions."""
     if counts is not None:
@@ -63,6 +67,9 @@ def read_rows(
                 "group_proba": group_proba,
                 "sample_weight": sample_weight,
                 "counts": counts,
+                "within": within,
+                "controls": controls,
+                "amounts": amounts,
             }
             kept = {name: _marked_rows(name, each, counts > 0) for name, each in given.items()}
             return read_rows(requirement, **kept)
@@ -71,6 +78,10 @@ def read_rows(
     weight = np.ones(rows) if sample_weight is None else checked_weights(sample_weight, rows)
     people = read_clusters(clusters, rows)
     columns = read_columns(sensitive_features, group_proba, rows)
+    alike = {"within": within, "controls": controls}
+    tables = {name: as_table(each, name) for name, each in alike.items() if each is not None}
+    for name, table in tables.items():
+        require_length(name, len(table), rows)
     sample = Sample(
         read_features(X, rows),
         y,
@@ -81,6 +92,9 @@ def read_rows(
         clusters=people,
         labels=labels,
         counts=counts,
+        strata=None if within is None else read_strata(tables["within"]),
+        controls=tables.get("controls"),
+        amounts=None if amounts is None else checked_amounts(amounts),
     )
     return hide_labels(sample, decided, requirement), decided
 

@@ -11,6 +11,9 @@ import numpy as np
 from fair_ssl_pipeline.core.intervals import UNDEFINED, beyond_chance
 from fair_ssl_pipeline.core.requirement import BASES, Finding, Requirement, is_pass, verdict_rank
 from fair_ssl_pipeline.errors import InputError, Setting
+from fair_ssl_pipeline.judging.alike.comparison import Likeness
+from fair_ssl_pipeline.judging.alike.controls import Controls
+from fair_ssl_pipeline.judging.alike.verdict import AlikeJudgement
 from fair_ssl_pipeline.judging.assumptions import sentence
 from fair_ssl_pipeline.judging.coded import ALL_OUTCOMES, Decisions, GroupedDecisions, intersection
 from fair_ssl_pipeline.judging.estimates import linear_counts
@@ -43,7 +46,7 @@ def judge(
     `steady` is False when the decisions pool those of several folds' models, and these disagree.
     `is_fitted_to_probabilities` says that the rule was trained on the sample's kind of them.
     `is_scored` says that its accuracy will be published, which `suppress` must allow for.
-    `cutoffs` is how many of a score's cutoffs share the error of a fail.
+    `cutoffs` is how many of a score's cutoffs, or of a process's stages, share the error of a fail.
     """
     labels = sample.labels
     requirement = requirement.over(labels.names, labels.is_favourable, bool(labels.numbers))
@@ -158,12 +161,42 @@ class Judgement:
     @cached_property
     def finding(self) -> Finding:
         """The gap, the ratio and the final verdict."""
+        if self.alike:
+            return self.alike.finding
         found = self._of_columns
         if not self.shows_ratio:
             found = found._replace(ratio=UNDEFINED)
         if self.is_pass_withheld:
             found = found._replace(verdict="inconclusive", assumption=None)
         return vetoed(found, self.vetoes)
+
+    @cached_property
+    def alike(self) -> AlikeJudgement | None:
+        """What gives the verdict, where people are compared like for like or on amounts."""
+        sample = self.sample
+        if not len(sample) or all(
+            e is None for e in (sample.strata, sample.controls, sample.amounts)
+        ):
+            return None
+        controls = None if sample.controls is None else Controls(sample.controls, sample.counts)
+        likeness = Likeness(sample.strata, controls, sample.amounts)
+        return AlikeJudgement(self.evidence, self.columns, likeness, self.cutoffs)
+
+    @property
+    def raw(self) -> "Judgement":
+        """The same decisions, with nothing held equal. For amounts, those are their quarters."""
+        if not self.alike:
+            return self
+        sample, requirement = (
+            replace(self.sample, strata=None, controls=None, amounts=None),
+            self.requirement,
+        )
+        if self.sample.amounts is not None:
+            kept = requirement.keywords
+            kept.update(max_gap=1)
+            del kept["absolute"]
+            requirement = Requirement(**kept)
+        return replace(self, sample=sample, requirement=requirement)
 
     @cached_property
     def vetoes(self) -> list[Veto]:

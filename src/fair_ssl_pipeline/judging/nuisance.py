@@ -50,7 +50,9 @@ class BinnedFeature:
     place: np.ndarray | None = None  # (rows,) for a number: 1.5 is halfway from knot 1 to knot 2
 
     @classmethod
-    def of(cls, column: pd.Series, frequency: np.ndarray | None = None) -> Self:
+    def of(
+        cls, column: pd.Series, frequency: np.ndarray | None = None, most: int = MAX_LEVELS
+    ) -> Self:
         """Bands for numbers and dates, and levels for anything else."""
         column = column.infer_objects()
         if column.dtype.kind in "mM":
@@ -64,7 +66,15 @@ class BinnedFeature:
             numbers = pd.to_numeric(pd.Series(values, dtype=object), errors="coerce").astype(float)
             if sizes @ numbers.notna() > sizes.sum() / 2:
                 return cls.of_numbers(np.append(numbers, np.nan)[codes], frequency)
-        kept = np.argsort(-sizes, kind="stable")[: min(MAX_LEVELS, (sizes >= MIN_SHOWN).sum())]
+        return cls.of_levels(codes, frequency, most)
+
+    @classmethod
+    def of_levels(
+        cls, codes: np.ndarray, frequency: np.ndarray | None = None, most: int = MAX_LEVELS
+    ) -> Self:
+        """So many of the commonest codes are levels of their own. A negative code is a blank."""
+        sizes = tally(codes + 1, frequency)[1:]
+        kept = np.argsort(-sizes, kind="stable")[: min(most, (sizes >= MIN_SHOWN).sum())]
         levels = np.full(len(sizes) + 1, len(kept) + 1)
         levels[kept], levels[-1] = np.arange(len(kept)), len(kept)
         return cls(levels[codes], len(kept) + 2)

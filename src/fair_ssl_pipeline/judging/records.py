@@ -42,6 +42,7 @@ class PairRecord(GapRecord):
     # With more than two classes: the label that the rate counts, and among which outcome's rows.
     label: NotRequired[str]
     outcome: NotRequired[str | None]
+    raw_gap: NotRequired[float]  # beside a like-for-like gap; negative if it runs the other way
 
 
 class GroupRecord(TypedDict):
@@ -72,6 +73,14 @@ class GroupRecord(TypedDict):
     impact_ratio_lower: float
     impact_ratio_upper: float
     four_fifths: str | None
+    # Against the column's `tested_against`. Releases 1 and 2 had none of these.
+    selected: NotRequired[int | None]
+    z: NotRequired[float | None]
+    p_value: NotRequired[float | None]
+    shortfall: NotRequired[float | None]
+    # In an audit of amounts, whose `labels` are the quarters.
+    mean: NotRequired[float | None]
+    median: NotRequired[float | None]
     labels: NotRequired[list[dict[str, Any]]]
 
 
@@ -141,7 +150,8 @@ class ColumnRecord(FindingRecord):
     rows_needed: RowsNeeded | None
     groups_to_check: int | None  # for probabilities alone: the known groups that would check them
     tipping_point: Tipping | None
-    reference_group: str | None
+    reference_group: str | None  # if the user named one
+    tested_against: NotRequired[str | None]  # that one, or else the default
     groups: list[GroupRecord]
     pairs: list[PairRecord]
     other_gaps: list[OtherGap]
@@ -170,6 +180,39 @@ class VetoRecord(TypedDict):
     ratio_interval: list[float] | None
     counts_other_label: bool
     estimate: str | None
+
+
+class Explained(TypedDict):
+    """The pair with the widest raw gap: what each control accounts for, and what is left."""
+
+    higher: str
+    lower: str
+    raw: float
+    left: float  # negative if it runs the other way
+    parts: dict[str, float]
+
+
+class AlikeColumn(TypedDict):
+    """What stands beside one column's like-for-like gap."""
+
+    name: str
+    raw_gap: float
+    raw_interval: list[float]
+    unmatched: dict[str, int]  # by group, the rows with nobody of another to compare with
+    unmatched_strata: list[str]  # the first few with one group alone
+    explained: Explained | None
+    strata: dict[str, Any] | None  # the columns of `by_stratum`
+
+
+class AlikeRecord(TypedDict):
+    """Beside it, every verdict and gap of the audit is like for like, or one of amounts."""
+
+    within: str | None
+    controls: list[str]
+    raw_gap: float
+    raw_interval: list[float]
+    columns: list[AlikeColumn]
+    vetoes: list[dict[str, Any]]  # each `AlikeVeto`, with its `max_gap` and `min_ratio`
 
 
 class SettingsRecord(TypedDict):
@@ -210,6 +253,9 @@ class AuditRecord(FindingRecord):
     outcome_blanks: Randomness
     columns: list[ColumnRecord]
     vetoes: NotRequired[list[VetoRecord]]  # Releases 1 and 2 had none.
+    like_for_like: NotRequired[AlikeRecord]
+    amounts: NotRequired[dict[str, Any]]  # their column's `name`, and whether gaps are `absolute`
+    stages: NotRequired[list[dict[str, Any]]]  # each one, and last the whole; see `commands.stages`
     sections: dict[str, Any]
     provenance: dict[str, Any]
 

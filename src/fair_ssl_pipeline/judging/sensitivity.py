@@ -121,7 +121,7 @@ class _Projection:
         def added(size: int) -> np.ndarray:
             return np.maximum(size - known, 0)
 
-        size = _fewest(lambda size: self.verdict(added(size)) != "inconclusive", most)
+        size = fewest(lambda size: self.verdict(added(size)) != "inconclusive", most)
         if size is None or (size > known.max() and added(size).sum() > most):
             return None
         return added(size)
@@ -156,7 +156,8 @@ class _Projection:
         return requirement.finding(estimates, self.evidence.tails).verdict
 
 
-def _fewest(is_enough: Callable[[int], bool], most: float) -> int | None:
+def fewest(is_enough: Callable[[int], bool], most: float) -> int | None:
+    """The least round number that is enough, unless it is over `most`."""
     at = bisect_left(ROUND_NUMBERS, True, key=is_enough)
     return ROUND_NUMBERS[at] if at < len(ROUND_NUMBERS) and ROUND_NUMBERS[at] <= most else None
 
@@ -214,7 +215,7 @@ def rows_needed(evidence: ColumnEvidence) -> RowsNeeded:
         return need | {"obstacle": "unmeasured", "groups": named(never)}
 
     def enough(mix: np.ndarray, equal: bool = False) -> int | None:
-        return _fewest(lambda rows: projection.verdict(rows * mix, equal) != "inconclusive", most)
+        return fewest(lambda rows: projection.verdict(rows * mix, equal) != "inconclusive", most)
 
     alone = np.arange(len(share)) == scarcest
     if rows := enough(share):
@@ -224,7 +225,7 @@ def rows_needed(evidence: ColumnEvidence) -> RowsNeeded:
         need["toward"] = projection.verdict(rows * alone)
     elif (added := projection.levelled(most)) is not None:
         need["obstacle"], need["groups"] = "scarce", named(added > 0)
-        need["rows_of_scarcest"] = _fewest(lambda rows: rows >= added.sum(), math.inf)
+        need["rows_of_scarcest"] = fewest(lambda rows: rows >= added.sum(), math.inf)
         need["toward"] = projection.verdict(added)
     else:
         each = (replace(projection, estimates=[estimate]) for estimate in projection.estimates)
@@ -260,7 +261,7 @@ def groups_to_check(evidence: ColumnEvidence) -> int | None:
         )
         return is_judged and requirement.finding([rates], tails).verdict == "pass"
 
-    return _fewest(passes, max(PRACTICAL_ROWS, total))
+    return fewest(passes, max(PRACTICAL_ROWS, total))
 
 
 def deciding_need(needs: list[RowsNeeded]) -> RowsNeeded:

@@ -11,7 +11,7 @@ is, with its weights, people and blanks, so an audit with no veto fits no furthe
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations, islice, product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -65,8 +65,8 @@ def find_vetoes(
     """
     requirement = evidence[0].requirement
     by_ratio = [each for each in evidence if requirement.has_ratio_veto and len(each.groups) > 1]
-    small = [each for column in evidence for each in _small_groups(column)]
-    cells = list(_intersections(columns, requirement))
+    small = [each for column in evidence for each in small_groups(column)]
+    cells = list(intersections(columns, requirement))
     kinds = sum(map(bool, (by_ratio, small, cells)))
     budget = (1 - requirement.confidence) / 2 / max(kinds, 1) / cutoffs
     found = [
@@ -83,7 +83,7 @@ def find_vetoes(
     ]
 
 
-def vetoed(finding: Finding, vetoes: Iterable[Veto]) -> Finding:
+def vetoed(finding: Finding, vetoes: Iterable[Any]) -> Finding:
     """The same figures, with the worst of its own verdict and the vetoes'."""
     verdicts = [(finding.verdict, finding.assumption)]
     verdicts += [(each.verdict, each.assumption) for each in vetoes]
@@ -92,7 +92,7 @@ def vetoed(finding: Finding, vetoes: Iterable[Veto]) -> Finding:
 
 
 @dataclass(frozen=True, eq=False)
-class _GroupSets:
+class GroupSets:
     """Sets of one column's groups, to be held pair by pair to a requirement."""
 
     kind: str
@@ -135,7 +135,7 @@ def _people(grouping: GroupedDecisions) -> np.ndarray:
     return holders(grouping.s, len(grouping.groups), decisions.clusters)
 
 
-def _small_groups(evidence: ColumnEvidence) -> Iterator[_GroupSets]:
+def small_groups(evidence: ColumnEvidence) -> Iterator[GroupSets]:
     """Each group that is too small to judge, and all of them pooled, against each judged one."""
     grouping, requirement = evidence.grouping, evidence.requirement
     judged = [[at] for at in evidence.groups.tolist()]
@@ -145,17 +145,17 @@ def _small_groups(evidence: ColumnEvidence) -> Iterator[_GroupSets]:
     small = np.setdiff1d(np.flatnonzero(people), evidence.groups)
     named, tiny = small[people[small] >= MIN_SHOWN], small[people[small] < MIN_SHOWN]
     for at in named.tolist():
-        yield _GroupSets("small_group", grouping, [[at], *judged], len(judged), requirement)
+        yield GroupSets("small_group", grouping, [[at], *judged], len(judged), requirement)
     # Beside the named groups' rates, a veto of the pool would tell of a few people's decisions.
     pool = small if people[tiny].sum() >= MIN_SHOWN else named
     if len(pool) > 1:
         sets = [pool.tolist(), *judged]
-        yield _GroupSets("pooled_groups", grouping, sets, len(judged), requirement)
+        yield GroupSets("pooled_groups", grouping, sets, len(judged), requirement)
 
 
-def _intersections(
+def intersections(
     columns: Sequence[GroupedDecisions], requirement: Requirement
-) -> Iterator[_GroupSets]:
+) -> Iterator[GroupSets]:
     """The cells of every few columns, and of all: a further column would blur a pair's cells."""
     if requirement.judge_intersections is False:
         return
@@ -167,7 +167,7 @@ def _intersections(
         # Gaps within the limit can add up to this much, and ratios multiply.
         added_up = replace(
             requirement,
-            max_gap=max_gap and min(round(size * max_gap, 12), 1.0),
+            max_gap=max_gap and min(round(size * max_gap, 12), requirement.widest_gap),
             min_ratio=min_ratio and round(min_ratio**size, 12),
         )
         for crossed in combinations(columns, size):
@@ -177,7 +177,7 @@ def _intersections(
             largest = np.argsort(-people, kind="stable")[:MAX_COMPARED_CELLS]
             sets = [[at] for at in largest.tolist() if people[at] >= MIN_SHOWN]
             if pairs := len(sets) * (len(sets) - 1) // 2:
-                yield _GroupSets("intersection", cells, sets, pairs, added_up)
+                yield GroupSets("intersection", cells, sets, pairs, added_up)
 
 
 class _Breach(NamedTuple):
@@ -213,7 +213,7 @@ def _tails(budget: float, comparisons: int, requirement: Requirement) -> Tails:
 
 
 def _gap_vetoes(
-    comparisons: Sequence[_GroupSets], budget: float, beside: ColumnEvidence
+    comparisons: Sequence[GroupSets], budget: float, beside: ColumnEvidence
 ) -> Iterable[Veto]:
     """The vetoes of one kind, the clearest first."""
     tails = _tails(budget, sum(each.size for each in comparisons), beside.requirement)
@@ -227,11 +227,11 @@ def _gap_vetoes(
     return islice(filter(None, judged), MAX_OF_A_KIND)
 
 
-def _judged(comparison: _GroupSets, breach: _Breach, beside: ColumnEvidence) -> Veto | None:
+def _judged(comparison: GroupSets, breach: _Breach, beside: ColumnEvidence) -> Veto | None:
     """A pair that only one of its estimates shows to differ fails nothing, but allows no pass."""
     requirement, at = comparison.requirement, (breach.higher, breach.lower)
-    merged = _merged(comparison.grouping, *(comparison.sets[each] for each in at))
-    pair = replace(beside, grouping=merged, requirement=requirement, among=np.arange(2))
+    both = merged(comparison.grouping, *(comparison.sets[each] for each in at))
+    pair = replace(beside, grouping=both, requirement=requirement, among=np.arange(2))
     failing = [name for name in BASES[pair.basis] if pair.by(name).verdict == "fail"]
     is_fail = pair.finding.verdict == "fail"
     if not (is_fail or failing):
@@ -253,7 +253,7 @@ def _judged(comparison: _GroupSets, breach: _Breach, beside: ColumnEvidence) -> 
     )
 
 
-def _merged(grouping: GroupedDecisions, first: list[int], second: list[int]) -> GroupedDecisions:
+def merged(grouping: GroupedDecisions, first: list[int], second: list[int]) -> GroupedDecisions:
     """The column with three groups: each of two sets, and all others."""
     codes = np.append(np.full(len(grouping.groups), 2), UNKNOWN)
     codes[first], codes[second] = 0, 1
@@ -263,7 +263,7 @@ def _merged(grouping: GroupedDecisions, first: list[int], second: list[int]) -> 
         codes[grouping.s],
         None if grouping.proba is None else grouping.proba @ np.eye(3)[codes[:-1]],
         decisions=grouping.decisions,
-        with_undecided=grouping.with_undecided and _merged(grouping.with_undecided, first, second),
+        with_undecided=grouping.with_undecided and merged(grouping.with_undecided, first, second),
     )
 
 

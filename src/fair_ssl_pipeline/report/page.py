@@ -11,7 +11,7 @@ from markupsafe import Markup
 
 from fair_ssl_pipeline.core.intervals import MIN_SHOWN
 from fair_ssl_pipeline.judging.records import current
-from fair_ssl_pipeline.report import contents, settling, summary, terms, vetoes
+from fair_ssl_pipeline.report import contents, like_for_like, settling, summary, terms, vetoes
 from fair_ssl_pipeline.report.section import Section
 
 # A user's text is escaped, so it cannot match.
@@ -25,7 +25,7 @@ def render(audit: Mapping[str, Any]) -> str:
     shown = [
         each
         for each in contents.SECTIONS
-        if not each.entries or each.entries.keys() & entries.keys()
+        if (not each.entries or each.entries.keys() & entries.keys()) and each.applies(record)
     ]
     good, bad = terms.outcome_phrases(record)
     shared = {
@@ -83,6 +83,7 @@ def environment() -> jinja2.Environment:
         "summary": summary,
         "settling": settling,
         "vetoes": vetoes,
+        "like_for_like": like_for_like,
         "terms": terms,
         "MIN_SHOWN": MIN_SHOWN,
     }

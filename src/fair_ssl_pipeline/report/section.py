@@ -51,6 +51,7 @@ class Section:
     next_steps: Callable[[AuditRecord], Iterable[NextStep]] = lambda audit: ()
     template: str | None = None  # the text of a short one; by default, sections/<name>.html
     is_half_width: bool = False
+    applies: Callable[[AuditRecord], bool] = lambda audit: True  # beside having its entries
 
 
 @dataclass(frozen=True, eq=False)

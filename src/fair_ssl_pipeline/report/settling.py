@@ -1,6 +1,7 @@
 """What keeps a verdict conditional or inconclusive, and the one step that would settle it."""
 
 from fair_ssl_pipeline.errors import listing
+from fair_ssl_pipeline.judging.assumptions import UNMATCHED
 from fair_ssl_pipeline.judging.records import AuditRecord, ColumnRecord, RowsNeeded
 from fair_ssl_pipeline.report.terms import joined, plural, setting
 
@@ -76,6 +77,8 @@ def next_step(column: ColumnRecord, audit: AuditRecord) -> str:
         return check_of_probabilities(column)
     if not audit["assumption"]:
         return ""
+    if UNMATCHED in audit["assumption"]:
+        return "To compare more of the rows, hold less equal, or use broader strata."
     verdict = "fail" if audit["verdict"] == "fail" else "pass"
     # Only the known rows' estimate can be vouched for where the adjusted one leaves rows out.
     cause = "group" if lacks_overlap(column) or audit["undecided_rows"] else "either"

@@ -8,7 +8,7 @@ from typing import Any
 
 from fair_ssl_pipeline.core.intervals import FOUR_FIFTHS, Gap
 from fair_ssl_pipeline.core.metrics import MAX_GINI_LOSS, gini_loss
-from fair_ssl_pipeline.core.requirement import Requirement, is_pass, verdict_name
+from fair_ssl_pipeline.core.requirement import AmountRequirement, is_pass, verdict_name
 from fair_ssl_pipeline.errors import listing
 from fair_ssl_pipeline.judging.records import (
     AuditRecord,
@@ -19,7 +19,7 @@ from fair_ssl_pipeline.judging.records import (
     VetoRecord,
     current,
 )
-from fair_ssl_pipeline.report import settling, vetoes
+from fair_ssl_pipeline.report import like_for_like, settling, terms, vetoes
 from fair_ssl_pipeline.report.terms import (
     GAP_NAMES,
     limits,
@@ -41,7 +41,7 @@ _KINDS_OF_RATE = {
 _FIRST_ESTIMATE = {
     "observed": "The",
     "both": "On the known rows, the",
-    "adjusted": "Adjusted for the blanks, the",
+    "adjusted": "Corrected for blanks, the",
     "proxy": "By the linear estimate, the",
 }
 
@@ -56,9 +56,14 @@ def summary(audit: Mapping[str, Any]) -> str:
 
 def headline(audit: AuditRecord) -> str:
     """One sentence: the column, what is shown of it, and what that rests on."""
+    end = f"{_assumed_label(audit)}{_at_deciles(audit)}{_at_stage(audit)}."
     if veto := vetoes.deciding_veto(audit):
-        return f"{vetoes.claim(veto, audit)}{_assumed_label(audit)}{_at_deciles(audit)}."
-    column = deciding_column(audit)
+        return vetoes.claim(veto, audit) + end
+    column, among = deciding_column(audit), ""
+    if "like_for_like" in audit:
+        if alike := like_for_like.deciding_veto(audit):
+            return like_for_like.veto_claim(alike, audit) + end
+        among = like_for_like.among(audit)
     said = _obstacle(column, audit) if column["rows_needed"] else None
     if _is_circular(audit) and not _is_pass_withheld(audit):
         said = "the limit is met, but only on the probabilities that the rule was fitted to"
@@ -68,7 +73,18 @@ def headline(audit: AuditRecord) -> str:
             said = f"it cannot be shown whether {said}"
         if column["evidence_rows"] and column["pairs"]:
             said += f", judged on {_grounds(column, audit)}"
-    return f"By {column['name']}, {said}{_assumed_label(audit)}{_at_deciles(audit)}."
+    return ", ".join(filter(None, [f"By {column['name']}", among, said])) + end
+
+
+def _at_stage(audit: AuditRecord) -> str:
+    """The end of the first sentence, for a process with several stages."""
+    stages = audit.get("stages", [])
+    if not stages:
+        return ""
+    if is_pass(audit["verdict"]):
+        return "; that holds at every stage, and over the whole process"
+    name = next(each["name"] for each in stages if each["decides"])
+    return "; that is over the whole process" if stages[-1]["decides"] else f"; that is at {name}"
 
 
 def paragraphs(audit: Mapping[str, Any]) -> list[str]:
@@ -78,6 +94,8 @@ def paragraphs(audit: Mapping[str, Any]) -> list[str]:
     if veto := vetoes.deciding_veto(record):
         return _after_veto(veto, record)
     omissions = [text for each in judged_columns(record) for text in _omissions(each, record)]
+    if "like_for_like" in record:
+        return _like_for_like(column, record, omissions)
     parts = (
         _gap_and_ratio(record) + _of_lost_gini(record),
         [record["assumption"] or "", settling.next_step(column, record)],
@@ -85,6 +103,21 @@ def paragraphs(audit: Mapping[str, Any]) -> list[str]:
         settling.by_stated_cause(column, record) + _of_blanks(column, record),
         _of_probabilities(record),
         _other_columns(record) + omissions + _of_labels(record) + _of_the_sample(record),
+    )
+    return [" ".join(filter(None, part)) for part in parts if any(part)]
+
+
+def _like_for_like(column: ColumnRecord, audit: AuditRecord, omissions: list[str]) -> list[str]:
+    figures, deciding = like_for_like.figures(column, audit), like_for_like.deciding_veto(audit)
+    if audit["settings"]["min_ratio"]:
+        figures.insert(1, _ratio(column, audit))
+    others = [each for each in audit["like_for_like"]["vetoes"] if each is not deciding]
+    parts = (
+        figures,
+        [audit["assumption"] or "", settling.next_step(column, audit)],
+        [f"{like_for_like.veto_claim(each, audit)}." for each in others],
+        like_for_like.unmatched(column, audit) + settling.by_stated_cause(column, audit),
+        _other_columns(audit) + omissions + _of_the_sample(audit),
     )
     return [" ".join(filter(None, part)) for part in parts if any(part)]
 
@@ -198,7 +231,8 @@ def deciding_column(audit: AuditRecord) -> ColumnRecord:
         )
 
     deciding = [each for each in audit["columns"] if each["verdict"] == audit["verdict"]]
-    if veto := vetoes.deciding_veto(audit):
+    veto: Mapping[str, Any] | None = vetoes.deciding_veto(audit)
+    if veto := veto or (like_for_like.deciding_veto(audit) if "like_for_like" in audit else None):
         judged = judged_columns(audit)
         deciding = [each for each in judged if each["name"] == veto["column"]] or judged
     return max(deciding, key=priority)
@@ -207,6 +241,8 @@ def deciding_column(audit: AuditRecord) -> ColumnRecord:
 def _rates(column: ColumnRecord, audit: AuditRecord) -> str:
     """The limited rates. Of several labels' rates, a fail names one that is over the limit."""
     settings = audit["settings"]
+    if "amounts" in audit:
+        return f"mean {audit['amounts']['name'] or 'amounts'}"
     if not settings["labels"]:
         return GAP_NAMES[settings["constraint"]]
     if column["verdict"] == "fail" and column["pairs"]:
@@ -230,7 +266,8 @@ def _claim(column: ColumnRecord, audit: AuditRecord) -> str:
     settings, verdict = audit["settings"], "pass" if is_pass(audit["verdict"]) else audit["verdict"]
     if _is_pass_withheld(audit):
         return "the folds' models differ too much for their pooled gap to speak for the final model"
-    requirement = Requirement(max_gap=settings["max_gap"], min_ratio=settings["min_ratio"])
+    limits = {key: settings[key] for key in ("max_gap", "min_ratio")}
+    requirement = AmountRequirement(**limits, absolute=True)  # type: ignore[arg-type]
     gap, ratio = (
         Gap(float("nan") if value is None else value, *interval)
         for value, interval in (
@@ -240,13 +277,15 @@ def _claim(column: ColumnRecord, audit: AuditRecord) -> str:
     )
     claims = []
     if requirement.max_gap is not None and requirement.gap_verdict(gap) == verdict:
-        side, limit = "over" if verdict == "fail" else "within", percent(requirement.max_gap)
-        unit = "point" if limit == "1" else "points"
-        claims.append(f"the gap in {_rates(column, audit)} is {side} the limit of {limit} {unit}")
+        side, limit = (
+            "over" if verdict == "fail" else "within",
+            terms.limit(audit, requirement.max_gap),
+        )
+        claims.append(f"the gap in {_rates(column, audit)} is {side} the limit of {limit}")
     if requirement.ratio_verdict(ratio) == verdict:
         side = "under the limit of" if verdict == "fail" else "at least"
         claims.append(f"the impact ratio is {side} {requirement.min_ratio:g}")
-    claim = " and ".join(claims)
+    claim = " and ".join(claims) or "the limit is met"
     if _has_low_ratio(column, audit):
         return f"{claim}, but the impact ratio is only {column['ratio']:.2f}, under four fifths"
     return claim
@@ -266,13 +305,13 @@ def _grounds(column: ColumnRecord, audit: AuditRecord) -> str:
     elif constraint not in (None, "demographic_parity") and audit["labeled_rows"] < rows:
         where.append("the outcome is known")
     if audit["undecided_rows"]:
-        where.append("there is a decision")
+        where.append("there is an amount" if "amounts" in audit else "there is a decision")
         rows += audit["undecided_rows"]
     said = f"all {rows:,} rows" if used == rows else f"{used:,} of {rows:,} rows"
     if where and used < rows:
         said = f"the {used:,} of {rows:,} rows where {' and '.join(where)}"
     if column["basis"] == "adjusted":
-        said += ", adjusted for the blanks"
+        said += ", corrected for blanks"
     others = [each["name"] for each in judged_columns(audit) if each["basis"] == "proxy"]
     if others and is_pass(audit["verdict"]):
         said += f"; the pass by {others[0]} rests on probabilities"
@@ -310,7 +349,7 @@ def _gap(column: ColumnRecord, audit: AuditRecord) -> list[str]:
     second = column["estimates"].get("adjusted") if basis == "both" else None
     if second and second["gap"] is not None:
         verb = "could be" if column["unasked_rows"] else "is"
-        said.append(f"Adjusted for the blanks, the gap {verb} {points(second['gap'])} points.")
+        said.append(f"Corrected for blanks, the gap {verb} {points(second['gap'])} points.")
     return [*said, f"{_interval_lead(column, audit)} gap is between {lower} and {upper} points."]
 
 
@@ -330,7 +369,7 @@ def _gap_on_known_rows(column: ColumnRecord, audit: AuditRecord) -> list[str]:
             f"percentage points higher for {listing([pair['higher']])} than for "
             f"{listing([pair['lower']])}.",
             *said,
-            f"It cannot be adjusted for the blanks, because {why}.",
+            f"It cannot be corrected for blanks, because {why}.",
         ]
     if column["unasked_selected"] in (0, column["unasked_rows"]) and not known["gap"]:
         return [*said, "That says little, since they all received the same decision."]
@@ -482,6 +521,8 @@ def _omissions(column: ColumnRecord, audit: AuditRecord) -> list[str]:
             f"({rows}): a group under {size} rows is too small to judge, unless it is shown "
             "to be beyond the limit."
         )
+    if "amounts" in audit:
+        return said
     if audit["settings"]["labels"]:
         return said + _rare_outcomes(column, audit)
     rates = {pair["rate"] for pair in column["pairs"]}

@@ -32,7 +32,7 @@ _MEANINGS_OF_LABELS = {
 }
 ESTIMATE_NAMES = {
     "observed": "Known rows alone",
-    "adjusted": "Adjusted",
+    "adjusted": "Corrected for blanks",
     "assisted": "Model-assisted",
     "weighted": "Weighted by probability",
     "linear": "Linear",
@@ -84,6 +84,38 @@ def limits(interval: list[float]) -> tuple[str, str]:
     """A gap's interval in points."""
     lower, upper = rounded_outward(interval, 1000)
     return points(lower), points(upper)
+
+
+def amount(value: float | None) -> str:
+    """An amount in its own unit, to about four digits."""
+    if value is None:
+        return written(None, "")
+    digits = max(0, 3 - math.floor(math.log10(abs(value) or 1)))
+    return written(value, f"{{:z,.{min(digits, 6)}f}}")
+
+
+def gap(audit: Mapping[str, Any], value: float | None) -> str:
+    """A gap with its unit: points for rates, and for amounts a share or their own."""
+    if "amounts" not in audit:
+        return written(value, "{:z.1f} points", 100)
+    return amount(value) if audit["amounts"]["absolute"] else written(value, "{:z.1%}")
+
+
+def gap_limits(audit: Mapping[str, Any], interval: list[float]) -> tuple[str, str]:
+    """The interval that goes with `gap`."""
+    if "amounts" not in audit:
+        return limits(interval)
+    if audit["amounts"]["absolute"]:
+        return amount(interval[0]), amount(interval[1])
+    lower, upper = limits(interval)
+    return f"{lower}%", f"{upper}%"
+
+
+def limit(audit: Mapping[str, Any], value: float) -> str:
+    """A limit on the gap, with the digits that it was given."""
+    if "amounts" not in audit:
+        return f"{percent(value)} point{'' if percent(value) == '1' else 's'}"
+    return f"{value:,.10g}" if audit["amounts"]["absolute"] else f"{percent(value)}%"
 
 
 def ratio_limits(interval: list[float]) -> tuple[str, str]:

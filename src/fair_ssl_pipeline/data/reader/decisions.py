@@ -1,6 +1,7 @@
 """Read a file of anyone's decisions or scores, with the groups and the outcomes beside them."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +46,8 @@ def read_decisions(
     optional: Collection[str] = (),
     is_batch: bool = False,
     with_features: bool = True,
+    within: Sequence[str] = (),
+    control: Sequence[str] = (),
     **reading: Any,
 ) -> tuple[Dataset[DecisionDescription], RawTable]:
     """Read a file of decisions, scores or selected counts. `reading` is what `start_draft` takes.
@@ -59,6 +62,8 @@ def read_decisions(
     if outcome:
         worded.append(outcome)
     found = start_draft(path, worded, amounts, optional, is_batch=is_batch, **reading)
+    within, control = _spare(found, within), _spare(found, control)
+    found = replace(found, spare=[name for name in found.spare if name not in within])
     if outcome and (order or not classes):
         found.blank_implied(outcome, [*outcome_positive, *order])
     if classes or order:
@@ -74,6 +79,7 @@ def read_decisions(
     features = found.kinds() if with_features else {}
     own = {"target": target, "positive": SIDES[1:], "typos": amounts, "features": features}
     given, _ = keep_usable(found.raw, DecisionDescription.parse(found.fields | own))
+    control = [name for name in control if name not in within and _varies(found, given, name)]
     if outcome and column_key(outcome) in map(column_key, given.columns):
         raise InputError(
             "{column!r} is the outcome, so it can have no other role.",
@@ -105,12 +111,16 @@ def read_decisions(
     )
     # The monitor's ids repeat where a late value joins its decision.
     said += [each for each in doubts if not (is_batch and each.code in _OF_REPEATED_IDS)]
+    for name in within:
+        table[name] = read_ids(found.raw.column(name), given.unknown.get(name, []))
     if given.count and selected:
         table = by_decision(table, given.count, target)
     settled: dict[str, Any] = {
         "has_scores": score is not None,
         "outcome": outcome,
         "words": words,
+        "within": within,
+        "controls": control,
         "unused": [name for name in found.spare if name not in given.features],
     }
     if labels != SIDES:
@@ -118,6 +128,31 @@ def read_decisions(
     rare = found.rare(*worded, *given.sensitive)
     rows = Dataset(table, given.model_copy(update=settled), rare=rare)
     return rows.warned(found.unstated(said)), found.raw
+
+
+def _spare(found: Draft, names: Sequence[str]) -> list[str]:
+    """The file's spelling of these columns, none of which may have another role."""
+    found.raw.require(names)
+    spare = {column_key(name): name for name in found.spare}
+    if taken := [name for name in names if column_key(name) not in spare]:
+        raise InputError(
+            "{column!r} has another role or is dropped, so it cannot be held equal.",
+            code="two_roles",
+            column=taken[0],
+        )
+    return list(dict.fromkeys(spare[column_key(name)] for name in names))
+
+
+def _varies(found: Draft, given: DecisionDescription, control: str) -> bool:
+    """Whether a control tells rows apart. One that does must have been read as a feature."""
+    if control not in given.features and found.raw.column(control).nunique() > 1:
+        raise InputError(
+            "The control {column!r} holds ids, free text or values that cannot be read. To compare "
+            "people who share its value, name it in --within.",
+            code="unusable_control",
+            column=control,
+        )
+    return control in given.features
 
 
 def unexplained_blanks(rows: Dataset[DecisionDescription], raw: RawTable) -> pd.Series:

@@ -216,6 +216,7 @@ def start_draft(
     probabilities: Mapping[str, Sequence[str]] | None = None,
     bands: Mapping[str, Sequence[float]] | None = None,
     merge: Sequence[tuple[str, Sequence[str]]] = (),
+    where: Mapping[str, Sequence[str]] | None = None,
     **settings: Any,
 ) -> Draft:
     """Load a file that has the caller's own `labels` and `amounts`, but for the `optional` ones.
@@ -234,7 +235,8 @@ def start_draft(
     named = [*labels, *stated, *filter(None, [id, split_by]), *shares, *amounts, *drop]
     named += filter(None, [count, selected_count])
 
-    raw = (raw or formats.load_file(path, named, encoding, sheet)).limited_to(settings.get("rows"))
+    raw = raw or formats.load_file(path, named, encoding, sheet).where(where or {})
+    raw = raw.limited_to(settings.get("rows"))
     if id and not is_batch and column_key(id) in map(column_key, drop):
         id = None
     may_lack = set(map(column_key, [*optional, *(drop if is_batch else ())]))

@@ -124,6 +124,38 @@ class RawTable:
         shown.notes = [*self.notes, note]
         return shown
 
+    def where(self, values: Mapping[str, Sequence[str]]) -> Self:
+        """Return the rows that hold one of the values of each of these columns."""
+        if not values:
+            return self
+        self.require(list(values))
+        is_kept = np.all([self._holds(name, each) for name, each in values.items()], axis=0)
+        kept = self.take(is_kept)
+        note = DataWarning(
+            "--where left out {rows:,} of {total:,} rows.",
+            code="rows_left_out",
+            rows=len(self.cells) - len(kept.cells),
+            total=len(self.cells),
+        )
+        if kept.cells.empty:
+            raise InputError("No row meets every --where.", code="where_matches_nothing")
+        kept.notes = [*self.notes, note]
+        return kept
+
+    def _holds(self, name: str, values: Sequence[str]) -> np.ndarray:
+        codes, cells = pd.factorize(read_ids(self.column(name)))
+        keys = list(map(normalize_value, cells))
+        wanted = {normalize_value(self.labelled(name, value)): value for value in values}
+        if absent := [value for key, value in wanted.items() if key not in keys]:
+            raise InputError(
+                "--where names {absent}, but no row has that in {column!r}.{hint}",
+                code="where_matches_nothing",
+                absent=absent,
+                column=name,
+                hint=suggestion(absent[0].casefold(), keys),
+            )
+        return np.append(np.isin(keys, list(wanted)), False)[codes]
+
     def without_empty_rows(self, table: pd.DataFrame) -> pd.DataFrame:
         """Drop a typed table's rows of nulls, which a spreadsheet's empty rows are in SQL."""
         is_empty = np.ones(len(self.cells), bool)

@@ -26,4 +26,4 @@ def view(audit: AuditRecord) -> dict[str, Any]:
     }
 
 
-SECTION = Section("groups", view=view)
+SECTION = Section("groups", view=view, applies=lambda audit: "amounts" not in audit)

@@ -1,7 +1,7 @@
 """The first screen: the verdict, and what to do about it."""
 
 from fair_ssl_pipeline.judging.records import AuditRecord
-from fair_ssl_pipeline.report import settling, summary, vetoes
+from fair_ssl_pipeline.report import like_for_like, settling, summary, vetoes
 from fair_ssl_pipeline.report.section import NextStep, Section
 from fair_ssl_pipeline.report.terms import first_few
 
@@ -18,6 +18,10 @@ def _of_verdict(audit: AuditRecord) -> list[NextStep]:
     if audit["verdict"] == "inconclusive":
         said = "Do not report this as a pass."
         return [NextStep(f"{said} {step}") if step else NextStep(said, "grounds")]
+    if "like_for_like" in audit:
+        return [NextStep(each) for each in (like_for_like.next_step(audit), step) if each] or [
+            NextStep("Keep this page, and audit again on later rows.")
+        ]
     settle = [NextStep(step, "blanks")] if step else []
     if audit["verdict"] == "fail":
         return [_after_a_fail(audit), *settle]

@@ -1,0 +1,1 @@
+"""The gap among like people: within strata and after controls, of decisions or of amounts."""
