@@ -39,6 +39,14 @@ table = pd.DataFrame(
         "Race": on_the_form(race),
     }
 )
+# Women apply more often to the jobs that make fewer offers. Within a job, offers ignore sex.
+job = np.minimum(rng.integers(0, 3, ROWS) + is_woman * (rng.random(ROWS) < 0.6), 2)
+is_interviewed = rng.random(ROWS) < np.where(score >= 70, 0.9, 0.1)
+is_offered = rng.random(ROWS) < np.array([0.6, 0.4, 0.2])[job]
+table["Job"] = np.array(["Driver", "Analyst", "Designer"])[job]
+table["Interview"] = np.where(is_interviewed, "yes", "no")
+table["Offer"] = np.where(is_interviewed, np.where(is_offered, "yes", "no"), None)
+
 with pd.ExcelWriter("applicants.xlsx") as book:
     table.to_excel(book, sheet_name="Export", index=False, startrow=2)
     book.sheets["Export"]["A1"] = "Screening results, January to December"

@@ -1,4 +1,4 @@
-"""Write an invented lender's two exports, for docs/lending.md: past and new applications."""
+"""Write an invented lender's exports, for docs/lending.md: applications and prices."""
 
 import numpy as np
 import pandas as pd
@@ -39,3 +39,11 @@ table["race"] = np.where(rng.random(rows) < 0.6, np.array(["white", "black", "ot
 has_matured = (old_score >= OLD_CUTOFF) & (rng.random(rows) < 0.4)
 table["status"] = np.where(has_matured, np.where(repaid, "repaid", "defaulted"), None)
 table.head(PAST).to_csv("applications.csv", index=False)
+
+# Officers add a margin to the price that the risk sets, and a higher one for Black borrowers.
+price = 9 - 0.012 * (old_score - OLD_CUTOFF) + rng.normal(0.7 * (race == 1), 0.4)
+table["decision"] = np.where(old_score >= OLD_CUTOFF, "approved", "declined")
+table["apr"] = np.where(old_score >= OLD_CUTOFF, price.round(2), np.nan)
+table.drop(columns=["p_white", "p_black", "p_other", "status"]).head(PAST).to_csv(
+    "decisions.csv", index=False
+)

@@ -64,6 +64,7 @@ def veto_claim(veto: dict[str, Any], audit: AuditRecord) -> str:
     if max_gap is None:
         shown = "is" if veto["verdict"] == "fail" else "may be"
         return f"{start}, the rate of {lower} {shown} under {min_ratio:g} of that of {higher}"
+    kind = "mean" if "amounts" in audit else "rate"
     limit = f"the limit of {terms.limit(audit, max_gap)}"
     if min_ratio:
         limit += f", or the ratio of {min_ratio:g},"
@@ -71,7 +72,7 @@ def veto_claim(veto: dict[str, Any], audit: AuditRecord) -> str:
         limit = f"{terms.limit(audit, max_gap)}, more than gaps within the limit can add up to,"
     elif veto["kind"] in _LEFT_OUT:
         limit += f", which holds for the {_LEFT_OUT[veto['kind']]} too,"
-    return f"{start}, {higher} is ahead of {lower} by more than {limit.rstrip(',')}"
+    return f"{start}, the {kind} is higher for {higher} than for {lower} by more than {limit.rstrip(',')}"
 
 
 def figures(column: ColumnRecord, audit: AuditRecord) -> list[str]:
@@ -94,7 +95,7 @@ def figures(column: ColumnRecord, audit: AuditRecord) -> list[str]:
         )
     own = beside(column, audit)
     if holds_equal(audit) and own["raw_gap"] is not None:
-        ahead = f", with {listing([own['explained']['higher']])} ahead" if own["explained"] else ""
+        ahead = f", higher for {listing([own['explained']['higher']])}" if own["explained"] else ""
         said.append(f"The raw gap is {terms.gap(audit, own['raw_gap'])}{ahead}.")
     return said
 

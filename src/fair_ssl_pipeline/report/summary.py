@@ -112,6 +112,7 @@ def _like_for_like(column: ColumnRecord, audit: AuditRecord, omissions: list[str
     if audit["settings"]["min_ratio"]:
         figures.insert(1, _ratio(column, audit))
     others = [each for each in audit["like_for_like"]["vetoes"] if each is not deciding]
+    others = [each for each in others if each["kind"] != "stratum"]  # The strata have a table.
     parts = (
         figures,
         [audit["assumption"] or "", settling.next_step(column, audit)],

@@ -369,7 +369,7 @@ class Comparison:
         models = None
         if controls := self.likeness.controls:
             models = ControlModels(controls, self._source[at], rows, self._folds.fold[at])
-            rows = rows.controlled(models.covariates())
+            rows = models.controlled()
             if not grouping.is_proxy:
                 unmatched += _beyond_support(models.predictions[0], rows)
         found = PairEstimate(rows.pooled(), rows, unmatched, known, models)

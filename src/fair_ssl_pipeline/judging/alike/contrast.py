@@ -30,6 +30,7 @@ class Contrast(NamedTuple):
     covariance: np.ndarray
     freedom: np.ndarray  # of the variances
     slack: float = 0.0  # how far rows that nothing is known about could move the difference
+    bias: float = 0.0  # how far the models of the controls may have left it off
 
     @property
     def difference(self) -> np.ndarray:
@@ -44,12 +45,14 @@ class Contrast(NamedTuple):
     def grown(self, times: float) -> "Contrast":
         """The same estimate on so many times the rows."""
         variances, covariance = self.variances / times, self.covariance / times
-        return Contrast(self.levels, variances, covariance, self.freedom * times, self.slack)
+        bias = self.bias / times**0.5
+        return Contrast(self.levels, variances, covariance, self.freedom * times, self.slack, bias)
 
     def gaps(self, tails: Tails) -> np.ndarray:
         """(cells, 3): the size of the difference, and its limits."""
         size = np.abs(self.difference)
-        below, above = (self._quantile(tail) * self.error + self.slack for tail in tails)
+        room = self.slack + self.bias
+        below, above = (self._quantile(tail) * self.error + room for tail in tails)
         lower, upper = np.fmax(size - below, 0), np.nan_to_num(size + above, nan=np.inf)
         return np.column_stack([size, lower, upper])
 
@@ -62,7 +65,8 @@ class Contrast(NamedTuple):
     def _ratio_floors(self, tail: float) -> np.ndarray:
         """(2, cells): the lower limit of each level over the other."""
         square = self._quantile(tail) ** 2
-        own, other = np.maximum(self.levels - self.slack, 0), np.maximum(self.levels[::-1], 0)
+        own = np.maximum(self.levels - self.slack - self.bias / 2, 0)
+        other = np.maximum(self.levels[::-1] + self.bias / 2, 0)
         top = np.maximum(own**2 - square * self.variances, 0)
         product = own * other - square * self.covariance
         spread = product**2 - top * (other**2 - square * self.variances[::-1])
@@ -86,10 +90,13 @@ class PairRows:
     is_yes_or_no: bool
     others: np.ndarray | None = None  # (groups, rows) with probabilities: all but the pair's
     covariates: np.ndarray | None = None  # (terms, rows) what the controls predict
+    # How much further perfect models would move the difference. The estimate takes that step, and
+    # its interval allows for none of it, or twice as much.
+    unlearned: float = 0.0
 
-    def controlled(self, covariates: np.ndarray) -> Self:
+    def controlled(self, covariates: np.ndarray, unlearned: float = 0.0) -> Self:
         """The same rows, to be compared at equal values of these."""
-        return replace(self, covariates=covariates)
+        return replace(self, covariates=covariates, unlearned=unlearned)
 
     def pooled(self) -> Contrast:
         """The contrast over all strata."""
@@ -183,9 +190,9 @@ class PairRows:
         fourths = squares**2 / (self.frequency if self.clusters is None else 1)
         freedom = 2 * ratio((summed(squares) + padding) ** 2, summed(fourths) + padding**2 / 2)
         levels = np.where(information > 0, [second + difference, second], np.nan)
-        return Contrast(
-            levels, variances + padding / 2, summed(of_first * of_second), np.fmax(freedom, 1)
-        )
+        levels += np.array([[self.unlearned], [-self.unlearned]]) / 2
+        spread = variances + padding / 2, summed(of_first * of_second), np.fmax(freedom, 1)
+        return Contrast(levels, *spread, bias=abs(self.unlearned))
 
     def _by_person(
         self, influences: list[np.ndarray], cells: np.ndarray, size: int

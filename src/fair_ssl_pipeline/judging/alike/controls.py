@@ -3,10 +3,14 @@
 A ridge regression on each control's bands and on their products finds the smooth part, and boosted
 trees the rest. The contrast is then taken at equal predictions, along curves. So a model that is
 merely too timid leaves no bias, as it would if its predictions were subtracted.
+
+What the models fail to learn leaves a bias toward the raw gap, which shrinks about as 1 / √rows.
+Models that learn from a quarter of the rows have twice as much, so the two estimates' difference
+measures it.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 
@@ -14,6 +18,7 @@ import numpy as np
 import pandas as pd
 
 from fair_ssl_pipeline.core.frequency import SortedValues
+from fair_ssl_pipeline.core.metrics import ratio
 from fair_ssl_pipeline.errors import InputError, Setting
 from fair_ssl_pipeline.judging.alike.contrast import PairRows
 from fair_ssl_pipeline.judging.nuisance import FOLDS, BinnedFeature
@@ -24,6 +29,7 @@ MAX_LEARNED, CHUNK = 400_000, 25_000  # rows
 TWO_FOLDS_FROM = 100_000  # rows, at which half of them teach the trees enough
 # The folds choose among these ridge penalties: on the bands and levels, and on the products.
 PENALTIES = list(product((0.3, 5.0, 50.0), (30.0, 500.0, 1e7)))
+CURVE_NOISE = 0.4  # standard errors by which the two estimates differ when neither is biased
 PEOPLE_PER_KNOT = 60  # of the smaller group
 MAX_KNOTS, ROUNDS, PATIENCE = 5, 150, 8
 _TREES = {
@@ -68,26 +74,50 @@ class ControlModels:
     source: np.ndarray  # each of the pair's rows, in the table of controls
     rows: PairRows
     fold: np.ndarray
+    share: float = 1.0  # of the people, to learn from
+
+    def controlled(self) -> PairRows:
+        """The pair's rows, to be compared at equal predictions."""
+        covariates = self.covariates()
+        whole, quarter = (
+            self.rows.controlled(each).pooled()
+            for each in (covariates, replace(self, share=0.25).covariates())
+        )
+        step, noise = whole.difference - quarter.difference, CURVE_NOISE * whole.error
+        unlearned = np.nan_to_num(step * ratio(step**2, step**2 + noise**2))
+        return self.rows.controlled(covariates, unlearned[0])
 
     @cached_property
     def predictions(self) -> np.ndarray:
         """(targets, rows): the membership, any other groups', and last the value net of the gap."""
-        smooth = self._smooth
-        *memberships, values = self._targets - smooth
-        first = self.rows.controlled(smooth).pooled().difference[0]
-        first = np.nan_to_num(first)
-        net = smooth.copy()
-        net[-1] -= first * smooth[0]
-        left = [*memberships, values - first * memberships[0]]
-        return net + self._boosted([self.rows.centred(each) for each in left], net)
+        smooth, targets = self._net
+        left = [self.rows.centred(each) for each in targets - smooth]
+        return smooth + self._boosted(left, [smooth[0], smooth[-1]])
+
+    @cached_property
+    def _net(self) -> tuple[np.ndarray, np.ndarray]:
+        """The smooth predictions and the targets, with a first estimate taken out of the value."""
+        first = np.nan_to_num(self.rows.controlled(self._smooth).pooled().difference[0])
+        both = np.array([self._smooth, self._targets])
+        both[:, -1] -= first * both[:, 0]
+        return both[0], both[1]
+
+    def _confounder(self) -> list[np.ndarray]:
+        """Trees on the sum of both targets. A sharp rule that moves both is clearer there."""
+        if len(self.fold) >= TWO_FOLDS_FROM:
+            return []
+        member, values = (self.rows.centred(each) for each in self._net[1][[0, -1]])
+        sign = 1 if self.rows.mass @ (self._net[0][0] * values) >= 0 else -1
+        both = member / (member.std() or 1) + sign * values / (values.std() or 1)
+        return [*self._boosted([both], [])]
 
     def covariates(self) -> np.ndarray:
         """(terms, rows): curves in the predictions, as many as the smaller group can bear."""
-        rows, found = self.rows, self.predictions
+        rows, found, confounder = self.rows, self.predictions, self._confounder()
         smaller = min(rows.frequency @ rows.member, rows.frequency @ (1 - rows.member))
         knots = int(min(MAX_KNOTS, smaller // PEOPLE_PER_KNOT))
-        terms = [*found, *self._smooth]
-        for each in (found[0], found[-1]):
+        terms = [*found, *self._smooth, *confounder]
+        for each in (found[0], found[-1], *confounder):
             ordered = SortedValues(each, rows.frequency)
             ranks = (np.arange(1, knots + 1) * len(ordered) / (knots + 1)).astype(int)
             terms += [np.maximum(each - knot, 0) for knot in ordered.at(ranks)]
@@ -121,9 +151,16 @@ class ControlModels:
         return np.array([self.rows.member, *others, self.rows.values])
 
     @cached_property
+    def _mass(self) -> np.ndarray:
+        """Each row's weight, for those of its people whom the models learn from."""
+        people = np.random.default_rng(1).binomial(self.rows.frequency, self.share)
+        return self.rows.weight * people if people.any() else self.rows.mass
+
+    @cached_property
     def _learned(self) -> np.ndarray:
         """The rows to learn from, shuffled, and then in the order of their strata."""
         drawn = np.random.default_rng(0).permutation(len(self.fold))[:MAX_LEARNED]
+        drawn = drawn[self._mass[drawn] > 0]
         return drawn[np.argsort(self.rows.strata[drawn], kind="stable")]
 
     @cached_property
@@ -173,7 +210,7 @@ class ControlModels:
         grams, means = np.zeros((FOLDS, width, width)), np.zeros(width)
         crosses = np.zeros((FOLDS, width, len(self._targets)))
         for part in _chunks(self._learned):
-            mass = rows.mass[part].astype("f4")
+            mass = self._mass[part].astype("f4")
             both = np.vstack([self._design(part), self._targets[:, part].astype("f4")])
             starts = np.flatnonzero(np.diff(rows.strata[part], prepend=-1))
             sums = np.add.reduceat(both * mass, starts, axis=1)
@@ -186,7 +223,7 @@ class ControlModels:
                 products = own @ own.T
                 grams[fold] += products[:width, :width]
                 crosses[fold] += products[:width, width:]
-        return grams, crosses, means / rows.mass[self._learned].sum()
+        return grams, crosses, means / self._mass[self._learned].sum()
 
     @cached_property
     def _smooth(self) -> np.ndarray:
@@ -207,8 +244,8 @@ class ControlModels:
             found[:, part] = by_fold[:, self.fold[part], np.arange(len(part))]
         return found
 
-    def _boosted(self, targets: list[np.ndarray], smooth: np.ndarray) -> np.ndarray:
-        """(targets, rows): trees on the controls, the stratum and the smooth predictions."""
+    def _boosted(self, targets: list[np.ndarray], further: list[np.ndarray]) -> np.ndarray:
+        """(targets, rows): trees on the controls, the stratum and any further inputs."""
         import lightgbm  # An audit without controls starts sooner.
 
         rows, learned = self.rows, np.sort(self._learned)
@@ -221,12 +258,12 @@ class ControlModels:
         levels = [at for at, each in enumerate(self._features) if each.place is None]
         if 1 < len(rows.sizes) <= MAX_LEVELS:
             inputs, levels = [*inputs, rows.strata], [*levels, len(inputs)]
-        table = np.array([*inputs, smooth[0], smooth[-1]], dtype="f4").T.copy()
+        table = np.array([*inputs, *further], dtype="f4").T.copy()
         is_large = len(table) >= TWO_FOLDS_FROM
         settings = _TREES | {"num_leaves": 31 if is_large else 12}
         fold = np.where(self.fold < 2, 0, 1) if is_large else self.fold
         binned = lightgbm.Dataset(
-            table[learned], weight=rows.mass[learned], categorical_feature=levels, params=settings
+            table[learned], weight=self._mass[learned], categorical_feature=levels, params=settings
         ).construct()
         found = np.zeros((len(targets), len(table)))
         for own in np.unique(fold):
