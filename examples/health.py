@@ -1,44 +1,39 @@
-"""Write an invented health survey, for docs/health.md. Given a sheet, play the chart reviewers."""
+"""Write an invented patient register, for docs/health.md. Given a sheet, play the reviewers."""
 
 import sys
 
 import numpy as np
 import pandas as pd
 
-PATIENTS, REVIEWED = 2_500, 500
+PATIENTS, REVIEWED = 100_000, 2_000
 
 rng = np.random.default_rng(18)
-who = np.repeat(np.arange(PATIENTS), 1 + rng.poisson(0.7, PATIENTS))
-rows = len(who)
-is_female, is_rural = (rng.random((2, PATIENTS)) < [[0.5], [0.4]])[:, who]
-age, build, frailty = rng.normal(size=(3, PATIENTS))[:, who]
-smokes = (rng.random(PATIENTS)[who] < np.where(is_female, 0.15, 0.3)).astype(int)
-sugar = 0.5 * build + 0.3 * age + rng.normal(0, 0.8, rows)
-pressure = 0.4 * age + 0.3 * build + np.where(is_female, -0.3, 0.3) + rng.normal(0, 0.8, rows)
-log_odds = -4.1 + 1.2 * sugar + 0.7 * pressure + 0.5 * age + 0.7 * smokes + 0.4 * frailty
-disease = np.where(rng.logistic(size=rows) < log_odds, "yes", "no")
+is_black = rng.random(PATIENTS) < 0.35
+age, build, frailty = rng.normal(size=(3, PATIENTS))
+smokes = rng.random(PATIENTS) < 0.2
+sugar = 0.5 * build + 0.3 * age + rng.normal(0, 0.8, PATIENTS)
+pressure = 0.4 * age + 0.3 * build + 0.3 * is_black + rng.normal(0, 0.8, PATIENTS)
+log_odds = -3.9 + 1.2 * sugar + 0.7 * pressure + 0.5 * age + 0.7 * smokes + 0.4 * frailty
 
 table = pd.DataFrame(
     {
-        "visit": [f"V{number:05}" for number in range(1, rows + 1)],
-        "patient": [f"P{number + 1:04}" for number in who],
+        "patient": [f"P{number:06}" for number in range(1, PATIENTS + 1)],
         "age": (54 + 12 * age).clip(18, 95).round().astype(int),
         "bmi": (27 + 4 * build).round(1),
-        "hba1c": np.where(rng.random(rows) < 0.05, np.nan, (5.8 + 0.6 * sugar).round(1)),
+        "hba1c": np.where(rng.random(PATIENTS) < 0.05, np.nan, (5.8 + 0.6 * sugar).round(1)),
         "systolic": (128 + 14 * pressure).round().astype(int),
         "smoker": np.where(smokes, "smokes", "does not"),
-        "sex": np.where(is_female, "female", "male"),
-        # The survey drew rural patients at twice their share.
-        "survey_weight": np.where(is_rural, 50, 100),
-        "kidney_disease": disease,
+        "race": np.where(is_black, "black", "white"),
+        "kidney_disease": np.where(rng.logistic(size=PATIENTS) < log_odds, "yes", "no"),
     }
 )
 
 if len(sys.argv) > 1:
     sheet = pd.read_csv(sys.argv[1])
-    sheet["kidney_disease"] = sheet["visit"].map(table.set_index("visit")["kidney_disease"])
+    for column in sheet.columns.intersection(["race", "kidney_disease"]):
+        sheet[column] = sheet["patient"].map(table.set_index("patient")[column])
     sheet.to_csv(sys.argv[1], index=False)
 else:
-    is_reviewed = rng.permutation(rows) < REVIEWED
-    table["kidney_disease"] = table["kidney_disease"].where(is_reviewed)
-    table.to_csv("visits.csv", index=False)
+    table["race"] = table["race"].where(rng.random(PATIENTS) < 0.35)
+    table["kidney_disease"] = table["kidney_disease"].where(rng.permutation(PATIENTS) < REVIEWED)
+    table.to_csv("patients.csv", index=False)

@@ -444,6 +444,7 @@ class Sample:
     strata: GroupColumn | None = None
     controls: pd.DataFrame | None = None
     amounts: np.ndarray | None = None
+    chance: np.ndarray | None = None  # (rows,) of a follow-up: see `judging.follow_up`
 
     def __len__(self) -> int:
         return len(self.y)
@@ -486,4 +487,5 @@ class Sample:
             strata=None if self.strata is None else self.strata.take(rows),
             controls=None if self.controls is None else self.controls.iloc[rows],
             amounts=None if self.amounts is None else self.amounts[rows],
+            chance=None if self.chance is None else self.chance[rows],
         )

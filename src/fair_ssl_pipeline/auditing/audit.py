@@ -12,7 +12,12 @@ import scipy
 from fair_ssl_pipeline.auditing.doubts import AuditArguments
 from fair_ssl_pipeline.auditing.result import AuditResult, plain
 from fair_ssl_pipeline.core.doubt import Reading, settle
-from fair_ssl_pipeline.core.requirement import AmountRequirement, NumberedRequirement, Requirement
+from fair_ssl_pipeline.core.requirement import (
+    AmountRequirement,
+    NumberedRequirement,
+    Requirement,
+    verdict_rank,
+)
 from fair_ssl_pipeline.data.rare import RARE
 from fair_ssl_pipeline.errors import DataWarning, InputError, listing
 from fair_ssl_pipeline.judging.alike.figures import add_like_for_like
@@ -22,7 +27,7 @@ from fair_ssl_pipeline.judging.figures import column_records, finding_record, ve
 from fair_ssl_pipeline.judging.inputs import checked_counts, read_references
 from fair_ssl_pipeline.judging.judge import Judgement
 from fair_ssl_pipeline.judging.records import FORMAT_VERSION, AuditRecord, SettingsRecord
-from fair_ssl_pipeline.judging.sensitivity import deciding_need
+from fair_ssl_pipeline.judging.sensitivity import deciding_need, follow_up_rows, verdict_if_grown
 from fair_ssl_pipeline.report import summary
 from fair_ssl_pipeline.report.terms import plural, points
 from fair_ssl_pipeline.sample import MAX_GROUPS, UNKNOWN
@@ -56,6 +61,7 @@ def audit(
     match: str | None = None,
     within: Any = None,
     controls: Any = None,
+    followed_up: Any = None,
 ) -> AuditResult:
     """Judge anyone's decisions against a limit on the gap between groups.
 
@@ -108,6 +114,8 @@ def audit(
     within : (rows,) or (rows, columns), such as the job. People are compared only with those who
         share its values, and the verdict is on that like-for-like gap.
     controls : (rows, columns), such as credit factors, to hold equal by a flexible model.
+    followed_up : (rows,) a mask of the rows that were drawn at random from all that lacked a
+        needed value, and filled in where possible. The verdict then needs no assumption.
 
     Examples
     --------
@@ -138,6 +146,7 @@ def audit(
         "counts": counts,
         "within": within,
         "controls": controls,
+        "followed_up": followed_up,
     }
     stated = known or {}, unknown or {}, undecided, match
     return _settled(AuditArguments(given, requirement, reference_group, *stated))
@@ -164,6 +173,7 @@ def audit_amounts(
     known: Mapping[str, list[Any]] | None = None,
     unknown: Mapping[str, list[Any]] | None = None,
     match: str | None = None,
+    followed_up: Any = None,
 ) -> AuditResult:
     """Judge the gap between the groups' mean amounts, such as pay or the price of a loan.
 
@@ -200,6 +210,7 @@ def audit_amounts(
         "counts": counts,
         "within": within,
         "controls": controls,
+        "followed_up": followed_up,
     }
     stated = known or {}, unknown or {}, "unknown", match
     return _settled(AuditArguments(given, requirement, reference_group, *stated))
@@ -221,9 +232,14 @@ def audit_of(
 ) -> AuditResult:
     """A verdict with every figure that stands beside it."""
     check_auditable(judgement, reference_group)
+    whole, judgement = judgement, judgement.deciding
     record = _record(judgement.raw, read_references(reference_group, judgement.columns))
     if judgement.alike:
         add_like_for_like(record, judgement, judgement.alike)
+    if judgement is not whole and whole.follow_up:
+        record["follow_up"] = whole.follow_up._asdict()
+        record["weighted"] = whole.decisions.weight is not None
+    record["follow_up_rows"] = _follow_up_rows(judgement, record)
     record = plain(record)
     record["summary"] = summary.summary(record)
     of_labels = () if "amounts" in record else _label_warnings(judgement)
@@ -282,6 +298,25 @@ def _record(judgement: Judgement, references: dict[str, int]) -> AuditRecord:
         selected = decisions.rows(in_totals & (decisions.decided == 1))
         record["selected_rows"] = [selected, decisions.rows(in_totals)]
     return record
+
+
+def _follow_up_rows(judgement: Judgement, record: AuditRecord) -> int | None:
+    """For a verdict that the blanks leave conditional or inconclusive."""
+    if not (sizes := judgement.follow_up) or not (record["assumption"] or record["rows_needed"]):
+        return None
+    if record["basis"] == "proxy":
+        return max((each["groups_to_check"] or 0 for each in record["columns"]), default=0) or None
+    if "follow_up" not in record:
+        sizes = sizes._replace(drawn=0, unanswered=0)
+
+    def verdict_on(growth: float, tail: float) -> str:
+        if alike := judgement.alike:
+            verdicts = [each.verdict_if_grown(growth, tail) for each in alike.comparisons]
+        else:
+            verdicts = [verdict_if_grown(each, growth, tail) for each in judgement.evidence]
+        return max(verdicts, key=verdict_rank)
+
+    return follow_up_rows(sizes, verdict_on)
 
 
 def _label_warnings(judgement: Judgement) -> Iterator[DataWarning]:

@@ -163,6 +163,11 @@ class AuditResult:
         return (self._data["rows_needed"] or {}).get("rows")
 
     @property
+    def follow_up_rows(self) -> int | None:
+        """How many more blank rows to draw at random for a plain verdict; None if none would do."""
+        return self._data.get("follow_up_rows")
+
+    @property
     def summary(self) -> str:
         """The verdict in plain words."""
         return self._data["summary"]

@@ -22,6 +22,18 @@ _NOT_FOR_AMOUNTS = {"constraint", "min_ratio", "outcome", "undecided"}
     help="What a blank decision or score means. Default: unknown.",
 )
 @click.option(
+    "--draw",
+    metavar="N",
+    type=click.IntRange(min=1),
+    help="List N of the blank rows, at random, in follow_up.csv. Needs --id.",
+)
+@click.option(
+    "--follow-up",
+    metavar="FILE",
+    type=click.Path(path_type=Path),
+    help="That list, filled in. The verdict then needs no assumption about the blanks.",
+)
+@click.option(
     "--out",
     metavar="DIR",
     type=click.Path(path_type=Path),

@@ -10,6 +10,7 @@ import pandas as pd
 from fair_ssl_pipeline.auditing.audit import audit_of
 from fair_ssl_pipeline.auditing.result import AuditResult
 from fair_ssl_pipeline.commands.audit_screen import screen
+from fair_ssl_pipeline.commands.follow_up_sheet import SHEET, asked_columns, draw
 from fair_ssl_pipeline.commands.judged_file import JudgedFile, per_row, with_scores
 from fair_ssl_pipeline.commands.stages import deciding_stage, judge_stages, stage_record
 from fair_ssl_pipeline.commands.terminal import as_flag
@@ -21,7 +22,7 @@ from fair_ssl_pipeline.data.rare import RARE, redacted
 from fair_ssl_pipeline.data.spellings import alias
 from fair_ssl_pipeline.data.thresholded_score import ThresholdedScore
 from fair_ssl_pipeline.data.writing import write_csv
-from fair_ssl_pipeline.errors import DataWarning, InputError
+from fair_ssl_pipeline.errors import DataWarning, InputError, listing
 from fair_ssl_pipeline.files import is_as_written, output_path
 from fair_ssl_pipeline.progress import doing
 from fair_ssl_pipeline.report.of_file import file_sections
@@ -36,9 +37,9 @@ def run(file: Path, out: Path, options: dict[str, Any], *, ll144: bool) -> tuple
     """Audit a file, write the results to `out`, and return the verdict and the text to print."""
     names = [_REPORT, _GROUPS, _RECORD]
     names += [_STRATA] * ("within" in options) + [_LL144] * ll144
-    _require_writable(file, out, names)
+    _require_writable(file, out, names + [SHEET] * ("draw" in options))
     options = dict(options)
-    references = options.pop("reference_group", None)
+    references, size = options.pop("reference_group", None), options.pop("draw", None)
 
     doing("Reading the file")
     stages = judge_stages(file, options)
@@ -67,6 +68,9 @@ def run(file: Path, out: Path, options: dict[str, Any], *, ll144: bool) -> tuple
     if "stage" in options:
         records = [stage_record(name, each, name == deciding) for name, each in results.items()]
         result = result.with_entries(stages=records)
+    everyone = list(stages.values())[-1]
+    columns = asked_columns(rows, options.get("constraint"))
+    sheet = None if size is None else draw(everyone.rows, columns, size, everyone.drawn)
     _write(result, results, out, names)
 
     for stale in (out / name for name in (_LL144, _STRATA) if name not in names):
@@ -74,7 +78,15 @@ def run(file: Path, out: Path, options: dict[str, Any], *, ll144: bool) -> tuple
             warnings.append(DataWarning(f"{stale} is not from this audit.", code="stale_file"))
     said = [*(warning.worded(as_flag) for warning in warnings), *of_audit]
     written = [out / name for name in names]
-    return result.verdict, screen(result, rows, judged.decisions, side, said, written)
+    text = screen(result, rows, judged.decisions, side, said, written)
+    if sheet is not None:
+        with output_path(out / SHEET) as scratch:
+            write_csv(sheet, scratch)
+        text += (
+            f"\nFill in {listing(columns)} for the {len(sheet):,} lines of {out / SHEET}, and "
+            "audit again with --follow-up."
+        )
+    return result.verdict, text
 
 
 def _sections(

@@ -21,6 +21,7 @@ _NEEDS = {
     "outcome_positive": "outcome",
     "selected_count": "count",
     "absolute": "amount",
+    **dict.fromkeys(("draw", "follow_up"), "id"),
 }
 
 

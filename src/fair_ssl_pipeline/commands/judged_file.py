@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fair_ssl_pipeline.commands.follow_up_sheet import answered, asked_columns
 from fair_ssl_pipeline.core.doubt import Doubt
 from fair_ssl_pipeline.core.frequency import total
 from fair_ssl_pipeline.core.requirement import AmountRequirement, Requirement
@@ -50,6 +51,7 @@ class JudgedFile:
     score: ThresholdedScore | None
     judgement: Judgement
     warnings: list[DataWarning]  # the doubts among them
+    drawn: pd.Series | None  # a mask of the rows that were followed up
 
 
 def judge_file(
@@ -63,7 +65,7 @@ def judge_file(
     requirement = Requirement(**limits)
     cutoff, lower_is_better = options.pop("cutoff", None), options.pop("lower_is_better", False)
     undecided = options.pop("undecided", None)
-    rows, raw = read_decisions(file, **options, raw=raw)
+    rows, raw, drawn = _read(file, options, limits, raw)
     if not (rows.description.pos_label or rows.description.order):
         rows = _without_rare_classes(rows)
     blank = unexplained_blanks(rows, raw)
@@ -107,7 +109,7 @@ def judge_file(
     requirement = replace(requirement, pos_label=described.pos_label, order=order, classes=classes)
     features = rows.X if described.features else None
     sample, codes = read_rows(
-        requirement, decisions, rows.s, X=features, **per_row(rows), **_alike(rows)
+        requirement, decisions, rows.s, X=features, **per_row(rows), **_alike(rows, drawn)
     )
     if undecided is None and described.pos_label:
         warnings += undecided_rows(described.target, blank.to_numpy(), sample, codes)
@@ -123,7 +125,7 @@ def judge_file(
         at, judgement = judge_cutoffs(sample, list(by_cutoff), requirement)
         score = deciles[at]
         decisions = pd.Series(pd.Categorical.from_codes(by_cutoff[at], SIDES), decisions.index)
-    return JudgedFile(raw, rows, requirement, decisions, score, judgement, warnings)
+    return JudgedFile(raw, rows, requirement, decisions, score, judgement, warnings, drawn)
 
 
 def _of_amounts(
@@ -131,14 +133,18 @@ def _of_amounts(
 ) -> JudgedFile:
     is_absolute, column = options.pop("absolute", False), options.pop("amount")
     requirement = AmountRequirement(**limits, classes=QUARTERS, absolute=is_absolute)
-    rows, raw = read_decisions(file, score=column, **options, raw=raw)
+    rows, raw, drawn = _read(file, options | {"score": column}, limits, raw)
     amounts = checked_amounts(rows.y)
     decisions = pd.Series(quarters(amounts, rows.counts), rows.table.index)
-    given = per_row(rows) | _alike(rows) | {"X": rows.X if rows.description.features else None}
+    given = (
+        per_row(rows) | _alike(rows, drawn) | {"X": rows.X if rows.description.features else None}
+    )
     judgement = judge(
         *read_rows(requirement, decisions, rows.s, amounts=amounts, **given), requirement
     )
-    return JudgedFile(raw, rows, requirement, decisions, None, judgement, list(rows.problems))
+    return JudgedFile(
+        raw, rows, requirement, decisions, None, judgement, list(rows.problems), drawn
+    )
 
 
 def _at_stage(
@@ -165,12 +171,27 @@ def _at_stage(
             column=name,
         )
         rows = rows.warned([warning])
-    return rows.take(reached.to_numpy()), blank[reached]
+    return replace(rows, table=rows.table[reached]), blank[reached]
 
 
-def _alike(rows: Dataset[DecisionDescription]) -> dict[str, pd.DataFrame]:
+def _read(
+    file: Path, options: dict[str, Any], limits: dict[str, Any], raw: RawTable | None
+) -> tuple[Dataset[DecisionDescription], RawTable, pd.Series | None]:
+    """The rows with any follow-up's answers, the file's own cells, and the rows drawn."""
+    options = dict(options)
+    sheet = options.pop("follow_up", None)
+    rows, raw = read_decisions(file, **options, raw=raw)
+    if sheet is None:
+        return rows, raw, None
+    found = answered(sheet, raw, rows, asked_columns(rows, limits.get("constraint")))
+    filled = read_decisions(file, **options, raw=found.raw)[0]
+    return filled.warned(found.warnings), raw, found.drawn
+
+
+def _alike(rows: Dataset[DecisionDescription], drawn: pd.Series | None) -> dict[str, Any]:
     named = {"within": rows.description.within, "controls": rows.description.controls}
-    return {role: rows.table[names] for role, names in named.items() if names}
+    tables = {role: rows.table[names] for role, names in named.items() if names}
+    return tables | {"followed_up": None if drawn is None else drawn.loc[rows.table.index]}
 
 
 def with_scores(rows: Dataset[DecisionDescription]) -> Dataset[DecisionDescription]:

@@ -29,6 +29,13 @@ if TYPE_CHECKING:
     help="Where the sums are kept; the page goes beside it. Default: monitor.json, which a "
     "workspace keeps in data/09_monitoring.",
 )
+@click.option(
+    "--performance-margin",
+    metavar="SHARE",
+    type=click.FloatRange(0, 1),
+    help="By how much the bad outcomes among the selected may rise, or the recall fall, before an "
+    "alarm. Default: 0.05; 1 turns it off.",
+)
 @click.option("--clear", is_flag=True, help="End the alarm by hand. It stays on record.")
 @flags.env
 def monitor(file: Path | None, state: Path | None, clear: bool, **options: Any) -> None:

@@ -84,7 +84,13 @@ def upgrade() -> None:
     "--evidence",
     type=click.IntRange(min=0),
     help="How many of the N to draw at random, to judge the model on. By default two fifths, "
-    "and one fifth once there are enough.",
+    "one fifth once there are enough, and all if the verdict lacks outcomes.",
+)
+@click.option(
+    "--sensitive",
+    metavar="COL",
+    multiple=True,
+    help="Follow up this column's blanks at random, for a verdict with no assumption. Repeats.",
 )
 @click.option(
     "--trust-ids",
@@ -92,8 +98,8 @@ def upgrade() -> None:
     help="Give each withheld answer to the row that has its id now.",
 )
 @flags.env
-def suggest(n: int, evidence: int | None, trust_ids: bool) -> None:
-    """List the N rows whose outcome is most worth finding out, in to_label.csv."""
+def suggest(n: int, evidence: int | None, sensitive: tuple[str, ...], trust_ids: bool) -> None:
+    """List the N rows whose outcome or group is most worth finding out, in to_label.csv."""
     from kedro.framework.session import KedroSession
     from kedro.framework.startup import bootstrap_project
 
@@ -110,7 +116,15 @@ def suggest(n: int, evidence: int | None, trust_ids: bool) -> None:
             given, source = catalog.load(IN_CATALOG), catalog.load("raw_table")
             doing("Choosing the rows")
             found = suggesting.suggest(
-                root, source, given.dataset, given.table, given.split, n, evidence, trust_ids
+                root,
+                source,
+                given.dataset,
+                given.table,
+                given.split,
+                n,
+                evidence,
+                trust_ids,
+                sensitive,
             )
         for warning in found.warnings:
             click.echo(f"Warning: {warning}", err=True)
@@ -127,12 +141,15 @@ def _sentences(found: "Suggestion", n: int, evidence: int | None) -> list[str]:
     left = f"Only {written:,} rows are left to ask for." if written < n else ""
     if found.evidence < (evidence or 0):
         left = f"Only {found.evidence:,} held-out rows are left to draw as evidence."
+    asked = f"its column {table.target!r} with {', '.join(words)}{other} or unknown"
+    if found.columns != [table.target]:
+        asked = f"the blanks of {', '.join(map(repr, found.columns))}, or write unknown"
     return [
         found.so_far,
-        advice(found.train),
+        advice(found.train) if found.training else "",
         left,
         f"Wrote {written:,} rows to {SHEET.as_posix()}: {found.training:,} chosen for training, "
         f"and {found.evidence:,} drawn at random as evidence.",
-        f"Next: fill in its column {table.target!r} with {', '.join(words)}{other} or unknown. "
-        f"Then {command('kedro run')} reads it there.",
+        found.aim,
+        f"Next: fill in {asked}. Then {command('kedro run')} reads it there.",
     ]

@@ -31,6 +31,7 @@ _HEADER_KEY = b"fair_ssl"
 _HEADER_FIELDS = ("description", "warnings", "origin", "fingerprint", "split_rule")
 # The column of `Asked` codes. A table has it only once `fair-ssl suggest` bears on an outcome.
 ASKED = "fair_ssl.asked"
+CHANCE = "fair_ssl.chance"  # `Sample.chance`, once blank groups have been followed up
 
 
 class Asked(IntEnum):

@@ -141,7 +141,7 @@ def _tally(bands: dict[str, Any], column: pd.Series) -> np.ndarray:
 def _change(stored: dict[str, Any], column: pd.Series, fault: str = "") -> dict[str, Any]:
     table = np.array([stored["counts"], _tally(stored["bands"], column)])
     known, blank = table[:, :-1], table[:, -1]
-    shift, values_drifted = _shift(known)
+    shift, values_drifted = _shift(_without_lucky(known) if "levels" in stored["bands"] else known)
     blanks_drifted = _shift(np.column_stack([known.sum(axis=1), blank]))[1]
     # Bands miss a new unit in a column that is mostly zero, or in the latest few rows.
     note = fault or _out_of_scale(stored, column)
@@ -164,6 +164,15 @@ def _change(stored: dict[str, Any], column: pd.Series, fault: str = "") -> dict[
             if rows
         ]
     return change
+
+
+def _without_lucky(table: np.ndarray) -> np.ndarray:
+    """Pool the levels that only just escaped the pooled last one: luck made them look common."""
+    least = table[0, :-1].min(initial=table[0, -1] + 1)
+    if table[0, -1] < least:
+        return table
+    is_lucky = np.append(table[0, :-1] < least + 3 * np.sqrt(least), True)
+    return np.column_stack([table[:, ~is_lucky], table[:, is_lucky].sum(axis=1)])
 
 
 def _shift(table: np.ndarray) -> tuple[float | None, bool]:

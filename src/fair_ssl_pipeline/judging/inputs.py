@@ -14,6 +14,7 @@ from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.data.counts import whole_counts
 from fair_ssl_pipeline.errors import InputError, Setting, listing, require_choice
 from fair_ssl_pipeline.judging.alike.inputs import as_table, checked_amounts, read_strata
+from fair_ssl_pipeline.judging.follow_up import equal_chances
 from fair_ssl_pipeline.judging.privacy import hide_labels
 from fair_ssl_pipeline.sample import (
     MAX_GROUPS,
@@ -53,6 +54,7 @@ def read_rows(
     within: Any = None,
     controls: Any = None,
     amounts: Any = None,
+    followed_up: Any = None,
 ) -> tuple[Sample, np.ndarray]:
     """Read `audit`'s arguments that have one value for each row, into a sample and decisions."""
     if counts is not None:
@@ -70,6 +72,7 @@ def read_rows(
                 "within": within,
                 "controls": controls,
                 "amounts": amounts,
+                "followed_up": followed_up,
             }
             kept = {name: _marked_rows(name, each, counts > 0) for name, each in given.items()}
             return read_rows(requirement, **kept)
@@ -96,6 +99,9 @@ def read_rows(
         controls=tables.get("controls"),
         amounts=None if amounts is None else checked_amounts(amounts),
     )
+    if followed_up is not None:
+        known = requirement.over(labels.names, labels.is_favourable, bool(labels.numbers))
+        sample = replace(sample, chance=equal_chances(followed_up, sample, known))
     return hide_labels(sample, decided, requirement), decided
 
 

@@ -18,6 +18,7 @@ from fair_ssl_pipeline.judging.assumptions import sentence
 from fair_ssl_pipeline.judging.coded import ALL_OUTCOMES, Decisions, GroupedDecisions, intersection
 from fair_ssl_pipeline.judging.estimates import linear_counts
 from fair_ssl_pipeline.judging.evidence import ColumnEvidence
+from fair_ssl_pipeline.judging.follow_up import FollowUp, stands_for
 from fair_ssl_pipeline.judging.nuisance import Features
 from fair_ssl_pipeline.judging.privacy import hide_groups
 from fair_ssl_pipeline.judging.suppression import (
@@ -54,6 +55,11 @@ def judge(
         raise ValueError("The requirement and the sample have different classes.")
     if len(decisions) != len(sample):
         raise ValueError("Each row of the sample needs a decision, or UNKNOWN.")
+    follow_up, drawn = FollowUp.of(sample, requirement), None
+    if sample.chance is not None and follow_up.drawn:
+        weighted = replace(sample, weight=sample.weight * stands_for(sample.chance), chance=None)
+        options = {"is_fitted_to_probabilities": is_fitted_to_probabilities, "is_scored": is_scored}
+        drawn = judge(weighted, decisions, requirement, **options, cutoffs=cutoffs)
     decided = Decisions.of(sample, decisions)
     columns = [
         hide_groups(GroupedDecisions.of(each, decided), requirement) for each in sample.columns
@@ -80,7 +86,9 @@ def judge(
         )
     flags = steady, is_fitted_to_probabilities, is_scored
     return _discreet(
-        Judgement(sample, decided, columns, judged, requirement, *flags, cutoffs=cutoffs)
+        Judgement(
+            sample, decided, columns, judged, requirement, *flags, 0, cutoffs, follow_up, drawn
+        )
     )
 
 
@@ -157,10 +165,28 @@ class Judgement:
     is_scored: bool
     rows_set_aside: int = 0  # moved to a rare group in every column, by `set_aside`
     cutoffs: int = 1
+    follow_up: FollowUp | None = None
+    drawn: "Judgement | None" = None  # on the follow-up's sample, if there is one
 
     @cached_property
     def finding(self) -> Finding:
         """The gap, the ratio and the final verdict."""
+        return self.deciding._own_finding
+
+    @cached_property
+    def deciding(self) -> "Judgement":
+        """The follow-up's sample, unless it is inconclusive and all rows give a fail or a pass.
+
+        A conditional pass cannot step in: the sample was drawn to test its assumption.
+        """
+        if self.drawn is None:
+            return self
+        drawn = replace(self.drawn, steady=self.steady, follow_up=self.follow_up)
+        is_open = drawn.finding.verdict == "inconclusive"
+        return self if is_open and self._own_finding.verdict in ("pass", "fail") else drawn
+
+    @cached_property
+    def _own_finding(self) -> Finding:
         if self.alike:
             return self.alike.finding
         found = self._of_columns
@@ -196,7 +222,7 @@ class Judgement:
             kept.update(max_gap=1)
             del kept["absolute"]
             requirement = Requirement(**kept)
-        return replace(self, sample=sample, requirement=requirement)
+        return replace(self, sample=sample, requirement=requirement, drawn=None)
 
     @cached_property
     def vetoes(self) -> list[Veto]:
@@ -229,6 +255,8 @@ class Judgement:
     @cached_property
     def is_estimate_over_limit(self) -> bool:
         """Whether the limit is more likely broken than met, allowing for the number of pairs."""
+        if self.deciding is not self:
+            return self.deciding.is_estimate_over_limit
         limits = self.requirement
         rates = [
             (measure, each.estimate(BASES[each.basis][0])[measure])

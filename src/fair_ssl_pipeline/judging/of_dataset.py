@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fair_ssl_pipeline.data.dataset import Dataset, outcome_codes
+from fair_ssl_pipeline.data.dataset import CHANCE, Dataset, outcome_codes
 from fair_ssl_pipeline.judging.inputs import (
     checked_weights,
     read_clusters,
@@ -30,4 +30,5 @@ def sample_of(rows: Dataset) -> Sample:
         # An outcome may exist only where the rule in use approved, which X need not reveal.
         causes=[each for each in (rows.incumbent, rows.incumbent_approved) if each is not None],
         labels=labels,
+        chance=rows.table[CHANCE].to_numpy() if CHANCE in rows.table else None,
     )

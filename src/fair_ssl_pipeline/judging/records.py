@@ -253,6 +253,8 @@ class AuditRecord(FindingRecord):
     outcome_blanks: Randomness
     columns: list[ColumnRecord]
     vetoes: NotRequired[list[VetoRecord]]  # Releases 1 and 2 had none.
+    follow_up: NotRequired[dict[str, int]]  # a `FollowUp`, if the verdict rests on its sample
+    follow_up_rows: NotRequired[int | None]
     like_for_like: NotRequired[AlikeRecord]
     amounts: NotRequired[dict[str, Any]]  # their column's `name`, and whether gaps are `absolute`
     stages: NotRequired[list[dict[str, Any]]]  # each one, and last the whole; see `commands.stages`

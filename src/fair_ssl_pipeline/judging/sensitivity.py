@@ -15,6 +15,7 @@ from fair_ssl_pipeline.core.metrics import ratio
 from fair_ssl_pipeline.core.requirement import BASES, Estimate, is_pass
 from fair_ssl_pipeline.judging.estimates import Adjusted
 from fair_ssl_pipeline.judging.evidence import ColumnEvidence
+from fair_ssl_pipeline.judging.follow_up import FollowUp
 from fair_ssl_pipeline.judging.records import RowsNeeded
 
 # The factors that `tipping_point` tries, from 1 to 100.
@@ -29,6 +30,8 @@ ROUND_NUMBERS = [*range(1, 10), *(n * 10**power for power in range(8) for n in r
 PRACTICAL_ROWS, PRACTICAL_GROWTH = 100_000, 5
 # Equal rates that pass with this much error allowed, pass the real test about 4 times in 5.
 CHECKING_TAIL = 0.0006
+# A follow-up aims at over 9 in 10, since a group's share of the blanks is not known beforehand.
+FOLLOW_UP_TAIL, MIN_FOLLOW_UP = 0.0001, 30
 
 
 def _tally(adjusted: Adjusted) -> np.ndarray:
@@ -262,6 +265,45 @@ def groups_to_check(evidence: ColumnEvidence) -> int | None:
         return is_judged and requirement.finding([rates], tails).verdict == "pass"
 
     return fewest(passes, max(PRACTICAL_ROWS, total))
+
+
+def follow_up_rows(sizes: FollowUp, verdict_on: Callable[[float, float], str]) -> int | None:
+    """How many more blank rows to draw at random for a plain verdict; None if all would not do.
+
+    `verdict_on(growth, tail)` judges so many times today's effective rows, at that error.
+    """
+    left, now = sizes.blank - sizes.drawn, sizes.effective_rows(sizes.drawn - sizes.unanswered)
+
+    def is_enough(more: int, tail: float = FOLLOW_UP_TAIL) -> bool:
+        growth = sizes.effective_rows(sizes.drawn + min(more, left)) / now
+        return verdict_on(growth, tail) != "inconclusive"
+
+    if not (left and now and is_enough(left, CHECKING_TAIL)):
+        return None
+    return min(max(fewest(is_enough, left) or left, MIN_FOLLOW_UP - sizes.drawn), left)
+
+
+def verdict_if_grown(evidence: ColumnEvidence, growth: float, tail: float) -> str:
+    """On more rows: at today's rates where they fail, and else as near equal as they may be."""
+    found, rates = evidence.by(evidence.basis), {}
+    is_fail = evidence.finding.verdict == "fail"
+    kept = (
+        1.0
+        if is_fail
+        else float(np.nan_to_num(ratio(np.array(found.gap.lower), np.array(found.gap.value))))
+    )
+    for measure, rate in evidence.estimate("observed").items():
+        pooled = (rate.hits.sum() + 0.5) / (rate.rows.sum() + 1)
+        value = pooled + kept * np.nan_to_num(rate.value - pooled)
+        rates[measure] = Rate(value * rate.rows * growth, rate.rows * growth)
+    pairs = max(math.comb(len(evidence.groups), 2), 1)
+    tails = Tails(min(evidence.tails.lower, tail), tail / pairs)
+    requirement = evidence.requirement
+    if is_fail and requirement.has_ratio_veto and found.ratio.value < FOUR_FIFTHS:
+        requirement = replace(requirement, min_ratio=FOUR_FIFTHS)
+    return (
+        requirement.finding([rates], tails).verdict if len(evidence.groups) > 1 else "inconclusive"
+    )
 
 
 def deciding_need(needs: list[RowsNeeded]) -> RowsNeeded:

@@ -72,7 +72,8 @@ def veto_claim(veto: dict[str, Any], audit: AuditRecord) -> str:
         limit = f"{terms.limit(audit, max_gap)}, more than gaps within the limit can add up to,"
     elif veto["kind"] in _LEFT_OUT:
         limit += f", which holds for the {_LEFT_OUT[veto['kind']]} too,"
-    return f"{start}, the {kind} is higher for {higher} than for {lower} by more than {limit.rstrip(',')}"
+    said = f"the {kind} is higher for {higher} than for {lower}"
+    return f"{start}, {said} by more than {limit.rstrip(',')}"
 
 
 def figures(column: ColumnRecord, audit: AuditRecord) -> list[str]:

@@ -1,10 +1,13 @@
 """What keeps a verdict conditional or inconclusive, and the one step that would settle it."""
 
+import shlex
+
 from fair_ssl_pipeline.errors import listing
 from fair_ssl_pipeline.judging.assumptions import UNMATCHED
 from fair_ssl_pipeline.judging.records import AuditRecord, ColumnRecord, RowsNeeded
 from fair_ssl_pipeline.report.terms import joined, plural, setting
 
+SIDES_PER_TEST = 5
 # What the user must know of the blanks to rely on one estimate alone.
 CAUSES = {
     "group": "are random or follow the group alone",
@@ -71,6 +74,8 @@ def needed_outcome(audit: AuditRecord) -> str:
 
 def next_step(column: ColumnRecord, audit: AuditRecord) -> str:
     """The step that would settle the verdict, which this column decides. A plain one needs none."""
+    if column["basis"] != "proxy" and (step := _follow_up(column, audit)):
+        return step
     if audit["rows_needed"]:
         return _for_inconclusive(audit["rows_needed"], column, audit)
     if column["basis"] == "proxy":
@@ -85,6 +90,35 @@ def next_step(column: ColumnRecord, audit: AuditRecord) -> str:
     return (
         f"If those who keep the records confirm the assumption, state it with "
         f"{setting(audit, 'blanks', cause)} for a plain {verdict}."
+    )
+
+
+def _follow_up(column: ColumnRecord, audit: AuditRecord) -> str:
+    """A random follow-up, where the blanks are what keeps the verdict from being plain."""
+    rows, done = audit.get("follow_up_rows"), audit.get("follow_up")
+    if done and audit["assumption"] and done["unanswered"]:
+        lacking = plural(done["unanswered"], "row")
+        return f"For a plain verdict, get an answer for the {lacking} drawn that still lack one."
+    is_about_blanks = done or obstacle_of(column) in ("unasked", "disagree")
+    is_assumed = (
+        audit["assumption"] and not audit["undecided_rows"] and UNMATCHED not in audit["assumption"]
+    )
+    if not rows or not (is_about_blanks or is_assumed):
+        return ""
+    columns = [each for each in audit["columns"] if not each["intersection"]]
+    names = [each["name"] for each in columns if done or has_blank_groups(each)]
+    how = "pass them in followed_up"
+    if "source" in audit["sections"]:
+        how = f"--id COL --draw {rows}"
+    elif "table" in audit["sections"]:
+        # The audit has the test rows alone, unless every row was decided out of fold.
+        rows *= 1 if "procedure" in audit["sections"] else SIDES_PER_TEST
+        flags = "".join(f" --sensitive {shlex.quote(each)}" for each in names or [column["name"]])
+        how = f"fair-ssl suggest {rows}{flags}"
+    values = joined([*names, *(["outcome"] if needs_outcomes(audit) else [])])
+    return (
+        f"For a plain verdict, find out the {values} of {rows:,} {'more ' if done else ''}blank "
+        f"rows, drawn at random ({how})."
     )
 
 

@@ -311,7 +311,9 @@ def _grounds(column: ColumnRecord, audit: AuditRecord) -> str:
     said = f"all {rows:,} rows" if used == rows else f"{used:,} of {rows:,} rows"
     if where and used < rows:
         said = f"the {used:,} of {rows:,} rows where {' and '.join(where)}"
-    if column["basis"] == "adjusted":
+    if done := audit.get("follow_up"):
+        said = f"{done['known']:,} known rows and a random follow-up of {done['drawn']:,}"
+    elif column["basis"] == "adjusted":
         said += ", corrected for blanks"
     others = [each["name"] for each in judged_columns(audit) if each["basis"] == "proxy"]
     if others and is_pass(audit["verdict"]):
@@ -571,6 +573,11 @@ def counted(audit: Mapping[str, Any]) -> str:
 
 def _of_the_sample(audit: AuditRecord) -> list[str]:
     said = ["Rates are weighted; row counts are not."] if audit["weighted"] else []
+    if done := audit.get("follow_up"):
+        said.append(
+            f"{done['drawn']:,} of {done['blank']:,} blank rows were followed up at random, and "
+            "stand for the others."
+        )
     if audit["people"]:
         people = "1 person" if audit["people"] == 1 else f"{audit['people']:,} people"
         said.append(f"The intervals allow for the {audit['rows']:,} rows being those of {people}.")

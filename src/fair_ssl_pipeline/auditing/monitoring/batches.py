@@ -11,13 +11,16 @@ from zlib import crc32
 import numpy as np
 import pandas as pd
 
-from fair_ssl_pipeline.auditing.monitoring.tally import batch_moments
+from fair_ssl_pipeline.auditing.monitoring.tally import Variants, batch_moments, variant
 from fair_ssl_pipeline.core.measure import MAX_CLASSES
 from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.data.arguments import read_decision_arguments, read_group_argument
 from fair_ssl_pipeline.data.spellings import ALIAS, alias, normalize_value
 from fair_ssl_pipeline.errors import InputError, listing
+from fair_ssl_pipeline.judging.coded import Decisions
+from fair_ssl_pipeline.judging.imputation import known_weights
 from fair_ssl_pipeline.judging.inputs import checked_weights, code_decisions, require_length
+from fair_ssl_pipeline.judging.nuisance import Features, Folds
 from fair_ssl_pipeline.judging.privacy import fewest_named
 from fair_ssl_pipeline.sample import (
     INTERSECTION,
@@ -32,6 +35,8 @@ from fair_ssl_pipeline.sample import (
 
 # So few that a bucket points to nobody, and enough that five people seldom share one.
 _BUCKETS = 256
+# Beyond these, a batch's blanks are corrected for by the decision alone.
+_MIN_MODELLED, _MOST_UNASKED = 20, 0.05
 
 
 @dataclass(frozen=True)
@@ -56,7 +61,7 @@ class BatchSummary(NamedTuple):
     """A batch, reduced to what is kept of it."""
 
     coding: Coding
-    columns: dict[str, tuple[list[str], np.ndarray]]  # each one's groups so far, and its sums
+    columns: dict[str, tuple[list[str], np.ndarray, Variants]]  # its groups so far, and its sums
     people: np.ndarray | None
     warnings: list[str]
 
@@ -72,10 +77,13 @@ def summarize_batch(
     y_true: Any,
     sample_weight: Any,
     clusters: Any,
+    X: pd.DataFrame | None,
+    is_new: np.ndarray | None,
 ) -> BatchSummary:
     """Read `Monitor.update`'s arguments. `coding` and `groups` are those of the batches so far.
 
     `earlier` has each column's rows by group, outcome and decision, in all batches but this one.
+    `is_new` marks the rows of people who have not been counted before.
     """
     known_labels = [*_named(coding.seen if coding else []), *requirement.named_labels]
     decisions, y_true, notes = read_decision_arguments(
@@ -127,7 +135,8 @@ def summarize_batch(
         coded[name] = _code_values(joint, cells, name)
     # A row of no weight is no evidence, so it must not count toward a group's size.
     kept = weight > 0
-    summed = {}
+    summed, size = {}, len(coding.classes) or 2
+    features = None if X is None or requirement.blanks == "group" else Features(X.iloc[kept])
     for name, (s, names) in coded.items():
         if len(names) > MAX_GROUPS:
             raise InputError(
@@ -137,9 +146,45 @@ def summarize_batch(
             )
         codes = s[kept], outcome[kept], decision[kept]
         persons = None if people is None else people[kept]
-        sums = batch_moments(codes, len(names), len(coding.classes) or 2, weight[kept], persons)
-        summed[name] = names, sums
+        weights = {variant(False): weight[kept]}
+        if features:
+            weights |= _for_blanks(requirement, codes, size, weight[kept], persons, features)
+        sums = {
+            key: batch_moments(codes, len(names), size, w, persons) for key, w in weights.items()
+        }
+        if is_new is not None and not (new := is_new[kept]).all():
+            own = codes[0][new], codes[1][new], codes[2][new]
+            for key, each in weights.items():
+                who = None if persons is None else persons[new]
+                sums[key.replace("all", "new")] = batch_moments(
+                    own, len(names), size, each[new], who
+                )
+        summed[name] = names, sums.pop(variant(False)), sums
     return BatchSummary(replace(coding, buckets=holders.buckets), summed, people, warnings)
+
+
+def _for_blanks(
+    requirement: Requirement,
+    codes: tuple[np.ndarray, np.ndarray, np.ndarray],
+    n_classes: int,
+    weight: np.ndarray,
+    people: np.ndarray | None,
+    features: Features,
+) -> dict[str, np.ndarray]:
+    """Weights under which the known rows stand for the blank ones of their kind, as in an audit."""
+    (s, y, decided), found = codes, {}
+    clusters = None if people is None else pd.factorize(people)[0]
+    labels = ("",) * n_classes if n_classes > 2 else ()
+    decisions = Decisions(decided.astype(int), y, "", True, None, clusters, labels)
+    for by_outcome in {each.needs_outcome for each in requirement.limited_measures}:
+        known = (s != UNKNOWN) & ((y != UNKNOWN) | (not by_outcome))
+        if min(known.sum(), (~known).sum()) < _MIN_MODELLED:
+            continue
+        inputs = features.useful_for(np.where(known, s, UNKNOWN), decisions)
+        stands_for, is_unasked = known_weights(known, Folds.of(decisions), inputs)
+        if is_unasked.mean() <= _MOST_UNASKED:
+            found[variant(False, by_outcome)] = weight * stands_for / stands_for[known].mean()
+    return found
 
 
 def _named(stored: list[str]) -> list[str]:

@@ -4,7 +4,7 @@ An alarm stays on until the latest batches show every comparison that raised it 
 limit, or until a person clears it. Either way it is kept on record, and the detectors restart.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
@@ -12,19 +12,24 @@ from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
+from fair_ssl_pipeline.auditing.monitoring import performance
 from fair_ssl_pipeline.auditing.monitoring.sequential_test import (
     EValues,
     NullHypothesis,
     RateStream,
     change_point,
     e_values,
+    e_values_above,
     log_threshold,
     shiryaev_roberts,
 )
-from fair_ssl_pipeline.auditing.monitoring.tally import Tally, has_blanks, rate_moments
+from fair_ssl_pipeline.auditing.monitoring.tally import ROWS, Tally, has_blanks
 from fair_ssl_pipeline.core.measure import Measure, measure_named
 from fair_ssl_pipeline.core.requirement import BASES, Requirement
 
+PERFORMANCE = "performance_margin"
+# A batch with so many times fewer of a decision than at the alarm may be a broken export.
+_TIMES_FEWER = 10
 _PAIRS_AT_ONCE = 128  # bounds the memory that a column with many groups takes
 
 
@@ -33,7 +38,7 @@ class Comparison(NamedTuple):
 
     column: str
     rate: str  # a measure's name
-    limit: str  # "max_gap" or "min_ratio"
+    limit: str  # "max_gap" or "min_ratio"; or PERFORMANCE, which has no column and no groups
     higher: str
     lower: str
 
@@ -60,17 +65,28 @@ class RateSeries:
     groups: list[str]
     has_blanks: bool
     moments: list[np.ndarray]  # `rate_moments` by each estimate; the first is the one shown
+    of_new_people: list[np.ndarray] | None = None  # the same, if anyone has returned
 
     @cached_property
     def streams(self) -> list[RateStream]:
         """The moments as the test takes them."""
         return [RateStream.of(each) for each in self.moments]
 
+    @cached_property
+    def _new_streams(self) -> list[RateStream]:
+        return [RateStream.of(each) for each in self.of_new_people or ()]
+
+    def tested(self, test: Callable[[RateStream], EValues], batches: slice) -> list[EValues]:
+        """By each estimate."""
+        of_all = [test(each.during(batches)) for each in self.streams]
+        of_new = (test(each.during(batches)) for each in self._new_streams)
+        return [e._replace(first=whole) for e, whole in zip(of_new, of_all, strict=False)] or of_all
+
     def e_values(
         self, higher: np.ndarray, lower: np.ndarray, null: NullHypothesis, batches: slice
     ) -> list[EValues]:
-        """By each estimate."""
-        return [e_values(each.during(batches), higher, lower, null) for each in self.streams]
+        """For these pairs, by each estimate."""
+        return self.tested(lambda stream: e_values(stream, higher, lower, null), batches)
 
     def log_statistic(
         self, higher: np.ndarray, lower: np.ndarray, null: NullHypothesis, batches: slice
@@ -90,8 +106,15 @@ def pairs(groups: Sequence[int] | np.ndarray) -> Iterator[tuple[np.ndarray, np.n
 class Detector:
     """The tests of one requirement on the batches so far."""
 
-    def __init__(self, requirement: Requirement, tallies: Mapping[str, Tally]) -> None:
-        self.requirement, self.tallies = requirement, tallies
+    def __init__(
+        self,
+        requirement: Requirement,
+        tallies: Mapping[str, Tally],
+        margin: float | None = None,
+        expected: Sequence[performance.Expected | None] = (),
+    ) -> None:
+        self.requirement, self.tallies, self.margin = requirement, tallies, margin
+        self._expected = expected
         self._series: dict[tuple[str, Measure], RateSeries] = {}
         # For each limit that is set: its null hypothesis, and the rates that it is about.
         self.nulls: dict[str, tuple[NullHypothesis, tuple[Measure, ...]]] = {}
@@ -106,11 +129,28 @@ class Detector:
             tally = self.tallies[column]
             blanks = has_blanks(tally.sums, measure)
             estimates = BASES[self.requirement.basis(blanks)]
-            moments = [rate_moments(tally.sums, measure, estimate) for estimate in estimates]
+            moments, of_new = [tally.moments(measure, each) for each in estimates], None
+            if tally.has_returning_people:
+                of_new = [tally.moments(measure, each, is_new=True) for each in estimates]
             self._series[column, measure] = RateSeries(
-                column, measure, tally.groups, blanks, moments
+                column, measure, tally.groups, blanks, moments, of_new
             )
         return self._series[column, measure]
+
+    @cached_property
+    def error_rates(self) -> dict[str, tuple[RateSeries, performance.Reference]]:
+        """By name, each rate of error among everyone, and its reference. They need outcomes."""
+        tally = next(iter(self.tallies.values()), None)
+        if self.margin is None or self.requirement.labels or tally is None:
+            return {}
+        everyone, found = tally.pooled, {}
+        for measure in performance.ERROR_RATES if everyone.sums[:, 0, :-1].any() else ():
+            moments = [everyone.moments(measure, "observed", is_new=e) for e in (False, True)]
+            of_new = moments[1:] if everyone.has_returning_people else None
+            series = RateSeries("", measure, [""], False, moments[:1], of_new)
+            given = moments[1][:, 0], self._expected, self.requirement.confidence
+            found[measure.name] = series, performance.reference(measure, *given)
+        return found
 
     def limited_series(self, column: str) -> list[RateSeries]:
         """Each rate of this column that the requirement limits."""
@@ -130,7 +170,9 @@ class Detector:
         """The alarm level. Groups too small to judge share the error too, since they may grow."""
         rates = sum(len(measures) for _, measures in self.nulls.values())
         ordered = sum(len(each.groups) * (len(each.groups) - 1) for each in self.tallies.values())
-        return log_threshold(self.requirement.confidence, rates * ordered)
+        watched = len(self.error_rates)
+        error = (1 - self.requirement.confidence) * (1 - watched * performance.REFERENCE_ERROR)
+        return log_threshold(1 - error, rates * ordered + watched)
 
     def crossings(self, start: int) -> Iterator[Crossing]:
         """Each comparison that has reached the threshold since `start`.
@@ -147,27 +189,44 @@ class Detector:
                         comparison = Comparison(column, measure.name, limit, *groups)
                         path = paths[:, at]
                         yield Crossing(comparison, path.max(), start + int(path.argmax()))
+        for name in self.error_rates:
+            comparison = Comparison("", name, PERFORMANCE, "", "")
+            path = shiryaev_roberts(self._tested(comparison, slice(start, None))[0])
+            if (path >= self.log_threshold).any():
+                yield Crossing(comparison, path.max(), start + int(path.argmax()))
 
     def onset(self, comparison: Comparison, batches: slice) -> int:
         """The change point of the breach that these batches end in."""
-        series, higher, lower, null = self._test_of(comparison)
-        return batches.start + change_point(series.e_values(higher, lower, null, batches)[0])
+        return batches.start + change_point(self._tested(comparison, batches)[0])
 
-    def recovery(self, comparison: Comparison, start: int) -> int | None:
-        """The change point back to within the limit, if the batches since `start` show one."""
-        series, higher, lower, null = self._test_of(comparison)
-        reverse = lower, higher, null.opposite, slice(start, None)
-        path = series.log_statistic(*reverse)[:, 0]
+    def recovery(self, comparison: Comparison, start: int, breach: slice) -> int | None:
+        """The change point back to within the limit, if the batches since `start` show one.
+
+        Where nobody is selected there is no gap, so a batch unlike the `breach` shows nothing.
+        """
+        decided = next(iter(self.tallies.values())).sums[..., ROWS].sum(axis=(1, 2))
+        usual = (decided[breach].sum(axis=0) + 0.5) / (decided[breach].sum() + 1)
+        expected = decided[start:].sum(axis=1, keepdims=True) * usual
+        is_usual = (_TIMES_FEWER * (decided[start:] + 0.5) > expected).all(axis=1)
+        tests = [e.only(is_usual) for e in self._tested(comparison, slice(start, None), True)]
+        path = np.min([shiryaev_roberts(each) for each in tests], axis=0)[:, 0]
         if not len(path) or path[-1] < log_threshold(self.requirement.confidence, 1, len(path)):
             return None
-        return start + change_point(series.e_values(*reverse)[0])
+        return start + change_point(tests[0])
 
-    def _test_of(
-        self, comparison: Comparison
-    ) -> tuple[RateSeries, np.ndarray, np.ndarray, NullHypothesis]:
-        series = self.series_of(comparison)
+    def _tested(
+        self, comparison: Comparison, batches: slice, is_reversed: bool = False
+    ) -> list[EValues]:
+        """Against the limit's holding, or the reverse."""
+        if comparison.limit == PERFORMANCE:
+            series, reference = self.error_rates[comparison.rate]
+            ceiling, sign = reference.upper[batches] + self.margin, -1 if is_reversed else 1
+            return series.tested(lambda stream: e_values_above(stream, ceiling, sign), batches)
+        series, null = self.series_of(comparison), self.nulls[comparison.limit][0]
         higher, lower = (np.array([series.groups.index(group)]) for group in comparison.groups)
-        return series, higher, lower, self.nulls[comparison.limit][0]
+        if is_reversed:
+            return series.e_values(lower, higher, null.opposite, batches)
+        return series.e_values(higher, lower, null, batches)
 
 
 @dataclass(frozen=True)
@@ -187,6 +246,9 @@ class Alarm:
         """The same alarm, once a group that it names has lost its alias."""
         causes = []
         for cause in self.causes:
+            if cause.limit == PERFORMANCE:
+                causes.append(cause)
+                continue
             old, new = before[cause.column].groups, now[cause.column].groups
             higher, lower = new[old.index(cause.higher)], new[old.index(cause.lower)]
             causes.append(cause._replace(higher=higher, lower=lower))
@@ -223,7 +285,9 @@ def review_alarms(alarms: list[Alarm], detector: Detector, batches: int) -> list
     after_peak = {each.comparison: each.batch + 1 for each in crossings}
     restart = start
     for cause in alarm.causes:
-        recovery = detector.recovery(cause, after_peak.get(cause, start))
+        recovery = detector.recovery(
+            cause, after_peak.get(cause, start), slice(alarm.first, alarm.last + 1)
+        )
         if recovery is None:
             return [*past, alarm]
         restart = max(restart, recovery)

@@ -11,6 +11,8 @@ import numpy as np
 
 from fair_ssl_pipeline.auditing.monitoring.batches import Coding
 from fair_ssl_pipeline.auditing.monitoring.detector import Alarm, Comparison, Detector
+from fair_ssl_pipeline.auditing.monitoring.performance import MARGIN, Expected
+from fair_ssl_pipeline.auditing.monitoring.returning import SeenPeople
 from fair_ssl_pipeline.auditing.monitoring.tally import MOMENTS, ROWS, Tally
 from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.data.spellings import ALIAS
@@ -28,6 +30,7 @@ class Batch(NamedTuple):
     name: str | int
     added: str  # the day, in ISO form
     drifted: list[str]  # features
+    expected: Expected | None = None  # the errors of its model's audit
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +45,8 @@ class MonitorHistory:
     reference: dict[str, Any] | None = None  # for drift: a `name` and a `profile`
     drift: dict[str, Any] | None = None  # the latest comparison with it
     source: dict[str, Any] = field(default_factory=dict)  # the command's own notes
+    margin: float | None = MARGIN  # by which a rate of error may grow
+    people: SeenPeople | None = None
     had_old_default: bool = False  # whether reading it changed `blanks`; never stored
 
     @cached_property
@@ -51,7 +56,8 @@ class MonitorHistory:
         # A rare label is stored under an alias, in its place among the others.
         named = [each for each in classes if not ALIAS.fullmatch(each)]
         are_numbers = len(named) > 1 and all(map(is_numeral, named))
-        return Detector(self.requirement.over(classes, are_numbers=are_numbers), self.tallies)
+        requirement = self.requirement.over(classes, are_numbers=are_numbers)
+        return Detector(requirement, self.tallies, self.margin, [b.expected for b in self.batches])
 
     def write(self, path: str | os.PathLike[str]) -> None:
         """Replace the file whole, or not at all."""
@@ -66,6 +72,8 @@ class MonitorHistory:
             "columns": {name: _packed(each) for name, each in self.tallies.items()},
             "reference": self.reference,
             "drift": self.drift,
+            "performance_margin": self.margin,
+            "people": self.people and asdict(self.people),
         }
         text = json.dumps(stored, default=_plain, allow_nan=False, separators=(",", ":"))
         with atomic_path(path) as scratch:
@@ -113,6 +121,8 @@ class MonitorHistory:
             stored["reference"],
             stored["drift"],
             stored["source"],
+            stored.get("performance_margin", MARGIN),
+            stored.get("people") and SeenPeople(**stored["people"]),
             is_old_default,
         )
 
@@ -138,10 +148,17 @@ def _packed(tally: Tally) -> dict[str, Any]:
     packed = {"groups": tally.groups, "rows": tally.sums[..., ROWS].astype(int).tolist()}
     if np.ptp(tally.sums, axis=-1).any():
         packed.update(zip(MOMENTS[1:], np.moveaxis(tally.sums, -1, 0)[1:].tolist(), strict=True))
+    if tally.variants:
+        variants = tally.variants.items()
+        packed["variants"] = {at: {k: v.tolist() for k, v in own.items()} for at, own in variants}
     return packed
 
 
 def _unpacked(packed: dict[str, Any], batches: int, classes: int) -> Tally:
     moments = [packed.get(name, packed["rows"]) for name in MOMENTS]
     shape = batches, len(packed["groups"]) + 1, classes + 1, classes, len(MOMENTS)
-    return Tally(packed["groups"], np.stack(moments, axis=-1, dtype=float).reshape(shape))
+    variants = {
+        int(at): {name: np.array(sums) for name, sums in own.items()}
+        for at, own in packed.get("variants", {}).items()
+    }
+    return Tally(packed["groups"], np.stack(moments, axis=-1, dtype=float).reshape(shape), variants)

@@ -12,15 +12,17 @@ import pandas as pd
 from fair_ssl_pipeline.auditing.monitoring.batches import BatchSummary, summarize_batch
 from fair_ssl_pipeline.auditing.monitoring.detector import clear_alarm, review_alarms
 from fair_ssl_pipeline.auditing.monitoring.history import Batch, MonitorHistory
+from fair_ssl_pipeline.auditing.monitoring.performance import MARGIN, Expected
+from fair_ssl_pipeline.auditing.monitoring.returning import SeenPeople
 from fair_ssl_pipeline.auditing.monitoring.state import MonitorState
 from fair_ssl_pipeline.auditing.monitoring.tally import ROWS, Tally
 from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.data import drift
 from fair_ssl_pipeline.data.drift import MIN_ROWS
-from fair_ssl_pipeline.errors import InputError
+from fair_ssl_pipeline.errors import InputError, require_number
 from fair_ssl_pipeline.files import atomic_path
 from fair_ssl_pipeline.judging.inputs import read_features
-from fair_ssl_pipeline.sample import check_row_order
+from fair_ssl_pipeline.sample import as_column, check_row_order
 
 # A profile of fewer people would be a poor reference, and would say too much about each.
 _MIN_PROFILED = 50
@@ -32,10 +34,13 @@ class Monitor:
 
     While the limit holds, the chance of a false alarm within 365 batches is at most
     1 − `confidence`, although every batch is a new look. A long good past hides no bad week.
-    The monitor keeps sums, and no row.
+    Once outcomes arrive, it also alarms when the decisions have become worse. It keeps no row.
 
-    The parameters are `audit`'s. Here the adjusted estimate of `blanks` knows the decision alone,
-    and no feature.
+    Parameters
+    ----------
+    performance_margin : by how much the share of bad outcomes among the selected may rise, or the
+        recall fall, from that of the first batches. None turns that alarm off. The other
+        parameters are `audit`'s.
 
     Examples
     --------
@@ -63,6 +68,7 @@ class Monitor:
         blanks: str = Requirement.blanks,
         order: Any = None,
         classes: Any = None,
+        performance_margin: float | None = MARGIN,
     ) -> None:
         requirement = Requirement(
             constraint,
@@ -76,7 +82,9 @@ class Monitor:
             order,
             classes,
         )
-        self.history = MonitorHistory(requirement)
+        if performance_margin is not None:
+            require_number("performance_margin", performance_margin, 0, 1)
+        self.history = MonitorHistory(requirement, margin=performance_margin)
 
     @property
     def state(self) -> MonitorState:
@@ -98,9 +106,12 @@ class Monitor:
 
         Parameters
         ----------
-        decisions, sensitive_features, y_true, clusters : as for `audit`. The outcomes may be
-            left out until they are known.
-        X : (rows, features), watched for drift from the first batch of 50 people or more.
+        decisions, sensitive_features, y_true : as for `audit`. The outcomes may be left out
+            until they are known.
+        clusters : (rows,) each row's person, under one name in all batches. Those who return add
+            no evidence to the batches before.
+        X : (rows, features), which blanks may follow. It is also watched for drift from the first
+            batch of 50 people or more.
         sample_weight : (rows,) in one unit for all batches.
         batch : its name, such as the date; by default its number. A name counts once. Give the
             same decisions under it again, with the groups or outcomes that have arrived since,
@@ -125,6 +136,7 @@ class Monitor:
         batch: Any = None,
         *,
         clusters: Any = None,
+        expected: Expected | None = None,
     ) -> list[str]:
         """The first half of `update`, to revise many batches for one `judge`. Returns warnings."""
         history = self.history
@@ -143,22 +155,30 @@ class Monitor:
             column: each.sums[np.arange(len(names)) != at, ..., ROWS].sum(axis=0)
             for column, each in history.tallies.items()
         }
-        summary = summarize_batch(history.requirement, history.coding, groups, earlier, **given)
-        features = read_features(X, len(decisions))
+        features, people, is_new = read_features(X, len(decisions)), history.people, None
+        if clusters is not None:
+            people, is_new = (people or SeenPeople()).with_batch(
+                at, as_column(clusters, "clusters")
+            )
+        summary = summarize_batch(
+            history.requirement, history.coding, groups, earlier, **given, X=features, is_new=is_new
+        )
         notes = [*summary.warnings, *map(str, check_row_order(**given, X=X))]
 
         if at == len(names):
-            history = _with_new_batch(history, name, features, summary.people)
+            history = _with_new_batch(history, name, features, summary.people, expected)
         elif not _is_revision(history, at, summary):
             return notes
         tallies = {
-            column: history.tallies[column].with_batch(at, found, sums)
+            column: history.tallies[column].with_batch(at, found, sums, variants)
             if column in history.tallies
-            else Tally(found, sums[None])
-            for column, (found, sums) in summary.columns.items()
+            else Tally(found, sums[None], {at: variants} if variants else {})
+            for column, (found, sums, variants) in summary.columns.items()
         }
         alarms = [each.renamed(history.tallies, tallies) for each in history.alarms]
-        self.history = replace(history, coding=summary.coding, tallies=tallies, alarms=alarms)
+        self.history = replace(
+            history, coding=summary.coding, tallies=tallies, alarms=alarms, people=people
+        )
         return notes
 
     def judge(self) -> MonitorState:
@@ -207,7 +227,7 @@ def _batch_name(batch: Any, taken: list[str | int]) -> str | int:
 def _is_revision(history: MonitorHistory, at: int, summary: BatchSummary) -> bool:
     """Whether a batch under a known name has news. An older copy of it has none."""
     differs, more_blanks = False, 0.0
-    for column, (groups, sums) in summary.columns.items():
+    for column, (groups, sums, _) in summary.columns.items():
         tally = history.tallies[column]
         stored = tally.with_batch(len(tally.sums), groups, sums).sums[at]
         then, now = stored[..., ROWS], sums[..., ROWS]
@@ -227,6 +247,7 @@ def _with_new_batch(
     name: str | int,
     features: pd.DataFrame | None,
     people: np.ndarray | None,
+    expected: Expected | None,
 ) -> MonitorHistory:
     reference, latest, drifted = history.reference, history.drift, []
     if features is not None and reference is None:
@@ -234,7 +255,7 @@ def _with_new_batch(
     elif features is not None and reference and (found := _feature_drift(reference, features)):
         latest = {"batch": len(history.batches), "against": reference["name"], "features": found}
         drifted = [each["name"] for each in found if each["drifted"]]
-    batch = Batch(name, date.today().isoformat(), drifted)
+    batch = Batch(name, date.today().isoformat(), drifted, expected)
     return replace(history, batches=[*history.batches, batch], reference=reference, drift=latest)
 
 

@@ -79,6 +79,14 @@ class EValues(NamedTuple):
 
     log: np.ndarray  # (batches, pairs, bet fractions)
     size: np.ndarray  # (batches, pairs): the effective sample size, about the smaller group's rows
+    # Where people return, `log` and `size` are of the new ones, on whom an e-process goes on. It
+    # starts with all rows of its first batch.
+    first: "EValues | None" = None
+
+    def only(self, batches: np.ndarray) -> "EValues":
+        """With no evidence from the batches outside this mask."""
+        first = self.first and self.first.only(batches)
+        return EValues(self.log * batches[:, None, None], self.size * batches[:, None], first)
 
 
 def e_values(
@@ -101,6 +109,17 @@ def e_values(
     return EValues(log, above * below / larger)
 
 
+def e_values_above(stream: RateStream, ceiling: np.ndarray, sign: int = 1) -> EValues:
+    """Test that one group's rate is at most each batch's ceiling, or with -1, at least that.
+
+    A batch whose ceiling is NaN is no evidence.
+    """
+    kappa = sign * ~np.isnan(ceiling)[:, None] * 1.0
+    centre = np.clip(np.nan_to_num(ceiling), 0, 1)[:, None]
+    log = _log_factor(stream, np.zeros(1, dtype=int), kappa, centre)
+    return EValues(log, stream.weight * np.abs(kappa))
+
+
 def _log_factor(stream: RateStream, groups: np.ndarray, kappa: Any, centre: Any) -> np.ndarray:
     """Σ log(1 + λ κ w (x − c)) over a group's rows. For a weightless row, log(1 + z) is z."""
     rows, heavy, light = (each[..., groups, :] for each in stream[-3:])
@@ -118,7 +137,8 @@ def shiryaev_roberts(e: EValues) -> np.ndarray:
     n / A.
     """
     total = e.log.cumsum(axis=0)
-    starts = np.where(e.size[..., None] > 0, e.log - total, -np.inf)
+    first = e.first or e
+    starts = np.where(first.size[..., None] > 0, first.log - total, -np.inf)
     by_fraction = total + np.logaddexp.accumulate(starts, axis=0)
     return np.logaddexp.reduce(by_fraction, axis=-1) - np.log(len(BET_FRACTIONS))
 
@@ -130,8 +150,9 @@ def log_threshold(confidence: float, comparisons: int, batches: int = HORIZON) -
 
 def change_point(e: EValues) -> int:
     """For a single pair, the batch whose e-process has grown most by the end."""
-    since = np.logaddexp.reduce(e.log[::-1].cumsum(axis=0)[::-1], axis=-1)
-    return int(np.argmax(np.where(e.size > 0, since, -np.inf)))
+    first = e.first or e
+    since = np.logaddexp.reduce(e.log[::-1].cumsum(axis=0)[::-1] - e.log + first.log, axis=-1)
+    return int(np.argmax(np.where(first.size > 0, since, -np.inf)))
 
 
 def excess_lower_bound(e: EValues, level: float) -> np.ndarray:
@@ -140,7 +161,10 @@ def excess_lower_bound(e: EValues, level: float) -> np.ndarray:
     The mean weights the batches by their `size`. At a detector's `log_threshold`, the bound holds
     for every run of batches at once.
     """
-    surplus, size = e.log.sum(axis=0) - level - np.log(len(BET_FRACTIONS)), e.size.sum(axis=0)
+    first = e.first or e
+    log = first.log[:1].sum(axis=0) + e.log[1:].sum(axis=0)
+    size = first.size[:1].sum(axis=0) + e.size[1:].sum(axis=0)
+    surplus = log - level - np.log(len(BET_FRACTIONS))
     return np.where(size > 0, _divide((surplus / BET_FRACTIONS).max(axis=-1), size), -np.inf)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fair_ssl_pipeline.auditing.monitoring.detector import (
+    PERFORMANCE,
     Alarm,
     Comparison,
     RateSeries,
@@ -16,7 +17,13 @@ from fair_ssl_pipeline.auditing.monitoring.detector import (
 )
 from fair_ssl_pipeline.auditing.monitoring.history import MonitorHistory
 from fair_ssl_pipeline.auditing.monitoring.sequential_test import HORIZON
-from fair_ssl_pipeline.auditing.monitoring.tally import ROWS, WEIGHT, complete_cases, rate_moments
+from fair_ssl_pipeline.auditing.monitoring.tally import (
+    ROWS,
+    WEIGHT,
+    complete_cases,
+    rate_moments,
+    variant,
+)
 from fair_ssl_pipeline.auditing.monitoring.window import (
     WindowFigures,
     over_time,
@@ -38,12 +45,9 @@ _ENOUGH_ROWS = 100  # for a batch of one decision, or of another mean weight, to
 _OTHER_UNIT = 5  # times the usual weight
 _CAUSES_SHOWN = 3
 _BLANKS_FOLLOW = {
-    "both": "by chance, or more often for some groups, or for some decisions; "
-    "not for both reasons at once, nor because of a feature",
-    "observed": "by chance, or more often for some groups; "
-    "not because of the decision or a feature",
-    "adjusted": "by chance, or more often for some decisions; "
-    "not because of the group or a feature",
+    "both": "by chance, or more often for some groups, or because of {}; not for both reasons",
+    "observed": "by chance, or more often for some groups; not because of decisions or features",
+    "adjusted": "by chance, or because of {}; not because of the group",
 }
 
 
@@ -162,7 +166,7 @@ class MonitorState:
             name: window_figures(self.history.detector, name, self.span, causes)
             for name in self.history.tallies
         }
-        if self.active and self.active.is_shown:
+        if self.active and self.active.is_shown and self.active.causes[0].limit != PERFORMANCE:
             # The detector sums many windows, so it can reject before one window's interval does.
             cause, requirement = self.active.causes[0], self.history.requirement
             gap, ratio = found[cause.column][:2]
@@ -236,6 +240,8 @@ def finding(state: MonitorState) -> str:
 
 def cause(history: MonitorHistory, comparison: Comparison, span: slice) -> str:
     """The comparison that broke a limit."""
+    if comparison.limit == PERFORMANCE:
+        return f"The decisions have become worse: {_pair(history, comparison, span)}."
     limit = "The gap is over its" if comparison.limit == "max_gap" else "The ratio is under its"
     return f"{limit} limit in {comparison.column!r}: {_pair(history, comparison, span)}."
 
@@ -251,6 +257,8 @@ def ending(history: MonitorHistory, alarm: Alarm) -> str:
 
 
 def _pair(history: MonitorHistory, comparison: Comparison, span: slice) -> str:
+    if comparison.limit == PERFORMANCE:
+        return _error_rate(history, comparison.rate, span)
     requirement, series = history.detector.requirement, history.detector.series_of(comparison)
     values = pooled_rates(series, span, requirement.min_group_size)
     shares = [values[series.groups.index(group)] for group in comparison.groups]
@@ -260,6 +268,16 @@ def _pair(history: MonitorHistory, comparison: Comparison, span: slice) -> str:
         f"the {_rate_name(series.measure, requirement)} is {shares[0]:.1%} for "
         f"{comparison.higher!r} and {shares[1]:.1%} for {comparison.lower!r}"
     )
+
+
+def _error_rate(history: MonitorHistory, name: str, span: slice) -> str:
+    series, reference = history.detector.error_rates[name]
+    now = pooled_rates(series, span, history.requirement.min_group_size)[0]
+    then = reference.value[span][~np.isnan(reference.value[span])]
+    if math.isnan(now) or not len(then):
+        return "too few outcomes are known to show"
+    source = "the model's audit" if history.batches[span][-1].expected else "the first batches"
+    return f"the {series.measure.title} is {now:.1%}, against {then[-1]:.1%} in {source}"
 
 
 def _figures(state: MonitorState) -> list[str]:
@@ -298,10 +316,15 @@ def assumptions(history: MonitorHistory) -> list[str]:
     if history.coding and history.coding.counted is not None and "words" not in history.source:
         said.append(f"The rates count the decision {history.coding.counted!r}.")
     if any(each.has_blanks for name in history.tallies for each in detector.limited_series(name)):
-        follow = _BLANKS_FOLLOW[requirement.basis(has_blanks=True)]
+        latest = [each.variants.get(len(each.sums) - 1, ()) for each in history.tallies.values()]
+        has_features = any(name != variant(is_new=True) for each in latest for name in each)
+        causes = "the features and the decision" if has_features else "the decision alone"
+        follow = _BLANKS_FOLLOW[requirement.basis(has_blanks=True)].format(causes)
         said.append(f"The monitor assumes that a value is blank {follow}.")
         if requirement.blanks == "unknown":
             said.append("Nobody has stated that, so what it shows is conditional.")
+    if any(each.has_returning_people for each in history.tallies.values()):
+        said.append("People who return count in each batch alone, and add nothing to earlier ones.")
     return said
 
 

@@ -4,7 +4,7 @@ The group and outcome axes end with a slot for blanks. The moments are the rows,
 each person's weight, its square and its cube. Nothing else is kept of the rows.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -20,6 +20,13 @@ ROWS, WEIGHT = 0, 1
 # The weight of the earlier batches' response rates in a batch's own. It must be small: where the
 # selected answer sooner, a young batch is nothing like the old ones.
 _PRIOR_ROWS = 1
+Variants = dict[str, np.ndarray]
+
+
+def variant(is_new: bool, by_outcome: bool | None = None) -> str:
+    """The stored name of sums over new people or all, perhaps weighted to stand for the blanks."""
+    weighted = {None: "", False: ", for blank groups", True: ", for blank groups and outcomes"}
+    return ("new" if is_new else "all") + weighted[by_outcome]
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,13 +35,55 @@ class Tally:
 
     groups: list[str]
     sums: np.ndarray
+    # For some batches, the same sums with other weights or on fewer rows, by `variant`.
+    variants: dict[int, dict[str, np.ndarray]] = field(default_factory=dict)
 
-    def with_batch(self, at: int, groups: list[str], sums: np.ndarray) -> Self:
+    def with_batch(
+        self, at: int, groups: list[str], sums: np.ndarray, variants: Variants | None = None
+    ) -> Self:
         """Put a batch's sums at this position, or after the last. `groups` may have grown."""
         before = self.sums
         if new := len(groups) - len(self.groups):
             before = np.insert(before, [len(self.groups)] * new, 0, axis=1)
-        return type(self)(groups, np.concatenate([before[:at], [sums], before[at + 1 :]]))
+        kept = {batch: each for batch, each in self.variants.items() if batch != at}
+        sums = np.concatenate([before[:at], [sums], before[at + 1 :]])
+        return type(self)(groups, sums, kept | ({at: variants} if variants else {}))
+
+    @property
+    def pooled(self) -> Self:
+        """With every row in one group, those whose group is blank too."""
+
+        def as_one(sums: np.ndarray) -> np.ndarray:
+            everyone = sums.sum(axis=-4, keepdims=True)
+            return np.concatenate([everyone, 0 * everyone], axis=-4)
+
+        new = variant(is_new=True)
+        variants = {at: {new: as_one(own[new])} for at, own in self.variants.items() if new in own}
+        return type(self)([""], as_one(self.sums), variants)
+
+    @property
+    def has_returning_people(self) -> bool:
+        """Whether anyone has been counted in two batches."""
+        return any(variant(is_new=True) in each for each in self.variants.values())
+
+    def moments(self, measure: Measure, estimate: str, *, is_new: bool = False) -> np.ndarray:
+        """`rate_moments`, perhaps of new people alone, and by features where a batch had any."""
+        sums = self._with_variant(self.sums, variant(is_new))[0]
+        found = rate_moments(sums, measure, estimate)
+        for own in dict.fromkeys([False, is_new]) if estimate == "adjusted" else ():
+            weighted, batches = self._with_variant(sums, variant(own, measure.needs_outcome))
+            if batches:
+                found[batches] = rate_moments(weighted[batches], measure, "observed")
+        return found
+
+    def _with_variant(self, sums: np.ndarray, name: str) -> tuple[np.ndarray, list[int]]:
+        batches = [at for at, each in self.variants.items() if name in each]
+        sums = sums.copy() if batches else sums
+        for at in batches:
+            own = self.variants[at][name]
+            later_groups = [len(own) - 1] * (sums.shape[1] - len(own))
+            sums[at] = np.insert(own, later_groups, 0, axis=0)
+        return sums, batches
 
     def rows(self, batches: slice = slice(None)) -> np.ndarray:
         """Each group's rows in these batches, and last the blank ones."""

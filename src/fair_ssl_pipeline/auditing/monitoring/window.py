@@ -8,7 +8,6 @@ import numpy as np
 from fair_ssl_pipeline.auditing.monitoring.detector import Comparison, Detector, RateSeries, pairs
 from fair_ssl_pipeline.auditing.monitoring.sequential_test import (
     NullHypothesis,
-    e_values,
     excess_lower_bound,
 )
 from fair_ssl_pipeline.auditing.monitoring.tally import ROWS, WEIGHT
@@ -103,12 +102,13 @@ def _gap_interval(
     series: RateSeries, groups: np.ndarray, window: slice, limit: float, level: float
 ) -> tuple[float, float]:
     """A lower bound on one group's lead is, with its sign changed, an upper one on the other's."""
-    null, by_estimate = NullHypothesis(limit=limit), []
-    for stream in (each.during(window) for each in series.streams):
-        tests = (e_values(stream, higher, lower, null) for higher, lower in pairs(groups))
-        leads = np.concatenate([excess_lower_bound(each, level) for each in tests]) + limit
-        by_estimate.append((leads.max(), -leads.min()))
-    return _hull(np.clip(by_estimate, 0, 1))
+    null = NullHypothesis(limit=limit)
+    bounds = [
+        [excess_lower_bound(each, level) for each in series.e_values(higher, lower, null, window)]
+        for higher, lower in pairs(groups)
+    ]
+    leads = np.concatenate(bounds, axis=1) + limit
+    return _hull(np.clip(np.column_stack([leads.max(axis=1), -leads.min(axis=1)]), 0, 1))
 
 
 def _ratio_interval(
@@ -116,7 +116,7 @@ def _ratio_interval(
 ) -> tuple[float, float]:
     """Invert the test: for each pair, bisect for the least ratio of their rates that it rejects."""
     by_estimate = []
-    for stream in (each.during(window) for each in series.streams):
+    for estimate in range(len(series.moments)):
         bounds = []
         for higher, lower in pairs(groups):
             # A ratio r goes by r / (1 + r), which stays between 0 and 1.
@@ -125,7 +125,8 @@ def _ratio_interval(
                 middle = (low + high) / 2
                 larger = np.maximum(middle, 1 - middle)
                 null = NullHypothesis(middle / larger, (1 - middle) / larger)
-                rejects = excess_lower_bound(e_values(stream, higher, lower, null), level) > 0
+                tested = series.e_values(higher, lower, null, window)[estimate]
+                rejects = excess_lower_bound(tested, level) > 0
                 low, high = np.where(rejects, low, middle), np.where(rejects, middle, high)
             bounds += list(high)
         least, most = min(*bounds, 0.5), max(*bounds, 0.5)

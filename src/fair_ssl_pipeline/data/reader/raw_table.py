@@ -156,6 +156,18 @@ class RawTable:
             )
         return np.append(np.isin(keys, list(wanted)), False)[codes]
 
+    def with_cells(self, filled: Mapping[str, pd.Series]) -> Self:
+        """Return the table with this text in some rows of these columns, which it may lack."""
+        cells = self.cells.copy(deep=False)
+        for name, text in filled.items():
+            own = self.cells.columns[self._positions[column_key(name)][0]] if name in self else name
+            before = as_text(self.column(name)) if name in self else None
+            cells[own] = text.reindex(cells.index).astype("str")
+            cells[own] = cells[own] if before is None else cells[own].fillna(before)
+        kept = replace(self, cells=cells)
+        kept._labels = self._labels
+        return kept
+
     def without_empty_rows(self, table: pd.DataFrame) -> pd.DataFrame:
         """Drop a typed table's rows of nulls, which a spreadsheet's empty rows are in SQL."""
         is_empty = np.ones(len(self.cells), bool)

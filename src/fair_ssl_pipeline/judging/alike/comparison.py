@@ -177,6 +177,11 @@ class Comparison:
             verdict = "inconclusive"
         return Finding(gap, ratio, verdict, self.raw.basis)
 
+    def verdict_if_grown(self, growth: float, tail: float) -> str:
+        """At today's estimate, on so many times the rows."""
+        tails = Tails(min(self.raw.tails.lower, tail), tail)
+        return self.by(("observed",), self.questions, tails, growth=growth).verdict
+
     def _has_gap(self, question: Question) -> bool:
         return question.measure is None or question.measure in self.raw.requirement.gap_measures
 

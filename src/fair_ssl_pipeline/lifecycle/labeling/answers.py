@@ -8,12 +8,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from fair_ssl_pipeline.data.dataset import ASKED, Asked, Dataset, digest
+from fair_ssl_pipeline.data.dataset import ASKED, CHANCE, Asked, Dataset, digest
 from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.data.ids import answer_keys
 from fair_ssl_pipeline.data.reader.columns import ColumnReader
 from fair_ssl_pipeline.data.reader.raw_table import RawTable
+from fair_ssl_pipeline.data.spellings import normalize_value
 from fair_ssl_pipeline.errors import DataWarning, InputError, listing
+from fair_ssl_pipeline.judging.follow_up import KNOWN, NOT_DRAWN
 from fair_ssl_pipeline.lifecycle.labeling.ledger import LEDGER, AnswerLedger
 from fair_ssl_pipeline.lifecycle.labeling.linkage import MISSING, RowLinker
 from fair_ssl_pipeline.lifecycle.labeling.sheet import (
@@ -63,14 +65,15 @@ class Answers:
     def digest(self) -> str:
         """It changes with any answer, and not when `suggest` keeps the answers or asks for more."""
         given = [(ask.id, ask.purpose, ask.answer) for ask in self.ledger.asks if ask.answer]
-        return digest(given) if given else ""
+        groups = [(ask.id, ask.groups) for ask in self.ledger.asks if ask.groups]
+        return digest([*given, *groups]) if given or groups else ""
 
     @property
     def summary(self) -> str:
         """How many answers there are, in a sentence."""
         asks, now = self.ledger.asks, self.ledger.round
-        given = Counter(ask.purpose for ask in asks if ask.answer)
-        blank = sum(not ask.answer and ask.round == now for ask in asks)
+        given = Counter(ask.purpose for ask in asks if ask.is_answered)
+        blank = sum(not ask.is_answered and ask.round == now for ask in asks)
         return (
             f"The workspace holds {given.total():,} answers to `fair-ssl suggest`: "
             f"{given['training']:,} for training and {given['evidence']:,} as evidence."
@@ -104,19 +107,64 @@ class Answers:
             is_replaced[at] |= answer not in (None, asks[at].answer)
 
         table = read.table.assign(**{description.target: outcomes})
+        table = table.assign(**self._groups(read, places), **self._chances(linker, places))
         if (marks := self._asked_codes(linker, places, outcomes.notna().to_numpy())).any():
             table[ASKED] = marks
         ids = np.array([ask.ids[-1] for ask in asks], dtype=object)
         is_withheld = np.array([ask.withheld for ask in asks], dtype=bool)
+        is_answered = has_answer | np.array([bool(ask.groups) for ask in asks], dtype=bool)
         problems = {
             _CONFLICTING: clashes,
             _REPLACED: is_replaced,
             _MOVED: has_answer & (ids != np.array(before, dtype=object)),
-            _WITHHELD: has_answer & is_withheld,
-            _ABSENT: has_answer & ~is_found & ~is_withheld,
+            _WITHHELD: is_answered & is_withheld,
+            _ABSENT: is_answered & ~is_found & ~is_withheld,
         }
         notes = [_note(ids[mask], *words) for words, mask in problems.items() if mask.any()]
         return replace(read, table=table, description=description).warned(notes)
+
+    def _groups(self, read: Dataset, places: np.ndarray) -> dict[str, pd.Series]:
+        """Each sensitive column that has answers, with them in its blanks."""
+        asks, given, filled = self.ledger.asks, read.description, {}
+        for name in given.sensitive:
+            typed = pd.Series([ask.groups.get(name) for ask in asks], dtype="str")
+            if typed.isna().all():
+                continue
+            reader = ColumnReader(RawTable(typed.to_frame(name)), given, {name: "category"})
+            column, groups = read.table[name].astype("str"), reader.read_all([name])[name]
+            known = [*column.dropna().unique(), *given.probabilities.get(name, ())]
+            spelled = {
+                normalize_value(each): each for each in [*given.spellings.get(name, ()), *known]
+            }
+            answers = groups.map(normalize_value, na_action="ignore").map(spelled)
+            if (is_new := groups.notna() & answers.isna()).any():
+                raise InputError(
+                    "The answer {answer!r} for the id {id!r} is not a group of {column!r}. Write "
+                    "{known}, or `unknown`. A new group must be listed under table.spellings.",
+                    code="unknown_answer",
+                    answer=typed[is_new.idxmax()],
+                    id=asks[int(is_new.argmax())].id,
+                    column=name,
+                    known=listing(known, 12),
+                )
+            fills = (places != MISSING) & answers.notna() & column.isna().to_numpy()[places]
+            column.iloc[places[fills]] = answers[fills].to_numpy()
+            filled[name] = column
+        return filled
+
+    def _chances(self, linker: RowLinker, places: np.ndarray) -> dict[str, np.ndarray]:
+        """The follow-up's column, once most of its rows have an answer."""
+        drawn = [(ask, at) for ask, at in zip(self.ledger.asks, places, strict=True) if ask.chance]
+        if 2 * sum(ask.is_answered for ask, _ in drawn) <= len(drawn):
+            return {}
+        everyone = np.arange(len(linker.ids))
+        chance = np.where(linker.has_tag(everyone, self.ledger.pool_tags), NOT_DRAWN, KNOWN)
+        # The pool is known by its ids, so it cannot be told from the rest once they have changed.
+        if any(ask.later_ids or ask.withheld for ask, _ in drawn):
+            return {}
+        for ask, at in drawn:
+            chance[at if at != MISSING else []] = ask.chance
+        return {CHANCE: chance}
 
     def trust_ids(self) -> None:
         """Forget the cells of the withheld asks, so that their ids alone find them."""

@@ -29,11 +29,22 @@ class Ask(BaseModel):
     answer: str | None = None  # as typed, so that it follows the description as the export does
     sheet: str = ""  # the name of the file that gave the answer
     replaced: list[str] = []  # its earlier answers
+    groups: dict[str, str] = {}  # the answers for sensitive columns, likewise
+    chance: float | None = None  # with which a follow-up drew it
     # The row, in the last export that had it:
     cells: dict[str, int] = {}  # a hash of each
     repeats: bool = False  # whether other rows had its id
     has_twin: bool | None = None  # whether other rows had its cells; version 1 does not say
     withheld: bool = False  # whether its id has since gone to a row that may be another person
+
+    def answer_to(self, column: str | None) -> str | None:
+        """For a sensitive column, or with None for the target."""
+        return self.answer if column is None else self.groups.get(column)
+
+    @property
+    def is_answered(self) -> bool:
+        """Whether anything was written for it."""
+        return bool(self.answer or self.groups)
 
     @property
     def ids(self) -> list[str]:
@@ -46,12 +57,14 @@ class AnswerLedger(BaseModel):
 
     model_config = ConfigDict(extra="forbid")
 
-    format_version: Literal[1, 2] = 2  # Version 2 only adds fields to `Ask`.
+    format_version: Literal[1, 2] = 2  # Version 2 only adds fields.
     id: str
     target: str
     round: int = 0
     asks: list[Ask] = []
     candidates: str = ""  # the tags of all rows that a choice was made among, in base 64
+    followed: list[str] = []  # the columns whose blanks are followed up
+    pool: str = ""  # the tags of all rows that a follow-up was drawn from
 
     @classmethod
     def load(cls, root: Path, description: TableDescription) -> Self:
@@ -60,7 +73,10 @@ class AnswerLedger(BaseModel):
             return cls(id=str(description.id), target=description.target)
         try:
             ledger = cls.model_validate_json((root / LEDGER).read_bytes())
-            _ = ledger.tags  # Damaged base 64 raises here, and not in the middle of a run.
+            _ = (
+                ledger.tags,
+                ledger.pool_tags,
+            )  # Damaged base 64 raises here, and not in the middle of a run.
             ledger.format_version = 2
         except ValueError as error:
             faults = error.errors() if isinstance(error, ValidationError) else []
@@ -91,9 +107,25 @@ class AnswerLedger(BaseModel):
     @property
     def tags(self) -> np.ndarray:
         """`candidates` as numbers."""
-        return np.frombuffer(base64.b64decode(self.candidates, validate=True), "<u8")
+        return _decoded(self.candidates)
+
+    @property
+    def pool_tags(self) -> np.ndarray:
+        """`pool` as numbers."""
+        return _decoded(self.pool)
 
     def add_candidates(self, tags: np.ndarray) -> None:
         """Remember that a choice was made among these rows."""
-        merged = np.union1d(self.tags, tags).astype("<u8")
-        self.candidates = base64.b64encode(merged.tobytes()).decode()
+        self.candidates = _encoded(np.union1d(self.tags, tags))
+
+    def add_to_pool(self, tags: np.ndarray) -> None:
+        """Remember that a follow-up was drawn from these rows."""
+        self.pool = _encoded(np.union1d(self.pool_tags, tags))
+
+
+def _decoded(text: str) -> np.ndarray:
+    return np.frombuffer(base64.b64decode(text, validate=True), "<u8")
+
+
+def _encoded(tags: np.ndarray) -> str:
+    return base64.b64encode(tags.astype("<u8").tobytes()).decode()

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -39,6 +39,7 @@ class SheetLine(NamedTuple):
     row: int
     is_ticketed: bool = False
     other_id: str | None = None  # what the line has in place of its ticket's id
+    column: str | None = None  # the sensitive one that it answers; None for the target
 
     @property
     def where(self) -> str:
@@ -62,6 +63,9 @@ def write_sheet(
     sheet = sheet.rename(columns=lambda n: f"{n} (table)" if column_key(n) == purpose else n)
     sheet.insert(1, purpose, [ledger.asks[at].purpose for at in asks])
     sheet.insert(2, table.target, "")
+    if any(ledger.asks[at].chance for at in asks):
+        for place, name in enumerate(each for each in ledger.followed if each in table.sensitive):
+            sheet.insert(2 + place, name, rows[name].to_numpy())
     write_csv(sheet.assign(**{TICKET: [f"T{at + 1}" for at in asks]}), root / SHEET)
 
 
@@ -105,8 +109,12 @@ def enter_answers(
     ]
     _require_one_answer(lines, ledger)
     # A sheet that was archived may have been corrected since, so it can only fill a blank.
-    answered = {line.ask for line in lines}
-    lines += [line for line in _archived_lines(root, ledger, table) if line.ask not in answered]
+    answered = {(line.ask, line.column) for line in lines}
+    lines += [
+        line
+        for line in _archived_lines(root, ledger, table)
+        if (line.ask, line.column) not in answered
+    ]
     _require_one_answer(lines, ledger)
     # to_label.csv goes first, since it may correct any answer.
     lines.sort(key=lambda line: Path(line.file).stem != SHEET.stem)
@@ -115,18 +123,23 @@ def enter_answers(
 
 def _enter(line: SheetLine, ask: Ask) -> bool:
     """Give the ask the line's answer, and say whether it is new."""
-    if ask.answer and normalize_value(ask.answer) == normalize_value(line.answer):
+    before = ask.answer_to(line.column)
+    if before and normalize_value(before) == normalize_value(line.answer):
         return False
-    if ask.answer:
+    if before:
         if Path(line.file).stem != SHEET.stem and line.file != ask.sheet:
             raise InputError(
                 f"The id {ask.id!r} has {line.answer!r} in {line.where}, but was answered with "
-                f"{ask.answer!r} before. Clear that cell, or to change the answer copy the line "
+                f"{before!r} before. Clear that cell, or to change the answer copy the line "
                 f"to {SHEET.name}.",
                 code="answer_changed_in_a_copy",
             )
-        ask.replaced.append(ask.answer)
-    ask.answer, ask.sheet = line.answer, line.file
+        ask.replaced.append(before)
+    if line.column is None:
+        ask.answer = line.answer
+    else:
+        ask.groups[line.column] = line.answer
+    ask.sheet = line.file
     return True
 
 
@@ -138,7 +151,7 @@ def _archived_lines(
         with suppress(InputError):  # It may be of an earlier table, or of a ledger that was lost.
             file = f"{ARCHIVE.name}/{path.name}"
             for line in _lines(path, file, ledger, table, ledger_is_lost=False, needs_ticket=True):
-                if not (line.other_id or ledger.asks[line.ask].answer):
+                if not (line.other_id or ledger.asks[line.ask].answer_to(line.column)):
                     yield line
 
 
@@ -210,11 +223,21 @@ def _lines(
     for (at, _), key in zip(known, answer_keys([name for _, name in known]), strict=True):
         by_key[key].append(at)
     tickets = [""] * len(ids) if ledger_is_lost else texts(TICKET)
-    columns = ids, answer_keys(ids), tickets, texts(table.target), texts(_purpose_column(table))
-    for row, name, key, ticket, answer, purpose in zip(ids.index, *columns, strict=True):
+    shared = ids.index, ids, answer_keys(ids), tickets, texts(_purpose_column(table))
+    asked = [
+        None,
+        *(each for each in table.sensitive if each in raw and (ledger.followed or ledger_is_lost)),
+    ]
+    cells: Iterable[Any] = (
+        (column, *each)
+        for column in asked
+        for each in zip(*shared, texts(column or table.target), strict=True)
+    )
+    for column, row, name, key, ticket, purpose, answer in cells:
         if not answer or (needs_ticket and not ticket):
             continue
-        line, matches = SheetLine(len(ledger.asks), answer, file, row), by_key[key] if name else []
+        line = SheetLine(len(ledger.asks), answer, file, row, column=column)
+        matches = by_key[key] if name else []
         if ticket:
             at = _ask_of_ticket(ticket, ledger, line.where)
             is_rounded = any(_is_rounded(name, asked) for asked in ledger.asks[at].ids)
@@ -242,7 +265,9 @@ def _closest(matches: list[int], name: str, line: SheetLine, ledger: AnswerLedge
     matches = [at for at in matches if name in asks[at].ids] or matches
     # The line may have been entered before its id was shared.
     entered = [
-        at for at in matches if (asks[at].sheet, asks[at].answer) == (line.file, line.answer)
+        at
+        for at in matches
+        if (asks[at].sheet, asks[at].answer_to(line.column)) == (line.file, line.answer)
     ]
     return entered or matches
 
@@ -265,9 +290,9 @@ def _is_rounded(written: str, asked: str) -> bool:
 
 
 def _require_one_answer(lines: list[SheetLine], ledger: AnswerLedger) -> None:
-    said: dict[int, SheetLine] = {}
+    said: dict[tuple[int, str | None], SheetLine] = {}
     for line in lines:
-        first = said.setdefault(line.ask, line)
+        first = said.setdefault((line.ask, line.column), line)
         if normalize_value(first.answer) != normalize_value(line.answer):
             raise InputError(
                 f"The id {ledger.asks[line.ask].id!r} has {first.answer!r} in {first.where} and "

@@ -3,7 +3,10 @@
 Held-out rows are drawn at random, as evidence. Training rows are chosen by active learning.
 """
 
+import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +15,21 @@ import pandas as pd
 
 from fair_ssl_pipeline.data.dataset import Dataset
 from fair_ssl_pipeline.data.description import TableDescription
+from fair_ssl_pipeline.data.spellings import column_key
 from fair_ssl_pipeline.data.splits import Split
-from fair_ssl_pipeline.errors import DataWarning, InputError
+from fair_ssl_pipeline.errors import DataWarning, InputError, listing, require_choice
+from fair_ssl_pipeline.hints import command
 from fair_ssl_pipeline.lifecycle.config import DatasetSettings, Limit, SplitSettings
 from fair_ssl_pipeline.lifecycle.labeling import sheet
 from fair_ssl_pipeline.lifecycle.labeling.answers import Answers
+from fair_ssl_pipeline.lifecycle.labeling.evidence import (
+    by_group,
+    last_audit,
+    lots,
+    next_draw,
+    scarce_groups,
+    tilt,
+)
 from fair_ssl_pipeline.lifecycle.labeling.ledger import AnswerLedger, Ask, Purpose
 from fair_ssl_pipeline.lifecycle.labeling.linkage import MISSING, RowLinker
 from fair_ssl_pipeline.lifecycle.tables import place_rows, read_source
@@ -47,6 +60,149 @@ class Suggestion:
     so_far: str  # how many answers there are, or nothing
     train: Dataset  # with those answers
     warnings: list[DataWarning]
+    columns: list[str]  # to fill in
+    aim: str  # why the budget was so split, and what it should buy
+
+
+@dataclass(frozen=True, eq=False)
+class _Round:
+    """The rows of a table that a round asks for."""
+
+    picks: np.ndarray  # chosen for training
+    drawn: np.ndarray
+    columns: list[str]
+    aim: str = ""
+    chance: np.ndarray | None = None  # of every row, in a follow-up
+
+
+@dataclass(frozen=True, eq=False)
+class _Planner:
+    """A table with its answers so far."""
+
+    rows: Dataset
+    split: SplitSettings
+    ledger: AnswerLedger
+    asked: dict[int, int]  # each row's position in the ledger
+    audit: dict[str, Any]
+
+    @cached_property
+    def linker(self) -> RowLinker:
+        return RowLinker(self.rows.table, self.rows.description)
+
+    @cached_property
+    def sides(self) -> Split:
+        return place_rows(self.rows, self.split)[0]
+
+    @property
+    def needs_outcome(self) -> bool:
+        table = self.rows.description
+        return table.constraint != "demographic_parity" and table.max_gap is not None
+
+    def _askable(self, column: str | None) -> np.ndarray:
+        """A mask of the rows that can be found, count, and have no answer for this column."""
+        mask = self.linker.ids.notna().to_numpy().copy()
+        mask[[row for row, at in self.asked.items() if self.ledger.asks[at].answer_to(column)]] = 0
+        return mask if self.rows.weight is None else mask & (self.rows.weight > 0)
+
+    def outcomes(self, n: int, evidence: int | None) -> _Round:
+        """Evidence at random from the held-out rows, and the rest chosen for training."""
+        rows, sides, ledger, linker = self.rows, self.sides, self.ledger, self.linker
+        is_open, keys = ~rows.labeled & self._askable(None), _random_keys(linker, self.split.seed)
+        queue = _evidence_queue(sides, is_open, keys)
+        # After a change of the split, a held-out row may have been a candidate.
+        chosen = [row for row, at in self.asked.items() if ledger.asks[at].purpose == "training"]
+        queue = queue[~linker.has_tag(queue, ledger.tags) & ~np.isin(queue, chosen)]
+        pool = _shuffled(np.flatnonzero(is_open[sides.train]), keys[sides.train])
+        if not len(queue) + len(pool):
+            raise InputError(
+                "No row is left to ask for: each has an outcome or an answer, or lacks an id.",
+                code="nothing_to_ask",
+            )
+        if evidence == n and not len(queue):
+            raise InputError(
+                "No held-out row is left to draw as evidence. Add rows to the table, or leave out "
+                "--evidence to choose rows for training.",
+                code="no_evidence_left",
+            )
+        wanted, judged = round(n * _evidence_share(rows, sides)), queue[:0]
+        if self.needs_outcome:
+            # Only a row whose group is known enters a group's recall, or teaches it.
+            is_open_verdict = self.audit.get("verdict") == "inconclusive"
+            is_judged = np.isin(queue, sides.test) | (
+                self.split.mode == "cross" or not is_open_verdict
+            )
+            judged = by_group(rows, queue[is_judged])
+            queue = np.concatenate([judged, queue[~np.isin(queue, judged)]])
+            pool = pool[np.argsort(~rows.grouped[sides.train[pool]], kind="stable")]
+            wanted = max(wanted, min(n, len(judged))) if is_open_verdict else wanted
+        drawn = queue[: max(wanted if evidence is None else evidence, n - len(pool))]
+        # A chosen row enters no figure, so it cannot stand in for evidence that was asked for.
+        left = n - max(len(drawn), evidence or 0)
+        picks, candidates = _choose(rows.take(sides.train), pool, left, self.split.seed)
+        ledger.add_candidates(linker.tags(sides.train[candidates]))
+        aim = self._of_outcomes(np.intersect1d(drawn, judged))
+        return _Round(sides.train[picks], drawn, [rows.description.target], aim)
+
+    def _of_outcomes(self, judged: np.ndarray) -> str:
+        """What these rows should add to the verdict, or else what it lacks."""
+        rows, audit = self.rows, self.audit
+        if not len(judged) or audit.get("verdict") != "inconclusive":
+            is_open = audit.get("assumption") or audit.get("verdict") == "inconclusive"
+            if self.needs_outcome or rows.grouped.all() or not is_open:
+                return ""
+            blank = shlex.quote(str(rows.s.isna().sum().idxmax()))
+            follow = command("fair-ssl suggest", f"N --sensitive {blank}")
+            return f"Outcomes improve the model, but its verdict lacks groups. For those: {follow}."
+        column = min(audit["columns"], key=lambda each: each["evidence_rows"])
+        entering = column["evidence_rows"] / max(column["rows_used"], 1)
+        now, more = column["evidence_rows"], round(len(judged) * entering)
+        said = (
+            "The verdict lacks outcomes, so the evidence is drawn where the group is known, and "
+            "first from the smaller groups."
+        )
+        if not now:
+            return said
+        return (
+            f"{said} It rests on {now:,} rows. These should add about {more:,}, and narrow its "
+            f"interval by about {1 - (now / (now + more)) ** 0.5:.0%}."
+        )
+
+    def follow_up(self, n: int, sensitive: list[str]) -> _Round:
+        """Blank rows at random, at recorded chances. Those drawn before and skipped come first."""
+        rows, ledger, target = self.rows, self.ledger, self.rows.description.target
+        named = dict.fromkeys([*ledger.followed, *sensitive])
+        groups = [name for name in rows.description.sensitive if name in named]
+        asked: dict[str, str | None] = {name: name for name in groups}
+        asked |= {target: None} if self.needs_outcome else {}
+        lacks = {name: rows.table[name].isna().to_numpy() for name in asked}
+        is_open = np.any([lacks[name] & self._askable(key) for name, key in asked.items()], axis=0)
+        was_drawn = np.zeros(len(rows), dtype=bool)
+        was_drawn[[row for row, at in self.asked.items() if ledger.asks[at].chance]] = True
+        if not is_open.any():
+            raise InputError(
+                "No row is left to ask for: each has {columns} or an answer, or lacks an id.",
+                code="nothing_to_ask",
+                columns=list(asked),
+            )
+        skipped, tags = (
+            np.flatnonzero(is_open & was_drawn)[:n],
+            self.linker.tags(np.arange(len(rows))),
+        )
+        # A row stays in the pool when its value arrives by another route, which is no random one.
+        pool = is_open | np.isin(tags, ledger.pool_tags)
+        scarce = scarce_groups(rows.take(self.sides.train), groups)
+        relative = tilt(rows, self.sides.train, scarce)
+        lot = lots(tags, self.split.seed)
+        drawn, chance = next_draw(lot, relative, pool & ~was_drawn, n - len(skipped))
+        if len(drawn):
+            ledger.followed = groups
+            ledger.add_to_pool(tags[pool])
+        aim = "They stand for the other blank rows, so the verdict needs no assumption about those."
+        if scarce:
+            names = listing(group for _, group in scarce)
+            aim += f" Training has few of {names}, so likely members had a higher chance."
+        batch = np.concatenate([skipped, drawn])
+        return _Round(batch[:0], batch, list(asked), aim, chance if len(drawn) else None)
 
 
 def suggest(
@@ -58,60 +214,49 @@ def suggest(
     n: int,
     evidence: int | None = None,
     trust_ids: bool = False,
+    sensitive: Sequence[str] = (),
 ) -> Suggestion:
     """Keep the sheets' answers, and write n rows to to_label.csv. The caller holds the lock."""
     table = _require_own_table(dataset, table, split)
-    if evidence is not None and evidence > n:
+    if evidence is not None and (evidence > n or sensitive):
         raise InputError(
-            f"--evidence is {evidence:,}, more than the {n:,} rows asked for.",
+            f"--evidence is {evidence:,}, more than the {n:,} rows asked for."
+            if evidence > n
+            else "With --sensitive every row is drawn at random, so leave out --evidence.",
             code="evidence_over_total",
         )
+    spelled = {column_key(name): name for name in table.sensitive}
+    for name in sensitive:
+        require_choice("--sensitive", spelled.get(column_key(name), name), table.sensitive)
     answers = Answers(root, table)
     if trust_ids:
         answers.trust_ids()
     rows = answers.merged_into(read_source(source, dataset, table))
     ledger, so_far = answers.ledger, answers.summary if answers.digest else ""
     answers.save()
-    linker, sides = RowLinker(rows.table, rows.description), place_rows(rows, split)[0]
-    found = [(int(row), at) for at, row in enumerate(answers.places) if row != MISSING]
-
-    is_open = ~rows.labeled & linker.ids.notna().to_numpy()
-    is_open[[row for row, at in found if ledger.asks[at].answer]] = False
-    if rows.weight is not None:
-        is_open &= rows.weight > 0
-    keys = _random_keys(linker, split.seed)
-    queue = _evidence_queue(sides, is_open, keys)
-    # After a change of the split, a held-out row may have been a candidate.
-    chosen = [row for row, at in found if ledger.asks[at].purpose == "training"]
-    queue = queue[~linker.has_tag(queue, ledger.tags) & ~np.isin(queue, chosen)]
-    pool = _shuffled(np.flatnonzero(is_open[sides.train]), keys[sides.train])
-    if not len(queue) + len(pool):
-        raise InputError(
-            "No row is left to ask for: each has an outcome or an answer, or lacks an id.",
-            code="nothing_to_ask",
-        )
-    wanted = round(n * _evidence_share(rows, sides)) if evidence is None else evidence
-    if evidence == n and not len(queue):
-        raise InputError(
-            "No held-out row is left to draw as evidence. Add rows to the table, or leave out "
-            "--evidence to choose rows for training.",
-            code="no_evidence_left",
-        )
-    drawn = queue[: max(wanted, n - len(pool))]
-    train = rows.take(sides.train)
-    # A chosen row enters no figure, so it cannot stand in for evidence that was asked for.
-    picks, candidates = _choose(train, pool, n - max(len(drawn), evidence or 0), split.seed)
+    asked = {int(row): at for at, row in enumerate(answers.places) if row != MISSING}
+    planner = _Planner(rows, split, ledger, asked, last_audit(root))
+    followed = [spelled[column_key(name)] for name in sensitive]
+    if not followed and rows.labeled.all() and evidence is None:
+        followed = [name for name in table.sensitive if rows.table[name].hasnans]
+    found = planner.follow_up(n, followed) if followed else planner.outcomes(n, evidence)
 
     ledger.round += 1
-    ledger.add_candidates(linker.tags(sides.train[candidates]))
-    batch = _interleaved(sides.train[picks], drawn)
-    purposes: list[Purpose] = ["evidence" if at else "training" for at in np.isin(batch, drawn)]
-    tickets = _enter(ledger, linker, dict(found), batch, purposes)
+    batch = _interleaved(found.picks, found.drawn)
+    is_drawn = np.isin(batch, found.drawn)
+    purposes: list[Purpose] = ["evidence" if each else "training" for each in is_drawn]
+    tickets = _enter(ledger, planner.linker, asked, batch, purposes)
+    if found.chance is not None:
+        earlier = {row: at for row, at in asked.items() if ledger.asks[at].chance}
+        for row, at in (earlier | dict(zip(batch.tolist(), tickets, strict=True))).items():
+            ledger.asks[at].chance = max(ledger.asks[at].chance or 0, float(found.chance[row]))
     # In this order a kill loses nothing, and no row is on a sheet without being remembered.
     answers.save()
     sheet.archive_sheets(root, answers.sheets)
     sheet.write_sheet(root, rows.table.iloc[batch], tickets, ledger, rows.description)
-    return Suggestion(len(picks), len(drawn), so_far, train, rows.problems)
+    train = rows.take(planner.sides.train)
+    sizes = len(found.picks), len(found.drawn)
+    return Suggestion(*sizes, so_far, train, rows.problems, found.columns, found.aim)
 
 
 def _require_own_table(
@@ -198,7 +343,8 @@ def _enter(
             tickets[line] = len(ledger.asks)
             ledger.asks.append(Ask(id=name))
         ask = ledger.asks[tickets[line]]
-        ask.purpose, ask.round = purpose, ledger.round
+        # An outcome that was chosen stays a chosen one when its row's group is asked for.
+        ask.purpose, ask.round = ask.purpose if ask.answer else purpose, ledger.round
     linker.remember([ledger.asks[at] for at in tickets], batch)
     return tickets
 

@@ -18,6 +18,7 @@ from fair_ssl_pipeline.sample import UNKNOWN
 
 SLACK = 0.02  # a miss this small is within the noise of the estimate on most tables
 RATIO_SLACK = 0.05  # the same for a ratio: that gap, at a selection rate of 0.4
+SCARCE_ROWS = 100  # known rows of a group, under which a rule may stay unfair to it
 OTHER_SIDE = 0.05  # of the rows: enough to call a rule no longer constant
 # On fewer rows with both values, or with more exceptions among the rarer outcome's, a group can
 # seem to give the outcome away by chance.
@@ -62,6 +63,15 @@ def large_groups(
             "Record more of them, merge them, or lower {setting}.",
             code="groups_unconstrained",
             **values,
+        )
+    sizes = np.bincount(s[s != UNKNOWN], minlength=len(names))
+    is_scarce = large & (sizes < min(SCARCE_ROWS, sizes.max(initial=0) / 2))
+    if is_scarce.any() and (s == UNKNOWN).any():
+        warn(
+            "With under {rows} known rows of {groups}{where}, the rule may stay unfair to them on "
+            "new rows. Find out more groups, as `fair-ssl suggest N --sensitive` does.",
+            code="groups_scarce",
+            **values | {"groups": np.array(names)[is_scarce].tolist(), "rows": SCARCE_ROWS},
         )
     return large
 

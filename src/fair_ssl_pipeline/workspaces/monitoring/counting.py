@@ -71,17 +71,32 @@ def count_file(
         monitor = new_monitor(options, described.labels, described.pos_label)
     counter, joined = _FileCounter(monitor, batch), None
     is_new = pd.Series(fingerprint.rows_after(source.get("latest")), batch.raw.cells.index)
+    overlaps = fingerprint.overlaps(source.get("latest"), is_new.to_numpy())
+    if overlaps and not batch.has_ids:
+        raise InputError(
+            "This file repeats rows of the last one, which would count twice. Nothing was counted. "
+            "Export only new rows, or start a new monitor with --id and --state NEW.json.",
+            code="overlap_needs_ids",
+        )
     if batch.has_ids:
         if not is_first and "ledger" not in source:
-            counter.start_ids(overlaps=not is_new.all())
+            counter.start_ids(overlaps=overlaps or not is_new.all())
         joined = counter.count_by_id(store.ledger(monitor), batch.lacking(workspace))
     else:
         counter.count_without_ids(is_new[batch.rows.index].to_numpy())
+    if not monitor.history.batches and batch.is_past.any():
+        raise InputError(
+            "Every row of the file is in the table that the workspace trained on. Give the monitor "
+            "later rows, before they are trained on.",
+            code="only_training_rows",
+        )
     if not monitor.history.batches:
         raise InputError(
             "No row of the file has a decision, so there is nothing to count.",
             code="nothing_decided",
         )
+    if "performance_margin" in options:
+        monitor.history = replace(monitor.history, margin=options["performance_margin"])
     monitor.judge()
 
     # A file with values that found no decision may be given again once they can.
@@ -167,7 +182,9 @@ class _FileCounter:
             self._add(self.batch.rows.iloc[new], new)
 
     def _warn_of_blanks(self) -> None:
-        if blank := int(self.batch.rows[DECISION].isna().sum()):
+        if past := int(self.batch.is_past.sum()):
+            self.said.append(f"Left out {plural(past, 'row')} that the workspace has trained on.")
+        if blank := int(self.batch.rows[DECISION].isna().sum()) - past:
             self.batch.warn(
                 f"Left out {plural(blank, 'row')} with no decision or score. "
                 "If a blank is a refusal, write that in.",
@@ -218,4 +235,5 @@ class _FileCounter:
             rows[WEIGHT] if "weight" in self.batch.options else None,
             name,
             clusters=rows[PERSON] if rows[PERSON].notna().any() else None,
+            expected=self.batch.expected,
         )

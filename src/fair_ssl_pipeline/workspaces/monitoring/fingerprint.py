@@ -12,6 +12,7 @@ from fair_ssl_pipeline.data.reader.labels import as_text, per_distinct
 from fair_ssl_pipeline.data.reader.raw_table import UNNAMED, RawTable
 from fair_ssl_pipeline.data.spellings import column_key
 
+_SKETCHED = 128  # hashes, by which a file that shares a few percent of its rows is known
 _FEWEST = 20  # rows; fewer can be the same as another file's by chance
 _DATE = r"^(\d{1,4})[-/.](\d{1,2})[-/.](\d{2,4})(?:[ T].*)?$"
 
@@ -48,16 +49,34 @@ class FileFingerprint:
     def mark(self) -> dict[str, Any]:
         """What `rows_after` needs of this file."""
         by = "early" if _tells_apart(self.early) else "whole"
-        return {"rows": len(self.whole), "by": by, "digest": _digest(getattr(self, by))}
+        hashes = getattr(self, by)
+        mark = {"rows": len(hashes), "by": by, "digest": _digest(hashes)}
+        mark["but_last"] = _digest(hashes[:-1])  # A file may have been read while it was written.
+        if _tells_apart(hashes):
+            distinct, counts = np.unique(hashes, return_counts=True)
+            mark["sketch"] = distinct[:_SKETCHED].tolist()
+            mark["twins"] = float(np.mean(counts > 1))
+        return mark
+
+    def overlaps(self, mark: dict[str, Any] | None, rows: np.ndarray) -> bool:
+        """Whether these rows repeat more of an earlier file's than its own twins would explain."""
+        if not mark or "sketch" not in mark:
+            return False
+        shared = np.isin(np.array(mark["sketch"], np.uint64), getattr(self, mark["by"])[rows]).sum()
+        by_chance = (mark["twins"] + 1 / mark["rows"]) * max(rows.sum() / mark["rows"], 1)
+        by_chance *= 3 * len(mark["sketch"])
+        return bool(shared >= 3 + by_chance + 2 * by_chance**0.5)
 
     def rows_after(self, mark: dict[str, Any] | None) -> np.ndarray:
         """Mask the rows that are new, if this file is an earlier one with rows added at one end."""
         is_new = np.ones(len(self.whole), dtype=bool)
         if mark and _FEWEST <= mark["rows"] <= len(is_new):
-            for old in (slice(mark["rows"]), slice(-mark["rows"], None)):
-                if _digest(getattr(self, mark["by"])[old]) == mark["digest"]:
-                    is_new[old] = False
-                    break
+            hashes, rows = getattr(self, mark["by"]), mark["rows"]
+            is_whole = _digest(hashes[:rows]) == mark["digest"]
+            if is_whole or _digest(hashes[: rows - 1]) == mark.get("but_last"):
+                is_new[:rows] = False
+            elif _digest(hashes[-rows:]) == mark["digest"]:
+                is_new[-rows:] = False
         return is_new
 
 

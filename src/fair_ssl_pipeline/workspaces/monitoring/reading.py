@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from fair_ssl_pipeline.auditing.monitoring.history import MonitorHistory
@@ -37,9 +38,13 @@ from fair_ssl_pipeline.workspaces.monitoring.ledger import (
 )
 from fair_ssl_pipeline.workspaces.monitoring.options import LAYOUT, REQUIREMENT, Options, Workspace
 
+if TYPE_CHECKING:
+    from fair_ssl_pipeline.serving.model import SavedModel
+
 _CHAMPIONS = "(the champion's decision)"  # a column that no file has
 _SURELY_SOME = 10  # where so many are expected, none at all is no chance
-_NOT_THE_READERS = (*REQUIREMENT, "cutoff", "lower_is_better", "labels")
+_MANY = 30
+_NOT_THE_READERS = (*REQUIREMENT, "cutoff", "lower_is_better", "labels", "performance_margin")
 
 
 class FileBatch:
@@ -65,6 +70,8 @@ class FileBatch:
         self.warnings += self.read.problems
         self.rows = _ledger_rows(self.read)
         self.features = _features(self.read, self.raw, history)
+        self.is_past = np.zeros(len(self.rows), dtype=bool)  # The champion may have trained on it.
+        self.expected: dict[str, list[float]] | None = None  # the errors of the champion's audit
 
     def complete(self, workspace: Workspace | None) -> None:
         """Add the groups. Take the decisions, or cut the scores, or have the champion decide."""
@@ -82,6 +89,8 @@ class FileBatch:
             may_be_late = self.has_ids and values.notna().any(axis=None)
             if not (may_be_late and self.lacking(workspace)):
                 self._ask_champion(workspace)
+        if not self.options.get("decision"):
+            self._check_both_sides()
         self.warnings = [redacted(each, self.read.rare) for each in self.warnings]
 
     def lacking(self, workspace: Workspace | None) -> list[str]:
@@ -181,6 +190,17 @@ class FileBatch:
                 )
             seen[role] = sorted({*before, *map(alias, new)})
 
+    def _check_both_sides(self) -> None:
+        """Scores or features in another unit put everyone on one side, where there is no gap."""
+        decided, favourable = self.rows[DECISION].dropna(), self._expected_favourable(DECISION)
+        is_expected = self._history.tallies and min(favourable, len(decided) - favourable) >= _MANY
+        if is_expected and decided.nunique() == 1 and decided.iloc[0] in SIDES:
+            raise InputError(
+                f"All {len(decided):,} rows would get one decision, unlike the batches before. "
+                "Nothing was counted. Check the file's units, and give it again.",
+                code="one_sided_batch",
+            )
+
     def _expected_favourable(self, role: str) -> float:
         """How many of the file's decisions, or outcomes, would be favourable at the rate so far."""
         if not self._history.tallies:
@@ -240,6 +260,27 @@ class FileBatch:
         table = f"the table that version {self.version} was trained on"
         self.reference = {"name": table, "profile": model.profile}
         self.notes["words"] = "The decisions are the champion's."
+        self._hold_against_past(model, read.table.set_axis(raw.cells.index), workspace.root)
+
+    def _hold_against_past(self, model: "SavedModel", table: pd.DataFrame, root: Path) -> None:
+        """A rule is fair on its training rows by design, so they would hide a gap in new ones."""
+        from fair_ssl_pipeline.workspaces.monitoring import champion
+
+        if (past := champion.past_table(root)) is None:
+            self.warn(
+                "The ingested table is gone, so rows that the champion trained on would count too.",
+                code="training_rows_unknown",
+            )
+            return
+        self.is_past = champion.in_table(table.loc[self.rows.index], past)
+        self.rows[DECISION] = self.rows[DECISION].mask(self.is_past)
+        if past.description.classes:
+            return
+        # Once for each version: later tables hold the very outcomes that are watched.
+        audits = self.notes["audits"] = dict(self._history.source.get("audits", {}))
+        if self.version not in audits:
+            audits[self.version] = champion.audited_errors(model, past, root)
+        self.expected = audits[self.version]
 
 
 def _named(options: Mapping[str, Any], *roles: str) -> list[str]:
