@@ -51,4 +51,7 @@ def test_the_help_has_the_requirements_choices_and_defaults():
 
 def test_a_setting_is_spelled_only_as_a_flag_that_the_commands_have():
     for command in (audit, monitor):
-        assert {option.name for option in command.params} >= terminal._FLAGS
+        assert {option.name for option in command.params} >= terminal._FLAGS - {
+            "within",
+            "absolute",
+        }

@@ -44,3 +44,17 @@ def test_the_champion_decides_and_late_groups_and_outcomes_find_their_rows(desk,
     assert "no column 'income'" in run("broken.csv", code=2)
     desk.describe(max_gap=0.2)
     assert "with --max-gap 0.21, but this run has --max-gap 0.2" in run("new.csv", code=2)
+
+
+def test_the_champions_training_rows_are_left_out_and_its_audit_is_the_reference(
+    later_desk, monkeypatch
+):
+    monkeypatch.chdir(later_desk.root)
+    new = applicants(1500, seed=1)
+    turned = dict(zip(sorted(set(new.outcome)), sorted(set(new.outcome))[::-1], strict=True))
+    new = new.assign(id="9" + new.id, outcome=new.outcome.map(turned))
+    later_desk.write(pd.concat([applicants(), new]), "grown.csv")
+    with mock.patch.dict(os.environ):
+        done = CliRunner().invoke(monitor, ["grown.csv"], catch_exceptions=False)
+    assert "Counted 1,500 rows" in done.output and "Left out 1,500 rows" in done.output
+    assert done.exit_code == 3 and "in the model's audit" in done.output

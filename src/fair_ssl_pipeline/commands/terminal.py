@@ -8,7 +8,7 @@ from pathlib import Path
 
 from fair_ssl_pipeline.errors import Setting
 
-# The reader's settings that `audit` and `monitor` take as flags of the same name.
+# The settings that `audit` takes as flags of the same name. `monitor` has all but the last two.
 _FLAGS = {
     *("bands", "decimal", "drop", "encoding", "merge"),
     *("positive", "probabilities", "sheet", "unknown", "within", "absolute"),

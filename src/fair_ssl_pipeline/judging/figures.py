@@ -358,7 +358,7 @@ def _tests(
     table: _Table = {"selected": np.where(is_shown, counted.hits, np.array(None))}
     references = _references(grouping, requirement, rate, named)
     if not (len(references) and decisions.is_favourable and rate.rows[references].all()):
-        return None, table
+        return None, table | dict.fromkeys(("z", "p_value", "shortfall"), [None] * len(is_shown))
     at = int(references[rate.value[references].argmax()])
     is_tested = (rate.rows > 0) & (counted.rows >= MIN_SHOWN)
     is_tested[[at, UNKNOWN]] = False

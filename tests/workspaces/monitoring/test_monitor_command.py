@@ -347,3 +347,22 @@ def test_the_manuals_example_runs_as_it_says(tmp_path):
     page = (REPOSITORY / "docs/monitor.md").read_text("utf-8")
     assert f"```text\n{run_page('monitor', tmp_path)[-1][1]}```" in page
     exec(page.partition("```python\n")[2].partition("```")[0], {})
+
+
+def test_a_half_written_file_goes_on_and_a_rolling_one_needs_ids():
+    table = night(1, 600).drop(columns="ref")
+    text = table.to_csv(index=False)
+    Path("today.csv").write_text(text[: text.index("\n", len(text) // 2) + 25])
+    run("today.csv", *DECIDED)
+    run(table)
+    assert 599 <= np.sum(sums()) <= 600
+    later = night(2, 30).drop(columns="ref")
+    run(pd.concat([table[30:], later]), refused="overlap_needs_ids")
+    assert "Counted 30 rows" in run(later)
+
+
+def test_scores_in_another_unit_are_refused_and_the_mended_file_counts():
+    flags = ["--score", "score", "--cutoff", "0.6", "--sensitive", "sex", "--id", "ref"]
+    run(night(1), *flags)
+    run(night(2).assign(score=night(2).score / 1000), refused="one_sided_batch")
+    assert "Counted 120 rows" in run(night(2))

@@ -123,6 +123,10 @@ class ControlModels:
             terms += [np.maximum(each - knot, 0) for knot in ordered.at(ranks)]
         if knots:
             terms.append(found[0] * found[-1])
+        if knots and len(rows.sizes) > 1:
+            # A control moves a rate least where the stratum has already put it near 0 or 1.
+            share = rows.member - rows.centred(rows.member)
+            terms += [each * share**power for each in (found[0], found[-1]) for power in (1, 2)]
         return np.array(terms)
 
     def contributions(self, difference: float) -> np.ndarray:

@@ -13,6 +13,7 @@ from fair_ssl_pipeline.lifecycle.evaluation import CandidateModel
 from fair_ssl_pipeline.serving.model import SavedModel
 
 _TABLE, _TEST = "data/02_intermediate/table.parquet", "data/03_primary/test.parquet"
+_BY_CHANCE = 0.005
 _MOSTLY_UNIQUE = 0.9  # of a table's rows, for their cells alone to name them
 
 
@@ -22,7 +23,7 @@ def past_table(root: Path) -> Dataset | None:
 
 
 def in_table(rows: pd.DataFrame, past: Dataset) -> np.ndarray:
-    """A mask of the rows that the past table had: by their id and most cells, or by all cells."""
+    """A mask of the rows that the past table had: by their id and cells, or by cells alone."""
     features, name = (
         [each for each in past.description.features if each in rows],
         past.description.id,
@@ -33,7 +34,11 @@ def in_table(rows: pd.DataFrame, past: Dataset) -> np.ndarray:
     )
     if name in rows and (ids := pd.Index(answer_keys(past.table[name]))).is_unique:
         at = ids.get_indexer(pd.Index(answer_keys(rows[name])))
-        return (at >= 0) & ((now == then[:, at]).mean(axis=0) >= 0.5)
+        # An id may have been reused, so the cells must agree better than a stranger's would.
+        shares = [pd.Series(each).value_counts(normalize=True) for each in then]
+        surprise = -np.log([each @ each for each in shares])
+        agrees = now == then[:, at]
+        return (at >= 0) & (agrees.all(axis=0) | (surprise @ agrees >= -np.log(_BY_CHANCE)))
     now, then = (pd.util.hash_pandas_object(pd.DataFrame(e.T), index=False) for e in (now, then))
     return now.isin(then).to_numpy() & (then.nunique() >= _MOSTLY_UNIQUE * len(then))
 
