@@ -9,11 +9,14 @@ from worked import REPOSITORY, run_page
 
 @pytest.mark.slow
 def test_the_hiring_example(tmp_path):
-    _, (_, at_cutoff), (_, at_median) = run_page("hiring", tmp_path)
+    _, (_, at_cutoff), (_, at_median), _ = run_page("hiring", tmp_path)
     page = (REPOSITORY / "docs/hiring.md").read_text("utf-8")
     for line in page.split("```text\n")[1].split("```")[0].splitlines():
         assert line.removesuffix(" ...") in at_cutoff
     assert "judged at each decile" in " ".join(at_median.split())
+
+    stages = json.loads((tmp_path / "by-stage/audit.json").read_bytes())["stages"]
+    assert [each["verdict"] for each in stages[:2]] == ["fail", "conditional_pass"]
 
     record = json.loads((tmp_path / "audit/audit.json").read_text("utf-8"))
     assert [column["verdict"] for column in record["columns"][:2]] == ["fail", "inconclusive"]

@@ -30,6 +30,11 @@ def test_the_lenders_example(folder):
     check_reasons(decided, folder / "review")
     check_query(decided, new, folder / "review")
     check_server(decided, new, folder / "lender")
+    approvals, prices = (
+        json.loads((folder / each / "audit.json").read_bytes()) for each in ("approvals", "prices")
+    )
+    assert approvals["gap"] < 0.02 < 0.19 < approvals["like_for_like"]["raw_gap"]
+    assert prices["interval"][0] < 0.7 < prices["interval"][1]
     for file in (folder / "review").glob("[!.]*"):
         assert "A0000" not in file.read_text("utf-8")
 
