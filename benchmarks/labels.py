@@ -12,7 +12,6 @@ and an interrupted run resumes from it. It takes about 15 minutes of one core.
 import argparse
 import json
 import warnings
-from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -25,13 +24,8 @@ from sklearn.metrics import roc_auc_score
 from fair_ssl_pipeline import FairClassifier, TableEncoder
 from fair_ssl_pipeline.methods import labeling
 from fair_ssl_pipeline.methods.fair_classifier.additive import Additive, Basis
-from fair_ssl_pipeline.methods.fair_classifier.groupings import side_by_side
-from fair_ssl_pipeline.methods.fair_classifier.outcome import fit_outcome
-from fair_ssl_pipeline.methods.fair_classifier.problem import Aim
-from fair_ssl_pipeline.methods.fair_classifier.rule import content_hash
 from fair_ssl_pipeline.methods.labeling import CANDIDATES, expected_gain, rows_to_label
 from fair_ssl_pipeline.report import png, style
-from fair_ssl_pipeline.sample import UNKNOWN
 
 FIRST, SCREENING_SEEDS = 20, range(100, 103)
 STRATEGIES = [
@@ -47,14 +41,6 @@ PEERS = ("MaxHerding", "Badge")  # the best two of --screen
 OURS, RANDOM = "rows_to_label", "Random"
 
 
-class Kept(FairClassifier):
-    """Keeps its model of the groups, which under parity does not depend on the outcomes."""
-
-    def _fit_models(self):
-        outcome, self.training_, audit = super()._fit_models()
-        return outcome, self.training_, audit
-
-
 class Run:
     """One table and seed. `order` is the random choice, and every method's first labels."""
 
@@ -66,37 +52,13 @@ class Run:
     def y(self, labeled):
         return self.truth.y.where(self.truth.y.index.isin(labeled))
 
-    @cached_property
-    def model(self):
-        model, test = Kept(tolerance=0, random_state=self.seed), self.split.test
-        model.fit(self.truth.X, self.y(self.order[:100]), self.truth.s)
-        rows = model._inputs(test.X, None)[0]
-        self._test = rows, model.groupings_.proba(rows)
-        assert (self._decide(model, model.rule_) == model.predict(test.X)).all()
-        return model
-
-    def refit(self, labeled):
-        """The steps of `fit` that read the outcomes."""
-        model, y = self.model, self.y(labeled).fillna(UNKNOWN).to_numpy(int)
-        table = replace(model.training_.table, y=y)
-        outcome = fit_outcome(table)
-        model.outcome_model_ = outcome.model
-        return replace(model.training_, table=table).pose(outcome.probability)
-
-    def _decide(self, model, rule):
-        rows, groups = self._test
-        p = model.outcome_model_.corrected(model.outcome_model_.probability(rows))
-        terms = model.groupings_.by_term(groups, p, None, [])
-        # The model hashed the rows only if its own rules draw lots, and this one may.
-        content = content_hash(rows.encoded) if rule.tie_break else rows.content
-        return rule.margin(side_by_side(terms, p, content)) > 0
-
     def score(self, labeled):
         s = self.truth.s
         share = min(s[labeled].eq(g).mean() / s.eq(g).mean() for g in (0, 1))
         if self.truth.y[labeled].nunique() < 2:
             return {"labels": len(labeled), "mcc": 0, "sad": 0, "rate": 0, "share": share}
-        decisions = self._decide(self.model, self.refit(labeled).solve(Aim(0.0)).rule)
+        model = FairClassifier(tolerance=0, random_state=self.seed)
+        decisions = model.fit(self.truth.X, self.y(labeled), s).predict(self.split.test.X)
         found = self.split.test.score(decisions)
         figures = {"mcc": found["mcc"], "sad": found["sad"], "rate": decisions.mean()}
         return {"labels": len(labeled), "share": share, **figures}

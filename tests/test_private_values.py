@@ -145,7 +145,10 @@ def test_a_workspace_holds_marks_in_its_rows_alone(folder, open_project, caplog)
     project.run("predict", input="../table.csv", model="latest")
     project.run("tune")
     project.run("sweep")
-    for command in ("promote 2", "monitor ../table.csv", "rollback", "status", "upgrade"):
+    # The monitor counts no row that the champion was trained on.
+    later = TABLE.assign(id=TABLE.id + "+", person=TABLE.person + "+", score=TABLE.score + 1)
+    later.to_csv("../later.csv", index=False)
+    for command in ("promote 2", "monitor ../later.csv", "rollback", "status", "upgrade"):
         caplog.handler.stream.write(fair_ssl(command))
     fair_ssl("suggest 10")
     assert leaks(folder) == []

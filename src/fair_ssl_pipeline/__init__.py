@@ -22,6 +22,7 @@ __all__ = [
     "AuditResult",
     "BlankAwareKFold",
     "DataWarning",
+    "Embedder",
     "FairClassifier",
     "FairHSIC",
     "FairSSL",
@@ -45,6 +46,7 @@ _HOMES = {
     "AuditResult": "auditing.result",
     "BlankAwareKFold": "methods.folds",
     "CGL": "methods.cgl.estimator",
+    "Embedder": "data.embedding.embedder",
     "FESF": "methods.resampling.fesf",
     "FairClassifier": "methods.fair_classifier.estimator",
     "FairHSIC": "methods.neural.fairhsic",
@@ -71,6 +73,7 @@ if TYPE_CHECKING:
     from fair_ssl_pipeline.auditing.monitoring.monitor import Monitor
     from fair_ssl_pipeline.auditing.result import AuditResult
     from fair_ssl_pipeline.auditing.scorers import gap_scorer, objective_scorer, ratio_scorer
+    from fair_ssl_pipeline.data.embedding.embedder import Embedder
     from fair_ssl_pipeline.data.encoder import TableEncoder
     from fair_ssl_pipeline.methods.base import fit_many
     from fair_ssl_pipeline.methods.cgl.estimator import CGL

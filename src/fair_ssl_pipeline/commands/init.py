@@ -33,6 +33,19 @@ _FIRST_LABELS = 100
     multiple=True,
     help="Let in a column that would be left out, such as sex in a clinic. Repeats.",
 )
+@click.option(
+    "--text", metavar="COL", multiple=True, help="Free text, for a pretrained encoder. Repeats."
+)
+@click.option(
+    "--image",
+    metavar="COL",
+    multiple=True,
+    help="Paths of image files, from the table's folder. Repeats.",
+)
+@click.option(
+    "--text-model", metavar="NAME", help="Another encoder: its name on the hub, or a folder."
+)
+@click.option("--image-model", metavar="NAME", help="The same, for images.")
 @click.option("--time", metavar="COL", help="Each row's date. The latest rows test the model.")
 @click.option(
     "--incumbent",
@@ -95,6 +108,17 @@ def _check_usage(data: Path | None, given: dict[str, Any]) -> None:
             "--incumbent-cutoff also needs --incumbent, the column that it cuts.",
             code="cutoff_needs_incumbent",
         )
+    for kind in ("text", "image"):
+        if f"{kind}_model" in given and kind not in given:
+            raise FlagsError(
+                "--{kind}-model also needs --{kind}, the column that it reads.",
+                code="encoder_needs_column",
+                kind=kind,
+            )
+    if both := [name for name in given.get("text", ()) if name in given.get("image", ())]:
+        raise FlagsError(
+            "{columns} can be only one of --text and --image.", code="two_kinds", columns=both
+        )
     for name in ("positive", "incumbent", *_GOAL):
         if has_classes and name in given:
             raise FlagsError(
@@ -108,6 +132,8 @@ def _check_usage(data: Path | None, given: dict[str, Any]) -> None:
 def _write_workspace(folder: Path, data: Path | None, options: dict[str, Any]) -> list[str]:
     """Return the commands to run next."""
     from fair_ssl_pipeline.core.goal import Goal
+    from fair_ssl_pipeline.data.embedding.columns import check_cells
+    from fair_ssl_pipeline.data.embedding.encoders import require_extra
     from fair_ssl_pipeline.data.reader.describing import describe
     from fair_ssl_pipeline.data.reader.summary import summarise
     from fair_ssl_pipeline.data.spellings import ALIAS
@@ -119,9 +145,12 @@ def _write_workspace(folder: Path, data: Path | None, options: dict[str, Any]) -
         creating.create(folder, None)
         click.echo(f"Wrote a workspace for the built-in tables in {folder}.")
         return ["kedro run"]
+    if options.keys() & {"text", "image"}:
+        require_extra()
     doing("Reading the table")
     ingested, settings = describe(data, **options)
     description, table = ingested.description, ingested.table
+    check_cells(table, description, data.parent)
     known = table[description.target].dropna()
     if len(known) >= _TOO_MANY_ALIKE and known.nunique() == 1:
         raise InputError(

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property
@@ -18,6 +18,13 @@ from typing_extensions import TypeVar
 
 from fair_ssl_pipeline.core import metrics
 from fair_ssl_pipeline.data.description import LIMIT_FIELDS, DecisionDescription, TableDescription
+from fair_ssl_pipeline.data.embedding.columns import to_profile
+from fair_ssl_pipeline.data.embedding.projection import (
+    Projection,
+    fit_projections,
+    projected,
+    projections_of,
+)
 from fair_ssl_pipeline.data.rare import redacted
 from fair_ssl_pipeline.data.reader.arrays import people_of
 from fair_ssl_pipeline.data.reader.labels import MAX_SPELLINGS, commonest
@@ -113,8 +120,26 @@ class Dataset(Generic[_Description]):
 
     @property
     def X(self) -> pd.DataFrame:
-        """The raw features."""
-        return typed(self.table[list(self.description.features)])
+        """The features, with embeddings reduced on these rows. A fitted model takes `X_for`."""
+        return self._features(self.projections)
+
+    def X_for(self, estimator: Any) -> pd.DataFrame:
+        """The features, with embeddings reduced as on the rows that the estimator was fitted to."""
+        return self._features(projections_of(estimator))
+
+    @cached_property
+    def projections(self) -> dict[str, Projection]:
+        """The principal components of each embedded column, on these rows."""
+        return fit_projections(self.table, self.description.embedded)
+
+    def _features(self, projections: Mapping[str, Projection]) -> pd.DataFrame:
+        cells = self.table[list(self.description.features)]
+        return typed(projected(cells, self.table, projections))
+
+    @property
+    def X_to_profile(self) -> pd.DataFrame:
+        """The features as drift is measured on them."""
+        return to_profile(self._features({}), self.description)
 
     @property
     def y(self) -> pd.Series:

@@ -17,7 +17,7 @@ from pydantic import (
 )
 
 from fair_ssl_pipeline.core.requirement import Requirement
-from fair_ssl_pipeline.data.spellings import Kind, column_key, normalize_value
+from fair_ssl_pipeline.data.spellings import EMBEDDED, Kind, column_key, normalize_value
 from fair_ssl_pipeline.errors import (
     InputError,
     Setting,
@@ -111,6 +111,8 @@ class TableDescription(LimitFields):
     incumbent: Text | None = added(None)
     incumbent_cutoff: Cutoff | None = added(None)
     time: Text | None = added(None)
+    text_model: Text | None = added(None)  # NAME@REVISION, once it is settled
+    image_model: Text | None = added(None)
 
     unknown: dict[Text, Texts] = {}
     merge: dict[Text, dict[Text, Texts]] = {}
@@ -249,6 +251,16 @@ class TableDescription(LimitFields):
     def person(self) -> str | None:
         """The column that tells which rows are one person's."""
         return self.split_by or self.id
+
+    @property
+    def embedded(self) -> dict[str, Kind]:
+        """The features that are text or images."""
+        return {name: kind for name, kind in self.features.items() if kind in EMBEDDED}
+
+    @property
+    def encoders(self) -> dict[str, str]:
+        """The encoder of each of their kinds."""
+        return {kind: getattr(self, f"{kind}_model") for kind in self.embedded.values()}
 
     @property
     def share_columns(self) -> list[str]:

@@ -11,7 +11,8 @@ from typing import Literal
 
 from fair_ssl_pipeline.sample import label_key
 
-Kind = Literal["number", "category", "date"]
+Kind = Literal["number", "category", "date", "text", "image"]
+EMBEDDED = ("text", "image")
 
 REMEMBERED = 1 << 15  # A server normalizes the same names and spellings for every request.
 ALIAS = re.compile(r"\(rare [0-9a-f]{8}\)")

@@ -17,8 +17,11 @@ from fair_ssl_pipeline.core import metrics
 from fair_ssl_pipeline.core.goal import Goal
 from fair_ssl_pipeline.core.requirement import Finding, Requirement, is_pass
 from fair_ssl_pipeline.data.dataset import Dataset, count_all, decision_codes, outcome_codes
+from fair_ssl_pipeline.data.description import TableDescription
+from fair_ssl_pipeline.data.embedding.projection import vector_column
 from fair_ssl_pipeline.data.spellings import normalize_value
 from fair_ssl_pipeline.data.splits import FOLDS
+from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.judging.judge import Judgement, judge
 from fair_ssl_pipeline.judging.of_dataset import sample_of
 from fair_ssl_pipeline.lifecycle.fitting import takes
@@ -41,12 +44,28 @@ class CandidateModel:
     decider: Decider
     folds: Sequence[Any] = ()  # as in `Trained`
 
+    def can_read(self, table: TableDescription) -> bool:
+        """Whether such a table has the embeddings that the model needs, if it needs any."""
+        own = self.decider.description
+        has_columns = own.embedded.items() <= table.embedded.items()
+        return has_columns and own.encoders.items() <= table.encoders.items()
+
     def _ask(self, rows: Dataset, question: Callable[[Decider, pd.DataFrame], Any]) -> np.ndarray:
         then, now = self.decider.description, rows.description
         is_read_alike = all(getattr(then, name) == getattr(now, name) for name in _READING)
 
+        if not self.can_read(now):
+            raise InputError(
+                "the champion reads {columns} through another encoder than today's",
+                code="champion_encoder_changed",
+                columns=list(then.embedded),
+            )
+
         def ask(estimator: Any, part: Dataset) -> np.ndarray:
-            table = part.table if is_read_alike else self.decider.read(part.table).table
+            table = part.table
+            if not is_read_alike:
+                vectors = {name: table[name].array for name in map(vector_column, then.embedded)}
+                table = self.decider.read(table).table.assign(**vectors)
             return question(replace(self.decider, estimator=estimator), table)
 
         return rows.by_fold(self.folds, ask) if self.folds else ask(self.decider.estimator, rows)

@@ -17,10 +17,12 @@ from sklearn.utils import get_tags
 import fair_ssl_pipeline
 from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.data.dataset import Dataset
+from fair_ssl_pipeline.data.embedding.projection import Projection
 from fair_ssl_pipeline.data.encoder import TableEncoder
 from fair_ssl_pipeline.data.rare import pool_rare
 from fair_ssl_pipeline.data.splits import FOLDS, TRAIN_SHARE, VALIDATION_SHARE
 from fair_ssl_pipeline.errors import DataWarning, InputError, suggestion
+from fair_ssl_pipeline.judging.operating_point import gives_reasons
 from fair_ssl_pipeline.lifecycle.config import ModelEntry, UnknownSetting
 from fair_ssl_pipeline.lifecycle.trained import Trained, reason_of
 from fair_ssl_pipeline.methods.base import FairEstimator, fit_many
@@ -187,6 +189,7 @@ class _Prepared(NamedTuple):
     record: Trained
     estimator: Any = None
     data: tuple[Any, ...] = ()
+    projections: Mapping[str, Projection] | None = None
 
 
 def _prepare(
@@ -201,7 +204,7 @@ def _prepare(
     record = Trained(
         name, train.fingerprint, settings=describe(estimator), reference=entry.reference
     )
-    if problem := _needs_two_classes(estimator, train) or _too_slow(name, entry, train):
+    if problem := _unsuited(estimator, train) or _too_slow(name, entry, train):
         return _Prepared(replace(record, problem=problem))
     groups = _groups_to_fit(train)
     if completed and needs_group_model(estimator, train):
@@ -214,7 +217,7 @@ def _prepare(
     if encoder is not None and isinstance(estimator, FairEstimator):
         options["encoder"] = encoder
     data = features_to_fit(train), train.y, groups, options
-    return _Prepared(record, estimator, data)
+    return _Prepared(record, estimator, data, train.projections)
 
 
 def _options(estimator: Any, train: Dataset, audit: ExpectedAudit | None) -> dict[str, Any]:
@@ -246,12 +249,15 @@ def _groups_to_fit(train: Dataset) -> Any:
 def _fit_together(members: list[_Prepared]) -> list[Trained]:
     if not members:
         return []
-    records, estimators, data = zip(*members, strict=True)
+    records, estimators, data, _ = zip(*members, strict=True)
     whole = _attempt(records[0], lambda: fit_many(estimators, data))
     if whole.problem and len(members) > 1:  # Each tries alone, so that only the culprit fails.
         return [_fit_together([member])[0] for member in members]
     if whole.problem:
         return [whole]
+    for member in members:
+        if member.projections:
+            member.estimator.projections_ = member.projections
     return [
         replace(record, estimator=estimator, warnings=whole.warnings, seconds=whole.seconds)
         for record, estimator in zip(records, estimators, strict=True)
@@ -273,7 +279,9 @@ def _share(estimator: Any, train: Dataset, completed: CompletedGroups) -> tuple[
     return estimator, _groups_to_fit(train)
 
 
-def _needs_two_classes(estimator: Any, train: Dataset) -> str:
+def _unsuited(estimator: Any, train: Dataset) -> str:
+    if train.description.embedded and gives_reasons(estimator):
+        return "skipped: its reasons could not be read, since the table has text or images"
     if not (classes := train.description.classes):
         return ""
     tags = get_tags(estimator).classifier_tags

@@ -81,7 +81,7 @@ def register(
     registry, rows = Registry(settings.name, files), holdout.table
     decider = Decider(model.estimator, description.model_dump(), model.group_aware)
     challenger = CandidateModel(decider, model.folds)
-    profile = drift.profile(rows.X, rows.s, rows.y, rows.clusters)
+    profile = drift.profile(rows.X_to_profile, rows.s, rows.y, rows.clusters)
     in_use = registry.find("champion")
     review = _review(registry, in_use, challenger, holdout, profile) if in_use else None
     # With a champion, the gate already asks for a model that is as good.
@@ -170,7 +170,7 @@ def _review(
     evidence = saved.evidence or evidence_of(saved.profile)
     try:
         if saved.data_fingerprint != rows.fingerprint:
-            sections["drift"] = drift.compare(saved.profile, rows.X, rows.s, rows.y)
+            sections["drift"] = drift.compare(saved.profile, rows.X_to_profile, rows.s, rows.y)
         doubt = _doubt_about_table(evidence, evidence_of(profile), sections.get("drift", {}))
         if dropped := saved.decider.dropped_from(rows.description):
             # Under other roles, such as a feature that has become sensitive, the counts differ.

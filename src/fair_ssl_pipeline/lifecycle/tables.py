@@ -16,6 +16,8 @@ from fair_ssl_pipeline.data.dataset import (
     table_fingerprint,
 )
 from fair_ssl_pipeline.data.description import TableDescription
+from fair_ssl_pipeline.data.embedding.cache import IN_WORKSPACE
+from fair_ssl_pipeline.data.embedding.columns import Storage, with_embeddings
 from fair_ssl_pipeline.data.periods import time_split
 from fair_ssl_pipeline.data.reader.reading import read_frame, read_table
 from fair_ssl_pipeline.data.reader.sources import as_one_frame
@@ -92,20 +94,27 @@ def load_table(
     case `root` is the folder.
     """
     answers = answers_in(source if isinstance(source, Path) else root, dataset, table)
-    read = read_source(source, dataset, table)
+    read = read_source(source, dataset, table, root)
     return as_rows(answers.merged_into(read) if answers else read, origin(dataset, table, answers))
 
 
 def read_source(
-    source: Path | pd.DataFrame, dataset: DatasetSettings, table: TableDescription | Limit
+    source: Path | pd.DataFrame,
+    dataset: DatasetSettings,
+    table: TableDescription | Limit,
+    root: Path | None = None,
 ) -> Dataset:
     """`load_table`'s first step, whose result still has the warnings that may quote a cell."""
     if dataset.name or isinstance(table, Limit):
         folder = data_folder(source) if isinstance(source, Path) else data_folder()
         return _built_in(folder, dataset, table)
     if isinstance(source, Path):
-        return read_table(table, source)
-    return read_frame(as_one_frame(source, "raw_table"), table)
+        read, root = read_table(table, source), source
+        folder = (source / Path(str(table.path)).expanduser()).parent
+    else:
+        read, folder = read_frame(as_one_frame(source, "raw_table"), table), root or Path()
+    storage = Storage(folder, root and root / IN_WORKSPACE)
+    return replace(read, table=with_embeddings(read.table, read.description, storage))
 
 
 def source_name(source: Any, dataset: DatasetSettings, table: TableDescription | Limit) -> str:

@@ -47,14 +47,15 @@ class Trained:
         """Whether `embed` works."""
         return hasattr(self.estimator, "transform")
 
-    def inputs(self, rows: Dataset) -> dict[str, Any]:
-        """The arguments that the estimator decides from."""
-        return {"X": rows.X, "sensitive_features": rows.s} if self.group_aware else {"X": rows.X}
+    def inputs(self, rows: Dataset, fold: Any = None) -> dict[str, Any]:
+        """The arguments that the estimator, or one of `folds`, decides from."""
+        X = rows.X_for(self.estimator if fold is None else fold)
+        return {"X": X, "sensitive_features": rows.s} if self.group_aware else {"X": X}
 
     def ask(self, rows: Dataset, question: Callable[[Any, dict[str, Any]], Any]) -> np.ndarray:
         """Put `question(estimator, inputs)` for each row to a fit that never trained on it."""
         if self.folds and rows.split_rule and len(rows):
-            return rows.by_fold(self.folds, lambda fit, part: question(fit, self.inputs(part)))
+            return rows.by_fold(self.folds, lambda fit, part: question(fit, self.inputs(part, fit)))
         return question(self.estimator, self.inputs(rows))
 
     def varied(self, change: Callable[[Any], Any]) -> Self:

@@ -8,6 +8,7 @@ from fair_ssl_pipeline.report.sections import (
     calibration,
     cost,
     cutoffs,
+    embeddings,
     goal,
     grounds,
     groups,
@@ -47,6 +48,7 @@ SECTIONS = [
     Section(
         "labeling", {"labeling": {"labels", "more", "objective", "gain", "interval", "worth_it"}}
     ),
+    embeddings.SECTION,
     Section("proxies"),
     Section(
         "drift",

@@ -198,5 +198,6 @@ def _score(cell: Cell, trained: Trained, train: Dataset, rows: Dataset) -> CellR
     figures["grouped_rows"] = train.grouped.sum()
     grouped = rows.take(rows.grouped)
     if (classifier := getattr(trained.estimator, "group_classifier_", None)) and len(grouped):
-        figures["group_accuracy"] = np.mean(classifier.predict(grouped.X) == intersect(grouped.s))
+        guessed = classifier.predict(grouped.X_for(trained.estimator))
+        figures["group_accuracy"] = np.mean(guessed == intersect(grouped.s))
     return CellResult({name: float(value) for name, value in figures.items()})

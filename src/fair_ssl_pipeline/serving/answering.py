@@ -10,6 +10,7 @@ from mlflow.exceptions import MlflowException
 
 from fair_ssl_pipeline.data import drift
 from fair_ssl_pipeline.data.drift import MIN_ROWS
+from fair_ssl_pipeline.data.embedding.columns import to_profile
 from fair_ssl_pipeline.data.spellings import column_key
 from fair_ssl_pipeline.errors import InputError, listing, suggestion
 from fair_ssl_pipeline.serving.model import Decider, SavedModel
@@ -21,7 +22,7 @@ _MAX_DESCRIBED = 50  # columns; MLflow limits a version's description to 5,000 c
 
 
 def input_kinds(decider: Decider) -> dict[str, str]:
-    """Each column that the model reads, as `number`, `category`, `date` or the optional `id`."""
+    """Each column that the model reads, with its kind. The `id` is optional."""
     description = decider.description
     kinds: dict[str, str] = {description.id: "id"} if description.id else {}
     typed = dict.fromkeys(description.bands, "number") | description.features
@@ -31,9 +32,8 @@ def input_kinds(decider: Decider) -> dict[str, str]:
 def describe_inputs(decider: Decider) -> str:
     """The same, as a sentence."""
     kinds = input_kinds(decider)
-    words = [
-        f"{name[:70]} ({'optional id' if kind == 'id' else kind})" for name, kind in kinds.items()
-    ]
+    said = {"id": "optional id", "image": "image; its bytes in base64 in a request"}
+    words = [f"{name[:70]} ({said.get(kind, kind)})" for name, kind in kinds.items()]
     more = f", and {len(words) - _MAX_DESCRIBED:,} more" if len(words) > _MAX_DESCRIBED else ""
     return f"Each row has {', '.join(words[:_MAX_DESCRIBED])}{more}. Any value may be blank."
 
@@ -44,7 +44,8 @@ def answer(model: SavedModel, request: Any) -> pd.DataFrame:
     try:
         read = decider.read(as_rows(request, input_kinds(decider)))
         # Rows may come from different callers, so one's fault must not cost the others an answer.
-        for warning in [*read.warnings, *screen(model.profile, read.table, allowed=True)]:
+        profiled = to_profile(read.table, read.description)
+        for warning in [*read.warnings, *screen(model.profile, profiled, allowed=True)]:
             logger.warning(warning)
         decided = decider.decide(read.table)
     except InputError as error:

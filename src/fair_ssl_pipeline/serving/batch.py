@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fair_ssl_pipeline.data.embedding.columns import NO_FILES, Storage
 from fair_ssl_pipeline.data.reader.reading import read_in_parts
 from fair_ssl_pipeline.data.reader.sources import frames_of
 from fair_ssl_pipeline.data.writing import csv_writer
@@ -59,6 +60,7 @@ class Predictions:
     check: Callable[[ScoredRows], None] = lambda scored: None  # may refuse, before anything is kept
     tell: Callable[[str], None] = lambda message: None
     tables: tuple[Path, ...] = ()  # files that the decisions must not replace
+    storage: Storage = NO_FILES
     rows: int = 0
 
     def to_csv(self, path: Path) -> None:
@@ -89,7 +91,7 @@ class Predictions:
             passes.append(scored := ScoredRows())
             with sink() as write:
                 for part in parts:
-                    decided, first = decider.decide(part), int(description.id in part)
+                    decided, first = decider.decide(part, self.storage), int(description.id in part)
                     after = first + len(MAIN_COLUMNS)
                     decided.insert(after, "model_version", self.version, allow_duplicates=True)
                     write(decided)

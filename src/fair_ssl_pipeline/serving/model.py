@@ -13,6 +13,8 @@ import pandas as pd
 
 from fair_ssl_pipeline.data.dataset import Dataset
 from fair_ssl_pipeline.data.description import TableDescription
+from fair_ssl_pipeline.data.embedding.columns import NO_FILES, Storage, with_embeddings
+from fair_ssl_pipeline.data.embedding.projection import projected, projections_of
 from fair_ssl_pipeline.data.reader.reading import read_features
 from fair_ssl_pipeline.data.spellings import column_key
 from fair_ssl_pipeline.judging.operating_point import gives_reasons
@@ -72,7 +74,9 @@ class Decider:
     @property
     def used_features(self) -> list[str]:
         """Those of the features that can change a decision."""
-        return getattr(self.estimator, "used_features_", list(self.description.features))
+        features, embedded = list(self.description.features), self.description.embedded
+        used = getattr(self.estimator, "used_features_", features)
+        return [name for name in features if name in used or name in embedded]
 
     def read(self, source: Any, **layout: Any) -> Dataset:
         """Read a file or a raw DataFrame as the training table was, but for `layout` settings."""
@@ -81,7 +85,11 @@ class Decider:
 
     def unseen_levels(self, rows: pd.DataFrame) -> dict[str, list[str]]:
         """Return each category's values that the model does not know, of rows that `read` gave."""
-        return self.estimator.encoder_.unseen_levels(rows[list(self.description.features)])
+        X = rows[list(self.description.features)]
+        encoder = self.estimator.encoder_
+        if self.description.embedded:  # Components have no levels, so they can stay blank.
+            X = X.reindex(columns=encoder.feature_names_in_)
+        return encoder.unseen_levels(X)
 
     def _ask(self, method: str, rows: pd.DataFrame, **keywords: Any) -> Any:
         rows, description = typed(rows), self.description
@@ -90,6 +98,7 @@ class Decider:
         places = {name: at for at, name in enumerate(rows.columns.tolist())}
         X = rows.take([places[name] for name in description.features], axis=1)
         X.columns = pd.Index(description.features, dtype=object)
+        X = projected(X, rows, projections_of(self.estimator))
         return getattr(self.estimator, method)(X, **groups, **keywords)
 
     def predict(self, rows: pd.DataFrame) -> np.ndarray:
@@ -106,13 +115,14 @@ class Decider:
         kept = {column_key(name) for name in today.features} - set(map(column_key, today.drop))
         return [name for name in self.description.features if column_key(name) not in kept]
 
-    def decide(self, rows: pd.DataFrame) -> pd.DataFrame:
+    def decide(self, rows: pd.DataFrame, storage: Storage = NO_FILES) -> pd.DataFrame:
         """Return the id, `decision`, `probability` and `score` of rows that `read` gave.
 
         A scorecard's reasons and details follow, or the probability of each of many classes.
         A row whose every feature is blank has only its id.
         """
         description = self.description
+        rows = with_embeddings(rows, description, storage)
         columns_of = _one_of_many if description.classes else _yes_or_no
         parts = [
             pd.DataFrame(columns_of(self.estimator, self._ask, part, description), part.index)

@@ -6,6 +6,7 @@ parsers are wrapped. The frame that they return carries the request in `attrs`.
 """
 
 import io
+from base64 import b64encode
 from collections.abc import Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -72,6 +73,15 @@ def _is_records(given: Any) -> bool:
 
 def as_rows(given: Any, kinds: Mapping[str, str]) -> pd.DataFrame:
     """The rows of a request. `kinds` has the kind of each column that the model reads."""
+    rows = _as_sent(given, kinds)
+    images = {column_key(name) for name, kind in kinds.items() if kind == "image"}
+    for name in [each for each in rows.columns if column_key(each) in images] if images else ():
+        rows = rows.copy(deep=False)
+        rows[name] = rows[name].map(lambda c: b64encode(c).decode() if isinstance(c, bytes) else c)
+    return rows
+
+
+def _as_sent(given: Any, kinds: Mapping[str, str]) -> pd.DataFrame:
     if not isinstance(given, pd.DataFrame):
         return _from_arrays(given, kinds)
     sent = given.attrs.get(_SENT)

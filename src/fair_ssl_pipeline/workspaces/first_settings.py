@@ -87,7 +87,7 @@ _COMMENTS = {
     "sensitive": "the groups to compare; they may be blank",
     "id": "copied to predictions, and keeps a row on its side of the split",
     "split_by": "rows that share this column's value, such as a customer, stay together",
-    "features": "number, category or date",
+    "features": "number, category, date, text or image",
     "drop": "columns to leave out without a warning, even if they are among the features",
     "allow": "columns that may decide, even if they record sex or give away the outcome",
     "weight": "the column that says how much each row counts",
@@ -96,6 +96,8 @@ _COMMENTS = {
     "incumbent": "the score in use today (higher is more favourable), or its decisions",
     "incumbent_cutoff": 'the least score that it approves, or its words, as in ["approved"]',
     "time": "each row's date, for `split.mode: time`",
+    "text_model": "the encoder of text, at its revision",
+    "image_model": "the encoder of images, at its revision",
     "unknown": 'values that mean "not known", as in {"status": ["pending"]}',
     "merge": 'values to join, as in {"sex": {"female": ["F", "woman"]}}',
     "declined": 'in a sensitive column, is "Prefer not to say" a "blank" or a "group"?',
@@ -130,7 +132,13 @@ def first_settings(
             "The model will be a scorecard: a table of points that gives reasons "
             "(selection.explainable_only)."
         )
-    if len(train) == 1:
+    if description.embedded:
+        chosen = "FairClassifier" if train[0] == "fair_classifier" else train[0]
+        said.append(
+            f"An embedding gives no reason that a person can read, so the model will be {chosen}, "
+            "and no scorecard."
+        )
+    if len(train) == 1 and table is not None and len(table) >= LARGE:
         said.append(
             "The table is large, so no other model is trained to compare with. To see what one "
             "would gain, add it to `train` in conf/base/parameters.yml."
@@ -161,7 +169,8 @@ def _models(
     """The models to train, the preferred one first. `usual` is the default of `train`."""
     if description.classes and description.constraint != "demographic_parity":
         return ["cgl_mfd", "cgl_fairhsic", "plain_network", "forest"]
-    ours = ["fair_classifier"] if description.classes else ["scorecard", "fair_classifier"]
+    has_card = not (description.classes or description.embedded)
+    ours = ["scorecard", "fair_classifier"] if has_card else ["fair_classifier"]
     if table is not None and len(table) >= LARGE:
         return ours[:1]
     # The papers' methods take neither weights nor probabilities.
@@ -207,6 +216,8 @@ def table_yaml(description: TableDescription) -> str:
     lines = []
     for key, comment in _COMMENTS.items():
         value = getattr(description, key)
+        if key.endswith("_model") and value is None:
+            continue
         setting = f"  {key}:" if key == "features" else f"  {key}: {_flow(value)}"
         lines.append(f"{setting:<38}  # {comment}" if comment else setting)
         if key == "features":

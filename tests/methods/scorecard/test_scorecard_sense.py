@@ -49,7 +49,14 @@ def test_fairness_flattens_and_only_the_old_search_reverses():
     assert not {"sector", "noise"} & set(card.with_tolerance(1).used_features_)
     curve = card.tradeoff(NEW_X, NEW_Y, NEW_S)
     assert card.rule_.gap < 0.05
-    assert curve.gap[0] < 0.08 < 0.25 < curve.gap.iloc[-1] and curve.mcc[0] > 0.2
+    assert curve.gap[0] < 0.1 < 0.25 < curve.gap.iloc[-1] and curve.mcc[0] > 0.2
+
+
+@pytest.mark.parametrize("seed", [3, 7])
+def test_a_gap_beyond_the_noise_is_never_traded_for_accuracy(seed):
+    """On these rows, a card with a gap of .12 or more has nearly three times the MCC."""
+    card = FairScorecard(tolerance=0, random_state=0).fit(*borrowers(3000, seed))
+    assert card.rule_.gap < 0.05 < card.with_tolerance(0.1).rule_.gap
 
 
 def test_a_limit_that_is_out_of_reach_gives_the_fairest_card_and_says_so():

@@ -5,7 +5,7 @@ each person's weight, its square and its cube. Nothing else is kept of the rows.
 """
 
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -37,6 +37,9 @@ class Tally:
     sums: np.ndarray
     # For some batches, the same sums with other weights or on fewer rows, by `variant`.
     variants: dict[int, dict[str, np.ndarray]] = field(default_factory=dict)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({"variants": {}} | state)  # A pickle of release 2 has none.
 
     def with_batch(
         self, at: int, groups: list[str], sums: np.ndarray, variants: Variants | None = None

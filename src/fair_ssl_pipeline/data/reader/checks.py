@@ -178,7 +178,10 @@ def _amounts_as_text(labels: pd.Series) -> list[DataWarning]:
 
 def _unusable_features(table: pd.DataFrame, description: TableDescription) -> list[DataWarning]:
     """Warn of features that cannot generalise."""
-    found = each_column(lambda name: why_unusable(table[name]), description.features, len(table))
+    names = [
+        n for n in description.features if n not in description.embedded or not table[n].count()
+    ]
+    found = each_column(lambda name: why_unusable(table[name]), names, len(table))
     return [
         DataWarning(
             "{reason} To leave it out, list it under {setting}{init}.",

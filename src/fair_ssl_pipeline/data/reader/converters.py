@@ -20,6 +20,7 @@ from fair_ssl_pipeline.data.reader.labels import (
     implied_blanks,
     is_declined,
     joined_note,
+    read_free_text,
     read_ids,
     read_labels,
 )
@@ -33,7 +34,13 @@ from fair_ssl_pipeline.data.reader.quantities import (
 )
 from fair_ssl_pipeline.data.reader.raw_table import RawTable
 from fair_ssl_pipeline.data.reader.sentinels import far_values
-from fair_ssl_pipeline.data.spellings import Kind, column_key, normalize_value, same_answers
+from fair_ssl_pipeline.data.spellings import (
+    EMBEDDED,
+    Kind,
+    column_key,
+    normalize_value,
+    same_answers,
+)
 from fair_ssl_pipeline.errors import DataWarning, InputError, Setting
 from fair_ssl_pipeline.sample import label_key
 
@@ -105,6 +112,17 @@ class ToId(Converter):
 
     def convert(self, settings: Mapping[str, Any]) -> Converted:
         return read_ids(self._cells(), self.spec.unknown), []
+
+
+class ToContent(Converter):
+    """Free text, or the paths of images, for an encoder to read."""
+
+    @staticmethod
+    def accepts(spec: ColumnSpec) -> bool:
+        return spec.kind in EMBEDDED
+
+    def convert(self, settings: Mapping[str, Any]) -> Converted:
+        return read_free_text(self._cells(), self.spec.unknown), []
 
 
 class ToLabel(Converter):
@@ -291,6 +309,7 @@ def band_names(cuts: Sequence[float]) -> list[str]:
 # The first that accepts a column converts it.
 CONVERTERS: tuple[type[Converter], ...] = (
     ToId,
+    ToContent,
     ToBand,
     ToApproval,
     ToPeriod,

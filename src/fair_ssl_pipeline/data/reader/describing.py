@@ -159,19 +159,23 @@ def _describe(
     incumbent: str | None = None,
     incumbent_cutoff: Sequence[str] = (),
     time: str | None = None,
+    text: Sequence[str] = (),
+    image: Sequence[str] = (),
     **reading: Any,
 ) -> tuple[Dataset, TableDescription, RawTable]:
     """Take each guess as it comes. `reading` is what `start_draft` takes."""
     target = tidy(target)
     incumbent, time = (name and tidy(name) for name in (incumbent, time))
     history = list(filter(None, [incumbent, time]))
-    found = start_draft(path, [target], history, [target], sensitive=sensitive, **reading)
+    embedded = dict.fromkeys(map(tidy, text), "text") | dict.fromkeys(map(tidy, image), "image")
+    named = [*history, *embedded]
+    found = start_draft(path, [target], named, [target], sensitive=sensitive, **reading)
     fields = {"target": target, "incumbent": incumbent, "time": time}
     fields |= _outcomes(found, target, positive, classes or bool(order), order)
     if incumbent is not None:
         fields |= _cutoff(found, incumbent, incumbent_cutoff, target)
     # `ingest` reports each column that is left out here, with the reason.
-    if not (kinds := found.kinds()):
+    if not (kinds := found.kinds() | embedded):
         raise InputError("The table has no column left to be a feature.", code="no_features")
     draft = TableDescription.parse(found.fields | fields | {"features": kinds})
     description, reasons = keep_usable(found.raw, draft)
@@ -280,6 +284,8 @@ def keep_usable(raw: RawTable, draft: _Description) -> tuple[_Description, list[
     """Leave out the features that cannot be read or would teach nothing, and say why."""
     codes, typos, past = [], [], []
     for name, kind in draft.features.items():
+        if name in draft.embedded:
+            continue
         if kind == "category":
             if lossy_codes(raw.column(name)):
                 codes.append(name)
@@ -293,6 +299,8 @@ def keep_usable(raw: RawTable, draft: _Description) -> tuple[_Description, list[
     reader = ColumnReader(raw, trial, draft.features)
 
     def problem(name: str) -> Problem | None:
+        if name in draft.embedded:  # The user has named it.
+            return None
         try:
             return why_unusable(reader.typed(name)[0], raw.counts)
         except InputError as fault:

@@ -118,6 +118,12 @@ def _cell_text(cell: Any) -> str | None:
     return str(cell)
 
 
+def read_free_text(column: pd.Series, unknown: Collection[str] = ()) -> pd.Series:
+    """Return text or paths as written, with one kind of line end. A word for a blank is a blank."""
+    text = as_text(column).str.strip().str.replace("\r\n", "\n")
+    return text.mask(text.str.lower().isin([*MISSING_WORDS, *map(str.lower, unknown)]))
+
+
 def read_ids(column: pd.Series, unknown: Collection[str] = ()) -> pd.Series:
     """Return ids as written, less the ".0" that a blank beside integers leaves in an export."""
     text = as_text(column)

@@ -11,6 +11,7 @@ import pandas as pd
 from fair_ssl_pipeline.data.barred import barred_columns
 from fair_ssl_pipeline.data.dataset import Dataset
 from fair_ssl_pipeline.data.description import TableDescription
+from fair_ssl_pipeline.data.embedding import encoders
 from fair_ssl_pipeline.data.rare import MIN_HOLDERS, is_rare
 from fair_ssl_pipeline.data.reader import checks, formats, privacy, roles
 from fair_ssl_pipeline.data.reader.arrays import Distinct, each_column
@@ -78,7 +79,7 @@ def ingest(raw: RawTable, description: TableDescription, barred: OnBarred = "war
     raw = raw.limited_to(description.rows)
     raw.require(_in_file(description, description.columns))
     _require_known_names(raw, description)
-    description = _with_allowed(raw, description)
+    description = _with_encoders(_with_allowed(raw, description))
     people = raw.people(description.person)
     rare = privacy.rare_cells(raw, privacy.answer_columns(description), people)
     description = privacy.without_aliases(_with_codes(raw, description), raw, rare)
@@ -227,6 +228,15 @@ def _with_allowed(raw: RawTable, description: TableDescription) -> TableDescript
     return description.model_copy(update={"features": description.features | more})
 
 
+def _with_encoders(description: TableDescription) -> TableDescription:
+    """Pin the encoder of each kind of embedded feature."""
+    pinned = {
+        f"{kind}_model": encoders.pinned(model or encoders.DEFAULTS[kind])
+        for kind, model in description.encoders.items()
+    }
+    return description.model_copy(update=pinned)
+
+
 def _without(
     description: TableDescription, names: list[str], reasons: dict[str, Problem]
 ) -> TableDescription:
@@ -317,7 +327,7 @@ def _spare_columns(
             code="unused_column",
             column=name,
             reason=reason or f"{name!r} is not among the features.",
-            kind=kind or "TYPE",
+            kind="text" if reason and reason.code == "free_text" else kind or "TYPE",
             features=Setting("features"),
             drop=Setting("drop"),
         )

@@ -81,7 +81,7 @@ class Question(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Comparison:
+class LikeForLike:
     """A column's gap among like people. `raw` has its rows, limits and share of the error."""
 
     raw: ColumnEvidence

@@ -13,7 +13,7 @@ from fair_ssl_pipeline.core.metrics import ratio
 from fair_ssl_pipeline.core.significance import mantel_haenszel_z, normal_p
 from fair_ssl_pipeline.data.rare import MIN_HOLDERS, RARE
 from fair_ssl_pipeline.errors import InputError, Setting
-from fair_ssl_pipeline.judging.alike.comparison import Comparison, Question
+from fair_ssl_pipeline.judging.alike.comparison import LikeForLike, Question
 from fair_ssl_pipeline.judging.alike.verdict import AlikeJudgement
 from fair_ssl_pipeline.judging.coded import ALL_OUTCOMES, GroupedDecisions
 from fair_ssl_pipeline.judging.estimates import linear_leverage, regressors
@@ -85,7 +85,7 @@ def _stratum_names(judgement: Judgement) -> list[str]:
 
 
 def _replace_findings(
-    column: ColumnRecord, alike: AlikeJudgement, comparison: Comparison, raw: Comparison
+    column: ColumnRecord, alike: AlikeJudgement, comparison: LikeForLike, raw: LikeForLike
 ) -> None:
     found, tails = alike.of_column(comparison), comparison.raw.tails
     pairs = [_pair(comparison, raw, each) for each in comparison.questions]
@@ -103,7 +103,7 @@ def _replace_findings(
     column["assisted"] = {"gap": None, "interval": None, "not_computed": "it is like for like"}
 
 
-def _pair(comparison: Comparison, raw: Comparison, question: Question) -> PairRecord:
+def _pair(comparison: LikeForLike, raw: LikeForLike, question: Question) -> PairRecord:
     found, measure = comparison.finding_of([question], comparison.raw.tails), question.measure
     higher, lower = comparison.higher_first(question)
     names = comparison.raw.grouping.groups
@@ -125,7 +125,7 @@ def _pair(comparison: Comparison, raw: Comparison, question: Question) -> PairRe
     return record
 
 
-def _rows_needed(comparison: Comparison) -> RowsNeeded:
+def _rows_needed(comparison: LikeForLike) -> RowsNeeded:
     """More rows like these, at today's estimates."""
     raw, name = comparison.raw, comparison.raw.grouping.name
     need = RowsNeeded(
@@ -161,8 +161,8 @@ def _rows_needed(comparison: Comparison) -> RowsNeeded:
 
 def _alike_column(
     alike: AlikeJudgement,
-    comparison: Comparison,
-    raw: Comparison,
+    comparison: LikeForLike,
+    raw: LikeForLike,
     column: ColumnRecord,
     names: list[str],
 ) -> AlikeColumn:
@@ -190,7 +190,7 @@ def _alike_column(
     return record
 
 
-def _explained(comparison: Comparison, raw: Comparison, question: Question) -> Explained | None:
+def _explained(comparison: LikeForLike, raw: LikeForLike, question: Question) -> Explained | None:
     """The way from the raw gap of one pair to what is left of it."""
     (higher, lower), likeness = raw.higher_first(question), comparison.likeness
     sign = 1 if higher == question.first else -1
@@ -213,7 +213,7 @@ def _explained(comparison: Comparison, raw: Comparison, question: Question) -> E
     return Explained(higher=names[higher], lower=names[lower], raw=whole, left=left, parts=by_size)
 
 
-def _by_stratum(comparison: Comparison, values: np.ndarray) -> np.ndarray:
+def _by_stratum(comparison: LikeForLike, values: np.ndarray) -> np.ndarray:
     """(groups, strata): the sum of these values in every group."""
     grouping, strata = comparison.raw.grouping, comparison.likeness.strata
     assert strata is not None
@@ -231,7 +231,7 @@ def _people(grouping: GroupedDecisions) -> np.ndarray:
 
 
 def _add_strata(
-    record: AlikeColumn, alike: AlikeJudgement, comparison: Comparison, names: np.ndarray
+    record: AlikeColumn, alike: AlikeJudgement, comparison: LikeForLike, names: np.ndarray
 ) -> None:
     """A line for each judged group in each stratum that has a name."""
     raw, amounts = comparison.raw, alike.likeness.amounts
@@ -264,7 +264,7 @@ def _add_strata(
     }
 
 
-def _pool_tests(column: ColumnRecord, comparison: Comparison) -> None:
+def _pool_tests(column: ColumnRecord, comparison: LikeForLike) -> None:
     """Each group's z, p and shortfall over the strata, in place of the raw ones."""
     grouping, decisions = comparison.raw.grouping, comparison.raw.grouping.decisions
     people, reference = _people(grouping), grouping.groups.index(str(column["tested_against"]))

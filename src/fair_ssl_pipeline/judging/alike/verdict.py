@@ -14,7 +14,7 @@ from fair_ssl_pipeline.core.intervals import FOUR_FIFTHS, Tails, pairs_of
 from fair_ssl_pipeline.core.metrics import ratio
 from fair_ssl_pipeline.core.requirement import Finding, Requirement, verdict_rank
 from fair_ssl_pipeline.errors import InputError, Setting
-from fair_ssl_pipeline.judging.alike.comparison import Comparison, Likeness
+from fair_ssl_pipeline.judging.alike.comparison import LikeForLike, Likeness
 from fair_ssl_pipeline.judging.assumptions import sentence
 from fair_ssl_pipeline.judging.coded import GroupedDecisions
 from fair_ssl_pipeline.judging.evidence import ColumnEvidence
@@ -71,11 +71,11 @@ class AlikeJudgement:
         return self.evidence[0].requirement
 
     @cached_property
-    def comparisons(self) -> list[Comparison]:
+    def comparisons(self) -> list[LikeForLike]:
         """One for each judged column."""
-        return [Comparison(each, self.likeness) for each in self.evidence]
+        return [LikeForLike(each, self.likeness) for each in self.evidence]
 
-    def of_column(self, comparison: Comparison) -> Finding:
+    def of_column(self, comparison: LikeForLike) -> Finding:
         """A column's finding, with the vetoes in its own groups."""
         own = [each for each in self.vetoes if each.column == comparison.raw.grouping.name]
         return vetoed(comparison.finding, own)
@@ -113,7 +113,7 @@ class AlikeJudgement:
             found += [veto for kind in self._sets for veto in self._of_sets(kind)]
         return sorted(found, key=lambda each: -verdict_rank(each.verdict, each.assumption))
 
-    def _of_strata(self, comparison: Comparison) -> Iterator[AlikeVeto]:
+    def _of_strata(self, comparison: LikeForLike) -> Iterator[AlikeVeto]:
         if self.likeness.strata is None:
             return
         raw, strata = comparison.raw, comparison.strata(self.strata_tails)
@@ -126,7 +126,7 @@ class AlikeJudgement:
                 "stratum", "fail", assumption, column, higher, lower, raw.requirement, int(at)
             )
 
-    def _of_ratio(self, comparison: Comparison) -> Iterator[AlikeVeto]:
+    def _of_ratio(self, comparison: LikeForLike) -> Iterator[AlikeVeto]:
         """The ratio among like people. The raw one vetoes nothing here."""
         raw = comparison.raw
         if not (self.requirement.has_ratio_veto and raw.grouping.decisions.is_favourable):
@@ -148,7 +148,7 @@ class AlikeJudgement:
             both = merged(sets.grouping, *(sets.sets[at] for at in pair))
             beside = self.evidence[0]
             raw = replace(beside, grouping=both, requirement=sets.requirement, among=np.arange(2))
-            comparison = Comparison(raw, self.likeness)
+            comparison = LikeForLike(raw, self.likeness)
             questions = comparison.questions
             if (found := comparison.finding_of(questions, tails)).verdict == "fail":
                 widest = max(questions, key=comparison.size_of)

@@ -231,7 +231,7 @@ def suggest(
     answers = Answers(root, table)
     if trust_ids:
         answers.trust_ids()
-    rows = answers.merged_into(read_source(source, dataset, table))
+    rows = answers.merged_into(read_source(source, dataset, table, root))
     ledger, so_far = answers.ledger, answers.summary if answers.digest else ""
     answers.save()
     asked = {int(row): at for at, row in enumerate(answers.places) if row != MISSING}

@@ -42,6 +42,7 @@ HALVINGS = 6
 MIN_RARER_SIDE = 0.5
 MIN_RARER_SIDE_AT_A_COST = 0.2  # since selecting fewer may then be the cheapest way to the limit
 COLLAPSE_COST = 50.0  # of the merit, for each share of the rows short of that: more than it buys
+LEEWAY_COST = 2.0  # of the merit, for each unit of a miss that is within the leeway
 # Of the local search:
 MOVES = 12  # at most
 MIN_GAIN = 0.001  # of the merit: less is noise, and would only make the points look odd
@@ -84,7 +85,7 @@ class CardGoal:
     # What the labels add to that recall. It is the rule's, whose scores of them are out of fold.
     correction: float
     rarest: float  # the least share of the rows that either decision may get
-    miss_cost: float = OVERSHOOT_COST
+    leeway: float = 0.0  # a miss up to this size has the lower `LEEWAY_COST`
 
     @classmethod
     def of(
@@ -144,7 +145,12 @@ class CardGoal:
     def merit(self, decisions: np.ndarray) -> tuple[bool, float]:
         """Higher is better, by the measure of the threshold solver."""
         value, missed = self._judge(decisions)
-        return self.aim.admits(decisions), value - self.miss_cost * missed
+        return self.aim.admits(decisions), value - self.cost_of(missed)
+
+    def cost_of(self, missed: Any) -> Any:
+        """The objective that is worth giving up to avoid these misses."""
+        within = np.minimum(missed, self.leeway)
+        return LEEWAY_COST * within + OVERSHOOT_COST * (missed - within)
 
     def _judge(self, decisions: np.ndarray) -> tuple[float, float]:
         rates, selected, value = measure_decisions(self.problem, decisions, self.aim)
@@ -366,4 +372,4 @@ def _promise(effects: np.ndarray, decisions: np.ndarray, goal: CardGoal) -> np.n
     at = 0.99 * at + 0.005 * np.array([1, favourable])
     slopes = slopes_of(goal.value_of, at)[1]
     collapse = goal.collapse(selected + effects[:, -2])
-    return effects[:, -2:] @ slopes - collapse - goal.miss_cost * missed
+    return effects[:, -2:] @ slopes - collapse - goal.cost_of(missed)

@@ -42,9 +42,9 @@ ROUNDS = 3  # of binning, each at the prices that the last one's card turned out
 CLOSE = 0.002  # a miss that another round is not worth
 SMALL_CHANGE = 0.1  # of the margins' standard deviation; less would give much the same bins
 MARGINAL = 0.1  # of the rows on one side of the cutoff: those that count as next to it
-# Of the objective, for each unit of gap over the tolerance. Flattened cards differ in large steps,
-# and at a higher cost a gap within the noise would give away a tenth of the MCC.
-FLATTENED_MISS_COST = 2.0
+# Of gap over the tolerance. Flattened cards differ in large steps, and to close a gap so near the
+# noise at the full cost would give away a tenth of the MCC.
+FLATTENED_LEEWAY = 0.04
 FLAT_PRIOR = 1e-6  # a precision that only keeps the curve defined where all totals are equal
 
 Points = tuple[list[np.ndarray], int]
@@ -112,7 +112,7 @@ class PointsSolver:
         elif not goal.missed(self._decide((free.points, free.cutoff))):
             return self._finished(free.points, free.cutoff, goal)
         else:
-            goal = replace(goal, miss_cost=FLATTENED_MISS_COST)
+            goal = replace(goal, leeway=FLATTENED_LEEWAY)
             best = self._best(self._flattened(free, goal), goal)
         if aim.cost_ratio is not None and not floor and aim.selection_rate is None:
             # Selecting everybody, or nobody, may cost least.

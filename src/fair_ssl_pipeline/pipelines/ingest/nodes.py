@@ -23,7 +23,7 @@ def ingest_table(
 ) -> Dataset:
     """Read the table. Whatever would refuse it does so here, before anything is overwritten."""
     logger.info("Reading %s.", source_name(source, parameters.dataset, parameters.table))
-    read = read_source(source, parameters.dataset, parameters.table)
+    read = read_source(source, parameters.dataset, parameters.table, root)
     if answers := answers_in(root, parameters.dataset, parameters.table):
         read = answers.merged_into(read)
         answers.save()
@@ -32,8 +32,8 @@ def ingest_table(
     check_audit(test, parameters.requirement(test), parameters.audit.reference_group)
     known = ", ".join(f"{name} in {column.count():,}" for name, column in rows.s.items())
     logger.info(
-        f"Read {len(rows):,} rows with {rows.X.shape[1]} features. The outcome is known in "
-        f"{rows.y.count():,}, and {known}."
+        f"Read {len(rows):,} rows with {len(rows.description.features)} features. "
+        f"The outcome is known in {rows.y.count():,}, and {known}."
     )
     if answers:
         logger.info(answers.summary)

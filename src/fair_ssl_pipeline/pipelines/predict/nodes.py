@@ -7,6 +7,8 @@ from mlflow.entities.model_registry import ModelVersion
 
 from fair_ssl_pipeline.data.dataset import Dataset
 from fair_ssl_pipeline.data.description import TableDescription
+from fair_ssl_pipeline.data.embedding.cache import IN_WORKSPACE
+from fair_ssl_pipeline.data.embedding.columns import Storage, to_profile
 from fair_ssl_pipeline.data.rare import is_rare, redacted
 from fair_ssl_pipeline.errors import DataWarning, NoModelError
 from fair_ssl_pipeline.hints import command
@@ -35,7 +37,8 @@ def score_file(source: Any, root: Path, parameters: Parameters) -> Predictions:
         problems = [*scored.warnings, *_unseen_levels(scored, decider.description)]
         for problem in problems:
             logger.warning("Warning: %s", problem.printed())
-        warnings = screen(model.profile, scored.sample, parameters.allow_mismatch)
+        sample = to_profile(scored.sample, decider.description)
+        warnings = screen(model.profile, sample, parameters.allow_mismatch)
         if empty := scored.undecided:
             warnings.append(f"{empty:,} row(s) have no value for any feature, and get no decision.")
         for warning in [*warnings, *_doubts(registry, version, parameters)]:
@@ -46,8 +49,9 @@ def score_file(source: Any, root: Path, parameters: Parameters) -> Predictions:
     if isinstance(source, Path):
         tables.append(source)
     layout = current.model_dump(include=_LAYOUT, exclude_none=True)
+    storage = Storage(source.parent if isinstance(source, Path) else root, root / IN_WORKSPACE)
     return Predictions(
-        source, decider, int(version.version), layout, check, logger.info, tuple(tables)
+        source, decider, int(version.version), layout, check, logger.info, tuple(tables), storage
     )
 
 

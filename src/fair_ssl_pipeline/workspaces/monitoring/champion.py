@@ -57,7 +57,9 @@ def audited_errors(model: SavedModel, past: Dataset, root: Path) -> dict[str, li
     rows = rows.take(rows.labeled)
     if not len(rows) or past.description.labels != model.decider.description.labels:
         return None
-    counts = count_all(rows, CandidateModel(model.decider, model.folds).decide(rows))
+    if not (candidate := CandidateModel(model.decider, model.folds)).can_read(past.description):
+        return None
+    counts = count_all(rows, candidate.decide(rows))
     counts = counts * rows.effective_rows() / counts.sum()
     rates = {each.name: Rate.from_counts(counts, each) for each in ERROR_RATES}
     return {name: [float(each.hits[0]), float(each.rows[0])] for name, each in rates.items()}

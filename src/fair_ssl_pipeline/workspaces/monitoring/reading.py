@@ -12,6 +12,8 @@ from fair_ssl_pipeline.auditing.monitoring.tally import ROWS
 from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.data.dataset import Dataset
 from fair_ssl_pipeline.data.description import SIDES, DecisionDescription
+from fair_ssl_pipeline.data.embedding.cache import IN_WORKSPACE
+from fair_ssl_pipeline.data.embedding.columns import Storage
 from fair_ssl_pipeline.data.rare import redacted
 from fair_ssl_pipeline.data.reader import formats
 from fair_ssl_pipeline.data.reader.decisions import read_decisions
@@ -248,13 +250,14 @@ class FileBatch:
             sheet_is_optional=True,
             to_score=True,
         )
-        decisions = model.decider.decide(read.table)["decision"].set_axis(raw.cells.index)
+        storage = Storage(self.file.parent, workspace.root / IN_WORKSPACE)
+        decisions = model.decider.decide(read.table, storage)["decision"].set_axis(raw.cells.index)
         self.rows[DECISION] = (
             decisions.astype("str")
             if described.classes
             else _sides(decisions == described.favourable)
         )
-        features = read.table[list(described.features)].set_axis(raw.cells.index)
+        features = read.X_to_profile.set_axis(raw.cells.index)
         self.features, self.version = features.loc[self.rows.index], str(version.version)
         self.warnings += [each for each in read.problems if each not in raw.notes]
         table = f"the table that version {self.version} was trained on"

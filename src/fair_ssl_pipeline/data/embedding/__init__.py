@@ -1,0 +1,1 @@
+"""Text and images as numbers. Only `encoders` imports the extra `embeddings`, and only in use."""
