@@ -3,7 +3,7 @@
     python benchmarks/faces.py IMAGES WORK [--only classes over_40 workspace] [--seeds 10]
 
 IMAGES is a folder of files named AGE_SEX_RACE_*.jpg. WORK keeps the embeddings between runs. The
-encoder is the default one, saved to a folder with a size of 112 pixels, which is four times as fast.
+encoder is the default one, saved to a folder at 112 pixels, which makes it four times as fast.
 """
 
 import argparse
