@@ -16,7 +16,14 @@ def text_encoder(folder, seed=0):
     import torch
     import transformers
 
-    tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *sum(WORDS.values(), [])]
+    tokens = [
+        "[PAD]",
+        "[UNK]",
+        "[CLS]",
+        "[SEP]",
+        "[MASK]",
+        *np.concatenate(list(WORDS.values())).tolist(),
+    ]
     vocabulary = {token: at for at, token in enumerate(tokens)}
     transformers.BertTokenizer(vocabulary, model_max_length=16).save_pretrained(folder)
     torch.manual_seed(seed)

@@ -75,9 +75,11 @@ def agreed_report(model, table, need):
     """Take a model through a run. Check that each step has the figures of the others."""
     train, validation, test, _ = split_table(table, CROSS)
     selection = select([model], train, validation, SelectionSettings(), need)
-    (board,) = (frame := leaderboard([model], selection, train, test, need, 0)).to_dict("records")
     judged = cross_rows(table, CROSS) if model.folds else test
+    frame = leaderboard([model], selection, train, test, need, 0, audited=judged)
+    (board,) = frame.to_dict("records")
     report = audit_model(model, "", frame, validation, judged, need)
+    assert (board["gap"], board["verdict"]) == (report.gap, report.verdict)
 
     holdout = HoldoutEvaluator(table, validation, test, need, Goal())
     champion = CandidateModel(

@@ -87,9 +87,9 @@ def test_a_listed_section_reaches_the_json_the_page_and_its_contents(entries, mo
     assert {each["group"]: each["known"]["value"] for each in groups} == {"<f>": 0.75, "m": 1}
     assert stored | {"sections": {}} == plain.to_dict()
 
-    first_screen, _, rest = AuditResult.from_dict(stored).to_html().partition("<nav")
+    first_screen, _, rest = AuditResult.from_dict(stored).to_html().partition("</section>")
     assert "See whose outcome is known." in first_screen
-    assert '<a href="#coverage">Whose outcome is known</a>' in rest
+    assert '<summary>Whose outcome is known</summary>' in rest
     shown = rest.partition('<section id="coverage">')[2]
     assert "75.0%" in shown and "&lt;f&gt;" in shown
     assert "coverage" not in plain.to_html()

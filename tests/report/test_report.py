@@ -72,9 +72,9 @@ def words(html):
 
 def test_sections_come_in_the_reviewers_order(report):
     assert re.findall(r'<section id="(\w+)"', report.read_text("utf-8")) == [
-        *("verdict", "grounds", "gate", "cost", "groups", "cutoffs", "ll144"),
+        *("verdict", "grounds", "gate", "warnings", "ll144", "cost", "groups", "cutoffs"),
         *("performance", "blanks", "tradeoff", "calibration"),
-        *("leaderboard", "proxies", "drift", "warnings", "limits", "provenance"),
+        *("leaderboard", "proxies", "drift", "limits", "provenance"),
     ]
 
 
@@ -106,7 +106,7 @@ def test_a_bare_audit_says_what_it_lacks(decisions, s, phrase):
 
 def test_the_first_screen_says_whom_a_pass_leaves_out_and_what_would_settle_a_doubt():
     def first_screen(*given, **more):
-        return words(audit(*given, **more).to_html().partition("<nav")[0])
+        return words(audit(*given, **more).to_html().partition("</section>")[0])
 
     decisions, s = np.arange(8000) % 2, np.repeat(["a", "b", "few"], [3990, 4000, 10])
     assert "Do not apply this pass to “few”" in first_screen(decisions, s)
@@ -136,6 +136,12 @@ def test_in_chromium_text_stays_text_nothing_loads_and_twenty_groups_fit(report)
 
         assert (problems, requests) == ([], [report.as_uri()])
         assert page.locator("script, img").count() == 0
+        assert 200 < len(page.inner_text("main").split()) <= 1200
+        page.emulate_media(media="print")
+        assert page.locator("#provenance dl").evaluate("each => each.checkVisibility()")
+        page.emulate_media(media="screen")
+        assert not page.locator("#provenance dl").evaluate("each => each.checkVisibility()")
+        page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
         assert set(GROUPS) < set(page.locator(".groups th bdi").all_text_contents())
         assert set(MARKUP) < set(page.locator("#leaderboard svg text").all_text_contents())
         for media, width in (("screen", 1200), ("screen", 870), ("screen", 360), ("print", 670)):

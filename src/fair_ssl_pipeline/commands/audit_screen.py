@@ -13,6 +13,7 @@ from fair_ssl_pipeline.core.text_table import text_table
 from fair_ssl_pipeline.data.dataset import Dataset
 from fair_ssl_pipeline.data.description import DecisionDescription
 from fair_ssl_pipeline.errors import listing
+from fair_ssl_pipeline.report.summary import for_terminal
 
 _WIDTH = 100
 _MOST_GROUPS = 20
@@ -37,7 +38,7 @@ def screen(
     """Return the whole text. `side` says in words which rows were selected."""
     parts = [
         "\n".join(_opening(result, rows, decisions, side)),
-        _wrapped(result.summary),
+        for_terminal(result.to_dict()),
         _stages(result),
         *_tables(result, rows),
         "\n".join(_wrapped(f"Warning: {warning}") for warning in dict.fromkeys(warnings)),

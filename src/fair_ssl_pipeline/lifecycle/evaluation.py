@@ -158,6 +158,13 @@ class Evaluation:
         return all(p * len(p_values) >= HOMOGENEITY_LEVEL for p in p_values)
 
 
+def audited_rows(rows: Dataset) -> Dataset:
+    """The rows and the outcomes that a figure may rest on."""
+    rows = rows.as_evidence()
+    # With no weight at all, the audit itself says what is wrong.
+    return rows if rows.weight is None or not rows.weight.any() else rows.take(rows.weight > 0)
+
+
 def evaluate(
     model: Trained | CandidateModel,
     rows: Dataset,

@@ -13,7 +13,13 @@ from fair_ssl_pipeline.core.intervals import MIN_SHOWN
 from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.data.dataset import Dataset
 from fair_ssl_pipeline.data.protected import is_age
-from fair_ssl_pipeline.lifecycle.evaluation import DEFAULT_GOAL, Evaluation, evaluate, gini
+from fair_ssl_pipeline.lifecycle.evaluation import (
+    DEFAULT_GOAL,
+    Evaluation,
+    audited_rows,
+    evaluate,
+    gini,
+)
 from fair_ssl_pipeline.lifecycle.model_sections import model_sections, tradeoff
 from fair_ssl_pipeline.lifecycle.scoring import score_decisions
 from fair_ssl_pipeline.lifecycle.trained import Trained
@@ -46,7 +52,7 @@ def audit_model(
     `alternatives` holds the rows of alternatives.csv, and `sections` any further entries.
     """
     left_out = test.y.count() - test.as_evidence().y.count()
-    validation, test = _evidence(validation), _evidence(test)
+    validation, test = audited_rows(validation), audited_rows(test)
     evaluation, unconstrained = evaluate(model, test, requirement, goal), None
     if hasattr(model.estimator, "with_tolerance"):
         unconstrained = model.ask(test, lambda fit, inputs: fit.with_tolerance(1).predict(**inputs))
@@ -79,13 +85,6 @@ def audit_model(
     )
     shown = model_sections(model, evaluation, unconstrained)
     return result.with_sections(**shown).with_sections(**sections)
-
-
-def _evidence(rows: Dataset) -> Dataset:
-    """The rows and the outcomes that a figure may rest on."""
-    rows = rows.as_evidence()
-    # With no weight at all, the audit itself says what is wrong.
-    return rows if rows.weight is None or not rows.weight.any() else rows.take(rows.weight > 0)
 
 
 def _procedure(model: Trained, evaluation: Evaluation) -> dict[str, Any] | None:

@@ -10,8 +10,8 @@ from fair_ssl_pipeline.core.goal import Goal
 from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.core.text_table import text_table
 from fair_ssl_pipeline.data.dataset import Dataset
-from fair_ssl_pipeline.lifecycle.evaluation import evaluate
-from fair_ssl_pipeline.lifecycle.scoring import score
+from fair_ssl_pipeline.lifecycle.evaluation import audited_rows, evaluate
+from fair_ssl_pipeline.lifecycle.scoring import gap_and_ratio, score
 from fair_ssl_pipeline.lifecycle.selection import Selection
 from fair_ssl_pipeline.lifecycle.trained import Trained, reason_of
 from fair_ssl_pipeline.report.terms import GAP_NAMES
@@ -53,8 +53,12 @@ def leaderboard(
     requirement: Requirement,
     seed: int,
     goal: Goal | None = None,
+    audited: Dataset | None = None,
 ) -> pd.DataFrame:
-    """One row for each model: the selected one, then the eligible ones, then the rest."""
+    """One row for each model: the selected one, then the eligible ones, then the rest.
+
+    If the selected model's audit is on other rows, its gap, ratio and verdict are from those.
+    """
     records = []
     for model in models:
         record: dict[str, Any] = {
@@ -68,6 +72,9 @@ def leaderboard(
             if not model.problem:
                 shown = evaluate(model, test, requirement)
                 record |= score(model, train, shown, seed, goal)
+                if audited and record["selected"]:
+                    shown = evaluate(model, audited_rows(audited), requirement)
+                    record |= gap_and_ratio(shown.finding)
                 record |= {name: getattr(shown.finding, name) for name in _VERDICT}
         except Exception as error:  # one model's fault must not cost the others their run
             record["note"] = f"failed to score: {reason_of(error)}"

@@ -6,7 +6,7 @@ from sklearn.metrics import roc_auc_score
 
 from fair_ssl_pipeline.core import metrics
 from fair_ssl_pipeline.core.goal import Goal
-from fair_ssl_pipeline.core.requirement import Requirement
+from fair_ssl_pipeline.core.requirement import Finding, Requirement
 from fair_ssl_pipeline.data.dataset import Dataset, outcome_codes
 from fair_ssl_pipeline.lifecycle.evaluation import Evaluation
 from fair_ssl_pipeline.lifecycle.trained import Trained
@@ -24,8 +24,7 @@ def score_decisions(
 
 
 def _of_decisions(shown: Evaluation) -> dict[str, float]:
-    rows, found = shown.rows, shown.finding
-    columns = shown.judgement.weighted_counts
+    rows, columns = shown.rows, shown.judgement.weighted_counts
     figures = {name: objective(shown.counts) for name, objective in metrics.OBJECTIVES.items()}
     gaps = {
         "sad": metrics.sad,
@@ -38,9 +37,17 @@ def _of_decisions(shown: Evaluation) -> dict[str, float]:
     for name, gap in gaps.items():
         is_withheld = shown.judgement.withholds(by_outcome=name != "sad")
         figures[name] = np.nan if is_withheld else float(np.fmax.reduce(list(map(gap, columns))))
-    for name, figure in {"gap": found.gap, "ratio": found.ratio}.items():
-        figures |= dict(zip((name, f"{name}_lower", f"{name}_upper"), figure, strict=True))
+    figures |= gap_and_ratio(shown.finding)
     return figures | {"dis_mcc": figures["mcc"] * metrics.discount(figures["sad"])}
+
+
+def gap_and_ratio(found: Finding) -> dict[str, float]:
+    """Each with its two limits, under the leaderboard's names."""
+    return {
+        name + end: value
+        for name, figure in {"gap": found.gap, "ratio": found.ratio}.items()
+        for end, value in zip(("", "_lower", "_upper"), figure, strict=True)
+    }
 
 
 def score(

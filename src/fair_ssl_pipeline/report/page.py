@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache
-from itertools import groupby
 from typing import Any
 
 import jinja2
@@ -15,7 +14,8 @@ from fair_ssl_pipeline.report import contents, like_for_like, settling, summary,
 from fair_ssl_pipeline.report.section import Section
 
 # A user's text is escaped, so it cannot match.
-HEADING = re.compile(r'<section id="(\w+)">\s*<h2>(.*?)</h2>')
+HEADING = re.compile(r'<section id="\w+">\s*<h2>(.*?)</h2>')
+MAX_OPEN_WORDS = 1_100  # With the folded sections' headings, the page shows at most 1,200.
 
 
 def render(audit: Mapping[str, Any]) -> str:
@@ -45,16 +45,27 @@ def render(audit: Mapping[str, Any]) -> str:
             template = templates.get_template(f"{section.name}.html")
         return Markup(template.render(shared | section.view(record)))
 
-    body = Markup()
-    for is_half_width, run in groupby(shown[1:], lambda section: section.is_half_width):
-        joined = Markup("\n").join(map(html, run))
-        body += Markup('<div class="beside">{}</div>').format(joined) if is_half_width else joined
+    first_screen, *others = map(html, shown)
+    opened, folded, words = [], [], count_words(first_screen)
+    for section, text in zip(shown[1:], others, strict=True):
+        if not (heading := HEADING.search(text)):  # It found nothing to say.
+            continue
+        if section.is_folded or words + count_words(text) > MAX_OPEN_WORDS:
+            folded.append((Markup(heading[1]), text))
+        else:
+            opened.append(text)
+            words += count_words(text)
     return templates.get_template("report.html").render(
         verdict=summary.verdict_name(record["verdict"], record["assumption"]),
-        first_screen=html(shown[0]),
-        headings=[(anchor, Markup(heading)) for anchor, heading in HEADING.findall(body)],
-        body=body,
+        first_screen=first_screen,
+        opened=opened,
+        folded=folded,
     )
+
+
+def count_words(html: str) -> int:
+    """What a reader sees of it, figures included."""
+    return len(re.sub("<[^>]*>", " ", html).split())
 
 
 @cache

@@ -50,7 +50,7 @@ class Section:
     # What it adds to the first screen's list.
     next_steps: Callable[[AuditRecord], Iterable[NextStep]] = lambda audit: ()
     template: str | None = None  # the text of a short one; by default, sections/<name>.html
-    is_half_width: bool = False
+    is_folded: bool = True  # under its heading, until the reader opens it or prints the page
     applies: Callable[[AuditRecord], bool] = lambda audit: True  # beside having its entries
 
 

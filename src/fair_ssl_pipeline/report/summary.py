@@ -3,6 +3,7 @@
 The headline and the figures speak of one column, so that no two columns' are spliced.
 """
 
+import textwrap
 from collections.abc import Mapping
 from typing import Any
 
@@ -33,6 +34,7 @@ from fair_ssl_pipeline.report.terms import (
 
 # The report's entries that change a summary's words.
 SECTIONS_READ = ("source", "table", "procedure", "fitted_to_probabilities", "gini")
+_WIDTH, _MAX_LINES = 100, 5
 _KINDS_OF_RATE = {
     "demographic_parity": "rate",
     "equal_opportunity": "true-positive rate",
@@ -48,10 +50,38 @@ _FIRST_ESTIMATE = {
 
 def summary(audit: Mapping[str, Any]) -> str:
     """The verdict in one paragraph."""
+    return " ".join([_first_sentence(current(audit)), *paragraphs(audit)])
+
+
+def for_terminal(audit: Mapping[str, Any]) -> str:
+    """The verdict and its assumption, with its figure and its next step if they fit five lines."""
     record = current(audit)
-    name, said = verdict_name(record["verdict"], record["assumption"]), headline(record)
-    first = f"{name.capitalize()}: {said[0].lower()}{said[1:]}"
-    return " ".join([first, *paragraphs(audit)])
+    column, first = deciding_column(record), _first_sentence(record)
+    figure, step = _figure(column, record), settling.next_step(column, record)
+    for own_figure, own_step in ((figure, step), ("", step), (figure, ""), ("", "")):
+        text = " ".join(filter(None, [first, own_figure, record["assumption"], own_step]))
+        lines = textwrap.wrap(text, _WIDTH, break_long_words=False, break_on_hyphens=False)
+        if len(lines) <= _MAX_LINES:
+            break
+    return "\n".join(lines)
+
+
+def _first_sentence(audit: AuditRecord) -> str:
+    name, said = verdict_name(audit["verdict"], audit["assumption"]), headline(audit)
+    return f"{name.capitalize()}: {said[0].lower()}{said[1:]}"
+
+
+def _figure(column: ColumnRecord, audit: AuditRecord) -> str:
+    """The gap or the ratio that decides. A veto, or a lack of overlap, has it in the headline."""
+    is_alike_veto = "like_for_like" in audit and like_for_like.deciding_veto(audit)
+    if vetoes.deciding_veto(audit) or is_alike_veto or settling.lacks_overlap(column):
+        return ""
+    if audit["settings"]["max_gap"] is None:
+        return _ratio(column, audit)
+    if column["gap"] is None or column["interval"] == [0, 1]:
+        return ""
+    lower, upper = terms.gap_limits(audit, column["interval"])
+    return f"The gap is {terms.gap(audit, column['gap'])} ({lower} to {upper})."
 
 
 def headline(audit: AuditRecord) -> str:
@@ -349,10 +379,6 @@ def _gap(column: ColumnRecord, audit: AuditRecord) -> list[str]:
             f"{listing([decisive['higher']])} than for {listing([decisive['lower']])}, which is "
             "shown to be over the limit."
         )
-    second = column["estimates"].get("adjusted") if basis == "both" else None
-    if second and second["gap"] is not None:
-        verb = "could be" if column["unasked_rows"] else "is"
-        said.append(f"Corrected for blanks, the gap {verb} {points(second['gap'])} points.")
     return [*said, f"{_interval_lead(column, audit)} gap is between {lower} and {upper} points."]
 
 
@@ -440,6 +466,10 @@ def _of_blanks(column: ColumnRecord, audit: AuditRecord) -> list[str]:
     """What the blanks do to the figures, and what a plain verdict takes for granted of them."""
     said = []
     is_adjusted = column["basis"] != "observed" and not settling.lacks_overlap(column)
+    second = column["estimates"].get("adjusted") if column["basis"] == "both" else None
+    if is_adjusted and second and second["gap"] is not None:
+        verb = "could be" if column["unasked_rows"] else "is"
+        said.append(f"Corrected for blanks, the gap {verb} {points(second['gap'])} points.")
     if column["unasked_rows"] and is_adjusted:
         said.append(f"The worst case is taken where {settling.no_overlap(column, audit)}.")
     if column["verdict"] == "inconclusive" or audit["assumption"]:

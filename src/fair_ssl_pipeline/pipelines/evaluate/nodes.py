@@ -21,6 +21,7 @@ from fair_ssl_pipeline.pipelines.parameters import Parameters
 from fair_ssl_pipeline.pipelines.training import all_rows, current_models
 from fair_ssl_pipeline.report.png import painted
 from fair_ssl_pipeline.report.sections.leaderboard import leaderboard_chart
+from fair_ssl_pipeline.report.summary import for_terminal
 
 logger = logging.getLogger(__name__)
 
@@ -85,16 +86,17 @@ def score_models(
     train: Dataset,
     test: Dataset,
     parameters: Parameters,
+    cross: Dataset | None = None,
 ) -> tuple[pd.DataFrame, Figure]:
     """Score on the test rows, show the leaderboard, and plot MCC against the gap."""
     limit, goal = parameters.requirement(test), parameters.selection.goal
-    board = leaderboard(models, selection, train, test, limit, parameters.seed, goal)
-    is_crossed = selection.model is not None and selection.model.folds
-    noisier = ". The audit uses all rows, so its gap is surer" if is_crossed else ""
+    audited = all_rows(cross, test) if selection.model and selection.model.folds else None
+    board = leaderboard(models, selection, train, test, limit, parameters.seed, goal, audited)
+    but = ". The selected model's gap is on all rows" if audited else ""
     has_dash = (board["gap"].isna() & board["mcc"].notna()).any()
     dash = "\nA dash stands for a figure that too few test rows bear on." if has_dash else ""
     logger.info(
-        f"\nLeaderboard, on {len(test):,} test rows ({test.y.count():,} labeled){noisier}:\n"
+        f"\nLeaderboard, on {len(test):,} test rows ({test.y.count():,} labeled){but}:\n"
         f"{short_table(board, goal)}\n{legend(limit, goal)}{dash}\n\n"
         f"{fill(selection.reason, 100)}\n"
     )
@@ -133,5 +135,5 @@ def audit_selected(
         labeling=labeling_section(train) if train else None,
     )
     result = result.with_sections(provenance=run_provenance())
-    logger.info("%s\n", fill(f"Audit: {result.summary}", 100))
+    logger.info("%s\n", for_terminal(result.to_dict()))
     return result, result

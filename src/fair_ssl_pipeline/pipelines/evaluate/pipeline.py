@@ -19,7 +19,7 @@ def create_pipeline() -> Pipeline:
         step(nodes.list_alternatives, models | selection | validation, "alternatives", judged),
         step(
             nodes.score_models,
-            models | selection | train | test,
+            models | selection | train | test | {"cross": "cross_rows"},
             ["leaderboard", "leaderboard_plot"],
             [*judged, "seed"],
         ),

@@ -89,6 +89,4 @@ def view(audit: AuditRecord) -> dict[str, Any]:
     return {"chart": chart.svg()}
 
 
-SECTION = Section(
-    "calibration", {"calibration": set()}, view=view, template=TEMPLATE, is_half_width=True
-)
+SECTION = Section("calibration", {"calibration": set()}, view=view, template=TEMPLATE)

@@ -132,5 +132,5 @@ SECTION = Section(
         "gini": {"model", "unconstrained"},
     },
     figures,
-    view=lambda audit: {"in_people": in_people, "in_scores": in_scores},
+    view=lambda audit: {"in_scores": in_scores},
 )

@@ -58,5 +58,9 @@ def next_steps(audit: AuditRecord) -> Iterator[NextStep]:
 
 
 SECTION = Section(
-    "goal", {"goal": {"objective", "cost_ratio", "reached"}}, figures, next_steps=next_steps
+    "goal",
+    {"goal": {"objective", "cost_ratio", "reached"}},
+    figures,
+    next_steps=next_steps,
+    is_folded=False,
 )

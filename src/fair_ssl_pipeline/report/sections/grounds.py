@@ -24,4 +24,4 @@ def next_steps(audit: AuditRecord) -> Iterator[NextStep]:
         )
 
 
-SECTION = Section("grounds", view=view, next_steps=next_steps)
+SECTION = Section("grounds", view=view, next_steps=next_steps, is_folded=False)

@@ -26,4 +26,6 @@ def view(audit: AuditRecord) -> dict[str, Any]:
     }
 
 
-SECTION = Section("groups", view=view, applies=lambda audit: "amounts" not in audit)
+SECTION = Section(
+    "groups", view=view, applies=lambda audit: "amounts" not in audit, is_folded=False
+)

@@ -54,6 +54,7 @@ SECTION = Section(
     "like_for_like",
     view=lambda audit: {"waterfall": _bars, "strata_of": _strata},
     applies=like_for_like.holds_equal,
+    is_folded=False,
 )
 
 
@@ -62,5 +63,5 @@ def has_amounts(audit: AuditRecord) -> bool:
     return "amounts" in audit
 
 
-AMOUNTS = Section("amounts", applies=has_amounts)
-STAGES = Section("stages", applies=lambda audit: "stages" in audit)
+AMOUNTS = Section("amounts", applies=has_amounts, is_folded=False)
+STAGES = Section("stages", applies=lambda audit: "stages" in audit, is_folded=False)

@@ -102,4 +102,6 @@ def ll144_frame(section: Mapping[str, Any]) -> pd.DataFrame:
     return pd.DataFrame(lines, columns=COLUMNS).astype(types)
 
 
-SECTION = Section("ll144", {"ll144": {"median", "applicants", "unknown", "tables"}}, figures)
+SECTION = Section(
+    "ll144", {"ll144": {"median", "applicants", "unknown", "tables"}}, figures, is_folded=False
+)

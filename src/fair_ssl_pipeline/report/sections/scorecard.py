@@ -83,5 +83,9 @@ def next_steps(audit: AuditRecord) -> Iterator[NextStep]:
 
 
 SECTION = Section(
-    "scorecard", {"scorecard": {"cutoff", "features"}}, figures, next_steps=next_steps
+    "scorecard",
+    {"scorecard": {"cutoff", "features"}},
+    figures,
+    next_steps=next_steps,
+    is_folded=False,
 )

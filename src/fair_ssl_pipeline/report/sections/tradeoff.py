@@ -65,4 +65,4 @@ def view(audit: AuditRecord) -> dict[str, Any]:
 
 # Each of the "points" has a tolerance, a gap and an mcc. It may have the gap's "interval", the
 # "score" by the entry's "objective", and "in_use".
-SECTION = Section("tradeoff", {"tradeoff": {"rows", "points"}}, view=view, is_half_width=True)
+SECTION = Section("tradeoff", {"tradeoff": {"rows", "points"}}, view=view)

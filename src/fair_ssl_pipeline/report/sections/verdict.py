@@ -3,6 +3,7 @@
 from fair_ssl_pipeline.judging.records import AuditRecord
 from fair_ssl_pipeline.report import like_for_like, settling, summary, vetoes
 from fair_ssl_pipeline.report.section import NextStep, Section
+from fair_ssl_pipeline.report.sections import cost
 from fair_ssl_pipeline.report.terms import first_few
 
 
@@ -61,4 +62,10 @@ def _after_a_fail(audit: AuditRecord) -> NextStep:
     return NextStep("Find out why the groups differ, starting with the widest gap.", "groups")
 
 
-SECTION = Section("verdict", next_steps=_next_steps)
+def _cost(audit: AuditRecord) -> str:
+    sections = audit["sections"]
+    in_people = cost.in_people(audit) if "outcomes" in sections else ""
+    return in_people or (cost.in_scores(sections["cost"]) if "cost" in sections else "")
+
+
+SECTION = Section("verdict", view=lambda audit: {"cost": _cost(audit)}, next_steps=_next_steps)

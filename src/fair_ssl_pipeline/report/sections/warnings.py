@@ -12,4 +12,9 @@ def next_steps(audit: AuditRecord) -> Iterator[NextStep]:
         yield NextStep(f"Read {which} before relying on this.", "warnings")
 
 
-SECTION = Section("warnings", next_steps=next_steps)
+SECTION = Section(
+    "warnings",
+    next_steps=next_steps,
+    applies=lambda audit: bool(audit["warnings"]),
+    is_folded=False,
+)
