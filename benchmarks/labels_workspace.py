@@ -1,18 +1,13 @@
-"""Does a workspace's reported MCC stay true after five rounds of `suggest`? And how fast is it?
+"""Does a workspace's reported MCC stay true after five rounds of `suggest`?
 
-    python benchmarks/labels_workspace.py [--runs 40] [--release-1 SRC]
+    python benchmarks/labels_workspace.py [--runs 40]
 
 Each run starts from an export with no outcome, and fills in five sheets of 20 rows for training
 and 80 as evidence: 200 test outcomes in all. The truth is the same model's MCC on 20,000 new rows.
-With --release-1, the folder of that release's package, it only times a choice among a million rows.
 """
 
 import argparse
-import os
-import subprocess
-import sys
 import tempfile
-import time
 import warnings
 from pathlib import Path
 
@@ -20,7 +15,6 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import matthews_corrcoef
 
-import fair_ssl_pipeline
 from fair_ssl_pipeline import FairClassifier
 
 FEATURES = ["a", "b", "c", "proxy"]
@@ -76,39 +70,17 @@ def one_run(seed, root):
     return found
 
 
-def timed(what):
-    """CPU-seconds to score a million rows, or to choose 200 of them."""
-    rows = population(1_000_000, np.random.default_rng(0))
-    X, y = rows[FEATURES], rows.y.where(rows.id < 100)
-    model = FairClassifier(random_state=0).fit(X[:10_000], y[:10_000], rows.s[:10_000])
-    start = time.process_time()
-    if what == "score":
-        model.predict(X)
-    else:
-        fair_ssl_pipeline.rows_to_label(model, X, y, 200, sensitive_features=rows.s)
-    print(f"To {what}: {time.process_time() - start:.2f} CPU-seconds", flush=True)
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=40)
-    parser.add_argument("--release-1")
-    parser.add_argument("--score", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     warnings.simplefilter("ignore")
-    if options.score:
-        return timed("score")
-    if options.release_1:
-        old = os.environ | {"PYTHONPATH": options.release_1}
-        subprocess.run([sys.executable, __file__, "--score"], env=old, check=True)
-        return timed("choose")
     found = []
     for seed in range(options.runs):
         with tempfile.TemporaryDirectory() as folder:
             found.append(one_run(seed, Path(folder)))
         if len(found) % 20 == 0 or len(found) == options.runs:
             print(pd.DataFrame(found).agg(["count", "mean", "sem", "std"]).T.round(4), flush=True)
-    return None
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
     python benchmarks/large_tables.py [--rows 600000] [--seeds 3]
 
-The table is scale.py's. Each fit is judged on 400,000 new rows that lack nothing.
+The table is commands.py's. Each fit is judged on 400,000 new rows that lack nothing.
 """
 
 import argparse
@@ -10,8 +10,8 @@ import time
 from unittest import mock
 
 import pandas as pd
+from commands import invent
 from common import Rows
-from scale import invent
 
 from fair_ssl_pipeline import FairClassifier, FairScorecard
 from fair_ssl_pipeline.methods.fair_classifier import table

@@ -1,49 +1,46 @@
 """What a user would write in our place: pandas with Arrow, two LightGBM models and OxonFair.
 
-    python benchmarks/plain_script.py train|score FILE
+    python benchmarks/plain_script.py FILE
 
-It is the yardstick of scale.py, on whose table it runs. It checks nothing and audits nothing.
+It is the yardstick of commands.py, on whose table it runs. It checks nothing, audits nothing and
+stores nothing. It prints the seconds to train and to score, each with the imports and the reading.
 """
 
+import os
 import sys
-from pathlib import Path
+import time
 
-import cloudpickle
-import numpy as np
-import pandas as pd
-from lightgbm import LGBMClassifier
-from post_processors import oxonfair
+STARTED = time.perf_counter()
 
-SAVED = Path("script.pickle")
+import pandas as pd  # noqa: E402
+from lightgbm import LGBMClassifier  # noqa: E402
+from oxonfair import DataDict, FairPredictor, group_metrics  # noqa: E402
 
 
-def features(table: pd.DataFrame) -> pd.DataFrame:
-    X = table.drop(columns=["loan_id", "gender", "repaid"])
-    X["applied_on"] = pd.to_datetime(X["applied_on"]).astype("int64")
-    return X.astype(dict.fromkeys(X.filter(like="kind_"), "category"))
+def read():
+    table = pd.read_csv(sys.argv[1], engine="pyarrow", dtype={"loan_id": str})
+    codes = {name: table[name].astype("category").cat.codes for name in table.filter(like="kind")}
+    X = table.assign(applied_on=pd.to_datetime(table.applied_on).astype("int64"), **codes)
+    return table, X.drop(columns=["loan_id", "gender", "repaid"]).to_numpy("float32")
 
 
-def train(table: pd.DataFrame) -> None:
-    X, side = features(table), np.random.default_rng(0).random(len(table))
+def train(table, X):
     y, s = (table.repaid == "yes").to_numpy(int), (table.gender == "male").to_numpy(int)
-    has_y, has_s = table.repaid.notna(), table.gender.notna()
-    models = [
-        LGBMClassifier(verbose=-1).fit(X[rows], codes[rows])
-        for codes, rows in ((y, has_y & (side < 0.6)), (s, has_s & (side < 0.6)))
-    ]
-    rule = has_y & has_s & (side >= 0.6) & (side < 0.8)
-    scores = [model.predict_proba(X[rule])[:, 1] for model in models]
-    decide = oxonfair(*scores, y[rule], s[rule], 0.01, "mcc")
-    SAVED.write_bytes(cloudpickle.dumps((models, decide)))
-
-
-def score(table: pd.DataFrame) -> None:
-    models, decide = cloudpickle.loads(SAVED.read_bytes())
-    X = features(table)
-    scores = [model.predict_proba(X)[:, 1] for model in models]
-    decided = {"loan_id": table.loan_id, "decision": decide(*scores), "probability": scores[0]}
-    pd.DataFrame(decided).to_csv("script.csv", index=False)
+    has_y, has_s, is_fitted = table.repaid.notna(), table.gender.notna(), table.index % 5 < 3
+    outcome, group = (
+        LGBMClassifier(verbose=-1).fit(X[known & is_fitted], codes[known & is_fitted])
+        for codes, known in ((y, has_y), (s, has_s))
+    )
+    rows = has_y & has_s & ~is_fitted
+    rule = FairPredictor(outcome, DataDict(y[rows], X[rows], s[rows]), inferred_groups=group)
+    rule.fit(group_metrics.accuracy, group_metrics.demographic_parity, 0.01)
+    return rule
 
 
 if __name__ == "__main__":
-    {"train": train, "score": score}[sys.argv[1]](pd.read_csv(sys.argv[2], engine="pyarrow"))
+    imported = time.perf_counter()
+    rule = train(*read())
+    trained = time.perf_counter()
+    table, X = read()
+    table[["loan_id"]].assign(decision=rule.predict({"data": X})).to_csv(os.devnull, index=False)
+    print(trained - STARTED, time.perf_counter() - trained + imported - STARTED)

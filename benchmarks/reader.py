@@ -1,9 +1,8 @@
-"""The reader's speed: `init` on a wide table, one row, a file read in parts, and each parser.
+"""The reader's speed: a file read in parts, and `init` with each parser.
 
-    python benchmarks/reader.py [--rows 1000000] [--repeats 3] [--against OLD_CHECKOUT/src]
+    python benchmarks/reader.py [--rows 1000000] [--repeats 3]
 
-The long table is scale.py's, which times `init` on it. With --against, the wide table and the one
-row stand beside that release. Linux only.
+The long table is commands.py's, which times `init` on it.  Linux only.
 """
 
 import argparse
@@ -13,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 from audit_file import FAIR_SSL, compare, timed
-from scale import FLAGS
+from commands import FLAGS
 
 PYTHON = [sys.executable, "-c"]
 WRITE = f"""
@@ -49,28 +48,9 @@ from fair_ssl_pipeline.data.reader import delimited
 delimited._even_grid = lambda *_: None
 main()
 """
-ONE_ROW = """
-import time, pandas as pd
-from pathlib import Path
-try:
-    from fair_ssl_pipeline.data.reader.describing import describe
-    from fair_ssl_pipeline.data.reader.reading import read_features
-except ImportError:  # the other release
-    from fair_ssl_pipeline.data.describing import describe
-    from fair_ssl_pipeline.data.reading import read_features
-
-table = pd.read_csv("long.csv", nrows=2000).drop(columns="kind_5")
-table.to_csv("few.csv", index=False)
-described = describe(Path("few.csv"), target="repaid", positive=["yes"], sensitive=["gender"])
-described = described[0] if isinstance(described, tuple) else described
-row, start = table.head(1), time.process_time()
-for _ in range(50):
-    read_features(row, described.description)
-print(20 * (time.process_time() - start))
-"""
 
 
-def main(rows: int, repeats: int, against: Path | None, folder: Path) -> None:
+def main(rows: int, repeats: int, folder: Path) -> None:
     # A child's peak memory starts at its parent's, so another process makes the tables.
     subprocess.run([*PYTHON, WRITE, str(rows)], cwd=folder, check=True)
     timed([*FAIR_SSL, "init", "long", "--data", "long.csv", *FLAGS], folder)
@@ -81,25 +61,12 @@ def main(rows: int, repeats: int, against: Path | None, folder: Path) -> None:
     arrow = [*FAIR_SSL, "init", "arrow-{}", *long]
     pandas = [*PYTHON, WITHOUT_ARROW, "init", "pandas-{}", *long]
     compare("init with Arrow's parser, and with pandas' alone", arrow, pandas, folder, repeats)
-    if against is None:
-        return
-    old = ["env", f"PYTHONPATH={against.resolve()}"]
-    old_command = [*old, *PYTHON, "from fair_ssl_pipeline.console import main; main()"]
-    wide = ["--data", "wide.csv", *FLAGS]
-    ours, theirs = [*FAIR_SSL, "init", "new-{}", *wide], [*old_command, "init", "old-{}", *wide]
-    compare("init on 2,000 columns, and the other release", ours, theirs, folder, repeats)
-    now, before = (
-        float(subprocess.check_output([*release, *PYTHON, ONE_ROW], cwd=folder))
-        for release in ([], old)
-    )
-    print(f"Reading one row: CPU {now:.1f} ms against {before:.1f} ({now / before:.2f} times)")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000)
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--against", type=Path, help="the src folder of an earlier release")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        main(options.rows, options.repeats, options.against, Path(scratch))
+        main(options.rows, options.repeats, Path(scratch))

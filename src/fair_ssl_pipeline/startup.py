@@ -1,4 +1,4 @@
-"""Load the large libraries of a Kedro command in the way that takes least time."""
+"""Load the large libraries of a command in the way that takes least time."""
 
 import gc
 import sys
@@ -11,15 +11,16 @@ _ADAPTERS = [f"sklearn.externals.array_api_compat.{name}" for name in ("torch", 
 
 
 @contextmanager
-def quick_imports() -> Iterator[None]:
-    """Import skops, and then whatever the block imports.
+def quick_imports(*, skops: bool = True) -> Iterator[None]:
+    """Import skops, unless the command needs no model, and then whatever the block imports.
 
     They make a million objects that stay for good. Scanning those for garbage, now and at exit,
     would add a quarter to the time that a command takes to start and end.
     """
     gc.disable()
     try:
-        _import_skops()
+        if skops:
+            _import_skops()
         yield
     finally:
         gc.freeze()

@@ -78,3 +78,12 @@ def test_a_file_is_followed_up_through_its_sheet(tmp_path, monkeypatch):
 
     sheet.drop(index=range(0, 800, 8)).to_csv("filled.csv", index=False)
     assert run("--follow-up filled.csv")["follow_up"]["unanswered"] == 100
+
+
+def test_the_draw_after_a_conditional_fail_is_enough_to_clear_a_fair_rule():
+    rng = np.random.default_rng(0)
+    sex, hired = pd.Series(rng.choice(["f", "m"], 20_000)), rng.random(20_000) < 0.5
+    blank = rng.random(20_000) < np.where((sex == "m") & ~hired, 0.8, 0.55)
+    before = audit(hired, sex.mask(blank))
+    assert before.verdict == "fail" and before.assumption
+    assert followed(hired, sex, blank, before.follow_up_rows).verdict == "pass"

@@ -79,7 +79,6 @@ def agreed_report(model, table, need):
     frame = leaderboard([model], selection, train, test, need, 0, audited=judged)
     (board,) = frame.to_dict("records")
     report = audit_model(model, "", frame, validation, judged, need)
-    assert (board["gap"], board["verdict"]) == (report.gap, report.verdict)
 
     holdout = HoldoutEvaluator(table, validation, test, need, Goal())
     champion = CandidateModel(
@@ -93,11 +92,10 @@ def agreed_report(model, table, need):
     compared = holdout.measure(champion, "1", report.verdict, validation)
     assert board["validation_gap"] == compared.gap.value
     assert board["validation_score"] == compared.score.objective
-    on_test = audit(model.decide(test), test.s, y_true=test.y, X=test.X, **need.keywords)
     figures = [board["gap"], board["gap_lower"], board["gap_upper"]]
-    assert figures == pytest.approx([on_test.gap, *on_test.interval])
-    if not model.folds:
-        assert figures == [report.gap, *report.interval]
+    assert (figures, board["verdict"]) == ([report.gap, *report.interval], report.verdict)
+    plain = audit(model.decide(judged), judged.s, y_true=judged.y, X=judged.X, **need.keywords)
+    assert figures == pytest.approx([plain.gap, *plain.interval])
     return report
 
 

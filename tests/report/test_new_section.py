@@ -89,7 +89,7 @@ def test_a_listed_section_reaches_the_json_the_page_and_its_contents(entries, mo
 
     first_screen, _, rest = AuditResult.from_dict(stored).to_html().partition("</section>")
     assert "See whose outcome is known." in first_screen
-    assert '<summary>Whose outcome is known</summary>' in rest
+    assert "<summary>Whose outcome is known</summary>" in rest
     shown = rest.partition('<section id="coverage">')[2]
     assert "75.0%" in shown and "&lt;f&gt;" in shown
     assert "coverage" not in plain.to_html()

@@ -2,6 +2,7 @@
 
 import platform
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from importlib.metadata import version
 from typing import Any, cast
 
@@ -309,14 +310,18 @@ def _follow_up_rows(judgement: Judgement, record: AuditRecord) -> int | None:
     if "follow_up" not in record:
         sizes = sizes._replace(drawn=0, unanswered=0)
 
-    def verdict_on(growth: float, tail: float) -> str:
+    def verdict_on(growth: float, tail: float, if_fair: bool = False) -> str:
         if alike := judgement.alike:
             verdicts = [each.verdict_if_grown(growth, tail) for each in alike.comparisons]
         else:
-            verdicts = [verdict_if_grown(each, growth, tail) for each in judgement.evidence]
+            columns = judgement.evidence
+            verdicts = [verdict_if_grown(each, growth, tail, if_fair=if_fair) for each in columns]
         return max(verdicts, key=verdict_rank)
 
-    return follow_up_rows(sizes, verdict_on)
+    # A conditional fail may be wrong, so the draw must be large enough to clear a fair rule too.
+    if not (rows := follow_up_rows(sizes, verdict_on)) or record["verdict"] != "fail":
+        return rows
+    return max(rows, follow_up_rows(sizes, partial(verdict_on, if_fair=True)) or 0)
 
 
 def _label_warnings(judgement: Judgement) -> Iterator[DataWarning]:

@@ -8,6 +8,7 @@ import click
 
 from fair_ssl_pipeline.commands import flags
 from fair_ssl_pipeline.commands.exits import NOT_FAIR, FlagsError, short_errors
+from fair_ssl_pipeline.startup import quick_imports
 
 _NOT_FOR_AMOUNTS = {"constraint", "min_ratio", "outcome", "undecided"}
 
@@ -58,7 +59,8 @@ def audit(file: Path, out: Path, layout: str | None, require_pass: bool, **optio
     given = flags.given(options)
     with short_errors("audit"):
         _check_usage(given, layout)
-        from fair_ssl_pipeline.commands import file_audit
+        with quick_imports(skops=False):
+            from fair_ssl_pipeline.commands import file_audit
 
         verdict, screen = file_audit.run(file, out, given, ll144=layout == "ll144")
     click.echo(screen)

@@ -12,6 +12,7 @@ from fair_ssl_pipeline.core.requirement import verdict_name
 from fair_ssl_pipeline.core.text_table import text_table
 from fair_ssl_pipeline.data.dataset import Dataset
 from fair_ssl_pipeline.data.description import DecisionDescription
+from fair_ssl_pipeline.data.reader.tallied import COUNT
 from fair_ssl_pipeline.errors import listing
 from fair_ssl_pipeline.report.summary import for_terminal
 
@@ -59,7 +60,7 @@ def _opening(
     sheet = f" from the sheet {given.sheet!r}" if given.sheet else ""
     everyone = total(np.ones(len(decisions), dtype=bool), rows.counts)
     lines = [f"Audited {everyone:,} rows{sheet}."]
-    if given.count:
+    if given.count not in (None, COUNT):
         lines[0] += f" Each of the people counted in {given.count} is a row."
     if "amounts" in (record := result.to_dict()):
         return lines

@@ -12,6 +12,7 @@ from fair_ssl_pipeline.auditing.result import AuditResult
 from fair_ssl_pipeline.commands.audit_screen import screen
 from fair_ssl_pipeline.commands.follow_up_sheet import SHEET, asked_columns, draw
 from fair_ssl_pipeline.commands.judged_file import JudgedFile, per_row, with_scores
+from fair_ssl_pipeline.commands.large_file import as_counts
 from fair_ssl_pipeline.commands.stages import deciding_stage, judge_stages, stage_record
 from fair_ssl_pipeline.commands.terminal import as_flag
 from fair_ssl_pipeline.core.doubt import Reading, settle
@@ -19,6 +20,7 @@ from fair_ssl_pipeline.core.frequency import total
 from fair_ssl_pipeline.data.dataset import Dataset
 from fair_ssl_pipeline.data.description import DecisionDescription
 from fair_ssl_pipeline.data.rare import RARE, redacted
+from fair_ssl_pipeline.data.reader.tallied import COUNT
 from fair_ssl_pipeline.data.spellings import alias
 from fair_ssl_pipeline.data.thresholded_score import ThresholdedScore
 from fair_ssl_pipeline.data.writing import write_csv
@@ -42,7 +44,11 @@ def run(file: Path, out: Path, options: dict[str, Any], *, ll144: bool) -> tuple
     references, size = options.pop("reference_group", None), options.pop("draw", None)
 
     doing("Reading the file")
-    stages = judge_stages(file, options)
+    try:
+        stages = judge_stages(file, options)
+    except InputError as refusal:
+        options, counted = as_counts(file, options, refusal)
+        stages = judge_stages(file, options, counted)
     judged = stages[deciding := deciding_stage(stages)]
     rows, score = judged.rows, judged.score
     doing(f"Auditing {len(rows.table):,} rows")
@@ -115,7 +121,7 @@ def _sections(
         redacted(warning, rows.rare).worded(as_flag, stored=True) for warning in warnings
     ]
     sections["provenance"] = {"Features": ", ".join(described.features) or "none"}
-    if described.count:
+    if described.count not in (None, COUNT):
         sections["provenance"]["Counts"] = f"a row here is one of the people in {described.count}"
     if where := options.get("where"):
         sections["source"]["where"] = " and ".join(

@@ -13,6 +13,7 @@ from fair_ssl_pipeline.commands.exits import NOT_FAIR, FlagsError, short_errors
 from fair_ssl_pipeline.commands.terminal import as_flag
 from fair_ssl_pipeline.errors import InputError, listing
 from fair_ssl_pipeline.progress import doing
+from fair_ssl_pipeline.startup import quick_imports
 
 if TYPE_CHECKING:
     from fair_ssl_pipeline.workspaces.monitoring.counting import Counted
@@ -91,10 +92,11 @@ def _run(
     file: Path | None, state: Path | None, given: Mapping[str, Any], clear: bool
 ) -> tuple[Path, bool]:
     """Count, print and draw. Returns where the page is, and whether an alarm is on."""
-    from fair_ssl_pipeline.workspaces.folder import ignore_private
-    from fair_ssl_pipeline.workspaces.monitoring.counting import count_file
-    from fair_ssl_pipeline.workspaces.monitoring.options import STATE, Workspace, find_root
-    from fair_ssl_pipeline.workspaces.monitoring.store import locked
+    with quick_imports(skops=False):
+        from fair_ssl_pipeline.workspaces.folder import ignore_private
+        from fair_ssl_pipeline.workspaces.monitoring.counting import count_file
+        from fair_ssl_pipeline.workspaces.monitoring.options import STATE, Workspace, find_root
+        from fair_ssl_pipeline.workspaces.monitoring.store import locked
 
     root = find_root(Path.cwd())
     path = state or (root / STATE if root else Path(STATE.name))

@@ -9,6 +9,7 @@ from fair_ssl_pipeline.commands import flags
 from fair_ssl_pipeline.commands.exits import short_errors
 from fair_ssl_pipeline.hints import command
 from fair_ssl_pipeline.progress import doing
+from fair_ssl_pipeline.startup import quick_imports
 
 if TYPE_CHECKING:
     from fair_ssl_pipeline.lifecycle.labeling.suggesting import Suggestion
@@ -18,8 +19,9 @@ if TYPE_CHECKING:
 @flags.env
 def status() -> None:
     """Show this workspace's model: its name, its champion, what it reads and how to serve it."""
-    from fair_ssl_pipeline.lifecycle import promotion
-    from fair_ssl_pipeline.workspaces.opening import open_store
+    with quick_imports():
+        from fair_ssl_pipeline.lifecycle import promotion
+        from fair_ssl_pipeline.workspaces.opening import open_store
 
     with short_errors(), open_store(Path.cwd(), lock=False) as store:
         click.echo(promotion.status(store.registry))
@@ -30,8 +32,9 @@ def status() -> None:
 @flags.env
 def promote(version: str | None) -> None:
     """Make VERSION, or else the challenger, the champion of this workspace."""
-    from fair_ssl_pipeline.lifecycle import promotion
-    from fair_ssl_pipeline.workspaces.opening import open_registry
+    with quick_imports():
+        from fair_ssl_pipeline.lifecycle import promotion
+        from fair_ssl_pipeline.workspaces.opening import open_registry
 
     with short_errors(), open_registry(Path.cwd()) as registry:
         click.echo(promotion.promote(registry, version))
@@ -41,8 +44,9 @@ def promote(version: str | None) -> None:
 @flags.env
 def rollback() -> None:
     """Bring back the previous champion. Promotion is then manual until the next promote."""
-    from fair_ssl_pipeline.lifecycle import promotion
-    from fair_ssl_pipeline.workspaces.opening import open_registry
+    with quick_imports():
+        from fair_ssl_pipeline.lifecycle import promotion
+        from fair_ssl_pipeline.workspaces.opening import open_registry
 
     with short_errors(), open_registry(Path.cwd()) as registry:
         click.echo(promotion.rollback(registry))
@@ -60,8 +64,9 @@ def rollback() -> None:
 @flags.env
 def prune(keep: int, dry_run: bool) -> None:
     """Delete this workspace's old runs and versions, but none that a rollback can reach."""
-    from fair_ssl_pipeline.lifecycle import pruning
-    from fair_ssl_pipeline.workspaces.opening import open_store
+    with quick_imports():
+        from fair_ssl_pipeline.lifecycle import pruning
+        from fair_ssl_pipeline.workspaces.opening import open_store
 
     with short_errors(), open_store(Path.cwd()) as store:
         click.echo(pruning.prune(store, keep, dry_run=dry_run))
@@ -70,9 +75,10 @@ def prune(keep: int, dry_run: bool) -> None:
 @click.command()
 def upgrade() -> None:
     """Leave only your own settings in this workspace, and save the old files beside it."""
-    from fair_ssl_pipeline.workspaces import upgrading
-    from fair_ssl_pipeline.workspaces.folder import workspace_lock
-    from fair_ssl_pipeline.workspaces.opening import find_root
+    with quick_imports():
+        from fair_ssl_pipeline.workspaces import upgrading
+        from fair_ssl_pipeline.workspaces.folder import workspace_lock
+        from fair_ssl_pipeline.workspaces.opening import find_root
 
     with short_errors(), workspace_lock(root := find_root(Path.cwd())):
         click.echo(upgrading.upgrade(root))
@@ -100,13 +106,14 @@ def upgrade() -> None:
 @flags.env
 def suggest(n: int, evidence: int | None, sensitive: tuple[str, ...], trust_ids: bool) -> None:
     """List the N rows whose outcome or group is most worth finding out, in to_label.csv."""
-    from kedro.framework.session import KedroSession
-    from kedro.framework.startup import bootstrap_project
+    with quick_imports():
+        from kedro.framework.session import KedroSession
+        from kedro.framework.startup import bootstrap_project
 
-    from fair_ssl_pipeline.lifecycle.labeling import suggesting
-    from fair_ssl_pipeline.pipelines.parameters import IN_CATALOG
-    from fair_ssl_pipeline.workspaces.folder import workspace_lock
-    from fair_ssl_pipeline.workspaces.opening import find_root
+        from fair_ssl_pipeline.lifecycle.labeling import suggesting
+        from fair_ssl_pipeline.pipelines.parameters import IN_CATALOG
+        from fair_ssl_pipeline.workspaces.folder import workspace_lock
+        from fair_ssl_pipeline.workspaces.opening import find_root
 
     with short_errors():
         root = find_root(Path.cwd()).resolve()

@@ -12,8 +12,8 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 from scipy.special import betainc
-from scipy.stats import chi2_contingency
 
+from fair_ssl_pipeline.core.contingency import pearson_test
 from fair_ssl_pipeline.core.intervals import MIN_SHOWN
 from fair_ssl_pipeline.core.metrics import ratio
 from fair_ssl_pipeline.data.binning import as_numbers, band_codes, fit_bands, fit_levels, in_order
@@ -182,7 +182,7 @@ def _shift(table: np.ndarray) -> tuple[float | None, bool]:
     table = table[:, table.any(axis=0)]
     then, now = table / table.sum(axis=1, keepdims=True)
     shift = float(np.abs(then - now).sum() / 2)
-    return shift, bool(shift >= MIN_SHIFT and chi2_contingency(table).pvalue < LEVEL)
+    return shift, bool(shift >= MIN_SHIFT and pearson_test(table, yates=True).p_value < LEVEL)
 
 
 def _fit_scale(column: pd.Series) -> dict[str, Any] | None:

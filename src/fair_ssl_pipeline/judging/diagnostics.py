@@ -1,17 +1,27 @@
 """Whether the blanks fall at random, and which features are proxies for a group."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
-import scipy  # It loads `stats`, which takes long, only when that is used.
+from scipy.special import ndtr
 
+from fair_ssl_pipeline.core import metrics
+from fair_ssl_pipeline.core.contingency import g_test, pearson_test
 from fair_ssl_pipeline.core.frequency import draw, tally
 from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.data.binning import band_codes, fit_bands
 from fair_ssl_pipeline.judging.coded import Decisions, GroupedDecisions
 from fair_ssl_pipeline.judging.imputation import levels_without_overlap
-from fair_ssl_pipeline.judging.nuisance import MAX_DRAWN_ROWS, BinnedFeature
+from fair_ssl_pipeline.judging.nuisance import (
+    MAX_DRAWN_ROWS,
+    BinnedFeature,
+    Features,
+    Folds,
+    Inputs,
+)
 from fair_ssl_pipeline.judging.records import ProxyFeature, Randomness
-from fair_ssl_pipeline.sample import UNKNOWN
+from fair_ssl_pipeline.sample import UNKNOWN, one_hot
 
 # A warning needs a difference that is both certain and large enough to matter. The level is
 # strict because a cross-fitted AUC varies more than the rank test assumes.
@@ -20,75 +30,32 @@ MIN_AUC = 0.55
 MIN_DIFFERENCE = 0.02
 UNLIKE_QUANTILE = 0.01
 MIN_ROWS = 30  # With fewer known or blank rows, a test says nothing useful.
-MAX_TREE_ROWS = 1_500  # keeps the forest's cost flat, however many rows are audited
-FOREST_FOLDS = 2
-MAX_FISHER_ROWS = 10_000_000  # SciPy's test multiplies the margins, which overflows in the billions
 
 MIN_STRENGTH = 0.1  # Cramér's V below this is conventionally negligible.
 PROXY_LEVEL = 0.01  # shared among the features
 MAX_LISTED = 8
 
 
-def _encoded(X: pd.DataFrame, decided: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """These rows' features as numbers, with the decision as one more."""
-    from fair_ssl_pipeline.data.encoder import TableEncoder
-
-    features = TableEncoder().fit_transform(X.iloc[rows])
-    return np.column_stack([features, decided[rows].astype(np.float32)])
-
-
-def _cross_fit(features: np.ndarray, codes: np.ndarray, n_codes: int) -> np.ndarray:
-    """(rows, n_codes) probabilities, learnt from the rows whose code is not UNKNOWN.
-
-    Every row, known or not, is scored by one forest that never saw it, so the guesses are as
-    good on the known rows as on the blank ones. The rows must be in random order.
-    """
-    # Loading scikit-learn would take longer than an audit that has no X.
-    from sklearn.ensemble import RandomForestClassifier
-
-    fold = np.arange(len(codes)) % FOREST_FOLDS
-    proba = np.zeros((len(codes), n_codes))
-    for held_out in range(FOREST_FOLDS):
-        train = (fold != held_out) & (codes != UNKNOWN)
-        if train.any():
-            forest = RandomForestClassifier(
-                n_estimators=16,
-                max_depth=10,
-                min_samples_leaf=5,
-                max_features=min(features.shape[1], max(3, round(2 * features.shape[1] ** 0.5))),
-                max_samples=min(MAX_TREE_ROWS, int(train.sum())),
-                random_state=held_out,
-            ).fit(features[train], codes[train])
-            scored = fold == held_out
-            proba[np.ix_(scored, forest.classes_)] = forest.predict_proba(features[scored])
-    return proba
-
-
 def _classifier_test(known: np.ndarray, decisions: Decisions, X: pd.DataFrame) -> Randomness:
-    """A classifier two-sample test: how well a forest tells known rows from blank ones."""
-    sides = [draw(side, decisions.frequency, MAX_DRAWN_ROWS) for side in (known, ~known)]
-    rows = np.concatenate(sides)
-    # Trained on equal numbers, the forest ranks well even when one side is tiny.
-    trained = np.concatenate([np.arange(len(side)) < min(map(len, sides)) for side in sides])
-    features = _encoded(X, decisions.decided, rows)
-    score = _cross_fit(features, np.where(trained, known[rows], UNKNOWN), 2)[:, 1]
-    of_known, of_blank = score[known[rows]], score[~known[rows]]
-    test = scipy.stats.mannwhitneyu(of_known, of_blank, alternative="greater")
-    auc = test.statistic / (len(of_known) * len(of_blank))
+    """A classifier two-sample test: how well the model of the blanks tells them from known rows."""
+    rows = np.concatenate(
+        [draw(side, decisions.frequency, MAX_DRAWN_ROWS) for side in (known, ~known)]
+    )
+    drawn, is_known = replace(decisions.take(rows), frequency=None, clusters=None), known[rows]
+    features = Features(X.iloc[rows]).useful_for(np.where(is_known, 0, UNKNOWN), drawn)
+    inputs = Inputs(features, one_hot(drawn.decided, drawn.size).T[1:], Folds.of(drawn))
+    everyone = np.ones(len(rows), bool)
+    score = inputs.scores(is_known[None], everyone, everyone)[0]
+    of_known, of_blank = score[is_known], score[~is_known]
+    auc = metrics.auc(score, is_known, ~is_known)
+    # Mann and Whitney's test. Ties would only lower this variance.
+    z = (auc - 0.5) * np.sqrt(12 * len(of_known) * len(of_blank) / (len(rows) + 1))
     unlike = (of_blank < np.quantile(of_known, UNLIKE_QUANTILE, method="lower")).mean()
     return {
         "auc": auc,
         "unlike_share": unlike * np.average(~known, weights=decisions.frequency),
-        "features_differ": bool(test.pvalue < LEVEL and auc >= MIN_AUC),
+        "features_differ": bool(ndtr(-z) < LEVEL and auc >= MIN_AUC),
     }
-
-
-def _p_value(hits: np.ndarray, rows: np.ndarray) -> float:
-    if rows.sum() > MAX_FISHER_ROWS:
-        # So large a whole fixes the rate that the smaller side is tested against.
-        side, rate = rows.argmin(), hits.sum() / rows.sum()
-        return float(scipy.stats.binomtest(hits[side], rows[side], rate).pvalue)
-    return float(scipy.stats.fisher_exact(np.column_stack([rows - hits, hits])).pvalue)
 
 
 def randomness(
@@ -113,7 +80,7 @@ def randomness(
     }
     kept = np.flatnonzero(in_totals)
     if decisions.clusters is not None:
-        # The tests need independent rows: a forest would know a person again.
+        # The tests need independent rows: a classifier would know a person again.
         kept = kept[np.unique(decisions.clusters[kept], return_index=True)[1]]
     if len(kept) < len(known):
         known, decisions = known[kept], decisions.take(kept)
@@ -127,7 +94,8 @@ def randomness(
         found["label"] = labels[counted]
     hits, level = table[:, counted], LEVEL / (len(labels) or 1)
     of_blank, of_known = hits / rows
-    differ = abs(of_known - of_blank) >= MIN_DIFFERENCE and _p_value(hits, rows) < level
+    p_value = g_test(np.array([hits, rows - hits])).p_value
+    differ = abs(of_known - of_blank) >= MIN_DIFFERENCE and p_value < level
     found |= {
         "selection_rate_known": round(of_known, 2),
         "selection_rate_blank": round(of_blank, 2),
@@ -150,12 +118,17 @@ def feature_without_overlap(known: np.ndarray, decisions: Decisions, X: pd.DataF
 
 def _association(column: pd.Series, s: np.ndarray) -> tuple[float, float]:
     """Cramér's V, less what chance alone gives a column of many levels, and its p-value."""
-    table = scipy.stats.contingency.crosstab(band_codes(fit_bands(column), column)[0], s).count
-    if min(table.shape) < 2:
+    levels, groups = (
+        pd.factorize(each)[0] for each in (band_codes(fit_bands(column), column)[0], s)
+    )
+    shape = levels.max() + 1, groups.max() + 1
+    if min(shape) < 2:
         return 0.0, 1.0
-    test = scipy.stats.chi2_contingency(table, correction=False)
-    excess = max(test.statistic - test.dof, 0) / (len(s) * (min(table.shape) - 1) - test.dof)
-    return float(np.sqrt(excess)), float(test.pvalue)
+    test = pearson_test(
+        np.bincount(levels * shape[1] + groups, minlength=np.prod(shape)).reshape(shape)
+    )
+    excess = max(test.statistic - test.freedom, 0) / (len(s) * (min(shape) - 1) - test.freedom)
+    return float(np.sqrt(excess)), test.p_value
 
 
 def proxy_features(

@@ -12,8 +12,9 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtrc, expit, logit
+from scipy.special import expit, logit
 
+from fair_ssl_pipeline.core.contingency import pearson_test
 from fair_ssl_pipeline.core.frequency import SortedValues, draw, tally
 from fair_ssl_pipeline.core.intervals import MIN_SHOWN
 from fair_ssl_pipeline.core.logistic import fit_logistic
@@ -118,12 +119,7 @@ def _p_value(feature: BinnedFeature, target: np.ndarray, rows: np.ndarray | slic
     size = target.max() + 1
     cells = feature.codes[rows] * size + target[rows]
     table = np.bincount(cells, minlength=feature.size * size).reshape(-1, size)
-    table = table[table.any(axis=1)][:, table.any(axis=0)]
-    if min(table.shape) < 2:
-        return 1.0
-    expected = np.outer(table.sum(axis=1), table.sum(axis=0)) / table.sum()
-    freedom = (table.shape[0] - 1) * (table.shape[1] - 1)
-    return float(chdtrc(freedom, ((table - expected) ** 2 / expected).sum()))
+    return pearson_test(table).p_value
 
 
 class Features:

@@ -283,15 +283,19 @@ def follow_up_rows(sizes: FollowUp, verdict_on: Callable[[float, float], str]) -
     return min(max(fewest(is_enough, left) or left, MIN_FOLLOW_UP - sizes.drawn), left)
 
 
-def verdict_if_grown(evidence: ColumnEvidence, growth: float, tail: float) -> str:
-    """On more rows: at today's rates where they fail, and else as near equal as they may be."""
+def verdict_if_grown(
+    evidence: ColumnEvidence, growth: float, tail: float, *, if_fair: bool = False
+) -> str:
+    """On more rows: at today's rates where they fail, and else as near equal as they may be.
+
+    With `if_fair`, a fail is taken to be the work of the blanks, and the rates to be equal.
+    """
     found, rates = evidence.by(evidence.basis), {}
     is_fail = evidence.finding.verdict == "fail"
-    kept = (
-        1.0
-        if is_fail
-        else float(np.nan_to_num(ratio(np.array(found.gap.lower), np.array(found.gap.value))))
-    )
+    kept = float(np.nan_to_num(ratio(np.array(found.gap.lower), np.array(found.gap.value))))
+    if is_fail:
+        kept = 0.0 if if_fair else 1.0
+    is_fail &= not if_fair
     for measure, rate in evidence.estimate("observed").items():
         pooled = (rate.hits.sum() + 0.5) / (rate.rows.sum() + 1)
         value = pooled + kept * np.nan_to_num(rate.value - pooled)

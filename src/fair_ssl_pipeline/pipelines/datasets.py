@@ -10,7 +10,6 @@ from zipfile import BadZipFile, ZipFile
 
 import pandas as pd
 from kedro_datasets._typing import ImagePreview, JSONPreview, TablePreview
-from matplotlib.figure import Figure
 from pyarrow.parquet import read_metadata
 
 from fair_ssl_pipeline.auditing.result import AuditResult
@@ -20,7 +19,7 @@ from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.files import keep_copy, output_path, remove_output
 from fair_ssl_pipeline.lifecycle.trained import Trained
 from fair_ssl_pipeline.pipelines.storage import FileDataset, stamp
-from fair_ssl_pipeline.report import png
+from fair_ssl_pipeline.report.chart import Chart
 from fair_ssl_pipeline.serving.batch import Predictions
 from fair_ssl_pipeline.serving.packed import Packed
 from fair_ssl_pipeline.serving.saving import VERSION_ENTRY, load_object, save_object
@@ -291,11 +290,13 @@ class JSONDataset(FileDataset):
 
 
 class FigureDataset(FileDataset):
-    """Saves a figure as PNG, and loads as the file's path."""
+    """Saves a `Chart` or a matplotlib figure as PNG, and loads as the file's path."""
 
-    def write(self, data: Figure, path: Path) -> None:
+    def write(self, data: Any, path: Path) -> None:
+        from fair_ssl_pipeline.report import png  # Scoring does without matplotlib.
+
         with output_path(path) as scratch:
-            png.save(data, scratch)
+            png.save(png.painted(data) if isinstance(data, Chart) else data, scratch)
 
     def preview(self) -> ImagePreview:
         """What kedro-viz shows."""

@@ -225,7 +225,7 @@ _EXCEL = FileFormat("Excel", (".xlsx", ".xlsm", ".xls"), workbooks.load_workbook
 FORMATS = [
     _TEXT,
     _EXCEL,
-    FileFormat("Parquet", (".parquet", ".pq"), parquet.load_parquet, parquet.load_parts),
+    FileFormat("Parquet", parquet.SUFFIXES, parquet.load_parquet, parquet.load_parts),
     FileFormat("JSON Lines", (".jsonl", ".ndjson"), json_lines.load_records),
     FileFormat("ARFF", (".arff",), statistical.load_arff),
     FileFormat("SPSS", (".sav", ".zsav", ".por"), statistical.load_spss),

@@ -18,6 +18,7 @@ from fair_ssl_pipeline.data.reader.raw_table import (
 )
 from fair_ssl_pipeline.errors import InputError
 
+SUFFIXES = (".parquet", ".pq")
 _BYTES_OF_A_CELL = 8
 # A long integer id keeps its last digits beside a blank.
 _NULLABLE = {
@@ -35,7 +36,7 @@ def load_parquet(path: Path, request: LoadRequest) -> RawTable:
     """Load a file's rows."""
     with refusing(path, "Parquet"), pq.ParquetFile(path, **_INT96) as file:
         require_shape(file.metadata.num_rows, file.metadata.num_columns)
-        return _from_arrow(file.read())
+        return from_arrow(file.read())
 
 
 def load_parts(path: Path, request: LoadRequest, size: int) -> Iterator[RawTable]:
@@ -48,13 +49,21 @@ def load_parts(path: Path, request: LoadRequest, size: int) -> Iterator[RawTable
             )
         done = 0
         for batch in file.iter_batches(max(1, size // _BYTES_OF_A_CELL // len(file.schema_arrow))):
-            raw = _from_arrow(pa.table(batch))
+            raw = from_arrow(pa.table(batch))
             yield RawTable(raw.cells.set_axis(raw.cells.index + done))
             done += len(batch)
 
 
 def load_folder(path: Path) -> RawTable:
-    """Load every part, in the order of their paths. A subfolder `sex=f` gives a column's value."""
+    """Load every part, in the order of their paths."""
+    with refusing(path, "a folder of Parquet parts"):
+        parts = open_parts(path)
+        require_shape(parts.count_rows(), len(parts.schema))
+        return from_arrow(parts.to_table())
+
+
+def open_parts(path: Path) -> Any:
+    """A file or a folder as an Arrow dataset. A subfolder `sex=f` gives a column's value."""
     import pyarrow.dataset as ds
 
     if kinds := [kind for log, kind in _TABLE_LOGS.items() if (path / log).is_dir()]:
@@ -65,34 +74,29 @@ def load_folder(path: Path) -> RawTable:
             file=path.name,
             kind=kinds[0],
         )
-    with refusing(path, "a folder of Parquet parts"):
-        form = ds.ParquetFileFormat(read_options=ds.ParquetReadOptions(**_INT96))
-        found = ds.dataset(path, format=form)
-        if not found.files:
-            raise InputError(
-                "The folder {file!r} has no Parquet part. Name the table's file.",
-                code="empty_folder",
-                file=path.name,
-            )
-        # Arrow would take the first part's columns for all, and read the partition 007 as 7.
-        schemas = [part.physical_schema for part in found.get_fragments()]
-        stored = pa.unify_schemas(schemas, promote_options="permissive")
-        folders = (
-            name for file in found.files for name in Path(file).parent.parts[len(path.parts) :]
+    form = ds.ParquetFileFormat(read_options=ds.ParquetReadOptions(**_INT96))
+    found = ds.dataset(path, format=form)
+    if not found.files:
+        raise InputError(
+            "The folder {file!r} has no Parquet part. Name the table's file.",
+            code="empty_folder",
+            file=path.name,
         )
-        names = dict.fromkeys(name.partition("=")[0] for name in folders if "=" in name)
-        keys = pa.schema([(name, pa.string()) for name in names if name not in stored.names])
-        parts = ds.dataset(
-            path,
-            pa.unify_schemas([stored, keys]),
-            form,
-            partitioning=ds.partitioning(keys, flavor="hive"),
-        )
-        require_shape(parts.count_rows(), len(parts.schema))
-        return _from_arrow(parts.to_table())
+    # Arrow would take the first part's columns for all, and read the partition 007 as 7.
+    schemas = [part.physical_schema for part in found.get_fragments()]
+    stored = pa.unify_schemas(schemas, promote_options="permissive")
+    folders = (name for file in found.files for name in Path(file).parent.parts[len(path.parts) :])
+    names = dict.fromkeys(name.partition("=")[0] for name in folders if "=" in name)
+    keys = pa.schema([(name, pa.string()) for name in names if name not in stored.names])
+    return ds.dataset(
+        path,
+        pa.unify_schemas([stored, keys]),
+        form,
+        partitioning=ds.partitioning(keys, flavor="hive"),
+    )
 
 
-def _from_arrow(table: pa.Table) -> RawTable:
+def from_arrow(table: pa.Table) -> RawTable:
     """Impala, Hive and older Spark store text as binary. Bytes that are no text stay bytes."""
     for at, field in enumerate(table.schema):
         kind = (

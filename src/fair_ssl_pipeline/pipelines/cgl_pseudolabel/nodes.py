@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 
 from fair_ssl_pipeline.auditing.result import plain
 from fair_ssl_pipeline.data.dataset import Dataset
@@ -14,7 +13,6 @@ from fair_ssl_pipeline.lifecycle.trained import Trained
 from fair_ssl_pipeline.pipelines.parameters import Parameters
 from fair_ssl_pipeline.pipelines.training import announce, describe_counts
 from fair_ssl_pipeline.report.chart import DASHED, Chart, extent
-from fair_ssl_pipeline.report.png import painted
 from fair_ssl_pipeline.report.style import VERMILION
 from fair_ssl_pipeline.sample import intersect
 
@@ -52,13 +50,13 @@ def complete_group_column(
     return replace(train, table=column), completed.group_model, plain(figures)
 
 
-def plot_confidence(group_model: Trained) -> Figure:
+def plot_confidence(group_model: Trained) -> Chart:
     """How sure the group classifier was of the held-out rows that it got right and wrong."""
     classifier = group_model.estimator
     if classifier is None or not classifier.confidence_counts_.any():
         chart = Chart("", "", (0, 1), (0, 1), x_ticks={}, y_ticks={}, plot_height=0)
         chart.heading(0.5, "No group classifier was scored in this run.")
-        return painted(chart)
+        return chart
     # Each bin's count at both of its edges gives a histogram's outline.
     right, wrong = np.repeat(classifier.confidence_counts_, 2, axis=1)
     edges, threshold = np.repeat(classifier.confidence_edges_, 2)[1:-1], classifier.threshold_
@@ -69,4 +67,4 @@ def plot_confidence(group_model: Trained) -> Figure:
     chart.band(edges, np.column_stack([np.zeros(len(right)), right]), fill=0.45, name="right")
     chart.line(edges, wrong, VERMILION, name="wrong")
     chart.upright(threshold, f"threshold {threshold:.2f}", DASHED)
-    return painted(chart)
+    return chart

@@ -3,7 +3,6 @@ from dataclasses import replace
 from textwrap import fill
 
 import pandas as pd
-from matplotlib.figure import Figure
 
 from fair_ssl_pipeline.auditing.result import AuditResult
 from fair_ssl_pipeline.data.dataset import Dataset
@@ -19,7 +18,7 @@ from fair_ssl_pipeline.lifecycle.trained import Trained
 from fair_ssl_pipeline.pipelines.hooks.run_log import run_provenance
 from fair_ssl_pipeline.pipelines.parameters import Parameters
 from fair_ssl_pipeline.pipelines.training import all_rows, current_models
-from fair_ssl_pipeline.report.png import painted
+from fair_ssl_pipeline.report.chart import Chart
 from fair_ssl_pipeline.report.sections.leaderboard import leaderboard_chart
 from fair_ssl_pipeline.report.summary import for_terminal
 
@@ -87,7 +86,7 @@ def score_models(
     test: Dataset,
     parameters: Parameters,
     cross: Dataset | None = None,
-) -> tuple[pd.DataFrame, Figure]:
+) -> tuple[pd.DataFrame, Chart]:
     """Score on the test rows, show the leaderboard, and plot MCC against the gap."""
     limit, goal = parameters.requirement(test), parameters.selection.goal
     audited = all_rows(cross, test) if selection.model and selection.model.folds else None
@@ -101,7 +100,7 @@ def score_models(
         f"{fill(selection.reason, 100)}\n"
     )
     records = board.to_dict("records")
-    return board, painted(leaderboard_chart(records, limit.constraint, limit.max_gap))
+    return board, leaderboard_chart(records, limit.constraint, limit.max_gap)
 
 
 def audit_selected(

@@ -12,7 +12,6 @@ from fair_ssl_pipeline.pipelines.sweep.child_runs import log_study
 from fair_ssl_pipeline.research.cells import CellStore
 from fair_ssl_pipeline.research.plan import ProjectSettings, SweepPlan, plan_study
 from fair_ssl_pipeline.research.studies.document import SavedReport, StudyReport, readable
-from fair_ssl_pipeline.research.studies.reports import check_report, make_report
 from fair_ssl_pipeline.research.sweep import run_sweep
 
 logger = logging.getLogger(__name__)
@@ -22,6 +21,9 @@ def plan_cells(
     studies: dict[str, Any], source: Path | pd.DataFrame, root: Path, parameters: Parameters
 ) -> SweepPlan:
     """Lay out the study's grid, and refuse any bad setting in it."""
+    # The reports import matplotlib, and every command imports this module.
+    from fair_ssl_pipeline.research.studies.reports import check_report
+
     study = parameters.sweep.choose(studies)
     check_report(study)
     project = ProjectSettings(
@@ -58,6 +60,8 @@ def run_cells(plan: SweepPlan, folder: Path, parameters: Parameters) -> pd.DataF
 
 def report_study(plan: SweepPlan, cells: pd.DataFrame, parameters: Parameters) -> StudyReport:
     """Make the tables and figures, and show the first table."""
+    from fair_ssl_pipeline.research.studies.reports import make_report
+
     report = make_report(parameters.sweep.report_name, plan, cells)
     logger.info(report.summary)
     tables = [item for item in report.parts.items() if isinstance(item[1], pd.DataFrame)]

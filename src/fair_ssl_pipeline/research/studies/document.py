@@ -4,13 +4,15 @@ import base64
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pandas as pd
-from matplotlib.figure import Figure
 
 from fair_ssl_pipeline.data.writing import write_csv
 from fair_ssl_pipeline.files import is_as_written, output_path
-from fair_ssl_pipeline.report import png
+
+if TYPE_CHECKING:  # The catalog imports this module for every command.
+    from matplotlib.figure import Figure
 
 # How tables and figures spell the keys of a sweep.
 _METHODS = {"mfd": "MFD", "fairhsic": "FairHSIC"}
@@ -71,7 +73,7 @@ def title(key: object) -> str:
 
 
 # Tables by their headings, and figures by the stems of their files.
-Parts = dict[str, pd.DataFrame | Figure]
+Parts = dict[str, "pd.DataFrame | Figure"]
 _IMAGE = re.compile(r"^!\[\]\((\w+\.png)\)$", re.MULTILINE)
 
 
@@ -86,9 +88,11 @@ class StudyReport:
 
     def save(self, folder: Path) -> None:
         """Replace the folder's earlier report."""
+        from fair_ssl_pipeline.report import png
+
         blocks, written = [f"# {_escaped(self.name)}", _escaped(self.summary)], set()
         for key, part in self.parts.items():
-            if isinstance(part, Figure):
+            if not isinstance(part, pd.DataFrame):
                 written.add(file := folder / f"{key}.png")
                 with output_path(file) as scratch:
                     png.save(part, scratch)

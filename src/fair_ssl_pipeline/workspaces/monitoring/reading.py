@@ -29,6 +29,7 @@ from fair_ssl_pipeline.data.spellings import (
 )
 from fair_ssl_pipeline.data.thresholded_score import ThresholdedScore
 from fair_ssl_pipeline.errors import DataWarning, InputError, listing, suggestion
+from fair_ssl_pipeline.startup import quick_imports
 from fair_ssl_pipeline.workspaces.monitoring.ledger import (
     DECISION,
     GROUP,
@@ -232,7 +233,8 @@ class FileBatch:
 
     def _ask_champion(self, workspace: Workspace) -> None:
         """Have the champion decide, as the `predict` pipeline would."""
-        from fair_ssl_pipeline.workspaces.opening import open_store
+        with quick_imports():
+            from fair_ssl_pipeline.workspaces.opening import open_store
 
         with open_store(workspace.root, lock=False) as store:
             version = store.registry.require("champion")
