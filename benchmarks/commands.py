@@ -168,9 +168,8 @@ def main():
             *((*run[:2], other, run.seconds / other) for run, other in pairs), strict=True
         )
         figures = " | ".join(f"{median(each):.1f}" for each in (ours, peaks, theirs))
-        print(
-            f"| {name} | {figures} | {median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f}) |"
-        )
+        spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
+        print(f"| {name} | {figures} | {median(ratios):.2f} ({spread}) |")
 
 
 if __name__ == "__main__":

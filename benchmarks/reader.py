@@ -18,18 +18,10 @@ PYTHON = [sys.executable, "-c"]
 WRITE = f"""
 import sys
 sys.path.insert(0, {str(Path(__file__).resolve().parent)!r})
-import numpy as np, pandas as pd, scale
+import commands
 
-scale.write_table("long.csv", int(sys.argv[1]))
-scale.write_table("short.csv", int(sys.argv[1]) // 5)
-rng, rows = np.random.default_rng(0), 500
-table = {{
-    f"x{{at}}": rng.normal(size=rows).round(4) if at % 5 else rng.choice(list("abcd"), rows)
-    for at in range(1997)
-}}
-table["loan_id"], table["gender"] = np.arange(rows), rng.choice(["female", "male"], rows)
-table["repaid"] = rng.choice(["yes", "no", ""], rows)
-pd.DataFrame(table).to_csv("wide.csv", index=False)
+commands.write_loans("long.csv", int(sys.argv[1]))
+commands.write_loans("short.csv", int(sys.argv[1]) // 5)
 """
 DESCRIBED = """
 import sys, time, yaml, pandas as pd

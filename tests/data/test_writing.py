@@ -33,7 +33,13 @@ def test_parts_add_up_to_what_pandas_writes(frame, tmp_path):
         write(frame[:150])
         write(frame[150:])
     expected = frame.to_csv(index=False, lineterminator="\r\n")
-    assert (tmp_path / "out.csv").read_bytes().decode() == expected
+    write_csv(frame, tmp_path / "whole.csv")
+    assert (tmp_path / "whole.csv").read_bytes().decode() == expected
+    parts, whole = (
+        pd.read_csv(tmp_path / name, parse_dates=list(frame.filter(["day"])))
+        for name in ("out.csv", "whole.csv")
+    )
+    pd.testing.assert_frame_equal(parts, whole, check_dtype=False)
 
 
 def test_no_cell_or_name_runs_as_a_formula(tmp_path):

@@ -275,7 +275,9 @@ class Dataset(Generic[_Description]):
         columns = pa.Table.from_pandas(self.table, preserve_index=False)
         metadata = columns.schema.metadata | {_HEADER_KEY: json.dumps(header)}
         with atomic_path(path) as scratch:
-            pq.write_table(columns.replace_schema_metadata(metadata), scratch)
+            # A dictionary of a column of amounts would double the time, and save nothing.
+            coded = [name for name, kind in self.table.dtypes.items() if kind != np.float64]
+            pq.write_table(columns.replace_schema_metadata(metadata), scratch, use_dictionary=coded)
 
     @classmethod
     def load(cls, path: Path) -> Self:

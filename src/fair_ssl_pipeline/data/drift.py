@@ -18,6 +18,7 @@ from fair_ssl_pipeline.core.intervals import MIN_SHOWN
 from fair_ssl_pipeline.core.metrics import ratio
 from fair_ssl_pipeline.data.binning import as_numbers, band_codes, fit_bands, fit_levels, in_order
 from fair_ssl_pipeline.data.rare import blur, blur_repeats
+from fair_ssl_pipeline.data.reader.arrays import each_column
 from fair_ssl_pipeline.errors import InputError
 from fair_ssl_pipeline.sample import label_keys
 
@@ -44,16 +45,25 @@ def profile(
 
     `people` has a code for the person behind each row, where someone has several.
     """
-    columns = []
-    for (role, name), column in _roles(features, sensitive, target).items():
+    given = _roles(features, sensitive, target)
+
+    def entry(key: tuple[str, str]) -> dict[str, Any]:
+        (role, name), column = key, given[key]
         blurred = blur_repeats(column, people)
         bands = fit_bands(blurred, people) if role == "feature" else fit_levels(column, people)
         if bands.get("edges"):
             bands["edges"] = np.unique(blur(bands["edges"], in_order(blurred))).tolist()
-        counts = _tally(bands, column).tolist()
-        columns.append({"role": role, "name": name, "bands": bands, "counts": counts})
-        if role == "feature" and "edges" in bands:
-            columns[-1]["scale"] = _fit_scale(blurred)
+        found = {
+            "role": role,
+            "name": name,
+            "bands": bands,
+            "counts": _tally(bands, column).tolist(),
+        }
+        return found | (
+            {"scale": _fit_scale(blurred)} if role == "feature" and "edges" in bands else {}
+        )
+
+    columns = each_column(entry, given, max(map(len, given.values()), default=0))
     rows = sum(columns[0]["counts"]) if columns else 0
     return {"format_version": FORMAT_VERSION, "rows": rows, "columns": columns}
 

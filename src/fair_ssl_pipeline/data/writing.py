@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
 
 from fair_ssl_pipeline.files import atomic_path
 
@@ -14,22 +16,28 @@ _NEGATIVE_NUMBER = r"-[0-9]+(?:\.[0-9]+)?"
 
 def write_csv(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
     """Write atomically. Text that a spreadsheet would run as a formula gets a leading '."""
-    with csv_writer(path) as write:
-        write(frame)
+    with atomic_path(path) as scratch:
+        _safe(frame).to_csv(scratch, index=False, encoding="utf-8", lineterminator="\r\n")
 
 
 @contextmanager
 def csv_writer(path: str | os.PathLike[str]) -> Iterator[Callable[[pd.DataFrame], None]]:
-    """`write_csv` a part at a time: yield a function that adds a frame's rows to the file."""
-    with atomic_path(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+    """For a long file, yield a function that adds a frame's rows. Arrow quotes all text."""
+    with atomic_path(path) as scratch, scratch.open("wb") as file:
 
         def write(frame: pd.DataFrame) -> None:
-            columns = [_escaped(column).array for _, column in frame.items()]
-            safe = pd.DataFrame(dict(enumerate(columns)))  # by position, since names may repeat
-            safe.columns = _escaped(pd.Series(frame.columns, dtype=object))
-            safe.to_csv(file, header=not file.tell(), index=False, lineterminator="\r\n")
+            safe = _safe(frame)
+            table = pa.table([pa.array(column) for _, column in safe.items()], list(safe))
+            options = pyarrow.csv.WriteOptions(include_header=not file.tell(), eol="\r\n")
+            pyarrow.csv.write_csv(table, file, options)
 
         yield write
+
+
+def _safe(frame: pd.DataFrame) -> pd.DataFrame:
+    columns = [_escaped(column).array for _, column in frame.items()]
+    safe = pd.DataFrame(dict(enumerate(columns)), copy=False)  # by position: names may repeat
+    return safe.set_axis(_escaped(pd.Series(frame.columns, dtype=object)), axis=1)
 
 
 def _escaped(column: pd.Series) -> pd.Series:

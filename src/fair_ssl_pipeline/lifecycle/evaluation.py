@@ -195,16 +195,20 @@ def gini_of(scores: np.ndarray, rows: Dataset) -> float:
     return 2 * metrics.auc(scores, (y == 1) * weight, (y == 0) * weight) - 1
 
 
-def evaluate_rules(
-    model: Trained, rows: Dataset, requirement: Requirement, goal: Goal
-) -> dict[float | None, Evaluation]:
-    """A model's figures at each tolerance, or under None if it has one rule. They give no verdict.
+def without_verdict(requirement: Requirement) -> Requirement:
+    """The same, for figures alone.
 
     A model of the blanks for each rule would take as long as so many audits. So only the known
     rows count, unless the adjusted estimate is the one that the requirement shows.
     """
-    if requirement.blanks != "features":
-        requirement = replace(requirement, blanks="group")
+    return requirement if requirement.blanks == "features" else replace(requirement, blanks="group")
+
+
+def evaluate_rules(
+    model: Trained, rows: Dataset, requirement: Requirement, goal: Goal
+) -> dict[float | None, Evaluation]:
+    """A model's figures at each tolerance, or under None if it has one rule."""
+    requirement = without_verdict(requirement)
     if not hasattr(model.estimator, "predict_by_tolerance"):
         return {None: evaluate(model, rows, requirement, goal)}
     return {

@@ -19,6 +19,7 @@ from fair_ssl_pipeline.lifecycle.evaluation import (
     audited_rows,
     evaluate,
     gini,
+    without_verdict,
 )
 from fair_ssl_pipeline.lifecycle.model_sections import model_sections, tradeoff
 from fair_ssl_pipeline.lifecycle.scoring import score_decisions
@@ -117,7 +118,7 @@ def _cost(
     if unconstrained is not None:
         baseline, figures = (
             "the same model",
-            score_decisions(test, unconstrained, evaluation.requirement),
+            score_decisions(test, unconstrained, without_verdict(evaluation.requirement)),
         )
     elif BASELINE in scored:
         baseline, figures = BASELINE, scored[BASELINE]

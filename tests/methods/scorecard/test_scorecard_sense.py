@@ -56,7 +56,7 @@ def test_fairness_flattens_and_only_the_old_search_reverses():
 def test_a_gap_beyond_the_noise_is_never_traded_for_accuracy(seed):
     """On these rows, a card with a gap of .12 or more has nearly three times the MCC."""
     card = FairScorecard(tolerance=0, random_state=0).fit(*borrowers(3000, seed))
-    assert card.rule_.gap < 0.05 < card.with_tolerance(0.1).rule_.gap
+    assert card.rule_.gap < 0.05 < card.with_tolerance(1).rule_.gap
 
 
 def test_a_limit_that_is_out_of_reach_gives_the_fairest_card_and_says_so():

@@ -6,7 +6,7 @@ request of one row both feel.
 
 import warnings
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -147,6 +147,15 @@ class Distinct:
     def spread(self, values: np.ndarray, blank: Any) -> np.ndarray:
         """Return for each row the item of `values` that stands for its value."""
         return np.append(values, blank)[self._positions.fill_null(-1).to_numpy()]
+
+
+def one_ahead(parts: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+    """The same parts, each read on another core while the one before is in use."""
+    with warnings.catch_warnings(), ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(next, parts, None)
+        while (part := coming.result()) is not None:
+            coming = reader.submit(next, parts, None)
+            yield part
 
 
 def each_column(

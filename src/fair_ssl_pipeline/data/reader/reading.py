@@ -14,7 +14,7 @@ from fair_ssl_pipeline.data.description import TableDescription
 from fair_ssl_pipeline.data.embedding import encoders
 from fair_ssl_pipeline.data.rare import MIN_HOLDERS, is_rare
 from fair_ssl_pipeline.data.reader import checks, formats, privacy, roles
-from fair_ssl_pipeline.data.reader.arrays import Distinct, each_column
+from fair_ssl_pipeline.data.reader.arrays import Distinct, each_column, one_ahead
 from fair_ssl_pipeline.data.reader.columns import ColumnReader
 from fair_ssl_pipeline.data.reader.inference import guess_stored_kind, lossy_codes, why_unusable
 from fair_ssl_pipeline.data.reader.labels import (
@@ -137,7 +137,7 @@ def read_in_parts(
     if path.is_file() and path.stat().st_size > size // 4:
         said: list[DataWarning] = []
         try:
-            work(_parts(path, description, with_groups, size, said))
+            work(one_ahead(_parts(path, description, with_groups, size, said)))
         except _NotApartError:
             pass
         else:
@@ -398,7 +398,8 @@ class _ValueFormats:
             used, shown = self._used[kind], self._shown[kind]
             for readings in reader.readings(kind):
                 shown.update(readings.proofs)
-                used.update([reader.settings[setting]] if len(readings.ambiguous) else [])
+                if reader.settings[setting] not in used and len(readings.ambiguous):
+                    used.add(reader.settings[setting])
             if used and len(used | shown) > 1:
                 raise _NotApartError
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from types import MappingProxyType
 from typing import Any, ClassVar, Self
 
@@ -232,17 +233,19 @@ class FairScorecard(ConstrainedClassifier):
         worst = card.reasons(cells, top, bool(selected))
         names = [each.name for each in self.features_]
         wording = by_name("reason_text", self.reason_text, names)
-        texts = np.array([*(str(wording.get(name, name)) for name in names), None], dtype=object)
-        found = {"reason": texts[worst]}
+        # Each column takes its text from a short list, by position. -1 takes a blank.
+        found = {"reason": ([str(wording.get(name, name)) for name in names], worst)}
         if detail:
-            found["detail"] = np.full(worst.shape, None)
-            for at in np.unique(worst[worst >= 0]):
-                rows, ranks = np.nonzero(worst == at)
-                said = details(self.features_[at], card.points[at])
-                found["detail"][rows, ranks] = said[cells[at, rows]]
-        index = X.index if isinstance(X, pd.DataFrame) else None
-        columns = [f"{kind}_{rank + 1}" for kind in found for rank in range(top)]
-        return pd.DataFrame(np.hstack(list(found.values())), index, columns, dtype="str")
+            said = list(map(details, self.features_, card.points))
+            starts = np.cumsum([0, *map(len, said)])
+            places = starts[worst] + cells[worst, np.arange(len(worst))[:, None]]
+            found["detail"] = list(chain(*said)), np.where(worst < 0, -1, places)
+        columns = {
+            f"{kind}_{rank + 1}": pd.array(texts, "str").take(at[:, rank], allow_fill=True)
+            for kind, (texts, at) in found.items()
+            for rank in range(top)
+        }
+        return pd.DataFrame(columns, X.index if isinstance(X, pd.DataFrame) else None, copy=False)
 
     def without(self, feature: str) -> Self:
         """Return the card for the same limits that gives this feature no points.
