@@ -131,7 +131,7 @@ def test_the_search_finds_a_group_that_is_named_on_request(folder):
 def test_a_workspace_holds_marks_in_its_rows_alone(folder, open_project, caplog):
     assert set(main.list_commands(None)) == {
         *("audit", "init", "monitor", "promote", "prune", "rollback", "status", "suggest"),
-        "upgrade",
+        *("upgrade", "examples"),
     }, "Add the new command to this file."
     caplog.set_level(logging.INFO, "fair_ssl_pipeline")
     roles = f"{PLAIN} --sensitive age --bands age=40 --drop weight --time applied"

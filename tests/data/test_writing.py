@@ -1,4 +1,4 @@
-"""The CSV writer gives the bytes of pandas, in one part or in several, and no formula."""
+"""A CSV file has the same cells in one part or in several, and no formula."""
 
 import csv
 
@@ -36,7 +36,9 @@ def test_parts_add_up_to_what_pandas_writes(frame, tmp_path):
     write_csv(frame, tmp_path / "whole.csv")
     assert (tmp_path / "whole.csv").read_bytes().decode() == expected
     parts, whole = (
-        pd.read_csv(tmp_path / name, parse_dates=list(frame.filter(["day"])))
+        pd.read_csv(
+            tmp_path / name, parse_dates=list(frame.filter(["day"])), skip_blank_lines=False
+        )
         for name in ("out.csv", "whole.csv")
     )
     pd.testing.assert_frame_equal(parts, whole, check_dtype=False)

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from fair_ssl_pipeline.commands.audit import audit
+from fair_ssl_pipeline.commands.examples import examples
 from fair_ssl_pipeline.commands.init import init
 from fair_ssl_pipeline.commands.monitor import monitor
 from fair_ssl_pipeline.commands.terminal import escape_unprintable
@@ -37,7 +38,7 @@ class _Group(click.Group):
 
 @click.group(
     cls=_Group,
-    commands=[audit, init, monitor, promote, prune, rollback, status, suggest, upgrade],
+    commands=[audit, examples, init, monitor, promote, prune, rollback, status, suggest, upgrade],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__)
