@@ -2,8 +2,7 @@
 
     python benchmarks/faces.py IMAGES WORK [--only classes over_40 workspace] [--seeds 10]
 
-IMAGES is a folder of files named AGE_SEX_RACE_*.jpg. WORK keeps the embeddings between runs. The
-encoder is the default one, saved to a folder at 112 pixels, which makes it four times as fast.
+IMAGES is a folder of files named AGE_SEX_RACE_*.jpg. WORK keeps the embeddings between runs.
 """
 
 import argparse
@@ -19,10 +18,9 @@ from sklearn.metrics import matthews_corrcoef
 from fair_ssl_pipeline import CGL, MFD, Embedder, FairClassifier, FairHSIC
 from fair_ssl_pipeline.core import metrics
 from fair_ssl_pipeline.data.embedding.cache import IN_WORKSPACE
-from fair_ssl_pipeline.data.embedding.encoders import DEFAULTS
 
 RACES = dict(zip("0123", ["white", "black", "asian", "indian"], strict=True))  # as in the paper
-SHARES, SIDE = (0.01, 0.05, 0.1, 0.25, 1.0), 112
+SHARES = (0.01, 0.05, 0.1, 0.25, 1.0)
 
 
 def faces(images):
@@ -32,25 +30,13 @@ def faces(images):
     return table.assign(age=parts[0].astype(int), race=parts[1].map(RACES)).reset_index(drop=True)
 
 
-def small_encoder(work):
-    from transformers import AutoImageProcessor, AutoModel
-
-    if not (folder := work / "encoder").exists():
-        sizes = {"size": {"shortest_edge": SIDE}, "crop_size": {"height": SIDE, "width": SIDE}}
-        AutoModel.from_pretrained(DEFAULTS["image"], use_kernels=False).save_pretrained(folder)
-        AutoImageProcessor.from_pretrained(DEFAULTS["image"], **sizes).save_pretrained(folder)
-    return folder
-
-
 def split(table, work, seed):
     """Four fifths to train on and a fifth to test on, each with its components."""
     order = np.random.default_rng([seed, 1]).permutation(len(table))
     test, train = (
         table.iloc[at].reset_index(drop=True) for at in np.split(order, [len(order) // 5])
     )
-    embedder = Embedder(
-        images="photo", image_model=small_encoder(work), cache=work / "cache.sqlite"
-    )
+    embedder = Embedder(images="photo", cache=work / "cache.sqlite")
     return (
         train,
         embedder.fit_transform(train[["photo"]]),
@@ -117,9 +103,7 @@ def workspace(table, work, seeds):
         )
         flags = "--target y --classes --sensitive race --image photo --constraint equalized_odds"
         init = ["fair-ssl", "init", folder, "--data", data, *flags.split()]
-        subprocess.run(
-            [*init, "--image-model", small_encoder(work)], check=True, capture_output=True
-        )
+        subprocess.run(init, check=True, capture_output=True)
         (folder / IN_WORKSPACE).parent.mkdir(parents=True)
         (folder / IN_WORKSPACE).hardlink_to(work / "cache.sqlite")
         # The gate may hold the model back, so `predict` names its version.

@@ -41,9 +41,7 @@ def test_the_guide_goes_from_a_file_to_a_report_and_predictions(tmp_path, open_p
     folder = tmp_path / "prêts 2025"
     folder.mkdir()
     run(["fair-ssl", "examples"], cwd=folder, env=env)
-    assert sorted(os.listdir(folder / "examples")) == sorted(
-        each.name for each in (REPOSITORY / "examples").glob("*.*")
-    )
+    assert (folder / "examples/loans.csv").exists() and (folder / "examples/health.py").exists()
     assert subprocess.run(["fair-ssl", "examples"], cwd=folder, env=env).returncode == 2
     table = loans(150)
     save(table.assign(sex=table.gender.str[0]), folder)

@@ -21,6 +21,6 @@ def examples() -> None:
                 "There is a folder 'examples' here already. Nothing was changed.",
                 code="examples_exist",
             )
-        (source,) = find_spec(_IN_WHEEL).submodule_search_locations  # type: ignore[union-attr, misc]
+        source, *_ = find_spec(_IN_WHEEL).submodule_search_locations  # type: ignore[union-attr, misc]
         shutil.copytree(source, "examples", ignore=shutil.ignore_patterns("__pycache__"))
     click.echo("Wrote examples/loans.csv, and the scripts of the worked examples.")

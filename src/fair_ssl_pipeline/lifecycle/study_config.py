@@ -1,4 +1,4 @@
-"""The settings of sweeps and of tuning. docs/sweeps.md explains each one."""
+"""The settings of sweeps and of tuning. Their files in conf/base/ explain each one."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal

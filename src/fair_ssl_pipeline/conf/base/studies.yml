@@ -1,5 +1,19 @@
 # The studies that `kedro run --pipeline sweep --params sweep.study=NAME` can run. Add your own.
-# docs/sweeps.md explains each key.
+#
+# models       Entries as in parameters_models.yml. One with no `method` extends the entry of its name.
+#   only_on    The data sets that this model runs on, each with further settings.
+#   tune       Tune each cell first, as parameters_tune.yml says. Then score it on the test rows.
+# grid         `labels` is a count. `label_share` and `group_share` keep a share of the known values.
+#              Any other axis is a setting of each model that takes it, and wins over the entry's.
+# settings     For each model that takes them and does not set them.
+# seeds        5 by default. A seed sets each `random_state` and, in paper mode, the split.
+# datasets     Built-in tables, each with its own split settings. By default, your table.
+# split        By default yours. Built-in tables ignore it, and your `cgl` and `audit` too.
+# constraint   Of the built-in tables. `rows` is the size of a generated one.
+# scored_on    `validation`, or `test`. Choose no settings on test rows: the audit relies on them.
+# mcc_s        Also measure mcc_s, edis_mcc, auc and brier, for a random forest in each cell.
+# report       `curves` draws along the first axis, and `table` only lists. Others are the papers'.
+# quick        The keys that sweep.quick=true replaces.
 
 # On the project's own table: what would more outcomes, or more groups, buy?
 more_labels:

@@ -1,4 +1,12 @@
-"""The solver for points: bin, fit, round, and finish by local search."""
+"""The solver for points: bin, fit, round, and finish by local search.
+
+1. The model of the outcome gives each row, labeled or not, a margin: what selecting it gains.
+2. A logistic model on narrow ranges pays that margin for each row that it decides the other way.
+   Neighbours join into bins unless keeping them apart gains enough. That is the unconstrained card.
+3. For a tolerance, the steps between those bins are fitted again, none below zero, with a penalty
+   on the gap. Under `allow_reversal`, step 2 is repeated on the margins of the best fair rule.
+4. The values are rounded. Points, edges and the cutoff then move while that clearly helps.
+"""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
