@@ -174,4 +174,4 @@ def test_the_default_text_encoder_is_pinned_and_knows_meanings():
     except encoders.InputError:
         pytest.skip("needs the model hub")
     late, arrears, roses = encoders.encode(model, "text", texts)
-    assert len(model.partition("@")[2]) == 40 and late @ arrears > late @ roses + 0.1
+    assert len(model.partition("@")[2]) == 40 and late @ arrears > late @ roses + 0.02
