@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from fair_ssl_pipeline.core.intervals import MIN_SHOWN
+from fair_ssl_pipeline.data.reader.arrays import epoch
 from fair_ssl_pipeline.sample import MAX_GROUPS, label_keys
 
 NUMBER_BANDS = 10
@@ -20,7 +21,7 @@ def as_numbers(column: pd.Series) -> np.ndarray:
     if column.dtype == float:  # A tenth of the time that pandas takes.
         return np.where(np.isfinite(values := column.to_numpy()), values, np.nan)
     if column.dtype.kind == "M":
-        column = (column - pd.Timestamp(0, tz=column.dt.tz)) / pd.Timedelta(days=1)
+        column = (column - epoch(column.dt.tz)) / pd.Timedelta(days=1)
     values = pd.to_numeric(column, errors="coerce").to_numpy(dtype=float, na_value=np.nan)
     return np.where(np.isfinite(values), values, np.nan)
 

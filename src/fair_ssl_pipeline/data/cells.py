@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from fair_ssl_pipeline.data.reader.arrays import is_plain_number, stored_kind
+from fair_ssl_pipeline.data.reader.arrays import epoch, is_plain_number, stored_kind
 from fair_ssl_pipeline.data.reader.converters import ColumnSpec, Converter, converter_for
 from fair_ssl_pipeline.data.reader.inference import guess_kind, is_past
 from fair_ssl_pipeline.data.reader.labels import MISSING_WORDS, as_text
@@ -171,7 +171,7 @@ def _floats(column: pd.Series, kind: str) -> np.ndarray:
         # The same as below, without pandas' cost for each call.
         return (column.to_numpy() - np.datetime64(0, "D")) / np.timedelta64(1, "D")
     if kind == "date":
-        column = pd.to_datetime(column, utc=True, format="ISO8601") - pd.Timestamp(0, tz="UTC")
+        column = pd.to_datetime(column, utc=True, format="ISO8601") - epoch("UTC")
     if column.dtype.kind == "m":
         column = column / pd.Timedelta(days=1)
     return column.to_numpy(dtype=float, na_value=np.nan)

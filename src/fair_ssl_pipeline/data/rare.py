@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fair_ssl_pipeline.data.reader.arrays import Distinct, stored_kind
+from fair_ssl_pipeline.data.reader.arrays import Distinct, epoch, stored_kind
 from fair_ssl_pipeline.data.spellings import tidy
 from fair_ssl_pipeline.errors import DataWarning, listing
 from fair_ssl_pipeline.sample import label_key
@@ -126,7 +126,7 @@ def blur_repeats(column: pd.Series, people: Any) -> pd.Series:
         return column
     origin, unit = 0, 1
     if column.dtype.kind in "mM":
-        origin = pd.Timestamp(0, tz=column.dt.tz) if column.dtype.kind == "M" else pd.Timedelta(0)
+        origin = epoch(column.dt.tz) if column.dtype.kind == "M" else pd.Timedelta(days=0)
         unit = pd.Timedelta(days=1)
     values = ((column - origin) / unit).to_numpy(float, na_value=np.nan, copy=True)
     finite = np.isfinite(values)  # Infinity stays, for the encoder to refuse.

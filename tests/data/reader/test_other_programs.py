@@ -13,7 +13,8 @@ from pandas.testing import assert_frame_equal
 from problems import refuses
 from tables import changed, init, loans, save
 
-from fair_ssl_pipeline import TableEncoder
+from fair_ssl_pipeline import FairScorecard, TableEncoder, audit
+from fair_ssl_pipeline.data import drift
 from fair_ssl_pipeline.data.reader.reading import read_features, read_table
 
 TABLE = loans()
@@ -145,3 +146,16 @@ def test_a_persons_own_measure_is_no_leak_but_a_copy_is(tmp_path):
     people = loans(200).assign(copy=lambda table: table.repaid.str.len())
     rows = init(save(people.loc[people.index.repeat(16)], tmp_path))
     assert [p.values["column"] for p in rows.problems if p.code == "target_leak"] == ["copy"]
+
+
+@pytest.mark.parametrize("zone", [None, "UTC"])
+def test_the_last_day_of_9999_can_be_learned_from_audited_and_profiled(zone):
+    rows = np.arange(600)
+    is_open = rows % 3 == 0
+    days = pd.Series(pd.Timestamp("2024-01-01") + pd.to_timedelta(rows // 6, "D"))
+    X = pd.DataFrame({"until": days.mask(is_open, datetime(9999, 12, 31)).dt.tz_localize(zone)})
+    groups = pd.Series(rows // 3 % 2).mask(rows % 5 == 0)
+    card = FairScorecard(random_state=0).fit(X, is_open, groups)
+    assert (card.predict(X) == is_open).all() and "until" in card.to_sql("loans")
+    assert audit(is_open, groups, X=X).gap < 0.05
+    assert drift.profile(X, people=rows // 6)["rows"] == 600

@@ -149,6 +149,11 @@ class Distinct:
         return np.append(values, blank)[self._positions.fill_null(-1).to_numpy()]
 
 
+def epoch(zone: Any = None) -> pd.Timestamp:
+    """The start of 1970. In pandas' default of nanoseconds, 9999-12-31 less it would overflow."""
+    return pd.Timestamp(0, tz=zone).as_unit("s")
+
+
 def one_ahead(parts: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
     """The same parts, each read on another core while the one before is in use."""
     with warnings.catch_warnings(), ThreadPoolExecutor(1) as reader:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from fair_ssl_pipeline.data.encoder import TableEncoder
 from fair_ssl_pipeline.data.rare import MIN_HOLDERS
+from fair_ssl_pipeline.data.reader.arrays import epoch
 from fair_ssl_pipeline.errors import Argument, InputError, suggestion, warn
 from fair_ssl_pipeline.methods.scorecard.features import Feature, well_filled
 
@@ -136,7 +137,7 @@ def _read_cut(feature: Feature, cut: Any) -> float:
     if isinstance(cut, Real):
         return np.nan
     day = pd.to_datetime(str(cut), format="ISO8601", utc=True, errors="coerce")
-    return np.nan if pd.isna(day) else float((day - pd.Timestamp(0, tz="UTC")).days)
+    return np.nan if pd.isna(day) else float((day - epoch("UTC")).days)
 
 
 def _joined_levels(feature: Feature, bins: Any, encoder: TableEncoder) -> np.ndarray:
