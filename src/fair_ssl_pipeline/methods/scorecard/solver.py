@@ -10,10 +10,12 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Self
 
 import numpy as np
 from scipy.special import logit
+from threadpoolctl import ThreadpoolController
 
 from fair_ssl_pipeline.core.logistic import fit_logistic
 from fair_ssl_pipeline.errors import warn
@@ -50,12 +52,17 @@ ROUNDS = 3  # of binning, each at the prices that the last one's card turned out
 CLOSE = 0.002  # a miss that another round is not worth
 SMALL_CHANGE = 0.1  # of the margins' standard deviation; less would give much the same bins
 MARGINAL = 0.1  # of the rows on one side of the cutoff: those that count as next to it
-# Of gap over the tolerance. Flattened cards differ in large steps, and to close a gap so near the
-# noise at the full cost would give away a tenth of the MCC.
-FLATTENED_LEEWAY = 0.04
+# Flattened cards differ in large steps. To close a gap of less than this at the full cost would give
+# away a tenth of the MCC.
+NOISY_GAP = 0.04
 FLAT_PRIOR = 1e-6  # a precision that only keeps the curve defined where all totals are equal
 
 Points = tuple[list[np.ndarray], int]
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +98,10 @@ class PointsSolver:
     def solve(self, problem: FairProblem, aim: Aim) -> Solution:
         """See `Solver`."""
         if aim not in self._cards:
-            self._cards[aim] = self._search(problem, aim)
+            # NumPy and SciPy each have a pool of threads. On these small products the two would
+            # spin against each other, and double the time.
+            with _thread_pools().limit(limits=1, user_api="blas"):
+                self._cards[aim] = self._search(problem, aim)
         card = self._cards[aim]
         total = add_up(card.points, self.rows.cells)
         return Solution(card, total >= card.cutoff, total)
@@ -120,7 +130,7 @@ class PointsSolver:
         elif not goal.missed(self._decide((free.points, free.cutoff))):
             return self._finished(free.points, free.cutoff, goal)
         else:
-            goal = replace(goal, leeway=FLATTENED_LEEWAY)
+            goal = replace(goal, leeway=max(NOISY_GAP - aim.tolerance, 0))
             best = self._best(self._flattened(free, goal), goal)
         if aim.cost_ratio is not None and not floor and aim.selection_rate is None:
             # Selecting everybody, or nobody, may cost least.
