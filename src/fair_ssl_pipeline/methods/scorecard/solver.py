@@ -52,8 +52,8 @@ ROUNDS = 3  # of binning, each at the prices that the last one's card turned out
 CLOSE = 0.002  # a miss that another round is not worth
 SMALL_CHANGE = 0.1  # of the margins' standard deviation; less would give much the same bins
 MARGINAL = 0.1  # of the rows on one side of the cutoff: those that count as next to it
-# Flattened cards differ in large steps. To close a gap of less than this at the full cost would give
-# away a tenth of the MCC.
+# Flattened cards differ in large steps. To close a gap of less than this at the full cost would
+# give away a tenth of the MCC.
 NOISY_GAP = 0.04
 FLAT_PRIOR = 1e-6  # a precision that only keeps the curve defined where all totals are equal
 
