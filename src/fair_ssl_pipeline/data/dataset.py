@@ -20,7 +20,7 @@ from fair_ssl_pipeline.core import metrics
 from fair_ssl_pipeline.data.description import LIMIT_FIELDS, DecisionDescription, TableDescription
 from fair_ssl_pipeline.data.embedding.columns import to_profile
 from fair_ssl_pipeline.data.embedding.projection import (
-    Projection,
+    PrincipalAxes,
     fit_projections,
     projected,
     projections_of,
@@ -128,11 +128,11 @@ class Dataset(Generic[_Description]):
         return self._features(projections_of(estimator))
 
     @cached_property
-    def projections(self) -> dict[str, Projection]:
+    def projections(self) -> dict[str, PrincipalAxes]:
         """The principal components of each embedded column, on these rows."""
         return fit_projections(self.table, self.description.embedded)
 
-    def _features(self, projections: Mapping[str, Projection]) -> pd.DataFrame:
+    def _features(self, projections: Mapping[str, PrincipalAxes]) -> pd.DataFrame:
         cells = self.table[list(self.description.features)]
         return typed(projected(cells, self.table, projections))
 

@@ -27,11 +27,17 @@ def csv_writer(path: str | os.PathLike[str]) -> Iterator[Callable[[pd.DataFrame]
 
         def write(frame: pd.DataFrame) -> None:
             safe = _safe(frame)
-            table = pa.table([pa.array(column) for _, column in safe.items()], list(safe))
+            table = pa.table([_for_arrow(column) for _, column in safe.items()], list(safe))
             options = pyarrow.csv.WriteOptions(include_header=not file.tell(), eol="\r\n")
             pyarrow.csv.write_csv(table, file, options)
 
         yield write
+
+
+def _for_arrow(column: pd.Series) -> pa.Array:
+    """Arrow writes 1.0 as 1, so a column of such numbers would be read back as integers."""
+    is_whole = column.dtype.kind == "f" and (column.round() == column).all()
+    return pa.array(column.astype("str") if is_whole else column)
 
 
 def _safe(frame: pd.DataFrame) -> pd.DataFrame:

@@ -13,7 +13,7 @@ from zipfile import ZIP_DEFLATED, ZipFile
 import skops.io
 
 from fair_ssl_pipeline.data.embedding import encoders
-from fair_ssl_pipeline.data.embedding.projection import Projection
+from fair_ssl_pipeline.data.embedding.projection import PrincipalAxes
 from fair_ssl_pipeline.own_code import own_sources, require_unedited, top_name
 
 _PACKAGE = Path(__file__).parents[1]
@@ -52,7 +52,7 @@ def needs(model_file: Path) -> tuple[list[str], list[str]]:
             if top_name(name) in own:
                 waiting += [name.rpartition(".")[0], *_imports(import_module(name))]
     packages = set(_ALWAYS.values())
-    if Projection in kinds:  # Its encoder is imported only when it is used.
+    if PrincipalAxes in kinds:  # Its encoder is imported only when it is used.
         packages |= {*encoders.PACKAGES, "tqdm"}
     if others := set(map(top_name, seen)) - own - sys.stdlib_module_names - _ALWAYS.keys():
         packages |= {name for top in others for name in _distributions(top)}

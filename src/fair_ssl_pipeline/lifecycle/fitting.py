@@ -17,7 +17,7 @@ from sklearn.utils import get_tags
 import fair_ssl_pipeline
 from fair_ssl_pipeline.core.requirement import Requirement
 from fair_ssl_pipeline.data.dataset import Dataset
-from fair_ssl_pipeline.data.embedding.projection import Projection
+from fair_ssl_pipeline.data.embedding.projection import PrincipalAxes
 from fair_ssl_pipeline.data.encoder import TableEncoder
 from fair_ssl_pipeline.data.rare import pool_rare
 from fair_ssl_pipeline.data.splits import FOLDS, TRAIN_SHARE, VALIDATION_SHARE
@@ -189,7 +189,7 @@ class _Prepared(NamedTuple):
     record: Trained
     estimator: Any = None
     data: tuple[Any, ...] = ()
-    projections: Mapping[str, Projection] | None = None
+    projections: Mapping[str, PrincipalAxes] | None = None
 
 
 def _prepare(

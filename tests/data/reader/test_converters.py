@@ -15,6 +15,7 @@ from fair_ssl_pipeline.data.reader.raw_table import from_frame
 
 CASES = [
     ({"kind": "id"}, ["007", "8.0"], ["007", "8"]),
+    ({"kind": "text"}, [" Dear Sir,\r\nI owe ", "007"], ["Dear Sir,\nI owe", "007"]),
     ({"kind": "category", "cuts": [40]}, ["39", "40 and over"], ["under 40", "40 and over"]),
     ({"kind": "category", "approvals": ["ok"]}, ["OK", "declined"], [1, 0]),
     ({"kind": "date", "is_period": True}, ["2024 Q2"], [pd.Timestamp("2024-04-01")]),

@@ -24,7 +24,7 @@ def _matrix(vectors: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class Projection:
+class PrincipalAxes:
     """The principal components of one column's embeddings. Its fields are a stored format."""
 
     mean: np.ndarray
@@ -58,14 +58,14 @@ class Projection:
 
 def fit_projections(
     table: pd.DataFrame, names: Iterable[str], components: int = COMPONENTS
-) -> dict[str, Projection]:
+) -> dict[str, PrincipalAxes]:
     """A projection for each of these columns that has been embedded."""
     embedded = [name for name in names if vector_column(name) in table]
-    return {name: Projection.fit(table[vector_column(name)], components) for name in embedded}
+    return {name: PrincipalAxes.fit(table[vector_column(name)], components) for name in embedded}
 
 
 def projected(
-    X: pd.DataFrame, table: pd.DataFrame, projections: Mapping[str, Projection]
+    X: pd.DataFrame, table: pd.DataFrame, projections: Mapping[str, PrincipalAxes]
 ) -> pd.DataFrame:
     """`X` with its text and images as numbers, which come last. `table` has their embeddings."""
     if not projections:
@@ -79,6 +79,6 @@ def projected(
     return numbers
 
 
-def projections_of(estimator: object) -> Mapping[str, Projection]:
+def projections_of(estimator: object) -> Mapping[str, PrincipalAxes]:
     """Those of the rows that a pipeline fitted this estimator to. Each fold's fit has its own."""
     return getattr(estimator, "projections_", {})
