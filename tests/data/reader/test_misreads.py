@@ -8,6 +8,7 @@ from problems import refuses
 from tables import changed, init, loans, save
 
 from fair_ssl_pipeline.data.dataset import table_fingerprint
+from fair_ssl_pipeline.data.reader.formats import load_file
 from fair_ssl_pipeline.data.reader.inference import guess_kind
 from fair_ssl_pipeline.data.reader.labels import read_labels
 from fair_ssl_pipeline.data.reader.reading import read_features, read_frame, read_table
@@ -252,3 +253,13 @@ def test_leaving_out_a_rare_spelling_keeps_release_1s_fingerprint(description):
     assert read.description.spellings["town"] == ["Bern"]
     then = changed(given, spellings=read.description.spellings | {"town": ["Bern", "Quux"]})
     assert table_fingerprint(read.table, read.description) == table_fingerprint(read.table, then)
+
+
+def test_two_paragraphs_whose_commas_happen_to_fit_the_header_are_one_cell(tmp_path):
+    story = (
+        "She keeps a small shop by the road, and sells maize to all her neighbours\n"
+        "Her husband drives a van on most days, which brings in a little more, she says"
+    )
+    table = pd.DataFrame({"status": "paid", "sector": "Retail", "story": [story], "sex": "F"})
+    table.to_csv(tmp_path / "loans.csv", index=False)
+    assert load_file(tmp_path / "loans.csv", ["story"], "utf-8", None).column("story")[2] == story

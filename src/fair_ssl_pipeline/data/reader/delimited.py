@@ -368,9 +368,11 @@ def _holds_rows(record: list[str], separator: str, width: int) -> bool:
     are_whole = sum(len(cells) == width for cells in lines) >= _MOST * len(lines)
     pairs = [pair for column, pair in enumerate(zip(*lines[:2], strict=False)) if column != at]
     known = [pair for pair in pairs if not MISSING_WORDS & {c.strip().casefold() for c in pair}]
-    alike = sum(_has_digit(above) == _has_digit(below) for above, below in known)
+    alike = sum(_are_alike(*pair) for pair in known)
     return are_whole and alike >= _MOST * len(known)
 
 
-def _has_digit(cell: str) -> bool:
-    return any(map(str.isdigit, cell))
+def _are_alike(above: str, below: str) -> bool:
+    """Whether two cells could be of one column. A clause of prose is unlike a word or a number."""
+    fewer, more = sorted(len(cell.split()) for cell in (above, below))
+    return any(map(str.isdigit, above)) == any(map(str.isdigit, below)) and more <= 2 * fewer + 2
