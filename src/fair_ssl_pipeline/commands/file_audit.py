@@ -121,8 +121,6 @@ def _sections(
         redacted(warning, rows.rare).worded(as_flag, stored=True) for warning in warnings
     ]
     sections["provenance"] = {"Features": ", ".join(described.features) or "none"}
-    if described.count:
-        sections["source"]["is_counted"] = True
     if described.count not in (None, COUNT):
         sections["provenance"]["Counts"] = f"a row here is one of the people in {described.count}"
     if where := options.get("where"):

@@ -110,8 +110,6 @@ def _follow_up(column: ColumnRecord, audit: AuditRecord) -> str:
     how = "pass them in followed_up"
     if "source" in audit["sections"]:
         how = f"--id COL --draw {rows}"
-        if audit["sections"]["source"].get("is_counted"):  # Counts have no ids to draw.
-            how = "at their source; then pass counts and followed_up to audit in Python"
     elif "table" in audit["sections"]:
         # The audit has the test rows alone, unless every row was decided out of fold.
         rows *= 1 if "procedure" in audit["sections"] else SIDES_PER_TEST
