@@ -1,6 +1,5 @@
 """What `fair-ssl audit` prints: the favourable side, the verdict, and each group's rate."""
 
-import textwrap
 from pathlib import Path
 
 import numpy as np
@@ -9,14 +8,13 @@ import pandas as pd
 from fair_ssl_pipeline.auditing.result import AuditResult
 from fair_ssl_pipeline.core.frequency import total
 from fair_ssl_pipeline.core.requirement import verdict_name
-from fair_ssl_pipeline.core.text_table import text_table
+from fair_ssl_pipeline.core.text_table import text_table, wrapped
 from fair_ssl_pipeline.data.dataset import Dataset
 from fair_ssl_pipeline.data.description import DecisionDescription
 from fair_ssl_pipeline.data.reader.tallied import COUNT
 from fair_ssl_pipeline.errors import listing
-from fair_ssl_pipeline.report.summary import for_terminal
+from fair_ssl_pipeline.report.brief import for_terminal
 
-_WIDTH = 100
 _MOST_GROUPS = 20
 _MOST_COLUMNS = 8
 _OF_AMOUNTS = {"Mean": ("mean", ",.6g"), "Median": ("median", ",.6g")}
@@ -42,15 +40,11 @@ def screen(
         for_terminal(result.to_dict()),
         _stages(result),
         *_tables(result, rows),
-        "\n".join(_wrapped(f"Warning: {warning}") for warning in dict.fromkeys(warnings)),
+        "\n".join(wrapped(f"Warning: {warning}") for warning in dict.fromkeys(warnings)),
         "\n".join([*_rare(rows), *_features(rows)]),
         f"Open {written[0]}. Beside it are {', '.join(path.name for path in written[1:])}.",
     ]
     return "\n\n".join(filter(None, parts))
-
-
-def _wrapped(text: str) -> str:
-    return textwrap.fill(text, _WIDTH, break_long_words=False, break_on_hyphens=False)
 
 
 def _opening(
@@ -128,7 +122,7 @@ def _rare(rows: Dataset[DecisionDescription]) -> list[str]:
     if not rows.rare:
         return []
     said = f"Fewer than five people have {listing(rows.rare)}, so the report does not name them."
-    return [_wrapped(said)]
+    return [wrapped(said)]
 
 
 def _features(rows: Dataset[DecisionDescription]) -> list[str]:
@@ -137,4 +131,4 @@ def _features(rows: Dataset[DecisionDescription]) -> list[str]:
         lines.append(f"Columns used for blanks and stand-ins: {_first_columns(list(features))}.")
     if unused := rows.description.unused:
         lines.append(f"Not used, as ids, free text or unreadable: {_first_columns(unused)}.")
-    return list(map(_wrapped, lines))
+    return list(map(wrapped, lines))

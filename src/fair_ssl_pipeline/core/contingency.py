@@ -1,9 +1,9 @@
-"""Tests of independence in a table of counts. `scipy.stats` would add a fifth to a short audit."""
+"""Pearson's test on a table of counts. `scipy.stats` would add a fifth to a short audit."""
 
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import chdtrc, xlogy
+from scipy.special import chdtrc
 
 
 class Independence(NamedTuple):
@@ -20,19 +20,14 @@ class Independence(NamedTuple):
 
 def pearson_test(table: np.ndarray, *, yates: bool = False) -> Independence:
     """Pearson's chi-square test. `yates` corrects a two-by-two table for continuity."""
-    observed, expected, freedom = _expected(table)
+    observed = table[table.any(axis=1)][:, table.any(axis=0)].astype(float)
+    expected = np.outer(observed.sum(axis=1), observed.sum(axis=0)) / (observed.sum() or 1)
+    freedom = (len(observed) - 1) * (observed.shape[1] - 1) if observed.size else 0
     excess = (np.abs(observed - expected) - 0.5 * (yates and freedom == 1)).clip(0)
     return Independence(float((excess**2 / expected).sum()), freedom)
 
 
-def g_test(table: np.ndarray) -> Independence:
-    """The likelihood-ratio test, which keeps its level better where a cell expects under 1."""
-    observed, expected, freedom = _expected(table)
-    return Independence(max(2 * float(xlogy(observed, observed / expected).sum()), 0), freedom)
-
-
-def _expected(table: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
-    """The table less its empty rows and columns, what its margins expect, and the freedom."""
-    table = table[table.any(axis=1)][:, table.any(axis=0)].astype(float)
-    expected = np.outer(table.sum(axis=1), table.sum(axis=0)) / (table.sum() or 1)
-    return table, expected, (len(table) - 1) * (table.shape[1] - 1) if table.size else 0
+def cross_table(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """How many rows have each pair of codes, which count from 0."""
+    shape = first.max() + 1, second.max() + 1
+    return np.bincount(first * shape[1] + second, minlength=np.prod(shape)).reshape(shape)

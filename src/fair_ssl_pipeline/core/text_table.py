@@ -1,8 +1,15 @@
-"""Lay out a table for the terminal."""
+"""Lay out a table or a paragraph for the terminal."""
 
+import textwrap
 from collections.abc import Sequence
 
 INDENT = GUTTER = "  "
+_WIDTH = 100
+
+
+def wrapped(text: str) -> str:
+    """Break lines at spaces alone, so that a flag or a path stays whole."""
+    return textwrap.fill(text, _WIDTH, break_long_words=False, break_on_hyphens=False)
 
 
 def text_table(rows: Sequence[Sequence[str]], alignments: Sequence[str]) -> list[str]:

@@ -7,12 +7,13 @@ import pandas as pd
 from scipy.special import ndtr
 
 from fair_ssl_pipeline.core import metrics
-from fair_ssl_pipeline.core.contingency import g_test, pearson_test
+from fair_ssl_pipeline.core.contingency import cross_table, pearson_test
 from fair_ssl_pipeline.core.frequency import draw, tally
 from fair_ssl_pipeline.core.requirement import Requirement
+from fair_ssl_pipeline.core.significance import fisher_p
 from fair_ssl_pipeline.data.binning import band_codes, fit_bands
 from fair_ssl_pipeline.judging.coded import Decisions, GroupedDecisions
-from fair_ssl_pipeline.judging.imputation import levels_without_overlap
+from fair_ssl_pipeline.judging.imputation import decision_indicators, levels_without_overlap
 from fair_ssl_pipeline.judging.nuisance import (
     MAX_DRAWN_ROWS,
     BinnedFeature,
@@ -21,7 +22,7 @@ from fair_ssl_pipeline.judging.nuisance import (
     Inputs,
 )
 from fair_ssl_pipeline.judging.records import ProxyFeature, Randomness
-from fair_ssl_pipeline.sample import UNKNOWN, one_hot
+from fair_ssl_pipeline.sample import UNKNOWN
 
 # A warning needs a difference that is both certain and large enough to matter. The level is
 # strict because a cross-fitted AUC varies more than the rank test assumes.
@@ -43,7 +44,7 @@ def _classifier_test(known: np.ndarray, decisions: Decisions, X: pd.DataFrame) -
     )
     drawn, is_known = replace(decisions.take(rows), frequency=None, clusters=None), known[rows]
     features = Features(X.iloc[rows]).useful_for(np.where(is_known, 0, UNKNOWN), drawn)
-    inputs = Inputs(features, one_hot(drawn.decided, drawn.size).T[1:], Folds.of(drawn))
+    inputs = Inputs(features, decision_indicators(drawn), Folds.of(drawn))
     everyone = np.ones(len(rows), bool)
     score = inputs.scores(is_known[None], everyone, everyone)[0]
     of_known, of_blank = score[is_known], score[~is_known]
@@ -94,8 +95,7 @@ def randomness(
         found["label"] = labels[counted]
     hits, level = table[:, counted], LEVEL / (len(labels) or 1)
     of_blank, of_known = hits / rows
-    p_value = g_test(np.array([hits, rows - hits])).p_value
-    differ = abs(of_known - of_blank) >= MIN_DIFFERENCE and p_value < level
+    differ = abs(of_known - of_blank) >= MIN_DIFFERENCE and fisher_p(hits, rows) < level
     found |= {
         "selection_rate_known": round(of_known, 2),
         "selection_rate_blank": round(of_blank, 2),
@@ -118,16 +118,14 @@ def feature_without_overlap(known: np.ndarray, decisions: Decisions, X: pd.DataF
 
 def _association(column: pd.Series, s: np.ndarray) -> tuple[float, float]:
     """Cramér's V, less what chance alone gives a column of many levels, and its p-value."""
-    levels, groups = (
-        pd.factorize(each)[0] for each in (band_codes(fit_bands(column), column)[0], s)
-    )
-    shape = levels.max() + 1, groups.max() + 1
-    if min(shape) < 2:
+    levels = band_codes(fit_bands(column), column)[0]
+    table = cross_table(pd.factorize(levels)[0], pd.factorize(s)[0])
+    if min(table.shape) < 2:
         return 0.0, 1.0
-    test = pearson_test(
-        np.bincount(levels * shape[1] + groups, minlength=np.prod(shape)).reshape(shape)
+    test = pearson_test(table)
+    excess = max(test.statistic - test.freedom, 0) / (
+        len(s) * (min(table.shape) - 1) - test.freedom
     )
-    excess = max(test.statistic - test.freedom, 0) / (len(s) * (min(shape) - 1) - test.freedom)
     return float(np.sqrt(excess)), test.p_value
 
 

@@ -54,7 +54,7 @@ def impute(
     decisions, codes = folds.decisions, codes[folds.source]
     known, true = codes != UNKNOWN, codes == np.arange(size)[:, None]
     inputs, stratum = _kinds_of_row(known, folds, features, plain)
-    usable, indicators = stratum != NO_OVERLAP, _indicators(decisions)
+    usable, indicators = stratum != NO_OVERLAP, decision_indicators(decisions)
     if not usable.any():
         return Imputed(true * 1.0, true * 1.0, np.zeros(true.shape), ~known)
     stratum_sum = partial(_stratum_sum, stratum, decisions)
@@ -94,7 +94,7 @@ def _stands_for(stratum: np.ndarray, decisions: Decisions, known: np.ndarray) ->
     return np.where(usable, whole / np.where(usable, seen, 1.0), 1.0)
 
 
-def _indicators(decisions: Decisions) -> np.ndarray:
+def decision_indicators(decisions: Decisions) -> np.ndarray:
     """Blanks may follow any one decision, so the models tell all of them apart."""
     return decisions.decided == np.arange(1, decisions.size)[:, None]
 
@@ -117,7 +117,9 @@ def _kinds_of_row(
     inputs, propensity = None, np.zeros(len(known))
     if features or plain is not None:
         further = [] if plain is None else list(plain[:, folds.source])
-        inputs = nuisance.Inputs(features, np.vstack([_indicators(decisions), *further]), folds)
+        inputs = nuisance.Inputs(
+            features, np.vstack([decision_indicators(decisions), *further]), folds
+        )
         propensity = _propensity_scores(inputs, known, usable)
         if crossed := _interactions(inputs, known, propensity, usable):
             inputs = replace(inputs, features=[*features, *crossed])

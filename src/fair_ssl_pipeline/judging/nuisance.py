@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
 
-from fair_ssl_pipeline.core.contingency import pearson_test
+from fair_ssl_pipeline.core.contingency import cross_table, pearson_test
 from fair_ssl_pipeline.core.frequency import SortedValues, draw, tally
 from fair_ssl_pipeline.core.intervals import MIN_SHOWN
 from fair_ssl_pipeline.core.logistic import fit_logistic
@@ -116,9 +116,7 @@ class BinnedFeature:
 
 def _p_value(feature: BinnedFeature, target: np.ndarray, rows: np.ndarray | slice) -> float:
     """Of the chi-square test that the feature is unrelated to the target on these rows."""
-    size = target.max() + 1
-    cells = feature.codes[rows] * size + target[rows]
-    table = np.bincount(cells, minlength=feature.size * size).reshape(-1, size)
+    table = cross_table(feature.codes[rows], target[rows])
     return pearson_test(table).p_value
 
 

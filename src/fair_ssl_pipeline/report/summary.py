@@ -3,7 +3,6 @@
 The headline and the figures speak of one column, so that no two columns' are spliced.
 """
 
-import textwrap
 from collections.abc import Mapping
 from typing import Any
 
@@ -34,7 +33,6 @@ from fair_ssl_pipeline.report.terms import (
 
 # The report's entries that change a summary's words.
 SECTIONS_READ = ("source", "table", "procedure", "fitted_to_probabilities", "gini")
-_WIDTH, _MAX_LINES = 100, 5
 _KINDS_OF_RATE = {
     "demographic_parity": "rate",
     "equal_opportunity": "true-positive rate",
@@ -50,38 +48,13 @@ _FIRST_ESTIMATE = {
 
 def summary(audit: Mapping[str, Any]) -> str:
     """The verdict in one paragraph."""
-    return " ".join([_first_sentence(current(audit)), *paragraphs(audit)])
+    return " ".join([first_sentence(current(audit)), *paragraphs(audit)])
 
 
-def for_terminal(audit: Mapping[str, Any]) -> str:
-    """The verdict and its assumption, with its figure and its next step if they fit five lines."""
-    record = current(audit)
-    column, first = deciding_column(record), _first_sentence(record)
-    figure, step = _figure(column, record), settling.next_step(column, record)
-    for own_figure, own_step in ((figure, step), ("", step), (figure, ""), ("", "")):
-        text = " ".join(filter(None, [first, own_figure, record["assumption"], own_step]))
-        lines = textwrap.wrap(text, _WIDTH, break_long_words=False, break_on_hyphens=False)
-        if len(lines) <= _MAX_LINES:
-            break
-    return "\n".join(lines)
-
-
-def _first_sentence(audit: AuditRecord) -> str:
+def first_sentence(audit: AuditRecord) -> str:
+    """The verdict's name, and the headline."""
     name, said = verdict_name(audit["verdict"], audit["assumption"]), headline(audit)
     return f"{name.capitalize()}: {said[0].lower()}{said[1:]}"
-
-
-def _figure(column: ColumnRecord, audit: AuditRecord) -> str:
-    """The gap or the ratio that decides. A veto, or a lack of overlap, has it in the headline."""
-    is_alike_veto = "like_for_like" in audit and like_for_like.deciding_veto(audit)
-    if vetoes.deciding_veto(audit) or is_alike_veto or settling.lacks_overlap(column):
-        return ""
-    if audit["settings"]["max_gap"] is None:
-        return _ratio(column, audit)
-    if column["gap"] is None or column["interval"] == [0, 1]:
-        return ""
-    lower, upper = terms.gap_limits(audit, column["interval"])
-    return f"The gap is {terms.gap(audit, column['gap'])} ({lower} to {upper})."
 
 
 def headline(audit: AuditRecord) -> str:
@@ -140,7 +113,7 @@ def paragraphs(audit: Mapping[str, Any]) -> list[str]:
 def _like_for_like(column: ColumnRecord, audit: AuditRecord, omissions: list[str]) -> list[str]:
     figures, deciding = like_for_like.figures(column, audit), like_for_like.deciding_veto(audit)
     if audit["settings"]["min_ratio"]:
-        figures.insert(1, _ratio(column, audit))
+        figures.insert(1, ratio_sentence(column, audit))
     others = [each for each in audit["like_for_like"]["vetoes"] if each is not deciding]
     others = [each for each in others if each["kind"] != "stratum"]  # The strata have a table.
     parts = (
@@ -414,7 +387,8 @@ def _interval_lead(column: ColumnRecord, audit: AuditRecord) -> str:
     return confidence if is_assumed else f"{confidence} true"
 
 
-def _ratio(column: ColumnRecord, audit: AuditRecord) -> str:
+def ratio_sentence(column: ColumnRecord, audit: AuditRecord) -> str:
+    """The impact ratio, with its interval."""
     shown = shown_finding(column)
     if shown["ratio"] is None:
         return "No impact ratio could be measured."
@@ -434,9 +408,9 @@ def _gap_and_ratio(audit: AuditRecord) -> list[str]:
     column, settings = deciding_column(audit), audit["settings"]
     gap = _gap(column, audit)
     if settings["max_gap"] is None:
-        return [_ratio(column, audit), *gap[:1]]
+        return [ratio_sentence(column, audit), *gap[:1]]
     shows_ratio = settings["min_ratio"] or _has_low_ratio(column, audit)
-    return [*gap, _ratio(column, audit)] if shows_ratio else gap
+    return [*gap, ratio_sentence(column, audit)] if shows_ratio else gap
 
 
 def _of_lost_gini(audit: AuditRecord) -> list[str]:

@@ -75,8 +75,10 @@ def as_rows(given: Any, kinds: Mapping[str, str]) -> pd.DataFrame:
     """The rows of a request. `kinds` has the kind of each column that the model reads."""
     rows = _as_sent(given, kinds)
     images = {column_key(name) for name, kind in kinds.items() if kind == "image"}
-    for name in [each for each in rows.columns if column_key(each) in images] if images else ():
-        rows = rows.copy(deep=False)
+    if not images:
+        return rows
+    rows = rows.copy(deep=False)
+    for name in [each for each in rows.columns if column_key(each) in images]:
         rows[name] = rows[name].map(lambda c: b64encode(c).decode() if isinstance(c, bytes) else c)
     return rows
 

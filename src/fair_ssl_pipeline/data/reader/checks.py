@@ -178,9 +178,8 @@ def _amounts_as_text(labels: pd.Series) -> list[DataWarning]:
 
 def _unusable_features(table: pd.DataFrame, description: TableDescription) -> list[DataWarning]:
     """Warn of features that cannot generalise."""
-    names = [
-        n for n in description.features if n not in description.embedded or not table[n].count()
-    ]
+    filled = {name for name in description.embedded if table[name].count()}
+    names = [name for name in description.features if name not in filled]
     found = each_column(lambda name: why_unusable(table[name]), names, len(table))
     return [
         DataWarning(

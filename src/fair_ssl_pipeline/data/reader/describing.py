@@ -33,7 +33,14 @@ from fair_ssl_pipeline.data.reader.privacy import rare_cells
 from fair_ssl_pipeline.data.reader.raw_table import RawTable
 from fair_ssl_pipeline.data.reader.reading import ingest
 from fair_ssl_pipeline.data.reader.roles import name_groups
-from fair_ssl_pipeline.data.spellings import Kind, column_key, normalize_value, same_answers, tidy
+from fair_ssl_pipeline.data.spellings import (
+    EMBEDDED,
+    Kind,
+    column_key,
+    normalize_value,
+    same_answers,
+    tidy,
+)
 from fair_ssl_pipeline.errors import (
     DataWarning,
     InputError,
@@ -284,7 +291,7 @@ def keep_usable(raw: RawTable, draft: _Description) -> tuple[_Description, list[
     """Leave out the features that cannot be read or would teach nothing, and say why."""
     codes, typos, past = [], [], []
     for name, kind in draft.features.items():
-        if name in draft.embedded:
+        if kind in EMBEDDED:
             continue
         if kind == "category":
             if lossy_codes(raw.column(name)):
@@ -299,7 +306,7 @@ def keep_usable(raw: RawTable, draft: _Description) -> tuple[_Description, list[
     reader = ColumnReader(raw, trial, draft.features)
 
     def problem(name: str) -> Problem | None:
-        if name in draft.embedded:  # The user has named it.
+        if draft.features[name] in EMBEDDED:  # The user has named it.
             return None
         try:
             return why_unusable(reader.typed(name)[0], raw.counts)

@@ -60,8 +60,8 @@ def _chosen(names: list[str], wanted: Collection[str], notes: list[DataWarning])
     if others := [name for name in names if column_key(name) not in keys]:
         notes.append(
             DataWarning(
-                "So large a file is audited by the named columns alone, without {columns}. To "
-                "allow for features in the blanks, audit a random sample too.",
+                "This file is so large that it is audited by the named columns alone, without "
+                "{columns}. To use those in correcting for blanks, audit a random sample too.",
                 code="too_large_for_features",
                 columns=listing(others),
             )

@@ -18,9 +18,9 @@ from fair_ssl_pipeline.lifecycle.trained import Trained
 from fair_ssl_pipeline.pipelines.hooks.run_log import run_provenance
 from fair_ssl_pipeline.pipelines.parameters import Parameters
 from fair_ssl_pipeline.pipelines.training import all_rows, current_models
+from fair_ssl_pipeline.report.brief import for_terminal
 from fair_ssl_pipeline.report.chart import Chart
 from fair_ssl_pipeline.report.sections.leaderboard import leaderboard_chart
-from fair_ssl_pipeline.report.summary import for_terminal
 
 logger = logging.getLogger(__name__)
 
