@@ -28,7 +28,7 @@ def csv_writer(path: str | os.PathLike[str]) -> Iterator[Callable[[pd.DataFrame]
         def write(frame: pd.DataFrame) -> None:
             safe = _safe(frame)
             table = pa.table([_for_arrow(column) for _, column in safe.items()], list(safe))
-            options = pyarrow.csv.WriteOptions(include_header=not file.tell(), eol="\r\n")
+            options = pyarrow.csv.WriteOptions(include_header=not file.tell())
             pyarrow.csv.write_csv(table, file, options)
 
         yield write
